@@ -1,0 +1,17 @@
+ACLOCAL_AMFLAGS = -I build-aux/m4
+
+# Neither is a folder that the loader or libfabric searches, so installing replaces nothing.
+simdir = $(pkglibdir)/sim
+providerdir = $(pkglibdir)/provider
+profiledir = $(pkgdatadir)/profiles
+
+AM_CPPFLAGS = -D_GNU_SOURCE
+AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS)
+
+bin_PROGRAMS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = LICENSE
+noinst_DATA =
+
+include sim/Makefile.inc

@@ -1,0 +1,161 @@
+# The simulator: libefasim, the libraries that stand in for others, and the efasim command.
+
+SIM_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/sim -Isim $(INIH_CFLAGS) \
+	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"' -DSIMDIR='"$(simdir)"' \
+	-DPROVIDERDIR='"$(providerdir)"' -DPROFILEDIR='"$(profiledir)"'
+
+include_HEADERS = sim/core/efasim.h
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = sim/efasim.pc
+dist_profile_DATA = \
+	sim/profiles/c5n.ini sim/profiles/g4dn.ini sim/profiles/hpc6a.ini sim/profiles/p4d.ini \
+	sim/profiles/p5.ini sim/profiles/p5en.ini sim/profiles/p6-b200.ini
+
+# Lists of function names, as lines for the preprocessor and as linker scripts.
+name_lists = \
+	sim/core/calls/cuda_driver.txt sim/core/calls/cuda_runtime.txt \
+	sim/core/calls/gdrcopy.txt sim/core/calls/nvml.txt sim/core/calls/verbs.txt \
+	sim/fake_ibv/private.txt
+cuda_aliases = sim/core/calls/cuda_driver.ld sim/core/calls/cuda_runtime.ld
+list_awk = $(srcdir)/sim/core/calls/list.awk
+BUILT_SOURCES += $(name_lists:.txt=.inc) $(cuda_aliases)
+CLEANFILES += $(name_lists:.txt=.inc) $(cuda_aliases)
+EXTRA_DIST += $(name_lists) sim/core/calls/list.awk sim/core/libefasim.map \
+	sim/fake_ibv/libibverbs.map sim/fake_ibv/libefa.map \
+	sim/fake_cuda/libcudart-12.map sim/fake_cuda/libcudart-13.map
+
+.txt.inc:
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(AWK) -f $(list_awk) $< >$@
+.txt.ld:
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(AWK) -v aliases=1 -f $(list_awk) $< >$@
+
+# What both the library and the command need: reading settings, and the cluster's folder.
+noinst_LTLIBRARIES = sim/core/libcommon.la
+sim_core_libcommon_la_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_core_libcommon_la_LIBADD = $(INIH_LIBS)
+sim_core_libcommon_la_SOURCES = \
+	sim/core/base.c sim/core/base.h sim/core/call.c sim/core/call.h sim/core/cluster.c \
+	sim/core/cluster.h sim/core/fault_spec.c sim/core/fault_spec.h sim/core/paths.c \
+	sim/core/paths.h sim/core/profile.c sim/core/profile.h sim/core/settings.c \
+	sim/core/settings.h sim/core/text.c sim/core/text.h
+
+lib_LTLIBRARIES = sim/core/libefasim.la
+sim_core_libefasim_la_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_core_libefasim_la_LIBADD = sim/core/libcommon.la
+sim_core_libefasim_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
+	-Wl,--version-script=$(srcdir)/sim/core/libefasim.map
+sim_core_libefasim_la_SOURCES = \
+	sim/core/counter.c sim/core/counter.h sim/core/event.c sim/core/event.h sim/core/fault.c \
+	sim/core/fault.h sim/core/gpu_memory.c sim/core/gpu_memory.h sim/core/process.c \
+	sim/core/process.h sim/core/thread.c sim/core/thread.h sim/core/trace.c sim/core/trace.h
+
+bin_PROGRAMS += sim/cli/efasim
+sim_cli_efasim_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_cli_efasim_LDADD = sim/core/libcommon.la
+sim_cli_efasim_SOURCES = \
+	sim/cli/cli.h sim/cli/environment.c sim/cli/launch.c sim/cli/listings.c sim/cli/main.c \
+	sim/cli/run.c
+
+# A stand-in must have exactly the soname that it stands in for, two of them share a base name, and
+# they find each other by $ORIGIN. Libtool allows none of that, so automake links them as programs.
+sim_PROGRAMS = sim/lib/libibverbs.so.1 sim/lib/libefa.so.1 sim/lib/libcuda.so.1 \
+	sim/lib/libcudart.so.12 sim/lib/libcudart.so.13 sim/lib/libnvidia-ml.so.1 \
+	sim/lib/libgdrapi.so.2
+STAND_IN_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
+STAND_IN_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ \
+	-Wl,-soname,$(@F),-z,nodelete,-Bsymbolic-functions,--no-as-needed \
+	-Wl,--enable-new-dtags,-rpath,'$$ORIGIN:$$ORIGIN/../..'
+with_core = -Lsim/core/.libs -lefasim
+core = sim/core/libefasim.la
+
+sim_lib_libibverbs_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_lib_libibverbs_so_1_CFLAGS = $(STAND_IN_CFLAGS)
+sim_lib_libibverbs_so_1_LINK = $(STAND_IN_LINK) \
+	-Wl,--version-script=$(srcdir)/sim/fake_ibv/libibverbs.map
+sim_lib_libibverbs_so_1_LDADD = $(with_core)
+sim_lib_libibverbs_so_1_DEPENDENCIES = $(core) sim/fake_ibv/libibverbs.map
+sim_lib_libibverbs_so_1_SOURCES = \
+	sim/fake_ibv/abi.h sim/fake_ibv/channel.c sim/fake_ibv/cq.c sim/fake_ibv/cq.h \
+	sim/fake_ibv/device.c sim/fake_ibv/device.h sim/fake_ibv/execute.c sim/fake_ibv/inbox.c \
+	sim/fake_ibv/inbox.h sim/fake_ibv/link.c sim/fake_ibv/link.h sim/fake_ibv/mr.c \
+	sim/fake_ibv/names.c sim/fake_ibv/nic.c sim/fake_ibv/nic.h sim/fake_ibv/pd.c \
+	sim/fake_ibv/pd.h sim/fake_ibv/poll.c sim/fake_ibv/post.c sim/fake_ibv/qp.c \
+	sim/fake_ibv/qp.h sim/fake_ibv/query.c sim/fake_ibv/rdma.c sim/fake_ibv/rdma.h \
+	sim/fake_ibv/receive.c sim/fake_ibv/region.c sim/fake_ibv/region.h \
+	sim/fake_ibv/schedule.c sim/fake_ibv/sysfs.c sim/fake_ibv/unsupported.c
+
+sim_lib_libefa_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_lib_libefa_so_1_CFLAGS = $(STAND_IN_CFLAGS)
+sim_lib_libefa_so_1_LINK = $(STAND_IN_LINK) -Wl,--version-script=$(srcdir)/sim/fake_ibv/libefa.map
+sim_lib_libefa_so_1_LDADD = sim/lib/libibverbs.so.1 $(with_core)
+sim_lib_libefa_so_1_DEPENDENCIES = sim/lib/libibverbs.so.1 sim/fake_ibv/libefa.map
+sim_lib_libefa_so_1_SOURCES = sim/fake_ibv/efadv.c
+
+cuda_driver_sources = \
+	sim/fake_cuda/abi.h sim/fake_cuda/block.c sim/fake_cuda/buffer.c sim/fake_cuda/call.h \
+	sim/fake_cuda/context.c sim/fake_cuda/copy.c sim/fake_cuda/cost.h sim/fake_cuda/device.c \
+	sim/fake_cuda/driver.h sim/fake_cuda/event.c sim/fake_cuda/memory.c \
+	sim/fake_cuda/pointer.c sim/fake_cuda/share.c sim/fake_cuda/stream.c \
+	sim/fake_cuda/stream.h sim/fake_cuda/vmm.c
+sim_lib_libcuda_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_lib_libcuda_so_1_CFLAGS = $(STAND_IN_CFLAGS)
+sim_lib_libcuda_so_1_LINK = $(STAND_IN_LINK)
+sim_lib_libcuda_so_1_LDADD = sim/core/calls/cuda_driver.ld $(with_core)
+sim_lib_libcuda_so_1_DEPENDENCIES = $(core) sim/core/calls/cuda_driver.ld
+sim_lib_libcuda_so_1_SOURCES = $(cuda_driver_sources) sim/fake_cuda/driver_stubs.c
+
+cuda_runtime_sources = sim/fake_cuda/runtime.c sim/fake_cuda/runtime.h sim/fake_cuda/runtime_calls.c
+cuda_runtime_inputs = sim/core/calls/cuda_runtime.ld sim/lib/libcuda.so.1
+
+sim_lib_libcudart_so_12_CPPFLAGS = $(SIM_CPPFLAGS) -DSIM_RUNTIME_MAJOR=12
+sim_lib_libcudart_so_12_CFLAGS = $(STAND_IN_CFLAGS)
+sim_lib_libcudart_so_12_LINK = $(STAND_IN_LINK) \
+	-Wl,--version-script=$(srcdir)/sim/fake_cuda/libcudart-12.map
+sim_lib_libcudart_so_12_LDADD = $(cuda_runtime_inputs) $(with_core)
+sim_lib_libcudart_so_12_DEPENDENCIES = $(cuda_runtime_inputs)
+sim_lib_libcudart_so_12_SOURCES = $(cuda_runtime_sources) sim/fake_cuda/runtime_stubs.c
+
+sim_lib_libcudart_so_13_CPPFLAGS = $(SIM_CPPFLAGS) -DSIM_RUNTIME_MAJOR=13
+sim_lib_libcudart_so_13_CFLAGS = $(STAND_IN_CFLAGS)
+sim_lib_libcudart_so_13_LINK = $(STAND_IN_LINK) \
+	-Wl,--version-script=$(srcdir)/sim/fake_cuda/libcudart-13.map
+sim_lib_libcudart_so_13_LDADD = $(cuda_runtime_inputs) $(with_core)
+sim_lib_libcudart_so_13_DEPENDENCIES = $(cuda_runtime_inputs)
+sim_lib_libcudart_so_13_SOURCES = $(cuda_runtime_sources) sim/fake_cuda/runtime_stubs.c
+
+sim_lib_libnvidia_ml_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_lib_libnvidia_ml_so_1_CFLAGS = $(STAND_IN_CFLAGS)
+sim_lib_libnvidia_ml_so_1_LINK = $(STAND_IN_LINK)
+sim_lib_libnvidia_ml_so_1_LDADD = $(with_core)
+sim_lib_libnvidia_ml_so_1_DEPENDENCIES = $(core)
+sim_lib_libnvidia_ml_so_1_SOURCES = sim/fake_cuda/nvml.c sim/fake_cuda/nvml_stubs.c
+
+sim_lib_libgdrapi_so_2_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_lib_libgdrapi_so_2_CFLAGS = $(STAND_IN_CFLAGS)
+sim_lib_libgdrapi_so_2_LINK = $(STAND_IN_LINK)
+sim_lib_libgdrapi_so_2_LDADD = $(with_core)
+sim_lib_libgdrapi_so_2_DEPENDENCIES = $(core)
+sim_lib_libgdrapi_so_2_SOURCES = sim/fake_cuda/gdrcopy.c
+
+# Programs open these libraries by their bare names too.
+bare_names = libibverbs.so.1 libefa.so.1 libcuda.so.1 libcudart.so.13 libnvidia-ml.so.1 libgdrapi.so.2
+
+install-data-hook:
+	cd "$(DESTDIR)$(simdir)" && for name in $(bare_names); do \
+		rm -f "$${name%.*}" && $(LN_S) "$$name" "$${name%.*}" || exit; \
+	done
+
+uninstall-hook:
+	for name in $(bare_names); do rm -f "$(DESTDIR)$(simdir)/$${name%.*}"; done
+
+if HAVE_CUDA
+# Compiles the stand-ins against the toolkit's own headers; see sim/fake_cuda/abi.h.
+noinst_DATA += sim/fake_cuda/declarations.checked
+CLEANFILES += sim/fake_cuda/declarations.checked
+sim/fake_cuda/declarations.checked: $(cuda_driver_sources) $(cuda_runtime_sources) sim/fake_cuda/nvml.c
+	$(AM_V_GEN)for file in $(cuda_driver_sources) $(cuda_runtime_sources) \
+		$$(test ! -e "$(CUDA_HOME)/include/nvml.h" || echo sim/fake_cuda/nvml.c); do \
+		case $$file in *.c) $(CC) $(SIM_CPPFLAGS) -isystem "$(CUDA_HOME)/include" -fsyntax-only \
+			-DSIM_CHECK_CUDA -DSIM_RUNTIME_MAJOR=$(CUDA_MAJOR) $(srcdir)/$$file || exit;; esac; \
+	done && $(MKDIR_P) $(@D) && touch $@
+endif

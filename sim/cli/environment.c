@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The variables that put the simulator's libraries, and a provider, under an unmodified program. */
+#include "cli/cli.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+int environment_set(const char *variable, const char *value, struct sim_error *error)
+{
+	if (setenv(variable, value, 1))
+		return efasim_refuse(error, "cannot set %s: %s", variable, strerror(errno));
+	return 0;
+}
+
+int environment_add(const char *variable, const char *entry, char separator, bool in_front,
+		    struct sim_error *error)
+{
+	const char *list = getenv(variable);
+	char *joined;
+	int status;
+
+	if (!list || !*list)
+		return environment_set(variable, entry, error);
+	if (asprintf(&joined, "%s%c%s", in_front ? entry : list, separator,
+		     in_front ? list : entry) < 0)
+		return efasim_refuse(error, "out of memory");
+	status = environment_set(variable, joined, error);
+	free(joined);
+	return status;
+}
+
+/* Takes an entry out of a ':' list, where an outer run may have put it. */
+static int environment_remove(const char *variable, const char *entry, struct sim_error *error)
+{
+	const char *list = getenv(variable);
+	char *copy = strdup(list ? list : ""), *rest = copy;
+	int status = copy ? unsetenv(variable) : efasim_refuse(error, "out of memory");
+
+	while (!status && rest && *rest) {
+		const char *next = strsep(&rest, ":");
+
+		if (strcmp(next, entry) != 0)
+			status = environment_add(variable, next, ':', false, error);
+	}
+	free(copy);
+	return status;
+}
+
+static int add_path(const char *variable, const char *path, bool in_front, struct sim_error *error)
+{
+	if (environment_remove(variable, path, error))
+		return -EINVAL;
+	return environment_add(variable, path, ':', in_front, error);
+}
+
+/*
+ * A search path loses to a program's DT_RPATH, so the libraries are preloaded. They come after what
+ * the user preloads, which may be a sanitizer that has to be first.
+ */
+static int preload(const char *folder, const char *name, struct sim_error *error)
+{
+	char path[PATH_MAX];
+
+	if (efasim_path(path, "%s/%s", folder, name) || access(path, R_OK))
+		return efasim_refuse(error, "the installation has no %s in %.300s", name, folder);
+	/* The loader splits the list at spaces too. There the search path has to find the library.
+	 */
+	return add_path("LD_PRELOAD", strpbrk(path, " \t") ? name : path, false, error);
+}
+
+/* Libraries that were built with a sanitizer need its runtime, in programs that were not. */
+static int preload_sanitizer(struct sim_error *error)
+{
+	void *function = dlsym(RTLD_DEFAULT, "__asan_init");
+	Dl_info runtime;
+
+	if (!function)
+		function = dlsym(RTLD_DEFAULT, "__tsan_init");
+	if (function && dladdr(function, &runtime) && strstr(runtime.dli_fname, ".so") &&
+	    add_path("LD_PRELOAD", runtime.dli_fname, true, error))
+		return -EINVAL;
+	/* A program that was built with ASan would otherwise refuse to have anything preloaded. */
+	return add_path("ASAN_OPTIONS", "verify_asan_link_order=0", true, error);
+}
+
+int environment_prepare(bool stock, struct sim_error *error)
+{
+	static const char *const libraries[] = { "libibverbs.so.1", "libefa.so.1",
+						 "libcuda.so.1",    "libcudart.so.13",
+						 "libcudart.so.12", "libnvidia-ml.so.1",
+						 "libgdrapi.so.2" };
+	char devices[PATH_MAX], provider[PATH_MAX], module[PATH_MAX];
+
+	if (efasim_installed_path(devices, SIMDIR) ||
+	    efasim_installed_path(provider, PROVIDERDIR) ||
+	    efasim_path(module, "%s/libefa-fi.so", provider))
+		return efasim_refuse(error, "the path of the installation is too long");
+	if (strpbrk(devices, ":;"))
+		return efasim_refuse(
+			error, "the loader cannot use %.300s, as it has ':' or ';' in it", devices);
+	if (!stock && access(module, R_OK))
+		return efasim_refuse(error, "the installation has no %.300s", module);
+	if (preload_sanitizer(error) || add_path("LD_LIBRARY_PATH", devices, true, error))
+		return -EINVAL;
+	for (size_t i = 0; i < ARRAY_SIZE(libraries); i++)
+		if (preload(devices, libraries[i], error))
+			return -EINVAL;
+	return stock ? environment_remove("FI_PROVIDER_PATH", provider, error) :
+		       add_path("FI_PROVIDER_PATH", provider, true, error);
+}

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "cli/cli.h"
+
+#include "core/text.h"
+
+#include <string.h>
+
+static int command_help(int count, char **words);
+
+static int command_version(int count, char **words)
+{
+	puts("efasim " PACKAGE_VERSION);
+	return 0;
+}
+
+static const struct {
+	const char *name;
+	int (*run)(int count, char **words);
+	const char *help;
+} commands[] = {
+	{ "run", command_run, "run a command on simulated nodes" },
+	{ "profiles", command_profiles, "list the instance types, or print one as a file" },
+	{ "faults", command_faults, "list the faults, their keys and the counters" },
+	{ "help", command_help, NULL },
+	{ "--help", command_help, NULL },
+	{ "-h", command_help, NULL },
+	{ "--version", command_version, NULL },
+};
+
+static void print_help(FILE *out)
+{
+	fputs("efasim simulates AWS's Elastic Fabric Adapter and GPU memory.\n\n", out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (commands[i].help)
+			fprintf(out, "  efasim %-10s %s\n", commands[i].name, commands[i].help);
+	fputc('\n', out);
+	run_help(out);
+}
+
+static int command_help(int count, char **words)
+{
+	print_help(stdout);
+	return 0;
+}
+
+int usage_error(const struct sim_error *error)
+{
+	efasim_say("%s", error->text);
+	return EXIT_USAGE;
+}
+
+int main(int count, char **words)
+{
+	struct sim_error error;
+	int index;
+
+	if (count < 2) {
+		print_help(stderr);
+		return EXIT_USAGE;
+	}
+	index = SIM_FIND_NAME(words[1], commands, words[1][0] == '-' ? "option" : "command",
+			      &error);
+	return index < 0 ? usage_error(&error) : commands[index].run(count - 2, words + 2);
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What a test can ask of the simulator it runs on.
+ *
+ * Link with `pkg-config --libs efasim`, or run under `efasim run` and find these with
+ * dlsym(RTLD_DEFAULT, ...). All of them are thread-safe, and none of them counts as the first use
+ * of a device, so a parent may call them before it forks and sets EFASIM_NODE.
+ */
+#ifndef EFASIM_H
+#define EFASIM_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/*
+ * Adds a fault, written NAME[:key=value,...], to this process from now on. Returns 0, or a negative
+ * errno after saying on standard error what is wrong with it.
+ */
+int efasim_fault(const char *spec);
+
+/* Removes what efasim_fault() added. Faults from --fault or EFASIM_FAULT stay. */
+void efasim_fault_clear(void);
+
+/* Returns this process's count, or a negative number for an unknown name. */
+int64_t efasim_counter(const char *name);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

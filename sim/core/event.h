@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * All deferred work is one queue of timed events. efasim_events_step() is the only thing that runs
+ * them; a thread calls it, which starts with the first event and sleeps between them.
+ */
+#ifndef SIM_EVENT_H
+#define SIM_EVENT_H
+
+#include "core/base.h"
+
+/* Embed one, zeroed, and set @run. The other fields belong to the queue. */
+struct sim_event {
+	void (*run)(struct sim_event *event, uint64_t now);
+	struct sim_event *next;
+	uint64_t due;
+	bool queued;
+};
+
+/* Makes @event run at @due, or sooner if it is already queued for sooner. */
+void efasim_event_schedule(struct sim_event *event, uint64_t due);
+
+/* On return @event is neither queued nor running. Hold no lock that its run() takes. */
+void efasim_event_cancel(struct sim_event *event);
+
+/* Runs the events that are due at @now. Returns when the next one is, or SIM_FOREVER. */
+uint64_t efasim_events_step(uint64_t now);
+
+#endif

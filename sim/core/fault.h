@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Asking whether a fault fires. While no fault of that kind is set, it costs one load. */
+#ifndef SIM_FAULT_H
+#define SIM_FAULT_H
+
+#include "core/process.h"
+
+/* An event that a fault could match. What does not apply is SIM_ANY, or zero for the last two. */
+struct sim_site {
+	int32_t node, nic, gpu;
+	enum sim_memory memory;
+	const char *call;
+};
+
+/* What the rule that fired asks for. */
+struct sim_effect {
+	uint64_t amount;
+	uint64_t random; /* for effects that have a choice to make */
+	int32_t error_number;
+	int32_t cuda_code;
+};
+
+bool efasim_fault_evaluate(enum sim_fault_kind kind, const struct sim_site *site,
+			   struct sim_effect *effect);
+
+/* Replaces the rules that came from EFASIM_FAULT with what it holds now. */
+int efasim_fault_load_environment(struct sim_error *error);
+
+/* @kinds has a bit for each kind asked about. */
+static inline bool sim_faults_set(uint32_t kinds)
+{
+	return unlikely(atomic_load_explicit(&sim_self()->fault_kinds, memory_order_relaxed) &
+			kinds);
+}
+
+/* Counts the event against every rule of @kind that matches it. */
+static inline bool sim_fault_fires(enum sim_fault_kind kind, const struct sim_site *site,
+				   struct sim_effect *effect)
+{
+	return sim_faults_set(1U << kind) && efasim_fault_evaluate(kind, site, effect);
+}
+
+#endif

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A fault as plain data, and how NAME[:key=value,...] becomes one. */
+#ifndef SIM_FAULT_SPEC_H
+#define SIM_FAULT_SPEC_H
+
+#include "core/base.h"
+
+#define SIM_MAX_FAULTS 64
+#define SIM_ANY (-1)
+
+enum sim_fault_kind {
+	SIM_FAULT_NO_P2P,
+	SIM_FAULT_NO_DMABUF,
+	SIM_FAULT_NO_PEERMEM,
+	SIM_FAULT_NO_GDRCOPY,
+	SIM_FAULT_FAIL,
+	SIM_FAULT_DELAY,
+	SIM_FAULT_LATE_COMPLETION,
+	SIM_FAULT_REORDER,
+	SIM_FAULT_RNR,
+	SIM_FAULT_MEMLOCK,
+	SIM_FAULT_KINDS
+};
+
+enum sim_memory {
+	SIM_MEMORY_UNSTATED,
+	SIM_MEMORY_HOST,
+	SIM_MEMORY_GPU,
+};
+
+struct sim_fault {
+	enum sim_fault_kind kind;
+
+	/* Which events it matches. */
+	int32_t node, nic, gpu;
+	enum sim_memory memory;
+	char call[96];
+
+	/* Which of those it fires on. */
+	uint64_t after, count;
+	double probability;
+
+	/* What it does then. */
+	uint64_t amount; /* microseconds, packets or bytes */
+	int32_t error_number;
+	int32_t cuda_code;
+};
+
+struct sim_fault_type {
+	const char *name;
+	unsigned int needs, takes; /* keys beyond those that every fault takes */
+	const char *example;
+	const char *help;
+};
+
+struct sim_fault_key {
+	const char *name;
+	const char *help;
+};
+
+extern const struct sim_fault_type efasim_fault_types[SIM_FAULT_KINDS];
+extern const struct sim_fault_key efasim_fault_keys[];
+extern const size_t efasim_fault_key_count;
+
+int efasim_fault_parse(const char *spec, struct sim_fault *fault, struct sim_error *error);
+
+/* Parses specs that ';' separates. Returns how many there were, or -EINVAL. */
+int efasim_fault_parse_list(const char *list, struct sim_fault faults[SIM_MAX_FAULTS],
+			    struct sim_error *error);
+
+#endif

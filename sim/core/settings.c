@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "core/settings.h"
+
+#include "core/text.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char *efasim_setting(const char *variable)
+{
+	const char *value = getenv(variable);
+
+	return value && *value ? value : NULL;
+}
+
+int efasim_setting_node(uint32_t *node, struct sim_error *error)
+{
+	static const char *const sources[] = { "EFASIM_NODE", "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
+					       "PMI_RANK", "SLURM_PROCID" };
+	uint64_t value = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
+		const char *text = efasim_setting(sources[i]);
+
+		if (!text)
+			continue;
+		if (efasim_parse_number(text, 0, SIM_MAX_NODES - 1, &value, error))
+			return efasim_refuse_within(error, "%s", sources[i]);
+		break;
+	}
+	*node = (uint32_t)value;
+	return 0;
+}
+
+int efasim_setting_profile(uint32_t node, struct sim_profile *profile, struct sim_error *error)
+{
+	const char *list = efasim_setting("EFASIM_PROFILE");
+	const char *entry = list ? list : "p5";
+	char name[PATH_MAX];
+
+	for (; node && strchr(entry, ','); node--)
+		entry = strchr(entry, ',') + 1;
+	if (efasim_path(name, "%.*s", (int)strcspn(entry, ","), entry))
+		return efasim_refuse(error, "the profile's name is too long");
+	if (!*efasim_trim(name))
+		return efasim_refuse(error, "the list of profiles '%.200s' has an empty entry",
+				     list);
+	return efasim_profile_load(efasim_trim(name), profile, error);
+}
+
+int efasim_setting_flag(const char *variable, bool *value, struct sim_error *error)
+{
+	const char *text = efasim_setting(variable);
+
+	*value = false;
+	if (text && efasim_parse_flag(text, value, error))
+		return efasim_refuse_within(error, "%s", variable);
+	return 0;
+}
+
+int efasim_setting_seed(uint64_t *seed, struct sim_error *error)
+{
+	const char *text = efasim_setting("EFASIM_SEED");
+
+	*seed = 0;
+	if (text && efasim_parse_number(text, 0, UINT64_MAX - 1, seed, error))
+		return efasim_refuse_within(error, "seed");
+	return 0;
+}
+
+int efasim_user_folder(char folder[PATH_MAX], struct sim_error *error)
+{
+	const char *parent = access("/dev/shm", W_OK) ? "/tmp" : "/dev/shm";
+	struct stat status;
+
+	efasim_path(folder, "%s/efasim-%u", parent, geteuid());
+	if ((mkdir(folder, 0700) && errno != EEXIST) || lstat(folder, &status))
+		return efasim_refuse(error, "cannot make %s: %s", folder, strerror(errno));
+	/* The name is predictable and its parent is open to everyone. */
+	if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 022)
+		return efasim_refuse(error,
+				     "%s is not a folder of yours alone; remove it, or name "
+				     "another with --cluster",
+				     folder);
+	return 0;
+}
+
+int efasim_setting_cluster(char folder[PATH_MAX], struct sim_error *error)
+{
+	const char *named = efasim_setting("EFASIM_CLUSTER");
+	char parent[PATH_MAX], standard[PATH_MAX];
+	struct stat found;
+	int status;
+
+	if (!named) {
+		if (efasim_user_folder(parent, error))
+			return -EINVAL;
+		efasim_path(standard, "%s/default", parent);
+		named = standard;
+	}
+	status = efasim_make_folders(named);
+	if (!status && (!realpath(named, folder) || stat(folder, &found)))
+		status = -errno;
+	else if (!status && !S_ISDIR(found.st_mode))
+		status = -ENOTDIR;
+	else if (!status && access(folder, W_OK | X_OK))
+		status = -errno;
+	if (status)
+		return efasim_refuse(error, "cannot use '%.300s' as the cluster's folder: %s",
+				     named, strerror(-status));
+	return 0;
+}

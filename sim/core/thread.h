@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The simulator's own threads, and sleeping on a word that another process may change. */
+#ifndef SIM_THREAD_H
+#define SIM_THREAD_H
+
+#include "core/base.h"
+
+#define SIM_FOREVER UINT64_MAX
+
+/* Starts a detached thread that takes none of the program's signals. */
+int efasim_thread_start(const char *name, void *(*run)(void *), void *argument);
+
+/* Sleeps while *@word is @value, until @deadline on the efasim_now() clock. May return early. */
+void efasim_sleep_while(_Atomic uint32_t *word, uint32_t value, uint64_t deadline);
+void efasim_wake(_Atomic uint32_t *word);
+
+#endif

@@ -1,0 +1,349 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Initialisation and contexts. */
+#include "fake_cuda/cost.h"
+#include "fake_cuda/driver.h"
+
+#include "core/gpu_memory.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#define DEEPEST_STACK 32
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static const struct sim_node *node;
+static bool forked; /* after cuInit(), which leaves the real driver unusable too */
+static struct CUctx_st primaries[SIM_MAX_GPUS];
+static CUcontext created;
+
+static _Thread_local CUcontext stack[DEEPEST_STACK];
+static _Thread_local unsigned int depth;
+
+void driver_lock(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+CUresult driver_leave(CUresult result)
+{
+	pthread_mutex_unlock(&lock);
+	return result;
+}
+
+const struct sim_node *driver_node(void)
+{
+	return node;
+}
+
+CUcontext context_current(void)
+{
+	return depth ? stack[depth - 1] : NULL;
+}
+
+bool gpu_exists(int gpu)
+{
+	return gpu >= 0 && (uint64_t)gpu < node->profile.gpus;
+}
+
+CUresult driver_enter(const char *call, enum sim_need need)
+{
+	CUcontext context = context_current();
+	CUresult result;
+
+	driver_lock();
+	if (!node || forked)
+		return driver_leave(CUDA_ERROR_NOT_INITIALIZED);
+	result = injected_result(call, context ? context->gpu : SIM_ANY);
+	if (!result && need == NEEDS_CONTEXT && (!context || !context->alive))
+		result = context ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_ERROR_INVALID_CONTEXT;
+	return result ? driver_leave(result) : CUDA_SUCCESS;
+}
+
+static void settle(void)
+{
+	driver_lock();
+	if (!forked)
+		streams_settle();
+	driver_leave(CUDA_SUCCESS);
+}
+
+static void after_fork_in_parent(void)
+{
+	driver_leave(CUDA_SUCCESS);
+}
+
+static void after_fork_in_child(void)
+{
+	forked = node;
+	driver_leave(CUDA_SUCCESS);
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+	efasim_gpu_before_pin(settle);
+	pthread_atfork(driver_lock, after_fork_in_parent, after_fork_in_child);
+}
+
+static bool is_context(CUcontext candidate)
+{
+	for (CUcontext context = created; context; context = context->next)
+		if (context == candidate)
+			return true;
+	return candidate >= primaries && candidate < primaries + SIM_MAX_GPUS;
+}
+
+static void bring_to_life(CUcontext context, int gpu)
+{
+	const uint64_t cost = cost_of(COST_CONTEXT, 0);
+
+	context->gpu = gpu;
+	context->alive = true;
+	context->default_stream = (struct CUstream_st){ .context = context, .blocking = true };
+	sim_count(SIM_COUNT_CONTEXTS, 1);
+	if (cost)
+		wait_until(efasim_now() + cost);
+}
+
+static CUresult put_to_rest(CUcontext context)
+{
+	if (context->alive) {
+		streams_destroy(context);
+		memory_release_context(context);
+	}
+	context->alive = false;
+	return CUDA_SUCCESS;
+}
+
+static CUresult push(CUcontext context)
+{
+	if (!is_context(context))
+		return context ? CUDA_ERROR_INVALID_CONTEXT : CUDA_ERROR_INVALID_VALUE;
+	if (depth == DEEPEST_STACK)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	stack[depth++] = context;
+	return CUDA_SUCCESS;
+}
+
+static CUresult pop(CUcontext *popped)
+{
+	if (!depth)
+		return CUDA_ERROR_INVALID_CONTEXT;
+	if (popped)
+		*popped = context_current();
+	depth--;
+	return CUDA_SUCCESS;
+}
+
+static CUresult set_current(CUcontext context)
+{
+	if (context && !is_context(context))
+		return CUDA_ERROR_INVALID_CONTEXT;
+	pop(NULL);
+	return context ? push(context) : CUDA_SUCCESS;
+}
+
+static CUresult create(CUcontext *made, unsigned int flags, CUdevice gpu)
+{
+	CUcontext context;
+
+	if (!made || !gpu_exists(gpu))
+		return made ? CUDA_ERROR_INVALID_DEVICE : CUDA_ERROR_INVALID_VALUE;
+	context = calloc(1, sizeof(*context));
+	if (!context)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	context->flags = flags;
+	context->next = created;
+	*made = created = context;
+	bring_to_life(context, gpu);
+	return push(context);
+}
+
+static CUresult destroy(CUcontext context)
+{
+	if (!is_context(context) || !context->alive || context == &primaries[context->gpu])
+		return CUDA_ERROR_INVALID_CONTEXT;
+	if (context == context_current())
+		pop(NULL);
+	return put_to_rest(context);
+}
+
+static CUresult retain_primary(CUcontext *context, CUdevice gpu)
+{
+	if (!context || !gpu_exists(gpu))
+		return context ? CUDA_ERROR_INVALID_DEVICE : CUDA_ERROR_INVALID_VALUE;
+	*context = &primaries[gpu];
+	if (!primaries[gpu].alive)
+		bring_to_life(*context, gpu);
+	primaries[gpu].retained++;
+	return CUDA_SUCCESS;
+}
+
+static CUresult release_primary(CUdevice gpu)
+{
+	if (!gpu_exists(gpu))
+		return CUDA_ERROR_INVALID_DEVICE;
+	if (!primaries[gpu].retained)
+		return CUDA_ERROR_INVALID_CONTEXT;
+	return --primaries[gpu].retained ? CUDA_SUCCESS : put_to_rest(&primaries[gpu]);
+}
+
+static CUresult primary_state(CUdevice gpu, unsigned int *flags, int *active)
+{
+	if (!flags || !active || !gpu_exists(gpu))
+		return flags && active ? CUDA_ERROR_INVALID_DEVICE : CUDA_ERROR_INVALID_VALUE;
+	*flags = primaries[gpu].flags;
+	*active = primaries[gpu].alive;
+	return CUDA_SUCCESS;
+}
+
+static CUresult set_flags(CUcontext context, unsigned int flags)
+{
+	context->flags = flags;
+	streams_settle();
+	return CUDA_SUCCESS;
+}
+
+static CUresult device_of(CUcontext context, CUdevice *gpu)
+{
+	if (!gpu || !is_context(context))
+		return gpu ? CUDA_ERROR_INVALID_CONTEXT : CUDA_ERROR_INVALID_VALUE;
+	*gpu = context->gpu;
+	return context->alive ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
+static CUresult synchronize(CUcontext context)
+{
+	if (!is_context(context))
+		return CUDA_ERROR_INVALID_CONTEXT;
+	streams_finish(context);
+	return CUDA_SUCCESS;
+}
+
+#pragma GCC visibility push(default)
+
+CUresult cuInit(unsigned int flags)
+{
+	const struct sim_node *joined = forked ? NULL : efasim_start();
+	const CUresult result =
+		joined ? injected_result(__func__, SIM_ANY) : CUDA_ERROR_NOT_INITIALIZED;
+
+	if (result || flags)
+		return result ? result : CUDA_ERROR_INVALID_VALUE;
+	if (!joined->profile.gpus)
+		return CUDA_ERROR_NO_DEVICE;
+	driver_lock();
+	node = joined;
+	return driver_leave(CUDA_SUCCESS);
+}
+
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned int flags, CUdevice gpu)
+{
+	DRIVER_CALL(NEEDS_INIT, create(context, flags, gpu));
+}
+
+CUresult cuCtxCreate_v3(CUcontext *context, CUexecAffinityParam *affinity, int count,
+			unsigned int flags, CUdevice gpu)
+{
+	return count ? CUDA_ERROR_NOT_SUPPORTED : cuCtxCreate_v2(context, flags, gpu);
+}
+
+CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *parameters, unsigned int flags,
+			CUdevice gpu)
+{
+	return cuCtxCreate_v2(context, flags, gpu);
+}
+
+CUresult cuCtxDestroy_v2(CUcontext context)
+{
+	DRIVER_CALL(NEEDS_INIT, destroy(context));
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext context)
+{
+	DRIVER_CALL(NEEDS_INIT, push(context));
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext *context)
+{
+	DRIVER_CALL(NEEDS_INIT, pop(context));
+}
+
+CUresult cuCtxSetCurrent(CUcontext context)
+{
+	DRIVER_CALL(NEEDS_INIT, set_current(context));
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context)
+{
+	DRIVER_CALL(NEEDS_INIT, ANSWER(context, context_current()));
+}
+
+CUresult cuCtxGetDevice(CUdevice *gpu)
+{
+	DRIVER_CALL(NEEDS_CONTEXT, device_of(context_current(), gpu));
+}
+
+CUresult cuCtxGetDevice_v2(CUdevice *gpu, CUcontext context)
+{
+	DRIVER_CALL(NEEDS_INIT, device_of(context ? context : context_current(), gpu));
+}
+
+CUresult cuCtxGetFlags(unsigned int *flags)
+{
+	DRIVER_CALL(NEEDS_CONTEXT, ANSWER(flags, context_current()->flags));
+}
+
+CUresult cuCtxSetFlags(unsigned int flags)
+{
+	DRIVER_CALL(NEEDS_CONTEXT, set_flags(context_current(), flags));
+}
+
+CUresult cuCtxSynchronize(void)
+{
+	DRIVER_CALL(NEEDS_CONTEXT, synchronize(context_current()));
+}
+
+CUresult cuCtxSynchronize_v2(CUcontext context)
+{
+	DRIVER_CALL(NEEDS_INIT, synchronize(context ? context : context_current()));
+}
+
+/* Copies between GPUs always work here, and there are no kernels to care. */
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned int flags)
+{
+	DRIVER_CALL(NEEDS_CONTEXT, is_context(peer) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT);
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice gpu)
+{
+	DRIVER_CALL(NEEDS_INIT, retain_primary(context, gpu));
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice gpu)
+{
+	DRIVER_CALL(NEEDS_INIT, release_primary(gpu));
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice gpu)
+{
+	return cuDevicePrimaryCtxRelease_v2(gpu);
+}
+
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice gpu)
+{
+	DRIVER_CALL(NEEDS_INIT,
+		    gpu_exists(gpu) ? put_to_rest(&primaries[gpu]) : CUDA_ERROR_INVALID_DEVICE);
+}
+
+CUresult cuDevicePrimaryCtxSetFlags_v2(CUdevice gpu, unsigned int flags)
+{
+	DRIVER_CALL(NEEDS_INIT, gpu_exists(gpu) ? set_flags(&primaries[gpu], flags) :
+						  CUDA_ERROR_INVALID_DEVICE);
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice gpu, unsigned int *flags, int *active)
+{
+	DRIVER_CALL(NEEDS_INIT, primary_state(gpu, flags, active));
+}
+
+#pragma GCC visibility pop

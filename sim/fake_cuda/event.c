@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Events: marks in a stream that the program, or another stream, can wait for. */
+#include "fake_cuda/stream.h"
+
+#include <stdlib.h>
+
+struct CUevent_st {
+	CUcontext context;
+	bool timed, destroyed;
+	unsigned int pending; /* recordings that their stream has not reached */
+	unsigned int waiters;
+	uint64_t recordings, reached, time;
+	struct CUevent_st *next;
+};
+
+static CUevent events;
+
+static bool is_event(CUevent candidate)
+{
+	for (CUevent event = events; event; event = event->next)
+		if (event == candidate)
+			return !event->destroyed && event->context->alive;
+	return false;
+}
+
+static void free_if_done(CUevent event)
+{
+	CUevent *link = &events;
+
+	if (!event->destroyed || event->pending || event->waiters)
+		return;
+	while (*link != event)
+		link = &(*link)->next;
+	*link = event->next;
+	free(event);
+}
+
+static CUresult create(CUevent *made, unsigned int flags)
+{
+	CUevent event = made ? malloc(sizeof(*event)) : NULL;
+
+	if (!event)
+		return made ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_VALUE;
+	*event = (struct CUevent_st){ .context = context_current(),
+				      .timed = !(flags & CU_EVENT_DISABLE_TIMING),
+				      .next = events };
+	*made = events = event;
+	return CUDA_SUCCESS;
+}
+
+static CUresult destroy(CUevent event)
+{
+	if (!is_event(event))
+		return CUDA_ERROR_INVALID_HANDLE;
+	event->destroyed = true;
+	free_if_done(event);
+	return CUDA_SUCCESS;
+}
+
+static bool reach(struct sim_task *task)
+{
+	task->event->reached = larger(task->event->reached, task->size);
+	task->event->time = efasim_now();
+	task->event->pending--;
+	free_if_done(task->event);
+	return true;
+}
+
+static CUresult record(CUevent event, CUstream stream)
+{
+	CUresult result;
+
+	if (!stream || !is_event(event) || event->context != stream->context)
+		return CUDA_ERROR_INVALID_HANDLE;
+	result = stream_add(
+		stream,
+		&(struct sim_task){ .run = reach, .event = event, .size = event->recordings + 1 },
+		NULL);
+	event->recordings += !result;
+	event->pending += !result;
+	return result;
+}
+
+static bool pass_if_reached(struct sim_task *task)
+{
+	if (task->event->reached < task->size)
+		return false;
+	task->event->waiters--;
+	free_if_done(task->event);
+	return true;
+}
+
+static CUresult make_wait(CUstream stream, CUevent event)
+{
+	CUresult result;
+
+	if (!stream || !is_event(event))
+		return CUDA_ERROR_INVALID_HANDLE;
+	result = stream_add(stream,
+			    &(struct sim_task){ .run = pass_if_reached,
+						.event = event,
+						.size = event->recordings },
+			    NULL);
+	event->waiters += !result;
+	return result;
+}
+
+static CUresult query(CUevent event, bool wait)
+{
+	if (!is_event(event))
+		return CUDA_ERROR_INVALID_HANDLE;
+	if (wait)
+		streams_wait(&event->pending);
+	else
+		streams_advance(false);
+	return event->pending ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+static CUresult elapsed(float *milliseconds, CUevent start, CUevent end)
+{
+	if (!is_event(start) || !is_event(end) || !start->timed || !end->timed ||
+	    !start->recordings || !end->recordings)
+		return CUDA_ERROR_INVALID_HANDLE;
+	if (query(start, false) || query(end, false))
+		return CUDA_ERROR_NOT_READY;
+	return ANSWER(milliseconds, (float)(int64_t)(end->time - start->time) / MILLISECOND);
+}
+
+#pragma GCC visibility push(default)
+
+CUresult cuEventCreate(CUevent *event, unsigned int flags)
+{
+	DRIVER_CALL(NEEDS_CONTEXT, create(event, flags));
+}
+
+CUresult cuEventDestroy_v2(CUevent event)
+{
+	DRIVER_CALL(NEEDS_INIT, destroy(event));
+}
+
+CUresult cuEventDestroy(CUevent event)
+{
+	return cuEventDestroy_v2(event);
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream)
+{
+	DRIVER_CALL(NEEDS_INIT, record(event, stream_resolve(stream)));
+}
+
+CUresult cuEventQuery(CUevent event)
+{
+	DRIVER_CALL(NEEDS_INIT, query(event, false));
+}
+
+CUresult cuEventSynchronize(CUevent event)
+{
+	DRIVER_CALL(NEEDS_INIT, query(event, true));
+}
+
+CUresult cuEventElapsedTime_v2(float *milliseconds, CUevent start, CUevent end)
+{
+	DRIVER_CALL(NEEDS_INIT, elapsed(milliseconds, start, end));
+}
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
+{
+	return cuEventElapsedTime_v2(milliseconds, start, end);
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned int flags)
+{
+	DRIVER_CALL(NEEDS_INIT, make_wait(stream_resolve(stream), event));
+}
+
+#pragma GCC visibility pop

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The binary interface that these two libraries stand in for, as of rdma-core 65.
+ *
+ * The installed <infiniband/verbs.h> may be of any age, so it is used only for what release 44 had.
+ * What came later, and all of libefa's interface, is declared here under names of our own.
+ */
+#ifndef SIM_ABI_H
+#define SIM_ABI_H
+
+#include "core/base.h"
+
+/* Whatever verbs.h declares is exported. */
+#pragma GCC visibility push(default)
+#include <infiniband/verbs.h>
+#pragma GCC visibility pop
+
+/* The header hides these functions behind macros of the same name. */
+#undef ibv_get_device_list
+#undef ibv_query_port
+#undef ibv_reg_mr
+#undef ibv_reg_mr_iova
+
+#define EFA_VENDOR 0x1d0f
+#define EFA_FIRST_PART 0xefa0
+#define EFA_NO_AH 0xffff
+#define EFA_RETRY_FOR_EVER 7
+#define EFA_UD_HEADER 40
+
+/* What the device writes into a completion, and verbs hands on as vendor_err. */
+enum efa_status {
+	EFA_OK = 0,
+	EFA_FLUSHED = 1,
+	EFA_INTERNAL_ERROR = 2,
+	EFA_UNSUPPORTED_OPERATION = 3,
+	EFA_BAD_AH = 4,
+	EFA_BAD_LKEY = 5,
+	EFA_BAD_LENGTH = 6,
+	EFA_REMOTE_BAD_ADDRESS = 7,
+	EFA_REMOTE_ABORT = 8,
+	EFA_REMOTE_BAD_QP = 9,
+	EFA_REMOTE_NOT_READY = 10,
+	EFA_REMOTE_BAD_LENGTH = 11,
+	EFA_REMOTE_BAD_STATUS = 12,
+	EFA_UNRESPONSIVE = 13,
+	EFA_REMOTE_UNKNOWN_PEER = 14,
+	EFA_UNREACHABLE = 15,
+	EFA_REMOTE_FEATURE_MISMATCH = 18,
+
+	/* Not the device's: the simulator could not finish this yet, and will try again. */
+	SIM_BUSY = 255,
+};
+
+enum {
+	EFA_CAN_READ = 1 << 0,
+	EFA_CAN_RETRY = 1 << 1,
+	EFA_CAN_REPORT_GID = 1 << 2,
+	EFA_CAN_WRITE = 1 << 3,
+	EFA_CAN_WRITE_UNSOLICITED = 1 << 4,
+};
+
+struct efa_device_attr {
+	uint64_t comp_mask;
+	uint32_t send_queue, receive_queue;
+	uint16_t send_sges, receive_sges;
+	uint16_t inline_size, wide_inline_size;
+	uint32_t capabilities;
+	uint32_t rdma_size;
+};
+
+struct efa_ah_attr {
+	uint64_t comp_mask;
+	uint16_t number;
+};
+
+/* Nothing is known of the interconnects that a region is reached through, so all stays zero. */
+struct efa_mr_attr {
+	uint64_t comp_mask;
+	uint16_t valid, interconnects[3];
+};
+
+struct efa_send_depth_attr {
+	uint64_t comp_mask;
+	uint32_t flags, send_sges, rdma_sges, inline_size;
+};
+
+struct efa_receive_depth_attr {
+	uint64_t comp_mask;
+	uint32_t sges;
+};
+
+#define EFA_DRIVER_QP_SRD 0
+#define EFA_QP_UNSOLICITED_WRITE (1 << 0)
+#define EFA_WR_HINTS (1 << 0)
+
+struct efa_qp_attr {
+	uint64_t comp_mask;
+	uint32_t driver_type;
+	uint16_t flags;
+	uint8_t service_level, reserved;
+	uint64_t wr_flags;
+};
+
+struct efa_qp_extension {
+	uint64_t comp_mask;
+	void (*set_hints)(struct efa_qp_extension *extension, uint32_t hints);
+};
+
+#define EFA_WC_GID (1 << 0)
+#define EFA_WC_UNSOLICITED (1 << 1)
+
+struct efa_cq_attr {
+	uint64_t comp_mask;
+	uint64_t wc_flags;
+	uint64_t flags;
+	uint64_t external_memory[4];
+};
+
+struct efa_cq_extension {
+	uint64_t comp_mask;
+	int (*read_gid)(struct efa_cq_extension *extension, union ibv_gid *gid);
+	bool (*is_unsolicited)(struct efa_cq_extension *extension);
+};
+
+/* The argument of ibv_reg_mr_ex(). */
+enum {
+	VERBS_MR_IOVA = 1 << 0,
+	VERBS_MR_ADDRESS = 1 << 1,
+	VERBS_MR_FD = 1 << 2,
+	VERBS_MR_FD_OFFSET = 1 << 3,
+};
+
+struct verbs_mr_attr {
+	size_t length;
+	int access;
+	uint64_t comp_mask;
+	uint64_t iova;
+	void *address;
+	int fd;
+	uint64_t fd_offset;
+};
+
+/* Exports a function under a name that the installed header may declare with other types. */
+#define EXPORT_AS(name) __asm__(#name) SIM_EXPORT
+
+/* Sets errno for a call that returns a pointer. */
+static inline void *fail_with(int error)
+{
+	errno = error;
+	return NULL;
+}
+
+#endif

@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* One attempt at a work request: the checks of the NIC that posts it, and those of the far one. */
+#include "core/trace.h"
+#include "fake_ibv/qp.h"
+#include "fake_ibv/rdma.h"
+
+/* The memory that a request gathers from or scatters to. */
+struct local {
+	struct iovec parts[2];
+	_Atomic uint32_t *holds[2];
+	int count;
+	uint64_t gpu_bytes;
+};
+
+static enum efa_status find_local(const struct sim_qp *qp, struct sim_work *work, bool hold,
+				  struct local *local)
+{
+	if (work->is_inline) {
+		local->parts[local->count++] = (struct iovec){ work->inline_data, work->length };
+		return EFA_OK;
+	}
+	for (int i = 0; i < work->sge_count; i++) {
+		const struct ibv_sge *sge = &work->sges[i];
+		const struct sim_reach reach = {
+			sge->addr, sge->length, sge->lkey & 0xffffff, qp->pd,
+			work->operation == SIM_READ ? IBV_ACCESS_LOCAL_WRITE : 0
+		};
+		struct sim_slot *slot = region_slot(qp->nic, reach.key);
+
+		if (!sge->length)
+			continue;
+		if (hold && slot && !(local->holds[i] = region_hold(slot)))
+			return SIM_BUSY;
+		if (!region_allows(slot, &reach))
+			return EFA_BAD_LKEY;
+		local->parts[local->count++] =
+			(struct iovec){ region_bytes(slot, sge->addr), sge->length };
+		if (slot->gpu != SIM_ANY)
+			local->gpu_bytes += sge->length;
+	}
+	return EFA_OK;
+}
+
+struct sim_site work_site(const struct sim_qp *qp, const struct sim_work *work)
+{
+	struct sim_site site = context_site(qp->context, NULL);
+
+	for (int i = 0; i < work->sge_count; i++) {
+		const struct sim_slot *slot = region_slot(qp->nic, work->sges[i].lkey);
+
+		if (slot && slot_key(slot) == work->sges[i].lkey && slot->gpu != SIM_ANY)
+			site.gpu = (int32_t)slot->gpu;
+	}
+	return site;
+}
+
+static bool pretends_not_ready(const struct sim_qp *qp, const struct sim_work *work)
+{
+	struct sim_effect effect;
+	struct sim_site site;
+
+	if (!sim_faults_set(1U << SIM_FAULT_RNR))
+		return false;
+	site = work_site(qp, work);
+	return efasim_fault_evaluate(SIM_FAULT_RNR, &site, &effect);
+}
+
+static struct sim_arrival describe(const struct sim_qp *qp, const struct sim_work *work,
+				   const struct sim_link *link, uint16_t flags)
+{
+	return (struct sim_arrival){
+		.flags = flags | (work->has_immediate ? ARRIVAL_HAS_IMMEDIATE : 0),
+		.length = (uint32_t)work->length,
+		.immediate = work->immediate,
+		.source_nic = qp->context->nic_id,
+		.source_qp = qp->number,
+		.ah = link->ah,
+	};
+}
+
+static enum efa_status run_send(const struct sim_qp *qp, const struct sim_work *work,
+				struct sim_link *link, const struct local *local)
+{
+	const struct sim_arrival arrival = describe(qp, work, link, ARRIVAL_TAKES_RECEIVE);
+
+	if (pretends_not_ready(qp, work))
+		return EFA_REMOTE_NOT_READY;
+	return inbox_deliver(&link->inbox, link->process, &arrival,
+			     arrival.length + (qp->datagram ? EFA_UD_HEADER : 0), local->parts,
+			     local->count);
+}
+
+static enum efa_status check_rdma_target(const struct sim_qp *qp, const struct sim_work *work,
+					 const struct sim_link *link)
+{
+	const struct sim_slot *own = qp->slot, *far = link->slot;
+
+	if (link->ah == EFA_NO_AH)
+		return EFA_REMOTE_UNKNOWN_PEER;
+	if (work->operation == SIM_READ &&
+	    (own->qp.part == EFA_FIRST_PART) != (far->qp.part == EFA_FIRST_PART))
+		return EFA_REMOTE_FEATURE_MISMATCH;
+	if (!work->has_immediate)
+		return EFA_OK;
+	if (own->qp.unsolicited_write != far->qp.unsolicited_write)
+		return EFA_REMOTE_FEATURE_MISMATCH;
+	if (!far->qp.unsolicited_write &&
+	    (pretends_not_ready(qp, work) || !inbox_ready(&link->inbox)))
+		return EFA_REMOTE_NOT_READY;
+	return EFA_OK;
+}
+
+static enum efa_status run_rdma(const struct sim_qp *qp, struct sim_work *work,
+				struct sim_link *link, const struct local *local)
+{
+	const struct sim_reach remote = { work->remote_address, (uint32_t)work->length, work->rkey,
+					  link->pd,
+					  work->operation == SIM_READ ? IBV_ACCESS_REMOTE_READ :
+									IBV_ACCESS_REMOTE_WRITE };
+	enum efa_status status = check_rdma_target(qp, work, link);
+	struct sim_arrival notice;
+
+	if (!status && work->moved < work->length)
+		status = rdma_move(link, &remote, local->parts[0].iov_base, &work->moved);
+	if (status || !work->has_immediate)
+		return status;
+	notice = describe(qp, work, link,
+			  ARRIVAL_IS_WRITE |
+				  (qp->slot->qp.unsolicited_write ? 0 : ARRIVAL_TAKES_RECEIVE));
+	return inbox_deliver(&link->inbox, link->process, &notice, 0, NULL, 0);
+}
+
+static enum efa_status run_remotely(struct sim_qp *qp, struct sim_work *work,
+				    const struct local *local)
+{
+	struct sim_link *link;
+	const enum efa_status status =
+		link_resolve(&qp->send.links, work->destination, work->qp_number, &link);
+
+	if (status)
+		return status;
+	if (link->slot->qp.datagram != qp->datagram ||
+	    atomic_load_explicit(&link->slot->qp.qkey, memory_order_relaxed) != work->qkey)
+		return EFA_REMOTE_BAD_QP;
+	return work->operation == SIM_SEND ? run_send(qp, work, link, local) :
+					     run_rdma(qp, work, link, local);
+}
+
+static enum efa_status check_request(const struct sim_qp *qp, const struct sim_work *work)
+{
+	const struct sim_profile *profile = qp->context->profile;
+	const struct sim_slot *ah =
+		work->ah_key ? nic_table(qp->nic, SIM_AH) + work->ah_number : NULL;
+
+	if (ah && slot_key(ah) != work->ah_key)
+		return EFA_FLUSHED;
+	if (!ah || ah->pd != qp->pd)
+		return EFA_BAD_AH;
+	if (work->length > (work->operation == SIM_SEND ? profile->mtu : profile->max_rdma_size))
+		return EFA_BAD_LENGTH;
+	return EFA_OK;
+}
+
+static void trace(const struct sim_qp *qp, const struct sim_work *work, enum efa_status status,
+		  const struct local *local)
+{
+	static const char *const names[] = { "send", "read", "write" };
+	const bool readable =
+		work->operation == SIM_SEND && local->count && local->parts[0].iov_len >= 2;
+
+	efasim_trace_work(&(struct sim_traced_work){
+		.id = work->id,
+		.operation = names[work->operation],
+		.node = nic_node(qp->context->nic_id),
+		.nic = nic_index(qp->context->nic_id),
+		.qp = qp->number,
+		.peer_node = nic_node(work->destination),
+		.peer_nic = nic_index(work->destination),
+		.peer_qp = work->qp_number,
+		.length = (uint32_t)work->length,
+		.status = (int)status,
+		.payload = readable ? local->parts[0].iov_base : NULL,
+	});
+}
+
+enum efa_status execute(struct sim_qp *qp, struct sim_work *work, bool deferred)
+{
+	static const enum sim_counter done[] = { SIM_COUNT_SENDS, SIM_COUNT_READS,
+						 SIM_COUNT_WRITES };
+	struct local local = { 0 };
+	enum efa_status status = check_request(qp, work);
+
+	if (!status)
+		status = find_local(qp, work, deferred, &local);
+	if (!status)
+		status = run_remotely(qp, work, &local);
+	if (unlikely(status == EFA_REMOTE_NOT_READY))
+		sim_count(SIM_COUNT_RNR, 1);
+	if (sim_tracing() && status != SIM_BUSY)
+		trace(qp, work, status, &local);
+	for (size_t i = 0; deferred && i < ARRAY_SIZE(local.holds); i++)
+		if (local.holds[i])
+			region_let_go(local.holds[i]);
+	/* Nobody acknowledges a datagram, so what went wrong at the far end stays unknown. */
+	if (qp->datagram && status >= EFA_REMOTE_BAD_ADDRESS && status != SIM_BUSY)
+		status = EFA_OK;
+	if (status)
+		return status;
+	sim_count(done[work->operation], 1);
+	if (unlikely(local.gpu_bytes))
+		sim_count(SIM_COUNT_GPU_BYTES, (int64_t)local.gpu_bytes);
+	return EFA_OK;
+}

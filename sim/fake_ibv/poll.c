@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Reading completions, one struct at a time or one field at a time. */
+#include "fake_ibv/cq.h"
+
+/*
+ * On hardware a process that spins keeps nobody from sending to it. Here its peer may need the
+ * very core, so after this many empty polls it gives way.
+ */
+#define POLLS_BEFORE_YIELD 128
+
+static enum ibv_wc_status verbs_status(enum efa_status status)
+{
+	static const enum ibv_wc_status statuses[] = {
+		[EFA_OK] = IBV_WC_SUCCESS,
+		[EFA_FLUSHED] = IBV_WC_WR_FLUSH_ERR,
+		[EFA_INTERNAL_ERROR] = IBV_WC_LOC_QP_OP_ERR,
+		[EFA_UNSUPPORTED_OPERATION] = IBV_WC_LOC_QP_OP_ERR,
+		[EFA_BAD_AH] = IBV_WC_LOC_QP_OP_ERR,
+		[EFA_BAD_LKEY] = IBV_WC_LOC_PROT_ERR,
+		[EFA_BAD_LENGTH] = IBV_WC_LOC_LEN_ERR,
+		[EFA_REMOTE_BAD_ADDRESS] = IBV_WC_REM_ACCESS_ERR,
+		[EFA_REMOTE_ABORT] = IBV_WC_REM_ABORT_ERR,
+		[EFA_REMOTE_BAD_QP] = IBV_WC_REM_INV_RD_REQ_ERR,
+		[EFA_REMOTE_NOT_READY] = IBV_WC_RNR_RETRY_EXC_ERR,
+		[EFA_REMOTE_BAD_LENGTH] = IBV_WC_REM_INV_REQ_ERR,
+		[EFA_REMOTE_BAD_STATUS] = IBV_WC_BAD_RESP_ERR,
+		[EFA_UNRESPONSIVE] = IBV_WC_RESP_TIMEOUT_ERR,
+		[EFA_REMOTE_UNKNOWN_PEER] = IBV_WC_REM_OP_ERR,
+		[EFA_UNREACHABLE] = IBV_WC_RESP_TIMEOUT_ERR,
+		[EFA_REMOTE_FEATURE_MISMATCH] = IBV_WC_REM_INV_REQ_ERR,
+	};
+
+	if (status && (status >= ARRAY_SIZE(statuses) || !statuses[status]))
+		return IBV_WC_GENERAL_ERR;
+	return statuses[status];
+}
+
+static bool poll_send(struct sim_qp *qp, struct sim_completion *completion)
+{
+	const struct sim_send_queue *send = &qp->send;
+	const uint32_t reaped = atomic_load_explicit(&send->reaped, memory_order_relaxed);
+	const struct sim_sent *sent = &send->sent[reaped & (send->depth - 1)];
+
+	if (reaped == atomic_load_explicit(&send->completed, memory_order_acquire))
+		return false;
+	/* The library has no opcode for a read, and calls it a send. */
+	*completion = (struct sim_completion){
+		.wr_id = sent->wr_id,
+		.status = (enum efa_status)sent->status,
+		.opcode = sent->operation == SIM_WRITE ? IBV_WC_RDMA_WRITE : IBV_WC_SEND,
+		.qp = qp,
+	};
+	return true;
+}
+
+/* Makes the next entry the current one. Returns 0, ENOENT, or EINVAL for one without its QP. */
+static int advance(struct sim_cq *cq)
+{
+	if (unlikely(cq->orphans)) {
+		cq->orphans--;
+		return EINVAL;
+	}
+	for (uint32_t left = cq->source_count; left; left--) {
+		const struct sim_source *source = &cq->sources[cq->turn];
+
+		if (++cq->turn == cq->source_count)
+			cq->turn = 0;
+		if (source->receives ? qp_poll_receive(source->qp, &cq->current) :
+				       poll_send(source->qp, &cq->current)) {
+			cq->verbs.wr_id = cq->current.wr_id;
+			cq->verbs.status = verbs_status(cq->current.status);
+			cq->empty_polls = 0;
+			return 0;
+		}
+	}
+	return ENOENT;
+}
+
+/* Frees the current entry's slot in its queue, which happens only as the caller moves on. */
+static void reap(struct sim_cq *cq)
+{
+	struct sim_qp *qp = cq->current.qp;
+	_Atomic uint32_t *reaped;
+
+	cq->current.qp = NULL;
+	if (!qp || cq->current.unsolicited)
+		return;
+	reaped = cq->current.opcode & IBV_WC_RECV ? &qp->receive.reaped : &qp->send.reaped;
+	atomic_store_explicit(reaped, atomic_load_explicit(reaped, memory_order_relaxed) + 1,
+			      memory_order_release);
+}
+
+static void unlock_empty(struct sim_cq *cq)
+{
+	const bool give_way = ++cq->empty_polls % POLLS_BEFORE_YIELD == 0;
+
+	sim_unlock(&cq->lock);
+	if (give_way)
+		sched_yield();
+}
+
+int cq_poll(struct ibv_cq *verbs, int count, struct ibv_wc *entries)
+{
+	struct sim_cq *cq = cq_of(verbs);
+	const struct sim_completion *current = &cq->current;
+	int error = injected(verbs->context, "ibv_poll_cq"), filled = 0;
+
+	if (error)
+		return -error;
+	sim_lock(&cq->lock);
+	while (filled < count && !(error = advance(cq))) {
+		entries[filled++] = (struct ibv_wc){
+			.wr_id = current->wr_id,
+			.status = cq->verbs.status,
+			.opcode = current->opcode,
+			.vendor_err = current->status,
+			.byte_len = current->length,
+			.imm_data = current->immediate,
+			.qp_num = current->qp->number,
+			.src_qp = current->source_qp,
+			.wc_flags = current->has_immediate ? IBV_WC_WITH_IMM : 0,
+			.slid = current->ah,
+		};
+		reap(cq);
+	}
+	if (filled) {
+		sim_unlock(&cq->lock);
+		return filled;
+	}
+	unlock_empty(cq);
+	return error == ENOENT ? 0 : -error;
+}
+
+static struct sim_cq *cq_of_extended(const struct ibv_cq_ex *verbs)
+{
+	return OWNER_OF(verbs, struct sim_cq, verbs);
+}
+
+static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
+{
+	struct sim_cq *cq = cq_of_extended(verbs);
+	int error = attr->comp_mask ? EINVAL : injected(verbs->context, "ibv_start_poll");
+
+	if (unlikely(error))
+		return error;
+	sim_lock(&cq->lock);
+	error = advance(cq);
+	if (error)
+		unlock_empty(cq);
+	return error;
+}
+
+static int next_poll(struct ibv_cq_ex *verbs)
+{
+	reap(cq_of_extended(verbs));
+	return advance(cq_of_extended(verbs));
+}
+
+static void end_poll(struct ibv_cq_ex *verbs)
+{
+	reap(cq_of_extended(verbs));
+	sim_unlock(&cq_of_extended(verbs)->lock);
+}
+
+#define READER(type, name, value)                                                       \
+	static type read_##name(struct ibv_cq_ex *verbs)                                \
+	{                                                                               \
+		const struct sim_completion *current = &cq_of_extended(verbs)->current; \
+		return (type)(value);                                                   \
+	}
+
+READER(enum ibv_wc_opcode, opcode, current->opcode)
+READER(uint32_t, vendor_err, current->status)
+READER(unsigned int, wc_flags, current->has_immediate ? IBV_WC_WITH_IMM : 0)
+READER(uint32_t, byte_len, current->length)
+READER(__be32, imm_data, current->immediate)
+READER(uint32_t, qp_num, current->qp->number)
+READER(uint32_t, src_qp, current->source_qp)
+READER(uint32_t, slid, current->ah)
+
+static uint8_t read_zero(struct ibv_cq_ex *verbs)
+{
+	return 0;
+}
+
+static int read_gid(struct efa_cq_extension *extension, union ibv_gid *gid)
+{
+	const struct sim_completion *current =
+		&OWNER_OF(extension, struct sim_cq, extension)->current;
+
+	if (current->ah != EFA_NO_AH)
+		return -ENOENT;
+	*gid = nic_gid(current->source_nic);
+	return 0;
+}
+
+static bool read_unsolicited(struct efa_cq_extension *extension)
+{
+	return OWNER_OF(extension, struct sim_cq, extension)->current.unsolicited;
+}
+
+/* As on the device, a reader that was not asked for is a null pointer. */
+void cq_set_readers(struct sim_cq *cq, uint64_t fields, uint64_t efa_fields)
+{
+	struct ibv_cq_ex *verbs = &cq->verbs;
+
+	verbs->start_poll = start_poll;
+	verbs->next_poll = next_poll;
+	verbs->end_poll = end_poll;
+	verbs->read_opcode = read_opcode;
+	verbs->read_vendor_err = read_vendor_err;
+	verbs->read_wc_flags = read_wc_flags;
+	verbs->read_byte_len = fields & IBV_WC_EX_WITH_BYTE_LEN ? read_byte_len : NULL;
+	verbs->read_imm_data = fields & IBV_WC_EX_WITH_IMM ? read_imm_data : NULL;
+	verbs->read_qp_num = fields & IBV_WC_EX_WITH_QP_NUM ? read_qp_num : NULL;
+	verbs->read_src_qp = fields & IBV_WC_EX_WITH_SRC_QP ? read_src_qp : NULL;
+	verbs->read_slid = fields & IBV_WC_EX_WITH_SLID ? read_slid : NULL;
+	verbs->read_sl = fields & IBV_WC_EX_WITH_SL ? read_zero : NULL;
+	verbs->read_dlid_path_bits = fields & IBV_WC_EX_WITH_DLID_PATH_BITS ? read_zero : NULL;
+	cq->extension.read_gid = efa_fields & EFA_WC_GID ? read_gid : NULL;
+	cq->extension.is_unsolicited = efa_fields & EFA_WC_UNSOLICITED ? read_unsolicited : NULL;
+}

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A queue pair. qp.c makes one and moves it between states, post.c takes its work requests,
+ * schedule.c decides when each one runs, execute.c runs it, and receive.c is the other direction.
+ */
+#ifndef SIM_QP_H
+#define SIM_QP_H
+
+#include "core/event.h"
+#include "fake_ibv/link.h"
+#include "fake_ibv/pd.h"
+
+enum sim_operation {
+	SIM_SEND,
+	SIM_READ,
+	SIM_WRITE,
+};
+
+struct sim_work {
+	uint64_t wr_id;
+	uint8_t operation; /* enum sim_operation */
+	bool has_immediate, is_inline;
+	uint8_t sge_count;
+	uint32_t immediate;
+	uint64_t length;
+
+	uint32_t destination, ah_key; /* the key is 0 until an address is set */
+	uint16_t ah_number, qp_number;
+	uint32_t qkey;
+
+	uint64_t remote_address;
+	uint32_t rkey;
+	uint32_t moved;
+	uint64_t id; /* its number among this queue pair's work requests */
+
+	union {
+		struct ibv_sge sges[2];
+		uint8_t inline_data[SIM_MAX_INLINE];
+	};
+};
+
+/* A work completion, before it takes the shape that the caller asks for. */
+struct sim_completion {
+	uint64_t wr_id;
+	enum efa_status status;
+	enum ibv_wc_opcode opcode;
+	uint32_t length, immediate, source_nic;
+	uint16_t source_qp, ah;
+	bool has_immediate, unsolicited;
+	struct sim_qp *qp;
+};
+
+struct sim_sent {
+	uint64_t wr_id;
+	uint8_t status, operation;
+};
+
+struct sim_deferred;
+
+struct sim_deferred_list {
+	struct sim_deferred *first, *last;
+};
+
+struct sim_send_queue {
+	struct sim_lock lock;
+	uint32_t depth;
+	uint64_t posted;
+
+	/* Between ibv_wr_start() and ibv_wr_complete(). */
+	struct sim_work *batch;
+	uint32_t batch_size;
+	int batch_error;
+
+	struct sim_links links;
+	struct sim_deferred_list waiting; /* by due time */
+	struct sim_deferred_list overtaken;
+	struct sim_event event;
+
+	/* Written under the lock, and read by whoever polls. A slot is free once it is reaped. */
+	struct sim_sent *sent;
+	_Atomic uint32_t completed, reaped;
+};
+
+struct sim_receive {
+	uint64_t wr_id;
+	uint32_t sge_count;
+	struct ibv_sge sges[];
+};
+
+struct sim_receive_queue {
+	struct sim_lock lock;
+	uint32_t depth;
+	uint32_t mask, stride;
+	uint8_t *entries;
+	uint32_t posted, consumed;
+	_Atomic uint32_t reaped;
+	struct sim_inbox inbox;
+};
+
+struct sim_qp {
+	struct ibv_qp_ex verbs;
+	struct efa_qp_extension extension;
+	struct sim_context *context;
+	struct sim_nic *nic;
+	struct sim_slot *slot;
+	uint16_t pd, number;
+	bool extended, datagram, signal_all;
+	uint8_t rnr_retry;
+	uint32_t sq_psn;
+	_Atomic enum ibv_qp_state state;
+	struct ibv_qp_cap cap;
+
+	struct sim_send_queue send;
+	struct sim_receive_queue receive;
+};
+
+static inline struct sim_qp *qp_of(const struct ibv_qp *verbs)
+{
+	return OWNER_OF(verbs, struct sim_qp, verbs.qp_base);
+}
+
+static inline enum ibv_qp_state qp_state(const struct sim_qp *qp)
+{
+	return atomic_load_explicit(&qp->state, memory_order_relaxed);
+}
+
+/* qp.c. The exported ones are for libefa. */
+struct ibv_qp *qp_create_extended(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+SIM_EXPORT struct ibv_qp *efasim_create_qp(struct ibv_context *context,
+					   struct ibv_qp_init_attr_ex *attr,
+					   const struct efa_qp_attr *efa_attr, const char *call);
+SIM_EXPORT struct ibv_qp *efasim_create_plain_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
+						 const struct efa_qp_attr *efa_attr,
+						 const char *call);
+
+/* post.c */
+void qp_set_builders(struct sim_qp *qp, uint64_t operations);
+int qp_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
+
+/* schedule.c, under the send lock. */
+void schedule_init(struct sim_qp *qp);
+void schedule_submit(struct sim_qp *qp, struct sim_work *work);
+
+/* Ends all deferred work: as flushed, or else without a completion. */
+void schedule_cancel(struct sim_qp *qp, bool flush);
+
+/* execute.c, under the send lock. Work that was @deferred may find its regions being closed. */
+enum efa_status execute(struct sim_qp *qp, struct sim_work *work, bool deferred);
+struct sim_site work_site(const struct sim_qp *qp, const struct sim_work *work);
+
+/* receive.c */
+int qp_post_receive(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+
+/* Lands the next packet, under the lock of the receive CQ. Returns false if there is none. */
+bool qp_poll_receive(struct sim_qp *qp, struct sim_completion *completion);
+
+#endif

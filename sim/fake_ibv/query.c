@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What a device says about itself. */
+#include "fake_ibv/device.h"
+
+#define PORT 1
+#define DEFAULT_PKEY 0xffff
+#define LINK_UP 5
+#define OLDEST_PORT_ATTR (offsetof(struct ibv_port_attr, flags) + 1)
+
+int query_speed(struct ibv_context *verbs, uint32_t port, uint64_t *speed)
+	EXPORT_AS(ibv_query_port_speed);
+int query_gid_type(struct ibv_context *verbs, uint8_t port, unsigned int index, int *type)
+	EXPORT_AS(ibv_query_gid_type);
+
+static void describe_device(struct ibv_context *verbs, struct ibv_device_attr *attr)
+{
+	const struct sim_profile *profile = context_of(verbs)->profile;
+
+	*attr = (struct ibv_device_attr){
+		.fw_ver = "0.0.0.0",
+		.node_guid = ibv_get_device_guid(verbs->device),
+		.max_mr_size = profile->mr_size,
+		.page_size_cap = 0xfffff000,
+		.vendor_id = EFA_VENDOR,
+		.vendor_part_id = (uint32_t)profile->part,
+		.hw_ver = (uint32_t)profile->part,
+		.max_qp = (int)profile->qps,
+		.max_qp_wr = (int)smaller(profile->send_queue, profile->receive_queue),
+		.max_sge = (int)smaller(profile->send_sges, profile->receive_sges),
+		.max_sge_rd = profile->rdma_read || profile->rdma_write,
+		.max_cq = (int)profile->cqs,
+		.max_cqe = (int)profile->cq_entries,
+		.max_mr = (int)profile->mrs,
+		.max_pd = (int)profile->pds,
+		.max_ah = (int)profile->ahs,
+		.max_pkeys = 1,
+		.phys_port_cnt = 1,
+	};
+}
+
+int ibv_query_device(struct ibv_context *verbs, struct ibv_device_attr *attr)
+{
+	const int error = injected(verbs, __func__);
+
+	if (!error)
+		describe_device(verbs, attr);
+	return error;
+}
+
+int query_device_ex(struct ibv_context *verbs, const struct ibv_query_device_ex_input *input,
+		    struct ibv_device_attr_ex *attr, size_t size)
+{
+	const int error = injected(verbs, "ibv_query_device_ex");
+
+	if (error)
+		return error;
+	if ((input && input->comp_mask) || size < sizeof(attr->orig_attr))
+		return EINVAL;
+	memset(attr, 0, size);
+	describe_device(verbs, &attr->orig_attr);
+	if (size >= offsetof(struct ibv_device_attr_ex, phys_port_cnt_ex) + sizeof(uint32_t))
+		attr->phys_port_cnt_ex = 1;
+	return 0;
+}
+
+/* Verbs can only say lanes times the rate of a lane. Picks the fastest pair that is not too fast.
+ */
+static void describe_rate(uint64_t gbps, struct ibv_port_attr *attr)
+{
+	enum {
+		X1 = 1,
+		X4 = 2,
+		X8 = 4,
+		X12 = 8,
+		EDR = 32,
+		HDR = 64,
+		NDR = 128
+	};
+	static const struct {
+		uint16_t gbps;
+		uint8_t width, speed;
+	} rates[] = { { 0, X1, EDR },	{ 50, X1, HDR },  { 100, X4, EDR },  { 200, X4, HDR },
+		      { 400, X8, HDR }, { 800, X8, NDR }, { 1200, X12, NDR } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(rates) && rates[i].gbps <= gbps; i++) {
+		attr->active_width = rates[i].width;
+		attr->active_speed = rates[i].speed;
+	}
+}
+
+int query_port(struct ibv_context *verbs, uint8_t port, struct ibv_port_attr *attr, size_t size)
+{
+	const struct sim_profile *profile = context_of(verbs)->profile;
+	const enum ibv_mtu mtu = profile->mtu >= 4096 ? IBV_MTU_4096 :
+				 profile->mtu >= 2048 ? IBV_MTU_2048 :
+							IBV_MTU_1024;
+	const int error = injected(verbs, "ibv_query_port");
+	struct ibv_port_attr known = {
+		.state = IBV_PORT_ACTIVE,
+		.max_mtu = mtu,
+		.active_mtu = mtu,
+		.gid_tbl_len = 1,
+		.max_msg_sz = (uint32_t)profile->mtu,
+		.pkey_tbl_len = 1,
+		.lmc = 1,
+		.max_vl_num = 1,
+		.phys_state = LINK_UP,
+		.link_layer = IBV_LINK_LAYER_UNSPECIFIED,
+	};
+
+	if (error || port != PORT)
+		return error ? error : EINVAL;
+	describe_rate(profile->gbps, &known);
+	memset(attr, 0, size);
+	memcpy(attr, &known, smaller(size, OLDEST_PORT_ATTR));
+	return 0;
+}
+
+int ibv_query_port(struct ibv_context *verbs, uint8_t port, struct _compat_ibv_port_attr *attr)
+{
+	return query_port(verbs, port, (struct ibv_port_attr *)attr, OLDEST_PORT_ATTR);
+}
+
+/* In units of 100 Mb/s. */
+int query_speed(struct ibv_context *verbs, uint32_t port, uint64_t *speed)
+{
+	const int error = injected(verbs, "ibv_query_port_speed");
+
+	if (error || port != PORT)
+		return error ? error : EINVAL;
+	*speed = context_of(verbs)->profile->gbps * 10;
+	return 0;
+}
+
+/* Each table of the port has one entry. Returns an errno, and sets it too. */
+static int check_entry(struct ibv_context *verbs, const char *call, uint32_t port, int64_t index)
+{
+	const int error = injected(verbs, call);
+
+	if (!error && (port != PORT || index))
+		return errno = EINVAL;
+	return error;
+}
+
+int ibv_query_gid(struct ibv_context *verbs, uint8_t port, int index, union ibv_gid *gid)
+{
+	if (check_entry(verbs, __func__, port, index))
+		return -1;
+	*gid = nic_gid(context_of(verbs)->nic_id);
+	return 0;
+}
+
+int query_gid_type(struct ibv_context *verbs, uint8_t port, unsigned int index, int *type)
+{
+	if (check_entry(verbs, "ibv_query_gid", port, index))
+		return -1;
+	*type = 0;
+	return 0;
+}
+
+int _ibv_query_gid_ex(struct ibv_context *verbs, uint32_t port, uint32_t index,
+		      struct ibv_gid_entry *entry, uint32_t flags, size_t size)
+{
+	const int error = check_entry(verbs, "ibv_query_gid_ex", port, index);
+
+	if (error || flags || size < sizeof(*entry))
+		return error ? error : EINVAL;
+	*entry = (struct ibv_gid_entry){ .gid = nic_gid(context_of(verbs)->nic_id),
+					 .port_num = PORT,
+					 .gid_type = IBV_GID_TYPE_IB };
+	return 0;
+}
+
+ssize_t _ibv_query_gid_table(struct ibv_context *verbs, struct ibv_gid_entry *entries, size_t count,
+			     uint32_t flags, size_t size)
+{
+	const int error = count ? _ibv_query_gid_ex(verbs, PORT, 0, entries, flags, size) : EINVAL;
+
+	return error ? -error : 1;
+}
+
+int ibv_query_pkey(struct ibv_context *verbs, uint8_t port, int index, __be16 *pkey)
+{
+	if (check_entry(verbs, __func__, port, index))
+		return -1;
+	*pkey = DEFAULT_PKEY;
+	return 0;
+}
+
+int ibv_get_pkey_index(struct ibv_context *verbs, uint8_t port, __be16 pkey)
+{
+	return check_entry(verbs, __func__, port, pkey != DEFAULT_PKEY) ? -1 : 0;
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Reaching registered memory by key, as the NIC does. */
+#ifndef SIM_REGION_H
+#define SIM_REGION_H
+
+#include "fake_ibv/nic.h"
+
+/* Returns the slot that @key would be in, or NULL. */
+static inline struct sim_slot *region_slot(const struct sim_nic *nic, uint32_t key)
+{
+	return nic_slot(nic, SIM_MR, key & ((1U << SIM_KEY_INDEX_BITS) - 1));
+}
+
+/* What a work request asks of a region. */
+struct sim_reach {
+	uint64_t address;
+	uint32_t length;
+	uint32_t key;
+	uint16_t pd;
+	uint16_t access;
+};
+
+static inline bool region_allows(const struct sim_slot *slot, const struct sim_reach *reach)
+{
+	return slot && reach->key && slot_key(slot) == reach->key && slot->pd == reach->pd &&
+	       (slot->access & reach->access) == reach->access &&
+	       range_within(reach->address, reach->length, slot->region.iova, slot->region.length);
+}
+
+/* Where @address is in the address space of the region's owner. */
+static inline uint8_t *region_bytes(const struct sim_slot *slot, uint64_t address)
+{
+	return slot->region.bytes + (address - slot->region.iova);
+}
+
+/*
+ * Keeps a slot from being deregistered until the returned word is cleared. Check the key after
+ * this, not before. Returns NULL while too many others hold it.
+ */
+_Atomic uint32_t *region_hold(struct sim_slot *slot);
+
+static inline void region_let_go(_Atomic uint32_t *hold)
+{
+	atomic_store_explicit(hold, 0, memory_order_release);
+}
+
+/* Makes the key invalid, and waits until nobody who is alive holds the slot. */
+void region_withdraw(struct sim_slot *slot);
+
+#endif

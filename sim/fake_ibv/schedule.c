@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * When a work request runs, and when it completes.
+ *
+ * Ordinarily both happen inside the call that posts it. A request that is delayed, overtaken or
+ * retried is copied to a list, where the event thread finds it.
+ */
+#include "fake_ibv/cq.h"
+#include "fake_ibv/qp.h"
+
+#include <stdlib.h>
+
+#define BUSY_DELAY (50 * MICROSECOND)
+#define LONGEST_HOLD (200 * MICROSECOND) /* for a packet that nothing comes to overtake */
+#define LONGEST_BACKOFF 6		 /* doublings of the RNR delay */
+#define TIMING_FAULTS (1U << SIM_FAULT_DELAY | 1U << SIM_FAULT_REORDER)
+
+struct sim_deferred {
+	struct sim_work work;
+	uint64_t due;
+	uint32_t retries;
+	uint32_t passes; /* packets that may still overtake it */
+	bool finished;	 /* only its completion is still to come */
+	enum efa_status status;
+	struct sim_deferred *earlier, *later;
+};
+
+static void complete(struct sim_qp *qp, const struct sim_work *work, enum efa_status status)
+{
+	struct sim_send_queue *send = &qp->send;
+	const uint32_t completed = atomic_load_explicit(&send->completed, memory_order_relaxed);
+
+	if (unlikely(status))
+		sim_count(SIM_COUNT_ERRORS, 1);
+	send->sent[completed & (send->depth - 1)] =
+		(struct sim_sent){ work->wr_id, (uint8_t)status, work->operation };
+	atomic_store_explicit(&send->completed, completed + 1, memory_order_release);
+	if (qp->verbs.qp_base.send_cq->channel)
+		cq_notify(cq_of(qp->verbs.qp_base.send_cq));
+}
+
+static void take_out(struct sim_deferred_list *list, const struct sim_deferred *entry)
+{
+	*(entry->earlier ? &entry->earlier->later : &list->first) = entry->later;
+	*(entry->later ? &entry->later->earlier : &list->last) = entry->earlier;
+}
+
+static void put_in(struct sim_qp *qp, struct sim_deferred_list *list, struct sim_deferred *entry,
+		   uint64_t delay)
+{
+	struct sim_deferred *earlier = list->last;
+
+	entry->due = efasim_now() + delay;
+	while (earlier && earlier->due > entry->due)
+		earlier = earlier->earlier;
+	entry->earlier = earlier;
+	entry->later = earlier ? earlier->later : list->first;
+	*(earlier ? &earlier->later : &list->first) = entry;
+	*(entry->later ? &entry->later->earlier : &list->last) = entry;
+	if (!earlier)
+		efasim_event_schedule(&qp->send.event, entry->due);
+}
+
+/* Returns NULL, having failed the request, if there is no memory to keep it in. */
+static struct sim_deferred *defer(struct sim_qp *qp, const struct sim_work *work)
+{
+	struct sim_deferred *entry = malloc(sizeof(*entry));
+
+	if (entry)
+		*entry = (struct sim_deferred){ .work = *work };
+	else
+		complete(qp, work, EFA_INTERNAL_ERROR);
+	return entry;
+}
+
+static bool fires(const struct sim_qp *qp, const struct sim_work *work, enum sim_fault_kind kind,
+		  struct sim_effect *effect)
+{
+	struct sim_site site;
+
+	if (!sim_faults_set(1U << kind))
+		return false;
+	site = work_site(qp, work);
+	return efasim_fault_evaluate(kind, &site, effect);
+}
+
+/* Decides what follows an attempt, and takes over @entry. */
+static void settle(struct sim_qp *qp, struct sim_deferred *entry, enum efa_status status)
+{
+	const struct sim_profile *profile = qp->context->profile;
+	struct sim_effect late;
+	uint64_t delay = 0;
+
+	if (status == SIM_BUSY) {
+		delay = BUSY_DELAY;
+	} else if (status == EFA_REMOTE_NOT_READY &&
+		   (qp->rnr_retry == EFA_RETRY_FOR_EVER || entry->retries < qp->rnr_retry)) {
+		delay = profile->rnr_delay_us * MICROSECOND
+			<< smaller(entry->retries++, LONGEST_BACKOFF);
+	} else {
+		entry->finished = true;
+		entry->status = status;
+		if (status == EFA_UNREACHABLE)
+			delay = profile->timeout_ms * MILLISECOND;
+		if (fires(qp, &entry->work, SIM_FAULT_LATE_COMPLETION, &late))
+			delay += late.amount * MICROSECOND;
+	}
+	if (delay) {
+		put_in(qp, &qp->send.waiting, entry, delay);
+		return;
+	}
+	complete(qp, &entry->work, status);
+	free(entry);
+}
+
+static void resume(struct sim_qp *qp, struct sim_deferred_list *list, struct sim_deferred *entry)
+{
+	take_out(list, entry);
+	if (!entry->finished) {
+		settle(qp, entry, execute(qp, &entry->work, true));
+		return;
+	}
+	complete(qp, &entry->work, entry->status);
+	free(entry);
+}
+
+/*
+ * Counts a later packet against those that are held, and lets go of each that has been passed
+ * enough. It is counted even if it is held itself, so none is passed more often than it may be.
+ */
+static void release_overtaken(struct sim_qp *qp, const struct sim_deferred *newcomer)
+{
+	struct sim_deferred_list *list = &qp->send.overtaken;
+
+	for (struct sim_deferred *entry = list->first, *next; entry; entry = next) {
+		next = entry->later;
+		if (entry != newcomer && !--entry->passes)
+			resume(qp, list, entry);
+	}
+}
+
+/* Returns the entry if a fault put the request off. Sets @taken even if it was lost instead. */
+static struct sim_deferred *put_off(struct sim_qp *qp, const struct sim_work *work, bool *taken)
+{
+	struct sim_effect effect;
+	const bool delayed = fires(qp, work, SIM_FAULT_DELAY, &effect);
+	struct sim_deferred *entry;
+	uint32_t passes = 0;
+
+	if (!delayed && fires(qp, work, SIM_FAULT_REORDER, &effect))
+		passes = (uint32_t)(effect.random % (effect.amount + 1));
+	*taken = delayed || passes;
+	entry = *taken ? defer(qp, work) : NULL;
+	if (entry && delayed) {
+		put_in(qp, &qp->send.waiting, entry, effect.amount * MICROSECOND);
+	} else if (entry) {
+		entry->passes = passes;
+		put_in(qp, &qp->send.overtaken, entry, LONGEST_HOLD);
+	}
+	return entry;
+}
+
+static void run_now(struct sim_qp *qp, struct sim_work *work)
+{
+	const enum efa_status status = execute(qp, work, false);
+	struct sim_deferred *entry;
+
+	if (!status && !sim_faults_set(1U << SIM_FAULT_LATE_COMPLETION)) {
+		complete(qp, work, status);
+		return;
+	}
+	entry = defer(qp, work);
+	if (entry)
+		settle(qp, entry, status);
+}
+
+void schedule_submit(struct sim_qp *qp, struct sim_work *work)
+{
+	const struct sim_deferred *entry = NULL;
+	bool taken = false;
+
+	if (sim_faults_set(TIMING_FAULTS))
+		entry = put_off(qp, work, &taken);
+	if (!taken)
+		run_now(qp, work);
+	if (unlikely(qp->send.overtaken.first))
+		release_overtaken(qp, entry);
+}
+
+static void run_due(struct sim_event *event, uint64_t now)
+{
+	struct sim_qp *qp = OWNER_OF(event, struct sim_qp, send.event);
+	struct sim_deferred_list *lists[] = { &qp->send.overtaken, &qp->send.waiting };
+
+	sim_lock(&qp->send.lock);
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+		// NOLINTBEGIN(clang-analyzer-unix.Malloc): resume() takes the entry off the list
+		while (lists[i]->first && lists[i]->first->due <= now)
+			resume(qp, lists[i], lists[i]->first);
+		// NOLINTEND(clang-analyzer-unix.Malloc)
+		if (lists[i]->first)
+			efasim_event_schedule(event, lists[i]->first->due);
+	}
+	sim_unlock(&qp->send.lock);
+}
+
+void schedule_init(struct sim_qp *qp)
+{
+	qp->send.event.run = run_due;
+}
+
+void schedule_cancel(struct sim_qp *qp, bool flush)
+{
+	struct sim_deferred_list *lists[] = { &qp->send.overtaken, &qp->send.waiting };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+		for (struct sim_deferred *entry = lists[i]->first, *next; entry; entry = next) {
+			next = entry->later;
+			if (flush)
+				complete(qp, &entry->work, EFA_FLUSHED);
+			free(entry);
+		}
+		*lists[i] = (struct sim_deferred_list){ 0 };
+	}
+}
