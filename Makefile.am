@@ -15,3 +15,4 @@ EXTRA_DIST = LICENSE
 noinst_DATA =
 
 include sim/Makefile.inc
+include src/Makefile.inc

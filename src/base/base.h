@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What every part of the provider uses: arithmetic, a lock, time, randomness and the log. */
+#ifndef BASE_BASE_H
+#define BASE_BASE_H
+
+#include <errno.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+#include <rdma/providers/fi_log.h>
+#include <rdma/providers/fi_prov.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define COLD __attribute__((cold, noinline))
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define MICROSECOND ((uint64_t)1000)
+#define MILLISECOND (1000 * MICROSECOND)
+#define SECOND (1000 * MILLISECOND)
+#define NEVER UINT64_MAX
+
+static inline uint64_t smaller(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline uint64_t larger(uint64_t a, uint64_t b)
+{
+	return a > b ? a : b;
+}
+
+static inline uint64_t round_down(uint64_t value, uint64_t power_of_two)
+{
+	return value & ~(power_of_two - 1);
+}
+
+static inline uint64_t round_up(uint64_t value, uint64_t power_of_two)
+{
+	return round_down(value + power_of_two - 1, power_of_two);
+}
+
+/* Whether [start, start + length) lies inside [base, base + size). Safe against overflow. */
+static inline bool range_within(uint64_t start, uint64_t length, uint64_t base, uint64_t size)
+{
+	return start >= base && length <= size && start - base <= size - length;
+}
+
+static inline void *as_pointer(uint64_t address)
+{
+	return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+/* For short stretches of the data path. It costs one test where the threading level needs none. */
+struct lock {
+	bool needed;
+	atomic_bool held;
+};
+
+static inline void lock_take(struct lock *lock)
+{
+	if (!lock->needed)
+		return;
+	while (unlikely(atomic_exchange_explicit(&lock->held, true, memory_order_acquire)))
+		sched_yield();
+}
+
+static inline void lock_drop(struct lock *lock)
+{
+	atomic_store_explicit(&lock->held, false, memory_order_release);
+}
+
+/* The provider's only sources of time, in nanoseconds, and of chance. */
+uint64_t time_now(void);
+uint32_t random_number(void);
+
+size_t page_size(void);
+
+/* Goes up in each forked child. What was made under another count belongs to the parent. */
+unsigned int fork_count(void);
+
+extern struct fi_provider provider;
+
+#define log_at(level, ...) FI_LOG(&provider, level, FI_LOG_CORE, __VA_ARGS__)
+#define log_warning(format, ...) log_at(FI_LOG_WARN, format "\n", ##__VA_ARGS__)
+#define log_info(format, ...) log_at(FI_LOG_INFO, format "\n", ##__VA_ARGS__)
+
+/* For what a peer can cause any number of times. */
+#define log_sparsely(format, ...) FI_WARN_SPARSE(&provider, FI_LOG_CORE, format "\n", ##__VA_ARGS__)
+
+/*
+ * For a mistake in the setup, which the user must hear of although libfabric is silent by default.
+ * It goes to the log if warnings are on, and otherwise to standard error.
+ */
+__attribute__((format(printf, 1, 2))) void tell_user(const char *format, ...);
+
+/* Logs why a call is refused, and evaluates to the negative @error. */
+#define refuse(error, ...)                \
+	({                                \
+		log_warning(__VA_ARGS__); \
+		-(error);                 \
+	})
+
+#endif

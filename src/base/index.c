@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "base/index.h"
+
+static struct node **bucket_of(const struct index *index, struct key key)
+{
+	const unsigned __int128 product =
+		(unsigned __int128)(key.a ^ 0x2d358dccaa6c78a5 ^ key.c * 0x9e3779b97f4a7c15) *
+		(key.b * 0xbf58476d1ce4e5b9 ^ 0x8bb84b93962eacc9);
+
+	if (!index->buckets)
+		return (struct node **)&index->only_bucket;
+	return &index->buckets[((uint64_t)product ^ (uint64_t)(product >> 64)) & index->mask];
+}
+
+/* The link that leads to the oldest node with @key, or the empty one at the end of its chain. */
+static struct node **locate(const struct index *index, struct key key)
+{
+	struct node **link = bucket_of(index, key);
+
+	while (*link &&
+	       ((*link)->key.a != key.a || (*link)->key.b != key.b || (*link)->key.c != key.c))
+		link = &(*link)->chain;
+	return link;
+}
+
+static void grow(struct index *index)
+{
+	struct index old = *index;
+	struct node **from = old.buckets ? old.buckets : &old.only_bucket;
+	const size_t size = larger(4 * (old.mask + 1), 16);
+	struct node **buckets = calloc(size, sizeof(struct node *));
+
+	if (!buckets)
+		return;
+	*index = (struct index){ .buckets = buckets, .mask = size - 1, .keys = old.keys };
+	for (size_t i = 0; i <= old.mask; i++) {
+		for (struct node *node = from[i], *next; node; node = next) {
+			struct node **bucket = bucket_of(index, node->key);
+
+			next = node->chain;
+			node->chain = *bucket;
+			*bucket = node;
+		}
+	}
+	free(old.buckets);
+}
+
+void index_add(struct index *index, struct node *node, struct key key)
+{
+	struct node **link = locate(index, key);
+
+	node->key = key;
+	if (*link) {
+		list_append(&(*link)->equals, &node->equals);
+		return;
+	}
+	node->chain = NULL;
+	list_init(&node->equals);
+	*link = node;
+	if (++index->keys > index->mask + 2)
+		grow(index);
+}
+
+void index_remove(struct index *index, struct node *node)
+{
+	struct node **link = locate(index, node->key);
+
+	if (list_is_empty(&node->equals)) {
+		*link = node->chain;
+		index->keys--;
+		return;
+	}
+	if (*link == node) {
+		*link = list_first(&node->equals, struct node, equals);
+		(*link)->chain = node->chain;
+	}
+	list_unlink(&node->equals);
+}
+
+struct node *index_find(const struct index *index, struct key key)
+{
+	return *locate(index, key);
+}
+
+void index_clear(struct index *index)
+{
+	free(index->buckets);
+	*index = (struct index){ 0 };
+}

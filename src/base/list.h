@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A ring of links that are embedded in what they link. A link that is on no list is its own ring.
+ */
+#ifndef BASE_LIST_H
+#define BASE_LIST_H
+
+#include "base/base.h"
+
+struct list {
+	struct list *next, *previous;
+};
+
+static inline void list_init(struct list *list)
+{
+	list->next = list->previous = list;
+}
+
+static inline bool list_is_empty(const struct list *list)
+{
+	return list->next == list;
+}
+
+static inline void list_append(struct list *list, struct list *link)
+{
+	link->next = list;
+	link->previous = list->previous;
+	list->previous->next = link;
+	list->previous = link;
+}
+
+/* Leaves @link dangling, for one that is about to be freed or appended elsewhere. */
+static inline void list_unlink(const struct list *link)
+{
+	link->previous->next = link->next;
+	link->next->previous = link->previous;
+}
+
+static inline void list_remove(struct list *link)
+{
+	list_unlink(link);
+	list_init(link);
+}
+
+/* Moves everything in @from to the end of @to. */
+static inline void list_move_all(struct list *to, struct list *from)
+{
+	if (list_is_empty(from))
+		return;
+	from->next->previous = to->previous;
+	from->previous->next = to;
+	to->previous->next = from->next;
+	to->previous = from->previous;
+	list_init(from);
+}
+
+#define list_first(list, type, member) container_of((list)->next, type, member)
+
+/* The body may remove the item that it is given, and no other. */
+#define list_for_each(item, list, type, member)                                                  \
+	for (type *item = list_first(list, type, member), *item##_next;                          \
+	     &item->member != (list) && (item##_next = list_first(&item->member, type, member)); \
+	     item = item##_next)
+
+#endif

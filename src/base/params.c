@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "base/params.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <strings.h>
+
+#define IFACE "FI_EFA_IFACE"
+#define NO_IFACE "none"
+#define SAVED_IFACE "EFAKIT_SAVED_IFACE" /* for a child that starts while IFACE is changed */
+
+struct params params;
+
+static atomic_bool iface_changed;
+
+static bool parse_flag(const char *text, size_t *value)
+{
+	static const char *const words[] = { "0", "1", "no", "yes", "false", "true", "off", "on" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		*value = i % 2;
+		if (!strcasecmp(text, words[i]))
+			return true;
+	}
+	return false;
+}
+
+static bool parse_number(const char *text, size_t *value)
+{
+	char *rest;
+
+	errno = 0;
+	*value = strtoull(text, &rest, 0);
+	return isdigit((unsigned char)*text) && !errno && !rest[strspn(rest, " \t\r\n")];
+}
+
+static size_t read_variable(const char *variable, enum fi_param_type type, size_t standard,
+			    size_t lowest, size_t highest)
+{
+	const char *text = getenv(variable);
+	size_t value;
+
+	if (!text || !*text)
+		return standard;
+	if (type == FI_PARAM_BOOL && !parse_flag(text, &value))
+		tell_user("%s='%.40s' is neither yes nor no, and is ignored", variable, text);
+	else if (type != FI_PARAM_BOOL &&
+		 (!parse_number(text, &value) || value < lowest || value > highest))
+		tell_user("%s='%.40s' is not a whole number from %zu to %zu, and is ignored",
+			  variable, text, lowest, highest);
+	else
+		return value;
+	return standard;
+}
+
+static void variable_of(const char *name, char variable[64])
+{
+	snprintf(variable, 64, "FI_EFA_%s", name);
+	for (char *letter = variable; *letter; letter++)
+		*letter = (char)toupper((unsigned char)*letter);
+}
+
+static size_t load(const char *name, enum fi_param_type type, size_t standard, size_t lowest,
+		   size_t highest, const char *help)
+{
+	char variable[64];
+
+	fi_param_define(&provider, name, type, "%s", help);
+	variable_of(name, variable);
+	return read_variable(variable, type, standard, lowest, highest);
+}
+
+/* The stock provider's variables that tune something which is not there to tune. */
+static void accept_others(void)
+{
+	static const char *const names[] = {
+		"efa_cq_read_size",
+		"enable_shm_transfer",
+		"implicit_av_size",
+		"internal_rx_refill_threshold",
+		"mtu_size",
+		"readcopy_pool_size",
+		"recvwin_size",
+		"rx_copy_ooo",
+		"rx_copy_unexp",
+		"rx_iov_limit",
+		"rx_window_size",
+		"set_cuda_sync_memops",
+		"shm_av_size",
+		"shm_cq_read_size",
+		"shm_max_medium_size",
+		"track_mr",
+		"tx_iov_limit",
+		"use_data_path_direct",
+		"use_huge_page",
+		"use_sm2",
+		"zcpy_rx_seed",
+	};
+	char variable[64];
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		fi_param_define(&provider, names[i], FI_PARAM_STRING,
+				"Accepted, and has no effect");
+		variable_of(names[i], variable);
+		if (getenv(variable))
+			log_info("%s has no meaning for this provider", variable);
+	}
+}
+
+static void load_iface(void)
+{
+	const char *list = getenv(IFACE);
+
+	fi_param_define(&provider, "iface", FI_PARAM_STRING,
+			"The NICs to use, by name and separated by commas (default: all)");
+	if (list && !strcmp(list, NO_IFACE) && getenv(SAVED_IFACE))
+		list = getenv(SAVED_IFACE);
+	params.iface = list && *list ? strdup(list) : NULL;
+	/* Before 2.2 the stock provider probes whatever it is told. */
+	if (FI_VERSION_LT(fi_version(), FI_VERSION(2, 2)) && !getenv(SAVED_IFACE))
+		return;
+	if (!setenv(SAVED_IFACE, params.iface ? params.iface : "", 1))
+		atomic_store(&iface_changed, !setenv(IFACE, NO_IFACE, 1));
+}
+
+void params_restore_environment(void)
+{
+	if (!atomic_exchange(&iface_changed, false))
+		return;
+	if (params.iface)
+		setenv(IFACE, params.iface, 1);
+	else
+		unsetenv(IFACE);
+	unsetenv(SAVED_IFACE);
+}
+
+void params_load(void)
+{
+#define LOAD(name, type, standard, lowest, highest, help) \
+	params.name = load(#name, FI_PARAM_##type, standard, lowest, highest, help);
+
+	PARAMS(LOAD)
+	accept_others();
+	load_iface();
+	params.p2p_disabled = read_variable("FI_HMEM_DISABLE_P2P", FI_PARAM_BOOL, 0, 0, 1);
+	params.use_gdrcopy = read_variable("FI_HMEM_CUDA_USE_GDRCOPY", FI_PARAM_BOOL, 1, 0, 1);
+	params.use_dmabuf = read_variable("FI_HMEM_CUDA_USE_DMABUF", FI_PARAM_BOOL, 1, 0, 1);
+}
+
+void params_unload(void)
+{
+	params_restore_environment();
+	free(params.iface);
+	params.iface = NULL;
+}

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The FI_EFA_* variables. Each is declared once, here; they are read when the provider loads. */
+#ifndef BASE_PARAMS_H
+#define BASE_PARAMS_H
+
+#include "base/base.h"
+
+#define PARAM_UNSET SIZE_MAX
+
+/* Each is: name, type, default, lowest, highest, and what `fi_info -e` says. */
+#define PARAMS(X)                                                                                        \
+	X(tx_size, SIZE_T, 0, 0, MIB,                                                                    \
+	  "Operations that may be under way before -FI_EAGAIN (default: the send queue's depth)")        \
+	X(rx_size, SIZE_T, 0, 0, MIB,                                                                    \
+	  "Receive queue depth that fi_getinfo reports (default: a quarter of the device's)")            \
+	X(tx_queue_size, INT, 0, 0, MIB,                                                                 \
+	  "Depth of the device's send queue (default: the most it allows)")                              \
+	X(cq_size, INT, 1024, 1, 16 * MIB,                                                               \
+	  "Entries that a completion queue starts with (default: 1024)")                                 \
+	X(tx_min_credits, INT, 32, 1, 65535,                                                             \
+	  "Packets that one clear-to-send allows (default: 32)")                                         \
+	X(use_device_rdma, BOOL, PARAM_UNSET, 0, 1,                                                      \
+	  "Use the device's RDMA read and write (default: wherever it has them)")                        \
+	X(use_unsolicited_write_recv, BOOL, 1, 0, 1,                                                     \
+	  "Let a write with CQ data arrive without a receive, if the device can (default: yes)")         \
+	X(use_zcpy_rx, BOOL, 1, 0, 1,                                                                    \
+	  "Expect that a peer of the stock provider may ask for headerless sends (default: yes)")        \
+	X(inter_max_medium_message_size, INT, 64 * KIB, 0, 1024 * MIB,                                   \
+	  "Largest message that is sent without asking the receiver (default: 65536)")                   \
+	X(inter_min_read_message_size, INT, MIB, 0, SIZE_MAX - 1,                                        \
+	  "Smallest host message that the receiver fetches by RDMA read (default: 1048576)")             \
+	X(inter_min_read_write_size, INT, 64 * KIB, 0, SIZE_MAX - 1,                                     \
+	  "Smallest emulated write that the target fetches by RDMA read (default: 65536)")               \
+	X(inter_read_segment_size, INT, 1024 * MIB, 4 * KIB, SIZE_MAX - 1,                               \
+	  "Largest single RDMA read (default: 1073741824)")                                              \
+	X(inter_max_gdrcopy_message_size, INT, 32 * KIB, 0, SIZE_MAX - 1,                                \
+	  "Largest copy to a GPU that gdrcopy makes (default: 32768)")                                   \
+	X(runt_size, INT, 307200, 0, 1024 * MIB,                                                         \
+	  "Bytes of GPU messages to one peer that may be sent ahead of its reads (default: 307200)")     \
+	X(max_memcpy_size, SIZE_T, 4 * KIB, 0, SIZE_MAX - 1,                                             \
+	  "Largest piece of a registered host buffer that is copied, not sent in place (default: 4096)") \
+	X(mr_cache_enable, BOOL, 1, 0, 1,                                                                \
+	  "Keep the registrations that are made for unregistered buffers (default: yes)")                \
+	X(mr_max_cached_count, SIZE_T, 1024, 0, 64 * KIB,                                                \
+	  "Registrations that a domain keeps (default: 1024)")                                           \
+	X(mr_max_cached_size, SIZE_T, 0, 0, SIZE_MAX - 1,                                                \
+	  "Bytes of registrations that a domain keeps (default: no limit)")                              \
+	X(timeout_interval, INT, 50, 0, 1000000000,                                                      \
+	  "Microseconds before the first retry to a receiver that was not ready (default: 50)")          \
+	X(max_timeout, INT, 10000, 1, 1000000000,                                                        \
+	  "Most microseconds between such retries (default: 10000)")                                     \
+	X(fork_safe, BOOL, 0, 0, 1,                                                                      \
+	  "Call ibv_fork_init even if verbs does not ask for it (default: only if it does)")
+
+#define PARAM_FIELD(name, type, standard, lowest, highest, help) size_t name;
+
+struct params {
+	PARAMS(PARAM_FIELD)
+	char *iface; /* NULL for all NICs */
+
+	/* libfabric's own, which it does not let a provider ask for. */
+	bool p2p_disabled, use_gdrcopy, use_dmabuf;
+};
+
+extern struct params params;
+
+void params_load(void);
+void params_unload(void);
+
+/*
+ * The provider that is built into libfabric starts right after this one, although it is hidden, and
+ * would probe every GPU. So FI_EFA_IFACE gives it no NIC, until this puts the user's value back.
+ */
+void params_restore_environment(void);
+
+#endif

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Keeps freed objects of one size for reuse, so that steady traffic never calls malloc(). */
+#ifndef BASE_POOL_H
+#define BASE_POOL_H
+
+#include "base/base.h"
+
+struct pool {
+	void *spare; /* each begins with a pointer to the next */
+	size_t size;
+	size_t room; /* how many more it will keep */
+};
+
+static inline void pool_init(struct pool *pool, size_t size, size_t most_kept)
+{
+	*pool = (struct pool){ .size = size, .room = most_kept };
+}
+
+static inline void *pool_get(struct pool *pool)
+{
+	void *object = pool->spare;
+
+	if (unlikely(!object))
+		return malloc(pool->size);
+	memcpy(&pool->spare, object, sizeof(void *));
+	pool->room++;
+	return object;
+}
+
+static inline void pool_put(struct pool *pool, void *object)
+{
+	if (unlikely(!pool->room)) {
+		free(object);
+		return;
+	}
+	memcpy(object, &pool->spare, sizeof(void *));
+	pool->spare = object;
+	pool->room--;
+}
+
+static inline void pool_empty(struct pool *pool)
+{
+	while (pool->spare)
+		free(pool_get(pool));
+}
+
+#endif

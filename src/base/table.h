@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * An array that grows without moving, so a pointer into it stays good and readers need no lock.
+ * Each chunk is twice the last, and new entries are zero.
+ */
+#ifndef BASE_TABLE_H
+#define BASE_TABLE_H
+
+#include "base/base.h"
+
+#define TABLE_FIRST_BITS 4
+#define TABLE_CHUNKS 26
+
+struct table {
+	size_t entry_size;
+	_Atomic uint32_t count;
+	uint8_t *chunks[TABLE_CHUNKS];
+};
+
+static inline uint32_t table_count(const struct table *table)
+{
+	return atomic_load_explicit(&table->count, memory_order_acquire);
+}
+
+static inline unsigned int table_chunk(uint32_t index)
+{
+	return 31 - (unsigned int)__builtin_clz((index >> TABLE_FIRST_BITS) + 1);
+}
+
+/* Returns NULL beyond the end. */
+static inline void *table_at(const struct table *table, uint64_t index)
+{
+	unsigned int chunk;
+
+	if (index >= table_count(table))
+		return NULL;
+	chunk = table_chunk((uint32_t)index);
+	return table->chunks[chunk] +
+	       (index - (((1U << chunk) - 1) << TABLE_FIRST_BITS)) * table->entry_size;
+}
+
+/* Adds an entry at index table_count(), or returns NULL. One writer at a time. */
+static inline void *table_extend(struct table *table)
+{
+	const uint32_t index = table_count(table);
+	const unsigned int chunk = table_chunk(index);
+
+	if (chunk == TABLE_CHUNKS)
+		return NULL;
+	if (!table->chunks[chunk])
+		table->chunks[chunk] =
+			calloc((size_t)1 << (chunk + TABLE_FIRST_BITS), table->entry_size);
+	if (!table->chunks[chunk])
+		return NULL;
+	atomic_store_explicit(&table->count, index + 1, memory_order_release);
+	return table_at(table, index);
+}
+
+static inline void table_free(struct table *table)
+{
+	for (int i = 0; i < TABLE_CHUNKS; i++)
+		free(table->chunks[i]);
+}
+
+#endif

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * efa-direct and datagram endpoints: one call is one work request, on the application's own
+ * registered buffer. Nothing is staged, ordered or matched, and what the device cannot do is
+ * refused.
+ */
+#ifndef DIRECT_DIRECT_H
+#define DIRECT_DIRECT_H
+
+#include "fabric/domain.h"
+
+int direct_open(struct domain *domain, const struct fi_info *info, enum offer offer,
+		struct fid_ep **fid);
+
+#endif

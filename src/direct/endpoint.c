@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "direct/endpoint.h"
+
+#include "direct/direct.h"
+
+#define EVENTS_AT_ONCE 32
+
+static void release(struct operation **list, struct operation *operation)
+{
+	operation->next = *list;
+	*list = operation;
+}
+
+static COLD void fail(struct direct *direct, const struct operation *operation, int status)
+{
+	const struct av_entry *peer = av_entry_at(direct->base.av, operation->peer);
+
+	endpoint_fail(
+		&direct->base,
+		&(struct fi_cq_tagged_entry){ .op_context = operation->context,
+					      .flags = operation->flags & ~FI_COMPLETION,
+					      .buf = operation->buffer },
+		&(struct failure){ status, 0, FI_ADDR_NOTAVAIL, peer ? &peer->address : NULL });
+}
+
+void direct_flush(struct direct *direct)
+{
+	const int error = queue_flush(&direct->base.queue);
+
+	if (unlikely(error))
+		log_warning("%s refused a batch of requests: %s", direct->base.queue.nic->name,
+			    strerror(-error));
+	for (struct operation *operation = direct->batch, *next; unlikely(error) && operation;
+	     operation = next) {
+		next = operation->next;
+		fail(direct, operation, STATUS_POST_FAILED);
+		release(&direct->free_sends, operation);
+	}
+	direct->batch = NULL;
+}
+
+static fi_addr_t source_of_event(const struct direct *direct, const event_t *event)
+{
+	struct av *av = direct->base.av;
+	const struct av_entry *entry;
+	fi_addr_t source;
+
+	pthread_mutex_lock(&av->lock);
+	entry = av_find_source(av, event_source(event), NULL);
+	source = entry ? entry->source : FI_ADDR_NOTAVAIL;
+	pthread_mutex_unlock(&av->lock);
+	return source;
+}
+
+/* Senders tend to come in runs, so the last answer is kept until the address vector changes. */
+static fi_addr_t find_source(struct direct *direct, const event_t *event)
+{
+	const uint64_t changes =
+		atomic_load_explicit(&direct->base.av->changes, memory_order_acquire);
+
+	if (!(direct->base.caps & FI_SOURCE))
+		return FI_ADDR_NOTAVAIL;
+	if (direct->last.source != event_source(event) || direct->last.av_changes != changes) {
+		direct->last.source = event_source(event);
+		direct->last.av_changes = changes;
+		direct->last.answer = source_of_event(direct, event);
+	}
+	return direct->last.answer;
+}
+
+static void complete_arrival(struct direct *direct, const event_t *event)
+{
+	static const struct operation unsolicited = { .flags = FI_COMPLETION };
+	const struct operation *operation = event_owner(event) ? event_owner(event) : &unsolicited;
+	const bool written = event_is_remote_write(event);
+	const struct fi_cq_tagged_entry entry = {
+		.op_context = operation->context,
+		.flags = (written ? FI_RMA | FI_REMOTE_WRITE : FI_MSG | FI_RECV) |
+			 (event_has_immediate(event) ? FI_REMOTE_CQ_DATA : 0),
+		.len = event->byte_len,
+		.buf = written ? NULL : operation->buffer,
+		.data = event_has_immediate(event) ? event->imm_data : 0,
+	};
+
+	if ((operation->flags & FI_COMPLETION || entry.flags & FI_REMOTE_CQ_DATA) &&
+	    direct->base.receive.cq)
+		cq_write(direct->base.receive.cq, &entry, find_source(direct, event));
+	counter_note(direct->base.counters[written ? COUNT_REMOTE_WRITE : COUNT_RECEIVE], true);
+}
+
+static void complete_departure(struct direct *direct, const struct operation *operation)
+{
+	if (operation->flags & FI_COMPLETION && direct->base.transmit.cq)
+		cq_write(direct->base.transmit.cq,
+			 &(struct fi_cq_tagged_entry){ .op_context = operation->context,
+						       .flags = operation->flags & ~FI_COMPLETION,
+						       .len = operation->length },
+			 FI_ADDR_NOTAVAIL);
+	counter_note(direct->base.counters[count_for(operation->flags)], true);
+}
+
+static bool progress(struct endpoint *endpoint)
+{
+	struct direct *direct = direct_of(endpoint);
+	event_t events[EVENTS_AT_ONCE];
+	int count;
+
+	if (unlikely(direct->batch))
+		direct_flush(direct);
+	count = queue_poll(&endpoint->queue, events, EVENTS_AT_ONCE);
+	for (const event_t *event = events; event < events + count; event++) {
+		struct operation *operation = event_owner(event);
+		const bool arrived = !operation || operation->flags & FI_RECV;
+
+		if (unlikely(event_status(event)) && operation)
+			fail(direct, operation, event_status(event));
+		else if (!arrived)
+			complete_departure(direct, operation);
+		else if (!event_status(event))
+			complete_arrival(direct, event);
+		if (operation)
+			release(arrived ? &direct->free_receives : &direct->free_sends, operation);
+	}
+	return count == EVENTS_AT_ONCE || count < 0;
+}
+
+static uint64_t deadline(struct endpoint *endpoint)
+{
+	return NEVER;
+}
+
+static int enable(struct endpoint *endpoint)
+{
+	struct direct *direct = direct_of(endpoint);
+	const struct nic *nic = endpoint_nic(endpoint);
+	const struct queue *queue = &endpoint->queue;
+	int status = endpoint_open_queue(
+		endpoint,
+		(struct queue_request){
+			.sends = (uint32_t)smaller(endpoint->transmit.size, nic->send_queue),
+			.receives = (uint32_t)smaller(endpoint->receive.size, nic->receive_queue),
+			.receive_sges = (uint32_t)smaller(nic->receive_sges, VECTOR_LIMIT) });
+
+	if (status)
+		return status;
+	direct->operations = calloc(queue->sends + queue->receives, sizeof(*direct->operations));
+	if (!direct->operations)
+		return -FI_ENOMEM;
+	if (endpoint->caps & FI_RMA)
+		status = registration_open(&endpoint->domain->protection,
+					   &(struct registration_request){ &direct->spare_byte, 1,
+									   NIC_MAY_FILL, true, -1,
+									   0 },
+					   &direct->nothing);
+	if (status) {
+		registration_explain(&endpoint->domain->protection, status, page_size());
+		return status;
+	}
+	for (uint32_t i = queue->sends + queue->receives; i--;)
+		release(i < queue->sends ? &direct->free_sends : &direct->free_receives,
+			&direct->operations[i]);
+	return 0;
+}
+
+static void close_direct(struct endpoint *endpoint)
+{
+	struct direct *direct = direct_of(endpoint);
+
+	if (direct->batch && !nic_is_inherited(endpoint_nic(endpoint)))
+		direct_flush(direct);
+	queue_close(&endpoint->queue);
+	registration_close(&endpoint->domain->protection, &direct->nothing);
+	free(direct->operations);
+	free(direct);
+}
+
+int direct_open(struct domain *domain, const struct fi_info *info, enum offer offer,
+		struct fid_ep **fid)
+{
+	static const struct endpoint_kind kind = { enable, close_direct, progress, deadline, NULL };
+	const struct nic *nic = domain->protection.nic;
+	const bool has_rma = offer == OFFER_DIRECT && nic->can_read && nic->can_write;
+	struct direct *direct;
+
+	if (info->caps &
+	    (FI_TAGGED | FI_ATOMIC | FI_MULTI_RECV | FI_DIRECTED_RECV | (has_rma ? 0 : FI_RMA)))
+		return refuse(FI_EINVAL, "the info has capabilities that this endpoint on %s lacks",
+			      nic->name);
+	if (info->ep_attr->max_msg_size > (info->caps & FI_RMA ? nic->rdma_size : nic->mtu))
+		return refuse(FI_EINVAL, "max_msg_size is %u, or %u with FI_RMA", nic->mtu,
+			      nic->rdma_size);
+	direct = calloc(1, sizeof(*direct));
+	if (!direct)
+		return -FI_ENOMEM;
+	endpoint_init(&direct->base, &kind, domain, info, offer);
+	direct->prefix = offer == OFFER_DATAGRAM ? DATAGRAM_PREFIX : 0;
+	direct->last.answer = FI_ADDR_NOTAVAIL;
+	direct->base.fid.msg = &direct_message_ops;
+	if (info->caps & FI_RMA)
+		direct->base.fid.rma = &direct_rma_ops;
+	*fid = &direct->base.fid;
+	return 0;
+}

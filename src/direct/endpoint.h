@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The inside of a direct endpoint. post.c gives work to the device, and endpoint.c takes it back.
+ */
+#ifndef DIRECT_ENDPOINT_H
+#define DIRECT_ENDPOINT_H
+
+#include "fabric/endpoint.h"
+
+/*
+ * One for each slot of the device's queues. The application lends an fi_context2 for this, but an
+ * inject has none, and an error must be reported all the same.
+ */
+struct operation {
+	struct operation *next; /* among the free, or in the open batch */
+	void *context;
+	uint64_t flags; /* of its completion, with FI_COMPLETION if it is to have one */
+	size_t length;
+	void *buffer;
+	fi_addr_t peer;
+};
+
+struct direct {
+	struct endpoint base;
+	size_t prefix; /* of a datagram's buffer */
+	struct operation *operations, *free_sends, *free_receives;
+
+	/* Requests that FI_MORE has held back from the device, the latest first. */
+	struct operation *batch;
+
+	/* An RDMA of no bytes still needs a registered address. */
+	struct registration nothing;
+	uint8_t spare_byte;
+
+	struct {
+		uint32_t source;
+		uint64_t av_changes;
+		fi_addr_t answer;
+	} last; /* sender */
+};
+
+static inline struct direct *direct_of(const struct endpoint *endpoint)
+{
+	return container_of(endpoint, struct direct, base);
+}
+
+extern struct fi_ops_msg direct_message_ops;
+extern struct fi_ops_rma direct_rma_ops;
+
+/* Rings the doorbell for the batch. If that fails, each of its operations ends in an error. */
+void direct_flush(struct direct *direct);
+
+#endif

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "direct/endpoint.h"
+#include "fabric/transfer_ops.h"
+
+#define LONGEST_INLINE 256
+
+static COLD ssize_t explain_no_room(const struct endpoint *endpoint)
+{
+	return endpoint->enabled ? -FI_EAGAIN :
+				   refuse(FI_EOPBADSTATE, "the endpoint is not enabled");
+}
+
+static COLD ssize_t refuse_length(size_t length, size_t limit, const char *what)
+{
+	return refuse(FI_EMSGSIZE, "%s of %zu bytes is beyond this endpoint's limit of %zu", what,
+		      length, limit);
+}
+
+/* Describes the buffers to the device, but for their first @skip bytes. Returns how many, or an
+ * error. */
+static ALWAYS_INLINE int gather(const struct call *call, size_t skip, piece_t *pieces)
+{
+	int count = 0;
+
+	for (size_t i = 0; i < call->count; i++) {
+		const size_t skipped = smaller(skip, call->buffers[i].iov_len);
+		const struct region *region = call_region(call, i);
+
+		skip -= skipped;
+		if (call->buffers[i].iov_len == skipped)
+			continue;
+		if (unlikely(!region))
+			return refuse(FI_EINVAL,
+				      "this endpoint needs a descriptor for each buffer");
+		pieces[count++] = piece_at((char *)call->buffers[i].iov_base + skipped,
+					   call->buffers[i].iov_len - skipped, region->nic.lkey);
+	}
+	return count;
+}
+
+static ALWAYS_INLINE bool is_on_host(const struct call *call)
+{
+	for (size_t i = 0; i < call->count; i++)
+		if (call_region(call, i) && call_region(call, i)->accelerator)
+			return false;
+	return true;
+}
+
+/* Returns @length bytes that lie together, which may be a copy in @spare. */
+static ALWAYS_INLINE const void *flatten(const struct call *call, size_t skip, uint8_t *spare)
+{
+	uint8_t *next = spare;
+
+	if (call->count == 1)
+		return (const char *)call->buffers->iov_base + skip;
+	for (size_t i = 0; i < call->count; i++) {
+		const size_t skipped = smaller(skip, call->buffers[i].iov_len);
+
+		skip -= skipped;
+		if (call->buffers[i].iov_len > skipped)
+			next = mempcpy(next, (const char *)call->buffers[i].iov_base + skipped,
+				       call->buffers[i].iov_len - skipped);
+	}
+	return spare;
+}
+
+/* Under the lock. Opens a batch if none is, and adds an operation to it; or returns NULL. */
+static ALWAYS_INLINE struct operation *begin(struct direct *direct, const struct call *call,
+					     uint64_t flags, size_t length)
+{
+	struct operation *operation = direct->free_sends;
+
+	if (unlikely(!operation)) {
+		if (direct->batch)
+			direct_flush(direct);
+		return NULL;
+	}
+	direct->free_sends = operation->next;
+	if (!direct->batch)
+		queue_begin(&direct->base.queue);
+	*operation = (struct operation){
+		direct->batch, call->context, flags | (call->flags & FI_COMPLETION),
+		length,	       NULL,	      call->peer
+	};
+	direct->batch = operation;
+	return operation;
+}
+
+static ALWAYS_INLINE void finish(struct direct *direct, const struct call *call,
+				 const struct av_entry *peer)
+{
+	const struct route *route = atomic_load_explicit(&peer->route, memory_order_relaxed);
+
+	queue_set_destination(
+		&direct->base.queue,
+		&(struct destination){ route->ah, peer->address.qp, peer->address.qkey });
+	if (!(call->flags & FI_MORE))
+		direct_flush(direct);
+}
+
+static ALWAYS_INLINE const struct av_entry *find_peer(const struct endpoint *endpoint,
+						      fi_addr_t index)
+{
+	const struct av_entry *peer =
+		likely(endpoint->av) ? av_entry_at(endpoint->av, index) : NULL;
+
+	if (unlikely(!peer))
+		log_warning("address %lu is not in the address vector", (unsigned long)index);
+	return peer;
+}
+
+static ALWAYS_INLINE ssize_t post_send(struct endpoint *endpoint, const struct call *call)
+{
+	struct direct *direct = direct_of(endpoint);
+	const struct av_entry *peer = find_peer(endpoint, call->peer);
+	const size_t whole = total_length(call->buffers, call->count),
+		     length = whole - direct->prefix;
+	const size_t limit =
+		endpoint->options.limits[call->flags & FI_INJECT ? LIMIT_INJECT_MSG : LIMIT_MSG];
+	const bool inlined =
+		length <= smaller(endpoint_nic(endpoint)->inline_size, LONGEST_INLINE) &&
+		is_on_host(call);
+	const uint32_t immediate = (uint32_t)call->data;
+	piece_t pieces[VECTOR_LIMIT];
+	uint8_t spare[LONGEST_INLINE];
+	struct operation *operation;
+	int count = 0;
+
+	if (unlikely(!peer))
+		return -FI_EINVAL;
+	if (unlikely(whole < direct->prefix ||
+		     call->count > smaller(endpoint_nic(endpoint)->send_sges, VECTOR_LIMIT)))
+		return refuse(FI_EINVAL, "a send has too many buffers, or no room for its prefix");
+	if (unlikely(length > limit))
+		return refuse_length(length, limit,
+				     call->flags & FI_INJECT ? "an inject" : "a send");
+	if (unlikely(!inlined && call->flags & FI_INJECT))
+		return refuse(FI_EOPNOTSUPP,
+			      "this endpoint stages nothing, so it cannot inject from a GPU");
+	if (!inlined && (count = gather(call, direct->prefix, pieces)) < 0)
+		return count;
+	lock_take(&endpoint->lock);
+	operation = begin(direct, call, FI_MSG | FI_SEND, length);
+	if (likely(operation)) {
+		queue_send(&endpoint->queue, operation,
+			   call->flags & FI_REMOTE_CQ_DATA ? &immediate : NULL);
+		if (inlined)
+			queue_set_inline(&endpoint->queue, flatten(call, direct->prefix, spare),
+					 length);
+		else
+			queue_set_pieces(&endpoint->queue, pieces, (size_t)count);
+		finish(direct, call, peer);
+	}
+	lock_drop(&endpoint->lock);
+	return likely(operation) ? 0 : explain_no_room(endpoint);
+}
+
+static ALWAYS_INLINE ssize_t post_receive(struct endpoint *endpoint, const struct call *call)
+{
+	struct direct *direct = direct_of(endpoint);
+	piece_t pieces[VECTOR_LIMIT];
+	struct operation *operation;
+	posting_t posting, *rest;
+	int count, status = 0;
+
+	if (unlikely(call->count > smaller(endpoint_nic(endpoint)->receive_sges, VECTOR_LIMIT) ||
+		     total_length(call->buffers, call->count) < direct->prefix))
+		return refuse(FI_EINVAL,
+			      "a receive has too many buffers, or no room for its prefix");
+	if (unlikely(call->flags & (FI_MULTI_RECV | FI_PEEK | FI_CLAIM)))
+		return refuse(FI_EBADFLAGS, "this endpoint has only plain receives");
+	count = gather(call, 0, pieces);
+	if (unlikely(count < 0))
+		return count;
+	/* The device must be given a descriptor, even for a receive of nothing. */
+	if (unlikely(!count))
+		pieces[count++] = piece_at(&direct->spare_byte, 0, direct->nothing.lkey);
+	lock_take(&endpoint->lock);
+	operation = direct->free_receives;
+	if (likely(operation)) {
+		posting = posting_of(operation, pieces, (size_t)count);
+		status = queue_post_receives(&endpoint->queue, &posting, &rest);
+	}
+	if (likely(operation && !status)) {
+		direct->free_receives = operation->next;
+		*operation = (struct operation){ NULL,
+						 call->context,
+						 FI_MSG | FI_RECV | (call->flags & FI_COMPLETION),
+						 0,
+						 call->count ? call->buffers->iov_base : NULL,
+						 FI_ADDR_NOTAVAIL };
+	}
+	lock_drop(&endpoint->lock);
+	return likely(operation) && status != -ENOMEM ? status : explain_no_room(endpoint);
+}
+
+static ALWAYS_INLINE ssize_t post_rma(struct endpoint *endpoint, const struct call *call)
+{
+	struct direct *direct = direct_of(endpoint);
+	const struct av_entry *peer = find_peer(endpoint, call->peer);
+	const size_t length = total_length(call->buffers, call->count);
+	const size_t limit =
+		endpoint->options.limits[call->flags & FI_INJECT ? LIMIT_INJECT_RMA : LIMIT_RMA];
+	const uint32_t immediate = (uint32_t)call->data;
+	piece_t piece = piece_at(&direct->spare_byte, 0, direct->nothing.lkey);
+	struct operation *operation;
+
+	if (unlikely(!peer))
+		return -FI_EINVAL;
+	if (unlikely(call->count > 1 || call->remote_count != 1 || length > call->remote->len))
+		return refuse(
+			FI_EINVAL,
+			"an RMA on this endpoint is from one buffer to one range that holds it");
+	if (unlikely(length > limit))
+		return refuse_length(length, limit,
+				     call->flags & FI_INJECT ? "an injected write" : "an RMA");
+	if (unlikely(length && key_is_unreachable(call->remote->key)))
+		return refuse(FI_EINVAL, "that key is of a region which no NIC can reach");
+	if (unlikely(gather(call, 0, &piece) < 0))
+		return -FI_EINVAL;
+	lock_take(&endpoint->lock);
+	operation = begin(direct, call, FI_RMA | (call->flags & (FI_READ | FI_WRITE)), length);
+	if (likely(operation)) {
+		if (call->flags & FI_READ)
+			queue_read(&endpoint->queue, operation, call->remote->addr,
+				   (uint32_t)call->remote->key);
+		else
+			queue_write(&endpoint->queue, operation, call->remote->addr,
+				    (uint32_t)call->remote->key,
+				    call->flags & FI_REMOTE_CQ_DATA ? &immediate : NULL);
+		queue_set_pieces(&endpoint->queue, &piece, 1);
+		finish(direct, call, peer);
+	}
+	lock_drop(&endpoint->lock);
+	return likely(operation) ? 0 : explain_no_room(endpoint);
+}
+
+DEFINE_MESSAGE_OPS(direct_message_ops, post_send, post_receive)
+DEFINE_RMA_OPS(direct_rma_ops, post_rma)

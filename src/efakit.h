@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What efakit's provider can tell an application beyond libfabric's interface.
+ *
+ *	struct efakit_domain_ops *ops;
+ *
+ *	if (!fi_open_ops(&domain->fid, EFAKIT_DOMAIN_OPS, 0, (void **)&ops, NULL))
+ *		verdict = ops->p2p_verdict(domain, FI_HMEM_CUDA, 0, NULL);
+ */
+#ifndef EFAKIT_H
+#define EFAKIT_H
+
+#include <stdbool.h>
+
+#include <rdma/fi_domain.h>
+
+#define EFAKIT_DOMAIN_OPS "efakit domain ops"
+
+enum efakit_p2p_verdict {
+	EFAKIT_P2P_UNKNOWN,
+	EFAKIT_P2P_SUPPORTED,
+	EFAKIT_P2P_UNSUPPORTED,
+};
+
+struct efakit_domain_ops {
+	size_t size; /* later versions add to the end */
+
+	/*
+	 * Whether the domain's NIC can reach that GPU, as far as is known; asking never probes.
+	 * @reason, if not NULL, gets a constant string.
+	 */
+	enum efakit_p2p_verdict (*p2p_verdict)(struct fid_domain *domain, enum fi_hmem_iface iface,
+					       int device, const char **reason);
+
+	/* Whether the NIC can reach this region itself. If not, its data goes by bounce buffers. */
+	bool (*is_reachable)(struct fid_mr *mr);
+};
+
+#endif

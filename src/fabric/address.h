@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An endpoint's name, as fi_getname() gives it and as packets carry it. */
+#ifndef FABRIC_ADDRESS_H
+#define FABRIC_ADDRESS_H
+
+#include "base/index.h"
+
+struct address {
+	uint8_t gid[16];
+	uint16_t qp;
+	uint16_t padding;
+	uint32_t qkey; /* random, so it also tells apart endpoints that had one number in turn */
+	uint64_t reserved;
+};
+
+_Static_assert(sizeof(struct address) == 32 && offsetof(struct address, qkey) == 20, "protocol v4");
+
+#define ADDRESS_TEXT 88
+
+static inline struct key address_key(const struct address *address)
+{
+	struct key key = { .c = (uint64_t)address->qp << 32 | address->qkey };
+
+	memcpy(&key, address->gid, sizeof(address->gid));
+	return key;
+}
+
+/* Writes fi_addr_efa://[gid]:qp:qkey, as libfabric does. Returns @text. */
+const char *address_format(const struct address *address, char text[ADDRESS_TEXT]);
+
+/* Reads that form, or a GID alone. */
+bool address_parse(const char *text, struct address *address);
+
+#endif

@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "fabric/av.h"
+
+#include "fabric/ops.h"
+#include "nic/queue.h"
+
+#include <stdio.h>
+
+static struct av *av_of(const struct fid_av *fid)
+{
+	return container_of(fid, struct av, fid);
+}
+
+const struct av_entry *av_find(const struct av *av, const struct address *address)
+{
+	return index_get(&av->by_address, address_key(address), struct av_entry, by_address);
+}
+
+const struct av_entry *av_find_source(const struct av *av, uint32_t source, const uint32_t *qkey)
+{
+	const struct node *oldest = index_find(&av->by_source, (struct key){ .a = source });
+	const struct node *node = oldest;
+
+	while (node) {
+		const struct av_entry *entry;
+
+		node = container_of(node->equals.previous, struct node, equals);
+		entry = container_of(node, struct av_entry, by_source);
+		if (!qkey || entry->address.qkey == *qkey)
+			return entry;
+		if (node == oldest)
+			break;
+	}
+	return NULL;
+}
+
+static struct av_entry *take_entry(struct av *av)
+{
+	const fi_addr_t next_index = table_count(&av->entries);
+	struct av_entry *entry = av->free_entries;
+
+	if (entry)
+		av->free_entries = entry->next_free;
+	else if ((entry = table_extend(&av->entries)))
+		entry->index = next_index;
+	return entry;
+}
+
+/* The route is made now, because a passive target of RDMA must know its initiators. */
+static int insert_one(struct av *av, const struct address *address, const fi_addr_t *user_id,
+		      fi_addr_t *index)
+{
+	static const uint8_t no_gid[sizeof(address->gid)];
+	const struct av_entry *known = av_find(av, address);
+	struct av_entry *entry;
+	struct route *route;
+	int status;
+
+	if (known) {
+		*index = known->index;
+		return 0;
+	}
+	if (!memcmp(address->gid, no_gid, sizeof(no_gid)))
+		return refuse(FI_EADDRNOTAVAIL, "an address to be inserted has no GID");
+	status = route_hold(&av->domain->protection, address->gid, &route);
+	if (status)
+		return status;
+	entry = take_entry(av);
+	if (!entry) {
+		route_drop(&av->domain->protection, route);
+		return -FI_ENOMEM;
+	}
+	entry->address = *address;
+	entry->source = user_id ? *user_id : entry->index;
+	entry->serial = atomic_fetch_add(&av->changes, 1) + 1;
+	index_add(&av->by_address, &entry->by_address, address_key(address));
+	index_add(&av->by_source, &entry->by_source,
+		  (struct key){ .a = source_of(route->number, address->qp) });
+	atomic_store_explicit(&entry->route, route, memory_order_release);
+	*index = entry->index;
+	return 0;
+}
+
+static int insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *indexes,
+		  uint64_t flags, void *context)
+{
+	struct av *av = av_of(fid);
+	int *errors = flags & FI_SYNC_ERR ? context : NULL;
+	int inserted = 0;
+
+	if (flags & ~(FI_MORE | FI_SYNC_ERR | FI_AV_USER_ID))
+		return refuse(FI_EBADFLAGS, "fi_av_insert does not take flags %#lx",
+			      (unsigned long)flags);
+	if ((count && !addresses) || (flags & FI_SYNC_ERR && !errors) ||
+	    (flags & FI_AV_USER_ID && !indexes))
+		return refuse(FI_EINVAL, "fi_av_insert lacks an array that its flags call for");
+	pthread_mutex_lock(&av->lock);
+	for (size_t i = 0; i < count; i++) {
+		fi_addr_t index = FI_ADDR_NOTAVAIL;
+		struct address address;
+		int status;
+
+		memcpy(&address, (const char *)addresses + i * sizeof(address), sizeof(address));
+		status = insert_one(av, &address, flags & FI_AV_USER_ID ? &indexes[i] : NULL,
+				    &index);
+		inserted += !status;
+		if (indexes)
+			indexes[i] = index;
+		if (errors)
+			errors[i] = -status;
+	}
+	pthread_mutex_unlock(&av->lock);
+	return inserted;
+}
+
+static int insert_named(struct fid_av *fid, const char *node, const char *service, fi_addr_t *index,
+			uint64_t flags, void *context)
+{
+	struct address address;
+
+	if (!node || !address_parse(node, &address))
+		return refuse(FI_EINVAL, "'%s' is not of the form fi_addr_efa://[gid]:qp:qkey",
+			      node ? node : "");
+	return insert(fid, &address, 1, index, flags, context);
+}
+
+static void remove_entry(struct av *av, struct av_entry *entry)
+{
+	route_drop(&av->domain->protection, atomic_exchange(&entry->route, NULL));
+	index_remove(&av->by_address, &entry->by_address);
+	index_remove(&av->by_source, &entry->by_source);
+	entry->next_free = av->free_entries;
+	av->free_entries = entry;
+	av->removals++;
+	atomic_fetch_add(&av->changes, 1);
+}
+
+static int remove_many(struct fid_av *fid, fi_addr_t *indexes, size_t count, uint64_t flags)
+{
+	struct av *av = av_of(fid);
+	int status = count && !indexes ? -FI_EINVAL : 0;
+
+	pthread_mutex_lock(&av->lock);
+	for (size_t i = 0; indexes && i < count; i++) {
+		if (av_entry_at(av, indexes[i]))
+			remove_entry(av, table_at(&av->entries, indexes[i]));
+		else
+			status = refuse(FI_EINVAL, "address %lu is not in the vector",
+					(unsigned long)indexes[i]);
+	}
+	pthread_mutex_unlock(&av->lock);
+	return status;
+}
+
+static int look_up(struct fid_av *fid, fi_addr_t index, void *address, size_t *size)
+{
+	struct av *av = av_of(fid);
+	const struct av_entry *entry;
+
+	pthread_mutex_lock(&av->lock);
+	entry = av_entry_at(av, index);
+	if (entry && *size)
+		memcpy(address, &entry->address, smaller(*size, sizeof(entry->address)));
+	pthread_mutex_unlock(&av->lock);
+	*size = sizeof(struct address);
+	return entry ? 0 : -FI_EINVAL;
+}
+
+static const char *format(struct fid_av *fid, const void *given, char *text, size_t *size)
+{
+	char whole[ADDRESS_TEXT];
+	struct address address;
+
+	memcpy(&address, given, sizeof(address));
+	*size = (size_t)snprintf(text, *size, "%s", address_format(&address, whole)) + 1;
+	return text;
+}
+
+static int close_av(struct fid *fid)
+{
+	struct av *av = container_of(fid, struct av, fid.fid);
+
+	if (atomic_load(&av->users))
+		return refuse(FI_EBUSY, "the address vector is still bound to an endpoint");
+	for (fi_addr_t index = 0; index < table_count(&av->entries); index++)
+		if (av_entry_at(av, index))
+			remove_entry(av, table_at(&av->entries, index));
+	index_clear(&av->by_address);
+	index_clear(&av->by_source);
+	table_free(&av->entries);
+	atomic_fetch_sub(&av->domain->users, 1);
+	free(av);
+	return 0;
+}
+
+static DEFINE_OPS(fi_ops, fid_ops,
+		  .close = close_av) static DEFINE_OPS(fi_ops_av, av_ops, .insert = insert,
+						       .insertsvc = insert_named,
+						       .remove = remove_many, .lookup = look_up,
+						       .straddr = format)
+
+	/* A table serves as a map too. */
+	int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid,
+		    void *context)
+{
+	struct av *av;
+
+	if (!attr || attr->type > FI_AV_TABLE || attr->rx_ctx_bits)
+		return refuse(FI_EINVAL,
+			      "an address vector is a table or a map, with no context bits");
+	if (attr->name || attr->flags & ~(FI_SYMMETRIC | FI_AV_USER_ID))
+		return refuse(FI_ENOSYS, "an address vector cannot be shared or asynchronous");
+	av = calloc(1, sizeof(*av));
+	if (!av)
+		return -FI_ENOMEM;
+	if (attr->type == FI_AV_UNSPEC)
+		attr->type = FI_AV_TABLE;
+	av->fid = (struct fid_av){ { FI_CLASS_AV, context, &fid_ops }, &av_ops };
+	av->domain = domain_of(&domain->fid);
+	av->entries.entry_size = sizeof(struct av_entry);
+	pthread_mutex_init(&av->lock, NULL);
+	atomic_fetch_add(&av->domain->users, 1);
+	*fid = &av->fid;
+	return 0;
+}

@@ -1,0 +1,315 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "fabric/cq.h"
+
+#include "base/params.h"
+#include "fabric/ops.h"
+
+#include <stdio.h>
+
+#define LARGEST_START (64 * KIB) /* entries; beyond that it grows when it must */
+
+struct wait {
+	struct cq *cq;
+	size_t threshold;
+};
+
+static struct cq *cq_of(const struct fid_cq *fid)
+{
+	return container_of(fid, struct cq, fid);
+}
+
+static struct completion *at(const struct cq *cq, size_t position)
+{
+	return &cq->ring[position & cq->mask];
+}
+
+COLD bool cq_grow(struct cq *cq)
+{
+	const size_t size = cq->mask + 1;
+	struct completion *ring = malloc(2 * size * sizeof(*ring));
+
+	if (!ring) {
+		cq->overrun = true;
+		return false;
+	}
+	for (size_t position = cq->head; position != cq->tail; position++)
+		ring[position & (2 * size - 1)] = *at(cq, position);
+	free(cq->ring);
+	cq->ring = ring;
+	cq->mask = 2 * size - 1;
+	return true;
+}
+
+static char *explain(const struct failure *failure)
+{
+	char peer[ADDRESS_TEXT], *text;
+
+	if (!failure->peer)
+		return strdup(status_text(failure->status));
+	if (asprintf(&text, "%s (peer %s)", status_text(failure->status),
+		     address_format(failure->peer, peer)) < 0)
+		return NULL;
+	return text;
+}
+
+void cq_write_error(struct cq *cq, const struct fi_cq_tagged_entry *entry,
+		    const struct failure *failure)
+{
+	const bool routine =
+		failure->status == STATUS_NO_MESSAGE || failure->status == STATUS_CANCELLED;
+	char *explanation = routine ? NULL : explain(failure);
+
+	if (explanation)
+		log_sparsely("an operation failed: %s", explanation);
+	lock_take(&cq->lock);
+	if (cq->tail - cq->head <= cq->mask || cq_grow(cq))
+		*at(cq, cq->tail++) = (struct completion){ *entry, failure->source, failure->status,
+							   failure->excess, explanation };
+	else
+		free(explanation);
+	lock_drop(&cq->lock);
+	waiter_ring(&cq->waiter);
+}
+
+static bool error_is_next(const struct cq *cq)
+{
+	return cq->head == cq->tail ? cq->overrun : at(cq, cq->head)->status != STATUS_OK;
+}
+
+/* Under the lock. */
+static ALWAYS_INLINE ssize_t take(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources)
+{
+	const size_t size = cq->entry_size;
+	size_t taken = 0;
+
+	for (char *next = buffer; taken < room && cq->head != cq->tail; next += size) {
+		const struct completion *completion = at(cq, cq->head);
+
+		if (unlikely(completion->status))
+			break;
+		/* Constant sizes, so that the copies are inline. */
+		if (size == sizeof(struct fi_cq_tagged_entry))
+			memcpy(next, completion, sizeof(struct fi_cq_tagged_entry));
+		else if (size == sizeof(struct fi_cq_data_entry))
+			memcpy(next, completion, sizeof(struct fi_cq_data_entry));
+		else if (size == sizeof(struct fi_cq_msg_entry))
+			memcpy(next, completion, sizeof(struct fi_cq_msg_entry));
+		else
+			memcpy(next, completion, sizeof(struct fi_cq_entry));
+		if (sources)
+			sources[taken] = completion->source;
+		cq->head++;
+		taken++;
+	}
+	if (taken)
+		return (ssize_t)taken;
+	return error_is_next(cq) ? -FI_EAVAIL : cq->head == cq->tail ? -FI_EAGAIN : 0;
+}
+
+static ALWAYS_INLINE ssize_t read_entries(struct cq *cq, void *buffer, size_t room,
+					  fi_addr_t *sources)
+{
+	ssize_t result;
+
+	lock_take(&cq->lock);
+	/* A reader who can be served in full is on a roll, and will be back. */
+	if (cq->tail - cq->head < room || !room || error_is_next(cq)) {
+		lock_drop(&cq->lock);
+		waiter_progress(&cq->waiter);
+		lock_take(&cq->lock);
+	}
+	result = take(cq, buffer, room, sources);
+	lock_drop(&cq->lock);
+	return result;
+}
+
+static ssize_t read_from(struct fid_cq *fid, void *buffer, size_t room, fi_addr_t *sources)
+{
+	return read_entries(cq_of(fid), buffer, room, sources);
+}
+
+static ssize_t read_plain(struct fid_cq *fid, void *buffer, size_t room)
+{
+	return read_entries(cq_of(fid), buffer, room, NULL);
+}
+
+static void give_error(struct cq *cq, const struct completion *error, struct fi_cq_err_entry *given)
+{
+	const uint32_t api = domain_api(cq->domain);
+	const char *text = error->explanation ? error->explanation : status_text(error->status);
+
+	memcpy(given, &error->entry, sizeof(error->entry));
+	given->olen = error->excess;
+	given->err = status_error(error->status);
+	given->prov_errno = error->status;
+	if (FI_VERSION_GE(api, FI_VERSION(1, 20)))
+		*error_entry_source(given) = error->source;
+	free(cq->last_explanation);
+	cq->last_explanation = error->explanation;
+	if (FI_VERSION_LT(api, FI_VERSION(1, 5)) || !given->err_data_size || !given->err_data) {
+		given->err_data = (void *)text;
+		return;
+	}
+	snprintf(given->err_data, given->err_data_size, "%s", text);
+	given->err_data_size = strlen(given->err_data) + 1;
+}
+
+static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *given, uint64_t flags)
+{
+	static const struct completion overrun = { .source = FI_ADDR_NOTAVAIL,
+						   .status = STATUS_OVERRUN };
+	struct cq *cq = cq_of(fid);
+	bool found;
+
+	lock_take(&cq->lock);
+	found = error_is_next(cq);
+	if (found && cq->head == cq->tail) {
+		cq->overrun = false;
+		give_error(cq, &overrun, given);
+	} else if (found) {
+		give_error(cq, at(cq, cq->head++), given);
+	}
+	lock_drop(&cq->lock);
+	return found ? 1 : -FI_EAGAIN;
+}
+
+static bool has_enough(void *argument)
+{
+	const struct wait *wait = argument;
+	struct cq *cq = wait->cq;
+	bool enough;
+
+	lock_take(&cq->lock);
+	enough = cq->tail - cq->head >= wait->threshold || cq->overrun;
+	for (size_t position = cq->head; !enough && position != cq->tail; position++)
+		enough = at(cq, position)->status;
+	lock_drop(&cq->lock);
+	return enough || atomic_load(&cq->signalled);
+}
+
+static ssize_t wait_from(struct fid_cq *fid, void *buffer, size_t room, fi_addr_t *sources,
+			 const void *condition, int timeout_ms)
+{
+	struct cq *cq = cq_of(fid);
+	struct wait wait = { cq, cq->has_threshold && condition ?
+					 larger(*(const size_t *)condition, 1) :
+					 1 };
+	ssize_t result;
+	bool in_time;
+
+	if (cq->waiter.kind == FI_WAIT_NONE)
+		return refuse(FI_ENOSYS, "this completion queue was opened without a wait object");
+	/* Another thread may take what ended the wait. Only without a time-out is it worth
+	 * resuming. */
+	do {
+		in_time = waiter_wait(&cq->waiter, timeout_ms, has_enough, &wait);
+		lock_take(&cq->lock);
+		result = take(cq, buffer, room, sources);
+		lock_drop(&cq->lock);
+	} while (result == -FI_EAGAIN && !atomic_exchange(&cq->signalled, false) && in_time &&
+		 timeout_ms < 0);
+	return result;
+}
+
+static ssize_t wait_plain(struct fid_cq *fid, void *buffer, size_t room, const void *condition,
+			  int timeout_ms)
+{
+	return wait_from(fid, buffer, room, NULL, condition, timeout_ms);
+}
+
+static int signal_cq(struct fid_cq *fid)
+{
+	atomic_store(&cq_of(fid)->signalled, true);
+	waiter_ring(&cq_of(fid)->waiter);
+	return 0;
+}
+
+int cq_try_wait(struct fid *fid)
+{
+	struct cq *cq = container_of(fid, struct cq, fid.fid);
+
+	if (!waiter_can_sleep(&cq->waiter))
+		return refuse(FI_EINVAL, "this completion queue has no descriptor to wait on");
+	waiter_arm(&cq->waiter);
+	return atomic_exchange(&cq->signalled, false) || has_enough(&(struct wait){ cq, 1 }) ?
+		       -FI_EAGAIN :
+		       0;
+}
+
+static const char *describe_error(struct fid_cq *fid, int status, const void *explanation,
+				  char *text, size_t size)
+{
+	const char *whole = explanation ? explanation : status_text(status);
+
+	if (!text || !size || text == whole)
+		return whole;
+	snprintf(text, size, "%s", whole);
+	return text;
+}
+
+static int control(struct fid *fid, int command, void *argument)
+{
+	return waiter_control(&container_of(fid, struct cq, fid.fid)->waiter, command, argument);
+}
+
+static int close_cq(struct fid *fid)
+{
+	struct cq *cq = container_of(fid, struct cq, fid.fid);
+
+	if (atomic_load(&cq->waiter.bindings))
+		return refuse(FI_EBUSY, "the completion queue is still bound to an endpoint");
+	for (; cq->head != cq->tail; cq->head++)
+		if (at(cq, cq->head)->status)
+			free(at(cq, cq->head)->explanation);
+	waiter_close(&cq->waiter);
+	atomic_fetch_sub(&cq->domain->users, 1);
+	free(cq->last_explanation);
+	free(cq->ring);
+	free(cq);
+	return 0;
+}
+
+static DEFINE_OPS(fi_ops, fid_ops, .close = close_cq,
+		  .control = control) static DEFINE_OPS(fi_ops_cq, cq_ops, .read = read_plain,
+							.readfrom = read_from,
+							.readerr = read_error, .sread = wait_plain,
+							.sreadfrom = wait_from, .signal = signal_cq,
+							.strerror = describe_error)
+
+	int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid,
+		    void *context)
+{
+	static const size_t sizes[] = { sizeof(struct fi_cq_entry), sizeof(struct fi_cq_entry),
+					sizeof(struct fi_cq_msg_entry),
+					sizeof(struct fi_cq_data_entry),
+					sizeof(struct fi_cq_tagged_entry) };
+	size_t size = 1;
+	struct cq *cq;
+	int status;
+
+	if (!attr || (size_t)attr->format >= ARRAY_SIZE(sizes) || attr->flags & ~FI_AFFINITY ||
+	    attr->wait_cond > FI_CQ_COND_THRESHOLD)
+		return refuse(FI_EINVAL,
+			      "the completion queue's format, flags or condition are unknown");
+	while (size < smaller(attr->size ? attr->size : params.cq_size, LARGEST_START))
+		size *= 2;
+	cq = calloc(1, sizeof(*cq));
+	if (!cq)
+		return -FI_ENOMEM;
+	cq->domain = domain_of(&domain->fid);
+	cq->ring = malloc(size * sizeof(*cq->ring));
+	status = cq->ring ? waiter_open(&cq->waiter, cq->domain, attr->wait_obj) : -FI_ENOMEM;
+	if (status) {
+		free(cq->ring);
+		free(cq);
+		return status;
+	}
+	cq->fid = (struct fid_cq){ { FI_CLASS_CQ, context, &fid_ops }, &cq_ops };
+	cq->entry_size = sizes[attr->format];
+	cq->has_threshold = attr->wait_cond == FI_CQ_COND_THRESHOLD;
+	cq->lock.needed = cq->domain->needs_locks;
+	cq->mask = size - 1;
+	atomic_fetch_add(&cq->domain->users, 1);
+	*fid = &cq->fid;
+	return 0;
+}

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Fabrics and domains, and the memory regions of a domain. */
+#ifndef FABRIC_DOMAIN_H
+#define FABRIC_DOMAIN_H
+
+#include "base/table.h"
+#include "fabric/info.h"
+#include "mem/cache.h"
+#include "mem/vector.h"
+
+struct domain;
+
+/* How each kind of endpoint is reached from here. The provider's entry point fills it in. */
+struct endpoint_maker {
+	int (*open)(struct domain *domain, const struct fi_info *info, enum offer offer,
+		    struct fid_ep **fid);
+	int (*query_atomic)(const struct nic *nic, enum fi_datatype datatype, enum fi_op op,
+			    struct fi_atomic_attr *attr, uint64_t flags);
+};
+
+extern struct endpoint_maker endpoint_makers[OFFERS];
+
+struct fabric {
+	struct fid_fabric fid;
+	bool direct;
+	atomic_uint users;
+};
+
+struct domain {
+	struct fid_domain fid;
+	struct fabric *fabric;
+	enum offer offer;
+	bool needs_locks;
+	bool manages_resources;
+	bool low_latency;
+	int mr_mode;
+	atomic_uint users;
+
+	struct protection protection;
+	struct cache cache;
+
+	/* Taken before an endpoint's lock. */
+	pthread_mutex_t lock;
+	struct list endpoints;
+	struct table mrs;
+	struct mr *spare_mrs;
+
+	/* Taken after an endpoint's lock. */
+	struct lock key_lock;
+	struct index keys;
+	uint32_t unreachable_keys;
+};
+
+struct mr {
+	struct fid_mr fid;
+	struct region region;
+	struct domain *domain;
+	uint64_t access;
+	struct node by_key;
+	struct mr *next_spare;
+};
+
+/* No NIC has a key this large, so it tells a peer that RDMA is of no use. */
+static inline bool key_is_unreachable(uint64_t key)
+{
+	return key > UINT32_MAX;
+}
+
+static inline uint32_t domain_api(const struct domain *domain)
+{
+	return domain->fabric->fid.api_version;
+}
+
+static inline struct domain *domain_of(const struct fid *fid)
+{
+	return container_of(fid, struct domain, fid.fid);
+}
+
+/* fabric.c */
+int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context);
+
+/* domain.c */
+int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
+		void *context);
+
+/* eq.c */
+int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **fid, void *context);
+int eq_try_wait(struct fid *fid);
+
+/* mr.c */
+extern struct fi_ops_mr mr_ops;
+
+/* Adds to @vector the range that a peer has named, if its key allows @access to all of it. */
+bool mr_resolve(struct domain *domain, const struct fi_rma_iov *range, uint64_t access,
+		struct vector *vector);
+
+#endif

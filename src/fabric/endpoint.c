@@ -1,0 +1,312 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "fabric/endpoint.h"
+
+#include "fabric/ops.h"
+
+#define WAITERS (2 + COUNTS)
+#define INITIATING (FI_SEND | FI_READ | FI_WRITE)
+
+static const uint64_t count_flags[COUNTS] = { FI_SEND,	FI_RECV,	FI_READ,
+					      FI_WRITE, FI_REMOTE_READ, FI_REMOTE_WRITE };
+
+/* The waiter of one of the endpoint's bindings, or NULL. Several may be the same. */
+static struct waiter *waiter_at(const struct endpoint *endpoint, int index)
+{
+	struct cq *cq = index ? endpoint->receive.cq : endpoint->transmit.cq;
+
+	if (index < 2)
+		return cq ? &cq->waiter : NULL;
+	return endpoint->counters[index - 2] ? &endpoint->counters[index - 2]->waiter : NULL;
+}
+
+void endpoint_wake(struct endpoint *endpoint)
+{
+	for (int i = 0; endpoint->queue.channel && i < WAITERS; i++)
+		if (waiter_at(endpoint, i))
+			waiter_ring(waiter_at(endpoint, i));
+}
+
+static void bind_side(struct side *side, struct cq *cq, uint64_t flags)
+{
+	side->cq = cq;
+	side->always = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
+	side->flags |= side->always;
+	atomic_fetch_add(&cq->waiter.bindings, 1);
+}
+
+static int bind_cq(struct endpoint *endpoint, struct cq *cq, uint64_t flags)
+{
+	if (!(flags & (FI_TRANSMIT | FI_RECV)) ||
+	    flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION))
+		return refuse(FI_EBADFLAGS,
+			      "a completion queue is bound for FI_TRANSMIT, FI_RECV or both");
+	if (cq->domain != endpoint->domain || (flags & FI_TRANSMIT && endpoint->transmit.cq) ||
+	    (flags & FI_RECV && endpoint->receive.cq))
+		return refuse(FI_EINVAL,
+			      "the completion queue is of another domain, or there is one already");
+	if (flags & FI_TRANSMIT)
+		bind_side(&endpoint->transmit, cq, flags);
+	if (flags & FI_RECV)
+		bind_side(&endpoint->receive, cq, flags);
+	return 0;
+}
+
+static int bind_counter(struct endpoint *endpoint, struct counter *counter, uint64_t flags)
+{
+	uint64_t unbound = 0;
+
+	for (int i = 0; i < COUNTS; i++)
+		unbound |= endpoint->counters[i] ? 0 : count_flags[i];
+	if (counter->domain != endpoint->domain || flags & ~unbound)
+		return refuse(FI_EINVAL,
+			      "the counter is of another domain, or its flags are wrong or taken");
+	for (int i = 0; i < COUNTS; i++) {
+		if (flags & count_flags[i]) {
+			endpoint->counters[i] = counter;
+			atomic_fetch_add(&counter->waiter.bindings, 1);
+		}
+	}
+	return 0;
+}
+
+static int bind_av(struct endpoint *endpoint, struct av *av)
+{
+	if (av->domain != endpoint->domain || endpoint->av)
+		return refuse(FI_EINVAL,
+			      "the address vector is of another domain, or there is one already");
+	endpoint->av = av;
+	atomic_fetch_add(&av->users, 1);
+	return 0;
+}
+
+static int bind_to(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct endpoint *endpoint = endpoint_of(fid);
+
+	if (endpoint->enabled)
+		return refuse(FI_EOPBADSTATE,
+			      "nothing can be bound to an endpoint that is enabled");
+	switch (other->fclass) {
+	case FI_CLASS_CQ:
+		return bind_cq(endpoint, container_of(other, struct cq, fid.fid), flags);
+	case FI_CLASS_CNTR:
+		return bind_counter(endpoint, container_of(other, struct counter, fid.fid), flags);
+	case FI_CLASS_AV:
+		return bind_av(endpoint, container_of(other, struct av, fid.fid));
+	case FI_CLASS_EQ:
+		return 0;
+	default:
+		return refuse(FI_EINVAL, "that cannot be bound to an endpoint");
+	}
+}
+
+int endpoint_open_queue(struct endpoint *endpoint, struct queue_request request)
+{
+	int status;
+
+	request.datagram = endpoint->offer == OFFER_DATAGRAM;
+	request.unsolicited_write = endpoint->options.unsolicited_write;
+	request.low_latency = endpoint->low_latency;
+	request.rnr_retry = (uint8_t)endpoint->options.rnr_retry;
+	for (int i = 0; i < WAITERS; i++)
+		request.can_wait |=
+			waiter_at(endpoint, i) && waiter_can_sleep(waiter_at(endpoint, i));
+	status = queue_open(&endpoint->queue, &endpoint->domain->protection, &request);
+	endpoint->address.qp = endpoint->queue.number;
+	endpoint->address.qkey = endpoint->queue.qkey;
+	return status;
+}
+
+static void leave_waiters(struct endpoint *endpoint)
+{
+	for (int i = 0; i < WAITERS; i++)
+		if (waiter_at(endpoint, i))
+			waiter_remove(waiter_at(endpoint, i), endpoint);
+}
+
+static int enable(struct endpoint *endpoint)
+{
+	const bool counted_only = !endpoint->transmit.cq && !endpoint->receive.cq;
+	bool has_waiter = false;
+	int status;
+
+	if (endpoint->enabled)
+		return 0;
+	if (!endpoint->av)
+		return refuse(FI_ENOAV, "an endpoint needs an address vector");
+	for (int i = 0; i < WAITERS; i++)
+		has_waiter |= waiter_at(endpoint, i) != NULL;
+	if (!has_waiter ||
+	    (!counted_only && endpoint->caps & INITIATING && !endpoint->transmit.cq) ||
+	    (!counted_only && endpoint->caps & FI_RECV && !endpoint->receive.cq))
+		return refuse(
+			FI_ENOCQ,
+			"an endpoint needs a completion queue for each direction that it has");
+	if (endpoint->queue.qp)
+		return refuse(FI_EOPBADSTATE, "this endpoint has failed to start; close it");
+	status = endpoint->kind->enable(endpoint);
+	for (int i = 0; i < WAITERS && !status; i++)
+		if (waiter_at(endpoint, i))
+			status = waiter_add(waiter_at(endpoint, i), endpoint);
+	if (status)
+		leave_waiters(endpoint);
+	endpoint->enabled = !status;
+	return status;
+}
+
+static int control(struct fid *fid, int command, void *argument)
+{
+	struct endpoint *endpoint = endpoint_of(fid);
+	uint64_t *flags = argument;
+	struct side *side;
+
+	if (command == FI_ENABLE)
+		return enable(endpoint);
+	if (command != FI_GETOPSFLAG && command != FI_SETOPSFLAG)
+		return -FI_ENOSYS;
+	if (!flags || !(*flags & FI_TRANSMIT) == !(*flags & FI_RECV))
+		return refuse(FI_EINVAL, "operation flags are for either FI_TRANSMIT or FI_RECV");
+	side = *flags & FI_TRANSMIT ? &endpoint->transmit : &endpoint->receive;
+	if (command == FI_SETOPSFLAG)
+		side->flags = (*flags & ~(FI_TRANSMIT | FI_RECV)) | side->always;
+	else
+		*flags = side->flags;
+	return 0;
+}
+
+static int close_endpoint(struct fid *fid)
+{
+	struct endpoint *endpoint = endpoint_of(fid);
+	struct domain *domain = endpoint->domain;
+	struct waiter *waiters[WAITERS];
+	struct av *av = endpoint->av;
+
+	leave_waiters(endpoint);
+	for (int i = 0; i < WAITERS; i++)
+		waiters[i] = waiter_at(endpoint, i);
+	pthread_mutex_lock(&domain->lock);
+	list_remove(&endpoint->in_domain);
+	pthread_mutex_unlock(&domain->lock);
+	/* What is still under way is dropped without a word, as fi_endpoint(3) has it. */
+	endpoint->transmit.cq = endpoint->receive.cq = NULL;
+	memset(endpoint->counters, 0, sizeof(endpoint->counters));
+	endpoint->kind->close(endpoint);
+	for (int i = 0; i < WAITERS; i++)
+		if (waiters[i])
+			atomic_fetch_sub(&waiters[i]->bindings, 1);
+	if (av)
+		atomic_fetch_sub(&av->users, 1);
+	atomic_fetch_sub(&domain->users, 1);
+	return 0;
+}
+
+static ssize_t cancel(struct fid *fid, void *context)
+{
+	struct endpoint *endpoint = endpoint_of(fid);
+	int status;
+
+	if (!endpoint->kind->cancel)
+		return refuse(FI_EOPNOTSUPP,
+			      "what has been given to the device cannot be cancelled");
+	lock_take(&endpoint->lock);
+	status = endpoint->kind->cancel(endpoint, context);
+	lock_drop(&endpoint->lock);
+	return status;
+}
+
+static int get_name(struct fid *fid, void *name, size_t *size)
+{
+	const struct endpoint *endpoint = endpoint_of(fid);
+	const size_t room = *size;
+
+	*size = sizeof(endpoint->address);
+	if (room)
+		memcpy(name, &endpoint->address, smaller(room, *size));
+	if (room < *size)
+		return -FI_ETOOSMALL;
+	return endpoint->enabled ?
+		       0 :
+		       refuse(FI_EOPBADSTATE, "an endpoint has no name until it is enabled");
+}
+
+static DEFINE_OPS(
+	fi_ops, fid_ops, .close = close_endpoint, .bind = bind_to,
+	.control =
+		control) static DEFINE_OPS(fi_ops_ep, endpoint_ops, .cancel = cancel,
+					   .getopt = options_get,
+					   .setopt =
+						   options_set) static DEFINE_OPS(fi_ops_cm,
+										  name_ops,
+										  .getname =
+											  get_name)
+
+	void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
+			   struct domain *domain, const struct fi_info *info, enum offer offer)
+{
+	const bool has_modifier =
+		info->caps & (INITIATING | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE);
+
+	endpoint->fid = (struct fid_ep){ .fid = { FI_CLASS_EP, NULL, &fid_ops },
+					 .ops = &endpoint_ops,
+					 .cm = &name_ops,
+					 .rma = &no_rma_ops,
+					 .tagged = &no_tagged_ops,
+					 .atomic = &no_atomic_ops,
+					 .collective = &no_collective_ops };
+	endpoint->lock.needed = domain->needs_locks;
+	endpoint->kind = kind;
+	endpoint->domain = domain;
+	endpoint->offer = offer;
+	endpoint->caps = info->caps | (has_modifier ? 0 : FI_SEND | FI_RECV);
+	endpoint->mode = info->mode | info->rx_attr->mode;
+	endpoint->order = info->tx_attr->msg_order;
+	endpoint->low_latency = info->tx_attr->tclass ? info->tx_attr->tclass == FI_TC_LOW_LATENCY :
+							domain->low_latency;
+	endpoint->transmit.flags = info->tx_attr->op_flags;
+	endpoint->transmit.size =
+		info->tx_attr->size ? info->tx_attr->size : endpoint_nic(endpoint)->send_queue;
+	endpoint->receive.flags = info->rx_attr->op_flags;
+	endpoint->receive.size = info->rx_attr->size ? info->rx_attr->size :
+						       offer_receive_depth(endpoint_nic(endpoint));
+	memcpy(endpoint->address.gid, endpoint_nic(endpoint)->gid, sizeof(endpoint->address.gid));
+	options_init(endpoint);
+	pthread_mutex_lock(&domain->lock);
+	list_append(&domain->endpoints, &endpoint->in_domain);
+	pthread_mutex_unlock(&domain->lock);
+	atomic_fetch_add(&domain->users, 1);
+}
+
+void endpoints_pass_by(struct domain *domain)
+{
+	if (!domain->needs_locks || nic_is_inherited(domain->protection.nic))
+		return;
+	pthread_mutex_lock(&domain->lock);
+	list_for_each(endpoint, &domain->endpoints, struct endpoint, in_domain) {
+		lock_take(&endpoint->lock);
+		lock_drop(&endpoint->lock);
+	}
+	pthread_mutex_unlock(&domain->lock);
+}
+
+bool endpoints_forbid_p2p(struct domain *domain)
+{
+	bool all;
+
+	pthread_mutex_lock(&domain->lock);
+	all = !list_is_empty(&domain->endpoints);
+	list_for_each(endpoint, &domain->endpoints, struct endpoint, in_domain)
+		all &= endpoint->options.p2p == FI_HMEM_P2P_DISABLED;
+	pthread_mutex_unlock(&domain->lock);
+	return all;
+}
+
+void endpoint_fail(struct endpoint *endpoint, const struct fi_cq_tagged_entry *entry,
+		   const struct failure *failure)
+{
+	struct cq *cq = entry->flags & INITIATING ? endpoint->transmit.cq : endpoint->receive.cq;
+
+	if (cq)
+		cq_write_error(cq, entry, failure);
+	if (failure->status != STATUS_NO_MESSAGE)
+		counter_note(endpoint->counters[count_for(entry->flags)], false);
+}

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What every kind of endpoint has: its bindings, its options, its queue pair and one lock. */
+#ifndef FABRIC_ENDPOINT_H
+#define FABRIC_ENDPOINT_H
+
+#include "fabric/av.h"
+#include "fabric/counter.h"
+#include "fabric/cq.h"
+#include "nic/queue.h"
+
+/* In the order of their options. */
+enum limit {
+	LIMIT_MSG,
+	LIMIT_TAGGED,
+	LIMIT_RMA,
+	LIMIT_ATOMIC,
+	LIMIT_INJECT_MSG,
+	LIMIT_INJECT_TAGGED,
+	LIMIT_INJECT_RMA,
+	LIMIT_INJECT_ATOMIC,
+	LIMITS
+};
+
+enum count {
+	COUNT_SEND,
+	COUNT_RECEIVE,
+	COUNT_READ,
+	COUNT_WRITE,
+	COUNT_REMOTE_READ,
+	COUNT_REMOTE_WRITE,
+	COUNTS
+};
+
+struct options {
+	size_t limits[LIMITS], highest_limits[LIMITS];
+	size_t min_multi_receive;
+	size_t rnr_retry;
+	int p2p;
+	bool cuda_permitted;
+	bool shared_memory;
+	bool rdma;
+	bool homogeneous_peers;
+	bool unsolicited_write;
+};
+
+/* One direction of an endpoint. */
+struct side {
+	struct cq *cq;
+	uint64_t flags;	 /* for calls that take none */
+	uint64_t always; /* FI_COMPLETION, unless completion is selective */
+	size_t size;
+};
+
+struct endpoint;
+
+/* All but the first two run under the endpoint's lock. */
+struct endpoint_kind {
+	/* Opens the queue with endpoint_open_queue(). If it fails, close() must still be safe. */
+	int (*enable)(struct endpoint *endpoint);
+
+	/* Closes the queue, and frees the endpoint. */
+	void (*close)(struct endpoint *endpoint);
+
+	/* Returns whether it stopped with more to do. */
+	bool (*progress)(struct endpoint *endpoint);
+
+	/* When it needs progress if the device stays silent, or NEVER. */
+	uint64_t (*deadline)(struct endpoint *endpoint);
+
+	int (*cancel)(struct endpoint *endpoint, void *context);
+};
+
+struct endpoint {
+	struct fid_ep fid;
+	struct lock lock;
+	bool enabled;
+	const struct endpoint_kind *kind;
+	struct domain *domain;
+	struct av *av;
+	struct side transmit, receive;
+	struct counter *counters[COUNTS];
+	struct queue queue;
+
+	enum offer offer;
+	uint64_t caps, mode, order;
+	bool low_latency;
+	struct address address;
+	struct options options;
+	struct list in_domain;
+};
+
+static inline struct endpoint *endpoint_of(const struct fid *fid)
+{
+	return container_of(fid, struct endpoint, fid.fid);
+}
+
+static inline const struct nic *endpoint_nic(const struct endpoint *endpoint)
+{
+	return endpoint->domain->protection.nic;
+}
+
+/* Sets up a zeroed endpoint, with every kind of transfer unsupported. */
+void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
+		   struct domain *domain, const struct fi_info *info, enum offer offer);
+
+/* The caller gives the depths, and this the rest. */
+int endpoint_open_queue(struct endpoint *endpoint, struct queue_request request);
+
+/* Tells sleepers that the endpoint's deadline has come closer. */
+void endpoint_wake(struct endpoint *endpoint);
+
+/* Takes and drops the lock of each endpoint of a domain. */
+void endpoints_pass_by(struct domain *domain);
+
+/* Whether the domain has endpoints, and all of them forbid P2P. */
+bool endpoints_forbid_p2p(struct domain *domain);
+
+/* options.c */
+void options_init(struct endpoint *endpoint);
+int options_get(struct fid *fid, int level, int name, void *value, size_t *size);
+int options_set(struct fid *fid, int level, int name, const void *value, size_t size);
+
+/* Which counter an operation goes to, by the flags of its completion. */
+static inline enum count count_for(uint64_t flags)
+{
+	if (flags & (FI_SEND | FI_RECV))
+		return flags & FI_SEND ? COUNT_SEND : COUNT_RECEIVE;
+	if (flags & (FI_READ | FI_WRITE))
+		return flags & FI_READ ? COUNT_READ : COUNT_WRITE;
+	return flags & FI_REMOTE_READ ? COUNT_REMOTE_READ : COUNT_REMOTE_WRITE;
+}
+
+/* Reports an operation that failed, which is done whether or not a completion was asked for. */
+void endpoint_fail(struct endpoint *endpoint, const struct fi_cq_tagged_entry *entry,
+		   const struct failure *failure);
+
+#endif

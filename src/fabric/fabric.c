@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "fabric/counter.h"
+#include "fabric/cq.h"
+#include "fabric/domain.h"
+#include "fabric/ops.h"
+
+static int close_fabric(struct fid *fid)
+{
+	struct fabric *fabric = container_of(fid, struct fabric, fid.fid);
+
+	if (atomic_load(&fabric->users))
+		return refuse(FI_EBUSY, "the fabric still has a domain or an event queue open");
+	free(fabric);
+	return 0;
+}
+
+static bool has_feature(const char *feature)
+{
+	return feature && !strcmp(feature, "mixed_hmem_iov");
+}
+
+static int open_extension(struct fid *fid, const char *name, uint64_t flags, void **ops,
+			  void *context)
+{
+	static struct efa_feature_ops features = { has_feature };
+
+	if (strcmp(name, EFA_FEATURE_OPS) != 0)
+		return refuse(FI_EINVAL, "a fabric has no extension '%s'", name);
+	*ops = &features;
+	return 0;
+}
+
+static int try_wait(struct fid_fabric *fabric, struct fid **fids, int count)
+{
+	int status = 0;
+
+	for (int i = 0; i < count && !status; i++) {
+		if (fids[i]->fclass == FI_CLASS_CQ)
+			status = cq_try_wait(fids[i]);
+		else if (fids[i]->fclass == FI_CLASS_CNTR)
+			status = counter_try_wait(fids[i]);
+		else
+			status = fids[i]->fclass == FI_CLASS_EQ ? eq_try_wait(fids[i]) : -FI_EINVAL;
+	}
+	return status;
+}
+
+static DEFINE_OPS(fi_ops, fid_ops, .close = close_fabric,
+		  .ops_open = open_extension) static DEFINE_OPS(fi_ops_fabric, fabric_ops,
+								.domain = domain_open,
+								.eq_open = eq_open,
+								.trywait = try_wait)
+
+	int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context)
+{
+	const bool direct = attr->name && !strcmp(attr->name, DIRECT_FABRIC_NAME);
+	struct fabric *fabric;
+
+	if (!direct && attr->name && strcmp(attr->name, PROVIDER_NAME) != 0)
+		return refuse(FI_ENODATA, "there is no fabric '%s'", attr->name);
+	fabric = calloc(1, sizeof(*fabric));
+	if (!fabric)
+		return -FI_ENOMEM;
+	fabric->fid = (struct fid_fabric){ { FI_CLASS_FABRIC, context, &fid_ops },
+					   &fabric_ops,
+					   attr->api_version };
+	fabric->direct = direct;
+	*fid = &fabric->fid;
+	return 0;
+}

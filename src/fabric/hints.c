@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The rules are those of fi_getinfo(3), fi_domain(3), fi_endpoint(3) and fi_mr(3). */
+#include "fabric/info.h"
+#include "mem/accelerator.h"
+#include "mem/p2p.h"
+
+#define MODIFIERS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
+#define SECONDARY_CAPS (FI_MULTI_RECV | FI_SOURCE)
+#define KINDS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_HMEM)
+#define TX_CAPS (KINDS | FI_SEND | FI_READ | FI_WRITE)
+#define RX_CAPS \
+	(KINDS | SECONDARY_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV)
+#define TARGET_MR_MODE (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY)
+#define TX_OP_FLAGS                                                              \
+	(FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | \
+	 FI_DELIVERY_COMPLETE)
+#define RX_OP_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
+
+/* Leaves the function with the name of a limit that the hints exceed. */
+#define AT_MOST(field)                           \
+	do {                                     \
+		if (wanted->field > attr->field) \
+			return #field;           \
+	} while (0)
+
+/* Primary capabilities are given only if they are asked for. Without modifiers, all are meant. */
+static uint64_t narrow_caps(uint64_t offered, uint64_t wanted)
+{
+	uint64_t caps = wanted | (offered & SECONDARY_CAPS);
+
+	if (!(wanted & KINDS & ~FI_HMEM))
+		caps |= offered & (KINDS | (wanted & MODIFIERS ? 0 : FI_DIRECTED_RECV));
+	if (caps & (FI_MSG | FI_TAGGED) && !(wanted & (FI_SEND | FI_RECV)))
+		caps |= FI_SEND | FI_RECV;
+	if (caps & (FI_RMA | FI_ATOMIC) && !(wanted & RMA_CAPS & ~FI_RMA))
+		caps |= RMA_CAPS & ~FI_RMA;
+	return wanted & REACH ? caps : caps | REACH;
+}
+
+static bool can_offer_device_memory(enum offer offer, const struct nic *nic)
+{
+	/* efa-direct cannot bounce, so it offers it only until P2P has been found not to work. */
+	return offer != OFFER_DATAGRAM && accelerator_present() &&
+	       (offer == OFFER_RDM || p2p_verdict_so_far(nic) != EFAKIT_P2P_UNSUPPORTED);
+}
+
+static const char *fit_caps(struct fi_info *info, enum offer offer, const struct nic *nic,
+			    const struct fi_info *hints)
+{
+	const uint64_t wanted = hints->caps | (hints->tx_attr ? hints->tx_attr->caps : 0) |
+				(hints->rx_attr ? hints->rx_attr->caps : 0);
+	const uint64_t modes = hints->mode | (hints->rx_attr ? hints->rx_attr->mode : 0);
+
+	/* A write with CQ data takes a receive, unless the NIC can do without. */
+	if (offer == OFFER_DIRECT && modes & FI_RX_CQ_DATA)
+		info->mode |= FI_RX_CQ_DATA;
+	else if (offer == OFFER_DIRECT && !nic->can_write_unsolicited)
+		info->caps &= ~RMA_CAPS;
+	if (wanted & FI_HMEM && can_offer_device_memory(offer, nic))
+		info->caps |= FI_HMEM;
+	if (wanted & ~(info->caps | FI_AV_USER_ID))
+		return "caps";
+	if (info->mode & ~FI_RX_CQ_DATA & ~hints->mode)
+		return "mode";
+	info->caps = narrow_caps(info->caps, wanted);
+	if (offer == OFFER_DIRECT && wanted & FI_RMA)
+		info->ep_attr->max_msg_size = nic->rdma_size;
+	return NULL;
+}
+
+static const char *fit_mr_mode(struct fi_info *info, const struct fi_info *hints, uint32_t api)
+{
+	int *mode = &info->domain_attr->mr_mode;
+	int allowed = hints->domain_attr ? hints->domain_attr->mr_mode : ~3;
+	const bool basic =
+		allowed & OLD_MR_BASIC || (!allowed && FI_VERSION_LT(api, FI_VERSION(1, 5)));
+
+	if (basic)
+		allowed |= TARGET_MR_MODE | FI_MR_ALLOCATED |
+			   (hints->mode & OLD_MODE_LOCAL_MR ? FI_MR_LOCAL : 0);
+	if (info->caps & FI_HMEM) {
+		*mode |= FI_MR_HMEM;
+		/* A region that the NIC cannot reach has a key beyond 32 bits. */
+		info->domain_attr->mr_key_size = sizeof(uint64_t);
+	}
+	if (TARGET_MR_MODE & ~allowed && !(hints->caps & (FI_RMA | FI_ATOMIC)))
+		info->caps &= ~(RMA_CAPS | FI_ATOMIC);
+	if (!(info->caps & (FI_RMA | FI_ATOMIC)))
+		*mode &= allowed | ~(TARGET_MR_MODE | (*mode & FI_MR_LOCAL ? 0 : FI_MR_ALLOCATED));
+	if (*mode & ~allowed)
+		return "mr_mode";
+	/* An application that is willing to register its buffers saves us copying them. */
+	if (hints->domain_attr)
+		*mode |= allowed & FI_MR_LOCAL;
+	if (basic && *mode & FI_MR_LOCAL)
+		info->mode |= hints->mode & OLD_MODE_LOCAL_MR;
+	if (basic)
+		*mode = OLD_MR_BASIC |
+			(FI_VERSION_GE(api, FI_VERSION(1, 5)) ? *mode & FI_MR_LOCAL : 0);
+	return NULL;
+}
+
+static const char *fit_domain(struct fi_domain_attr *attr, const struct fi_domain_attr *wanted,
+			      uint32_t api)
+{
+	if (wanted->name && strcmp(wanted->name, attr->name) != 0)
+		return "domain name";
+	if (wanted->data_progress == FI_PROGRESS_AUTO && attr->data_progress != FI_PROGRESS_AUTO)
+		return "progress";
+	if (wanted->resource_mgmt == FI_RM_ENABLED && attr->resource_mgmt != FI_RM_ENABLED)
+		return "resource_mgmt";
+	if (wanted->threading > FI_THREAD_ENDPOINT || wanted->av_type > FI_AV_TABLE ||
+	    wanted->resource_mgmt > FI_RM_ENABLED ||
+	    wanted->data_progress > PROGRESS_CONTROL_UNIFIED)
+		return "an unknown threading, progress, av_type or resource_mgmt";
+	AT_MOST(cq_data_size);
+	if (wanted->mr_key_size && wanted->mr_key_size < sizeof(uint32_t))
+		return "mr_key_size";
+	AT_MOST(cq_cnt);
+	AT_MOST(ep_cnt);
+	AT_MOST(tx_ctx_cnt);
+	AT_MOST(rx_ctx_cnt);
+	AT_MOST(max_ep_tx_ctx);
+	AT_MOST(max_ep_rx_ctx);
+	AT_MOST(max_ep_stx_ctx);
+	AT_MOST(max_ep_srx_ctx);
+	if (FI_VERSION_GE(api, FI_VERSION(1, 5))) {
+		AT_MOST(mr_iov_limit);
+		AT_MOST(auth_key_size);
+		AT_MOST(mr_cnt);
+		if (wanted->caps & ~(attr->caps | FI_AV_USER_ID))
+			return "domain caps";
+	}
+	attr->domain = wanted->domain;
+	attr->threading = wanted->threading ? wanted->threading : attr->threading;
+	attr->control_progress =
+		wanted->control_progress ? wanted->control_progress : attr->control_progress;
+	attr->data_progress = wanted->data_progress ? wanted->data_progress : attr->data_progress;
+	attr->resource_mgmt = wanted->resource_mgmt ? wanted->resource_mgmt : attr->resource_mgmt;
+	attr->av_type = wanted->av_type ? wanted->av_type : attr->av_type;
+	attr->tclass = FI_VERSION_GE(api, FI_VERSION(1, 9)) ? wanted->tclass : 0;
+	return NULL;
+}
+
+static const char *fit_endpoint(struct fi_ep_attr *attr, const struct fi_ep_attr *wanted)
+{
+	if (wanted->type && wanted->type != attr->type)
+		return "endpoint type";
+	if (wanted->protocol && wanted->protocol != attr->protocol)
+		return "protocol";
+	AT_MOST(protocol_version);
+	AT_MOST(max_msg_size);
+	AT_MOST(max_order_raw_size);
+	AT_MOST(max_order_war_size);
+	AT_MOST(max_order_waw_size);
+	AT_MOST(tx_ctx_cnt);
+	AT_MOST(rx_ctx_cnt);
+	AT_MOST(auth_key_size);
+	if (wanted->max_msg_size && attr->max_msg_size == SIZE_MAX)
+		attr->max_msg_size = wanted->max_msg_size;
+	/* Any division of the 64 bits works. The smallest values name formats with calls of their
+	 * own. */
+	if (wanted->mem_tag_format && (!attr->mem_tag_format || wanted->mem_tag_format <= 2))
+		return attr->mem_tag_format ? "mem_tag_format" : NULL;
+	if (wanted->mem_tag_format)
+		attr->mem_tag_format = wanted->mem_tag_format;
+	return NULL;
+}
+
+static const char *fit_transmit(struct fi_tx_attr *attr, const struct fi_tx_attr *wanted,
+				enum offer offer, uint32_t api)
+{
+	if (wanted->op_flags & ~TX_OP_FLAGS ||
+	    (offer == OFFER_DATAGRAM && wanted->op_flags & FI_DELIVERY_COMPLETE))
+		return "transmit op_flags";
+	if (wanted->msg_order & ~attr->msg_order || wanted->comp_order)
+		return "transmit order";
+	AT_MOST(inject_size);
+	AT_MOST(iov_limit);
+	AT_MOST(rma_iov_limit);
+	/* The efa fabric queues what the device has no room for. */
+	if (offer != OFFER_RDM)
+		AT_MOST(size);
+	attr->size = wanted->size ? wanted->size : attr->size;
+	attr->op_flags = wanted->op_flags;
+	attr->msg_order = wanted->msg_order;
+	attr->tclass = FI_VERSION_GE(api, FI_VERSION(1, 9)) ? wanted->tclass : 0;
+	return NULL;
+}
+
+static const char *fit_receive(struct fi_rx_attr *attr, const struct fi_rx_attr *wanted,
+			       enum offer offer)
+{
+	if (wanted->op_flags & ~(offer == OFFER_RDM ? RX_OP_FLAGS : FI_COMPLETION))
+		return "receive op_flags";
+	if (wanted->msg_order & ~attr->msg_order || wanted->comp_order)
+		return "receive order";
+	AT_MOST(iov_limit);
+	if (offer != OFFER_RDM)
+		AT_MOST(size);
+	attr->size = wanted->size ? wanted->size : attr->size;
+	attr->op_flags = wanted->op_flags;
+	attr->msg_order = wanted->msg_order;
+	return NULL;
+}
+
+static const char *fit(struct fi_info *info, enum offer offer, const struct nic *nic,
+		       const struct fi_info *hints, uint32_t api)
+{
+	const char *misfit = fit_caps(info, offer, nic, hints);
+
+	if (hints->addr_format && hints->addr_format != FI_ADDR_EFA)
+		return "addr_format";
+	if (!misfit)
+		misfit = fit_mr_mode(info, hints, api);
+	if (!misfit && hints->domain_attr)
+		misfit = fit_domain(info->domain_attr, hints->domain_attr, api);
+	if (!misfit && hints->ep_attr)
+		misfit = fit_endpoint(info->ep_attr, hints->ep_attr);
+	if (!misfit && hints->tx_attr)
+		misfit = fit_transmit(info->tx_attr, hints->tx_attr, offer, api);
+	if (!misfit && hints->rx_attr)
+		misfit = fit_receive(info->rx_attr, hints->rx_attr, offer);
+	if (hints->fabric_attr)
+		info->fabric_attr->fabric = hints->fabric_attr->fabric;
+	info->handle = hints->handle;
+	return misfit;
+}
+
+const char *hints_apply(struct fi_info *info, enum offer offer, const struct nic *nic,
+			const struct fi_info *hints, uint32_t api)
+{
+	const char *misfit = hints ? fit(info, offer, nic, hints, api) : NULL;
+
+	if (!hints && offer == OFFER_DIRECT)
+		info->mode |= FI_RX_CQ_DATA;
+	info->tx_attr->caps = info->caps & TX_CAPS;
+	info->rx_attr->caps = info->caps & RX_CAPS;
+	info->tx_attr->mode = info->mode & ~FI_RX_CQ_DATA;
+	info->rx_attr->mode = info->mode;
+	if (!(info->tx_attr->msg_order & FI_ORDER_ATOMIC_RAW))
+		info->ep_attr->max_order_raw_size = 0;
+	if (!(info->tx_attr->msg_order & FI_ORDER_ATOMIC_WAR))
+		info->ep_attr->max_order_war_size = 0;
+	if (!(info->tx_attr->msg_order & FI_ORDER_ATOMIC_WAW))
+		info->ep_attr->max_order_waw_size = 0;
+	return misfit;
+}

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* fi_getinfo(). */
+#include "fabric/info.h"
+
+#include "base/params.h"
+#include "fabric/address.h"
+
+struct request {
+	uint32_t api;
+	const struct fi_info *hints;
+	const struct address *source, *destination;
+};
+
+static bool is_asked_for(enum offer offer, const struct fi_info *hints)
+{
+	const char *name = hints && hints->fabric_attr ? hints->fabric_attr->name : NULL;
+
+	if (name)
+		return !strcmp(name, offer == OFFER_DIRECT ? DIRECT_FABRIC_NAME : PROVIDER_NAME);
+	/* Where the stock provider has no such fabric, two ends would each pick another. */
+	return offer != OFFER_DIRECT || library_is_at_least(2, 1);
+}
+
+/* Returns 0 with *@made at NULL if this is not what was asked for. */
+static int make(const struct nic *nic, enum offer offer, const struct request *request,
+		struct fi_info **made)
+{
+	struct fi_info *info;
+	const char *misfit;
+
+	if (request->source && memcmp(request->source->gid, nic->gid, sizeof(nic->gid)) != 0)
+		return 0;
+	info = offer_describe(nic, offer, request->api);
+	if (!info)
+		return -FI_ENOMEM;
+	misfit = hints_apply(info, offer, nic, request->hints, request->api);
+	if (misfit) {
+		log_info("%s on fabric %s does not fit the hints: %s", info->domain_attr->name,
+			 info->fabric_attr->name, misfit);
+		fi_freeinfo(info);
+		return 0;
+	}
+	*made = info;
+	if (!request->destination)
+		return 0;
+	info->dest_addr = malloc(sizeof(struct address));
+	if (!info->dest_addr)
+		return -FI_ENOMEM;
+	info->dest_addrlen = sizeof(struct address);
+	memcpy(info->dest_addr, request->destination, sizeof(struct address));
+	return 0;
+}
+
+static bool read_addresses(struct request *request, const char *node, uint64_t flags,
+			   struct address *named)
+{
+	const struct fi_info *hints = request->hints;
+
+	if (hints && ((hints->src_addr && hints->src_addrlen != sizeof(*named)) ||
+		      (hints->dest_addr && hints->dest_addrlen != sizeof(*named))))
+		return false;
+	request->source = hints ? hints->src_addr : NULL;
+	request->destination = hints ? hints->dest_addr : NULL;
+	if (node)
+		*(flags & FI_SOURCE ? &request->source : &request->destination) = named;
+	return !node || address_parse(node, named);
+}
+
+int info_get(uint32_t api, const char *node, const char *service, uint64_t flags,
+	     const struct fi_info *hints, struct fi_info **list)
+{
+	struct request request = { api, hints, NULL, NULL };
+	struct fi_info **end = list;
+	struct address named;
+	int status = 0;
+
+	params_restore_environment();
+	*list = NULL;
+	if (!read_addresses(&request, node, flags, &named)) {
+		log_info("the node or an address in the hints is not an EFA address");
+		return -FI_ENODATA;
+	}
+	for (enum offer offer = 0; offer < OFFERS; offer++) {
+		const struct nic *nic = is_asked_for(offer, hints) ? nic_list() : NULL;
+
+		for (; nic && !status; nic = nic->next) {
+			status = make(nic, offer, &request, end);
+			if (*end)
+				end = &(*end)->next;
+		}
+	}
+	if (status) {
+		fi_freeinfo(*list);
+		*list = NULL;
+	}
+	return status || *list ? status : -FI_ENODATA;
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the provider offers on each NIC, and how an application's hints narrow that. */
+#ifndef FABRIC_INFO_H
+#define FABRIC_INFO_H
+
+#include "compat/fabric.h"
+#include "nic/nic.h"
+
+#define PROVIDER_NAME "efa"
+#define DIRECT_FABRIC_NAME "efa-direct"
+#define PROVIDER_VERSION FI_VERSION(1000, 1) /* above any of the stock provider's, so it wins */
+
+#define RMA_CAPS (FI_RMA | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define CQ_DATA_SIZE 4
+
+/* In the order in which fi_getinfo() lists them. */
+enum offer {
+	OFFER_DIRECT,
+	OFFER_RDM,
+	OFFER_DATAGRAM,
+	OFFERS
+};
+
+/* offer.c. Everything that is possible, before any hints; or NULL without memory. */
+struct fi_info *offer_describe(const struct nic *nic, enum offer offer, uint32_t api);
+size_t offer_inject_size(const struct nic *nic, enum offer offer);
+size_t offer_receive_depth(const struct nic *nic);
+
+/* Finds the NIC behind a domain's name. */
+const struct nic *offer_find_nic(const char *domain_name);
+
+/* hints.c. Narrows @info to @hints. Returns what does not fit, or NULL if all does. */
+const char *hints_apply(struct fi_info *info, enum offer offer, const struct nic *nic,
+			const struct fi_info *hints, uint32_t api);
+
+/* nic_info.c */
+struct fid_nic *nic_info_create(const struct nic *nic);
+
+/* info.c */
+int info_get(uint32_t api, const char *node, const char *service, uint64_t flags,
+	     const struct fi_info *hints, struct fi_info **list);
+
+#endif

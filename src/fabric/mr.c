@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* fi_mr_reg() and its kin, and finding a region by the key that a peer has sent. */
+#include "fabric/endpoint.h"
+#include "fabric/ops.h"
+
+#define ACCESS_FLAGS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define HOST_ALLOCATION (1ULL << 45)
+#define DEVICE_ONLY (1ULL << 46)
+#define PRIVATE_FLAGS (0xfULL << 60) /* for one provider to another */
+#define KNOWN_FLAGS \
+	(MR_FLAG_DMABUF | MR_FLAG_SINGLE_USE | HOST_ALLOCATION | DEVICE_ONLY | PRIVATE_FLAGS)
+
+static struct key key_of(uint64_t key)
+{
+	return (struct key){ .a = key };
+}
+
+static struct mr *take_mr(struct domain *domain)
+{
+	struct mr *mr;
+
+	pthread_mutex_lock(&domain->lock);
+	mr = domain->spare_mrs ? domain->spare_mrs : table_extend(&domain->mrs);
+	if (mr)
+		domain->spare_mrs = mr->next_spare;
+	pthread_mutex_unlock(&domain->lock);
+	return mr;
+}
+
+static void keep_mr(struct domain *domain, struct mr *mr)
+{
+	pthread_mutex_lock(&domain->lock);
+	mr->next_spare = domain->spare_mrs;
+	domain->spare_mrs = mr;
+	pthread_mutex_unlock(&domain->lock);
+}
+
+static int close_mr(struct fid *fid)
+{
+	struct mr *mr = container_of(fid, struct mr, fid.fid);
+	struct domain *domain = mr->domain;
+
+	lock_take(&domain->key_lock);
+	index_remove(&domain->keys, &mr->by_key);
+	atomic_fetch_add(&mr->region.generation, 1);
+	lock_drop(&domain->key_lock);
+	/* A peer's operation may be copying. Once each endpoint has been between calls, none is. */
+	endpoints_pass_by(domain);
+	region_close(&mr->region, &domain->protection);
+	keep_mr(domain, mr);
+	atomic_fetch_sub(&domain->users, 1);
+	return 0;
+}
+
+/* Regions belong to the domain, so there is nothing to bind and nothing to enable. */
+static int bind_mr(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	return other->fclass == FI_CLASS_EP ? 0 : -FI_ENOSYS;
+}
+
+static int control_mr(struct fid *fid, int command, void *argument)
+{
+	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
+}
+
+static DEFINE_OPS(fi_ops, fid_ops, .close = close_mr, .bind = bind_mr, .control = control_mr)
+
+	static unsigned int nic_access(const struct domain *domain, uint64_t access)
+{
+	/* On the efa fabric a receiver may fetch what is sent or written. */
+	const uint64_t fetched =
+		FI_REMOTE_READ | (domain->offer == OFFER_RDM ? FI_SEND | FI_WRITE : 0);
+
+	return (access & (FI_RECV | FI_READ | FI_REMOTE_WRITE) ? NIC_MAY_FILL : 0) |
+	       (access & fetched ? PEER_MAY_READ : 0) |
+	       (access & FI_REMOTE_WRITE ? PEER_MAY_WRITE : 0);
+}
+
+static int read_request(struct domain *domain, const struct fi_mr_attr *attr, uint64_t flags,
+			struct region_request *request)
+{
+	const bool has_iface = FI_VERSION_GE(domain_api(domain), FI_VERSION(1, 10));
+
+	if (!attr || attr->iov_count > 1 || (attr->iov_count && !attr->mr_iov))
+		return refuse(FI_EINVAL, "a region is one buffer");
+	if (flags & ~KNOWN_FLAGS ||
+	    attr->access & ~(ACCESS_FLAGS | FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC))
+		return refuse(FI_EBADFLAGS, "a region cannot have flags %#lx or access %#lx",
+			      (unsigned long)flags, (unsigned long)attr->access);
+	if (nic_is_inherited(domain->protection.nic))
+		return refuse(FI_EOPBADSTATE,
+			      "this domain was opened before a fork, and is the parent's");
+	*request = (struct region_request){ .nic.dmabuf = -1 };
+	request->iface = has_iface && !(flags & HOST_ALLOCATION) ? attr->iface : FI_HMEM_SYSTEM;
+	request->nic.of_host = request->iface == FI_HMEM_SYSTEM;
+	request->keep_from_nic = !request->nic.of_host && endpoints_forbid_p2p(domain);
+	if (attr->iov_count && flags & MR_FLAG_DMABUF) {
+		const struct mr_dmabuf *dmabuf = (const struct mr_dmabuf *)attr->mr_iov;
+
+		if (dmabuf->fd < 0)
+			return refuse(FI_EINVAL, "%d is not the descriptor of a dma-buf",
+				      dmabuf->fd);
+		request->nic.dmabuf = dmabuf->fd;
+		request->nic.dmabuf_offset = dmabuf->offset;
+		request->nic.address = as_pointer((uintptr_t)dmabuf->base + dmabuf->offset);
+		request->nic.length = dmabuf->length;
+	} else if (attr->iov_count) {
+		request->nic.address = attr->mr_iov->iov_base;
+		request->nic.length = attr->mr_iov->iov_len;
+	}
+	if (!request->nic.length)
+		request->iface = FI_HMEM_SYSTEM;
+	return 0;
+}
+
+static int open_region(struct domain *domain, struct region *region,
+		       const struct region_request *request)
+{
+	int status = region_open(region, &domain->protection, request);
+
+	if (status == -ENOMEM && request->nic.of_host && cache_flush(&domain->cache))
+		status = region_open(region, &domain->protection, request);
+	if (status && request->nic.of_host)
+		registration_explain(&domain->protection, status, request->nic.length);
+	if (status || !region->why_unreachable || domain->offer == OFFER_RDM)
+		return status;
+	region_close(region, &domain->protection);
+	tell_user("this fabric has no bounce buffers, and the NIC cannot reach the GPU buffer: %s; "
+		  "use the efa fabric",
+		  region->why_unreachable);
+	return -FI_EOPNOTSUPP;
+}
+
+static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+			 struct fid_mr **made)
+{
+	struct domain *domain = domain_of(fid);
+	struct region_request request;
+	int status = read_request(domain, attr, flags, &request);
+	struct mr *mr = status ? NULL : take_mr(domain);
+
+	if (!mr)
+		return status ? status : -FI_ENOMEM;
+	mr->domain = domain;
+	mr->access = attr->access & ACCESS_FLAGS ? attr->access : FI_SEND | FI_RECV;
+	request.nic.access = nic_access(domain, mr->access);
+	status = open_region(domain, &mr->region, &request);
+	if (status) {
+		keep_mr(domain, mr);
+		return status;
+	}
+	mr->fid = (struct fid_mr){ { FI_CLASS_MR, attr->context, &fid_ops },
+				   &mr->region,
+				   mr->region.nic.rkey };
+	lock_take(&domain->key_lock);
+	/* The low half is zero, for the sake of a peer that hands it to its NIC regardless. */
+	while (!mr->region.nic.mr &&
+	       (!mr->fid.key || index_find(&domain->keys, key_of(mr->fid.key))))
+		mr->fid.key = (uint64_t)++domain->unreachable_keys << 32;
+	index_add(&domain->keys, &mr->by_key, key_of(mr->fid.key));
+	lock_drop(&domain->key_lock);
+	atomic_fetch_add(&domain->users, 1);
+	*made = &mr->fid;
+	return 0;
+}
+
+static int register_vector(struct fid *fid, const struct iovec *buffers, size_t count,
+			   uint64_t access, uint64_t offset, uint64_t key, uint64_t flags,
+			   struct fid_mr **made, void *context)
+{
+	const struct fi_mr_attr attr = {
+		.mr_iov = buffers, .iov_count = count, .access = access, .context = context
+	};
+
+	return register_attr(fid, &attr, flags & ~MR_FLAG_DMABUF, made);
+}
+
+static int register_buffer(struct fid *fid, const void *start, size_t length, uint64_t access,
+			   uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **made,
+			   void *context)
+{
+	return register_vector(fid, &(struct iovec){ (void *)start, length }, 1, access, offset,
+			       key, flags, made, context);
+}
+
+DEFINE_OPS(fi_ops_mr, mr_ops, .reg = register_buffer, .regv = register_vector,
+	   .regattr = register_attr)
+
+bool mr_resolve(struct domain *domain, const struct fi_rma_iov *range, uint64_t access,
+		struct vector *vector)
+{
+	struct mr *mr;
+	bool allowed;
+
+	if (!range->len)
+		return true;
+	lock_take(&domain->key_lock);
+	mr = index_get(&domain->keys, key_of(range->key), struct mr, by_key);
+	allowed = mr && (mr->access & access) == access &&
+		  region_holds(&mr->region, as_pointer(range->addr), range->len) &&
+		  vector_add(vector, as_pointer(range->addr), range->len, &mr->region);
+	lock_drop(&domain->key_lock);
+	return allowed;
+}

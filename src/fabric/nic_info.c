@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The fid_nic of an fi_info. libfabric duplicates, prints and frees one through its operations, and
+ * offers an outside provider none of its own. Applications may replace its strings, so each is
+ * allocated apart.
+ */
+#include "fabric/info.h"
+#include "fabric/ops.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+
+#define STRINGS 8
+
+struct nic_info {
+	struct fid_nic fid;
+	struct fi_device_attr device;
+	struct fi_bus_attr bus;
+	struct fi_link_attr link;
+};
+
+static struct fi_ops nic_ops;
+
+static char **string_at(struct nic_info *info, int index)
+{
+	char **const strings[STRINGS] = { &info->device.name,		&info->device.device_id,
+					  &info->device.device_version, &info->device.vendor_id,
+					  &info->device.driver,		&info->device.firmware,
+					  &info->link.address,		&info->link.network_type };
+
+	return strings[index];
+}
+
+static int close_info(struct fid *fid)
+{
+	struct nic_info *info = container_of(fid, struct nic_info, fid.fid);
+
+	for (int i = 0; i < STRINGS; i++)
+		free(*string_at(info, i));
+	free(info);
+	return 0;
+}
+
+static struct fid_nic *duplicate(const struct nic_info *original)
+{
+	struct nic_info *info = malloc(sizeof(*info));
+	bool whole = true;
+
+	if (!info)
+		return NULL;
+	*info = *original;
+	info->fid = (struct fid_nic){
+		{ FI_CLASS_NIC, NULL, &nic_ops }, &info->device, &info->bus, &info->link, NULL
+	};
+	for (int i = 0; i < STRINGS; i++) {
+		char **string = string_at(info, i);
+
+		if (*string)
+			whole &= (*string = strdup(*string)) != NULL;
+	}
+	if (whole)
+		return &info->fid;
+	close_info(&info->fid.fid);
+	return NULL;
+}
+
+static int control(struct fid *fid, int command, void *argument)
+{
+	struct fid_nic **copy = argument;
+
+	if (command != FI_DUP)
+		return -FI_ENOSYS;
+	*copy = duplicate(container_of(fid, struct nic_info, fid.fid));
+	return *copy ? 0 : -FI_ENOMEM;
+}
+
+/* Adds to what @text holds, in the layout of `fi_info -v`. */
+static int describe(const struct fid *fid, char *text, size_t size)
+{
+	const struct nic_info *info = container_of(fid, struct nic_info, fid.fid);
+	const struct fi_pci_attr *pci = &info->bus.attr.pci;
+	const size_t used = strnlen(text, size);
+
+	snprintf(text + used, size - used,
+		 "    nic:\n"
+		 "        fi_device_attr:\n"
+		 "            name: %s\n            device_id: %s\n            device_version: %s\n"
+		 "            vendor_id: %s\n            driver: %s\n            firmware: %s\n"
+		 "        fi_bus_attr:\n"
+		 "            bus_type: %s\n"
+		 "            fi_pci_attr:\n"
+		 "                domain_id: %u\n                bus_id: %u\n"
+		 "                device_id: %u\n                function_id: %u\n"
+		 "        fi_link_attr:\n"
+		 "            address: %s\n            mtu: %zu\n            speed: %zu\n"
+		 "            state: %s\n            network_type: %s\n",
+		 info->device.name, info->device.device_id, info->device.device_version,
+		 info->device.vendor_id, info->device.driver, info->device.firmware,
+		 info->bus.bus_type == FI_BUS_PCI ? "FI_BUS_PCI" : "FI_BUS_UNKNOWN", pci->domain_id,
+		 pci->bus_id, pci->device_id, pci->function_id, info->link.address, info->link.mtu,
+		 info->link.speed, info->link.state == FI_LINK_UP ? "FI_LINK_UP" : "FI_LINK_DOWN",
+		 info->link.network_type);
+	return 0;
+}
+
+static DEFINE_OPS(fi_ops, nic_ops, .close = close_info, .control = control, .tostr = describe)
+
+	struct fid_nic *nic_info_create(const struct nic *nic)
+{
+	char part[16], version[16], vendor[16], address[INET6_ADDRSTRLEN + 4] = "EFA-";
+	const struct nic_info info = {
+		.device = { (char *)nic->name, part, version, vendor, "efa",
+			    (char *)nic->firmware },
+		.bus = { nic->on_pci ? FI_BUS_PCI : FI_BUS_UNKNOWN, { nic->pci } },
+		.link = { address, nic->mtu, nic->bits_per_second,
+			  nic->link_up ? FI_LINK_UP : FI_LINK_DOWN, "Ethernet" },
+	};
+
+	snprintf(part, sizeof(part), "0x%x", nic->part);
+	snprintf(version, sizeof(version), "%u", nic->hardware_version);
+	snprintf(vendor, sizeof(vendor), "0x%x", nic->vendor);
+	inet_ntop(AF_INET6, nic->gid, address + strlen(address), INET6_ADDRSTRLEN);
+	return duplicate(&info);
+}

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "base/params.h"
+#include "fabric/address.h"
+#include "fabric/info.h"
+#include "mem/vector.h"
+#include "nic/queue.h"
+
+#include <stdio.h>
+
+#define RDM_INJECT_SIZE 4096
+#define RDM_LONGEST_HEADER 256
+#define TAG_FORMAT 0xaaaaaaaaaaaaaaaa
+#define ATOMIC_ORDER \
+	(FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
+
+size_t offer_inject_size(const struct nic *nic, enum offer offer)
+{
+	return offer == OFFER_RDM ? smaller(RDM_INJECT_SIZE, nic->mtu - RDM_LONGEST_HEADER) :
+				    nic->inline_size;
+}
+
+size_t offer_receive_depth(const struct nic *nic)
+{
+	return larger(nic->receive_queue / 4, 1);
+}
+
+static void name_domain(char name[FI_NAME_MAX + 8], const struct nic *nic, bool datagram)
+{
+	snprintf(name, FI_NAME_MAX + 8, "%s-%s", nic->name, datagram ? "dgrm" : "rdm");
+}
+
+const struct nic *offer_find_nic(const char *domain_name)
+{
+	char name[FI_NAME_MAX + 8];
+
+	for (const struct nic *nic = nic_list(); nic; nic = nic->next) {
+		for (int datagram = 0; datagram <= 1; datagram++) {
+			name_domain(name, nic, datagram);
+			if (!strcmp(name, domain_name))
+				return nic;
+		}
+	}
+	return NULL;
+}
+
+static void describe_domain(struct fi_domain_attr *domain, const struct nic *nic)
+{
+	domain->threading = FI_THREAD_SAFE;
+	domain->control_progress = FI_PROGRESS_AUTO;
+	domain->data_progress = FI_PROGRESS_AUTO;
+	domain->resource_mgmt = FI_RM_ENABLED;
+	domain->av_type = FI_AV_TABLE;
+	domain->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+	domain->mr_key_size = sizeof(uint32_t);
+	domain->cq_data_size = CQ_DATA_SIZE;
+	domain->cq_cnt = domain->cntr_cnt = nic->cqs;
+	domain->ep_cnt = domain->tx_ctx_cnt = domain->rx_ctx_cnt = nic->qps;
+	domain->max_ep_tx_ctx = domain->max_ep_rx_ctx = 1;
+	domain->mr_iov_limit = 1;
+	domain->caps = FI_LOCAL_COMM | FI_REMOTE_COMM;
+	domain->max_err_data = 512;
+	domain->mr_cnt = nic->mrs;
+	if (library_is_at_least(2, 5))
+		domain_attr_tail(domain)->max_cntr_value =
+			domain_attr_tail(domain)->max_err_cntr_value = UINT64_MAX;
+}
+
+static void describe_rdm(struct fi_info *info, const struct nic *nic)
+{
+	info->caps |= FI_TAGGED | RMA_CAPS | FI_ATOMIC | FI_MULTI_RECV | FI_DIRECTED_RECV;
+	info->tx_attr->msg_order = info->rx_attr->msg_order = FI_ORDER_SAS | ATOMIC_ORDER;
+	info->tx_attr->iov_limit = info->rx_attr->iov_limit = info->tx_attr->rma_iov_limit =
+		VECTOR_LIMIT;
+	if (params.tx_size)
+		info->tx_attr->size = params.tx_size;
+	if (params.rx_size)
+		info->rx_attr->size = params.rx_size;
+	info->ep_attr->protocol_version = 4;
+	info->ep_attr->max_msg_size = SIZE_MAX;
+	info->ep_attr->max_order_raw_size = info->ep_attr->max_order_war_size =
+		info->ep_attr->max_order_waw_size = nic->mtu - RDM_LONGEST_HEADER;
+	info->ep_attr->mem_tag_format = TAG_FORMAT;
+	info->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+	info->domain_attr->mr_mode &= ~FI_MR_LOCAL;
+}
+
+static void describe_raw(struct fi_info *info, const struct nic *nic, enum offer offer)
+{
+	info->mode = FI_CONTEXT2;
+	info->tx_attr->iov_limit = smaller(nic->send_sges, VECTOR_LIMIT);
+	info->rx_attr->iov_limit = smaller(nic->receive_sges, VECTOR_LIMIT);
+	if (params.tx_size)
+		info->tx_attr->size = smaller(params.tx_size, info->tx_attr->size);
+	if (params.rx_size)
+		info->rx_attr->size = smaller(params.rx_size, info->rx_attr->size);
+	if (offer == OFFER_DATAGRAM) {
+		info->mode |= FI_MSG_PREFIX;
+		info->ep_attr->type = FI_EP_DGRAM;
+		info->ep_attr->msg_prefix_size = DATAGRAM_PREFIX;
+		info->domain_attr->resource_mgmt = FI_RM_DISABLED;
+	} else if (nic->can_read && nic->can_write) {
+		info->caps |= RMA_CAPS;
+		info->tx_attr->rma_iov_limit = 1;
+	}
+}
+
+struct fi_info *offer_describe(const struct nic *nic, enum offer offer, uint32_t api)
+{
+	struct fi_info *info = fi_allocinfo();
+	char name[FI_NAME_MAX + 8];
+
+	if (!info)
+		return NULL;
+	info->caps = FI_MSG | FI_SEND | FI_RECV | FI_SOURCE | FI_LOCAL_COMM | FI_REMOTE_COMM;
+	info->addr_format = FI_ADDR_EFA;
+	info->tx_attr->inject_size = offer_inject_size(nic, offer);
+	info->tx_attr->size = nic->send_queue;
+	info->rx_attr->size = offer_receive_depth(nic);
+	info->ep_attr->type = FI_EP_RDM;
+	info->ep_attr->protocol = FI_PROTO_EFA;
+	info->ep_attr->protocol_version = 1;
+	info->ep_attr->max_msg_size = nic->mtu;
+	info->ep_attr->tx_ctx_cnt = info->ep_attr->rx_ctx_cnt = 1;
+	describe_domain(info->domain_attr, nic);
+	if (offer == OFFER_RDM)
+		describe_rdm(info, nic);
+	else
+		describe_raw(info, nic, offer);
+
+	name_domain(name, nic, offer == OFFER_DATAGRAM);
+	info->domain_attr->name = strdup(name);
+	info->fabric_attr->name =
+		strdup(offer == OFFER_DIRECT ? DIRECT_FABRIC_NAME : PROVIDER_NAME);
+	info->fabric_attr->prov_version = PROVIDER_VERSION;
+	info->fabric_attr->api_version = api;
+	info->nic = nic_info_create(nic);
+	info->src_addr = calloc(1, sizeof(struct address));
+	if (!info->domain_attr->name || !info->fabric_attr->name || !info->nic || !info->src_addr) {
+		fi_freeinfo(info);
+		return NULL;
+	}
+	info->src_addrlen = sizeof(struct address);
+	memcpy(info->src_addr, nic->gid, sizeof(nic->gid));
+	return info;
+}

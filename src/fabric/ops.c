@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "fabric/ops.h"
+
+/* It reads no argument, and its result is the same as an int or as an ssize_t. */
+static ssize_t unsupported(void)
+{
+	return -FI_ENOSYS;
+}
+
+void ops_complete(void *table, size_t size)
+{
+	ssize_t (*const filler)(void) = unsupported;
+
+	for (size_t at = sizeof(size_t); at < size; at += sizeof(filler)) {
+		ssize_t (*entry)(void);
+
+		memcpy(&entry, (char *)table + at, sizeof(entry));
+		if (!entry)
+			memcpy((char *)table + at, &filler, sizeof(filler));
+	}
+}
+
+DEFINE_OPS(fi_ops_rma, no_rma_ops, )
+DEFINE_OPS(fi_ops_tagged, no_tagged_ops, )
+DEFINE_OPS(fi_ops_atomic, no_atomic_ops, )
+DEFINE_OPS(fi_ops_collective, no_collective_ops, )

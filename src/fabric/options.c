@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* fi_getopt() and fi_setopt(). An option that cannot be honoured is refused. */
+#include "base/params.h"
+#include "fabric/endpoint.h"
+#include "mem/p2p.h"
+
+#define RDM_RNR_RETRY \
+	3 /* after which the provider backs off, and frees the send queue for others */
+#define MIN_MULTI_RECEIVE (16 * KIB)
+
+union value {
+	size_t size;
+	int number;
+	bool flag;
+};
+
+static bool is_rdm(const struct endpoint *endpoint)
+{
+	return endpoint->offer == OFFER_RDM;
+}
+
+static bool rdma_by_default(const struct endpoint *endpoint)
+{
+	const struct nic *nic = endpoint_nic(endpoint);
+
+	if (params.use_device_rdma == 1 && !nic->can_read && is_rdm(endpoint))
+		tell_user("FI_EFA_USE_DEVICE_RDMA is set, but %s has no RDMA; it will be emulated",
+			  nic->name);
+	return nic->can_read && (params.use_device_rdma || !is_rdm(endpoint));
+}
+
+void options_init(struct endpoint *endpoint)
+{
+	const struct nic *nic = endpoint_nic(endpoint);
+	const size_t inject = offer_inject_size(nic, endpoint->offer);
+	struct options *options = &endpoint->options;
+
+	*options = (struct options){
+		.min_multi_receive = MIN_MULTI_RECEIVE,
+		.rnr_retry = is_rdm(endpoint) ? RDM_RNR_RETRY : RNR_RETRY_FOR_EVER,
+		.p2p = is_rdm(endpoint) ? FI_HMEM_P2P_PREFERRED : FI_HMEM_P2P_REQUIRED,
+		.cuda_permitted = true,
+		.shared_memory = true,
+		.rdma = rdma_by_default(endpoint),
+		.unsolicited_write = nic->can_write_unsolicited &&
+				     endpoint->offer != OFFER_DATAGRAM &&
+				     (params.use_unsolicited_write_recv ||
+				      (!is_rdm(endpoint) && !(endpoint->mode & FI_RX_CQ_DATA))),
+	};
+	for (int i = 0; is_rdm(endpoint) && i < LIMITS; i++)
+		options->limits[i] = i < LIMIT_INJECT_MSG ? SIZE_MAX : inject;
+	if (!is_rdm(endpoint)) {
+		options->limits[LIMIT_MSG] = nic->mtu;
+		options->limits[LIMIT_INJECT_MSG] = inject;
+		options->limits[LIMIT_RMA] = endpoint->caps & FI_RMA ? nic->rdma_size : 0;
+	}
+	memcpy(options->highest_limits, options->limits, sizeof(options->limits));
+}
+
+/* The size of an option's value, or 0 if this endpoint has no such option. */
+static size_t size_of(const struct endpoint *endpoint, int name)
+{
+	switch (name) {
+	case FI_OPT_MIN_MULTI_RECV:
+		return is_rdm(endpoint) ? sizeof(size_t) : 0;
+	case OPTION_MAX_MSG_SIZE ... OPTION_INJECT_ATOMIC_SIZE:
+		/* Every second limit is for tags or atomics. */
+		return is_rdm(endpoint) || (name - OPTION_MAX_MSG_SIZE) % 2 == 0 ? sizeof(size_t) :
+										   0;
+	case OPTION_EFA_RNR_RETRY:
+		return endpoint->offer != OFFER_DATAGRAM ? sizeof(size_t) : 0;
+	case FI_OPT_FI_HMEM_P2P:
+		return sizeof(int);
+	case OPTION_CUDA_API_PERMITTED:
+	case OPTION_SHARED_MEMORY_PERMITTED:
+	case OPTION_EFA_EMULATED_READ ... OPTION_EFA_USE_UNSOLICITED_WRITE_RECV:
+		return sizeof(bool);
+	default:
+		return 0;
+	}
+}
+
+/* Where an option is kept, or NULL for one that is not simply kept. */
+static void *place_of(struct options *options, int name)
+{
+	switch (name) {
+	case FI_OPT_MIN_MULTI_RECV:
+		return &options->min_multi_receive;
+	case OPTION_MAX_MSG_SIZE ... OPTION_INJECT_ATOMIC_SIZE:
+		return &options->limits[name - OPTION_MAX_MSG_SIZE];
+	case OPTION_EFA_RNR_RETRY:
+		return &options->rnr_retry;
+	case FI_OPT_FI_HMEM_P2P:
+		return &options->p2p;
+	case OPTION_CUDA_API_PERMITTED:
+		return &options->cuda_permitted;
+	case OPTION_SHARED_MEMORY_PERMITTED:
+		return &options->shared_memory;
+	case OPTION_EFA_USE_DEVICE_RDMA:
+		return &options->rdma;
+	case OPTION_EFA_HOMOGENEOUS_PEERS:
+		return &options->homogeneous_peers;
+	case OPTION_EFA_USE_UNSOLICITED_WRITE_RECV:
+		return &options->unsolicited_write;
+	default:
+		return NULL;
+	}
+}
+
+int options_get(struct fid *fid, int level, int name, void *value, size_t *room)
+{
+	struct endpoint *endpoint = endpoint_of(fid);
+	const size_t size = level == FI_OPT_ENDPOINT ? size_of(endpoint, name) : 0;
+	const void *place = place_of(&endpoint->options, name);
+
+	if (!size || name == OPTION_EFA_SENDRECV_IN_ORDER || name == OPTION_EFA_WRITE_IN_ORDER)
+		return -FI_ENOPROTOOPT;
+	if (*room < size)
+		return -FI_ETOOSMALL;
+	*room = size;
+	if (place)
+		memcpy(value, place, size);
+	else
+		*(bool *)value =
+			is_rdm(endpoint) &&
+			(name == OPTION_EFA_EMULATED_ATOMICS || !endpoint->options.rdma ||
+			 (name == OPTION_EFA_EMULATED_WRITE && !endpoint_nic(endpoint)->can_write));
+	return 0;
+}
+
+static int check_p2p(struct endpoint *endpoint, int mode)
+{
+	if (mode < FI_HMEM_P2P_ENABLED || mode > FI_HMEM_P2P_DISABLED)
+		return refuse(FI_EINVAL, "%d is not a mode of FI_OPT_FI_HMEM_P2P", mode);
+	if (mode == FI_HMEM_P2P_DISABLED &&
+	    (!is_rdm(endpoint) || !endpoint->options.cuda_permitted))
+		return refuse(FI_EOPNOTSUPP, "this endpoint has no way but P2P to reach a GPU");
+	return mode == FI_HMEM_P2P_REQUIRED ? p2p_demand(&endpoint->domain->protection) : 0;
+}
+
+/* Applications take success as proof that GPUDirect works, so it must be known now. */
+static int check_without_cuda(struct endpoint *endpoint)
+{
+	if (endpoint->options.p2p == FI_HMEM_P2P_DISABLED || !endpoint->options.rdma)
+		return refuse(FI_EOPNOTSUPP,
+			      "without P2P and RDMA read, GPU memory needs CUDA calls");
+	return p2p_demand(&endpoint->domain->protection);
+}
+
+static int check_rdma(const struct endpoint *endpoint, bool wanted)
+{
+	if (FI_VERSION_LT(domain_api(endpoint->domain), FI_VERSION(1, 18)))
+		return refuse(FI_ENOPROTOOPT, "FI_OPT_EFA_USE_DEVICE_RDMA needs API 1.18");
+	if (is_rdm(endpoint) && params.use_device_rdma != PARAM_UNSET &&
+	    wanted != params.use_device_rdma)
+		return refuse(FI_EINVAL,
+			      "FI_OPT_EFA_USE_DEVICE_RDMA conflicts with FI_EFA_USE_DEVICE_RDMA");
+	if (wanted && !endpoint_nic(endpoint)->can_read)
+		return refuse(FI_EOPNOTSUPP, "%s has no RDMA", endpoint_nic(endpoint)->name);
+	if (!wanted &&
+	    (!endpoint->options.cuda_permitted || (!is_rdm(endpoint) && endpoint->caps & FI_RMA)))
+		return refuse(FI_EOPNOTSUPP, "this endpoint cannot do without RDMA");
+	return 0;
+}
+
+static int check_before_enabling(struct endpoint *endpoint, int name, union value *value)
+{
+	const struct nic *nic = endpoint_nic(endpoint);
+
+	if (endpoint->enabled)
+		return refuse(FI_EINVAL, "that option must be set before the endpoint is enabled");
+	if (name == OPTION_EFA_USE_DEVICE_RDMA)
+		return check_rdma(endpoint, value->flag);
+	if (name == OPTION_EFA_RNR_RETRY && !nic->can_set_rnr_retry)
+		return refuse(FI_ENOSYS, "%s has a fixed RNR retry count", nic->name);
+	if (name == OPTION_EFA_RNR_RETRY && value->size > RNR_RETRY_FOR_EVER)
+		return refuse(FI_EINVAL,
+			      "FI_OPT_EFA_RNR_RETRY is from 0 to 7, which means for ever");
+	if (name != OPTION_EFA_USE_UNSOLICITED_WRITE_RECV)
+		return 0;
+	if (!value->flag && endpoint->offer == OFFER_DIRECT && !(endpoint->mode & FI_RX_CQ_DATA))
+		return refuse(FI_EOPNOTSUPP,
+			      "without unsolicited write receive, efa-direct needs FI_RX_CQ_DATA");
+	/* It permits, and does not demand. */
+	value->flag &= nic->can_write_unsolicited && endpoint->offer != OFFER_DATAGRAM;
+	return 0;
+}
+
+static int check(struct endpoint *endpoint, int name, union value *value)
+{
+	switch (name) {
+	case OPTION_MAX_MSG_SIZE ... OPTION_INJECT_ATOMIC_SIZE:
+		if (value->size <= endpoint->options.highest_limits[name - OPTION_MAX_MSG_SIZE])
+			return 0;
+		return refuse(FI_EINVAL, "that limit is %zu bytes at most",
+			      endpoint->options.highest_limits[name - OPTION_MAX_MSG_SIZE]);
+	case FI_OPT_FI_HMEM_P2P:
+		return check_p2p(endpoint, value->number);
+	case OPTION_CUDA_API_PERMITTED:
+		return value->flag ? 0 : check_without_cuda(endpoint);
+	case OPTION_EFA_EMULATED_READ ... OPTION_EFA_EMULATED_ATOMICS:
+		return refuse(FI_ENOPROTOOPT, "that option can only be read");
+	case OPTION_EFA_SENDRECV_IN_ORDER:
+	case OPTION_EFA_WRITE_IN_ORDER:
+		/* The efa fabric may copy or split any transfer. */
+		if (value->flag && (is_rdm(endpoint) ||
+				    !queue_would_keep_order(&endpoint->domain->protection,
+							    name == OPTION_EFA_WRITE_IN_ORDER)))
+			return refuse(FI_EOPNOTSUPP,
+				      "this endpoint cannot place each 128 bytes in order");
+		return 0;
+	case OPTION_EFA_RNR_RETRY:
+	case OPTION_EFA_USE_DEVICE_RDMA:
+	case OPTION_EFA_USE_UNSOLICITED_WRITE_RECV:
+	case OPTION_SHARED_MEMORY_PERMITTED:
+		return check_before_enabling(endpoint, name, value);
+	default:
+		return 0;
+	}
+}
+
+int options_set(struct fid *fid, int level, int name, const void *given, size_t size)
+{
+	struct endpoint *endpoint = endpoint_of(fid);
+	void *place = place_of(&endpoint->options, name);
+	union value value = { 0 };
+	int status;
+
+	if (level != FI_OPT_ENDPOINT || !size_of(endpoint, name))
+		return -FI_ENOPROTOOPT;
+	if (!given || size != size_of(endpoint, name))
+		return refuse(FI_EINVAL, "option %d has %zu bytes, not %zu", name,
+			      size_of(endpoint, name), size);
+	memcpy(&value, given, size);
+	status = check(endpoint, name, &value);
+	if (!status && place) {
+		lock_take(&endpoint->lock);
+		memcpy(place, &value, size);
+		lock_drop(&endpoint->lock);
+	}
+	return status;
+}

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * libfabric has nine calls for each kind of transfer, which differ only in how they pass their
+ * arguments. These macros make them from one inline function for each direction, so every call is
+ * specialised, and the common one pays for no loop or flag that it does not have.
+ */
+#ifndef FABRIC_TRANSFER_OPS_H
+#define FABRIC_TRANSFER_OPS_H
+
+#include "fabric/endpoint.h"
+#include "fabric/ops.h"
+
+/* The arguments of any call. What a call does not have is zero. */
+struct call {
+	const struct iovec *buffers;
+	void **descriptors;
+	size_t count;
+	fi_addr_t peer;
+	void *context;
+	uint64_t flags; /* with FI_MSG or FI_TAGGED, or FI_READ or FI_WRITE */
+	uint64_t data, tag, ignore;
+	const struct fi_rma_iov *remote;
+	size_t remote_count;
+};
+
+static inline struct region *call_region(const struct call *call, size_t index)
+{
+	return call->descriptors ? call->descriptors[index] : NULL;
+}
+
+#define ONE_BUFFER .buffers = &(struct iovec){ (void *)buffer, length }, .count = 1
+#define ONE_DESCRIBED ONE_BUFFER, .descriptors = &descriptor
+#define MANY_BUFFERS .buffers = buffers, .descriptors = descriptors, .count = count
+#define FROM_MESSAGE(message)                                                                  \
+	.buffers = (message)->msg_iov, .descriptors = (message)->desc,                         \
+	.count = (message)->iov_count, .peer = (message)->addr, .context = (message)->context, \
+	.data = (message)->data
+
+/* What a call's flags are if it takes none, if it takes some, and if it is an inject. */
+#define USUAL(side) (endpoint_of(&fid->fid)->side.flags)
+#define GIVEN(side) ((flags & ~CALL_KINDS) | endpoint_of(&fid->fid)->side.always)
+#define INJECTED FI_INJECT
+#define CALL_KINDS \
+	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ | FI_WRITE)
+
+#define CALL(function, ...) \
+	return function(endpoint_of(&fid->fid), &(const struct call){ __VA_ARGS__ })
+
+#define SINGLE(qualifier) struct fid_ep *fid, qualifier void *buffer, size_t length
+#define VECTORED struct fid_ep *fid, const struct iovec *buffers, void **descriptors, size_t count
+
+// clang-format off
+#define DEFINE_MESSAGE_OPS(name, post_send, post_receive) \
+static ssize_t name##_recv(SINGLE(), void *descriptor, fi_addr_t peer, void *context) \
+{ CALL(post_receive, ONE_DESCRIBED, .peer = peer, .context = context, .flags = FI_MSG | USUAL(receive)); } \
+static ssize_t name##_recvv(VECTORED, fi_addr_t peer, void *context) \
+{ CALL(post_receive, MANY_BUFFERS, .peer = peer, .context = context, .flags = FI_MSG | USUAL(receive)); } \
+static ssize_t name##_recvmsg(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags) \
+{ CALL(post_receive, FROM_MESSAGE(message), .flags = FI_MSG | GIVEN(receive)); } \
+static ssize_t name##_send(SINGLE(const), void *descriptor, fi_addr_t peer, void *context) \
+{ CALL(post_send, ONE_DESCRIBED, .peer = peer, .context = context, .flags = FI_MSG | USUAL(transmit)); } \
+static ssize_t name##_sendv(VECTORED, fi_addr_t peer, void *context) \
+{ CALL(post_send, MANY_BUFFERS, .peer = peer, .context = context, .flags = FI_MSG | USUAL(transmit)); } \
+static ssize_t name##_sendmsg(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags) \
+{ CALL(post_send, FROM_MESSAGE(message), .flags = FI_MSG | GIVEN(transmit)); } \
+static ssize_t name##_inject(SINGLE(const), fi_addr_t peer) \
+{ CALL(post_send, ONE_BUFFER, .peer = peer, .flags = FI_MSG | INJECTED); } \
+static ssize_t name##_senddata(SINGLE(const), void *descriptor, uint64_t data, fi_addr_t peer, \
+			       void *context) \
+{ CALL(post_send, ONE_DESCRIBED, .peer = peer, .context = context, .data = data, \
+       .flags = FI_MSG | FI_REMOTE_CQ_DATA | USUAL(transmit)); } \
+static ssize_t name##_injectdata(SINGLE(const), uint64_t data, fi_addr_t peer) \
+{ CALL(post_send, ONE_BUFFER, .peer = peer, .data = data, .flags = FI_MSG | FI_REMOTE_CQ_DATA | INJECTED); } \
+struct fi_ops_msg name = { sizeof(name), name##_recv, name##_recvv, name##_recvmsg, name##_send, \
+	name##_sendv, name##_sendmsg, name##_inject, name##_senddata, name##_injectdata };
+
+#define DEFINE_TAGGED_OPS(name, post_send, post_receive) \
+static ssize_t name##_recv(SINGLE(), void *descriptor, fi_addr_t peer, uint64_t tag, uint64_t ignore, \
+			   void *context) \
+{ CALL(post_receive, ONE_DESCRIBED, .peer = peer, .context = context, .tag = tag, .ignore = ignore, \
+       .flags = FI_TAGGED | (USUAL(receive) & ~FI_MULTI_RECV)); } \
+static ssize_t name##_recvv(VECTORED, fi_addr_t peer, uint64_t tag, uint64_t ignore, void *context) \
+{ CALL(post_receive, MANY_BUFFERS, .peer = peer, .context = context, .tag = tag, .ignore = ignore, \
+       .flags = FI_TAGGED | (USUAL(receive) & ~FI_MULTI_RECV)); } \
+static ssize_t name##_recvmsg(struct fid_ep *fid, const struct fi_msg_tagged *message, uint64_t flags) \
+{ CALL(post_receive, FROM_MESSAGE(message), .tag = message->tag, .ignore = message->ignore, \
+       .flags = FI_TAGGED | GIVEN(receive)); } \
+static ssize_t name##_send(SINGLE(const), void *descriptor, fi_addr_t peer, uint64_t tag, void *context) \
+{ CALL(post_send, ONE_DESCRIBED, .peer = peer, .context = context, .tag = tag, \
+       .flags = FI_TAGGED | USUAL(transmit)); } \
+static ssize_t name##_sendv(VECTORED, fi_addr_t peer, uint64_t tag, void *context) \
+{ CALL(post_send, MANY_BUFFERS, .peer = peer, .context = context, .tag = tag, \
+       .flags = FI_TAGGED | USUAL(transmit)); } \
+static ssize_t name##_sendmsg(struct fid_ep *fid, const struct fi_msg_tagged *message, uint64_t flags) \
+{ CALL(post_send, FROM_MESSAGE(message), .tag = message->tag, .flags = FI_TAGGED | GIVEN(transmit)); } \
+static ssize_t name##_inject(SINGLE(const), fi_addr_t peer, uint64_t tag) \
+{ CALL(post_send, ONE_BUFFER, .peer = peer, .tag = tag, .flags = FI_TAGGED | INJECTED); } \
+static ssize_t name##_senddata(SINGLE(const), void *descriptor, uint64_t data, fi_addr_t peer, \
+			       uint64_t tag, void *context) \
+{ CALL(post_send, ONE_DESCRIBED, .peer = peer, .context = context, .data = data, .tag = tag, \
+       .flags = FI_TAGGED | FI_REMOTE_CQ_DATA | USUAL(transmit)); } \
+static ssize_t name##_injectdata(SINGLE(const), uint64_t data, fi_addr_t peer, uint64_t tag) \
+{ CALL(post_send, ONE_BUFFER, .peer = peer, .data = data, .tag = tag, \
+       .flags = FI_TAGGED | FI_REMOTE_CQ_DATA | INJECTED); } \
+struct fi_ops_tagged name = { sizeof(name), name##_recv, name##_recvv, name##_recvmsg, name##_send, \
+	name##_sendv, name##_sendmsg, name##_inject, name##_senddata, name##_injectdata };
+
+/* Where a call has one remote address, the range there is as long as its buffers. */
+#define TARGET fi_addr_t peer, uint64_t address, uint64_t key
+#define ONE_RANGE(size) .peer = peer, .remote = &(struct fi_rma_iov){ address, size, key }, .remote_count = 1
+#define RANGES_OF(message) .remote = (message)->rma_iov, .remote_count = (message)->rma_iov_count
+
+#define DEFINE_RMA_OPS(name, post) \
+static ssize_t name##_read(SINGLE(), void *descriptor, TARGET, void *context) \
+{ CALL(post, ONE_DESCRIBED, ONE_RANGE(length), .context = context, \
+       .flags = FI_READ | (USUAL(transmit) & ~FI_INJECT)); } \
+static ssize_t name##_readv(VECTORED, TARGET, void *context) \
+{ CALL(post, MANY_BUFFERS, ONE_RANGE(total_length(buffers, count)), .context = context, \
+       .flags = FI_READ | (USUAL(transmit) & ~FI_INJECT)); } \
+static ssize_t name##_readmsg(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags) \
+{ CALL(post, FROM_MESSAGE(message), RANGES_OF(message), \
+       .flags = FI_READ | (GIVEN(transmit) & ~(FI_INJECT | FI_REMOTE_CQ_DATA))); } \
+static ssize_t name##_write(SINGLE(const), void *descriptor, TARGET, void *context) \
+{ CALL(post, ONE_DESCRIBED, ONE_RANGE(length), .context = context, .flags = FI_WRITE | USUAL(transmit)); } \
+static ssize_t name##_writev(VECTORED, TARGET, void *context) \
+{ CALL(post, MANY_BUFFERS, ONE_RANGE(total_length(buffers, count)), .context = context, \
+       .flags = FI_WRITE | USUAL(transmit)); } \
+static ssize_t name##_writemsg(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags) \
+{ CALL(post, FROM_MESSAGE(message), RANGES_OF(message), .flags = FI_WRITE | GIVEN(transmit)); } \
+static ssize_t name##_inject(SINGLE(const), TARGET) \
+{ CALL(post, ONE_BUFFER, ONE_RANGE(length), .flags = FI_WRITE | INJECTED); } \
+static ssize_t name##_writedata(SINGLE(const), void *descriptor, uint64_t data, TARGET, void *context) \
+{ CALL(post, ONE_DESCRIBED, ONE_RANGE(length), .context = context, .data = data, \
+       .flags = FI_WRITE | FI_REMOTE_CQ_DATA | USUAL(transmit)); } \
+static ssize_t name##_injectdata(SINGLE(const), uint64_t data, TARGET) \
+{ CALL(post, ONE_BUFFER, ONE_RANGE(length), .data = data, .flags = FI_WRITE | FI_REMOTE_CQ_DATA | INJECTED); } \
+struct fi_ops_rma name = { sizeof(name), name##_read, name##_readv, name##_readmsg, name##_write, \
+	name##_writev, name##_writemsg, name##_inject, name##_writedata, name##_injectdata };
+// clang-format on
+
+static ALWAYS_INLINE size_t total_length(const struct iovec *buffers, size_t count)
+{
+	size_t length = 0;
+
+	for (size_t i = 0; i < count; i++)
+		length += buffers[i].iov_len;
+	return length;
+}
+
+#endif

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What the provider needs of a kind of device memory. Adding a kind is a file that fills in one of
+ * these, and a line in region.c. Calls return 0 or a negative error, and work from any thread.
+ */
+#ifndef MEM_ACCELERATOR_H
+#define MEM_ACCELERATOR_H
+
+#include "mem/region.h"
+
+enum direction {
+	FROM_BUFFER,
+	INTO_BUFFER,
+};
+
+/* A queue of copies for one context, of the accelerator's own making. */
+struct lane;
+
+struct accelerator {
+	enum fi_hmem_iface iface;
+
+	/* Must not start the accelerator's runtime, or make anything on a device. */
+	bool (*is_present)(void);
+
+	/*
+	 * Checks that the region is all device memory, and fills in its device and context. Sets
+	 * why_unreachable if no NIC could reach this particular buffer.
+	 */
+	int (*adopt)(struct region *region);
+	void (*open_window)(struct region *region);
+	void (*abandon)(struct region *region);
+
+	/* Returns a descriptor. -FI_EOPNOTSUPP means that this device never will. */
+	int (*export_dmabuf)(const struct region *region, uint64_t *offset);
+
+	/* Lends @use a little device memory, and leaves nothing behind. */
+	int (*with_sample)(int (*use)(void *address, size_t length, void *argument),
+			   void *argument);
+
+	/* Copies by the CPU. Returns false if that is impossible or, unless it @must, slower. */
+	bool (*copy_by_window)(const struct region *region, void *device, void *host, size_t length,
+			       enum direction direction, bool must);
+
+	int (*open_lane)(const struct region *region, struct lane **lane);
+	void (*close_lane)(struct lane *lane);
+
+	/*
+	 * Returns once the copy has landed, unless it is offered a @ticket and sets that. Then
+	 * poll() says -FI_EAGAIN until it has.
+	 */
+	int (*copy)(struct lane *lane, void *device, void *host, size_t length,
+		    enum direction direction, void **ticket);
+	int (*poll)(struct lane *lane, void *ticket);
+
+	/* Makes copies to and from some host memory faster. Failing to is harmless. */
+	int (*pin)(struct lane *lane, void *host, size_t length);
+	void (*unpin)(struct lane *lane, void *host);
+};
+
+extern const struct accelerator cuda_accelerator;
+
+const struct accelerator *accelerator_for(enum fi_hmem_iface iface);
+
+/* The first kind that this machine has, or NULL. */
+const struct accelerator *accelerator_present(void);
+
+#endif

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Registrations for host buffers that the application did not register. One is kept for next time
+ * only if the monitor will see its pages change; otherwise it lasts for one operation.
+ */
+#ifndef MEM_CACHE_H
+#define MEM_CACHE_H
+
+#include "mem/region.h"
+
+/* One to a domain. Thread-safe. */
+struct cache {
+	struct protection *protection;
+	pthread_mutex_t lock;
+	struct list kept; /* the least recently used first */
+	struct index by_address;
+	size_t count, bytes;
+	uint64_t seen;
+};
+
+void cache_init(struct cache *cache, struct protection *protection);
+
+/* Returns a region that a peer may read and, if the memory is writable, the NIC may fill; or NULL.
+ */
+struct region *cache_lease(struct cache *cache, void *address, size_t length);
+void cache_return(struct cache *cache, struct region *region);
+
+/* Closes every registration that is not in use. Returns whether there was any. */
+bool cache_flush(struct cache *cache);
+
+void cache_close(struct cache *cache);
+
+#endif

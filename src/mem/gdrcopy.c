@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "mem/gdrcopy.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#define GPU_PAGE (64 * KIB)
+
+struct handle {
+	unsigned long value;
+};
+
+static struct {
+	void *(*open)(void);
+	int (*close)(void *session);
+	int (*pin_buffer)(void *session, unsigned long address, size_t length, uint64_t token,
+			  uint32_t space, struct handle *handle);
+	int (*unpin_buffer)(void *session, struct handle handle);
+	int (*map)(void *session, struct handle handle, void **mapped, size_t length);
+	int (*unmap)(void *session, struct handle handle, void *mapped, size_t length);
+	int (*copy_to_mapping)(struct handle handle, void *mapped, const void *host, size_t length);
+	int (*copy_from_mapping)(struct handle handle, void *host, const void *mapped,
+				 size_t length);
+} gdr;
+
+/* The library's copies are thread-safe, and the rest of it is not. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *session;
+static bool tried;
+
+static void start(void)
+{
+#define LOAD(name) (gdr.name = (__typeof__(gdr.name))dlsym(library, "gdr_" #name))
+
+	void *library = dlopen("libgdrapi.so.2", RTLD_NOW);
+
+	if (library && LOAD(open) && LOAD(close) && LOAD(pin_buffer) && LOAD(unpin_buffer) &&
+	    LOAD(map) && LOAD(unmap) && LOAD(copy_to_mapping) && LOAD(copy_from_mapping))
+		session = gdr.open();
+	if (!session)
+		log_info("small copies will use CUDA, as gdrcopy %s",
+			 library ? "cannot open its driver" : "is not installed");
+	tried = true;
+}
+
+static int map(struct window *window)
+{
+	struct handle handle;
+	void *mapped;
+	int error =
+		gdr.pin_buffer(session, (uintptr_t)window->device, window->length, 0, 0, &handle);
+
+	if (error)
+		return error;
+	error = gdr.map(session, handle, &mapped, window->length);
+	if (error) {
+		gdr.unpin_buffer(session, handle);
+		return error;
+	}
+	window->handle = handle.value;
+	window->mapped = mapped;
+	return 0;
+}
+
+struct window *gdrcopy_open(void *address, size_t length)
+{
+	const uint64_t first = round_down((uintptr_t)address, GPU_PAGE);
+	struct window *window = calloc(1, sizeof(*window));
+	int error = 0;
+
+	if (!window)
+		return NULL;
+	window->device = as_pointer(first);
+	window->length = round_up((uintptr_t)address + length, GPU_PAGE) - first;
+	pthread_mutex_lock(&lock);
+	if (!tried)
+		start();
+	if (session)
+		error = map(window);
+	pthread_mutex_unlock(&lock);
+	if (window->mapped)
+		return window;
+	if (error)
+		log_info("gdrcopy cannot map %zu bytes at %p, so CUDA will copy them: %s", length,
+			 address, strerror(error));
+	free(window);
+	return NULL;
+}
+
+void gdrcopy_close(struct window *window)
+{
+	const struct handle handle = { window->handle };
+
+	pthread_mutex_lock(&lock);
+	gdr.unmap(session, handle, window->mapped, window->length);
+	gdr.unpin_buffer(session, handle);
+	pthread_mutex_unlock(&lock);
+	free(window);
+}
+
+bool gdrcopy_write(const struct window *window, const uint8_t *device, const void *host,
+		   size_t length)
+{
+	return !gdr.copy_to_mapping((struct handle){ window->handle },
+				    window->mapped + (device - window->device), host, length);
+}
+
+bool gdrcopy_read(const struct window *window, void *host, const uint8_t *device, size_t length)
+{
+	return !gdr.copy_from_mapping((struct handle){ window->handle }, host,
+				      window->mapped + (device - window->device), length);
+}
+
+void gdrcopy_stop(void)
+{
+	if (session)
+		gdr.close(session);
+	session = NULL;
+}

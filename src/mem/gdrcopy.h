@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* gdrcopy maps GPU memory for the CPU, which then beats CUDA at small copies. It is optional. */
+#ifndef MEM_GDRCOPY_H
+#define MEM_GDRCOPY_H
+
+#include "base/base.h"
+
+struct window {
+	unsigned long handle;
+	uint8_t *device; /* the first of the GPU's pages */
+	uint8_t *mapped;
+	size_t length;
+};
+
+/* Returns NULL if there is no gdrcopy, or it cannot map this. */
+struct window *gdrcopy_open(void *address, size_t length);
+void gdrcopy_close(struct window *window);
+
+bool gdrcopy_write(const struct window *window, const uint8_t *device, const void *host,
+		   size_t length);
+bool gdrcopy_read(const struct window *window, void *host, const uint8_t *device, size_t length);
+
+void gdrcopy_stop(void);
+
+#endif

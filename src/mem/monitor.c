@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Ranges are registered for write protection, and nothing is ever protected, so there are no faults
+ * to serve: only the notices of munmap(), mremap() and madvise() arrive.
+ *
+ * Such a call returns as soon as its notice is read, so the thread says that it is reading before
+ * it does, and whoever consults the log waits for that to end. The thread takes no lock and
+ * allocates nothing, because the caller that it holds up may be inside free() with any lock held.
+ */
+#include "mem/monitor.h"
+
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define LOG_SIZE 256
+#define USER_MODE_ONLY 1 /* lets a process without privileges have one, since Linux 5.11 */
+#define PAGE_IS_FILE_OR_SHARED (1ULL << 61)
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool tried;
+static int notices = -1, stop_request = -1;
+static pthread_t thread;
+
+static atomic_bool reading;
+static _Atomic uint64_t logged;
+static struct {
+	_Atomic uintptr_t start, end;
+} changes[LOG_SIZE];
+
+static void log_change(uintptr_t start, uintptr_t end)
+{
+	const uint64_t position = logged;
+
+	changes[position % LOG_SIZE].start = start;
+	changes[position % LOG_SIZE].end = end;
+	logged = position + 1;
+}
+
+static void *listen_for_notices(void *unused)
+{
+	struct pollfd watched[] = { { notices, POLLIN, 0 }, { stop_request, POLLIN, 0 } };
+	struct uffd_msg notice;
+
+	while (poll(watched, ARRAY_SIZE(watched), -1) < 0 || !watched[1].revents) {
+		reading = true;
+		if (read(notices, &notice, sizeof(notice)) != sizeof(notice))
+			notice.event = 0;
+		if (notice.event == UFFD_EVENT_REMAP)
+			log_change(notice.arg.remap.from,
+				   notice.arg.remap.from + notice.arg.remap.len);
+		else if (notice.event == UFFD_EVENT_UNMAP || notice.event == UFFD_EVENT_REMOVE)
+			log_change(notice.arg.remove.start, notice.arg.remove.end);
+		reading = false;
+	}
+	/* Before this thread ends, which unmaps its stack and so may cause a notice. */
+	close(notices);
+	return NULL;
+}
+
+static void close_descriptors(void)
+{
+	if (notices >= 0)
+		close(notices);
+	if (stop_request >= 0)
+		close(stop_request);
+	notices = stop_request = -1;
+}
+
+/* The child has neither the thread nor the registered ranges. */
+static void after_fork_in_child(void)
+{
+	pthread_mutex_init(&lock, NULL);
+	close_descriptors();
+	tried = reading = false;
+}
+
+static void start(void)
+{
+	struct uffdio_api api = { .api = UFFD_API,
+				  .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
+					      UFFD_FEATURE_EVENT_REMAP };
+	sigset_t all, saved;
+	bool started = false;
+
+	tried = true;
+	notices = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | USER_MODE_ONLY);
+	if (notices < 0)
+		notices = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
+	if (notices >= 0 && !ioctl(notices, UFFDIO_API, &api))
+		stop_request = eventfd(0, EFD_CLOEXEC);
+	if (stop_request >= 0) {
+		sigfillset(&all);
+		pthread_sigmask(SIG_SETMASK, &all, &saved);
+		started = !pthread_create(&thread, NULL, listen_for_notices, NULL);
+		pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	}
+	if (started)
+		return;
+	log_info("registrations will not be cached, as userfaultfd cannot be used: %s",
+		 strerror(errno));
+	close_descriptors();
+}
+
+bool monitor_watch(const void *address, size_t length)
+{
+	const uint64_t first = round_down((uintptr_t)address, page_size());
+	struct uffdio_register request = {
+		.range = { first, round_up((uintptr_t)address + length, page_size()) - first },
+		.mode = UFFDIO_REGISTER_MODE_WP,
+	};
+
+	pthread_mutex_lock(&lock);
+	if (!tried)
+		start();
+	pthread_mutex_unlock(&lock);
+	return notices >= 0 && !ioctl(notices, UFFDIO_REGISTER, &request);
+}
+
+/* Anyone who has the file behind shared memory can take its pages away, and no notice comes. */
+bool monitor_is_private(const void *address, size_t length)
+{
+	const uint64_t end = round_up((uintptr_t)address + length, page_size()) / page_size();
+	const int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+	bool private = fd >= 0;
+	uint64_t entries[512];
+
+	for (uint64_t page = (uintptr_t)address / page_size(); private && page < end;) {
+		const size_t count = smaller(end - page, ARRAY_SIZE(entries));
+		const size_t size = count * sizeof(entries[0]);
+
+		private = pread(fd, entries, size, (off_t)(page * sizeof(entries[0]))) ==
+			  (ssize_t)size;
+		for (size_t i = 0; private && i < count; i++)
+		private = !(entries[i] & PAGE_IS_FILE_OR_SHARED);
+		page += count;
+	}
+	if (fd >= 0)
+		close(fd);
+	return private;
+}
+
+uint64_t monitor_position(void)
+{
+	while (reading)
+		sched_yield();
+	return logged;
+}
+
+void monitor_catch_up(uint64_t *seen,
+		      void (*changed)(uintptr_t start, uintptr_t end, void *argument),
+		      void *argument)
+{
+	for (const uint64_t end = monitor_position(); *seen < end; ++*seen) {
+		const uintptr_t start = changes[*seen % LOG_SIZE].start;
+		const uintptr_t stop = changes[*seen % LOG_SIZE].end;
+
+		/* Checked after reading the entry: if it may have been overwritten, anything
+		 * changed. */
+		if (logged - *seen >= LOG_SIZE) {
+			*seen = end;
+			changed(0, UINTPTR_MAX, argument);
+			return;
+		}
+		changed(start, stop, argument);
+	}
+}
+
+void monitor_stop(void)
+{
+	if (notices >= 0 && !eventfd_write(stop_request, 1)) {
+		pthread_join(thread, NULL);
+		notices = -1;
+		close_descriptors();
+	}
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+	pthread_atfork(NULL, NULL, after_fork_in_child);
+}

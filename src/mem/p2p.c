@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * No errno alone is a verdict. ibv_reg_mr() says EFAULT for a missing peer-memory driver, for a
+ * full aperture and for a bad pointer alike, and ENOMEM or EPERM for limits that have nothing to do
+ * with the GPU. So the pointer has been checked with the accelerator by now, a second try with one
+ * page tells a shortage from a refusal, and only a refusal by both methods is remembered.
+ */
+#include "mem/p2p.h"
+
+#include "base/params.h"
+#include "mem/accelerator.h"
+
+#include <unistd.h>
+
+#define KERNEL_ENOTSUPP 524
+
+struct pair {
+	const struct nic *nic;
+	enum fi_hmem_iface iface;
+	int device;
+
+	/* Held throughout a registration while the verdict is unknown, so that one thread probes.
+	 */
+	pthread_mutex_t probing;
+	_Atomic enum efakit_p2p_verdict verdict;
+	const char *_Atomic reason;
+	atomic_bool dmabuf_refused;
+	struct pair *next;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct pair *pairs;
+
+static struct pair *find_pair(const struct nic *nic, enum fi_hmem_iface iface, int device, bool add)
+{
+	struct pair *pair;
+
+	pthread_mutex_lock(&lock);
+	for (pair = pairs; pair; pair = pair->next)
+		if (pair->nic == nic && pair->iface == iface && pair->device == device)
+			break;
+	if (!pair && add && (pair = calloc(1, sizeof(*pair)))) {
+		pair->nic = nic;
+		pair->iface = iface;
+		pair->device = device;
+		pthread_mutex_init(&pair->probing, NULL);
+		pair->next = pairs;
+		pairs = pair;
+	}
+	pthread_mutex_unlock(&lock);
+	return pair;
+}
+
+static void decide(struct pair *pair, enum efakit_p2p_verdict verdict, const char *reason)
+{
+	if (pair->verdict != EFAKIT_P2P_UNKNOWN)
+		return;
+	pair->reason = reason;
+	pair->verdict = verdict;
+	log_at(verdict == EFAKIT_P2P_SUPPORTED ? FI_LOG_INFO : FI_LOG_WARN,
+	       "P2P between %s and GPU %d is %s: %s\n", pair->nic->name, pair->device,
+	       verdict == EFAKIT_P2P_SUPPORTED ? "supported" :
+						 "unsupported, so bounce buffers take over",
+	       reason);
+}
+
+static bool is_shortage(int status)
+{
+	return status == -ENOMEM || status == -EPERM || status == -EMFILE;
+}
+
+static int try_dmabuf(struct pair *pair, struct region *region, struct protection *protection,
+		      struct registration_request request)
+{
+	const bool exported_here = request.dmabuf < 0;
+	int status;
+
+	if (pair->dmabuf_refused || (exported_here && !params.use_dmabuf))
+		return -FI_EOPNOTSUPP;
+	if (exported_here)
+		request.dmabuf = region->accelerator->export_dmabuf(region, &request.dmabuf_offset);
+	status = request.dmabuf < 0 ? request.dmabuf :
+				      registration_open(protection, &request, &region->nic);
+	if (exported_here && request.dmabuf >= 0)
+		close(request.dmabuf);
+	if (status == -EOPNOTSUPP || status == -EPROTONOSUPPORT || status == -KERNEL_ENOTSUPP)
+		pair->dmabuf_refused = true;
+	return status;
+}
+
+/* Returns what registering a single page of the buffer comes to. */
+static int try_one_page(struct protection *protection, struct registration_request request)
+{
+	const size_t rest_of_page = page_size() - (uintptr_t)request.address % page_size();
+	struct registration trial;
+	int status;
+
+	if (request.length <= rest_of_page)
+		return -EFAULT;
+	request.length = rest_of_page;
+	status = registration_open(protection, &request, &trial);
+	if (!status)
+		registration_close(protection, &trial);
+	return status;
+}
+
+/* Returns why the region cannot be reached, or NULL if it now can. */
+static const char *attempt(struct pair *pair, struct region *region, struct protection *protection,
+			   struct registration_request request)
+{
+	const int by_dmabuf = try_dmabuf(pair, region, protection, request);
+	int by_address;
+
+	if (!by_dmabuf) {
+		decide(pair, EFAKIT_P2P_SUPPORTED, "a dma-buf was registered");
+		return NULL;
+	}
+	request.dmabuf = -1;
+	by_address = registration_open(protection, &request, &region->nic);
+	if (!by_address) {
+		decide(pair, EFAKIT_P2P_SUPPORTED,
+		       "dma-buf failed, but its address was registered");
+		return NULL;
+	}
+	if (by_address == -EFAULT && pair->verdict == EFAKIT_P2P_UNKNOWN &&
+	    !is_shortage(by_dmabuf)) {
+		by_address = try_one_page(protection, request);
+		if (!by_address)
+			decide(pair, EFAKIT_P2P_SUPPORTED,
+			       "one page was registered, though not all of the buffer");
+		if (by_address == -EFAULT) {
+			decide(pair, EFAKIT_P2P_UNSUPPORTED,
+			       "the NIC refused both a dma-buf and the address of GPU memory");
+			return pair->reason;
+		}
+	}
+	log_warning(
+		"%s cannot reach %zu bytes on GPU %d (by dma-buf: %s; by address: %s), so this buffer "
+		"is bounced",
+		pair->nic->name, region->length, pair->device, strerror(-by_dmabuf),
+		strerror(by_address ? -by_address : EFAULT));
+	return "the NIC or the GPU's aperture has no room for it now";
+}
+
+void p2p_register(struct region *region, struct protection *protection,
+		  const struct registration_request *request)
+{
+	struct pair *pair =
+		find_pair(protection->nic, region->accelerator->iface, region->device, true);
+	const bool may_probe = pair && pair->verdict == EFAKIT_P2P_UNKNOWN;
+
+	if (!pair) {
+		region->why_unreachable = "the process is out of memory";
+		return;
+	}
+	if (may_probe)
+		pthread_mutex_lock(&pair->probing);
+	region->why_unreachable = pair->verdict == EFAKIT_P2P_UNSUPPORTED ?
+					  pair->reason :
+					  attempt(pair, region, protection, *request);
+	if (may_probe)
+		pthread_mutex_unlock(&pair->probing);
+}
+
+enum efakit_p2p_verdict p2p_verdict(const struct nic *nic, enum fi_hmem_iface iface, int device,
+				    const char **reason)
+{
+	const struct pair *pair = find_pair(nic, iface, device, false);
+	const enum efakit_p2p_verdict verdict = pair ? pair->verdict : EFAKIT_P2P_UNKNOWN;
+
+	if (params.p2p_disabled) {
+		*reason = "FI_HMEM_DISABLE_P2P is set";
+		return EFAKIT_P2P_UNSUPPORTED;
+	}
+	*reason = verdict ? pair->reason : "no buffer on that GPU has shown it yet";
+	return verdict;
+}
+
+enum efakit_p2p_verdict p2p_verdict_so_far(const struct nic *nic)
+{
+	enum efakit_p2p_verdict best = EFAKIT_P2P_UNKNOWN;
+
+	pthread_mutex_lock(&lock);
+	for (const struct pair *pair = pairs; pair && best != EFAKIT_P2P_SUPPORTED;
+	     pair = pair->next)
+		if (pair->nic == nic && pair->verdict != EFAKIT_P2P_UNKNOWN)
+			best = pair->verdict;
+	pthread_mutex_unlock(&lock);
+	return params.p2p_disabled ? EFAKIT_P2P_UNSUPPORTED : best;
+}
+
+struct trial {
+	struct protection *protection;
+	const struct accelerator *accelerator;
+};
+
+static int try_sample(void *address, size_t length, void *argument)
+{
+	const struct trial *trial = argument;
+	const struct registration_request request = { address, length, NIC_MAY_FILL, .dmabuf = -1 };
+	struct region region = { .start = address,
+				 .length = length,
+				 .accelerator = trial->accelerator };
+	const int status = trial->accelerator->adopt(&region);
+
+	if (status)
+		return status;
+	p2p_register(&region, trial->protection, &request);
+	region_close(&region, trial->protection);
+	if (region.why_unreachable)
+		return refuse(FI_EOPNOTSUPP, "P2P was demanded, but %s", region.why_unreachable);
+	return 0;
+}
+
+int p2p_demand(struct protection *protection)
+{
+	const enum efakit_p2p_verdict known = p2p_verdict_so_far(protection->nic);
+	struct trial trial = { protection, accelerator_present() };
+
+	if (!trial.accelerator)
+		return refuse(FI_EINVAL, "P2P was demanded, but this machine has no GPU");
+	if (known == EFAKIT_P2P_UNSUPPORTED)
+		return refuse(FI_EOPNOTSUPP, "P2P was demanded, but %s cannot use it",
+			      protection->nic->name);
+	return known == EFAKIT_P2P_SUPPORTED ? 0 :
+					       trial.accelerator->with_sample(try_sample, &trial);
+}
+
+void p2p_forget_all(void)
+{
+	for (struct pair *pair; (pair = pairs); free(pair))
+		pairs = pair->next;
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Whether a NIC can reach a GPU, found out lazily: the first registration of a real buffer is the
+ * probe. The verdict is kept for each NIC and GPU, for the life of the process.
+ */
+#ifndef MEM_P2P_H
+#define MEM_P2P_H
+
+#include "efakit.h"
+#include "mem/region.h"
+
+/* Gives the region its registration with the NIC, or else sets its why_unreachable. */
+void p2p_register(struct region *region, struct protection *protection,
+		  const struct registration_request *request);
+
+enum efakit_p2p_verdict p2p_verdict(const struct nic *nic, enum fi_hmem_iface iface, int device,
+				    const char **reason);
+
+/* Over all GPUs: supported if any is, and otherwise unsupported if any is. */
+enum efakit_p2p_verdict p2p_verdict_so_far(const struct nic *nic);
+
+/* For a caller that must know before there is any buffer. Returns 0 if P2P works. */
+int p2p_demand(struct protection *protection);
+
+void p2p_forget_all(void);
+
+#endif

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "mem/region.h"
+
+#include "base/params.h"
+#include "mem/accelerator.h"
+#include "mem/p2p.h"
+
+static const struct accelerator *const accelerators[] = { &cuda_accelerator };
+
+const struct accelerator *accelerator_for(enum fi_hmem_iface iface)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(accelerators); i++)
+		if (accelerators[i]->iface == iface)
+			return accelerators[i];
+	return NULL;
+}
+
+const struct accelerator *accelerator_present(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(accelerators); i++)
+		if (accelerators[i]->is_present())
+			return accelerators[i];
+	return NULL;
+}
+
+static int open_on_device(struct region *region, struct protection *protection,
+			  const struct region_request *request)
+{
+	const int status = region->accelerator->adopt(region);
+
+	if (status)
+		return status;
+	if (params.p2p_disabled)
+		region->why_unreachable = "FI_HMEM_DISABLE_P2P is set";
+	else if (request->keep_from_nic)
+		region->why_unreachable = "the domain's endpoints forbid P2P";
+	if (!region->why_unreachable)
+		p2p_register(region, protection, &request->nic);
+	/* The two share the GPU's aperture, and the NIC has more use for it. */
+	region->accelerator->open_window(region);
+	return 0;
+}
+
+int region_open(struct region *region, struct protection *protection,
+		const struct region_request *request)
+{
+	const size_t kept = offsetof(struct region, start);
+
+	memset((char *)region + kept, 0, sizeof(*region) - kept);
+	region->start = request->nic.address;
+	region->length = request->nic.length;
+	if (request->iface == FI_HMEM_SYSTEM)
+		return region->length ? registration_open(protection, &request->nic, &region->nic) :
+					0;
+	region->accelerator = accelerator_for(request->iface);
+	if (!region->accelerator)
+		return refuse(FI_ENOSYS,
+			      "memory of %s cannot be registered: only host and CUDA memory can",
+			      fi_tostr(&request->iface, FI_TYPE_HMEM_IFACE));
+	return open_on_device(region, protection, request);
+}
+
+void region_close(struct region *region, struct protection *protection)
+{
+	registration_close(protection, &region->nic);
+	if (region->accelerator && !nic_is_inherited(protection->nic))
+		region->accelerator->abandon(region);
+	region->length = 0;
+}

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "nic/nic.h"
+
+#include "base/params.h"
+#include "compat/efadv.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Those of this process come first, and then any that it inherited. */
+static struct nic *own, *inherited;
+
+static bool is_allowed(const char *name)
+{
+	const size_t length = strlen(name);
+
+	if (!params.iface || !strcmp(params.iface, "all"))
+		return true;
+	for (const char *at = params.iface; (at = strstr(at, name)); at += length)
+		if ((at == params.iface || strchr(", ", at[-1])) && strchr(", ", at[length]))
+			return true;
+	return false;
+}
+
+static uint64_t link_rate(const struct ibv_port_attr *port)
+{
+	/* Both fields have one bit set. */
+	static const uint8_t lanes[] = { 1, 4, 8, 12, 2, 0, 0, 0 };
+	static const uint16_t tenths_of_gbps[] = { 25, 50, 100, 100, 140, 250, 500, 1000 };
+
+	if (!port->active_width || !port->active_speed)
+		return 0;
+	return 100000000ULL * lanes[__builtin_ctz(port->active_width)] *
+	       tenths_of_gbps[__builtin_ctz(port->active_speed)];
+}
+
+/* The device's folder in sysfs links to one that is named like 0000:10:1b.0. */
+static void find_on_pci(struct nic *nic, const char *folder)
+{
+	char link[PATH_MAX], target[PATH_MAX];
+	unsigned long fields[4];
+	char *next;
+
+	snprintf(link, sizeof(link), "%s/device", folder);
+	if (!realpath(link, target))
+		return;
+	next = strrchr(target, '/');
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+		if (*next != "/::."[i])
+			return;
+		fields[i] = strtoul(next + 1, &next, 16);
+	}
+	nic->on_pci = true;
+	nic->pci = (struct fi_pci_attr){ (uint16_t)fields[0], (uint8_t)fields[1],
+					 (uint8_t)fields[2], (uint8_t)fields[3] };
+}
+
+static int describe(struct nic *nic)
+{
+	struct efadv_device_attr efa;
+	struct ibv_device_attr device;
+	struct ibv_port_attr port;
+	union ibv_gid gid;
+	int error = efadv_query_device(nic->context, &efa, sizeof(efa));
+
+	if (!error)
+		error = ibv_query_device(nic->context, &device);
+	if (!error)
+		error = ibv_query_port(nic->context, 1, &port);
+	if (error || ibv_query_gid(nic->context, 1, 0, &gid))
+		return error ? error : EIO;
+	memcpy(nic->gid, gid.raw, sizeof(nic->gid));
+	memcpy(nic->firmware, device.fw_ver, sizeof(nic->firmware) - 1);
+	nic->vendor = device.vendor_id;
+	nic->part = device.vendor_part_id;
+	nic->hardware_version = device.hw_ver;
+	nic->bits_per_second = link_rate(&port);
+	nic->link_up = port.state == IBV_PORT_ACTIVE;
+	nic->can_read = efa.device_caps & DEVICE_HAS_READ;
+	nic->can_write = efa.device_caps & DEVICE_HAS_WRITE;
+	nic->can_write_unsolicited = efa.device_caps & DEVICE_HAS_UNSOLICITED_WRITE;
+	nic->can_set_rnr_retry = efa.device_caps & DEVICE_HAS_RNR_RETRY;
+	nic->mtu = port.max_msg_sz;
+	nic->inline_size = efa.inline_buf_size;
+	nic->rdma_size = efa.max_rdma_size;
+	nic->send_queue = efa.max_sq_wr;
+	nic->receive_queue = efa.max_rq_wr;
+	nic->send_sges = efa.max_sq_sge;
+	nic->receive_sges = efa.max_rq_sge;
+	nic->qps = (uint32_t)device.max_qp;
+	nic->cqs = (uint32_t)device.max_cq;
+	nic->cq_entries = (uint32_t)device.max_cqe;
+	nic->mrs = (uint32_t)device.max_mr;
+	nic->ahs = (uint32_t)device.max_ah;
+	return 0;
+}
+
+static struct nic *open_nic(struct ibv_device *device)
+{
+	struct nic *nic = calloc(1, sizeof(*nic));
+	int error;
+
+	if (!nic)
+		return NULL;
+	nic->context = ibv_open_device(device);
+	error = nic->context ? describe(nic) : errno;
+	if (!nic->context || error) {
+		/* That is how libefa says that a device is someone else's. */
+		if (error != EOPNOTSUPP)
+			log_warning("%s cannot be used: %s", ibv_get_device_name(device),
+				    strerror(error));
+		if (nic->context)
+			ibv_close_device(nic->context);
+		free(nic);
+		return NULL;
+	}
+	snprintf(nic->name, sizeof(nic->name), "%s", ibv_get_device_name(device));
+	nic->forks = fork_count();
+	find_on_pci(nic, device->ibdev_path);
+	return nic;
+}
+
+/* On an old kernel a fork would leave the NIC with the child's copy of each registered page. */
+static void prepare_for_fork(void)
+{
+	int error;
+
+	if (!params.fork_safe && ibv_is_fork_initialized() != IBV_FORK_DISABLED)
+		return;
+	error = ibv_fork_init();
+	if (error)
+		log_warning("fork() is not safe in this process, as ibv_fork_init failed: %s; "
+			    "set RDMAV_FORK_SAFE=1",
+			    strerror(error));
+}
+
+static void discover(void)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct nic **end = &own;
+
+	if (!devices) {
+		log_info("there are no RDMA devices: %s", strerror(errno));
+		return;
+	}
+	for (struct ibv_device **device = devices; *device; device++) {
+		*end = is_allowed(ibv_get_device_name(*device)) ? open_nic(*device) : NULL;
+		if (*end)
+			end = &(*end)->next;
+	}
+	if (own)
+		prepare_for_fork();
+	else if (devices[0] && params.iface)
+		log_warning("FI_EFA_IFACE=%s names no EFA device of this machine", params.iface);
+	ibv_free_device_list(devices);
+}
+
+const struct nic *nic_list(void)
+{
+	const struct nic *list;
+
+	pthread_mutex_lock(&lock);
+	while (own && nic_is_inherited(own)) {
+		struct nic *nic = own;
+
+		own = nic->next;
+		nic->next = inherited;
+		inherited = nic;
+	}
+	if (!own)
+		discover();
+	list = own;
+	pthread_mutex_unlock(&lock);
+	return list;
+}
+
+static void close_list(struct nic **list)
+{
+	for (struct nic *nic; (nic = *list); free(nic)) {
+		*list = nic->next;
+		ibv_close_device(nic->context);
+	}
+}
+
+void nic_close_all(void)
+{
+	close_list(&own);
+	close_list(&inherited);
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The EFA devices of this machine. They are found at first use, and last as long as the provider.
+ */
+#ifndef NIC_NIC_H
+#define NIC_NIC_H
+
+#include "base/base.h"
+
+#include <infiniband/verbs.h>
+
+#define FIRST_GENERATION_PART 0xefa0
+
+struct nic {
+	struct ibv_context *context;
+	char name[IBV_SYSFS_NAME_MAX];
+	char firmware[64];
+	uint8_t gid[16];
+	uint32_t vendor, part, hardware_version;
+	uint64_t bits_per_second;
+	bool link_up;
+	bool on_pci;
+	struct fi_pci_attr pci;
+
+	bool can_read, can_write, can_write_unsolicited, can_set_rnr_retry;
+	uint32_t mtu, inline_size, rdma_size;
+	uint32_t send_queue, receive_queue, send_sges, receive_sges;
+	uint32_t qps, cqs, cq_entries, mrs, ahs;
+
+	unsigned int forks;
+	struct nic *next;
+};
+
+/* The NICs that FI_EFA_IFACE allows, or NULL if there are none. */
+const struct nic *nic_list(void);
+
+void nic_close_all(void);
+
+/* Whether this is a forked child, where the NIC and all that was made on it are the parent's. */
+static inline bool nic_is_inherited(const struct nic *nic)
+{
+	return nic->forks != fork_count();
+}
+
+#endif

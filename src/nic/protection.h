@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A protection domain on one NIC, with its address handles and registrations. Thread-safe. */
+#ifndef NIC_PROTECTION_H
+#define NIC_PROTECTION_H
+
+#include "base/index.h"
+#include "nic/nic.h"
+
+#include <pthread.h>
+
+struct protection {
+	const struct nic *nic;
+	struct ibv_pd *pd;
+	pthread_mutex_t lock;
+	struct index routes;
+	atomic_size_t host_bytes; /* registered now, for explaining a failure */
+};
+
+/* The one address handle for a remote NIC, shared by all that talk to it. */
+struct route {
+	struct ibv_ah *ah;
+	uint16_t number; /* what a packet from there has as its source */
+	unsigned int users;
+	struct node by_gid;
+};
+
+/* All zeros is none. */
+struct registration {
+	struct ibv_mr *mr;
+	uint32_t lkey, rkey;
+	unsigned int access;
+	bool of_host;
+};
+
+enum {
+	NIC_MAY_FILL = IBV_ACCESS_LOCAL_WRITE,
+	PEER_MAY_READ = IBV_ACCESS_REMOTE_READ,
+	PEER_MAY_WRITE = IBV_ACCESS_REMOTE_WRITE,
+};
+
+/* These return 0 or a negative errno, which libfabric's error numbers are. */
+int protection_open(struct protection *protection, const struct nic *nic);
+void protection_close(struct protection *protection);
+
+int route_hold(struct protection *protection, const uint8_t gid[16], struct route **route);
+void route_drop(struct protection *protection, struct route *route);
+
+/* Access that the NIC lacks is left out. With a @dmabuf of -1, the memory is found by address. */
+struct registration_request {
+	void *address;
+	size_t length;
+	unsigned int access;
+	bool of_host;
+	int dmabuf;
+	uint64_t dmabuf_offset;
+};
+
+int registration_open(struct protection *protection, const struct registration_request *request,
+		      struct registration *registration);
+void registration_close(struct protection *protection, struct registration *registration);
+
+/* Tells the user why @needed bytes of host memory could not be registered, and what to do. */
+void registration_explain(const struct protection *protection, int error, size_t needed);
+
+/* Fills @interconnects as efadv_query_mr() does. */
+int registration_query(const struct registration *registration, uint16_t interconnects[4]);
+
+#endif

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "nic/status.h"
+
+#include "base/base.h"
+#include "compat/fabric.h"
+
+struct meaning {
+	enum status status;
+	int error;
+	const char *text;
+};
+
+static const struct meaning *meaning_of(int status)
+{
+	static const struct meaning meanings[] = {
+		{ STATUS_OK, 0, "success" },
+		{ STATUS_FLUSHED, FI_EHOSTDOWN,
+		  "flushed, as its queue pair or its route was closed" },
+		{ STATUS_INTERNAL, FI_EINVAL, "the NIC had an internal error" },
+		{ STATUS_UNSUPPORTED, FI_EINVAL, "the NIC does not support this operation" },
+		{ STATUS_BAD_ROUTE, FI_EINVAL, "the NIC does not know the address handle" },
+		{ STATUS_BAD_LOCAL_KEY, FI_EINVAL,
+		  "the local buffer is not registered for this; was its region closed, or its memory freed?" },
+		{ STATUS_TOO_LONG, FI_EMSGSIZE,
+		  "the message is longer than the NIC or the buffer allows" },
+		{ STATUS_BAD_REMOTE_KEY, FI_EINVAL,
+		  "the peer refused the key, the range or the kind of access; check its registration" },
+		{ STATUS_RESET_BY_PEER, FI_ECONNABORTED, "the peer reset the connection" },
+		{ STATUS_NO_SUCH_QUEUE, FI_ENOTCONN,
+		  "the peer's endpoint is gone; its process has probably exited or been killed" },
+		{ STATUS_NOT_READY, ERROR_NO_RECEIVE,
+		  "the peer had no receive posted, and the retries ran out; see FI_OPT_EFA_RNR_RETRY" },
+		{ STATUS_RECEIVE_TOO_SHORT, FI_EMSGSIZE, "the peer's receive buffer is too short" },
+		{ STATUS_BAD_RESPONSE, FI_EREMOTEIO, "the peer's NIC gave an unexpected response" },
+		{ STATUS_STOPPED_ANSWERING, FI_ECONNABORTED,
+		  "the peer's NIC stopped answering; its instance or the network has gone down" },
+		{ STATUS_UNKNOWN_TO_PEER, FI_EREMOTEIO,
+		  "the target of an RDMA does not know this endpoint; it must call fi_av_insert first" },
+		{ STATUS_NEVER_ANSWERED, FI_EHOSTUNREACH,
+		  "the peer's NIC has never answered; the security group must allow all traffic to and from itself" },
+		{ STATUS_FEATURE_MISMATCH, FI_EOPNOTSUPP,
+		  "the two NICs disagree about a feature, such as unsolicited write receive" },
+		{ STATUS_TRUNCATED, FI_ETRUNC, "the message is longer than the receive buffer" },
+		{ STATUS_CANCELLED, FI_ECANCELED, "cancelled" },
+		{ STATUS_NO_MESSAGE, FI_ENOMSG, "no message matches" },
+		{ STATUS_ADDRESS_REMOVED, FI_ECANCELED,
+		  "the peer was removed from the address vector" },
+		{ STATUS_REGION_CLOSED, FI_ECANCELED, "the buffer's memory region was closed" },
+		{ STATUS_COPY_FAILED, FI_EIO,
+		  "a copy to or from the GPU failed; FI_LOG_LEVEL=warn says why" },
+		{ STATUS_POST_FAILED, FI_EIO,
+		  "the NIC would not take the request; FI_LOG_LEVEL=warn says why" },
+		{ STATUS_PEER_GAVE_UP, FI_EREMOTEIO, "the operation failed at the peer" },
+		{ STATUS_OVERRUN, FI_EOVERRUN,
+		  "completions were lost, as there was no memory to keep them" },
+	};
+	static const struct meaning unknown = { STATUS_INTERNAL, FI_EOTHER,
+						"an error that is not known here" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
+		if ((int)meanings[i].status == status)
+			return &meanings[i];
+	return &unknown;
+}
+
+int status_error(int status)
+{
+	return meaning_of(status)->error;
+}
+
+const char *status_text(int status)
+{
+	return meaning_of(status)->text;
+}

@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* From a packet in a receive buffer to the code that acts on it, in its sender's order. */
+#ifndef RDM_ARRIVE_H
+#define RDM_ARRIVE_H
+
+#include "rdm/receive.h"
+
+/* A copy of a packet in ordinary memory, so that its buffer can be posted again. */
+struct held {
+	struct node node;
+	union {
+		struct list in_peer; /* while it is early */
+		struct held *next;   /* among those of an unexpected message */
+	};
+	uint32_t size;
+	uint8_t pool;
+	uint8_t bytes[];
+};
+
+struct held *held_get(struct rdm *rdm, size_t size);
+struct held *held_copy(struct rdm *rdm, const struct parsed *packet);
+void held_put(struct rdm *rdm, struct held *held);
+
+static inline struct key message_key(const struct peer *peer, uint32_t message)
+{
+	return (struct key){ .a = message, .c = (uintptr_t)peer };
+}
+
+/*
+ * Handles any packet. Nothing in it is trusted, and one that makes no sense is dropped. Returns
+ * false, having done nothing, if there is no memory to handle it with.
+ */
+bool arrive(struct rdm *rdm, const uint8_t *bytes, size_t size, uint32_t source);
+
+/* Handles the packets that were early and no longer are. Returns false if that is unfinished. */
+bool arrivals_catch_up(struct peer *peer);
+void arrivals_forget_early(struct peer *peer);
+
+/* Handles the usual packet: an eager message from a known peer, in its turn, that a receive awaits.
+ */
+static ALWAYS_INLINE bool arrive_quickly(struct rdm *rdm, const uint8_t *bytes, size_t size,
+					 uint32_t source)
+{
+	const struct wire_eager *header = (const void *)bytes;
+	const bool tagged = header->type & 1, has_data = header->flags & FLAG_CQ_DATA;
+	const size_t payload_at =
+		sizeof(*header) + (tagged + has_data) * sizeof(uint64_t) + sizeof(uint32_t);
+	struct envelope envelope = { .flags = tagged ? FI_TAGGED : FI_MSG,
+				     .length = size - payload_at };
+	struct receive *receive;
+	uint32_t connection;
+
+	/* The buffer is an MTU long, so the header can be read before its length is checked. */
+	if ((header->type & ~1) != TYPE_EAGER || header->version != WIRE_VERSION ||
+	    size < payload_at ||
+	    (header->flags & (FLAG_ADDRESS | FLAG_AFTER_NACK | FLAG_CONNECTION)) != FLAG_CONNECTION)
+		return false;
+	memcpy(&connection, bytes + payload_at - sizeof(connection), sizeof(connection));
+	envelope.peer = peer_from(rdm, source, &connection);
+	if (unlikely(!envelope.peer || header->message != envelope.peer->next_expected ||
+		     envelope.peer->early || !envelope.peer->greeted))
+		return false;
+	if (tagged)
+		memcpy(&envelope.tag, header + 1, sizeof(envelope.tag));
+	if (has_data) {
+		memcpy(&envelope.data, bytes + payload_at - sizeof(connection) - sizeof(uint64_t),
+		       sizeof(uint64_t));
+		envelope.flags |= FI_REMOTE_CQ_DATA;
+	}
+	receive = matcher_find_receive(&rdm->matchers[tagged], &envelope);
+	if (unlikely(!receive || receive->buffer.count != 1 || receive->buffer.on_device ||
+		     receive->flags & FI_MULTI_RECV))
+		return false;
+	envelope.peer->next_expected++;
+	receive_take(rdm, receive, &envelope);
+	memcpy(receive->buffer.segments[0].start, bytes + payload_at,
+	       smaller(envelope.length, receive->buffer.length));
+	receive_finish(rdm, receive, &envelope, STATUS_OK);
+	return true;
+}
+
+#endif

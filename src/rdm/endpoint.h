@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An endpoint of the efa fabric, and what it knows of each peer. Its lock guards all of both. */
+#ifndef RDM_ENDPOINT_H
+#define RDM_ENDPOINT_H
+
+#include "base/pool.h"
+#include "fabric/endpoint.h"
+#include "rdm/match.h"
+#include "rdm/packet.h"
+
+/*
+ * Message ids are counted in blocks, and at most two blocks may have any that are undelivered. That
+ * keeps within the 16,384 that a stock peer can put back in order.
+ */
+#define ID_BLOCK 4096U
+#define ID_WINDOW (2 * ID_BLOCK)
+
+/* What an endpoint owes a peer, in the order in which progress.c sees to them. */
+enum duty {
+	DUTY_HANDSHAKE = 1 << 0,
+	DUTY_PROBE = 1 << 1,
+	DUTY_GAPS = 1 << 2,
+	DUTY_EARLY = 1 << 3,
+	DUTY_TRANSFERS = 1 << 4,
+};
+
+struct peer {
+	struct rdm *rdm;
+	struct destination destination;
+	uint32_t next_sent, next_expected; /* message ids */
+	uint16_t undelivered[2];	   /* in even and in odd blocks */
+	uint32_t packets;		   /* of ours that are on their way to it */
+	uint32_t users;			   /* transfers, messages and receives that point here */
+	uint32_t early;			   /* packets that wait for earlier ones */
+	fi_addr_t source;		   /* for completions */
+
+	bool plain;			   /* its packets need only the usual header */
+	bool greeted, has_answered, asked; /* we sent a handshake; it did; we tried to draw one */
+	bool heard;			   /* since the last watch */
+	bool troubled; /* something is to be undone when a packet next gets through */
+	bool backing_off, gone, retired;
+
+	uint64_t features;
+	uint32_t part;
+	struct destination bare; /* if it wants no header */
+	uint64_t runt_bytes;	 /* sent ahead of its reads, and not yet complete */
+
+	struct packets backlog, parked;
+	uint64_t backoff, resume_at;
+	uint64_t *gaps; /* a bit for each id in the window whose message failed */
+	unsigned int duties;
+	struct list early_packets, transfers, blocked;
+	struct list in_all, in_strangers, in_owed, in_backing_off, in_watched;
+
+	struct address address;
+	struct route *route;
+	fi_addr_t index; /* in the address vector, or FI_ADDR_NOTAVAIL */
+	uint64_t serial; /* of that entry */
+	struct node by_source;
+};
+
+struct peers {
+	struct peer **by_index;
+	size_t index_room;
+	uint64_t av_changes, av_removals;
+
+	struct index by_source;
+	struct peer *last; /* the sender of the last packet */
+	uint32_t last_source;
+
+	struct list all, strangers, retired;
+	struct peer *self;
+};
+
+/* A posted receive buffer. */
+struct slot {
+	posting_t posting;
+	piece_t piece;
+	uint32_t size, source; /* of its packet, while that is stalled */
+};
+
+struct inbox {
+	struct slabs slabs;
+	posting_t *unposted;
+	posting_t *stalled; /* their packets could not be handled for want of memory */
+	uint32_t streak;    /* arrivals since a poll last found no more */
+	uint32_t grow_at;   /* the streak that shows there to be too few buffers */
+	uint32_t granted;   /* packets that senders have been cleared to send */
+};
+
+#define HELD_SIZES 3
+
+struct rdm {
+	struct endpoint base;
+	struct peers peers;
+	size_t operations; /* that the application has started, and that have not ended */
+	size_t fast_limit; /* messages up to this size may take the short way */
+	uint32_t mtu, inline_size;
+
+	struct packet_pool pools[PACKET_SIZES];
+	struct packets outbox;
+	uint32_t send_room; /* in the device's queue */
+	uint32_t packets;   /* anywhere between the outbox and their completion */
+	struct inbox inbox;
+
+	struct matcher matchers[2]; /* untagged and tagged */
+	struct list claimed;
+	struct pool receives, unexpected, held[HELD_SIZES];
+	struct index early, waiting, assembling; /* each by peer and message id */
+
+	struct table transfers;
+	struct transfer *spare_transfers;
+	struct copier copier;
+
+	struct list owed, backing_off, watched; /* peers */
+	uint64_t next_watch;
+	size_t info_max_msg_size;
+	bool may_meet_bare_peers, logs_choices;
+};
+
+static inline struct rdm *rdm_of(const struct endpoint *endpoint)
+{
+	return container_of(endpoint, struct rdm, base);
+}
+
+static inline struct protection *rdm_protection(const struct rdm *rdm)
+{
+	return &rdm->base.domain->protection;
+}
+
+/* progress.c */
+bool rdm_progress(struct endpoint *endpoint);
+uint64_t rdm_deadline(struct endpoint *endpoint);
+
+/* For a call that cannot go on. Makes some progress, since the caller is about to ask again. */
+ssize_t rdm_try_again(struct rdm *rdm);
+
+/* send.c, rma.c, atomic.c */
+extern struct fi_ops_msg rdm_message_ops;
+extern struct fi_ops_tagged rdm_tagged_ops;
+extern struct fi_ops_rma rdm_rma_ops;
+extern struct fi_ops_atomic rdm_atomic_ops;
+
+#endif

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The receive buffers. The queue has its full depth from the start, and they grow with demand. */
+#ifndef RDM_INBOX_H
+#define RDM_INBOX_H
+
+#include "rdm/endpoint.h"
+
+int inbox_open(struct rdm *rdm);
+
+static inline void inbox_recycle(struct inbox *inbox, struct slot *slot)
+{
+	slot->posting.next = inbox->unposted;
+	inbox->unposted = &slot->posting;
+}
+
+/* Keeps a packet where it is, to be handled again later. */
+void inbox_stall(struct inbox *inbox, struct slot *slot, uint32_t size, uint32_t source);
+void inbox_retry_stalled(struct rdm *rdm);
+
+void inbox_grow(struct rdm *rdm);
+
+/* Posts the buffers that are free. @drained: the last poll found all that had arrived. */
+static ALWAYS_INLINE void inbox_refill(struct rdm *rdm, uint32_t arrivals, bool drained)
+{
+	struct inbox *inbox = &rdm->inbox;
+	posting_t *rest = NULL;
+
+	inbox->streak += arrivals;
+	if (unlikely(inbox->streak >= inbox->grow_at))
+		inbox_grow(rdm);
+	if (drained)
+		inbox->streak = 0;
+	if (inbox->unposted)
+		inbox->unposted =
+			queue_post_receives(&rdm->base.queue, inbox->unposted, &rest) ? rest : NULL;
+}
+
+#endif

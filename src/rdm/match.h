@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Pairing messages with receives. This knows envelopes, and nothing of how a message travels.
+ *
+ * Both sides are lists in order of arrival, and a match is usually near the front. Only a search
+ * that gets further puts the list in a hash table, so neither case pays for the other.
+ */
+#ifndef RDM_MATCH_H
+#define RDM_MATCH_H
+
+#include "base/index.h"
+#include "mem/vector.h"
+
+#define RECEIVE_SHAPES 16
+#define MESSAGE_VIEWS 4
+
+struct peer;
+
+struct envelope {
+	struct peer *peer;
+	uint64_t tag, data, length;
+	uint64_t flags; /* FI_MSG or FI_TAGGED, and FI_REMOTE_CQ_DATA */
+};
+
+/* What a receive accepts. An untagged one has zeros for its tag and its mask. */
+struct pattern {
+	struct peer *peer; /* or NULL for any */
+	uint64_t tag, ignore;
+};
+
+/* Patterns of one shape differ only in values that can be hashed. */
+struct shape {
+	uint64_t ignore;
+	bool directed;
+};
+
+struct receive {
+	struct list link;
+	struct pattern pattern;
+	int8_t shape; /* its place among the matcher's, or -1 while it is not indexed */
+	uint64_t sequence;
+	struct node node;
+
+	void *context;
+	uint64_t flags;
+	struct receive *whole; /* the multi-receive that this is a piece of */
+	unsigned int holders; /* of a multi-receive: its pieces, and the list while it is on that */
+	struct vector buffer;
+};
+
+struct message;
+
+struct message_kind {
+	/* Takes over both. */
+	void (*deliver)(struct message *message, struct receive *receive);
+	void (*forget)(struct message *message);
+};
+
+/* One that came before its receive. */
+struct message {
+	struct list link;
+	struct envelope envelope;
+	const struct message_kind *kind;
+	unsigned int indexed; /* a bit for each view */
+	struct node nodes[MESSAGE_VIEWS];
+};
+
+struct matcher {
+	struct list receives, messages;
+
+	struct index receive_index;
+	uint64_t sequence;
+	struct shape shapes[RECEIVE_SHAPES];
+	size_t shape_users[RECEIVE_SHAPES];
+
+	/* A view is the messages as patterns of one shape see them. */
+	struct {
+		struct shape shape;
+		struct index index;
+		uint64_t last_used;
+	} views[MESSAGE_VIEWS];
+};
+
+void matcher_init(struct matcher *matcher);
+void matcher_free(struct matcher *matcher);
+
+static inline bool pattern_accepts(const struct pattern *pattern, const struct envelope *envelope)
+{
+	return !((pattern->tag ^ envelope->tag) & ~pattern->ignore) &&
+	       (!pattern->peer || pattern->peer == envelope->peer);
+}
+
+static inline void matcher_add_receive(struct matcher *matcher, struct receive *receive)
+{
+	receive->shape = -1;
+	list_append(&matcher->receives, &receive->link);
+}
+
+void matcher_unindex_receive(struct matcher *matcher, struct receive *receive);
+
+static inline void matcher_remove_receive(struct matcher *matcher, struct receive *receive)
+{
+	list_unlink(&receive->link);
+	if (unlikely(receive->shape >= 0))
+		matcher_unindex_receive(matcher, receive);
+}
+
+struct receive *matcher_search_receives(struct matcher *matcher, const struct envelope *envelope);
+
+/* Returns the oldest receive that accepts @envelope, or NULL. */
+static inline struct receive *matcher_find_receive(struct matcher *matcher,
+						   const struct envelope *envelope)
+{
+	struct receive *oldest = list_first(&matcher->receives, struct receive, link);
+
+	if (list_is_empty(&matcher->receives))
+		return NULL;
+	return pattern_accepts(&oldest->pattern, envelope) ?
+		       oldest :
+		       matcher_search_receives(matcher, envelope);
+}
+
+void matcher_add_message(struct matcher *matcher, struct message *message);
+void matcher_remove_message(struct matcher *matcher, struct message *message);
+
+/* Returns the oldest message that @pattern accepts, or NULL. */
+struct message *matcher_find_message(struct matcher *matcher, const struct pattern *pattern);
+
+#endif

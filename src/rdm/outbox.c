@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "rdm/outbox.h"
+
+#include "base/params.h"
+#include "rdm/peer.h"
+#include "rdm/proto/protocols.h"
+
+static ALWAYS_INLINE void post(struct rdm *rdm, struct packet *packet)
+{
+	struct queue *queue = &rdm->base.queue;
+	const uint32_t *immediate = packet->has_immediate ? &packet->immediate : NULL;
+
+	if (likely(packet->action == ACTION_SEND))
+		queue_send(queue, packet, NULL);
+	else if (packet->action == ACTION_SEND_BARE)
+		queue_send(queue, packet, immediate);
+	else if (packet->action == ACTION_READ)
+		queue_read(queue, packet, packet->remote_address, packet->remote_key);
+	else
+		queue_write(queue, packet, packet->remote_address, packet->remote_key, immediate);
+	if (packet->action <= ACTION_SEND_BARE && packet->piece_count == 1 &&
+	    packet->pieces[0].length <= rdm->inline_size)
+		queue_set_inline(queue, packet->bytes, packet->pieces[0].length);
+	else
+		queue_set_pieces(queue, packet->pieces, packet->piece_count);
+	queue_set_destination(queue, unlikely(packet->action == ACTION_SEND_BARE) ?
+					     &packet->peer->bare :
+					     &packet->peer->destination);
+}
+
+static COLD void fail_batch(struct rdm *rdm, struct packet *batch, const struct packet *end,
+			    int error)
+{
+	log_sparsely("%s refused a batch of requests: %s", endpoint_nic(&rdm->base)->name,
+		     strerror(-error));
+	for (struct packet *next; batch != end; batch = next) {
+		next = batch->next;
+		rdm->send_room++;
+		outbox_packet_failed(batch, error == -ENOMEM ? SEND_AGAIN : STATUS_POST_FAILED);
+	}
+}
+
+void outbox_flush(struct rdm *rdm)
+{
+	struct packet *const batch = rdm->outbox.first;
+	struct packet *packet = batch;
+	int error;
+
+	if (!batch || unlikely(!rdm->send_room))
+		return;
+	queue_begin(&rdm->base.queue);
+	do {
+		post(rdm, packet);
+		packet = packet->next;
+	} while (--rdm->send_room && packet);
+	rdm->outbox.first = packet;
+	if (likely(!packet))
+		rdm->outbox.end = &rdm->outbox.first;
+	error = queue_flush(&rdm->base.queue);
+	if (unlikely(error))
+		fail_batch(rdm, batch, packet, error);
+}
+
+bool outbox_send_control(struct peer *peer, const void *bytes, size_t size)
+{
+	struct packet *packet = packet_get(peer->rdm, PACKET_SMALL, true);
+
+	if (!packet)
+		return false;
+	memcpy(packet->bytes, bytes, size);
+	packet_set_send(packet, size);
+	outbox_add(peer, packet, FOR_CONTROL);
+	return true;
+}
+
+void outbox_packet_succeeded_slowly(struct packet *packet)
+{
+	struct rdm *rdm = packet->peer->rdm;
+
+	if (packet->purpose == FOR_TRANSFER) {
+		transfer_packet_done(packet, STATUS_OK);
+	} else if (packet->purpose == FOR_MESSAGE) {
+		message_sent(rdm, packet);
+	} else {
+		if (packet->purpose == FOR_GAP)
+			order_note_delivered(packet->peer, packet->message);
+		packet_put(rdm, packet);
+	}
+}
+
+static void send_again(struct peer *peer, struct packet *chain)
+{
+	for (struct packet *next; chain; chain = next) {
+		next = chain->next;
+		packets_append(&peer->rdm->outbox, chain);
+	}
+}
+
+void outbox_peer_recovered(struct peer *peer)
+{
+	if (peer->backing_off)
+		return;
+	peer->troubled = false;
+	peer->backoff = 0;
+	for (struct packet *packet = packets_take_all(&peer->parked), *next; packet;
+	     packet = next) {
+		next = packet->next;
+		outbox_add(peer, packet, FOR_CONTROL);
+	}
+	if (peer->gaps)
+		peer_add_duty(peer, DUTY_GAPS);
+}
+
+static void back_off(struct peer *peer, struct packet *packet)
+{
+	packets_append(&peer->backlog, packet);
+	if (peer->backing_off)
+		return;
+	peer->backing_off = peer->troubled = true;
+	peer->backoff = smaller(peer->backoff ? 2 * peer->backoff :
+						larger(params.timeout_interval, 1) * MICROSECOND,
+				params.max_timeout * MICROSECOND);
+	/* Senders that were turned away together should not come back together. */
+	peer->resume_at =
+		time_now() + peer->backoff / 2 + random_number() % (peer->backoff / 2 + 1);
+	list_append(&peer->rdm->backing_off, &peer->in_backing_off);
+	endpoint_wake(&peer->rdm->base);
+}
+
+uint64_t outbox_resume(struct rdm *rdm, uint64_t now)
+{
+	uint64_t next = NEVER;
+
+	list_for_each(peer, &rdm->backing_off, struct peer, in_backing_off) {
+		if (peer->resume_at > now) {
+			next = smaller(next, peer->resume_at);
+			continue;
+		}
+		peer->backing_off = false;
+		list_remove(&peer->in_backing_off);
+		send_again(peer, packets_take_all(&peer->backlog));
+	}
+	return next;
+}
+
+static bool is_worth_repeating(const struct packet *packet, int status)
+{
+	const bool has_owner = packet->purpose == FOR_TRANSFER || packet->purpose == FOR_MESSAGE;
+
+	if (packet->peer->retired)
+		return false;
+	/* An application that manages resources itself is told, once the device has given up. */
+	if (status == STATUS_NOT_READY)
+		return !has_owner || packet->peer->rdm->base.domain->manages_resources;
+	/* With no owner there is nobody to tell, and the peer is waiting for it. */
+	return status == SEND_AGAIN || (status == STATUS_POST_FAILED && !has_owner);
+}
+
+static void fail_message(struct peer *peer, struct packet *packet, int status)
+{
+	endpoint_fail(&peer->rdm->base,
+		      &(struct fi_cq_tagged_entry){ .op_context = packet->context,
+						    .flags = packet->flags & ~FI_COMPLETION },
+		      &(struct failure){ status, 0, FI_ADDR_NOTAVAIL, &peer->address });
+	peer->rdm->operations--;
+}
+
+COLD void outbox_packet_failed(struct packet *packet, int status)
+{
+	struct peer *peer = packet->peer;
+	const bool lost = status_is_about_the_peer(status);
+
+	if (is_worth_repeating(packet, status)) {
+		back_off(peer, packet);
+		return;
+	}
+	if (peer->retired && (status == STATUS_NOT_READY || status == SEND_AGAIN))
+		status = STATUS_ADDRESS_REMOVED;
+	peer->packets--;
+	peer->rdm->packets--;
+	/* No other endpoint will have its qkey, so that one is for good. */
+	peer->gone |= status == STATUS_NO_SUCH_QUEUE;
+	if (lost)
+		transfers_abort(peer, status);
+	if (packet->purpose == FOR_TRANSFER) {
+		transfer_packet_done(packet, status);
+		return;
+	}
+	if (packet->purpose == FOR_MESSAGE)
+		fail_message(peer, packet, status);
+	if (packet->purpose != FOR_CONTROL && packet->action == ACTION_SEND)
+		gap_open(peer, packet->message, !lost);
+	/* The peer's half of a transfer that we gave up would otherwise wait for ever. */
+	if (packet->purpose == FOR_CONTROL && packet->bytes[0] == TYPE_PEER_ERROR && !peer->gone) {
+		packets_append(&peer->parked, packet);
+		peer->troubled = true;
+	} else {
+		packet_put(peer->rdm, packet);
+	}
+}
+
+void outbox_abandon(struct peer *peer)
+{
+	for (struct packet *packet = packets_take_all(&peer->parked), *next; packet;
+	     packet = next) {
+		next = packet->next;
+		packet_put(peer->rdm, packet);
+	}
+	peer->backing_off = false;
+	list_remove(&peer->in_backing_off);
+	for (struct packet *packet = packets_take_all(&peer->backlog), *next; packet;
+	     packet = next) {
+		next = packet->next;
+		outbox_packet_failed(packet, STATUS_ADDRESS_REMOVED);
+	}
+}

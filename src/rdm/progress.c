@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* One pass over all that an endpoint can do: the device's events, copies, timers and duties. */
+#include "rdm/arrive.h"
+#include "rdm/inbox.h"
+#include "rdm/proto/protocols.h"
+
+#define EVENTS_AT_ONCE 32
+
+/* A peer that is waited for, and is silent for a whole interval, is sent a probe. */
+#define WATCH_INTERVAL SECOND
+
+/* How soon to come back to something that ran out of memory, which raises no event. */
+#define RETRY_DELAY MILLISECOND
+
+static void report_remote_write(struct rdm *rdm, const event_t *event)
+{
+	const struct parsed anonymous = { 0 };
+	struct peer *peer;
+
+	if (peer_of_packet(rdm, event_source(event), &anonymous, &peer))
+		peer = NULL;
+	if (rdm->base.receive.cq)
+		cq_write(rdm->base.receive.cq,
+			 &(struct fi_cq_tagged_entry){ .flags = FI_RMA | FI_REMOTE_WRITE |
+								FI_REMOTE_CQ_DATA,
+						       .len = event->byte_len,
+						       .data = event->imm_data },
+			 peer ? peer->source : FI_ADDR_NOTAVAIL);
+	counter_note(rdm->base.counters[COUNT_REMOTE_WRITE], true);
+}
+
+static void handle_arrival_slowly(struct rdm *rdm, const event_t *event)
+{
+	struct slot *slot = event_owner(event);
+
+	if (event_status(event)) {
+		log_sparsely("a packet was lost on arrival: %s", status_text(event_status(event)));
+	} else if (event_is_remote_write(event)) {
+		report_remote_write(rdm, event);
+	} else if (!arrive(rdm, as_pointer(slot->piece.addr), event->byte_len,
+			   event_source(event))) {
+		inbox_stall(&rdm->inbox, slot, event->byte_len, event_source(event));
+		return;
+	}
+	if (slot)
+		inbox_recycle(&rdm->inbox, slot);
+}
+
+/* Returns whether it was an arrival. */
+static ALWAYS_INLINE bool handle_event(struct rdm *rdm, const event_t *event)
+{
+	struct slot *slot = event_owner(event);
+
+	if (!event_is_arrival(event)) {
+		rdm->send_room++;
+		if (likely(!event_status(event)))
+			outbox_packet_succeeded(rdm, event_owner(event));
+		else
+			outbox_packet_failed(event_owner(event), event_status(event));
+		return false;
+	}
+	if (likely(!event_status(event) && !event_is_remote_write(event)) &&
+	    arrive_quickly(rdm, as_pointer(slot->piece.addr), event->byte_len, event_source(event)))
+		inbox_recycle(&rdm->inbox, slot);
+	else
+		handle_arrival_slowly(rdm, event);
+	return slot;
+}
+
+static void watch_peers(struct rdm *rdm, uint64_t now)
+{
+	rdm->next_watch = now + WATCH_INTERVAL;
+	list_for_each(peer, &rdm->watched, struct peer, in_watched) {
+		if (list_is_empty(&peer->transfers))
+			list_remove(&peer->in_watched);
+		else if (!peer->heard && !peer->packets)
+			peer_add_duty(peer, DUTY_PROBE);
+		peer->heard = false;
+	}
+}
+
+static void do_duties(struct peer *peer)
+{
+	static bool (*const duties[])(struct peer *
+				      peer) = { handshake_try_greeting, handshake_try_probe,
+						gaps_fill, arrivals_catch_up, transfers_unblock };
+
+	for (size_t i = 0; i < ARRAY_SIZE(duties); i++)
+		if (peer->duties & 1U << i && duties[i](peer))
+			peer->duties &= ~(1U << i);
+	if (!peer->duties)
+		list_remove(&peer->in_owed);
+}
+
+static void do_the_rest(struct rdm *rdm)
+{
+	struct copy *copy;
+
+	while (rdm->copier.pending && (copy = copier_poll(&rdm->copier)))
+		data_copy_done(copy);
+	if (rdm->inbox.stalled)
+		inbox_retry_stalled(rdm);
+	if (!list_is_empty(&rdm->backing_off) || !list_is_empty(&rdm->watched)) {
+		const uint64_t now = time_now();
+
+		outbox_resume(rdm, now);
+		if (now >= rdm->next_watch)
+			watch_peers(rdm, now);
+	}
+	list_for_each(peer, &rdm->owed, struct peer, in_owed)
+		do_duties(peer);
+	/* The peer that came first had the pick of the packets, so next time it comes last. */
+	if (!list_is_empty(&rdm->owed)) {
+		struct list *first = rdm->owed.next;
+
+		list_unlink(first);
+		list_append(&rdm->owed, first);
+	}
+	peers_sweep(rdm);
+}
+
+static ALWAYS_INLINE bool has_more_to_do(const struct rdm *rdm)
+{
+	/* Any transfer puts its peer on watch, so that covers their copies too. */
+	return !list_is_empty(&rdm->watched) || !list_is_empty(&rdm->owed) ||
+	       !list_is_empty(&rdm->backing_off) || !list_is_empty(&rdm->peers.retired) ||
+	       rdm->inbox.stalled;
+}
+
+bool rdm_progress(struct endpoint *endpoint)
+{
+	struct rdm *rdm = rdm_of(endpoint);
+	event_t events[EVENTS_AT_ONCE];
+	uint32_t arrivals = 0;
+	const int count = queue_poll(&endpoint->queue, events, EVENTS_AT_ONCE);
+
+	if (unlikely(!peers_are_current(rdm)))
+		peers_catch_up(rdm);
+	for (const event_t *event = events; event < events + count; event++)
+		arrivals += handle_event(rdm, event);
+	if (unlikely(has_more_to_do(rdm)))
+		do_the_rest(rdm);
+	if (rdm->outbox.first)
+		outbox_flush(rdm);
+	inbox_refill(rdm, arrivals, count < EVENTS_AT_ONCE);
+	return count == EVENTS_AT_ONCE || count < 0;
+}
+
+uint64_t rdm_deadline(struct endpoint *endpoint)
+{
+	struct rdm *rdm = rdm_of(endpoint);
+	const uint64_t now = time_now();
+	uint64_t deadline = outbox_resume(rdm, now);
+
+	if (rdm->copier.pending || (rdm->outbox.first && rdm->send_room))
+		return now;
+	if (!list_is_empty(&rdm->watched))
+		deadline = smaller(deadline, rdm->next_watch);
+	if (!list_is_empty(&rdm->owed) || rdm->inbox.stalled || rdm->inbox.unposted)
+		deadline = smaller(deadline, now + RETRY_DELAY);
+	return deadline;
+}
+
+ssize_t rdm_try_again(struct rdm *rdm)
+{
+	rdm_progress(&rdm->base);
+	return -FI_EAGAIN;
+}
