@@ -1,4 +1,5 @@
 ACLOCAL_AMFLAGS = -I build-aux/m4
+SUBDIRS = . tests
 
 # Neither is a folder that the loader or libfabric searches, so installing replaces nothing.
 simdir = $(pkglibdir)/sim
@@ -16,3 +17,13 @@ noinst_DATA =
 
 include sim/Makefile.inc
 include src/Makefile.inc
+
+bin_PROGRAMS += examples/efakit-demo
+examples_efakit_demo_CPPFLAGS = $(PROVIDER_CPPFLAGS)
+examples_efakit_demo_LDADD = $(FABRIC_LIBS)
+examples_efakit_demo_SOURCES = examples/demo.c
+
+install-tests: all
+	cd tests && $(MAKE) $(AM_MAKEFLAGS) install-tests
+
+.PHONY: install-tests

@@ -74,5 +74,5 @@ AC_SUBST([CUDA_HOME])
 AC_SUBST([CUDA_MAJOR])
 AM_CONDITIONAL([HAVE_CUDA], [test -n "$CUDA_HOME"])
 
-AC_CONFIG_FILES([Makefile sim/efasim.pc])
+AC_CONFIG_FILES([Makefile tests/Makefile sim/efasim.pc])
 AC_OUTPUT

@@ -63,7 +63,7 @@ sim_PROGRAMS = sim/lib/libibverbs.so.1 sim/lib/libefa.so.1 sim/lib/libcuda.so.1 
 	sim/lib/libgdrapi.so.2
 STAND_IN_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
 STAND_IN_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ \
-	-Wl,-soname,$(@F),-z,nodelete,-Bsymbolic-functions,--no-as-needed \
+	-Wl,-soname,$(@F),-z,nodelete,--no-as-needed \
 	-Wl,--enable-new-dtags,-rpath,'$$ORIGIN:$$ORIGIN/../..'
 with_core = -Lsim/core/.libs -lefasim
 core = sim/core/libefasim.la
@@ -78,11 +78,12 @@ sim_lib_libibverbs_so_1_SOURCES = \
 	sim/fake_ibv/abi.h sim/fake_ibv/channel.c sim/fake_ibv/cq.c sim/fake_ibv/cq.h \
 	sim/fake_ibv/device.c sim/fake_ibv/device.h sim/fake_ibv/execute.c sim/fake_ibv/inbox.c \
 	sim/fake_ibv/inbox.h sim/fake_ibv/link.c sim/fake_ibv/link.h sim/fake_ibv/mr.c \
-	sim/fake_ibv/names.c sim/fake_ibv/nic.c sim/fake_ibv/nic.h sim/fake_ibv/pd.c \
-	sim/fake_ibv/pd.h sim/fake_ibv/poll.c sim/fake_ibv/post.c sim/fake_ibv/qp.c \
-	sim/fake_ibv/qp.h sim/fake_ibv/query.c sim/fake_ibv/rdma.c sim/fake_ibv/rdma.h \
-	sim/fake_ibv/receive.c sim/fake_ibv/region.c sim/fake_ibv/region.h \
-	sim/fake_ibv/schedule.c sim/fake_ibv/sysfs.c sim/fake_ibv/unsupported.c
+	sim/fake_ibv/names.c sim/fake_ibv/nic.c sim/fake_ibv/nic.h sim/fake_ibv/pages.c \
+	sim/fake_ibv/pages.h sim/fake_ibv/pd.c sim/fake_ibv/pd.h sim/fake_ibv/poll.c \
+	sim/fake_ibv/post.c sim/fake_ibv/qp.c sim/fake_ibv/qp.h sim/fake_ibv/query.c \
+	sim/fake_ibv/rdma.c sim/fake_ibv/rdma.h sim/fake_ibv/receive.c sim/fake_ibv/region.c \
+	sim/fake_ibv/region.h sim/fake_ibv/schedule.c sim/fake_ibv/sysfs.c \
+	sim/fake_ibv/unsupported.c
 
 sim_lib_libefa_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libefa_so_1_CFLAGS = $(STAND_IN_CFLAGS)
@@ -99,7 +100,7 @@ cuda_driver_sources = \
 	sim/fake_cuda/stream.h sim/fake_cuda/vmm.c
 sim_lib_libcuda_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libcuda_so_1_CFLAGS = $(STAND_IN_CFLAGS)
-sim_lib_libcuda_so_1_LINK = $(STAND_IN_LINK)
+sim_lib_libcuda_so_1_LINK = $(STAND_IN_LINK) -Wl,-Bsymbolic-functions
 sim_lib_libcuda_so_1_LDADD = sim/core/calls/cuda_driver.ld $(with_core)
 sim_lib_libcuda_so_1_DEPENDENCIES = $(core) sim/core/calls/cuda_driver.ld
 sim_lib_libcuda_so_1_SOURCES = $(cuda_driver_sources) sim/fake_cuda/driver_stubs.c
@@ -109,7 +110,7 @@ cuda_runtime_inputs = sim/core/calls/cuda_runtime.ld sim/lib/libcuda.so.1
 
 sim_lib_libcudart_so_12_CPPFLAGS = $(SIM_CPPFLAGS) -DSIM_RUNTIME_MAJOR=12
 sim_lib_libcudart_so_12_CFLAGS = $(STAND_IN_CFLAGS)
-sim_lib_libcudart_so_12_LINK = $(STAND_IN_LINK) \
+sim_lib_libcudart_so_12_LINK = $(STAND_IN_LINK) -Wl,-Bsymbolic-functions \
 	-Wl,--version-script=$(srcdir)/sim/fake_cuda/libcudart-12.map
 sim_lib_libcudart_so_12_LDADD = $(cuda_runtime_inputs) $(with_core)
 sim_lib_libcudart_so_12_DEPENDENCIES = $(cuda_runtime_inputs)
@@ -117,7 +118,7 @@ sim_lib_libcudart_so_12_SOURCES = $(cuda_runtime_sources) sim/fake_cuda/runtime_
 
 sim_lib_libcudart_so_13_CPPFLAGS = $(SIM_CPPFLAGS) -DSIM_RUNTIME_MAJOR=13
 sim_lib_libcudart_so_13_CFLAGS = $(STAND_IN_CFLAGS)
-sim_lib_libcudart_so_13_LINK = $(STAND_IN_LINK) \
+sim_lib_libcudart_so_13_LINK = $(STAND_IN_LINK) -Wl,-Bsymbolic-functions \
 	-Wl,--version-script=$(srcdir)/sim/fake_cuda/libcudart-13.map
 sim_lib_libcudart_so_13_LDADD = $(cuda_runtime_inputs) $(with_core)
 sim_lib_libcudart_so_13_DEPENDENCIES = $(cuda_runtime_inputs)

@@ -31,7 +31,7 @@ void run_help(FILE *out);
 int usage_error(const struct sim_error *error);
 
 /* environment.c: makes a command that is started from now on load the simulator and a provider. */
-int environment_prepare(bool stock, struct sim_error *error);
+int environment_prepare(bool stock, bool real_gpu, struct sim_error *error);
 int environment_set(const char *variable, const char *value, struct sim_error *error);
 
 /* Adds @entry to the front or the end of a list. */

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define NIC_LIBRARIES 2 /* at the front of the list below */
+
 int environment_set(const char *variable, const char *value, struct sim_error *error)
 {
 	if (setenv(variable, value, 1))
@@ -86,7 +88,7 @@ static int preload_sanitizer(struct sim_error *error)
 	return add_path("ASAN_OPTIONS", "verify_asan_link_order=0", true, error);
 }
 
-int environment_prepare(bool stock, struct sim_error *error)
+int environment_prepare(bool stock, bool real_gpu, struct sim_error *error)
 {
 	static const char *const libraries[] = { "libibverbs.so.1", "libefa.so.1",
 						 "libcuda.so.1",    "libcudart.so.13",
@@ -103,9 +105,10 @@ int environment_prepare(bool stock, struct sim_error *error)
 			error, "the loader cannot use %.300s, as it has ':' or ';' in it", devices);
 	if (!stock && access(module, R_OK))
 		return efasim_refuse(error, "the installation has no %.300s", module);
-	if (preload_sanitizer(error) || add_path("LD_LIBRARY_PATH", devices, true, error))
+	if (preload_sanitizer(error) ||
+	    (!real_gpu && add_path("LD_LIBRARY_PATH", devices, true, error)))
 		return -EINVAL;
-	for (size_t i = 0; i < ARRAY_SIZE(libraries); i++)
+	for (size_t i = 0; i < (real_gpu ? NIC_LIBRARIES : ARRAY_SIZE(libraries)); i++)
 		if (preload(devices, libraries[i], error))
 			return -EINVAL;
 	return stock ? environment_remove("FI_PROVIDER_PATH", provider, error) :

@@ -25,6 +25,7 @@ enum {
 	NODES,
 	TRACE,
 	GPU_COSTS,
+	REAL_GPU,
 	HELP,
 };
 
@@ -44,6 +45,8 @@ static const struct cli_option options[] = {
 	[TRACE] = { "--trace", "EFASIM_TRACE", "FILE", "write a timeline in Trace Event JSON" },
 	[GPU_COSTS] = { "--gpu-costs", "EFASIM_GPU_COSTS", NULL,
 			"GPU calls take their published times" },
+	[REAL_GPU] = { "--real-gpu", "EFASIM_REAL_GPU", NULL,
+		       "simulate the NIC alone, beside NVIDIA's driver" },
 	[HELP] = { "--help", NULL, NULL, NULL },
 };
 
@@ -51,7 +54,7 @@ struct run {
 	char **command;
 	unsigned int given; /* a bit for each option on the command line */
 	uint64_t nodes;	    /* 0 without --nodes */
-	bool stock;
+	bool stock, real_gpu;
 };
 
 void run_help(FILE *out)
@@ -175,7 +178,8 @@ static int check_settings(struct run *run, struct sim_error *error)
 	if (check_nodes(run, error) || check_profiles(error) || check_provider(run, error) ||
 	    efasim_fault_parse_list(efasim_setting(options[FAULT].variable), faults, error) < 0 ||
 	    efasim_setting_seed(&seed, error) ||
-	    efasim_setting_flag(options[GPU_COSTS].variable, &flag, error))
+	    efasim_setting_flag(options[GPU_COSTS].variable, &flag, error) ||
+	    efasim_setting_flag(options[REAL_GPU].variable, &run->real_gpu, error))
 		return -EINVAL;
 	if (!run->command[0])
 		return efasim_refuse(error,
@@ -227,7 +231,7 @@ int command_run(int count, char **words)
 		run_help(stdout);
 		return 0;
 	}
-	if (check_settings(&run, &error) || environment_prepare(run.stock, &error) ||
+	if (check_settings(&run, &error) || environment_prepare(run.stock, run.real_gpu, &error) ||
 	    choose_cluster(&run, &error) || start_trace(&run, &error))
 		status = usage_error(&error);
 	else

@@ -47,7 +47,7 @@ const struct sim_fault_key efasim_fault_keys[] = {
 	[CODE] = { "code", "fail: the exact code that a CUDA or NVML function returns" },
 	[US] = { "us", "delay, late-completion: microseconds" },
 	[DEPTH] = { "depth", "reorder: how many later packets may pass one" },
-	[BYTES] = { "bytes", "memlock: the limit; takes K, M and G" },
+	[BYTES] = { "bytes", "memlock, bar1: the limit; takes K, M and G" },
 };
 
 const size_t efasim_fault_key_count = ARRAY_SIZE(efasim_fault_keys);
@@ -73,6 +73,8 @@ const struct sim_fault_type efasim_fault_types[SIM_FAULT_KINDS] = {
 			    "an attempt finds the receiver not ready; the retry count applies" },
 	[SIM_FAULT_MEMLOCK] = { "memlock", BIT(BYTES), 0, "memlock:bytes=8M",
 				"registered host memory is limited, as by ulimit -l" },
+	[SIM_FAULT_BAR1] = { "bar1", BIT(BYTES), 0, "bar1:bytes=256M",
+			     "the NIC and gdrcopy together can map only so much of each GPU" },
 };
 
 static int parse_errno(const char *text, int32_t *number, struct sim_error *error)

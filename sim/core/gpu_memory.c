@@ -6,6 +6,8 @@
  */
 #include "core/gpu_memory.h"
 
+#include "core/fault.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -15,6 +17,7 @@
 #include <unistd.h>
 
 #define MOST_PIECES 250 /* one message carries at most 253 descriptors */
+#define APERTURE_PAGE (64 * KIB)
 #define DMABUF_MAGIC 0x6675626d69736165
 
 /* Whole pages of GPU memory, in order of address. */
@@ -40,6 +43,7 @@ struct entry {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct entry *entries;
 static struct sim_gpu_view *pins;
+static _Atomic uint64_t aperture_used[SIM_MAX_GPUS];
 static void (*_Atomic settler)(void);
 
 static const struct sim_gpu_range *find(uint64_t address)
@@ -150,9 +154,21 @@ static int describe(uint64_t address, uint64_t length, struct layout *layout)
 	return 0;
 }
 
+/* A device sees GPU memory through an aperture, in the GPU's own pages. */
+static bool aperture_has_room(const struct layout *layout)
+{
+	const struct sim_site site = { layout->node, SIM_ANY, layout->gpu, SIM_MEMORY_GPU, NULL };
+	struct sim_effect limit;
+
+	return !sim_fault_fires(SIM_FAULT_BAR1, &site, &limit) ||
+	       aperture_used[layout->gpu] + round_up(layout->length, APERTURE_PAGE) <= limit.amount;
+}
+
 static int map_view(const struct layout *layout, uint64_t offset, struct sim_gpu_view *view)
 {
-	uint8_t *base = mmap(NULL, layout->length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	uint8_t *base = aperture_has_room(layout) ? mmap(NULL, layout->length, PROT_NONE,
+							 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) :
+						    MAP_FAILED;
 	uint8_t *at = base;
 
 	if (base == MAP_FAILED)
@@ -167,6 +183,7 @@ static int map_view(const struct layout *layout, uint64_t offset, struct sim_gpu
 		}
 		at += piece->length;
 	}
+	aperture_used[layout->gpu] += round_up(layout->length, APERTURE_PAGE);
 	view->mapping = base;
 	view->mapped = layout->length;
 	view->bytes = base + offset;
@@ -296,6 +313,7 @@ void efasim_gpu_view_close(struct sim_gpu_view *view)
 		}
 	}
 	pthread_mutex_unlock(&lock);
+	aperture_used[view->gpu] -= round_up(view->mapped, APERTURE_PAGE);
 	munmap(view->mapping, view->mapped);
 	view->mapping = NULL;
 }

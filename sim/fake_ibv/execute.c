@@ -26,15 +26,16 @@ static enum efa_status find_local(const struct sim_qp *qp, struct sim_work *work
 			work->operation == SIM_READ ? IBV_ACCESS_LOCAL_WRITE : 0
 		};
 		struct sim_slot *slot = region_slot(qp->nic, reach.key);
+		uint8_t *bytes;
 
 		if (!sge->length)
 			continue;
 		if (hold && slot && !(local->holds[i] = region_hold(slot)))
 			return SIM_BUSY;
-		if (!region_allows(slot, &reach))
+		bytes = region_resolve(slot, &reach);
+		if (!bytes)
 			return EFA_BAD_LKEY;
-		local->parts[local->count++] =
-			(struct iovec){ region_bytes(slot, sge->addr), sge->length };
+		local->parts[local->count++] = (struct iovec){ bytes, sge->length };
 		if (slot->gpu != SIM_ANY)
 			local->gpu_bytes += sge->length;
 	}

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Registering memory, and the many ways in which that fails. */
 #include "core/gpu_memory.h"
+#include "fake_ibv/pages.h"
 #include "fake_ibv/pd.h"
 #include "fake_ibv/region.h"
 
@@ -15,6 +16,7 @@ struct sim_mr {
 	struct ibv_mr verbs;
 	struct sim_slot *slot;
 	struct sim_gpu_view view;
+	struct sim_pages pages;
 	uint64_t locked; /* what it adds to the memlock account */
 };
 
@@ -166,6 +168,10 @@ static int publish(struct sim_mr *mr, const struct request *request, int32_t gpu
 	mr->slot->region.iova = request->iova;
 	mr->slot->region.length = request->length;
 	mr->slot->region.bytes = mr->view.bytes;
+	mr->slot->region.stale_bytes = NULL;
+	atomic_store(&mr->slot->region.stale_end, 0);
+	if (gpu == SIM_ANY)
+		pages_watch(&mr->pages, mr->slot);
 	mr->verbs.handle = (uint32_t)index;
 	mr->verbs.lkey = nic_publish(context_nic(context), SIM_MR, (uint32_t)index);
 	mr->verbs.rkey = mr->verbs.lkey;
@@ -262,7 +268,8 @@ int ibv_dereg_mr(struct ibv_mr *verbs)
 		region_withdraw(mr->slot);
 		sim_count(SIM_COUNT_REGISTERED_BYTES, -(int64_t)verbs->length);
 	}
-	/* Once the view is closed, nothing can revoke a slot that may be someone else's by then. */
+	/* After these two, nothing can change a slot that may be someone else's by then. */
+	pages_unwatch(&mr->pages);
 	efasim_gpu_view_close(&mr->view);
 	context_release(context, SIM_MR, verbs->handle);
 	pd_drop(verbs->pd);

@@ -9,7 +9,7 @@
 
 #define SLOTS (SIM_MR * (SIM_MAX_HANDLES + 1) + SIM_MAX_MRS)
 #define FILE_SIZE (sizeof(struct sim_nic_file) + SLOTS * sizeof(struct sim_slot))
-#define SLOTS_PER_PAGE 64
+#define SLOTS_PER_PAGE 32
 #define GENERATIONS 63 /* with the index, a key then has 24 bits */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

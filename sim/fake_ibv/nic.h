@@ -23,7 +23,7 @@ enum sim_resource {
 };
 
 #define SIM_KEY_INDEX_BITS 18
-#define SIM_ACCESSORS 6
+#define SIM_ACCESSORS 16
 
 struct sim_slot {
 	_Atomic uint32_t owner;
@@ -37,8 +37,10 @@ struct sim_slot {
 		struct {
 			uint64_t iova, length;
 			uint8_t *bytes; /* in the owner's address space */
-			_Atomic uint32_t
-				accessors[SIM_ACCESSORS]; /* members that are copying now */
+			/* The pages that it pinned and that the owner has since given up; see
+			 * pages.h. */
+			_Atomic uint64_t stale_start, stale_end; /* offsets in the region */
+			uint8_t *stale_bytes; /* stands for @bytes between those */
 		} region;
 		struct {
 			_Atomic uint32_t qkey;
@@ -47,9 +49,11 @@ struct sim_slot {
 		} qp;
 		uint32_t destination; /* of an address handle */
 	};
+	_Alignas(64) _Atomic uint32_t
+		accessors[SIM_ACCESSORS]; /* members that are copying a region now */
 };
 
-_Static_assert(sizeof(struct sim_slot) == 64, "a slot is one cache line");
+_Static_assert(sizeof(struct sim_slot) == 128, "the file format");
 
 struct sim_nic_file {
 	_Atomic uint32_t

@@ -73,12 +73,13 @@ static int access_region(const struct sim_nic *nic, pid_t pid, const struct sim_
 	struct sim_slot *slot = nic ? region_slot(nic, reach->key) : NULL;
 	_Atomic uint32_t *hold = slot ? region_hold(slot) : NULL;
 	int error = EFAULT;
+	uint8_t *bytes;
 
 	if (!hold)
 		return slot ? EAGAIN : EFAULT;
-	if (region_allows(slot, reach))
-		error = copy(pid, region_bytes(slot, reach->address), local, reach->length,
-			     is_write(reach));
+	bytes = region_resolve(slot, reach);
+	if (bytes)
+		error = copy(pid, bytes, local, reach->length, is_write(reach));
 	region_let_go(hold);
 	return error;
 }
@@ -142,7 +143,7 @@ static enum efa_status move_by_relay(struct sim_link *link, const struct sim_rea
 	enum efa_status status;
 
 	/* The whole range is checked first, as the pieces alone would let its start through. */
-	if (!region_allows(region_slot(link->nic, remote->key), remote))
+	if (!region_resolve(region_slot(link->nic, remote->key), remote))
 		return EFA_REMOTE_BAD_ADDRESS;
 	if (!link->relay)
 		link->relay = relay_map(link->member);

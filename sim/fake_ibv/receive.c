@@ -67,6 +67,7 @@ static enum efa_status scatter(const struct sim_qp *qp, const struct sim_receive
 		struct sim_reach reach = { sge->addr + skip, 0, sge->lkey, qp->pd,
 					   IBV_ACCESS_LOCAL_WRITE };
 		const struct sim_slot *slot;
+		uint8_t *bytes;
 
 		if (skip >= sge->length) {
 			skip -= sge->length;
@@ -74,9 +75,10 @@ static enum efa_status scatter(const struct sim_qp *qp, const struct sim_receive
 		}
 		reach.length = (uint32_t)smaller(length, sge->length - skip);
 		slot = region_slot(qp->nic, sge->lkey);
-		if (unlikely(!region_allows(slot, &reach)))
+		bytes = region_resolve(slot, &reach);
+		if (unlikely(!bytes))
 			return EFA_BAD_LKEY;
-		memcpy(region_bytes(slot, reach.address), next, reach.length);
+		memcpy(bytes, next, reach.length);
 		if (unlikely(slot->gpu != SIM_ANY))
 			sim_count(SIM_COUNT_GPU_BYTES, reach.length);
 		next += reach.length;

@@ -16,7 +16,7 @@ static bool take(_Atomic uint32_t *word, uint32_t from)
 
 _Atomic uint32_t *region_hold(struct sim_slot *slot)
 {
-	_Atomic uint32_t *words = slot->region.accessors;
+	_Atomic uint32_t *words = slot->accessors;
 
 	for (int i = 0; i < 2 * SIM_ACCESSORS; i++) {
 		_Atomic uint32_t *word = &words[i % SIM_ACCESSORS];
@@ -38,8 +38,7 @@ void region_withdraw(struct sim_slot *slot)
 	for (int i = 0; i < SIM_ACCESSORS; i++) {
 		uint32_t holder;
 
-		while ((holder = atomic_load(&slot->region.accessors[i])) &&
-		       efasim_member_alive(holder))
+		while ((holder = atomic_load(&slot->accessors[i])) && efasim_member_alive(holder))
 			usleep(20);
 	}
 }

@@ -20,17 +20,26 @@ struct sim_reach {
 	uint16_t access;
 };
 
-static inline bool region_allows(const struct sim_slot *slot, const struct sim_reach *reach)
+/* Where the range is in the address space of the region's owner, or NULL if it is refused. */
+static inline uint8_t *region_resolve(const struct sim_slot *slot, const struct sim_reach *reach)
 {
-	return slot && reach->key && slot_key(slot) == reach->key && slot->pd == reach->pd &&
-	       (slot->access & reach->access) == reach->access &&
-	       range_within(reach->address, reach->length, slot->region.iova, slot->region.length);
-}
+	uint64_t offset, stale_start, stale_end;
 
-/* Where @address is in the address space of the region's owner. */
-static inline uint8_t *region_bytes(const struct sim_slot *slot, uint64_t address)
-{
-	return slot->region.bytes + (address - slot->region.iova);
+	if (!slot || !reach->key || slot_key(slot) != reach->key || slot->pd != reach->pd ||
+	    (slot->access & reach->access) != reach->access ||
+	    !range_within(reach->address, reach->length, slot->region.iova, slot->region.length))
+		return NULL;
+	offset = reach->address - slot->region.iova;
+	stale_end = atomic_load_explicit(&slot->region.stale_end, memory_order_acquire);
+	if (!unlikely(offset < stale_end))
+		return slot->region.bytes + offset;
+	stale_start = atomic_load(&slot->region.stale_start);
+	if (offset + reach->length <= stale_start)
+		return slot->region.bytes + offset;
+	/* The device would mix old pages with current ones. That is not modelled, and fails. */
+	if (offset < stale_start || offset + reach->length > stale_end || !slot->region.stale_bytes)
+		return NULL;
+	return slot->region.stale_bytes + offset;
 }
 
 /*

@@ -10,7 +10,7 @@
 /* Each is: name, type, default, lowest, highest, and what `fi_info -e` says. */
 #define PARAMS(X)                                                                                        \
 	X(tx_size, SIZE_T, 0, 0, MIB,                                                                    \
-	  "Operations that may be under way before -FI_EAGAIN (default: the send queue's depth)")        \
+	  "Operations that may wait to leave before -FI_EAGAIN (default: the send queue's depth)")       \
 	X(rx_size, SIZE_T, 0, 0, MIB,                                                                    \
 	  "Receive queue depth that fi_getinfo reports (default: a quarter of the device's)")            \
 	X(tx_queue_size, INT, 0, 0, MIB,                                                                 \

@@ -65,6 +65,8 @@ static DEFINE_OPS(fi_ops, fid_ops, .close = close_fabric,
 					   &fabric_ops,
 					   attr->api_version };
 	fabric->direct = direct;
+	log_info("efakit " PACKAGE_VERSION " opened fabric %s",
+		 direct ? DIRECT_FABRIC_NAME : PROVIDER_NAME);
 	*fid = &fabric->fid;
 	return 0;
 }

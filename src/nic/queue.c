@@ -126,9 +126,13 @@ int queue_open(struct queue *queue, struct protection *protection,
 {
 	int status;
 
-	/* The qkey tells this queue pair from an earlier one with its number, and 0 means none. */
-	*queue = (struct queue){ .nic = protection->nic,
-				 .qkey = random_number() % (PRIVILEGED_QKEY - 1) + 1 };
+	*queue = (struct queue){ .nic = protection->nic };
+	/*
+	 * The qkey tells this queue pair from an earlier one with its number. The stock provider
+	 * sends every datagram to qkey 0, whatever the address says.
+	 */
+	if (!request->datagram)
+		queue->qkey = random_number() % (PRIVILEGED_QKEY - 1) + 1;
 	status = create(queue, protection->pd, *request);
 	if (status)
 		queue_close(queue);

@@ -93,7 +93,11 @@ struct inbox {
 struct rdm {
 	struct endpoint base;
 	struct peers peers;
-	size_t operations; /* that the application has started, and that have not ended */
+	/*
+	 * The application's that have yet to reach their peer. One that waits there for a receive
+	 * does not count, or it could keep out the very message that the receiver is waiting for.
+	 */
+	size_t operations;
 	size_t fast_limit; /* messages up to this size may take the short way */
 	uint32_t mtu, inline_size;
 

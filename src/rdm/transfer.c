@@ -115,7 +115,8 @@ static void report_initiated(const struct transfer *transfer)
 						  .flags = transfer->flags & CALL_KINDS,
 						  .len = transfer->status ? 0 : transfer->length };
 
-	transfer->peer->rdm->operations--;
+	if (!transfer->delivered)
+		transfer->peer->rdm->operations--;
 	if (transfer->status) {
 		endpoint_fail(endpoint, &entry,
 			      &(struct failure){ transfer->status, 0, FI_ADDR_NOTAVAIL,
@@ -250,6 +251,8 @@ void transfer_packet_done(struct packet *packet, int status)
 		transfer_abort(transfer, status);
 	if (!status && packet->action == ACTION_SEND && !transfer->delivered) {
 		transfer->delivered = true;
+		if (transfer->role == ROLE_INITIATOR)
+			transfer->peer->rdm->operations--;
 		if (transfer->ordered)
 			order_note_delivered(transfer->peer, transfer->message);
 	}

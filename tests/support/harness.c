@@ -1,0 +1,306 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "harness.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#define TIME_LIMIT 120
+#define TO_OTHER 9 /* the descriptor */
+#define OUTPUT_SIZE 65536
+
+int rank;
+const struct scenario *scenario;
+void (*while_waiting)(void);
+char command_output[OUTPUT_SIZE];
+
+static const struct scenario *all_scenarios;
+static char program[PATH_MAX];
+static bool verbose;
+
+double seconds_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+void swap_with_other(void *data, size_t size)
+{
+	struct pollfd other = { TO_OTHER, POLLIN, 0 };
+
+	assert_int_equal(send(TO_OTHER, data, size, MSG_NOSIGNAL), size);
+	while (while_waiting && !poll(&other, 1, 0))
+		while_waiting();
+	if (recv(TO_OTHER, data, size, MSG_WAITALL) != (ssize_t)size)
+		fail_msg("the other rank has gone");
+}
+
+void meet(void)
+{
+	swap_with_other(&(char){ 0 }, 1);
+}
+
+static uint64_t pattern_word(uint64_t seed, size_t index)
+{
+	const uint64_t word = (seed * 0x9e3779b97f4a7c15 + index + 1) * 0xbf58476d1ce4e5b9;
+
+	return word ^ word >> 29;
+}
+
+void fill_pattern(void *bytes, size_t size, uint64_t seed)
+{
+	for (size_t at = 0; at + 8 <= size; at += 8)
+		memcpy((char *)bytes + at, &(uint64_t){ pattern_word(seed, at / 8) }, 8);
+	if (size % 8)
+		memcpy((char *)bytes + size / 8 * 8, &(uint64_t){ pattern_word(seed, size / 8) },
+		       size % 8);
+}
+
+void assert_pattern(const void *bytes, size_t size, uint64_t seed)
+{
+	for (size_t at = 0; at < size; at += 8) {
+		uint64_t expected = pattern_word(seed, at / 8), found = expected;
+
+		if (size - at >= 8)
+			memcpy(&found, (const char *)bytes + at, 8);
+		else
+			memcpy(&found, (const char *)bytes + at, size - at);
+		if (found != expected)
+			fail_msg("the data is wrong at byte %zu of %zu (seed %llu)", at, size,
+				 (unsigned long long)seed);
+	}
+}
+
+void forbid_system_call(long number)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)number, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	const struct sock_fprog filter = { COUNT_OF(rules), rules };
+
+	assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+	assert_int_equal(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+}
+
+int shell(const char *format, ...)
+{
+	char command[4096];
+	va_list arguments;
+	FILE *output;
+	int status;
+
+	va_start(arguments, format);
+	vsnprintf(command, sizeof(command), format, arguments);
+	va_end(arguments);
+	setenv("EFAKIT_COMMAND", command, 1);
+	// NOLINTNEXTLINE(cert-env33-c): the shell is what is being asked for
+	output = popen("exec timeout -s KILL 120 sh -c \"$EFAKIT_COMMAND\" 2>&1", "r");
+	assert_non_null(output);
+	command_output[fread(command_output, 1, OUTPUT_SIZE - 1, output)] = '\0';
+	status = pclose(output);
+	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+void skip_without(const char *what)
+{
+	if (getenv("EFAKIT_TEST_NO_SKIP"))
+		fail_msg("%s is missing, and no skip is allowed", what);
+	print_message("skipped: this needs %s\n", what);
+	skip();
+}
+
+const char *libfabric_prefix(enum libfabric library)
+{
+	const char *variable =
+		library == LIBFABRIC_1_22 ? "EFAKIT_LIBFABRIC_1_22" : "EFAKIT_LIBFABRIC_2_6";
+	char what[128];
+
+	if (!getenv(variable)) {
+		snprintf(what, sizeof(what), "another release of libfabric, with its prefix in %s",
+			 variable);
+		skip_without(what);
+	}
+	return getenv(variable);
+}
+
+/* A profile that has more than names in it is written out. */
+static void choose_profile(const struct scenario *chosen, const char *folder)
+{
+	char path[PATH_MAX];
+	FILE *file;
+
+	if (!chosen->profile || !strchr(chosen->profile, '\n')) {
+		setenv("EFASIM_PROFILE", chosen->profile ? chosen->profile : "p5", 1);
+		return;
+	}
+	snprintf(path, sizeof(path), "%s/profile-%d.ini", folder, rank);
+	file = fopen(path, "w");
+	fprintf(file, "[profile]\nformat = 1\nbase = %s\n", chosen->profile);
+	fclose(file);
+	setenv("EFASIM_PROFILE", path, 1);
+}
+
+static void become_rank(const struct scenario *chosen, const char *folder, int to_other, int output)
+{
+	char *settings = strdup(chosen->environment ? chosen->environment : "");
+	const char *limit = getenv("EFAKIT_TEST_SECONDS");
+	char text[PATH_MAX], index[24];
+
+	dup2(output, STDOUT_FILENO);
+	dup2(output, STDERR_FILENO);
+	dup2(to_other, TO_OTHER);
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	alarm(limit ? (unsigned int)strtoul(limit, NULL, 10) : TIME_LIMIT);
+	choose_profile(chosen, folder);
+	setenv("EFASIM_FAULT", chosen->fault ? chosen->fault : "", 1);
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	for (char *setting; (setting = strsep(&settings, " ")) && *setting;)
+		putenv(setting);
+	if (chosen->library[rank]) {
+		snprintf(text, sizeof(text), "%s/lib/libfabric.so.1",
+			 libfabric_prefix(chosen->library[rank]));
+		setenv("LD_PRELOAD", text, 1);
+	}
+	/* What the stock provider leaks is not ours to find. */
+	if (chosen->stock[rank])
+		setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
+	snprintf(index, sizeof(index), "%td", chosen - all_scenarios);
+	execlp("efasim", "efasim", "run", "--cluster", folder, "--node",
+	       rank && !chosen->one_node ? "1" : "0", "--provider",
+	       chosen->stock[rank] ? "stock" : "efakit", "--", program, "--rank", rank ? "1" : "0",
+	       index, NULL);
+	perror("efasim");
+	_exit(127);
+}
+
+/* Waits for every rank. The first to go wrong takes the other with it. */
+static bool collect(const struct scenario *chosen, pid_t pids[2])
+{
+	bool passed = true;
+
+	while (pids[0] || pids[1]) {
+		int status;
+		const pid_t pid = wait(&status);
+		const int which = pid == pids[1], expected = chosen->ends_by_signal[which];
+
+		pids[which] = 0;
+		if (expected ? WIFSIGNALED(status) && WTERMSIG(status) == expected : !status)
+			continue;
+		if (passed)
+			print_error("rank %d %s %d\n", which,
+				    WIFSIGNALED(status) ? "ended by signal" : "exited with",
+				    WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+		passed = false;
+		if (pids[!which])
+			kill(pids[!which], SIGKILL);
+	}
+	return passed;
+}
+
+static void launch(void **state)
+{
+	const struct scenario *chosen = *state;
+	char folder[] = "/dev/shm/efakit-test-XXXXXX";
+	pid_t pids[2] = { 0 };
+	FILE *output;
+	int ends[2];
+	bool passed;
+
+	for (int i = 0; i < 2; i++)
+		if (chosen->library[i])
+			libfabric_prefix(chosen->library[i]);
+	output = tmpfile();
+	assert_non_null(output);
+	assert_non_null(mkdtemp(folder));
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
+	for (rank = 0; rank < 2 - chosen->alone; rank++) {
+		pids[rank] = fork();
+		if (!pids[rank])
+			become_rank(chosen, folder, ends[rank], fileno(output));
+	}
+	close(ends[0]);
+	close(ends[1]);
+	passed = collect(chosen, pids);
+	shell("rm -rf %s", folder);
+	rewind(output);
+	command_output[fread(command_output, 1, OUTPUT_SIZE - 1, output)] = '\0';
+	fclose(output);
+	if (!passed || verbose)
+		fputs(command_output, stderr);
+	assert_true(passed);
+	if (chosen->says)
+		assert_says(chosen->says);
+}
+
+static char *label(const struct scenario *chosen)
+{
+	static const char *const releases[] = { "", " 1.22", " 2.6" };
+	const char *details[] = { chosen->profile, chosen->fault, chosen->environment,
+				  chosen->one_node ? "one node" : NULL };
+	size_t size;
+	char *text;
+	FILE *out = open_memstream(&text, &size);
+
+	fputs(chosen->name, out);
+	for (int i = 0; i < 2 - chosen->alone; i++)
+		if (chosen->stock[0] || chosen->stock[1] || chosen->library[0] ||
+		    chosen->library[1])
+			fprintf(out, " %s%s%s", i ? "and " : "on ",
+				chosen->stock[i] ? "stock" : "ours", releases[chosen->library[i]]);
+	for (size_t i = 0; i < COUNT_OF(details); i++)
+		if (details[i])
+			fprintf(out, " [%s]", details[i]);
+	fclose(out);
+	for (char *at = text; (at = strchr(at, '\n'));)
+		*at = ' ';
+	return text;
+}
+
+int run_scenarios(int word_count, char **words, const struct scenario *scenarios, size_t count)
+{
+	struct CMUnitTest *tests;
+	size_t chosen = 0;
+	int failures;
+
+	if (word_count == 4 && !strcmp(words[1], "--rank")) {
+		rank = words[2][0] == '1';
+		scenario = &scenarios[strtol(words[3], NULL, 10)];
+		setvbuf(stdout, NULL, _IONBF, 0);
+		scenario->run();
+		return 0;
+	}
+	all_scenarios = scenarios;
+	verbose = word_count > 1;
+	tests = calloc(count, sizeof(*tests));
+	if (!tests || readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
+		abort();
+	for (size_t i = 0; i < count; i++) {
+		char *name = label(&scenarios[i]);
+
+		if (word_count > 1 && !strstr(name, words[1]))
+			free(name);
+		else
+			tests[chosen++] = (struct CMUnitTest){ name, launch, NULL, NULL,
+							       (void *)&scenarios[i] };
+	}
+	failures = _cmocka_run_group_tests(words[0], tests, chosen, NULL, NULL);
+	while (chosen)
+		free((char *)tests[--chosen].name);
+	free(tests);
+	return failures != 0;
+}

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A scenario is a function that runs in one or two fresh processes, each on a simulated node of its
+ * own. To cmocka it is one test, which passes if they all do. Name some on the command line to run
+ * only those, and to see what they print.
+ */
+#ifndef TESTS_HARNESS_H
+#define TESTS_HARNESS_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#include "core/efasim.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+
+enum libfabric {
+	SYSTEM_LIBFABRIC,
+	LIBFABRIC_1_22,
+	LIBFABRIC_2_6,
+};
+
+struct scenario {
+	const char *name;
+	void (*run)(void);
+
+	bool alone; /* there is only rank 0 */
+	bool one_node;
+	const char *profile; /* names; or the text of a profile, after its base */
+	const char *fault;
+	const char *environment; /* NAME=value, separated by spaces */
+	enum libfabric library[2];
+	bool stock[2];
+
+	int ends_by_signal[2];
+	const char *says; /* somewhere in what they print */
+};
+
+#define SCENARIO(function, ...)                                 \
+	{                                                       \
+		.name = #function, .run = function, __VA_ARGS__ \
+	}
+#define ALONE(function, ...) SCENARIO(function, .alone = true, __VA_ARGS__)
+#define BOTH(release) .library = { release, release }
+
+#define RUN_SCENARIOS(scenarios)                                                    \
+	int main(int count, char **words)                                           \
+	{                                                                           \
+		return run_scenarios(count, words, scenarios, COUNT_OF(scenarios)); \
+	}
+
+int run_scenarios(int word_count, char **words, const struct scenario *scenarios, size_t count);
+
+extern int rank;
+extern const struct scenario *scenario;
+
+/* Called while waiting for the other rank. */
+extern void (*while_waiting)(void);
+
+/* Sends @size bytes to the other rank, and puts that rank's in their place. */
+void swap_with_other(void *data, size_t size);
+void meet(void);
+
+double seconds_now(void);
+
+/* A stretch of bytes that depends on @seed and on each byte's position. */
+void fill_pattern(void *bytes, size_t size, uint64_t seed);
+void assert_pattern(const void *bytes, size_t size, uint64_t seed);
+
+/* Makes a system call fail with EPERM in this process, as a container's seccomp filter may. */
+void forbid_system_call(long number);
+
+/* Runs a shell command, and returns its exit status. What it prints is in command_output. */
+__attribute__((format(printf, 1, 2))) int shell(const char *format, ...);
+extern char command_output[];
+
+#define assert_says(text)                                                        \
+	do {                                                                     \
+		if (!strstr(command_output, text))                               \
+			fail_msg("expected '%s' in:\n%s", text, command_output); \
+	} while (0)
+
+/* Where an optional release of libfabric is installed. Skips the test if it is not. */
+const char *libfabric_prefix(enum libfabric library);
+
+/* Skips the test for want of something that can be installed, or fails it if no skip is allowed. */
+void skip_without(const char *what);
+
+#endif

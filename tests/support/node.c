@@ -1,0 +1,316 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "node.h"
+
+#include <sys/mman.h>
+
+#define CONTEXTS 65536
+#define MOST_NODES 8
+
+struct node node;
+
+static struct node *open_nodes[MOST_NODES];
+static struct outcome *kept;
+static size_t first_kept, end_kept, room;
+
+void *context_for(size_t number)
+{
+	static struct fi_context2 contexts[CONTEXTS];
+
+	return &contexts[number % CONTEXTS];
+}
+
+static bool is_raw(const struct node *wanted)
+{
+	return wanted->datagram ||
+	       (wanted->fabric_name && !strcmp(wanted->fabric_name, "efa-direct"));
+}
+
+struct fi_info *node_hints(const struct node *wanted)
+{
+	struct fi_info *hints = fi_allocinfo();
+
+	hints->caps = wanted->caps ? wanted->caps : EVERYTHING;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2 | (wanted->datagram ? FI_MSG_PREFIX : 0);
+	hints->ep_attr->type = wanted->datagram ? FI_EP_DGRAM : FI_EP_RDM;
+	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
+				      FI_MR_HMEM | (is_raw(wanted) ? FI_MR_LOCAL : 0);
+	hints->domain_attr->threading = wanted->threading;
+	hints->fabric_attr->prov_name = strdup("efa");
+	/* The stock provider of 1.17 names its fabric after the NIC. */
+	if (wanted->fabric_name || fi_version() >= FI_VERSION(2, 0))
+		hints->fabric_attr->name =
+			strdup(wanted->fabric_name ? wanted->fabric_name : "efa");
+	if (!is_raw(wanted))
+		hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+	if (wanted->change_hints)
+		wanted->change_hints(hints);
+	return hints;
+}
+
+static void find_info(struct node *opened)
+{
+	struct fi_info *hints = node_hints(opened), *list, *info;
+
+	OK(fi_getinfo(opened->api ? opened->api : fi_version(), NULL, NULL, 0, hints, &list));
+	info = list;
+	for (int i = 0; i < opened->nic; i++)
+		info = info->next;
+	opened->info = fi_dupinfo(info);
+	fi_freeinfo(list);
+	fi_freeinfo(hints);
+	assert_int_equal(FI_MAJOR(opened->info->fabric_attr->prov_version) >= 1000,
+			 !scenario->stock[rank]);
+}
+
+void node_open(struct node *opened)
+{
+	struct fi_cq_attr cq = { .size = opened->cq_size,
+				 .format = opened->format ? opened->format :
+					   is_raw(opened) ? FI_CQ_FORMAT_DATA :
+							    FI_CQ_FORMAT_TAGGED,
+				 .wait_obj = opened->wait };
+	size_t slot = 0;
+
+	find_info(opened);
+	OK(fi_fabric(opened->info->fabric_attr, &opened->fabric, NULL));
+	OK(fi_domain(opened->fabric, opened->info, &opened->domain, NULL));
+	OK(fi_av_open(opened->domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &opened->av,
+		      NULL));
+	OK(fi_cq_open(opened->domain, &cq, &opened->cq, NULL));
+	OK(fi_endpoint(opened->domain, opened->info, &opened->ep, NULL));
+	OK(fi_ep_bind(opened->ep, &opened->av->fid, 0));
+	OK(fi_ep_bind(opened->ep, &opened->cq->fid,
+		      FI_TRANSMIT | FI_RECV | (opened->selective ? FI_SELECTIVE_COMPLETION : 0)));
+	if (opened->with_counter) {
+		OK(fi_cntr_open(opened->domain,
+				&(struct fi_cntr_attr){ .wait_obj = FI_WAIT_UNSPEC },
+				&opened->counter, NULL));
+		OK(fi_ep_bind(opened->ep, &opened->counter->fid,
+			      FI_SEND | FI_RECV | FI_READ | FI_WRITE));
+	}
+	if (opened->before_enabling)
+		opened->before_enabling(opened->ep);
+	OK(fi_enable(opened->ep));
+	OK(fi_getname(&opened->ep->fid, opened->name, &(size_t){ sizeof(opened->name) }));
+	while (open_nodes[slot])
+		slot++;
+	open_nodes[slot] = opened;
+	while_waiting = progress;
+}
+
+void node_close(struct node *opened)
+{
+	for (size_t i = 0; i < MOST_NODES; i++)
+		open_nodes[i] = open_nodes[i] == opened ? NULL : open_nodes[i];
+	OK(fi_close(&opened->ep->fid));
+	if (opened->counter)
+		OK(fi_close(&opened->counter->fid));
+	OK(fi_close(&opened->cq->fid));
+	OK(fi_close(&opened->av->fid));
+	OK(fi_close(&opened->domain->fid));
+	OK(fi_close(&opened->fabric->fid));
+	fi_freeinfo(opened->info);
+}
+
+fi_addr_t node_insert(const struct node *into, const void *name)
+{
+	fi_addr_t address;
+
+	assert_int_equal(fi_av_insert(into->av, name, 1, &address, 0, NULL), 1);
+	return address;
+}
+
+void connect_nodes(void)
+{
+	uint8_t name[sizeof(node.name)];
+
+	node_open(&node);
+	swap_with_other(memcpy(name, node.name, sizeof(name)), sizeof(name));
+	node.peer = node_insert(&node, name);
+	meet();
+}
+
+void disconnect_nodes(void)
+{
+	meet();
+	assert_int_equal(completions_kept(), 0);
+	node_close(&node);
+}
+
+void shake_hands(void)
+{
+	for (int round = 0; round < 2; round++) {
+		POST(fi_trecv(node.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, context_for(0)));
+		POST(fi_tsend(node.ep, NULL, 0, NULL, node.peer, 0, context_for(1)));
+		await(context_for(0));
+		await(context_for(1));
+	}
+	meet();
+}
+
+static void keep(const struct outcome *outcome)
+{
+	if (first_kept == end_kept)
+		first_kept = end_kept = 0;
+	if (end_kept == room) {
+		room = 2 * room + 64;
+		kept = realloc(kept,
+			       room * sizeof(*kept)); // NOLINT(bugprone-suspicious-realloc-usage)
+		assert_non_null(kept);
+	}
+	kept[end_kept++] = *outcome;
+}
+
+static bool read_one(const struct node *from)
+{
+	/* Newer releases write a field past the end of the oldest headers' error entry. */
+	struct {
+		struct fi_cq_err_entry entry;
+		uint64_t newer[2];
+	} found = { 0 };
+	struct outcome outcome;
+	const ssize_t count = fi_cq_readfrom(from->cq, &found.entry, 1, &outcome.source);
+
+	if (count == -FI_EAGAIN)
+		return false;
+	outcome.text[0] = '\0';
+	if (count == -FI_EAVAIL) {
+		assert_int_equal(fi_cq_readerr(from->cq, &found.entry, 0), 1);
+		snprintf(outcome.text, sizeof(outcome.text), "%s",
+			 fi_cq_strerror(from->cq, found.entry.prov_errno, found.entry.err_data,
+					NULL, 0));
+	} else {
+		assert_int_equal(count, 1);
+	}
+	outcome.entry = found.entry;
+	/* For an emulated write, the stock provider leaves the context of an earlier receive there.
+	 */
+	if (scenario->stock[rank] && found.entry.flags & FI_REMOTE_WRITE)
+		outcome.entry.op_context = NULL;
+	keep(&outcome);
+	return true;
+}
+
+void progress(void)
+{
+	for (size_t i = 0; i < MOST_NODES; i++)
+		while (open_nodes[i] && read_one(open_nodes[i]))
+			;
+}
+
+void progress_for(double seconds)
+{
+	for (const double end = seconds_now() + seconds; seconds_now() < end;)
+		progress();
+}
+
+struct outcome await_outcome(const void *context)
+{
+	for (size_t seen = 0;; progress()) {
+		for (; first_kept + seen < end_kept; seen++) {
+			const struct outcome outcome = kept[first_kept + seen];
+
+			if (outcome.entry.op_context != context)
+				continue;
+			memmove(&kept[first_kept + 1], &kept[first_kept], seen * sizeof(*kept));
+			first_kept++;
+			return outcome;
+		}
+	}
+}
+
+struct fi_cq_err_entry await(const void *context)
+{
+	const struct outcome outcome = await_outcome(context);
+
+	if (outcome.entry.err)
+		fail_msg("an operation failed: %s: %s", fi_strerror(outcome.entry.err),
+			 outcome.text);
+	return outcome.entry;
+}
+
+size_t completions_kept(void)
+{
+	progress();
+	return end_kept - first_kept;
+}
+
+int try_register(const struct node *owner, void *bytes, size_t size, enum fi_hmem_iface iface,
+		 struct fid_mr **mr)
+{
+	const uint64_t remote = owner->info->caps & FI_RMA ?
+					FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE :
+					0;
+	/* Likewise, newer releases read past the end of this. */
+	const struct {
+		struct fi_mr_attr attr;
+		uint64_t newer[8];
+	} request = { { .mr_iov = &(struct iovec){ bytes, size },
+			.iov_count = 1,
+			.access = FI_SEND | FI_RECV | remote,
+			.iface = iface },
+		      { 0 } };
+
+	return fi_mr_regattr(owner->domain, &request.attr, 0, mr);
+}
+
+struct buffer buffer_open(enum memory memory, size_t size)
+{
+	struct buffer buffer = { .size = size, .memory = memory };
+
+	if (memory <= HOST)
+		buffer.bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+				    -1, 0);
+	else if (memory == GPU)
+		buffer.bytes = gpu_allocate(size);
+	else if (memory == GPU_MANAGED)
+		buffer.bytes = gpu_allocate_managed(size);
+	else
+		buffer.bytes = gpu_allocate_mapped(size, memory == GPU_MAPPED);
+	if (memory != UNREGISTERED) {
+		OK(try_register(&node, buffer.bytes, size,
+				memory == HOST ? FI_HMEM_SYSTEM : FI_HMEM_CUDA, &buffer.mr));
+		buffer.desc = fi_mr_desc(buffer.mr);
+	}
+	return buffer;
+}
+
+void buffer_close(struct buffer *buffer)
+{
+	if (buffer->mr)
+		OK(fi_close(&buffer->mr->fid));
+	if (buffer->memory <= HOST)
+		munmap(buffer->bytes, buffer->size);
+	else if (buffer->memory == GPU || buffer->memory == GPU_MANAGED)
+		CU(cuMemFree_v2((uintptr_t)buffer->bytes));
+}
+
+void buffer_fill(const struct buffer *buffer, size_t offset, size_t size, uint64_t seed)
+{
+	uint8_t *bytes = buffer->memory <= HOST ? buffer->bytes + offset : malloc(size + 1);
+
+	fill_pattern(bytes, size, seed);
+	if (buffer->memory > HOST) {
+		copy_bytes(buffer->bytes + offset, bytes, size);
+		free(bytes);
+	}
+}
+
+void buffer_check(const struct buffer *buffer, size_t offset, size_t size, uint64_t seed)
+{
+	uint8_t *bytes = buffer->memory <= HOST ? buffer->bytes + offset : malloc(size + 1);
+
+	if (buffer->memory > HOST)
+		copy_bytes(bytes, buffer->bytes + offset, size);
+	assert_pattern(bytes, size, seed);
+	if (buffer->memory > HOST)
+		free(bytes);
+}
+
+struct remote buffer_share(const struct buffer *buffer)
+{
+	struct remote remote = { (uintptr_t)buffer->bytes, fi_mr_key(buffer->mr) };
+
+	swap_with_other(&remote, sizeof(remote));
+	return remote;
+}

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An endpoint with all that it needs, through libfabric's interface alone, so on any provider. */
+#ifndef TESTS_NODE_H
+#define TESTS_NODE_H
+
+#include "compat/fabric.h"
+#include "gpu.h"
+
+#include <rdma/fi_errno.h>
+
+#define OK(call) assert_int_equal(call, 0)
+
+/* For a call that may ask for progress first. */
+#define POST(call)                                       \
+	do {                                             \
+		ssize_t posted_;                         \
+		while ((posted_ = (call)) == -FI_EAGAIN) \
+			progress();                      \
+		assert_int_equal(posted_, 0);            \
+	} while (0)
+
+#define EVERYTHING \
+	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_MULTI_RECV | FI_DIRECTED_RECV | FI_SOURCE)
+
+struct node {
+	/* Set these, or leave them zero. */
+	uint64_t caps;
+	const char *fabric_name;
+	uint32_t api;
+	int nic;
+	bool datagram, selective, with_counter;
+	enum fi_threading threading;
+	enum fi_wait_obj wait;
+	enum fi_cq_format format;
+	size_t cq_size;
+	void (*change_hints)(struct fi_info *hints);
+	void (*before_enabling)(struct fid_ep *endpoint);
+
+	struct fi_info *info;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_av *av;
+	struct fid_cq *cq;
+	struct fid_cntr *counter;
+	struct fid_ep *ep;
+	uint8_t name[32];
+	fi_addr_t peer;
+};
+
+/* The one that most scenarios use. */
+extern struct node node;
+
+struct fi_info *node_hints(const struct node *wanted);
+
+/* Also checks that the provider is the one that the scenario names. */
+void node_open(struct node *opened);
+void node_close(struct node *opened);
+fi_addr_t node_insert(const struct node *into, const void *name);
+
+/* Opens the global node and inserts the other rank's; and the reverse. */
+void connect_nodes(void);
+void disconnect_nodes(void);
+
+/* Both ranks send and receive once, so that each has the other's handshake. */
+void shake_hands(void);
+
+struct outcome {
+	struct fi_cq_err_entry entry; /* err is 0 for a success */
+	fi_addr_t source;
+	char text[256];
+};
+
+/* Reads the queue of every open node, and keeps what it finds. */
+void progress(void);
+void progress_for(double seconds);
+
+/* The oldest completion with that context. */
+struct outcome await_outcome(const void *context);
+struct fi_cq_err_entry await(const void *context);
+size_t completions_kept(void);
+
+enum memory {
+	UNREGISTERED,
+	HOST,
+	GPU,
+	GPU_MAPPED,
+	GPU_UNREACHABLE, /* mapped, and not capable of RDMA */
+	GPU_MANAGED,
+};
+
+struct buffer {
+	uint8_t *bytes;
+	size_t size;
+	enum memory memory;
+	struct fid_mr *mr;
+	void *desc;
+};
+
+struct remote {
+	uint64_t address, key;
+};
+
+int try_register(const struct node *owner, void *bytes, size_t size, enum fi_hmem_iface iface,
+		 struct fid_mr **mr);
+struct buffer buffer_open(enum memory memory, size_t size);
+void buffer_close(struct buffer *buffer);
+void buffer_fill(const struct buffer *buffer, size_t offset, size_t size, uint64_t seed);
+void buffer_check(const struct buffer *buffer, size_t offset, size_t size, uint64_t seed);
+
+/* Tells the other rank where this buffer is, and learns where that rank's is. */
+struct remote buffer_share(const struct buffer *buffer);
+
+/* Something to tell completions apart by. */
+void *context_for(size_t number);
+
+#endif

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Checked traffic from rank 0 to rank 1. Both ranks call each of these, with a buffer of their own.
+ */
+#ifndef TESTS_TRAFFIC_H
+#define TESTS_TRAFFIC_H
+
+#include "node.h"
+
+/* On both sides of each size at which either provider changes protocol, or a packet or window ends.
+ */
+extern const size_t boundary_sizes[];
+extern const size_t boundary_count;
+
+#define LARGEST_BOUNDARY (MIB + 1)
+
+/* A buffer for these holds the largest size and this much more, where a guard goes. */
+#define GUARD 64
+
+#define FOR_EACH_SIZE(size)                                                                \
+	for (size_t size##_index = 0, size;                                                \
+	     size##_index < boundary_count && (size = boundary_sizes[size##_index], true); \
+	     size##_index++)
+
+/* What is added to FI_COMPLETION for the sender. With @unexpected the receive is posted late. */
+void pass_message(const struct buffer *buffer, size_t size, bool tagged, uint64_t flags,
+		  bool unexpected);
+void pass_write(const struct buffer *buffer, struct remote remote, size_t size, uint64_t flags);
+
+/* Rank 0 reads from rank 1. */
+void pass_read(const struct buffer *buffer, struct remote remote, size_t size);
+
+/* A write, a fetch and a compare, on @count 64-bit integers. The buffer holds three times that. */
+void pass_atomics(const struct buffer *buffer, struct remote remote, size_t count);
+
+/* Many messages of mixed sizes at once, both ways, with one tag: they must match in order. */
+void pass_a_flood(enum memory memory, size_t count);
+
+#endif

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * One black-box suite, with ours or the stock provider at either end. Stock at both ends checks the
+ * simulator, and stock at one end checks our wire format.
+ */
+#include "support/traffic.h"
+
+static bool meets_stock(enum libfabric library)
+{
+	return (scenario->stock[0] && scenario->library[0] == library) ||
+	       (scenario->stock[1] && scenario->library[1] == library);
+}
+
+static void pass_messages(const struct buffer *buffer)
+{
+	FOR_EACH_SIZE(size)
+	{
+		pass_message(buffer, size, false, FI_REMOTE_CQ_DATA, false);
+		pass_message(buffer, size, true, 0, true);
+		pass_message(buffer, size, size % 2, FI_DELIVERY_COMPLETE, false);
+	}
+}
+
+static void pass_rma(const struct buffer *buffer)
+{
+	const struct remote remote = buffer_share(buffer);
+
+	FOR_EACH_SIZE(size)
+	{
+		/* An RMA of no bytes is a feature of later releases of the stock provider. */
+		if (!size && meets_stock(SYSTEM_LIBFABRIC))
+			continue;
+		pass_write(buffer, remote, size, FI_DELIVERY_COMPLETE);
+		pass_write(buffer, remote, size, FI_REMOTE_CQ_DATA);
+		pass_read(buffer, remote, size);
+	}
+	pass_atomics(buffer, remote, 1);
+	pass_atomics(buffer, remote, 512);
+}
+
+static void messages_rma_and_atomics(void)
+{
+	struct buffer buffer;
+
+	connect_nodes();
+	buffer = buffer_open(HOST, LARGEST_BOUNDARY + GUARD);
+	pass_messages(&buffer);
+	pass_rma(&buffer);
+	buffer_close(&buffer);
+	pass_a_flood(UNREGISTERED, 36);
+	disconnect_nodes();
+}
+
+static void efa_direct(void)
+{
+	static const size_t sends[] = { 0, 1, 32, 33, 4096, 8928 },
+			    rmas[] = { 1, 8928, 8929, LARGEST_BOUNDARY };
+	struct buffer buffer;
+	struct remote remote;
+
+	node = (struct node){ .fabric_name = "efa-direct", .caps = FI_MSG | FI_RMA | FI_SOURCE };
+	connect_nodes();
+	buffer = buffer_open(HOST, LARGEST_BOUNDARY + GUARD);
+	remote = buffer_share(&buffer);
+	for (size_t i = 0; i < COUNT_OF(sends); i++) {
+		pass_message(&buffer, sends[i], false, 0, false);
+		pass_message(&buffer, sends[i], false, FI_REMOTE_CQ_DATA, true);
+	}
+	for (size_t i = 0; i < COUNT_OF(rmas); i++) {
+		pass_write(&buffer, remote, rmas[i], 0);
+		pass_write(&buffer, remote, rmas[i], FI_REMOTE_CQ_DATA);
+		pass_read(&buffer, remote, rmas[i]);
+	}
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+static void datagrams(void)
+{
+	enum {
+		PREFIX = 40
+	};
+	static const size_t sizes[] = { 1, 32, 33, 4096, 8928 };
+	struct buffer buffer;
+
+	node = (struct node){ .datagram = true, .caps = FI_MSG };
+	connect_nodes();
+	assert_int_equal(node.info->ep_attr->msg_prefix_size, PREFIX);
+	buffer = buffer_open(HOST, 16 * KIB);
+	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+		buffer_fill(&buffer, PREFIX, sizes[i], i + (size_t)rank);
+		if (rank)
+			POST(fi_recv(node.ep, buffer.bytes, PREFIX + sizes[i], buffer.desc,
+				     FI_ADDR_UNSPEC, context_for(0)));
+		meet();
+		if (!rank)
+			POST(fi_send(node.ep, buffer.bytes, PREFIX + sizes[i], buffer.desc,
+				     node.peer, context_for(0)));
+		assert_true(await(context_for(0)).len == PREFIX + sizes[i] || !rank);
+		buffer_check(&buffer, PREFIX, sizes[i], i);
+	}
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+static void ask_for_no_order(struct fi_info *hints)
+{
+	hints->tx_attr->msg_order = hints->rx_attr->msg_order = 0;
+	hints->domain_attr->mr_mode |= FI_MR_LOCAL;
+	hints->ep_attr->max_msg_size = 4096;
+}
+
+/* With these hints stock 1.22 receives straight into the application's buffers, on a second queue.
+ */
+static void a_peer_that_wants_no_header_gets_none(void)
+{
+	struct buffer buffer;
+
+	node = (struct node){ .caps = FI_MSG | FI_REMOTE_COMM, .change_hints = ask_for_no_order };
+	connect_nodes();
+	buffer = buffer_open(HOST, 8 * KIB);
+	for (size_t size = 1; size <= 4096; size *= 8) {
+		pass_message(&buffer, size, false, 0, false);
+		pass_message(&buffer, size, false, FI_REMOTE_CQ_DATA, false);
+	}
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+#define STOCK_AT(end, release) .stock[end] = true, BOTH(release)
+#define STOCK_AT_BOTH(release) .stock = { true, true }, BOTH(release)
+#define BOTH_WAYS(function, release, ...)                      \
+	SCENARIO(function, STOCK_AT(0, release), __VA_ARGS__), \
+		SCENARIO(function, STOCK_AT(1, release), __VA_ARGS__)
+#define ALL_PAIRS(...)                                                            \
+	SCENARIO(messages_rma_and_atomics, __VA_ARGS__),                          \
+		BOTH_WAYS(messages_rma_and_atomics, LIBFABRIC_1_22, __VA_ARGS__), \
+		BOTH_WAYS(messages_rma_and_atomics, LIBFABRIC_2_6, __VA_ARGS__)
+#define ROUGH "reorder:depth=8;rnr:p=0.3"
+
+static const struct scenario scenarios[] = {
+	SCENARIO(messages_rma_and_atomics, STOCK_AT_BOTH(LIBFABRIC_2_6)),
+	SCENARIO(efa_direct, STOCK_AT_BOTH(LIBFABRIC_2_6)),
+	SCENARIO(datagrams, STOCK_AT_BOTH(LIBFABRIC_2_6)),
+	ALL_PAIRS(.profile = "c5n"),
+	ALL_PAIRS(.profile = "p4d"),
+	ALL_PAIRS(.profile = "p5"),
+	ALL_PAIRS(.profile = "c5n", .fault = ROUGH),
+	ALL_PAIRS(.profile = "p4d", .fault = ROUGH),
+	ALL_PAIRS(.profile = "p5", .fault = ROUGH),
+	BOTH_WAYS(messages_rma_and_atomics, SYSTEM_LIBFABRIC, .profile = "p5"),
+	BOTH_WAYS(messages_rma_and_atomics, SYSTEM_LIBFABRIC, .profile = "p4d",
+		  .environment = "FI_EFA_USE_DEVICE_RDMA=1"),
+	SCENARIO(efa_direct),
+	BOTH_WAYS(efa_direct, LIBFABRIC_2_6),
+	SCENARIO(datagrams),
+	BOTH_WAYS(datagrams, LIBFABRIC_2_6),
+	BOTH_WAYS(a_peer_that_wants_no_header_gets_none, LIBFABRIC_1_22),
+};
+
+RUN_SCENARIOS(scenarios)
