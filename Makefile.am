@@ -23,7 +23,7 @@ examples_efakit_demo_CPPFLAGS = $(PROVIDER_CPPFLAGS)
 examples_efakit_demo_LDADD = $(FABRIC_LIBS)
 examples_efakit_demo_SOURCES = examples/demo.c
 
-install-tests: all
-	cd tests && $(MAKE) $(AM_MAKEFLAGS) install-tests
+bench install-tests: all
+	cd tests && $(MAKE) $(AM_MAKEFLAGS) $@
 
-.PHONY: install-tests
+.PHONY: bench install-tests

@@ -12,6 +12,9 @@ AS_CASE([$host_os], [linux*], [], [AC_MSG_ERROR([efakit runs on Linux only])])
 AC_PROG_CC
 AC_PROG_AWK
 AC_PROG_LN_S
+: "${AR_FLAGS=cr}"
+ARFLAGS=cr
+AC_SUBST([ARFLAGS])
 AM_PROG_AR
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG

@@ -3,11 +3,12 @@
 
 testsdir = $(pkglibdir)/tests
 stage = $(abs_builddir)/stage
-EXTRA_DIST = run layering
+EXTRA_DIST = run layering fabtests fabtests.txt bench/run
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src -I$(top_srcdir)/sim $(FABRIC_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS)
-AM_LDFLAGS = -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../sim:$$ORIGIN/../..' -Wl,-rpath-link,../sim/lib
+AM_LDFLAGS = -Wl,--export-dynamic-symbol=__lsan_default_suppressions \
+	-Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../sim:$$ORIGIN/../..' -Wl,-rpath-link,../sim/lib
 LDADD = libsupport.a $(FABRIC_LIBS) $(CMOCKA_LIBS) -L../sim/lib -l:libefa.so.1 -l:libibverbs.so.1 \
 	-l:libcuda.so.1 -l:libgdrapi.so.2 -L../sim/core/.libs -l:libefasim.so
 
@@ -16,24 +17,34 @@ check_LIBRARIES = libsupport.a
 libsupport_a_SOURCES = support/gpu.c support/gpu.h support/harness.c support/harness.h \
 	support/nic.c support/nic.h support/node.c support/node.h support/traffic.c support/traffic.h
 
-check_PROGRAMS = test_cli test_cuda test_device test_faults test_interop test_messages test_p2p
+suites = test_cli test_cuda test_device test_faults test_interop test_messages test_p2p
+check_PROGRAMS = $(suites) bench/measure
+
+bench_measure_LDADD = $(FABRIC_LIBS)
+bench_measure_LDFLAGS =
 
 install-tests: $(check_PROGRAMS)
-	$(MKDIR_P) "$(DESTDIR)$(testsdir)"
-	$(INSTALL_PROGRAM) $(check_PROGRAMS) $(srcdir)/run "$(DESTDIR)$(testsdir)"
+	$(MKDIR_P) "$(DESTDIR)$(testsdir)/bench"
+	$(INSTALL_PROGRAM) $(suites) $(srcdir)/run "$(DESTDIR)$(testsdir)"
+	$(INSTALL_PROGRAM) bench/measure $(srcdir)/bench/run "$(DESTDIR)$(testsdir)/bench"
 
-check-local: $(check_PROGRAMS)
-	$(srcdir)/layering $(top_srcdir)
+staged: $(check_PROGRAMS)
 	rm -rf "$(stage)"
 	(cd .. && $(MAKE) $(AM_MAKEFLAGS) install install-tests DESTDIR="$(stage)") >stage.log 2>&1 || \
 		{ cat stage.log; exit 1; }
+
+check-local: staged
+	$(srcdir)/layering $(top_srcdir)
 	PATH="$(stage)$(bindir):$$PATH" "$(stage)$(testsdir)/run" $(TESTS_TO_RUN)
+
+bench: staged
+	PATH="$(stage)$(bindir):$$PATH" "$(stage)$(testsdir)/bench/run"
 else
-check-local install-tests:
+bench check-local install-tests:
 	@echo "The tests need cmocka: install it, and run configure again." >&2; exit 1
 endif
 
 clean-local:
 	rm -rf "$(stage)" stage.log
 
-.PHONY: install-tests
+.PHONY: bench install-tests staged

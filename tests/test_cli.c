@@ -47,7 +47,7 @@ static void the_commands_status_and_signals_pass_through(void **state)
 		shell("efasim run --nodes 3 -- sh -c 'exit $((EFASIM_NODE == 1 ? 5 : 0))'"), 5);
 	assert_int_equal(shell("exec efasim run --nodes 2 -- sh -c 'kill -USR1 $$'"),
 			 128 + SIGUSR1);
-	assert_int_equal(shell("efasim run -- no-such-program"), 127);
+	assert_int_equal(shell("efasim run -- ./no-such-program"), 127);
 	assert_int_equal(
 		shell("rm -f ready*; efasim run --nodes 2 -- sh -c 'trap \"exit 9\" TERM; touch ready$EFASIM_NODE; "
 		      "while :; do sleep 0.05; done' & "

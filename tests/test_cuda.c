@@ -115,13 +115,13 @@ static void another_node_reaches_gpu_memory_by_either_registration(void)
 {
 	uint8_t *gpu = gpu_with_pattern((uint64_t)rank);
 	struct port_name place;
+	struct ibv_mr *mr;
 
 	port_open_to_other(&a);
 	place = a.name;
 	place.memory = (uintptr_t)gpu;
-	place.rkey = (rank ? register_by_dmabuf(a.pd, gpu, MIB) :
-			     (ibv_reg_mr)(a.pd, gpu, MIB, ALL_ACCESS))
-			     ->rkey;
+	mr = rank ? register_by_dmabuf(a.pd, gpu, MIB) : (ibv_reg_mr)(a.pd, gpu, MIB, ALL_ACCESS);
+	place.rkey = mr->rkey;
 	swap_with_other(&place, sizeof(place));
 	a.peer = place;
 	assert_int_equal(port_run(&a, READ(.length = MIB)), 0);
@@ -131,6 +131,7 @@ static void another_node_reaches_gpu_memory_by_either_registration(void)
 	meet();
 	assert_on_gpu(gpu, 10 + (uint64_t)!rank);
 	assert_int_equal(efasim_counter("mr.gpu_registered"), 1);
+	ibv_dereg_mr(mr);
 }
 
 static void freeing_revokes_a_pin_but_not_a_dmabuf(void)

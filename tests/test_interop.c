@@ -13,8 +13,7 @@ static bool meets_stock(enum libfabric library)
 
 static void pass_messages(const struct buffer *buffer)
 {
-	FOR_EACH_SIZE(size)
-	{
+	FOR_EACH_SIZE(size) {
 		pass_message(buffer, size, false, FI_REMOTE_CQ_DATA, false);
 		pass_message(buffer, size, true, 0, true);
 		pass_message(buffer, size, size % 2, FI_DELIVERY_COMPLETE, false);
@@ -25,8 +24,7 @@ static void pass_rma(const struct buffer *buffer)
 {
 	const struct remote remote = buffer_share(buffer);
 
-	FOR_EACH_SIZE(size)
-	{
+	FOR_EACH_SIZE(size) {
 		/* An RMA of no bytes is a feature of later releases of the stock provider. */
 		if (!size && meets_stock(SYSTEM_LIBFABRIC))
 			continue;

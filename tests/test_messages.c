@@ -11,8 +11,7 @@ static void pass_every_size(enum memory memory)
 {
 	struct buffer buffer = buffer_open(memory, HUGE_SIZE + GUARD);
 
-	FOR_EACH_SIZE(size)
-	{
+	FOR_EACH_SIZE(size) {
 		pass_message(&buffer, size, false, 0, false);
 		pass_message(&buffer, size, true, FI_REMOTE_CQ_DATA, true);
 	}

@@ -226,7 +226,7 @@ static void where_p2p_is_forbidden_everything_bounces(void)
 	if (!scenario->environment)
 		OK(set_mode(node.ep, FI_HMEM_P2P_DISABLED));
 	FOR_EACH_SIZE(size)
-	pass_message(&before, size, true, 0, false);
+		pass_message(&before, size, true, 0, false);
 	pass_a_flood(GPU, 12);
 	assert_int_equal(efasim_counter("mr.gpu_attempts"), !scenario->environment);
 	assert_int_equal(efasim_counter("nic.gpu_bytes"), 0);

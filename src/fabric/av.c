@@ -193,15 +193,12 @@ static int close_av(struct fid *fid)
 	return 0;
 }
 
-static DEFINE_OPS(fi_ops, fid_ops,
-		  .close = close_av) static DEFINE_OPS(fi_ops_av, av_ops, .insert = insert,
-						       .insertsvc = insert_named,
-						       .remove = remove_many, .lookup = look_up,
-						       .straddr = format)
+static DEFINE_OPS(fi_ops, fid_ops, .close = close_av);
+static DEFINE_OPS(fi_ops_av, av_ops, .insert = insert, .insertsvc = insert_named,
+		  .remove = remove_many, .lookup = look_up, .straddr = format);
 
-	/* A table serves as a map too. */
-	int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid,
-		    void *context)
+/* A table serves as a map too. */
+int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid, void *context)
 {
 	struct av *av;
 

@@ -86,13 +86,13 @@ static int close_counter(struct fid *fid)
 	return 0;
 }
 
-static DEFINE_OPS(fi_ops, fid_ops, .close = close_counter, .control = control) static DEFINE_OPS(
-	fi_ops_cntr, counter_ops, .read = read_successes, .readerr = read_errors,
-	.add = add_successes, .set = set_successes, .wait = wait_for, .adderr = add_errors,
-	.seterr = set_errors)
+static DEFINE_OPS(fi_ops, fid_ops, .close = close_counter, .control = control);
+static DEFINE_OPS(fi_ops_cntr, counter_ops, .read = read_successes, .readerr = read_errors,
+		  .add = add_successes, .set = set_successes, .wait = wait_for,
+		  .adderr = add_errors, .seterr = set_errors);
 
-	int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
-			 struct fid_cntr **fid, void *context)
+int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **fid,
+		 void *context)
 {
 	struct counter *counter;
 	int status;

@@ -269,15 +269,12 @@ static int close_cq(struct fid *fid)
 	return 0;
 }
 
-static DEFINE_OPS(fi_ops, fid_ops, .close = close_cq,
-		  .control = control) static DEFINE_OPS(fi_ops_cq, cq_ops, .read = read_plain,
-							.readfrom = read_from,
-							.readerr = read_error, .sread = wait_plain,
-							.sreadfrom = wait_from, .signal = signal_cq,
-							.strerror = describe_error)
+static DEFINE_OPS(fi_ops, fid_ops, .close = close_cq, .control = control);
+static DEFINE_OPS(fi_ops_cq, cq_ops, .read = read_plain, .readfrom = read_from,
+		  .readerr = read_error, .sread = wait_plain, .sreadfrom = wait_from,
+		  .signal = signal_cq, .strerror = describe_error);
 
-	int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid,
-		    void *context)
+int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid, void *context)
 {
 	static const size_t sizes[] = { sizeof(struct fi_cq_entry), sizeof(struct fi_cq_entry),
 					sizeof(struct fi_cq_msg_entry),

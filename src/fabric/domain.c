@@ -113,15 +113,13 @@ static int query_atomic(struct fid_domain *fid, enum fi_datatype datatype, enum 
 }
 
 static DEFINE_OPS(fi_ops, fid_ops, .close = close_domain, .bind = bind_domain,
-		  .ops_open = open_extension) static DEFINE_OPS(fi_ops_domain, domain_ops,
-								.av_open = av_open,
-								.cq_open = cq_open,
-								.endpoint = open_endpoint,
-								.cntr_open = counter_open,
-								.query_atomic = query_atomic)
+		  .ops_open = open_extension);
+static DEFINE_OPS(fi_ops_domain, domain_ops, .av_open = av_open, .cq_open = cq_open,
+		  .endpoint = open_endpoint, .cntr_open = counter_open,
+		  .query_atomic = query_atomic);
 
-	int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
-			void *context)
+int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
+		void *context)
 {
 	const struct fi_domain_attr *attr = info ? info->domain_attr : NULL;
 	const struct nic *nic = attr && attr->name ? offer_find_nic(attr->name) : NULL;

@@ -229,19 +229,13 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 		       refuse(FI_EOPBADSTATE, "an endpoint has no name until it is enabled");
 }
 
-static DEFINE_OPS(
-	fi_ops, fid_ops, .close = close_endpoint, .bind = bind_to,
-	.control =
-		control) static DEFINE_OPS(fi_ops_ep, endpoint_ops, .cancel = cancel,
-					   .getopt = options_get,
-					   .setopt =
-						   options_set) static DEFINE_OPS(fi_ops_cm,
-										  name_ops,
-										  .getname =
-											  get_name)
+static DEFINE_OPS(fi_ops, fid_ops, .close = close_endpoint, .bind = bind_to, .control = control);
+static DEFINE_OPS(fi_ops_ep, endpoint_ops, .cancel = cancel, .getopt = options_get,
+		  .setopt = options_set);
+static DEFINE_OPS(fi_ops_cm, name_ops, .getname = get_name);
 
-	void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
-			   struct domain *domain, const struct fi_info *info, enum offer offer)
+void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
+		   struct domain *domain, const struct fi_info *info, enum offer offer)
 {
 	const bool has_modifier =
 		info->caps & (INITIATING | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE);

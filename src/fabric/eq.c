@@ -153,14 +153,11 @@ static int close_eq(struct fid *fid)
 	return 0;
 }
 
-static DEFINE_OPS(fi_ops, fid_ops, .close = close_eq,
-		  .control = control) static DEFINE_OPS(fi_ops_eq, eq_ops, .read = read_event,
-							.readerr = read_error, .write = write_event,
-							.sread = wait_for_event,
-							.strerror = describe_error)
+static DEFINE_OPS(fi_ops, fid_ops, .close = close_eq, .control = control);
+static DEFINE_OPS(fi_ops_eq, eq_ops, .read = read_event, .readerr = read_error,
+		  .write = write_event, .sread = wait_for_event, .strerror = describe_error);
 
-	int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **fid,
-		    void *context)
+int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **fid, void *context)
 {
 	struct eq *eq;
 

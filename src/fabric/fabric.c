@@ -45,13 +45,11 @@ static int try_wait(struct fid_fabric *fabric, struct fid **fids, int count)
 	return status;
 }
 
-static DEFINE_OPS(fi_ops, fid_ops, .close = close_fabric,
-		  .ops_open = open_extension) static DEFINE_OPS(fi_ops_fabric, fabric_ops,
-								.domain = domain_open,
-								.eq_open = eq_open,
-								.trywait = try_wait)
+static DEFINE_OPS(fi_ops, fid_ops, .close = close_fabric, .ops_open = open_extension);
+static DEFINE_OPS(fi_ops_fabric, fabric_ops, .domain = domain_open, .eq_open = eq_open,
+		  .trywait = try_wait);
 
-	int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context)
+int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context)
 {
 	const bool direct = attr->name && !strcmp(attr->name, DIRECT_FABRIC_NAME);
 	struct fabric *fabric;

@@ -63,9 +63,9 @@ static int control_mr(struct fid *fid, int command, void *argument)
 	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
 }
 
-static DEFINE_OPS(fi_ops, fid_ops, .close = close_mr, .bind = bind_mr, .control = control_mr)
+static DEFINE_OPS(fi_ops, fid_ops, .close = close_mr, .bind = bind_mr, .control = control_mr);
 
-	static unsigned int nic_access(const struct domain *domain, uint64_t access)
+static unsigned int nic_access(const struct domain *domain, uint64_t access)
 {
 	/* On the efa fabric a receiver may fetch what is sent or written. */
 	const uint64_t fetched =
@@ -184,7 +184,7 @@ static int register_buffer(struct fid *fid, const void *start, size_t length, ui
 }
 
 DEFINE_OPS(fi_ops_mr, mr_ops, .reg = register_buffer, .regv = register_vector,
-	   .regattr = register_attr)
+	   .regattr = register_attr);
 
 bool mr_resolve(struct domain *domain, const struct fi_rma_iov *range, uint64_t access,
 		struct vector *vector)

@@ -103,9 +103,9 @@ static int describe(const struct fid *fid, char *text, size_t size)
 	return 0;
 }
 
-static DEFINE_OPS(fi_ops, nic_ops, .close = close_info, .control = control, .tostr = describe)
+static DEFINE_OPS(fi_ops, nic_ops, .close = close_info, .control = control, .tostr = describe);
 
-	struct fid_nic *nic_info_create(const struct nic *nic)
+struct fid_nic *nic_info_create(const struct nic *nic)
 {
 	char part[16], version[16], vendor[16], address[INET6_ADDRSTRLEN + 4] = "EFA-";
 	const struct nic_info info = {

@@ -20,7 +20,7 @@ void ops_complete(void *table, size_t size)
 	}
 }
 
-DEFINE_OPS(fi_ops_rma, no_rma_ops, )
-DEFINE_OPS(fi_ops_tagged, no_tagged_ops, )
-DEFINE_OPS(fi_ops_atomic, no_atomic_ops, )
-DEFINE_OPS(fi_ops_collective, no_collective_ops, )
+DEFINE_OPS(fi_ops_rma, no_rma_ops, );
+DEFINE_OPS(fi_ops_tagged, no_tagged_ops, );
+DEFINE_OPS(fi_ops_atomic, no_atomic_ops, );
+DEFINE_OPS(fi_ops_collective, no_collective_ops, );

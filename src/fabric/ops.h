@@ -15,7 +15,8 @@ void ops_complete(void *table, size_t size);
 	__attribute__((constructor)) static void complete_##name(void)   \
 	{                                                                \
 		ops_complete(&(name), sizeof(name));                     \
-	}
+	}                                                                \
+	struct type
 
 extern struct fi_ops_rma no_rma_ops;
 extern struct fi_ops_tagged no_tagged_ops;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * No errno alone is a verdict. ibv_reg_mr() says EFAULT for a missing peer-memory driver, for a
+ * No errno alone is a verdict. ibv_reg_mr says EFAULT for a missing peer-memory driver, for a
  * full aperture and for a bad pointer alike, and ENOMEM or EPERM for limits that have nothing to do
  * with the GPU. So the pointer has been checked with the accelerator by now, a second try with one
  * page tells a shortage from a refusal, and only a refusal by both methods is remembered.

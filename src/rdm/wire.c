@@ -56,11 +56,11 @@ static const struct layout layouts[256] = {
 };
 
 /* Each is a member of the layout and the member of struct parsed that it places. */
-#define FIELDS(X)                                                                                \
-	X(message, message)                                                                      \
-	X(id, id)                                                                                \
-	X(credit, credit) X(datatype, datatype) X(operation, operation) X(targets, target_count) \
-		X(sources, source_count) X(length, length) X(offset, offset) X(runt, runt)
+// clang-format off
+#define FIELDS(X) \
+	X(message, message) X(id, id) X(credit, credit) X(datatype, datatype) X(operation, operation) \
+	X(targets, target_count) X(sources, source_count) X(length, length) X(offset, offset) X(runt, runt)
+// clang-format on
 
 /* The packets that are not requests: their least size, and where their connection id is. */
 #define OTHER(header)                                                      \

@@ -27,6 +27,12 @@ static const struct scenario *all_scenarios;
 static char program[PATH_MAX];
 static bool verbose;
 
+/* The provider that is built into libfabric starts even when it is hidden, and leaks as it does. */
+const char *__lsan_default_suppressions(void)
+{
+	return "leak:libfabric.so";
+}
+
 double seconds_now(void)
 {
 	struct timespec now;
