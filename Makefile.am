@@ -12,7 +12,9 @@ AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS)
 bin_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE quickstart docs
+examplesdir = $(docdir)/examples
+dist_examples_DATA = examples/cuda_send.cu
 noinst_DATA =
 
 include sim/Makefile.inc

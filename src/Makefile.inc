@@ -7,7 +7,7 @@ PROVIDER_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src $(FABRIC_CFLAGS)
 provider_LTLIBRARIES = src/libefa-fi.la
 src_libefa_fi_la_CPPFLAGS = $(PROVIDER_CPPFLAGS)
 # Packets are read through several header types, and lists through the structs that hold them.
-src_libefa_fi_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-strict-aliasing
+src_libefa_fi_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-strict-aliasing $(PROVIDER_CFLAGS)
 # It is never unloaded, as its fork handlers and an application's fi_info may outlive libfabric's use.
 src_libefa_fi_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete
 src_libefa_fi_la_LIBADD = $(FABRIC_LIBS)
@@ -32,13 +32,14 @@ src_libefa_fi_la_SOURCES = \
 	src/rdm/data.h src/rdm/endpoint.c src/rdm/endpoint.h src/rdm/inbox.c src/rdm/inbox.h \
 	src/rdm/initiate.c src/rdm/match.c src/rdm/match.h src/rdm/message.c src/rdm/message.h \
 	src/rdm/outbox.c src/rdm/outbox.h src/rdm/packet.c src/rdm/packet.h src/rdm/peer.c \
-	src/rdm/peer.h src/rdm/progress.c src/rdm/proto/atomic.c src/rdm/proto/eager.c \
-	src/rdm/proto/emulated_read.c src/rdm/proto/gap.c src/rdm/proto/handshake.c \
-	src/rdm/proto/long_cts.c src/rdm/proto/long_read.c src/rdm/proto/medium.c \
-	src/rdm/proto/protocols.h src/rdm/proto/rdma.c src/rdm/proto/reply.c \
-	src/rdm/proto/request.c src/rdm/rdm.h src/rdm/receive.c src/rdm/receive.h src/rdm/rma.c \
-	src/rdm/select.c src/rdm/select.h src/rdm/send.c src/rdm/slab.c src/rdm/slab.h \
-	src/rdm/transfer.c src/rdm/transfer.h src/rdm/wire.c src/rdm/wire.h
+	src/rdm/peer.h src/rdm/progress.c src/rdm/proto/atomic.c src/rdm/proto/bare.c \
+	src/rdm/proto/eager.c src/rdm/proto/emulated_read.c src/rdm/proto/gap.c \
+	src/rdm/proto/handshake.c src/rdm/proto/long_cts.c src/rdm/proto/long_read.c \
+	src/rdm/proto/medium.c src/rdm/proto/protocols.h src/rdm/proto/rdma.c \
+	src/rdm/proto/reply.c src/rdm/proto/request.c src/rdm/rdm.h src/rdm/receive.c \
+	src/rdm/receive.h src/rdm/rma.c src/rdm/select.c src/rdm/select.h src/rdm/send.c \
+	src/rdm/slab.c src/rdm/slab.h src/rdm/transfer.c src/rdm/transfer.h src/rdm/wire.c \
+	src/rdm/wire.h
 
 if SIMULATED_DEVICE
 src_libefa_fi_la_LDFLAGS += -Wl,sim/lib/libefa.so.1,sim/lib/libibverbs.so.1 \

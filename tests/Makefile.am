@@ -3,7 +3,7 @@
 
 testsdir = $(pkglibdir)/tests
 stage = $(abs_builddir)/stage
-EXTRA_DIST = run layering fabtests fabtests.txt bench/run
+EXTRA_DIST = run layering fabtests fabtests.txt bench/run fuzz/run fuzz/corpus.txt
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src -I$(top_srcdir)/sim $(FABRIC_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS)
@@ -15,10 +15,21 @@ LDADD = libsupport.a $(FABRIC_LIBS) $(CMOCKA_LIBS) -L../sim/lib -l:libefa.so.1 -
 if HAVE_CMOCKA
 check_LIBRARIES = libsupport.a
 libsupport_a_SOURCES = support/gpu.c support/gpu.h support/harness.c support/harness.h \
-	support/nic.c support/nic.h support/node.c support/node.h support/traffic.c support/traffic.h
+	support/nic.c support/nic.h support/node.c support/node.h support/rogue.c support/rogue.h \
+	support/traffic.c support/traffic.h
 
-suites = test_cli test_cuda test_device test_faults test_interop test_messages test_p2p
+suites = test_addresses test_cli test_completions test_cuda test_device test_faults \
+	test_gpu_copies test_gpu_paths test_interop test_memory test_messages test_options \
+	test_p2p test_packets test_receives test_rma test_units
 check_PROGRAMS = $(suites) bench/measure
+
+# The parts of the provider that are pure functions are tested by themselves.
+test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
+test_units_SOURCES = test_units.c ../src/base/index.c ../src/rdm/choose.c ../src/rdm/match.c
+
+EXTRA_PROGRAMS = fuzz/receive
+fuzz_receive_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
+fuzz_receive_LDFLAGS = $(AM_LDFLAGS) -fsanitize=fuzzer
 
 bench_measure_LDADD = $(FABRIC_LIBS)
 bench_measure_LDFLAGS =
@@ -26,6 +37,7 @@ bench_measure_LDFLAGS =
 install-tests: $(check_PROGRAMS)
 	$(MKDIR_P) "$(DESTDIR)$(testsdir)/bench"
 	$(INSTALL_PROGRAM) $(suites) $(srcdir)/run "$(DESTDIR)$(testsdir)"
+	$(INSTALL_DATA) $(srcdir)/fuzz/corpus.txt $(top_srcdir)/examples/cuda_send.cu "$(DESTDIR)$(testsdir)"
 	$(INSTALL_PROGRAM) bench/measure $(srcdir)/bench/run "$(DESTDIR)$(testsdir)/bench"
 
 staged: $(check_PROGRAMS)

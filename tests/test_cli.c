@@ -228,6 +228,28 @@ static void our_variables_are_listed_and_a_bad_value_is_named(void **state)
 	assert_says("FI_EFA_RUNT_SIZE='lots' is not a whole number");
 }
 
+static void a_program_from_nvcc_sends_a_gpu_buffer(void **state)
+{
+	const char *path = "PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin";
+
+	if (shell("%s; command -v nvcc", path))
+		skip_without("the CUDA toolkit");
+	assert_runs(
+		"%s; nvcc -cudart shared '%s/cuda_send.cu' $(pkg-config --cflags --libs libfabric) -o cuda_send",
+		path, tests_folder());
+	assert_runs("efasim run -- ./cuda_send && efasim run --fault no-p2p -- ./cuda_send");
+	assert_says("4194304 bytes arrived intact\n4194304 bytes arrived intact\n");
+}
+
+static void the_bounce_path_runs_on_a_real_gpu(void **state)
+{
+	if (shell("nvidia-smi -L | grep GPU"))
+		skip_always_without("an NVIDIA GPU");
+	assert_runs("efasim run --real-gpu -- efakit-demo");
+	assert_says("P2P is unsupported");
+	assert_says("Every byte arrived intact");
+}
+
 static int enter_folder(void **state)
 {
 	/* What these programs leak is not ours to find. */
@@ -258,6 +280,8 @@ int main(void)
 		cmocka_unit_test(perftest_sends_and_reads_over_srd),
 		cmocka_unit_test(with_no_device_the_provider_steps_aside),
 		cmocka_unit_test(our_variables_are_listed_and_a_bad_value_is_named),
+		cmocka_unit_test(a_program_from_nvcc_sends_a_gpu_buffer),
+		cmocka_unit_test(the_bounce_path_runs_on_a_real_gpu),
 	};
 
 	return cmocka_run_group_tests(tests, enter_folder, remove_folder);

@@ -423,7 +423,26 @@ static void a_registration_keeps_the_pages_that_it_pinned(void)
 	}
 }
 
+static void an_old_kernels_fork_takes_pinned_pages_unless_verbs_was_told(void)
+{
+	int status;
+
+	assert_int_equal(ibv_is_fork_initialized(), IBV_FORK_DISABLED);
+	assert_int_equal(rank ? ibv_fork_init() : 0, 0);
+	port_open_pair(&a, &b);
+	assert_int_equal(ibv_fork_init(), rank ? 0 : EINVAL);
+	if (!fork())
+		_exit(msync(b.memory, 64, MS_ASYNC) != 0);
+	wait(&status);
+	assert_int_equal(WEXITSTATUS(status), rank);
+	fill_pattern(b.memory, 64, 2);
+	assert_int_equal(port_run(&a, READ(.length = 64)), 0);
+	assert_int_equal(!memcmp(a.memory, b.memory, 64), rank);
+}
+
 static const struct scenario scenarios[] = {
+	SCENARIO(an_old_kernels_fork_takes_pinned_pages_unless_verbs_was_told,
+		 .fault = "no-copy-on-fork"),
 	ALONE(a_send_arrives_with_its_source_and_immediate),
 	ALONE(a_sender_without_a_handle_is_unknown_and_may_not_use_rdma),
 	ALONE(each_mistake_has_the_devices_error_and_leaves_the_queue_usable),

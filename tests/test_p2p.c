@@ -247,6 +247,7 @@ static void an_endpoint_that_may_not_call_cuda_does_not(void)
 static const struct scenario scenarios[] = {
 	SCENARIO(nothing_touches_a_gpu_before_the_first_gpu_buffer),
 	SCENARIO(nothing_touches_a_gpu_before_the_first_gpu_buffer, BOTH(LIBFABRIC_2_6)),
+	SCENARIO(nothing_touches_a_gpu_before_the_first_gpu_buffer, BOTH(LIBFABRIC_CUDA)),
 	SCENARIO(once_unsupported_no_registration_is_tried_again, .fault = "no-p2p",
 		 .environment = "FI_LOG_LEVEL=warn FI_LOG_PROV=efa",
 		 .says = "P2P between rdmap16s0 and GPU 0 is unsupported"),

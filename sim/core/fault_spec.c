@@ -75,6 +75,8 @@ const struct sim_fault_type efasim_fault_types[SIM_FAULT_KINDS] = {
 				"registered host memory is limited, as by ulimit -l" },
 	[SIM_FAULT_BAR1] = { "bar1", BIT(BYTES), 0, "bar1:bytes=256M",
 			     "the NIC and gdrcopy together can map only so much of each GPU" },
+	[SIM_FAULT_NO_COPY_ON_FORK] = { "no-copy-on-fork", 0, 0, "no-copy-on-fork",
+					"as before Linux 5.12, a fork without ibv_fork_init takes pinned pages away" },
 };
 
 static int parse_errno(const char *text, int32_t *number, struct sim_error *error)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Registering memory, and the many ways in which that fails. */
 #include "core/gpu_memory.h"
+#include "fake_ibv/fork.h"
 #include "fake_ibv/pages.h"
 #include "fake_ibv/pd.h"
 #include "fake_ibv/region.h"
@@ -170,8 +171,10 @@ static int publish(struct sim_mr *mr, const struct request *request, int32_t gpu
 	mr->slot->region.bytes = mr->view.bytes;
 	mr->slot->region.stale_bytes = NULL;
 	atomic_store(&mr->slot->region.stale_end, 0);
-	if (gpu == SIM_ANY)
+	if (gpu == SIM_ANY) {
 		pages_watch(&mr->pages, mr->slot);
+		fork_note_pinned(request->address, request->length, true);
+	}
 	mr->verbs.handle = (uint32_t)index;
 	mr->verbs.lkey = nic_publish(context_nic(context), SIM_MR, (uint32_t)index);
 	mr->verbs.rkey = mr->verbs.lkey;
@@ -266,6 +269,8 @@ int ibv_dereg_mr(struct ibv_mr *verbs)
 		mr->locked = 0;
 	} else {
 		region_withdraw(mr->slot);
+		if (mr->view.gpu == SIM_ANY)
+			fork_note_pinned(verbs->addr, verbs->length, false);
 		sim_count(SIM_COUNT_REGISTERED_BYTES, -(int64_t)verbs->length);
 	}
 	/* After these two, nothing can change a slot that may be someone else's by then. */
@@ -274,17 +279,6 @@ int ibv_dereg_mr(struct ibv_mr *verbs)
 	context_release(context, SIM_MR, verbs->handle);
 	pd_drop(verbs->pd);
 	destroy(mr);
-	return 0;
-}
-
-/* Pinned pages are copied at fork since Linux 5.12, so no range needs keeping from a child. */
-enum ibv_fork_status ibv_is_fork_initialized(void)
-{
-	return IBV_FORK_UNNEEDED;
-}
-
-int ibv_fork_init(void)
-{
 	return 0;
 }
 

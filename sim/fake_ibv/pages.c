@@ -89,7 +89,7 @@ static void make_stale(struct sim_pages *pages, uint64_t start, uint64_t end)
 	atomic_store(&slot->region.stale_end, larger(end, old_end));
 }
 
-static void give_up(const void *address, size_t length)
+void pages_give_up(const void *address, size_t length)
 {
 	const uint64_t start = round_down((uintptr_t)address, efasim_page_size());
 	const uint64_t end = round_up((uintptr_t)address + length, efasim_page_size());
@@ -119,7 +119,7 @@ static void give_up(const void *address, size_t length)
 INTERPOSED void *mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
 	if (WATCHING && flags & MAP_FIXED)
-		give_up(address, length);
+		pages_give_up(address, length);
 	return next.mmap ?
 		       next.mmap(address, length, protection, flags, fd, offset) :
 		       (void *)syscall(SYS_mmap, address, length, protection, flags, fd, offset);
@@ -128,7 +128,7 @@ INTERPOSED void *mmap(void *address, size_t length, int protection, int flags, i
 INTERPOSED int munmap(void *address, size_t length)
 {
 	if (WATCHING)
-		give_up(address, length);
+		pages_give_up(address, length);
 	return next.munmap ? next.munmap(address, length) :
 			     (int)syscall(SYS_munmap, address, length);
 }
@@ -144,11 +144,11 @@ INTERPOSED void *mremap(void *address, size_t length, size_t new_length, int fla
 		wanted = va_arg(rest, void *);
 	va_end(rest);
 	if (WATCHING && wanted)
-		give_up(wanted, new_length);
+		pages_give_up(wanted, new_length);
 	if (WATCHING && (wanted || (flags & MREMAP_MAYMOVE && new_length > length)))
-		give_up(address, length);
+		pages_give_up(address, length);
 	else if (WATCHING && new_length < length)
-		give_up((char *)address + new_length, length - new_length);
+		pages_give_up((char *)address + new_length, length - new_length);
 	return next.mremap ?
 		       next.mremap(address, length, new_length, flags, wanted) :
 		       (void *)syscall(SYS_mremap, address, length, new_length, flags, wanted);
@@ -158,7 +158,7 @@ INTERPOSED void *mremap(void *address, size_t length, size_t new_length, int fla
 INTERPOSED int madvise(void *address, size_t length, int advice)
 {
 	if (WATCHING && (advice == MADV_DONTNEED || advice == MADV_REMOVE))
-		give_up(address, length);
+		pages_give_up(address, length);
 	return next.madvise ? next.madvise(address, length, advice) :
 			      (int)syscall(SYS_madvise, address, length, advice);
 }
@@ -173,7 +173,7 @@ INTERPOSED void free(void *block)
 		next.free = (void (*)(void *))dlsym(RTLD_NEXT, "free");
 	}
 	if (WATCHING && IS_MAPPED(block))
-		give_up(block, malloc_usable_size(block));
+		pages_give_up(block, malloc_usable_size(block));
 	if (next.free)
 		next.free(block);
 }
@@ -183,7 +183,7 @@ INTERPOSED void *realloc(void *block, size_t size)
 	if (!next.realloc)
 		next.realloc = (void *(*)(void *, size_t))dlsym(RTLD_NEXT, "realloc");
 	if (WATCHING && IS_MAPPED(block) && size > malloc_usable_size(block))
-		give_up(block, malloc_usable_size(block));
+		pages_give_up(block, malloc_usable_size(block));
 	return next.realloc(block, size);
 }
 

@@ -21,6 +21,9 @@ struct sim_pages {
 
 void pages_watch(struct sim_pages *pages, struct sim_slot *slot);
 
+/* From now on, the NIC and the CPU see different pages there. */
+void pages_give_up(const void *address, size_t length);
+
 /* Does nothing for pages that are not watched. */
 void pages_unwatch(struct sim_pages *pages);
 

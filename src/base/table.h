@@ -15,6 +15,8 @@ struct table {
 	size_t entry_size;
 	_Atomic uint32_t count;
 	uint8_t *chunks[TABLE_CHUNKS];
+	uintptr_t
+		origins[TABLE_CHUNKS]; /* where entry 0 would be, if the chunk reached back to it */
 };
 
 static inline uint32_t table_count(const struct table *table)
@@ -24,19 +26,15 @@ static inline uint32_t table_count(const struct table *table)
 
 static inline unsigned int table_chunk(uint32_t index)
 {
-	return 31 - (unsigned int)__builtin_clz((index >> TABLE_FIRST_BITS) + 1);
+	return 31 ^ (unsigned int)__builtin_clz((index >> TABLE_FIRST_BITS) + 1);
 }
 
 /* Returns NULL beyond the end. */
 static inline void *table_at(const struct table *table, uint64_t index)
 {
-	unsigned int chunk;
-
 	if (index >= table_count(table))
 		return NULL;
-	chunk = table_chunk((uint32_t)index);
-	return table->chunks[chunk] +
-	       (index - (((1U << chunk) - 1) << TABLE_FIRST_BITS)) * table->entry_size;
+	return as_pointer(table->origins[table_chunk((uint32_t)index)] + index * table->entry_size);
 }
 
 /* Adds an entry at index table_count(), or returns NULL. One writer at a time. */
@@ -47,11 +45,13 @@ static inline void *table_extend(struct table *table)
 
 	if (chunk == TABLE_CHUNKS)
 		return NULL;
-	if (!table->chunks[chunk])
+	if (!table->chunks[chunk]) {
 		table->chunks[chunk] =
 			calloc((size_t)1 << (chunk + TABLE_FIRST_BITS), table->entry_size);
-	if (!table->chunks[chunk])
-		return NULL;
+		if (!table->chunks[chunk])
+			return NULL;
+		table->origins[chunk] = (uintptr_t)table->chunks[chunk] - index * table->entry_size;
+	}
 	atomic_store_explicit(&table->count, index + 1, memory_order_release);
 	return table_at(table, index);
 }

@@ -13,30 +13,27 @@ static void release(struct operation **list, struct operation *operation)
 
 static COLD void fail(struct direct *direct, const struct operation *operation, int status)
 {
-	const struct av_entry *peer = av_entry_at(direct->base.av, operation->peer);
+	const struct av_entry *peer =
+		operation->flags & FI_RECV ? NULL : av_entry_at(direct->base.av, operation->peer);
 
 	endpoint_fail(
 		&direct->base,
-		&(struct fi_cq_tagged_entry){ .op_context = operation->context,
-					      .flags = operation->flags & ~FI_COMPLETION,
-					      .buf = operation->buffer },
+		&(struct fi_cq_tagged_entry){
+			.op_context = operation->context,
+			.flags = operation->flags & ~FI_COMPLETION,
+			.buf = operation->flags & FI_RECV ? operation->buffer : NULL },
 		&(struct failure){ status, 0, FI_ADDR_NOTAVAIL, peer ? &peer->address : NULL });
 }
 
-void direct_flush(struct direct *direct)
+COLD void direct_fail_batch(struct direct *direct, int error)
 {
-	const int error = queue_flush(&direct->base.queue);
-
-	if (unlikely(error))
-		log_warning("%s refused a batch of requests: %s", direct->base.queue.nic->name,
-			    strerror(-error));
-	for (struct operation *operation = direct->batch, *next; unlikely(error) && operation;
-	     operation = next) {
+	log_warning("%s refused a batch of requests: %s", direct->base.queue.nic->name,
+		    strerror(-error));
+	for (struct operation *operation = direct->batch, *next; operation; operation = next) {
 		next = operation->next;
 		fail(direct, operation, STATUS_POST_FAILED);
 		release(&direct->free_sends, operation);
 	}
-	direct->batch = NULL;
 }
 
 static fi_addr_t source_of_event(const struct direct *direct, const event_t *event)
@@ -58,8 +55,6 @@ static fi_addr_t find_source(struct direct *direct, const event_t *event)
 	const uint64_t changes =
 		atomic_load_explicit(&direct->base.av->changes, memory_order_acquire);
 
-	if (!(direct->base.caps & FI_SOURCE))
-		return FI_ADDR_NOTAVAIL;
 	if (direct->last.source != event_source(event) || direct->last.av_changes != changes) {
 		direct->last.source = event_source(event);
 		direct->last.av_changes = changes;
@@ -68,60 +63,81 @@ static fi_addr_t find_source(struct direct *direct, const event_t *event)
 	return direct->last.answer;
 }
 
-static void complete_arrival(struct direct *direct, const event_t *event)
+static ALWAYS_INLINE void report_arrival(struct direct *direct, const struct operation *operation,
+					 const event_t *event, bool written, bool has_data)
 {
-	static const struct operation unsolicited = { .flags = FI_COMPLETION };
-	const struct operation *operation = event_owner(event) ? event_owner(event) : &unsolicited;
-	const bool written = event_is_remote_write(event);
-	const struct fi_cq_tagged_entry entry = {
-		.op_context = operation->context,
-		.flags = (written ? FI_RMA | FI_REMOTE_WRITE : FI_MSG | FI_RECV) |
-			 (event_has_immediate(event) ? FI_REMOTE_CQ_DATA : 0),
-		.len = event->byte_len,
-		.buf = written ? NULL : operation->buffer,
-		.data = event_has_immediate(event) ? event->imm_data : 0,
-	};
-
-	if ((operation->flags & FI_COMPLETION || entry.flags & FI_REMOTE_CQ_DATA) &&
-	    direct->base.receive.cq)
-		cq_write(direct->base.receive.cq, &entry, find_source(direct, event));
+	if ((operation->flags & FI_COMPLETION || has_data) && likely(direct->base.receive.cq))
+		cq_write(direct->base.receive.cq,
+			 &(struct fi_cq_tagged_entry){
+				 .op_context = operation->context,
+				 .flags = (written ? FI_RMA | FI_REMOTE_WRITE : FI_MSG | FI_RECV) |
+					  (has_data ? FI_REMOTE_CQ_DATA : 0),
+				 .len = event->byte_len,
+				 .buf = written ? NULL : operation->buffer,
+				 .data = has_data ? event->imm_data : 0 },
+			 cq_wants_source(direct->base.receive.cq) && direct->base.caps & FI_SOURCE ?
+				 find_source(direct, event) :
+				 FI_ADDR_NOTAVAIL);
 	counter_note(direct->base.counters[written ? COUNT_REMOTE_WRITE : COUNT_RECEIVE], true);
 }
 
-static void complete_departure(struct direct *direct, const struct operation *operation)
+static ALWAYS_INLINE void report_departure(struct direct *direct, const struct operation *operation)
 {
-	if (operation->flags & FI_COMPLETION && direct->base.transmit.cq)
+	if (operation->flags & FI_COMPLETION && likely(direct->base.transmit.cq))
 		cq_write(direct->base.transmit.cq,
 			 &(struct fi_cq_tagged_entry){ .op_context = operation->context,
 						       .flags = operation->flags & ~FI_COMPLETION,
 						       .len = operation->length },
 			 FI_ADDR_NOTAVAIL);
-	counter_note(direct->base.counters[count_for(operation->flags)], true);
+	counter_note(operation->counter, true);
 }
 
-static bool progress(struct endpoint *endpoint)
+/* An error, or an arrival with CQ data. A write may have taken no receive. */
+static __attribute__((noinline)) void handle_unusual(struct direct *direct, const event_t *event)
+{
+	static const struct operation unsolicited = { 0 };
+	struct operation *operation = event_owner(event);
+
+	if (!event_status(event))
+		report_arrival(direct, operation ? operation : &unsolicited, event,
+			       event_is_remote_write(event), true);
+	else if (operation)
+		fail(direct, operation, event_status(event));
+	if (operation)
+		release(operation->flags & FI_RECV ? &direct->free_receives : &direct->free_sends,
+			operation);
+}
+
+static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
 {
 	struct direct *direct = direct_of(endpoint);
 	event_t events[EVENTS_AT_ONCE];
+	const event_t *event = events;
 	int count;
 
 	if (unlikely(direct->batch))
 		direct_flush(direct);
 	count = queue_poll(&endpoint->queue, events, EVENTS_AT_ONCE);
-	for (const event_t *event = events; event < events + count; event++) {
+	for (int left = count; left > 0; left--, event++) {
 		struct operation *operation = event_owner(event);
-		const bool arrived = !operation || operation->flags & FI_RECV;
 
-		if (unlikely(event_status(event)) && operation)
-			fail(direct, operation, event_status(event));
-		else if (!arrived)
-			complete_departure(direct, operation);
-		else if (!event_status(event))
-			complete_arrival(direct, event);
-		if (operation)
-			release(arrived ? &direct->free_receives : &direct->free_sends, operation);
+		if (unlikely(event_status(event) ||
+			     (event_is_arrival(event) && event_has_immediate(event)))) {
+			handle_unusual(direct, event);
+		} else if (event_is_arrival(event)) {
+			report_arrival(direct, operation, event, false, false);
+			release(&direct->free_receives, operation);
+		} else {
+			report_departure(direct, operation);
+			release(&direct->free_sends, operation);
+		}
 	}
 	return count == EVENTS_AT_ONCE || count < 0;
+}
+
+static ssize_t read_completions(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources)
+{
+	return cq_read_through(cq, buffer, room, sources, progress);
 }
 
 static uint64_t deadline(struct endpoint *endpoint)
@@ -134,21 +150,28 @@ static int enable(struct endpoint *endpoint)
 	struct direct *direct = direct_of(endpoint);
 	const struct nic *nic = endpoint_nic(endpoint);
 	const struct queue *queue = &endpoint->queue;
+	const size_t *limits = endpoint->options.limits;
 	int status = endpoint_open_queue(
 		endpoint,
 		(struct queue_request){
 			.sends = (uint32_t)smaller(endpoint->transmit.size, nic->send_queue),
 			.receives = (uint32_t)smaller(endpoint->receive.size, nic->receive_queue),
-			.receive_sges = (uint32_t)smaller(nic->receive_sges, VECTOR_LIMIT) });
+			.receive_sges = (uint32_t)direct->receive_buffers });
 
 	if (status)
 		return status;
+	if (!direct->prefix)
+		direct->short_below =
+			smaller(direct->inline_size,
+				smaller(limits[LIMIT_MSG], limits[LIMIT_INJECT_MSG])) +
+			1;
 	direct->operations = calloc(queue->sends + queue->receives, sizeof(*direct->operations));
-	if (!direct->operations)
+	direct->spare_page = aligned_alloc(page_size(), page_size());
+	if (!direct->operations || !direct->spare_page)
 		return -FI_ENOMEM;
 	if (endpoint->caps & FI_RMA)
 		status = registration_open(&endpoint->domain->protection,
-					   &(struct registration_request){ &direct->spare_byte, 1,
+					   &(struct registration_request){ direct->spare_page, 1,
 									   NIC_MAY_FILL, true, -1,
 									   0 },
 					   &direct->nothing);
@@ -170,6 +193,8 @@ static void close_direct(struct endpoint *endpoint)
 		direct_flush(direct);
 	queue_close(&endpoint->queue);
 	registration_close(&endpoint->domain->protection, &direct->nothing);
+	if (!nic_is_inherited(endpoint_nic(endpoint)))
+		free(direct->spare_page);
 	free(direct->operations);
 	free(direct);
 }
@@ -177,7 +202,8 @@ static void close_direct(struct endpoint *endpoint)
 int direct_open(struct domain *domain, const struct fi_info *info, enum offer offer,
 		struct fid_ep **fid)
 {
-	static const struct endpoint_kind kind = { enable, close_direct, progress, deadline, NULL };
+	static const struct endpoint_kind kind = { enable,   close_direct, progress,
+						   deadline, NULL,	   read_completions };
 	const struct nic *nic = domain->protection.nic;
 	const bool has_rma = offer == OFFER_DIRECT && nic->can_read && nic->can_write;
 	struct direct *direct;
@@ -193,6 +219,9 @@ int direct_open(struct domain *domain, const struct fi_info *info, enum offer of
 	if (!direct)
 		return -FI_ENOMEM;
 	endpoint_init(&direct->base, &kind, domain, info, offer);
+	direct->inline_size = smaller(nic->inline_size, LONGEST_INLINE);
+	direct->send_buffers = smaller(nic->send_sges, VECTOR_LIMIT);
+	direct->receive_buffers = smaller(nic->receive_sges, VECTOR_LIMIT);
 	direct->prefix = offer == OFFER_DATAGRAM ? DATAGRAM_PREFIX : 0;
 	direct->last.answer = FI_ADDR_NOTAVAIL;
 	direct->base.fid.msg = &direct_message_ops;

@@ -2,8 +2,6 @@
 #include "direct/endpoint.h"
 #include "fabric/transfer_ops.h"
 
-#define LONGEST_INLINE 256
-
 static COLD ssize_t explain_no_room(const struct endpoint *endpoint)
 {
 	return endpoint->enabled ? -FI_EAGAIN :
@@ -76,24 +74,30 @@ static ALWAYS_INLINE struct operation *begin(struct direct *direct, const struct
 		return NULL;
 	}
 	direct->free_sends = operation->next;
-	if (!direct->batch)
-		queue_begin(&direct->base.queue);
-	*operation = (struct operation){
-		direct->batch, call->context, flags | (call->flags & FI_COMPLETION),
-		length,	       NULL,	      call->peer
-	};
+	operation->next = direct->batch;
+	operation->context = call->context;
+	operation->flags = flags | (call->flags & FI_COMPLETION);
+	operation->length = length;
+	operation->peer = call->peer;
+	operation->counter = direct->base.counters[count_for(flags)];
 	direct->batch = operation;
+	if (!operation->next)
+		queue_begin(&direct->base.queue);
 	return operation;
+}
+
+static ALWAYS_INLINE void aim_at(struct queue *queue, const struct av_entry *peer)
+{
+	const struct route *route = atomic_load_explicit(&peer->route, memory_order_relaxed);
+
+	queue_set_destination(
+		queue, &(struct destination){ route->ah, peer->address.qp, peer->address.qkey });
 }
 
 static ALWAYS_INLINE void finish(struct direct *direct, const struct call *call,
 				 const struct av_entry *peer)
 {
-	const struct route *route = atomic_load_explicit(&peer->route, memory_order_relaxed);
-
-	queue_set_destination(
-		&direct->base.queue,
-		&(struct destination){ route->ah, peer->address.qp, peer->address.qkey });
+	aim_at(&direct->base.queue, peer);
 	if (!(call->flags & FI_MORE))
 		direct_flush(direct);
 }
@@ -109,7 +113,8 @@ static ALWAYS_INLINE const struct av_entry *find_peer(const struct endpoint *end
 	return peer;
 }
 
-static ALWAYS_INLINE ssize_t post_send(struct endpoint *endpoint, const struct call *call)
+static __attribute__((noinline)) ssize_t send_anything(struct endpoint *endpoint,
+						       const struct call *call)
 {
 	struct direct *direct = direct_of(endpoint);
 	const struct av_entry *peer = find_peer(endpoint, call->peer);
@@ -117,9 +122,7 @@ static ALWAYS_INLINE ssize_t post_send(struct endpoint *endpoint, const struct c
 		     length = whole - direct->prefix;
 	const size_t limit =
 		endpoint->options.limits[call->flags & FI_INJECT ? LIMIT_INJECT_MSG : LIMIT_MSG];
-	const bool inlined =
-		length <= smaller(endpoint_nic(endpoint)->inline_size, LONGEST_INLINE) &&
-		is_on_host(call);
+	const bool inlined = length <= direct->inline_size && is_on_host(call);
 	const uint32_t immediate = (uint32_t)call->data;
 	piece_t pieces[VECTOR_LIMIT];
 	uint8_t spare[LONGEST_INLINE];
@@ -129,7 +132,7 @@ static ALWAYS_INLINE ssize_t post_send(struct endpoint *endpoint, const struct c
 	if (unlikely(!peer))
 		return -FI_EINVAL;
 	if (unlikely(whole < direct->prefix ||
-		     call->count > smaller(endpoint_nic(endpoint)->send_sges, VECTOR_LIMIT)))
+		     (call->count > 1 && call->count > direct->send_buffers)))
 		return refuse(FI_EINVAL, "a send has too many buffers, or no room for its prefix");
 	if (unlikely(length > limit))
 		return refuse_length(length, limit,
@@ -155,6 +158,44 @@ static ALWAYS_INLINE ssize_t post_send(struct endpoint *endpoint, const struct c
 	return likely(operation) ? 0 : explain_no_room(endpoint);
 }
 
+/* Under the lock. The usual send is one small buffer of host memory, and not part of a batch. */
+static ALWAYS_INLINE bool send_quickly(struct direct *direct, const struct call *call)
+{
+	struct queue *queue = &direct->base.queue;
+	const struct av_entry *peer;
+	struct operation *operation;
+	size_t length;
+
+	if (call->count != 1 || call->flags & (FI_MORE | FI_REMOTE_CQ_DATA) || direct->batch ||
+	    !direct->free_sends || !is_on_host(call))
+		return false;
+	length = call->buffers->iov_len;
+	peer = av_entry_at(direct->base.av, call->peer);
+	if (!peer || length >= direct->short_below)
+		return false;
+	operation = begin(direct, call, FI_MSG | FI_SEND, length);
+	queue_send(queue, operation, NULL);
+	queue_set_inline(queue, call->buffers->iov_base, length);
+	aim_at(queue, peer);
+	direct_flush(direct);
+	return true;
+}
+
+static ALWAYS_INLINE ssize_t post_send(struct endpoint *endpoint, const struct call *call)
+{
+	bool sent;
+
+	lock_take(&endpoint->lock);
+	sent = send_quickly(direct_of(endpoint), call);
+	lock_drop(&endpoint->lock);
+	if (likely(sent))
+		return 0;
+	/* A copy, so that only this branch has to put the call in memory. */
+	const struct call copy = *call;
+
+	return send_anything(endpoint, &copy);
+}
+
 static ALWAYS_INLINE ssize_t post_receive(struct endpoint *endpoint, const struct call *call)
 {
 	struct direct *direct = direct_of(endpoint);
@@ -163,7 +204,7 @@ static ALWAYS_INLINE ssize_t post_receive(struct endpoint *endpoint, const struc
 	posting_t posting, *rest;
 	int count, status = 0;
 
-	if (unlikely(call->count > smaller(endpoint_nic(endpoint)->receive_sges, VECTOR_LIMIT) ||
+	if (unlikely((call->count > 1 && call->count > direct->receive_buffers) ||
 		     total_length(call->buffers, call->count) < direct->prefix))
 		return refuse(FI_EINVAL,
 			      "a receive has too many buffers, or no room for its prefix");
@@ -174,7 +215,7 @@ static ALWAYS_INLINE ssize_t post_receive(struct endpoint *endpoint, const struc
 		return count;
 	/* The device must be given a descriptor, even for a receive of nothing. */
 	if (unlikely(!count))
-		pieces[count++] = piece_at(&direct->spare_byte, 0, direct->nothing.lkey);
+		pieces[count++] = piece_at(direct->spare_page, 0, direct->nothing.lkey);
 	lock_take(&endpoint->lock);
 	operation = direct->free_receives;
 	if (likely(operation)) {
@@ -183,12 +224,9 @@ static ALWAYS_INLINE ssize_t post_receive(struct endpoint *endpoint, const struc
 	}
 	if (likely(operation && !status)) {
 		direct->free_receives = operation->next;
-		*operation = (struct operation){ NULL,
-						 call->context,
-						 FI_MSG | FI_RECV | (call->flags & FI_COMPLETION),
-						 0,
-						 call->count ? call->buffers->iov_base : NULL,
-						 FI_ADDR_NOTAVAIL };
+		operation->context = call->context;
+		operation->flags = FI_MSG | FI_RECV | (call->flags & FI_COMPLETION);
+		operation->buffer = call->count ? call->buffers->iov_base : NULL;
 	}
 	lock_drop(&endpoint->lock);
 	return likely(operation) && status != -ENOMEM ? status : explain_no_room(endpoint);
@@ -202,7 +240,7 @@ static ALWAYS_INLINE ssize_t post_rma(struct endpoint *endpoint, const struct ca
 	const size_t limit =
 		endpoint->options.limits[call->flags & FI_INJECT ? LIMIT_INJECT_RMA : LIMIT_RMA];
 	const uint32_t immediate = (uint32_t)call->data;
-	piece_t piece = piece_at(&direct->spare_byte, 0, direct->nothing.lkey);
+	piece_t piece = piece_at(direct->spare_page, 0, direct->nothing.lkey);
 	struct operation *operation;
 
 	if (unlikely(!peer))

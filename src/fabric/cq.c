@@ -2,6 +2,7 @@
 #include "fabric/cq.h"
 
 #include "base/params.h"
+#include "fabric/endpoint.h"
 #include "fabric/ops.h"
 
 #include <stdio.h>
@@ -61,6 +62,9 @@ void cq_write_error(struct cq *cq, const struct fi_cq_tagged_entry *entry,
 
 	if (explanation)
 		log_sparsely("an operation failed: %s", explanation);
+	/* Nothing later may overtake it. */
+	if (cq->reader.room)
+		cq->reader.room = 0;
 	lock_take(&cq->lock);
 	if (cq->tail - cq->head <= cq->mask || cq_grow(cq))
 		*at(cq, cq->tail++) = (struct completion){ *entry, failure->source, failure->status,
@@ -76,67 +80,61 @@ static bool error_is_next(const struct cq *cq)
 	return cq->head == cq->tail ? cq->overrun : at(cq, cq->head)->status != STATUS_OK;
 }
 
-/* Under the lock. */
-static ALWAYS_INLINE ssize_t take(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources)
+ssize_t cq_take(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources)
 {
-	const size_t size = cq->entry_size;
-	size_t taken = 0;
+	ssize_t taken = 0;
 
-	for (char *next = buffer; taken < room && cq->head != cq->tail; next += size) {
+	lock_take(&cq->lock);
+	for (char *next = buffer; (size_t)taken < room && cq->head != cq->tail;
+	     next += cq->entry_size) {
 		const struct completion *completion = at(cq, cq->head);
 
 		if (unlikely(completion->status))
 			break;
-		/* Constant sizes, so that the copies are inline. */
-		if (size == sizeof(struct fi_cq_tagged_entry))
-			memcpy(next, completion, sizeof(struct fi_cq_tagged_entry));
-		else if (size == sizeof(struct fi_cq_data_entry))
-			memcpy(next, completion, sizeof(struct fi_cq_data_entry));
-		else if (size == sizeof(struct fi_cq_msg_entry))
-			memcpy(next, completion, sizeof(struct fi_cq_msg_entry));
-		else
-			memcpy(next, completion, sizeof(struct fi_cq_entry));
+		cq_copy_out(cq, next, &completion->entry);
 		if (sources)
 			sources[taken] = completion->source;
 		cq->head++;
 		taken++;
 	}
-	if (taken)
-		return (ssize_t)taken;
-	return error_is_next(cq) ? -FI_EAVAIL : cq->head == cq->tail ? -FI_EAGAIN : 0;
+	if (!taken)
+		taken = error_is_next(cq) ? -FI_EAVAIL : cq->head == cq->tail ? -FI_EAGAIN : 0;
+	lock_drop(&cq->lock);
+	return taken;
 }
 
-static ALWAYS_INLINE ssize_t read_entries(struct cq *cq, void *buffer, size_t room,
-					  fi_addr_t *sources)
+static __attribute__((noinline)) ssize_t read_by_ring(struct cq *cq, void *buffer, size_t room,
+						      fi_addr_t *sources)
 {
-	ssize_t result;
+	bool served;
 
-	lock_take(&cq->lock);
 	/* A reader who can be served in full is on a roll, and will be back. */
-	if (cq->tail - cq->head < room || !room || error_is_next(cq)) {
-		lock_drop(&cq->lock);
-		waiter_progress(&cq->waiter);
-		lock_take(&cq->lock);
-	}
-	result = take(cq, buffer, room, sources);
+	lock_take(&cq->lock);
+	served = room && cq->tail - cq->head >= room && !error_is_next(cq);
 	lock_drop(&cq->lock);
-	return result;
+	if (!served)
+		waiter_progress(&cq->waiter);
+	return cq_take(cq, buffer, room, sources);
 }
 
 static ssize_t read_from(struct fid_cq *fid, void *buffer, size_t room, fi_addr_t *sources)
 {
-	return read_entries(cq_of(fid), buffer, room, sources);
+	struct cq *cq = cq_of(fid);
+
+	if (likely(cq->waiter.only && cq->head == cq->tail))
+		return cq->waiter.only->kind->read(cq, buffer, room, sources);
+	return read_by_ring(cq, buffer, room, sources);
 }
 
 static ssize_t read_plain(struct fid_cq *fid, void *buffer, size_t room)
 {
-	return read_entries(cq_of(fid), buffer, room, NULL);
+	return read_from(fid, buffer, room, NULL);
 }
 
 static void give_error(struct cq *cq, const struct completion *error, struct fi_cq_err_entry *given)
 {
 	const uint32_t api = domain_api(cq->domain);
-	const char *text = error->explanation ? error->explanation : status_text(error->status);
+	const char *text = error->explanation;
 
 	memcpy(given, &error->entry, sizeof(error->entry));
 	given->olen = error->excess;
@@ -148,6 +146,12 @@ static void give_error(struct cq *cq, const struct completion *error, struct fi_
 	cq->last_explanation = error->explanation;
 	if (FI_VERSION_LT(api, FI_VERSION(1, 5)) || !given->err_data_size || !given->err_data) {
 		given->err_data = (void *)text;
+		return;
+	}
+	/* For a peek that found nothing, programs pass an entry that they have not set up. */
+	if (!text) {
+		given->err_data = NULL;
+		given->err_data_size = 0;
 		return;
 	}
 	snprintf(given->err_data, given->err_data_size, "%s", text);
@@ -203,9 +207,7 @@ static ssize_t wait_from(struct fid_cq *fid, void *buffer, size_t room, fi_addr_
 	 * resuming. */
 	do {
 		in_time = waiter_wait(&cq->waiter, timeout_ms, has_enough, &wait);
-		lock_take(&cq->lock);
-		result = take(cq, buffer, room, sources);
-		lock_drop(&cq->lock);
+		result = cq_take(cq, buffer, room, sources);
 	} while (result == -FI_EAGAIN && !atomic_exchange(&cq->signalled, false) && in_time &&
 		 timeout_ms < 0);
 	return result;

@@ -23,6 +23,13 @@ struct cq {
 	bool has_threshold;
 	atomic_bool signalled;
 
+	/* While a lone thread reads an empty ring, entries go straight into its buffer. */
+	struct {
+		char *next;
+		fi_addr_t *sources;
+		size_t taken, room;
+	} reader;
+
 	struct lock lock; /* taken after an endpoint's */
 	struct completion *ring;
 	size_t mask, head, tail;
@@ -36,9 +43,43 @@ int cq_try_wait(struct fid *fid);
 /* Under the lock. If it cannot, the application gets an error that says so. */
 bool cq_grow(struct cq *cq);
 
+/* Each format is a prefix of the next. */
+static ALWAYS_INLINE void cq_copy_out(const struct cq *cq, void *place,
+				      const struct fi_cq_tagged_entry *entry)
+{
+	struct fi_cq_tagged_entry *out = place;
+	const size_t size = cq->entry_size;
+
+	out->op_context = entry->op_context;
+	if (likely(size >= sizeof(struct fi_cq_data_entry))) {
+		out->buf = entry->buf;
+		out->data = entry->data;
+		if (size == sizeof(struct fi_cq_tagged_entry))
+			out->tag = entry->tag;
+	} else if (size < sizeof(struct fi_cq_msg_entry)) {
+		return;
+	}
+	out->flags = entry->flags;
+	out->len = entry->len;
+}
+
+/* Whether anyone may look at the source of the next entry. */
+static inline bool cq_wants_source(const struct cq *cq)
+{
+	return cq->reader.taken >= cq->reader.room || cq->reader.sources;
+}
+
 static ALWAYS_INLINE void cq_write(struct cq *cq, const struct fi_cq_tagged_entry *entry,
 				   fi_addr_t source)
 {
+	if (likely(cq->reader.taken < cq->reader.room)) {
+		if (cq->reader.sources)
+			cq->reader.sources[cq->reader.taken] = source;
+		cq->reader.taken++;
+		cq_copy_out(cq, cq->reader.next, entry);
+		cq->reader.next += cq->entry_size;
+		return;
+	}
 	lock_take(&cq->lock);
 	if (likely(cq->tail - cq->head <= cq->mask) || cq_grow(cq)) {
 		struct completion *completion = &cq->ring[cq->tail++ & cq->mask];
@@ -49,6 +90,26 @@ static ALWAYS_INLINE void cq_write(struct cq *cq, const struct fi_cq_tagged_entr
 	}
 	lock_drop(&cq->lock);
 	waiter_ring(&cq->waiter);
+}
+
+/* Gives out what is in the ring, without making progress. */
+ssize_t cq_take(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources);
+
+/* Reads an empty queue that only @endpoint and this thread use. Each kind of endpoint has a copy.
+ */
+static ALWAYS_INLINE ssize_t cq_read_through(struct cq *cq, void *buffer, size_t room,
+					     fi_addr_t *sources,
+					     bool (*progress)(struct endpoint *endpoint))
+{
+	cq->reader.next = buffer;
+	cq->reader.sources = sources;
+	cq->reader.taken = 0;
+	cq->reader.room = room;
+	progress(cq->waiter.only);
+	cq->reader.room = 0;
+	if (likely(cq->reader.taken))
+		return (ssize_t)cq->reader.taken;
+	return cq->head == cq->tail && !cq->overrun ? -FI_EAGAIN : cq_take(cq, NULL, 0, NULL);
 }
 
 struct failure {

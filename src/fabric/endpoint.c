@@ -83,9 +83,11 @@ static int bind_to(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct endpoint *endpoint = endpoint_of(fid);
 
+	if (other->fclass == FI_CLASS_EQ)
+		return 0;
 	if (endpoint->enabled)
 		return refuse(FI_EOPBADSTATE,
-			      "nothing can be bound to an endpoint that is enabled");
+			      "only an event queue can be bound to an endpoint that is enabled");
 	switch (other->fclass) {
 	case FI_CLASS_CQ:
 		return bind_cq(endpoint, container_of(other, struct cq, fid.fid), flags);
@@ -93,8 +95,7 @@ static int bind_to(struct fid *fid, struct fid *other, uint64_t flags)
 		return bind_counter(endpoint, container_of(other, struct counter, fid.fid), flags);
 	case FI_CLASS_AV:
 		return bind_av(endpoint, container_of(other, struct av, fid.fid));
-	case FI_CLASS_EQ:
-		return 0;
+
 	default:
 		return refuse(FI_EINVAL, "that cannot be bound to an endpoint");
 	}

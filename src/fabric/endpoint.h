@@ -68,6 +68,8 @@ struct endpoint_kind {
 	uint64_t (*deadline)(struct endpoint *endpoint);
 
 	int (*cancel)(struct endpoint *endpoint, void *context);
+	/* cq_read_through(), with this kind's progress inline. */
+	ssize_t (*read)(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources);
 };
 
 struct endpoint {

@@ -150,7 +150,7 @@ static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_
 		return status;
 	}
 	mr->fid = (struct fid_mr){ { FI_CLASS_MR, attr->context, &fid_ops },
-				   &mr->region,
+				   mr,
 				   mr->region.nic.rkey };
 	lock_take(&domain->key_lock);
 	/* The low half is zero, for the sake of a peer that hands it to its NIC regardless. */

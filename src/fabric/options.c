@@ -190,6 +190,8 @@ static int check(struct endpoint *endpoint, int name, union value *value)
 {
 	switch (name) {
 	case OPTION_MAX_MSG_SIZE ... OPTION_INJECT_ATOMIC_SIZE:
+		if (endpoint->enabled && !is_rdm(endpoint))
+			return check_before_enabling(endpoint, name, value);
 		if (value->size <= endpoint->options.highest_limits[name - OPTION_MAX_MSG_SIZE])
 			return 0;
 		return refuse(FI_EINVAL, "that limit is %zu bytes at most",

@@ -25,7 +25,9 @@ struct call {
 
 static inline struct region *call_region(const struct call *call, size_t index)
 {
-	return call->descriptors ? call->descriptors[index] : NULL;
+	struct mr *mr = call->descriptors ? call->descriptors[index] : NULL;
+
+	return mr ? &mr->region : NULL;
 }
 
 #define ONE_BUFFER .buffers = &(struct iovec){ (void *)buffer, length }, .count = 1

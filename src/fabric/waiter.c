@@ -65,6 +65,12 @@ static size_t position_of(const struct waiter *waiter, const struct endpoint *en
 	return position;
 }
 
+static void note_only_member(struct waiter *waiter)
+{
+	if (!waiter->lock.needed)
+		waiter->only = waiter->member_count == 1 ? waiter->members[0] : NULL;
+}
+
 static int add_member(struct waiter *waiter, struct endpoint *endpoint)
 {
 	struct endpoint **members =
@@ -87,6 +93,7 @@ int waiter_add(struct waiter *waiter, struct endpoint *endpoint)
 	lock_take(&waiter->lock);
 	if (position_of(waiter, endpoint) == waiter->member_count)
 		status = add_member(waiter, endpoint);
+	note_only_member(waiter);
 	lock_drop(&waiter->lock);
 	/* Whoever is asleep has not armed this one. */
 	waiter_ring(waiter);
@@ -101,6 +108,7 @@ void waiter_remove(struct waiter *waiter, struct endpoint *endpoint)
 	position = position_of(waiter, endpoint);
 	if (position < waiter->member_count) {
 		waiter->members[position] = waiter->members[--waiter->member_count];
+		note_only_member(waiter);
 		/* A forked child shares the set with its parent. */
 		if (waiter_can_sleep(waiter) && !nic_is_inherited(endpoint->queue.nic))
 			epoll_ctl(waiter->poller, EPOLL_CTL_DEL, queue_descriptor(&endpoint->queue),

@@ -14,6 +14,7 @@ struct waiter {
 	struct lock lock; /* taken before an endpoint's */
 	struct endpoint **members;
 	size_t member_count;
+	struct endpoint *only; /* the one member, if nothing needs a lock */
 	atomic_uint bindings;
 
 	enum fi_wait_obj kind;

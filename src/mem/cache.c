@@ -109,7 +109,7 @@ static struct entry *add(struct cache *cache, void *address, size_t length)
 					    0 },
 					  .iface = FI_HMEM_SYSTEM };
 	/* Watched first, so that no change can fall between the two. */
-	bool watched = params.mr_cache_enable && params.mr_max_cached_count &&
+	bool watched = params.mr_cache_enable && params.mr_max_cached_count && !nic_hides_pages() &&
 		       monitor_watch(address, length);
 	struct entry *entry = calloc(1, sizeof(*entry));
 	int status = entry ? region_open(&entry->region, cache->protection, &request) : -FI_EAGAIN;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Registrations for host buffers that the application did not register. One is kept for next time
- * only if the monitor will see its pages change; otherwise it lasts for one operation.
+ * only if the monitor will see its pages change, and a forked child will not miss them; otherwise
+ * it lasts for one operation.
  */
 #ifndef MEM_CACHE_H
 #define MEM_CACHE_H

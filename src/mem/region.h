@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Registered memory of any kind. A region is what an application's descriptor points to. */
+/* Registered memory of any kind. */
 #ifndef MEM_REGION_H
 #define MEM_REGION_H
 

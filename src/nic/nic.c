@@ -137,6 +137,11 @@ static void prepare_for_fork(void)
 			    strerror(error));
 }
 
+bool nic_hides_pages(void)
+{
+	return ibv_is_fork_initialized() == IBV_FORK_ENABLED;
+}
+
 static void discover(void)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);

@@ -35,6 +35,9 @@ const struct nic *nic_list(void);
 
 void nic_close_all(void);
 
+/* Whether registered pages are missing in a forked child, as they are on an old kernel. */
+bool nic_hides_pages(void);
+
 /* Whether this is a forked child, where the NIC and all that was made on it are the parent's. */
 static inline bool nic_is_inherited(const struct nic *nic)
 {

@@ -4,7 +4,8 @@
 #include <complex.h>
 #include <pthread.h>
 
-#define LARGEST_ELEMENT sizeof(long double complex)
+/* The stock provider has no wider type, and as a target it crashes on one. */
+#define LARGEST_ELEMENT sizeof(uint64_t)
 
 enum nature {
 	COMPLEX,
@@ -47,8 +48,7 @@ enum nature {
 	X(FI_INT32, int32_t, INTEGER) X(FI_UINT32, uint32_t, INTEGER) \
 	X(FI_INT64, int64_t, INTEGER) X(FI_UINT64, uint64_t, INTEGER) \
 	X(FI_FLOAT, float, REAL) X(FI_FLOAT_COMPLEX, float complex, COMPLEX) \
-	X(FI_DOUBLE, double, REAL) X(FI_DOUBLE_COMPLEX, double complex, COMPLEX) \
-	X(FI_LONG_DOUBLE, long double, REAL) X(FI_LONG_DOUBLE_COMPLEX, long double complex, COMPLEX)
+	X(FI_DOUBLE, double, REAL)
 
 #define COMBINER(name, type, nature) \
 static void combine_##name(uint32_t operation, void *target, const void *operand, const void *compare) \
@@ -110,7 +110,7 @@ static bool swap(void *target, void *expected, void *desired, size_t size)
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	bool same;
 
-	if (size <= sizeof(uint64_t) && (uintptr_t)target % size == 0)
+	if ((uintptr_t)target % size == 0)
 		return size == 8 ? SWAP_AS(uint64_t) :
 		       size == 4 ? SWAP_AS(uint32_t) :
 		       size == 2 ? SWAP_AS(uint16_t) :
@@ -128,7 +128,7 @@ void arithmetic_apply(uint32_t datatype, uint32_t operation, uint8_t *target,
 	const struct datatype *type = &datatypes[datatype];
 
 	for (size_t at = 0; at < size; at += type->size) {
-		_Alignas(16) uint8_t old[LARGEST_ELEMENT], new[LARGEST_ELEMENT];
+		_Alignas(LARGEST_ELEMENT) uint8_t old[LARGEST_ELEMENT], new[LARGEST_ELEMENT];
 
 		memcpy(old, target + at, type->size);
 		/* A read must not store, as its region may be read-only. */

@@ -12,8 +12,10 @@ static bool is_worth_reading(const struct situation *situation)
 
 enum choice choose_for_message(const struct situation *situation)
 {
-	if (is_worth_reading(situation) && !situation->peer_known)
+	if ((is_worth_reading(situation) || situation->may_be_bare) && !situation->peer_known)
 		return CHOICE_ASK_PEER;
+	if (situation->is_bare)
+		return CHOICE_BARE;
 	if (is_worth_reading(situation) && situation->both_can_read)
 		return situation->on_device && situation->may_runt ? CHOICE_RUNT_READ :
 								     CHOICE_LONG_READ;

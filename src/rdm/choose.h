@@ -15,6 +15,7 @@ enum choice {
 	CHOICE_RUNT_READ,
 	CHOICE_RDMA,
 	CHOICE_EMULATED_READ,
+	CHOICE_BARE,
 };
 
 struct situation {
@@ -28,6 +29,7 @@ struct situation {
 
 	/* For a message. */
 	bool may_runt;
+	bool may_be_bare, is_bare; /* the peer, which then wants no header */
 
 	/* For an RMA. */
 	bool target_reachable;

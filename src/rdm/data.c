@@ -113,6 +113,7 @@ static struct packet *gather_in_place(struct rdm *rdm, size_t header, const stru
 
 	if (packet) {
 		packet_set_send(packet, header);
+		packet->piece_count = header > 0;
 		packet->pieces[packet->piece_count++] =
 			piece_at(segment->start + within, size, segment->region->nic.lkey);
 	}

@@ -40,6 +40,7 @@ struct peer {
 	bool troubled; /* something is to be undone when a packet next gets through */
 	bool backing_off, gone, retired;
 
+	int failure; /* why the last packet to it failed, if the application hears of such */
 	uint64_t features;
 	uint32_t part;
 	struct destination bare; /* if it wants no header */
@@ -134,6 +135,7 @@ static inline struct protection *rdm_protection(const struct rdm *rdm)
 
 /* progress.c */
 bool rdm_progress(struct endpoint *endpoint);
+ssize_t rdm_read(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources);
 uint64_t rdm_deadline(struct endpoint *endpoint);
 
 /* For a call that cannot go on. Makes some progress, since the caller is about to ask again. */

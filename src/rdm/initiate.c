@@ -87,6 +87,7 @@ int transfer_prepare(struct rdm *rdm, const struct call *call, bool ordered,
 		     struct transfer **transfer)
 {
 	struct peer *peer;
+	bool out_of_ids;
 	int status;
 
 	if (!rdm->base.enabled)
@@ -97,13 +98,18 @@ int transfer_prepare(struct rdm *rdm, const struct call *call, bool ordered,
 	status = peer_at(rdm, call->peer, &peer);
 	if (status)
 		return status;
-	if (ordered && !order_has_room(peer) && peer->gaps)
+	out_of_ids = ordered && !order_has_room(peer);
+	if (out_of_ids && peer->gaps)
 		peer_add_duty(peer, DUTY_GAPS);
-	if (rdm->operations >= rdm->base.transmit.size || (ordered && !order_has_room(peer)) ||
+	if (rdm->operations >= rdm->base.transmit.size || (out_of_ids && !peer->failure) ||
 	    !transfer_reserve(rdm))
 		return (int)rdm_try_again(rdm);
 	*transfer = transfer_take(peer, ROLE_INITIATOR);
-	(*transfer)->ordered = ordered;
+	(*transfer)->ordered = ordered && !out_of_ids;
+	/* The window is full of messages that failed, and may stay so. This one fails as they did.
+	 */
+	if (out_of_ids)
+		transfer_abort(*transfer, peer->failure);
 	status = describe(*transfer, call);
 	if (status)
 		transfer_free(*transfer);
@@ -133,7 +139,10 @@ void transfer_launch(struct transfer *transfer,
 		transfer->message = order_take(transfer->peer);
 	rdm->operations++;
 	transfer->choose = choose;
-	transfer_start(transfer);
+	if (transfer->aborted)
+		transfer_run(transfer);
+	else
+		transfer_start(transfer);
 	if (!more)
 		outbox_flush(rdm);
 }

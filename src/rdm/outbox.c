@@ -18,7 +18,7 @@ static ALWAYS_INLINE void post(struct rdm *rdm, struct packet *packet)
 		queue_read(queue, packet, packet->remote_address, packet->remote_key);
 	else
 		queue_write(queue, packet, packet->remote_address, packet->remote_key, immediate);
-	if (packet->action <= ACTION_SEND_BARE && packet->piece_count == 1 &&
+	if (packet->action == ACTION_SEND && packet->piece_count == 1 &&
 	    packet->pieces[0].length <= rdm->inline_size)
 		queue_set_inline(queue, packet->bytes, packet->pieces[0].length);
 	else
@@ -79,8 +79,6 @@ void outbox_packet_succeeded_slowly(struct packet *packet)
 
 	if (packet->purpose == FOR_TRANSFER) {
 		transfer_packet_done(packet, STATUS_OK);
-	} else if (packet->purpose == FOR_MESSAGE) {
-		message_sent(rdm, packet);
 	} else {
 		if (packet->purpose == FOR_GAP)
 			order_note_delivered(packet->peer, packet->message);
@@ -98,6 +96,7 @@ static void send_again(struct peer *peer, struct packet *chain)
 
 void outbox_peer_recovered(struct peer *peer)
 {
+	peer->failure = STATUS_OK;
 	if (peer->backing_off)
 		return;
 	peer->troubled = false;
@@ -170,6 +169,10 @@ COLD void outbox_packet_failed(struct packet *packet, int status)
 	struct peer *peer = packet->peer;
 	const bool lost = status_is_about_the_peer(status);
 
+	if (lost || (status == STATUS_NOT_READY && !peer->rdm->base.domain->manages_resources)) {
+		peer->failure = status;
+		peer->troubled = true;
+	}
 	if (is_worth_repeating(packet, status)) {
 		back_off(peer, packet);
 		return;
@@ -188,7 +191,7 @@ COLD void outbox_packet_failed(struct packet *packet, int status)
 	}
 	if (packet->purpose == FOR_MESSAGE)
 		fail_message(peer, packet, status);
-	if (packet->purpose != FOR_CONTROL && packet->action == ACTION_SEND)
+	if (packet->purpose != FOR_CONTROL)
 		gap_open(peer, packet->message, !lost);
 	/* The peer's half of a transfer that we gave up would otherwise wait for ever. */
 	if (packet->purpose == FOR_CONTROL && packet->bytes[0] == TYPE_PEER_ERROR && !peer->gone) {

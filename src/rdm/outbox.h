@@ -99,7 +99,7 @@ static ALWAYS_INLINE void outbox_packet_succeeded(struct rdm *rdm, struct packet
 	peer->heard = true;
 	if (unlikely(peer->troubled))
 		outbox_peer_recovered(peer);
-	if (unlikely(packet->purpose != FOR_MESSAGE || packet->action != ACTION_SEND)) {
+	if (unlikely(packet->purpose != FOR_MESSAGE)) {
 		outbox_packet_succeeded_slowly(packet);
 		return;
 	}

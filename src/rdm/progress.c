@@ -127,7 +127,7 @@ static ALWAYS_INLINE bool has_more_to_do(const struct rdm *rdm)
 	       rdm->inbox.stalled;
 }
 
-bool rdm_progress(struct endpoint *endpoint)
+static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 	event_t events[EVENTS_AT_ONCE];
@@ -144,6 +144,16 @@ bool rdm_progress(struct endpoint *endpoint)
 		outbox_flush(rdm);
 	inbox_refill(rdm, arrivals, count < EVENTS_AT_ONCE);
 	return count == EVENTS_AT_ONCE || count < 0;
+}
+
+bool rdm_progress(struct endpoint *endpoint)
+{
+	return progress(endpoint);
+}
+
+ssize_t rdm_read(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources)
+{
+	return cq_read_through(cq, buffer, room, sources, progress);
 }
 
 uint64_t rdm_deadline(struct endpoint *endpoint)

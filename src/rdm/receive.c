@@ -238,6 +238,8 @@ ssize_t receive_post_slowly(struct rdm *rdm, const struct call *call)
 	/* A program may peek in a loop, and read its queue only for the answer. */
 	if (call->flags & FI_PEEK && rdm->base.enabled)
 		rdm_progress(&rdm->base);
+	else if (rdm->base.enabled && !peers_are_current(rdm))
+		peers_catch_up(rdm);
 	receive = transfer_reserve(rdm) ? pool_get(&rdm->receives) : NULL;
 	if (!receive)
 		return -FI_EAGAIN;

@@ -54,6 +54,8 @@ static struct situation situation_of(struct transfer *transfer)
 		.peer_known = handshake_is_known(peer),
 		.both_can_read = handshake_allows_reads(peer),
 		.both_can_write = shared & FEATURE_WRITE,
+		.may_be_bare = rdm->may_meet_bare_peers,
+		.is_bare = peer->bare.ah,
 		/* With a runt that is all of the message, nothing comes back to show its delivery.
 		 */
 		.may_runt = shared & FEATURE_RUNT && !(transfer->flags & FI_DELIVERY_COMPLETE) &&
@@ -75,6 +77,7 @@ const struct protocol *select_protocol(struct transfer *transfer)
 		[CHOICE_RUNT_READ] = &long_read_protocol,
 		[CHOICE_RDMA] = &rdma_protocol,
 		[CHOICE_EMULATED_READ] = &emulated_read_protocol,
+		[CHOICE_BARE] = &bare_protocol,
 	};
 	enum choice (*const choose)(const struct situation *situation) =
 		transfer->flags & FI_READ  ? choose_for_read :

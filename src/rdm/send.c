@@ -6,50 +6,6 @@
 
 #define NOT_FOR_THE_SHORT_WAY (FI_DELIVERY_COMPLETE | FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE)
 
-static ALWAYS_INLINE void queue_message(struct peer *peer, struct packet *packet,
-					const struct call *call, size_t length)
-{
-	packet->context = call->context;
-	packet->flags = FI_SEND | (call->flags & (FI_MSG | FI_TAGGED | FI_COMPLETION));
-	packet->length = length;
-	peer->rdm->operations++;
-	outbox_add(peer, packet, FOR_MESSAGE);
-	if (!(call->flags & FI_MORE))
-		outbox_flush(peer->rdm);
-}
-
-/* A stock peer that receives straight into its application's buffers wants the payload alone. */
-static ssize_t send_bare(struct transfer *transfer, const struct call *call)
-{
-	struct peer *peer = transfer->peer;
-	struct rdm *rdm = peer->rdm;
-	const size_t length = transfer->length;
-	struct packet *packet = NULL;
-	int status = -FI_EAGAIN;
-
-	if (length > rdm->mtu || call->flags & FI_TAGGED)
-		status = refuse(FI_EMSGSIZE,
-				"this peer takes only untagged messages of up to %u bytes",
-				rdm->mtu);
-	else
-		packet = packet_get(rdm, length > SMALL_SIZE ? PACKET_LARGE : PACKET_SMALL, false);
-	if (packet)
-		status = copier_copy(&rdm->copier, &transfer->buffer, 0, packet->bytes, length,
-				     FROM_BUFFER, NULL);
-	transfer_free(transfer);
-	if (status) {
-		if (packet)
-			packet_put(rdm, packet);
-		return status == -FI_EAGAIN ? rdm_try_again(rdm) : status;
-	}
-	packet_set_send(packet, length);
-	packet->action = ACTION_SEND_BARE;
-	packet->has_immediate = call->flags & FI_REMOTE_CQ_DATA;
-	packet->immediate = (uint32_t)call->data;
-	queue_message(peer, packet, call, length);
-	return 0;
-}
-
 static ssize_t send_by_transfer(struct rdm *rdm, struct call call)
 {
 	struct transfer *transfer;
@@ -57,18 +13,9 @@ static ssize_t send_by_transfer(struct rdm *rdm, struct call call)
 
 	call.flags |= FI_SEND;
 	status = transfer_prepare(rdm, &call, true, &transfer);
-	if (status)
-		return status;
-	if (transfer->peer->bare.ah)
-		return send_bare(transfer, &call);
-	if (rdm->may_meet_bare_peers && !handshake_is_known(transfer->peer) &&
-	    !transfer->peer->gone) {
-		handshake_ask(transfer->peer);
-		transfer_free(transfer);
-		return rdm_try_again(rdm);
-	}
-	transfer_launch(transfer, select_protocol);
-	return 0;
+	if (!status)
+		transfer_launch(transfer, select_protocol);
+	return status;
 }
 
 static ALWAYS_INLINE bool send_quickly(struct rdm *rdm, const struct call *call)
@@ -111,7 +58,13 @@ static ALWAYS_INLINE bool send_quickly(struct rdm *rdm, const struct call *call)
 	if (likely(length))
 		memcpy(next, call->buffers->iov_base, length);
 	packet_set_send(packet, header + length);
-	queue_message(peer, packet, call, length);
+	packet->context = call->context;
+	packet->flags = FI_SEND | (call->flags & (FI_MSG | FI_TAGGED | FI_COMPLETION));
+	packet->length = length;
+	rdm->operations++;
+	outbox_add(peer, packet, FOR_MESSAGE);
+	if (!(call->flags & FI_MORE))
+		outbox_flush(rdm);
 	return true;
 }
 

@@ -60,10 +60,14 @@ void *gpu_allocate_mapped(size_t size, bool rdma_capable)
 	return as_pointer(address);
 }
 
+int64_t copies_by_the_test;
+
 void copy_bytes(void *to, const void *from, size_t size)
 {
+	copies_by_the_test -= efasim_counter("cuda.copies");
 	CU(cuMemcpy((uintptr_t)to, (uintptr_t)from, size));
 	CU(cuStreamSynchronize(NULL));
+	copies_by_the_test += efasim_counter("cuda.copies");
 }
 
 struct ibv_mr *register_by_dmabuf(struct ibv_pd *pd, void *address, size_t size)

@@ -58,4 +58,7 @@ struct ibv_mr *register_by_dmabuf(struct ibv_pd *pd, void *address, size_t size)
 /* For memory of any kind. Returns once the data is there. */
 void copy_bytes(void *to, const void *from, size_t size);
 
+/* How much of the counter cuda.copies is due to that. */
+extern int64_t copies_by_the_test;
+
 #endif

@@ -11,6 +11,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -41,12 +42,16 @@ double seconds_now(void)
 	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+bool other_is_waiting(void)
+{
+	return poll(&(struct pollfd){ TO_OTHER, POLLIN, 0 }, 1, 0);
+}
+
 void swap_with_other(void *data, size_t size)
 {
-	struct pollfd other = { TO_OTHER, POLLIN, 0 };
 
 	assert_int_equal(send(TO_OTHER, data, size, MSG_NOSIGNAL), size);
-	while (while_waiting && !poll(&other, 1, 0))
+	while (while_waiting && !other_is_waiting())
 		while_waiting();
 	if (recv(TO_OTHER, data, size, MSG_WAITALL) != (ssize_t)size)
 		fail_msg("the other rank has gone");
@@ -102,6 +107,13 @@ void forbid_system_call(long number)
 	assert_int_equal(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
 }
 
+bool kernel_allows_userfaultfd(void)
+{
+	const int user_mode_only = 1, fd = (int)syscall(SYS_userfaultfd, user_mode_only);
+
+	return fd >= 0 && !close(fd);
+}
+
 int shell(const char *format, ...)
 {
 	char command[4096];
@@ -121,25 +133,41 @@ int shell(const char *format, ...)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-void skip_without(const char *what)
+void skip_always_without(const char *what)
 {
-	if (getenv("EFAKIT_TEST_NO_SKIP"))
-		fail_msg("%s is missing, and no skip is allowed", what);
 	print_message("skipped: this needs %s\n", what);
 	skip();
 }
 
+void skip_without(const char *what)
+{
+	if (getenv("EFAKIT_TEST_NO_SKIP"))
+		fail_msg("%s is missing, and no skip is allowed", what);
+	skip_always_without(what);
+}
+
+const char *tests_folder(void)
+{
+	static char folder[PATH_MAX];
+
+	if (!*folder && readlink("/proc/self/exe", folder, sizeof(folder) - 1) > 0)
+		*strrchr(folder, '/') = '\0';
+	return folder;
+}
+
+static const char *const releases[] = { [SYSTEM_LIBFABRIC] = "",
+					[LIBFABRIC_1_22] = "1_22",
+					[LIBFABRIC_2_6] = "2_6",
+					[LIBFABRIC_CUDA] = "CUDA" };
+
 const char *libfabric_prefix(enum libfabric library)
 {
-	const char *variable =
-		library == LIBFABRIC_1_22 ? "EFAKIT_LIBFABRIC_1_22" : "EFAKIT_LIBFABRIC_2_6";
-	char what[128];
+	char variable[64], what[160];
 
-	if (!getenv(variable)) {
-		snprintf(what, sizeof(what), "another release of libfabric, with its prefix in %s",
-			 variable);
-		skip_without(what);
-	}
+	snprintf(variable, sizeof(variable), "EFAKIT_LIBFABRIC_%s", releases[library]);
+	snprintf(what, sizeof(what), "another build of libfabric, with its prefix in %s", variable);
+	if (!getenv(variable))
+		(library == LIBFABRIC_CUDA ? skip_always_without : skip_without)(what);
 	return getenv(variable);
 }
 
@@ -177,7 +205,12 @@ static void become_rank(const struct scenario *chosen, const char *folder, int t
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	for (char *setting; (setting = strsep(&settings, " ")) && *setting;)
 		putenv(setting);
-	if (chosen->library[rank]) {
+	if (chosen->library[rank] == LIBFABRIC_CUDA) {
+		/* It may need a newer libefa than the system's, so efasim itself must not load it.
+		 */
+		snprintf(text, sizeof(text), "%s/lib", libfabric_prefix(LIBFABRIC_CUDA));
+		setenv("LD_LIBRARY_PATH", text, 1);
+	} else if (chosen->library[rank]) {
 		snprintf(text, sizeof(text), "%s/lib/libfabric.so.1",
 			 libfabric_prefix(chosen->library[rank]));
 		setenv("LD_PRELOAD", text, 1);
@@ -255,9 +288,10 @@ static void launch(void **state)
 
 static char *label(const struct scenario *chosen)
 {
-	static const char *const releases[] = { "", " 1.22", " 2.6" };
+
 	const char *details[] = { chosen->profile, chosen->fault, chosen->environment,
-				  chosen->one_node ? "one node" : NULL };
+				  chosen->one_node ? "one node" : NULL,
+				  chosen->direct ? "efa-direct" : NULL };
 	size_t size;
 	char *text;
 	FILE *out = open_memstream(&text, &size);
@@ -266,8 +300,9 @@ static char *label(const struct scenario *chosen)
 	for (int i = 0; i < 2 - chosen->alone; i++)
 		if (chosen->stock[0] || chosen->stock[1] || chosen->library[0] ||
 		    chosen->library[1])
-			fprintf(out, " %s%s%s", i ? "and " : "on ",
-				chosen->stock[i] ? "stock" : "ours", releases[chosen->library[i]]);
+			fprintf(out, " %s%s%s%s", i ? "and " : "on ",
+				chosen->stock[i] ? "stock" : "ours", chosen->library[i] ? " " : "",
+				releases[chosen->library[i]]);
 	for (size_t i = 0; i < COUNT_OF(details); i++)
 		if (details[i])
 			fprintf(out, " [%s]", details[i]);

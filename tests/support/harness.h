@@ -29,6 +29,7 @@ enum libfabric {
 	SYSTEM_LIBFABRIC,
 	LIBFABRIC_1_22,
 	LIBFABRIC_2_6,
+	LIBFABRIC_CUDA, /* 2.6, built with CUDA and gdrcopy, as no package is */
 };
 
 struct scenario {
@@ -37,6 +38,7 @@ struct scenario {
 
 	bool alone; /* there is only rank 0 */
 	bool one_node;
+	bool direct;	     /* for a function that can run on either fabric */
 	const char *profile; /* names; or the text of a profile, after its base */
 	const char *fault;
 	const char *environment; /* NAME=value, separated by spaces */
@@ -72,6 +74,9 @@ extern void (*while_waiting)(void);
 void swap_with_other(void *data, size_t size);
 void meet(void);
 
+/* Whether the other rank has come to its next meeting. */
+bool other_is_waiting(void);
+
 double seconds_now(void);
 
 /* A stretch of bytes that depends on @seed and on each byte's position. */
@@ -80,6 +85,8 @@ void assert_pattern(const void *bytes, size_t size, uint64_t seed);
 
 /* Makes a system call fail with EPERM in this process, as a container's seccomp filter may. */
 void forbid_system_call(long number);
+
+bool kernel_allows_userfaultfd(void);
 
 /* Runs a shell command, and returns its exit status. What it prints is in command_output. */
 __attribute__((format(printf, 1, 2))) int shell(const char *format, ...);
@@ -96,5 +103,11 @@ const char *libfabric_prefix(enum libfabric library);
 
 /* Skips the test for want of something that can be installed, or fails it if no skip is allowed. */
 void skip_without(const char *what);
+
+/* Skips the test for want of something that no package has. */
+void skip_always_without(const char *what);
+
+/* The folder that the tests are installed in. */
+const char *tests_folder(void);
 
 #endif

@@ -62,15 +62,13 @@ static void find_info(struct node *opened)
 			 !scenario->stock[rank]);
 }
 
-void node_open(struct node *opened)
+int node_try_open(struct node *opened)
 {
 	struct fi_cq_attr cq = { .size = opened->cq_size,
 				 .format = opened->format ? opened->format :
 					   is_raw(opened) ? FI_CQ_FORMAT_DATA :
 							    FI_CQ_FORMAT_TAGGED,
 				 .wait_obj = opened->wait };
-	size_t slot = 0;
-
 	find_info(opened);
 	OK(fi_fabric(opened->info->fabric_attr, &opened->fabric, NULL));
 	OK(fi_domain(opened->fabric, opened->info, &opened->domain, NULL));
@@ -90,7 +88,14 @@ void node_open(struct node *opened)
 	}
 	if (opened->before_enabling)
 		opened->before_enabling(opened->ep);
-	OK(fi_enable(opened->ep));
+	return fi_enable(opened->ep);
+}
+
+void node_open(struct node *opened)
+{
+	size_t slot = 0;
+
+	OK(node_try_open(opened));
 	OK(fi_getname(&opened->ep->fid, opened->name, &(size_t){ sizeof(opened->name) }));
 	while (open_nodes[slot])
 		slot++;
@@ -118,6 +123,18 @@ fi_addr_t node_insert(const struct node *into, const void *name)
 
 	assert_int_equal(fi_av_insert(into->av, name, 1, &address, 0, NULL), 1);
 	return address;
+}
+
+struct fid_ep *endpoint_beside(const struct node *first, struct fid_cq *cq, uint8_t *name)
+{
+	struct fid_ep *endpoint;
+
+	OK(fi_endpoint(first->domain, first->info, &endpoint, NULL));
+	OK(fi_ep_bind(endpoint, &first->av->fid, 0));
+	OK(fi_ep_bind(endpoint, &cq->fid, FI_TRANSMIT | FI_RECV));
+	OK(fi_enable(endpoint));
+	OK(fi_getname(&endpoint->fid, name, &(size_t){ sizeof(first->name) }));
+	return endpoint;
 }
 
 void connect_nodes(void)
@@ -227,6 +244,13 @@ struct fi_cq_err_entry await(const void *context)
 		fail_msg("an operation failed: %s: %s", fi_strerror(outcome.entry.err),
 			 outcome.text);
 	return outcome.entry;
+}
+
+struct outcome await_any(void)
+{
+	while (first_kept == end_kept)
+		progress();
+	return kept[first_kept++];
 }
 
 size_t completions_kept(void)

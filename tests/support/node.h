@@ -54,8 +54,13 @@ struct fi_info *node_hints(const struct node *wanted);
 
 /* Also checks that the provider is the one that the scenario names. */
 void node_open(struct node *opened);
+/* The same, but returns what fi_enable() does. */
+int node_try_open(struct node *opened);
 void node_close(struct node *opened);
 fi_addr_t node_insert(const struct node *into, const void *name);
+
+/* Opens another endpoint on a node's domain and address vector, and gives its name. */
+struct fid_ep *endpoint_beside(const struct node *first, struct fid_cq *cq, uint8_t *name);
 
 /* Opens the global node and inserts the other rank's; and the reverse. */
 void connect_nodes(void);
@@ -77,6 +82,7 @@ void progress_for(double seconds);
 /* The oldest completion with that context. */
 struct outcome await_outcome(const void *context);
 struct fi_cq_err_entry await(const void *context);
+struct outcome await_any(void);
 size_t completions_kept(void);
 
 enum memory {

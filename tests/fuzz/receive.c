@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* libFuzzer's entry to the receive path. tests/fuzz/run builds and runs it. */
+#include "support/harness.h"
+#include "support/rogue.h"
+
+int LLVMFuzzerInitialize(int *count, char ***words)
+{
+	static const struct scenario ours;
+
+	scenario = &ours;
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	rogue_open();
+	return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *script, size_t size)
+{
+	rogue_play(script, size);
+	return 0;
+}

@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Address vectors, and peers that come and go. */
+#include "support/traffic.h"
+
+#include <pthread.h>
+
+static void addresses_are_inserted_looked_up_and_removed(void)
+{
+	uint8_t names[3][sizeof(node.name)] = { 0 }, found[sizeof(node.name)];
+	fi_addr_t indexes[3];
+	char text[128];
+	int errors[3];
+
+	node_open(&node);
+	memcpy(names[0], node.name, sizeof(found));
+	memcpy(names[2], node.name, sizeof(found));
+	names[2][16]++;
+	assert_int_equal(fi_av_insert(node.av, names, 3, indexes, FI_SYNC_ERR, errors), 2);
+	assert_true(indexes[0] == 0 && indexes[1] == FI_ADDR_NOTAVAIL && indexes[2] == 1);
+	assert_true(!errors[0] && errors[1] == FI_EADDRNOTAVAIL);
+	assert_int_equal(node_insert(&node, names[2]), 1);
+	OK(fi_av_lookup(node.av, 1, found, &(size_t){ sizeof(found) }));
+	assert_memory_equal(found, names[2], sizeof(found));
+	assert_non_null(strstr(fi_av_straddr(node.av, found, text, &(size_t){ sizeof(text) }),
+			       "fi_addr_efa://[fe80::"));
+	OK(fi_av_remove(node.av, &indexes[2], 1, 0));
+	assert_int_equal(fi_av_lookup(node.av, 1, found, &(size_t){ sizeof(found) }), -FI_EINVAL);
+	assert_int_equal(fi_av_remove(node.av, &indexes[2], 1, 0), -FI_EINVAL);
+	assert_int_equal(fi_inject(node.ep, text, 1, 1), -FI_EINVAL);
+	assert_int_equal(fi_inject(node.ep, text, 1, FI_ADDR_UNSPEC), -FI_EINVAL);
+	node_close(&node);
+}
+
+static void removing_an_address_completes_each_send_in_flight_once(void)
+{
+	static const size_t sizes[] = { 8, 30000, 200000, 2 * MIB };
+	struct buffer buffer;
+
+	connect_nodes();
+	shake_hands();
+	buffer = buffer_open(HOST, 2 * MIB);
+	if (!rank) {
+		OK(efasim_fault("delay:us=20000,p=0.5"));
+		OK(efasim_fault("rnr:p=0.7"));
+		for (size_t i = 0; i < 40; i++)
+			POST(fi_tsend(node.ep, buffer.bytes, sizes[i % 4], buffer.desc, node.peer,
+				      1, context_for(i)));
+		POST(fi_trecv(node.ep, buffer.bytes, 8, buffer.desc, node.peer, 1, 0,
+			      context_for(40)));
+		OK(fi_av_remove(node.av, &node.peer, 1, 0));
+		for (size_t i = 0; i <= 40; i++)
+			assert_true(await_outcome(context_for(i)).entry.err ||
+				    (i % 4 < 2 && i < 40));
+		progress_for(0.1);
+	}
+	meet();
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+static uint16_t queue_number(const uint8_t *name)
+{
+	return (uint16_t)(name[16] | name[17] << 8);
+}
+
+static void a_peer_that_restarts_with_its_old_number_is_another_peer(void)
+{
+	uint8_t name[sizeof(node.name)];
+	uint64_t values[2] = { 0 };
+	fi_addr_t restarted;
+	uint16_t number;
+
+	connect_nodes();
+	shake_hands();
+	number = queue_number(node.name);
+	if (!rank) {
+		OK(efasim_fault("delay:us=300000,count=1"));
+		POST(fi_send(node.ep, &(uint64_t){ 1 }, 8, NULL, node.peer, context_for(1)));
+	}
+	meet();
+	if (rank) {
+		OK(fi_close(&node.ep->fid));
+		node.ep = endpoint_beside(&node, node.cq, node.name);
+		assert_int_equal(queue_number(node.name), number);
+		for (size_t i = 0; i < 2; i++)
+			POST(fi_recv(node.ep, &values[i], 8, NULL, FI_ADDR_UNSPEC, context_for(i)));
+	}
+	swap_with_other(memcpy(name, node.name, sizeof(name)), sizeof(name));
+	if (!rank) {
+		restarted = node_insert(&node, name);
+		assert_int_not_equal(restarted, node.peer);
+		POST(fi_send(node.ep, &(uint64_t){ 2 }, 8, NULL, restarted, context_for(0)));
+		assert_int_equal(await_outcome(context_for(1)).entry.err, FI_ENOTCONN);
+	}
+	await(context_for(0));
+	meet();
+	assert_true(!rank || (values[0] == 2 && !values[1]));
+	disconnect_nodes();
+}
+
+static void a_completion_that_outlives_its_endpoint_is_dropped(void)
+{
+	struct buffer buffer;
+
+	node = (struct node){ .fabric_name = scenario->direct ? "efa-direct" : NULL,
+			      .caps = FI_MSG };
+	connect_nodes();
+	buffer = buffer_open(HOST, 4096);
+	POST(rank ? fi_recv(node.ep, buffer.bytes, 64, buffer.desc, FI_ADDR_UNSPEC,
+			    context_for(0)) :
+		    0);
+	meet();
+	if (!rank) {
+		OK(efasim_fault("late-completion:us=50000"));
+		POST(fi_send(node.ep, buffer.bytes, 64, buffer.desc, node.peer, context_for(0)));
+		OK(fi_close(&node.ep->fid));
+		node.ep = endpoint_beside(&node, node.cq, node.name);
+		progress_for(0.1);
+	} else {
+		await(context_for(0));
+	}
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+static void *insert_many(void *unused)
+{
+	uint8_t name[sizeof(node.name)];
+
+	memcpy(name, node.name, sizeof(name));
+	for (int i = 1; i <= 5000; i++) {
+		memcpy(name + 20, &i, sizeof(i));
+		node_insert(&node, name);
+	}
+	return NULL;
+}
+
+static void an_old_api_writes_while_another_thread_inserts(void)
+{
+	struct buffer buffer;
+	struct remote remote;
+	pthread_t thread;
+
+	node.api = FI_VERSION(1, 14);
+	connect_nodes();
+	buffer = buffer_open(HOST, MIB);
+	remote = buffer_share(&buffer);
+	OK(pthread_create(&thread, NULL, insert_many, NULL));
+	for (size_t i = 0; i < 300; i++)
+		pass_write(&buffer, remote, 1 + i * i, FI_DELIVERY_COMPLETE);
+	pthread_join(thread, NULL);
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+static void the_error_for_one_endpoint_too_many_names_the_limit(void)
+{
+	struct fid_ep *endpoints[256], *extra;
+	uint8_t name[sizeof(node.name)];
+
+	node_open(&node);
+	for (size_t i = 1; i < COUNT_OF(endpoints); i++)
+		endpoints[i] = endpoint_beside(&node, node.cq, name);
+	OK(fi_endpoint(node.domain, node.info, &extra, NULL));
+	OK(fi_ep_bind(extra, &node.av->fid, 0));
+	OK(fi_ep_bind(extra, &node.cq->fid, FI_TRANSMIT | FI_RECV));
+	assert_int_equal(fi_enable(extra), -FI_ENOMEM);
+	OK(fi_close(&extra->fid));
+	for (size_t i = 1; i < COUNT_OF(endpoints); i++)
+		OK(fi_close(&endpoints[i]->fid));
+	node_close(&node);
+}
+
+static void a_nic_that_never_answers_is_unreachable_with_a_hint(void)
+{
+	struct outcome outcome;
+
+	node_open(&node);
+	node.name[15] = 9;
+	node.peer = node_insert(&node, node.name);
+	POST(fi_send(node.ep, NULL, 0, NULL, node.peer, context_for(0)));
+	outcome = await_outcome(context_for(0));
+	assert_int_equal(outcome.entry.err, FI_EHOSTUNREACH);
+	assert_non_null(strstr(outcome.text, "security group"));
+	node_close(&node);
+}
+
+static const struct scenario scenarios[] = {
+	ALONE(addresses_are_inserted_looked_up_and_removed),
+	SCENARIO(removing_an_address_completes_each_send_in_flight_once),
+	SCENARIO(a_peer_that_restarts_with_its_old_number_is_another_peer,
+		 .profile = "p5\n[limits]\nqps = 1"),
+	SCENARIO(a_completion_that_outlives_its_endpoint_is_dropped,
+		 .profile = "p5\n[limits]\nqps = 1"),
+	SCENARIO(a_completion_that_outlives_its_endpoint_is_dropped, .direct = true,
+		 .profile = "p5\n[limits]\nqps = 1"),
+	SCENARIO(an_old_api_writes_while_another_thread_inserts),
+	ALONE(the_error_for_one_endpoint_too_many_names_the_limit,
+	      .says = "out of queue pairs. It has 256"),
+	ALONE(a_nic_that_never_answers_is_unreachable_with_a_hint,
+	      .profile = "p5\n[timing]\ntimeout_ms = 5"),
+};
+
+RUN_SCENARIOS(scenarios)

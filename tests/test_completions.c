@@ -1,0 +1,369 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Completion queues, counters and event queues; waiting on them; and sharing them among threads. */
+#include "support/traffic.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/resource.h>
+
+#define ANY FI_ADDR_UNSPEC
+
+/* Each of these runs on the efa fabric, or on efa-direct if its scenario says so. */
+static void choose_fabric(void)
+{
+	if (scenario->direct) {
+		node.fabric_name = "efa-direct";
+		node.caps = FI_MSG | FI_RMA | FI_SOURCE;
+	}
+}
+
+static void post_word(const struct buffer *buffer, size_t index, uint64_t flags)
+{
+	void *desc = buffer->desc;
+	const struct fi_msg message = { &(struct iovec){ buffer->bytes + 8 * index, 8 },
+					&desc,
+					1,
+					rank ? ANY : node.peer,
+					context_for(index),
+					0 };
+
+	OK(rank ? fi_recvmsg(node.ep, &message, flags) : fi_sendmsg(node.ep, &message, flags));
+}
+
+static void each_format_fills_its_own_size_and_no_more(void)
+{
+	static const size_t entry_sizes[] = { 0, sizeof(struct fi_cq_entry),
+					      sizeof(struct fi_cq_msg_entry),
+					      sizeof(struct fi_cq_data_entry),
+					      sizeof(struct fi_cq_tagged_entry) };
+
+	for (int round = 0; round < 8; round++) {
+		const size_t size = entry_sizes[1 + round % 4];
+		uint8_t entries[4 * sizeof(struct fi_cq_tagged_entry)];
+		struct buffer buffer;
+
+		node = (struct node){ .format = 1 + round % 4,
+				      .threading = round < 4 ? FI_THREAD_DOMAIN : FI_THREAD_SAFE };
+		choose_fabric();
+		connect_nodes();
+		while_waiting = NULL;
+		buffer = buffer_open(HOST, 64);
+		memset(entries, 0xee, sizeof(entries));
+		for (size_t i = 0; i < 3; i++)
+			post_word(&buffer, i, FI_COMPLETION);
+		for (size_t got = 0; got < 3;) {
+			const ssize_t count =
+				fi_cq_read(node.cq, entries + got * size, smaller(2, 3 - got));
+
+			assert_true(count > 0 || count == -FI_EAGAIN);
+			got += count > 0 ? (size_t)count : 0;
+		}
+		for (size_t i = 0; rank && i < 3; i++) {
+			struct fi_cq_tagged_entry entry = { .flags = FI_MSG | FI_RECV,
+							    .len = 8,
+							    .buf = buffer.bytes + 8 * i };
+
+			memcpy(&entry, entries + i * size, size);
+			assert_ptr_equal(entry.op_context, context_for(i));
+			assert_true(entry.flags == (FI_MSG | FI_RECV) && entry.len == 8 &&
+				    entry.buf == buffer.bytes + 8 * i);
+		}
+		assert_int_equal(entries[3 * size], 0xee);
+		buffer_close(&buffer);
+		disconnect_nodes();
+	}
+}
+
+static void an_error_keeps_its_place_among_the_completions(void)
+{
+	struct fi_cq_tagged_entry entries[4];
+	uint64_t words[3];
+
+	node.threading = FI_THREAD_DOMAIN;
+	connect_nodes();
+	shake_hands();
+	for (size_t i = 0; rank && i < 3; i++)
+		OK(fi_recv(node.ep, &words[i], i == 1 ? 4 : 8, NULL, ANY, context_for(i)));
+	while_waiting = NULL;
+	meet();
+	for (uint64_t i = 0; !rank && i < 3; i++) {
+		OK(fi_send(node.ep, &i, 8, NULL, node.peer, context_for(0)));
+		await(context_for(0));
+	}
+	meet();
+	if (rank) {
+		assert_int_equal(fi_cq_read(node.cq, entries, 4), 1);
+		assert_int_equal(fi_cq_read(node.cq, entries, 4), -FI_EAVAIL);
+		assert_int_equal(await_outcome(context_for(1)).entry.err, FI_ETRUNC);
+		await(context_for(2));
+	}
+	disconnect_nodes();
+}
+
+/* Nobody reads the queue until the counter says that all is done. */
+static void selective_completion_and_a_counter_alone_drive_progress(void)
+{
+	struct buffer buffer;
+
+	node = (struct node){ .selective = true, .with_counter = true };
+	choose_fabric();
+	connect_nodes();
+	buffer = buffer_open(HOST, 4096);
+	fill_pattern(buffer.bytes, 80, (uint64_t)rank);
+	for (size_t i = 0; i < 10; i++)
+		post_word(&buffer, i, i == 6 ? FI_COMPLETION : 0);
+	while (rank && fi_cntr_read(node.counter) < 10)
+		;
+	OK(fi_cntr_wait(node.counter, 10, -1));
+	assert_int_equal(completions_kept(), 1);
+	await(context_for(6));
+	assert_pattern(buffer.bytes, 80, 0);
+	assert_int_equal(fi_cntr_wait(node.counter, 11, 5), -FI_ETIMEDOUT);
+	meet();
+	/* An error completes even though nobody asked. */
+	OK(efasim_fault("fail:call=post_send,errno=EIO,count=1"));
+	OK(fi_send(node.ep, buffer.bytes, 8, buffer.desc, node.peer, context_for(0)));
+	assert_int_equal(await_outcome(context_for(0)).entry.err, FI_EIO);
+	assert_int_equal(fi_cntr_readerr(node.counter), 1);
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+static double cpu_seconds(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+	       (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
+}
+
+static void wait_by_descriptor(struct fi_cq_tagged_entry *entry)
+{
+	struct pollfd ready = { .events = POLLIN };
+
+	OK(fi_control(&node.cq->fid, FI_GETWAIT, &ready.fd));
+	while (fi_cq_read(node.cq, entry, 1) != 1)
+		if (!fi_trywait(node.fabric, (struct fid *[]){ &node.cq->fid }, 1))
+			assert_int_equal(poll(&ready, 1, -1), 1);
+}
+
+static void a_blocked_reader_sleeps_until_there_is_a_message(void)
+{
+	struct fi_cq_tagged_entry entry;
+	struct buffer buffer;
+
+	node.wait = FI_WAIT_FD;
+	choose_fabric();
+	connect_nodes();
+	buffer = buffer_open(HOST, 4096);
+	assert_int_equal(fi_cq_sread(node.cq, &entry, 1, NULL, 10), -FI_EAGAIN);
+	OK(fi_cq_signal(node.cq));
+	assert_int_equal(fi_cq_sread(node.cq, &entry, 1, NULL, -1), -FI_EAGAIN);
+	for (size_t i = 0; i < 2; i++) {
+		const double before = cpu_seconds();
+
+		if (!rank)
+			usleep(300000);
+		post_word(&buffer, i, FI_COMPLETION);
+		if (i)
+			wait_by_descriptor(&entry);
+		else
+			assert_int_equal(fi_cq_sread(node.cq, &entry, 1, NULL, -1), 1);
+		assert_ptr_equal(entry.op_context, context_for(i));
+		assert_true(cpu_seconds() - before < 0.15);
+	}
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+/* Only the provider's own timer can end these waits, as the device has given up. */
+static void a_blocked_sender_retries_a_receiver_that_was_not_ready(void)
+{
+	struct fi_cq_tagged_entry entry;
+	struct buffer buffer;
+
+	node.wait = FI_WAIT_UNSPEC;
+	connect_nodes();
+	buffer = buffer_open(HOST, 4096);
+	OK(efasim_fault("rnr:count=40"));
+	post_word(&buffer, 0, FI_COMPLETION);
+	assert_int_equal(fi_cq_sread(node.cq, &entry, 1, NULL, -1), 1);
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+static void writes_with_data_flood_a_small_queue_and_none_is_lost(void)
+{
+	enum {
+		COUNT = 6000
+	};
+	struct buffer buffer;
+	struct remote remote;
+	uint64_t sum = 0;
+
+	node = (struct node){ .cq_size = 4, .with_counter = true };
+	choose_fabric();
+	connect_nodes();
+	buffer = buffer_open(HOST, 4096);
+	remote = buffer_share(&buffer);
+	for (uint64_t i = 1; !rank && i <= COUNT; i++) {
+		POST(fi_writedata(node.ep, buffer.bytes, 8, buffer.desc, i, node.peer,
+				  remote.address, remote.key, context_for(0)));
+		await(context_for(0));
+	}
+	/* The target makes progress, and never reads its queue. */
+	while (rank && !other_is_waiting())
+		fi_cntr_read(node.counter);
+	meet();
+	for (int i = 0; rank && i < COUNT; i++)
+		sum += await(NULL).data;
+	assert_int_equal(sum, rank ? COUNT * (COUNT + 1) / 2 : 0);
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+static void an_event_queue_gives_back_what_is_written_to_it(void)
+{
+	struct fi_eq_entry entry = { .data = 7 };
+	struct fid_eq *eq;
+	uint32_t type;
+
+	node_open(&node);
+	OK(fi_eq_open(node.fabric,
+		      &(struct fi_eq_attr){ .flags = FI_WRITE, .wait_obj = FI_WAIT_FD }, &eq,
+		      NULL));
+	OK(fi_domain_bind(node.domain, &eq->fid, 0));
+	OK(fi_ep_bind(node.ep, &eq->fid, 0));
+	assert_int_equal(fi_eq_write(eq, FI_NOTIFY, &entry, sizeof(entry), 0), sizeof(entry));
+	for (int i = 0; i < 2; i++) {
+		entry.data = 0;
+		assert_int_equal(fi_eq_sread(eq, &type, &entry, sizeof(entry), -1, i ? 0 : FI_PEEK),
+				 sizeof(entry));
+		assert_true(type == FI_NOTIFY && entry.data == 7);
+	}
+	assert_int_equal(fi_eq_sread(eq, &type, &entry, sizeof(entry), 5, 0), -FI_EAGAIN);
+	assert_int_equal(fi_close(&node.cq->fid), -FI_EBUSY);
+	assert_int_equal(fi_close(&node.domain->fid), -FI_EBUSY);
+	OK(fi_close(&eq->fid));
+	node_close(&node);
+}
+
+#define THREADS 4
+#define ROUNDS 300
+
+static struct worker {
+	pthread_t thread;
+	struct fid_ep *ep;
+	struct fid_cq *cq;
+	fi_addr_t peer;
+	uint64_t tag;
+	_Atomic int done;
+} workers[THREADS];
+
+/* Whichever thread reads a completion credits the one whose it is. */
+static void work_until(struct worker *worker, int done)
+{
+	struct fi_cq_tagged_entry entry;
+
+	do {
+		const ssize_t count = fi_cq_read(worker->cq, &entry, 1);
+
+		if (count == 1)
+			((struct worker *)entry.op_context)->done++;
+		else
+			sched_yield();
+		assert_true(count == 1 || count == -FI_EAGAIN);
+	} while (worker->done < done);
+}
+
+static void *exchange(void *argument)
+{
+	struct worker *worker = argument;
+	uint8_t *out = malloc(2 * MIB), *in = malloc(2 * MIB);
+
+	for (int i = 0; i < ROUNDS; i++) {
+		const size_t size = i % 100 == 99 ? 2 * MIB : i % 10 == 9 ? 100000 : 64;
+
+		fill_pattern(out, size, worker->tag + (uint64_t)i);
+		OK(fi_trecv(worker->ep, in, size, NULL, ANY, worker->tag, 0, worker));
+		while (fi_tsend(worker->ep, out, size, NULL, worker->peer, worker->tag, worker))
+			work_until(worker, 0);
+		work_until(worker, 2 * (i + 1));
+		assert_pattern(in, size, worker->tag + (uint64_t)i);
+	}
+	free(out);
+	free(in);
+	return NULL;
+}
+
+static void run_threads(enum fi_threading level, bool own_endpoints, bool own_queues)
+{
+	node = (struct node){ .threading = level };
+	connect_nodes();
+	assert_int_equal(node.info->domain_attr->threading, level);
+	for (struct worker *worker = workers; worker < workers + THREADS; worker++) {
+		uint8_t name[sizeof(node.name)];
+
+		*worker = (struct worker){ .ep = node.ep,
+					   .cq = node.cq,
+					   .peer = node.peer,
+					   .tag = (uint64_t)(worker - workers) << 20 };
+		if (own_queues)
+			OK(fi_cq_open(node.domain,
+				      &(struct fi_cq_attr){ .format = FI_CQ_FORMAT_TAGGED },
+				      &worker->cq, NULL));
+		if (!own_endpoints)
+			continue;
+		worker->ep = endpoint_beside(&node, worker->cq, name);
+		swap_with_other(name, sizeof(name));
+		worker->peer = node_insert(&node, name);
+	}
+	while_waiting = NULL;
+	meet();
+	for (int i = 0; i < THREADS; i++)
+		OK(pthread_create(&workers[i].thread, NULL, exchange, &workers[i]));
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(workers[i].thread, NULL);
+	for (int i = 0; own_endpoints && i < THREADS; i++) {
+		OK(fi_close(&workers[i].ep->fid));
+		OK(own_queues ? fi_close(&workers[i].cq->fid) : 0);
+	}
+	while_waiting = progress;
+	disconnect_nodes();
+}
+
+static void threads_share_an_endpoint(void)
+{
+	run_threads(FI_THREAD_SAFE, false, false);
+}
+
+static void threads_have_their_own_endpoints_on_one_queue(void)
+{
+	run_threads(FI_THREAD_SAFE, true, false);
+}
+
+static void threads_share_only_a_domain_and_its_addresses(void)
+{
+	run_threads(FI_THREAD_COMPLETION, true, true);
+}
+
+#define ON_BOTH_FABRICS(function) SCENARIO(function), SCENARIO(function, .direct = true)
+
+static const struct scenario scenarios[] = {
+	ON_BOTH_FABRICS(each_format_fills_its_own_size_and_no_more),
+	SCENARIO(an_error_keeps_its_place_among_the_completions),
+	ON_BOTH_FABRICS(selective_completion_and_a_counter_alone_drive_progress),
+	ON_BOTH_FABRICS(a_blocked_reader_sleeps_until_there_is_a_message),
+	SCENARIO(a_blocked_sender_retries_a_receiver_that_was_not_ready),
+	ON_BOTH_FABRICS(writes_with_data_flood_a_small_queue_and_none_is_lost),
+	SCENARIO(writes_with_data_flood_a_small_queue_and_none_is_lost, .profile = "p4d"),
+	SCENARIO(writes_with_data_flood_a_small_queue_and_none_is_lost,
+		 .environment = "FI_EFA_USE_UNSOLICITED_WRITE_RECV=0"),
+	ALONE(an_event_queue_gives_back_what_is_written_to_it),
+	SCENARIO(threads_share_an_endpoint),
+	SCENARIO(threads_have_their_own_endpoints_on_one_queue),
+	SCENARIO(threads_share_only_a_domain_and_its_addresses),
+};
+
+RUN_SCENARIOS(scenarios)

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Host memory that the application did not register, the cache for it, limits, and fork(). */
+#include "support/traffic.h"
+
+#include <infiniband/verbs.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#define SIZE (2 * MIB)
+#define WHOLE (SIZE + 64 * KIB)
+#define RIGHTS (PROT_READ | PROT_WRITE)
+#define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS)
+
+/* Passes a message that is read by RDMA. Returns how many registrations that took at this end. */
+static int64_t registrations_for(uint8_t *bytes)
+{
+	const int64_t before = efasim_counter("mr.host_registered"),
+		      reads = efasim_counter("nic.reads");
+
+	pass_message(&(struct buffer){ .bytes = bytes }, SIZE, true, 0, false);
+	assert_int_equal(efasim_counter("nic.reads") - reads, rank);
+	return efasim_counter("mr.host_registered") - before;
+}
+
+static void begin(void)
+{
+	connect_nodes();
+	shake_hands();
+}
+
+static void a_buffer_is_registered_once(void)
+{
+	uint8_t *bytes = mmap(NULL, 2 * WHOLE, RIGHTS, PRIVATE, -1, 0);
+	const bool caches = kernel_allows_userfaultfd() && !scenario->environment;
+
+	begin();
+	assert_int_equal(registrations_for(bytes), 1);
+	assert_int_equal(registrations_for(bytes), !caches);
+	disconnect_nodes();
+	assert_int_equal(efasim_counter("mr.bytes"), 0);
+}
+
+static uint8_t *replace_pages(uint8_t *bytes, int way)
+{
+	switch (way) {
+	case 0:
+		munmap(bytes, WHOLE);
+		return mmap(bytes, WHOLE, RIGHTS, PRIVATE | MAP_FIXED_NOREPLACE, -1, 0);
+	case 1:
+		return mmap(bytes + MIB, 64 * KIB, RIGHTS, PRIVATE | MAP_FIXED, -1, 0) ==
+				       bytes + MIB ?
+			       bytes :
+			       NULL;
+	case 2:
+		return madvise(bytes, SIZE, MADV_DONTNEED) ? NULL : bytes;
+	default:
+		return mremap(mmap(NULL, WHOLE, RIGHTS, PRIVATE, -1, 0), WHOLE, WHOLE,
+			      MREMAP_MAYMOVE | MREMAP_FIXED, bytes);
+	}
+}
+
+/* The simulated NIC keeps to the pages that it pinned, so a stale registration gives wrong data. */
+static void new_pages_at_an_old_address_are_never_served_stale(void)
+{
+	uint8_t *bytes = mmap(NULL, WHOLE, RIGHTS, PRIVATE, -1, 0);
+
+	begin();
+	for (int round = 0; round < 8; round++) {
+		assert_int_equal(registrations_for(bytes), 1);
+		assert_ptr_equal(replace_pages(bytes, round % 4), bytes);
+	}
+	for (int round = 0; round < 4; round++) {
+		bytes = malloc(40 * MIB);
+		assert_int_equal(registrations_for(bytes), 1);
+		free(bytes);
+	}
+	disconnect_nodes();
+}
+
+static void where_monitoring_is_forbidden_nothing_is_cached(void)
+{
+	forbid_system_call(SYS_userfaultfd);
+	a_buffer_is_registered_once();
+	new_pages_at_an_old_address_are_never_served_stale();
+}
+
+/* Another process could take its pages away, and no notice would come. */
+static void shared_memory_is_not_cached(void)
+{
+	uint8_t *bytes = mmap(NULL, WHOLE, RIGHTS, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	begin();
+	for (int round = 0; round < 2; round++)
+		assert_int_equal(registrations_for(bytes), 1);
+	disconnect_nodes();
+}
+
+static void a_message_arrives_when_no_more_can_be_registered(void)
+{
+	struct buffer buffer;
+
+	begin();
+	buffer = buffer_open(UNREGISTERED, WHOLE);
+	pass_message(&buffer, 64 * KIB, true, 0, false);
+	/* First at the receiver, where stock answers with READ_NACK. Then at the sender too. */
+	for (int from = 1; from >= scenario->stock[0]; from--) {
+		if (rank == from)
+			OK(efasim_fault("fail:call=reg_mr,errno=ENOMEM"));
+		pass_message(&buffer, SIZE + (size_t)!from * 8192, true, 0, false);
+		assert_int_equal(efasim_counter("faults.fired") > 0, rank >= from);
+	}
+	efasim_fault_clear();
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+static void a_child_leaves_its_parents_endpoint_alone(void)
+{
+	uint8_t *bytes = mmap(NULL, WHOLE, RIGHTS, PRIVATE, -1, 0);
+	struct fid_mr *mr;
+	int status;
+
+	begin();
+	registrations_for(bytes);
+	if (!fork()) {
+		memset(bytes, 0, WHOLE);
+		assert_int_equal(try_register(&node, &status, 4, FI_HMEM_SYSTEM, &mr),
+				 -FI_EOPBADSTATE);
+		node_close(&node);
+		node_open(&node);
+		node.peer = node_insert(&node, node.name);
+		POST(fi_recv(node.ep, &status, 4, NULL, FI_ADDR_UNSPEC, context_for(0)));
+		POST(fi_inject(node.ep, &(int){ 7 }, 4, node.peer));
+		await(context_for(0));
+		node_close(&node);
+		_exit(status);
+	}
+	wait(&status);
+	assert_int_equal(WEXITSTATUS(status), 7);
+	registrations_for(bytes);
+	pass_a_flood(UNREGISTERED, 12);
+	assert_int_equal(ibv_is_fork_initialized(),
+			 scenario->fault ? IBV_FORK_ENABLED : IBV_FORK_UNNEEDED);
+	disconnect_nodes();
+}
+
+static void a_tiny_memlock_limit_is_named_with_its_cure(void)
+{
+	OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 64 * KIB, 64 * KIB }));
+	assert_int_equal(node_try_open(&node), -FI_ENOMEM);
+	node_close(&node);
+}
+
+static void a_nic_that_is_out_of_pages_is_named(void)
+{
+	static uint8_t bytes[4096];
+	struct fid_mr *mr;
+
+	node_open(&node);
+	OK(efasim_fault("fail:call=reg_mr,errno=ENOMEM"));
+	assert_int_equal(try_register(&node, bytes, sizeof(bytes), FI_HMEM_SYSTEM, &mr),
+			 -FI_ENOMEM);
+	node_close(&node);
+}
+
+static const struct scenario scenarios[] = {
+	SCENARIO(a_buffer_is_registered_once),
+	SCENARIO(a_buffer_is_registered_once, .environment = "FI_EFA_MR_CACHE_ENABLE=0"),
+	SCENARIO(new_pages_at_an_old_address_are_never_served_stale),
+	SCENARIO(where_monitoring_is_forbidden_nothing_is_cached),
+	SCENARIO(shared_memory_is_not_cached),
+	SCENARIO(a_message_arrives_when_no_more_can_be_registered),
+	SCENARIO(a_message_arrives_when_no_more_can_be_registered, .stock[0] = true,
+		 BOTH(LIBFABRIC_2_6)),
+	SCENARIO(a_message_arrives_when_no_more_can_be_registered, .stock[1] = true,
+		 BOTH(LIBFABRIC_2_6)),
+	SCENARIO(a_child_leaves_its_parents_endpoint_alone),
+	SCENARIO(a_child_leaves_its_parents_endpoint_alone, .fault = "no-copy-on-fork"),
+	ALONE(a_tiny_memlock_limit_is_named_with_its_cure, .fault = "memlock:bytes=64K",
+	      .says = "the memlock limit is 64 KiB: raise it with `ulimit -l unlimited`"),
+	ALONE(a_nic_that_is_out_of_pages_is_named, .says = "the NIC is out of pages"),
+};
+
+RUN_SCENARIOS(scenarios)
