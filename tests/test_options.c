@@ -139,7 +139,9 @@ static void without_resource_management_rnr_is_an_error(void)
 {
 	node.change_hints = manage_resources_here;
 	connect_nodes();
-	shake_hands();
+	/* Without a handshake, even the smallest message takes the long way. */
+	if (!scenario->profile)
+		shake_hands();
 	OK(efasim_fault("rnr"));
 	/* More than there are message ids for, and still none is left waiting. */
 	for (int i = 0; !rank && i < 10000; i++)
@@ -238,6 +240,7 @@ static const struct scenario scenarios[] = {
 			.environment = "FI_EFA_IFACE=rdmap18s0"),
 	SCENARIO(options_take_effect_or_are_refused, BOTH(LIBFABRIC_2_6)),
 	SCENARIO(without_resource_management_rnr_is_an_error),
+	SCENARIO(without_resource_management_rnr_is_an_error, .profile = "c5n"),
 	SCENARIO(thresholds_move_with_their_variables,
 		 .environment = "FI_EFA_INTER_MIN_READ_MESSAGE_SIZE=100 FI_EFA_TX_SIZE=-4",
 		 .says = "FI_EFA_TX_SIZE='-4' is not a whole number"),

@@ -175,6 +175,8 @@ COLD void outbox_packet_failed(struct packet *packet, int status)
 	}
 	if (is_worth_repeating(packet, status)) {
 		back_off(peer, packet);
+		if (peer->failure == STATUS_NOT_READY)
+			transfers_abort_blocked(peer, STATUS_NOT_READY);
 		return;
 	}
 	if (peer->retired && (status == STATUS_NOT_READY || status == SEND_AGAIN))

@@ -212,6 +212,16 @@ void transfers_abort(struct peer *peer, int status)
 	}
 }
 
+void transfers_abort_blocked(struct peer *peer, int status)
+{
+	list_for_each(transfer, &peer->blocked, struct transfer, in_blocked) {
+		if (transfer->role == ROLE_INITIATOR && transfer->needs) {
+			transfer_abort(transfer, status);
+			transfer_run(transfer);
+		}
+	}
+}
+
 void transfers_free(struct rdm *rdm)
 {
 	for (uint32_t index = 0; index < table_count(&rdm->transfers); index++) {

@@ -126,6 +126,9 @@ static inline void transfer_abort(struct transfer *transfer, int status)
 /* Aborts and runs each transfer that still needs something of @peer. */
 void transfers_abort(struct peer *peer, int status);
 
+/* The same for those of the application's that are waiting to send. */
+void transfers_abort_blocked(struct peer *peer, int status);
+
 /* Runs those that were waiting for a packet. Returns false if some still are. */
 bool transfers_unblock(struct peer *peer);
 
