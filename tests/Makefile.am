@@ -3,7 +3,7 @@
 
 testsdir = $(pkglibdir)/tests
 stage = $(abs_builddir)/stage
-EXTRA_DIST = run layering fabtests fabtests.txt bench/run fuzz/run fuzz/corpus.txt
+EXTRA_DIST = run layering documented fabtests fabtests.txt bench/run fuzz/run fuzz/corpus.txt
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src -I$(top_srcdir)/sim $(FABRIC_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS)
@@ -47,6 +47,7 @@ staged: $(check_PROGRAMS)
 
 check-local: staged
 	$(srcdir)/layering $(top_srcdir)
+	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/documented $(top_srcdir)
 	PATH="$(stage)$(bindir):$$PATH" "$(stage)$(testsdir)/run" $(TESTS_TO_RUN)
 
 bench: staged

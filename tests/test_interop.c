@@ -105,7 +105,12 @@ static void ask_for_no_order(struct fi_info *hints)
 {
 	hints->tx_attr->msg_order = hints->rx_attr->msg_order = 0;
 	hints->domain_attr->mr_mode |= FI_MR_LOCAL;
-	hints->ep_attr->max_msg_size = 4096;
+}
+
+static void promise_small_messages(struct fid_ep *endpoint)
+{
+	OK(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, OPTION_MAX_MSG_SIZE, &(size_t){ 4096 },
+		     sizeof(size_t)));
 }
 
 /* With these hints stock 1.22 receives straight into the application's buffers, on a second queue.
@@ -114,7 +119,9 @@ static void a_peer_that_wants_no_header_gets_none(void)
 {
 	struct buffer buffer;
 
-	node = (struct node){ .caps = FI_MSG | FI_REMOTE_COMM, .change_hints = ask_for_no_order };
+	node = (struct node){ .caps = FI_MSG | FI_REMOTE_COMM,
+			      .change_hints = ask_for_no_order,
+			      .before_enabling = promise_small_messages };
 	connect_nodes();
 	buffer = buffer_open(HOST, 8 * KIB);
 	for (size_t size = 1; size <= 4096; size *= 8) {
@@ -153,7 +160,10 @@ static const struct scenario scenarios[] = {
 	BOTH_WAYS(efa_direct, LIBFABRIC_2_6),
 	SCENARIO(datagrams),
 	BOTH_WAYS(datagrams, LIBFABRIC_2_6),
-	BOTH_WAYS(a_peer_that_wants_no_header_gets_none, LIBFABRIC_1_22),
+	SCENARIO(a_peer_that_wants_no_header_gets_none, STOCK_AT(0, LIBFABRIC_1_22)),
+	SCENARIO(a_peer_that_wants_no_header_gets_none, STOCK_AT(1, LIBFABRIC_1_22),
+		 .environment = "FI_LOG_LEVEL=debug FI_LOG_PROV=efa",
+		 .says = "4096 bytes of host memory go by a bare send"),
 };
 
 RUN_SCENARIOS(scenarios)

@@ -157,8 +157,7 @@ static const char *fit_endpoint(struct fi_ep_attr *attr, const struct fi_ep_attr
 	AT_MOST(tx_ctx_cnt);
 	AT_MOST(rx_ctx_cnt);
 	AT_MOST(auth_key_size);
-	if (wanted->max_msg_size && attr->max_msg_size == SIZE_MAX)
-		attr->max_msg_size = wanted->max_msg_size;
+
 	/* Any division of the 64 bits works. The smallest values name formats with calls of their
 	 * own. */
 	if (wanted->mem_tag_format && (!attr->mem_tag_format || wanted->mem_tag_format <= 2))

@@ -78,7 +78,8 @@ static void after_fork_in_child(void)
 {
 	pthread_mutex_init(&lock, NULL);
 	close_descriptors();
-	tried = reading = false;
+	tried = false;
+	reading = false;
 }
 
 static void start(void)
