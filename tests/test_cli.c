@@ -241,6 +241,20 @@ static void a_program_from_nvcc_sends_a_gpu_buffer(void **state)
 	assert_says("4194304 bytes arrived intact\n4194304 bytes arrived intact\n");
 }
 
+static void a_program_that_is_linked_to_the_simulator_needs_no_launcher(void **state)
+{
+	assert_runs(
+		"echo '#include <efasim.h>\n#include <infiniband/verbs.h>\nint main(void) { int n; ibv_get_device_list(&n); "
+		"return efasim_fault(\"rnr\") + n; }' >linked.c");
+	assert_runs(
+		"lib='%s/../..'; cc linked.c -o linked $(pkg-config --define-variable=libdir=\"$lib\" --define-variable=includedir=\"$lib/../include\" --cflags --libs \"$lib/pkgconfig/efasim.pc\")",
+		tests_folder());
+	/* The sanitizers' runtime must come first, if the libraries have one. */
+	assert_int_equal(
+		shell("LD_PRELOAD=$(ldd linked | awk '/lib[at]san/ { print $3 }') EFASIM_PROFILE=p4d ./linked"),
+		4);
+}
+
 static void the_bounce_path_runs_on_a_real_gpu(void **state)
 {
 	if (shell("nvidia-smi -L | grep GPU"))
@@ -281,6 +295,7 @@ int main(void)
 		cmocka_unit_test(with_no_device_the_provider_steps_aside),
 		cmocka_unit_test(our_variables_are_listed_and_a_bad_value_is_named),
 		cmocka_unit_test(a_program_from_nvcc_sends_a_gpu_buffer),
+		cmocka_unit_test(a_program_that_is_linked_to_the_simulator_needs_no_launcher),
 		cmocka_unit_test(the_bounce_path_runs_on_a_real_gpu),
 	};
 

@@ -236,7 +236,7 @@ static void the_oldest_receive_whose_mask_fits_wins(void)
 		{ 0x12, 0, 2 }, { 0x10, 0x0f, 0 }, { 0, ~0ULL, 1 }, { 0x13, 0, 3 }
 	};
 	static const uint64_t tags[] = { 0x13, 0x13, 0x12, 0x13 };
-	uint64_t values[4];
+	uint64_t values[4] = { 0 };
 
 	begin();
 	for (size_t i = 0; rank && i < 4; i++)

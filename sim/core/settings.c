@@ -106,7 +106,7 @@ int efasim_setting_cluster(char folder[PATH_MAX], struct sim_error *error)
 		status = -errno;
 	else if (!status && !S_ISDIR(found.st_mode))
 		status = -ENOTDIR;
-	else if (!status && access(folder, W_OK | X_OK))
+	if (!status && access(folder, W_OK | X_OK))
 		status = -errno;
 	if (status)
 		return efasim_refuse(error, "cannot use '%.300s' as the cluster's folder: %s",

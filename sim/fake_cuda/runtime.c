@@ -99,7 +99,8 @@ static CUresult describe_device(char *properties, int gpu)
 	if (!properties)
 		return CUDA_ERROR_INVALID_VALUE;
 	memset(properties, 0, PROPERTIES_SIZE);
-	PROPERTIES(FILL)
+	PROPERTIES(FILL) // NOLINT(bugprone-branch-clone): most fields are at one place in both
+			 // versions
 	cuDeviceGetUuid_v2((CUuuid *)(properties + UUID_AT), gpu);
 	cuDeviceTotalMem_v2((size_t *)(properties + MEMORY_AT), gpu);
 	return cuDeviceGetName(properties, UUID_AT, gpu);

@@ -56,9 +56,11 @@ static inline void list_move_all(struct list *to, struct list *from)
 #define list_first(list, type, member) container_of((list)->next, type, member)
 
 /* The body may remove the item that it is given, and no other. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define list_for_each(item, list, type, member)                                                  \
 	for (type *item = list_first(list, type, member), *item##_next;                          \
 	     &item->member != (list) && (item##_next = list_first(&item->member, type, member)); \
 	     item = item##_next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #endif

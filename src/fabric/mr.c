@@ -172,7 +172,9 @@ static int register_vector(struct fid *fid, const struct iovec *buffers, size_t 
 		.mr_iov = buffers, .iov_count = count, .access = access, .context = context
 	};
 
-	return register_attr(fid, &attr, flags & ~MR_FLAG_DMABUF, made);
+	if (flags & MR_FLAG_DMABUF)
+		return refuse(FI_EBADFLAGS, "a dma-buf is registered with fi_mr_regattr");
+	return register_attr(fid, &attr, flags, made);
 }
 
 static int register_buffer(struct fid *fid, const void *start, size_t length, uint64_t access,

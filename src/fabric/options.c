@@ -111,15 +111,14 @@ int options_get(struct fid *fid, int level, int name, void *value, size_t *room)
 {
 	struct endpoint *endpoint = endpoint_of(fid);
 	const size_t size = level == FI_OPT_ENDPOINT ? size_of(endpoint, name) : 0;
-	const void *place = place_of(&endpoint->options, name);
 
 	if (!size || name == OPTION_EFA_SENDRECV_IN_ORDER || name == OPTION_EFA_WRITE_IN_ORDER)
 		return -FI_ENOPROTOOPT;
 	if (*room < size)
 		return -FI_ETOOSMALL;
 	*room = size;
-	if (place)
-		memcpy(value, place, size);
+	if (name < OPTION_EFA_EMULATED_READ || name > OPTION_EFA_EMULATED_ATOMICS)
+		memcpy(value, place_of(&endpoint->options, name), size);
 	else
 		*(bool *)value =
 			is_rdm(endpoint) &&

@@ -129,22 +129,22 @@ bool monitor_is_private(const void *address, size_t length)
 {
 	const uint64_t end = round_up((uintptr_t)address + length, page_size()) / page_size();
 	const int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-	bool private = fd >= 0;
+	bool all_private = fd >= 0;
 	uint64_t entries[512];
 
-	for (uint64_t page = (uintptr_t)address / page_size(); private && page < end;) {
+	for (uint64_t page = (uintptr_t)address / page_size(); all_private && page < end;) {
 		const size_t count = smaller(end - page, ARRAY_SIZE(entries));
 		const size_t size = count * sizeof(entries[0]);
 
-		private = pread(fd, entries, size, (off_t)(page * sizeof(entries[0]))) ==
-			  (ssize_t)size;
-		for (size_t i = 0; private && i < count; i++)
-		private = !(entries[i] & PAGE_IS_FILE_OR_SHARED);
+		all_private = pread(fd, entries, size, (off_t)(page * sizeof(entries[0]))) ==
+			      (ssize_t)size;
+		for (size_t i = 0; all_private && i < count; i++)
+			all_private = !(entries[i] & PAGE_IS_FILE_OR_SHARED);
 		page += count;
 	}
 	if (fd >= 0)
 		close(fd);
-	return private;
+	return all_private;
 }
 
 uint64_t monitor_position(void)

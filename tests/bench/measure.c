@@ -2,10 +2,11 @@
 /*
  * One measurement of one provider, printed as a number. tests/bench/run makes ratios of them.
  *
- *	measure time|work|memory efa|efa-direct|shm|tcp BYTES MESSAGES
+ *	measure time|work|memory efa|efa-direct|shm|tcp BYTES MESSAGES [STANDING]
  *
  * "time" is a ping-pong between two nodes, in microseconds one way. "work" passes messages between
  * two NICs of one process, for callgrind to count. "memory" is the bytes registered after that.
+ * STANDING receives and as many unexpected messages, all of other tags, are there throughout.
  */
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -40,6 +41,7 @@ struct end {
 static const char *kind;
 static bool tagged;
 static size_t size;
+static uint64_t ignore;
 
 static void must(long result, const char *what)
 {
@@ -120,8 +122,8 @@ static inline void await(struct end *end, long count)
 
 static inline void post_receive(struct end *end)
 {
-	MUST(tagged ? fi_trecv(end->endpoint, end->in, size, end->descriptor, FI_ADDR_UNSPEC, 1, 0,
-			       &end->contexts[0]) :
+	MUST(tagged ? fi_trecv(end->endpoint, end->in, size, end->descriptor, FI_ADDR_UNSPEC, 1,
+			       ignore, &end->contexts[0]) :
 		      fi_recv(end->endpoint, end->in, size, end->descriptor, FI_ADDR_UNSPEC,
 			      &end->contexts[0]));
 }
@@ -211,7 +213,18 @@ static __attribute__((noinline)) void counted_messages(struct end ends[2], long 
 		pass_one(&ends[0], &ends[1]);
 }
 
-static void measure_work(long count, bool print_memory)
+static void leave_standing(struct end ends[2], uint64_t count)
+{
+	ignore = count ? 0xff00 : 0;
+	for (uint64_t i = 1; i <= count; i++) {
+		MUST(fi_trecv(ends[1].endpoint, NULL, 0, NULL, FI_ADDR_UNSPEC, i << 16, ignore,
+			      NULL));
+		MUST(fi_tinject(ends[0].endpoint, NULL, 0, ends[0].peer, i << 16 | 2));
+		pass_one(&ends[0], &ends[1]);
+	}
+}
+
+static void measure_work(long count, uint64_t standing, bool print_memory)
 {
 	int64_t (*counter)(const char *name) =
 		(int64_t(*)(const char *))dlsym(RTLD_DEFAULT, "efasim_counter");
@@ -224,6 +237,7 @@ static void measure_work(long count, bool print_memory)
 		insert(&ends[i], ends[!i].name);
 	for (int i = 0; i < 64; i++)
 		pass_one(&ends[i % 2], &ends[!(i % 2)]);
+	leave_standing(ends, standing);
 	counted_messages(ends, count);
 	if (print_memory && counter)
 		printf("%lld\n", (long long)counter("mr.bytes") / 2);
@@ -233,9 +247,9 @@ static void measure_work(long count, bool print_memory)
 
 int main(int count, char **words)
 {
-	if (count != 5) {
+	if (count != 5 && count != 6) {
 		fprintf(stderr,
-			"usage: measure time|work|memory efa|efa-direct|shm|tcp BYTES MESSAGES\n");
+			"usage: measure time|work|memory efa|efa-direct|shm|tcp BYTES MESSAGES [STANDING]\n");
 		return 2;
 	}
 	alarm(120);
@@ -245,6 +259,8 @@ int main(int count, char **words)
 	if (!strcmp(words[1], "time"))
 		measure_time(strtol(words[4], NULL, 10));
 	else
-		measure_work(strtol(words[4], NULL, 10), !strcmp(words[1], "memory"));
+		measure_work(strtol(words[4], NULL, 10),
+			     count == 6 ? strtoul(words[5], NULL, 10) : 0,
+			     !strcmp(words[1], "memory"));
 	return 0;
 }

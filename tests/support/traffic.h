@@ -16,10 +16,12 @@ extern const size_t boundary_count;
 /* A buffer for these holds the largest size and this much more, where a guard goes. */
 #define GUARD 64
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FOR_EACH_SIZE(size)                                                                \
 	for (size_t size##_index = 0, size;                                                \
 	     size##_index < boundary_count && (size = boundary_sizes[size##_index], true); \
 	     size##_index++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* What is added to FI_COMPLETION for the sender. With @unexpected the receive is posted late. */
 void pass_message(const struct buffer *buffer, size_t size, bool tagged, uint64_t flags,
