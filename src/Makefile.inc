@@ -14,32 +14,33 @@ src_libefa_fi_la_LIBADD = $(FABRIC_LIBS)
 src_libefa_fi_la_SOURCES = \
 	src/base/base.c src/base/base.h src/base/index.c src/base/index.h src/base/list.h \
 	src/base/params.c src/base/params.h src/base/pool.h src/base/table.h src/compat/efadv.h \
-	src/compat/fabric.h src/direct/direct.h src/direct/endpoint.c src/direct/endpoint.h \
-	src/direct/post.c src/fabric/address.c src/fabric/address.h src/fabric/av.c \
-	src/fabric/av.h src/fabric/counter.c src/fabric/counter.h src/fabric/cq.c \
-	src/fabric/cq.h src/fabric/domain.c src/fabric/domain.h src/fabric/endpoint.c \
-	src/fabric/endpoint.h src/fabric/eq.c src/fabric/fabric.c src/fabric/hints.c \
-	src/fabric/info.c src/fabric/info.h src/fabric/mr.c src/fabric/nic_info.c \
-	src/fabric/offer.c src/fabric/ops.c src/fabric/ops.h src/fabric/options.c \
-	src/fabric/transfer_ops.h src/fabric/waiter.c src/fabric/waiter.h src/mem/accelerator.h \
-	src/mem/cache.c src/mem/cache.h src/mem/copier.c src/mem/copier.h src/mem/cuda.c \
-	src/mem/cuda_api.c src/mem/cuda_api.h src/mem/gdrcopy.c src/mem/gdrcopy.h \
+	src/compat/fabric.h src/compat/peer.h src/direct/direct.h src/direct/endpoint.c \
+	src/direct/endpoint.h src/direct/post.c src/fabric/address.c src/fabric/address.h \
+	src/fabric/av.c src/fabric/av.h src/fabric/counter.c src/fabric/counter.h \
+	src/fabric/cq.c src/fabric/cq.h src/fabric/domain.c src/fabric/domain.h \
+	src/fabric/endpoint.c src/fabric/endpoint.h src/fabric/eq.c src/fabric/fabric.c \
+	src/fabric/hints.c src/fabric/info.c src/fabric/info.h src/fabric/mr.c \
+	src/fabric/nic_info.c src/fabric/offer.c src/fabric/ops.c src/fabric/ops.h \
+	src/fabric/options.c src/fabric/transfer_ops.h src/fabric/waiter.c src/fabric/waiter.h \
+	src/mem/accelerator.h src/mem/cache.c src/mem/cache.h src/mem/copier.c src/mem/copier.h \
+	src/mem/cuda.c src/mem/cuda_api.c src/mem/cuda_api.h src/mem/gdrcopy.c src/mem/gdrcopy.h \
 	src/mem/monitor.c src/mem/monitor.h src/mem/p2p.c src/mem/p2p.h src/mem/region.c \
 	src/mem/region.h src/mem/vector.h src/nic/nic.c src/nic/nic.h src/nic/protection.c \
 	src/nic/protection.h src/nic/queue.c src/nic/queue.h src/nic/status.c src/nic/status.h \
 	src/provider.c src/rdm/arithmetic.c src/rdm/arithmetic.h src/rdm/arrive.c \
 	src/rdm/arrive.h src/rdm/atomic.c src/rdm/choose.c src/rdm/choose.h src/rdm/data.c \
 	src/rdm/data.h src/rdm/endpoint.c src/rdm/endpoint.h src/rdm/inbox.c src/rdm/inbox.h \
-	src/rdm/initiate.c src/rdm/match.c src/rdm/match.h src/rdm/message.c src/rdm/message.h \
-	src/rdm/outbox.c src/rdm/outbox.h src/rdm/packet.c src/rdm/packet.h src/rdm/peer.c \
-	src/rdm/peer.h src/rdm/progress.c src/rdm/proto/atomic.c src/rdm/proto/bare.c \
-	src/rdm/proto/eager.c src/rdm/proto/emulated_read.c src/rdm/proto/gap.c \
-	src/rdm/proto/handshake.c src/rdm/proto/long_cts.c src/rdm/proto/long_read.c \
-	src/rdm/proto/medium.c src/rdm/proto/protocols.h src/rdm/proto/rdma.c \
-	src/rdm/proto/reply.c src/rdm/proto/request.c src/rdm/rdm.h src/rdm/receive.c \
+	src/rdm/initiate.c src/rdm/local.c src/rdm/local.h src/rdm/local_receive.c \
+	src/rdm/match.c src/rdm/match.h src/rdm/message.c src/rdm/message.h src/rdm/outbox.c \
+	src/rdm/outbox.h src/rdm/packet.c src/rdm/packet.h src/rdm/peer.c src/rdm/peer.h \
+	src/rdm/progress.c src/rdm/proto/atomic.c src/rdm/proto/bare.c src/rdm/proto/eager.c \
+	src/rdm/proto/emulated_read.c src/rdm/proto/gap.c src/rdm/proto/handshake.c \
+	src/rdm/proto/long_cts.c src/rdm/proto/long_read.c src/rdm/proto/medium.c \
+	src/rdm/proto/protocols.h src/rdm/proto/rdma.c src/rdm/proto/reply.c \
+	src/rdm/proto/request.c src/rdm/proto/shm.c src/rdm/rdm.h src/rdm/receive.c \
 	src/rdm/receive.h src/rdm/rma.c src/rdm/select.c src/rdm/select.h src/rdm/send.c \
 	src/rdm/slab.c src/rdm/slab.h src/rdm/transfer.c src/rdm/transfer.h src/rdm/wire.c \
-	src/rdm/wire.h
+	src/rdm/wire.h src/shm/domain.c src/shm/domain.h src/shm/endpoint.c src/shm/endpoint.h
 
 if SIMULATED_DEVICE
 src_libefa_fi_la_LDFLAGS += -Wl,sim/lib/libefa.so.1,sim/lib/libibverbs.so.1 \

@@ -20,8 +20,8 @@ libsupport_a_SOURCES = support/gpu.c support/gpu.h support/harness.c support/har
 
 suites = test_addresses test_cli test_completions test_cuda test_device test_faults \
 	test_gpu_copies test_gpu_paths test_interop test_memory test_messages test_options \
-	test_p2p test_packets test_receives test_rma test_units
-check_PROGRAMS = $(suites) bench/measure
+	test_p2p test_packets test_receives test_rma test_same_node test_units
+check_PROGRAMS = $(suites) bench/measure $(recorders)
 
 # The parts of the provider that are pure functions are tested by themselves.
 test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
@@ -31,6 +31,18 @@ EXTRA_PROGRAMS = fuzz/receive
 fuzz_receive_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
 fuzz_receive_LDFLAGS = $(AM_LDFLAGS) -fsanitize=fuzzer
 
+# Providers that take shm's place. Like the simulator's libraries, they are linked as programs.
+recorders = with-gdrcopy/libshm-fi.so without-gdrcopy/libshm-fi.so
+RECORDER_LINK = $(CCLD) $(CFLAGS) $(LDFLAGS) -shared -o $@
+with_gdrcopy_libshm_fi_so_SOURCES = shm/recorder.c
+with_gdrcopy_libshm_fi_so_CFLAGS = $(AM_CFLAGS) -fPIC -DHAS_GDRCOPY
+with_gdrcopy_libshm_fi_so_LINK = $(RECORDER_LINK)
+with_gdrcopy_libshm_fi_so_LDADD = $(FABRIC_LIBS)
+without_gdrcopy_libshm_fi_so_SOURCES = shm/recorder.c
+without_gdrcopy_libshm_fi_so_CFLAGS = $(AM_CFLAGS) -fPIC
+without_gdrcopy_libshm_fi_so_LINK = $(RECORDER_LINK)
+without_gdrcopy_libshm_fi_so_LDADD = $(FABRIC_LIBS)
+
 bench_measure_LDADD = $(FABRIC_LIBS)
 bench_measure_LDFLAGS =
 
@@ -39,6 +51,10 @@ install-tests: $(check_PROGRAMS)
 	$(INSTALL_PROGRAM) $(suites) $(srcdir)/run "$(DESTDIR)$(testsdir)"
 	$(INSTALL_DATA) $(srcdir)/fuzz/corpus.txt $(top_srcdir)/examples/cuda_send.cu "$(DESTDIR)$(testsdir)"
 	$(INSTALL_PROGRAM) bench/measure $(srcdir)/bench/run "$(DESTDIR)$(testsdir)/bench"
+	for recorder in $(recorders); do \
+		$(MKDIR_P) "$(DESTDIR)$(testsdir)/$${recorder%/*}" && \
+		$(INSTALL_PROGRAM) $$recorder "$(DESTDIR)$(testsdir)/$$recorder" || exit; \
+	done
 
 staged: $(check_PROGRAMS)
 	rm -rf "$(stage)"

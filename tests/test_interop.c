@@ -33,7 +33,8 @@ static void pass_rma(const struct buffer *buffer)
 		pass_read(buffer, remote, size);
 	}
 	pass_atomics(buffer, remote, 1);
-	pass_atomics(buffer, remote, 512);
+	/* Through shm, stock's own atomics fail beyond 2 KiB. */
+	pass_atomics(buffer, remote, scenario->one_node && scenario->stock[0] ? 256 : 512);
 }
 
 static void messages_rma_and_atomics(void)
@@ -46,6 +47,10 @@ static void messages_rma_and_atomics(void)
 	pass_rma(&buffer);
 	buffer_close(&buffer);
 	pass_a_flood(UNREGISTERED, 36);
+	if (scenario->one_node && fi_version() >= FI_VERSION(1, 22))
+		assert_int_equal(efasim_counter("nic.sends") + efasim_counter("nic.reads") +
+					 efasim_counter("nic.writes"),
+				 0);
 	disconnect_nodes();
 }
 
@@ -141,6 +146,12 @@ static void a_peer_that_wants_no_header_gets_none(void)
 	SCENARIO(messages_rma_and_atomics, __VA_ARGS__),                          \
 		BOTH_WAYS(messages_rma_and_atomics, LIBFABRIC_1_22, __VA_ARGS__), \
 		BOTH_WAYS(messages_rma_and_atomics, LIBFABRIC_2_6, __VA_ARGS__)
+#define ON_ONE_NODE(release)                                                 \
+	SCENARIO(messages_rma_and_atomics, BOTH(release), .one_node = true), \
+		BOTH_WAYS(messages_rma_and_atomics, release, .one_node = true)
+#define BRIEFLY_ON_ONE_NODE(release)                                         \
+	SCENARIO(messages_rma_and_atomics, BOTH(release), .one_node = true), \
+		SCENARIO(messages_rma_and_atomics, STOCK_AT(0, release), .one_node = true)
 #define ROUGH "reorder:depth=8;rnr:p=0.3"
 
 static const struct scenario scenarios[] = {
@@ -156,6 +167,16 @@ static const struct scenario scenarios[] = {
 	BOTH_WAYS(messages_rma_and_atomics, SYSTEM_LIBFABRIC, .profile = "p5"),
 	BOTH_WAYS(messages_rma_and_atomics, SYSTEM_LIBFABRIC, .profile = "p4d",
 		  .environment = "FI_EFA_USE_DEVICE_RDMA=1"),
+	ON_ONE_NODE(SYSTEM_LIBFABRIC),
+	ON_ONE_NODE(LIBFABRIC_1_22),
+	ON_ONE_NODE(LIBFABRIC_2_6),
+	BRIEFLY_ON_ONE_NODE(LIBFABRIC_2_0),
+	BRIEFLY_ON_ONE_NODE(LIBFABRIC_2_1),
+	BRIEFLY_ON_ONE_NODE(LIBFABRIC_2_2),
+	BRIEFLY_ON_ONE_NODE(LIBFABRIC_2_3),
+	BRIEFLY_ON_ONE_NODE(LIBFABRIC_2_4),
+	BRIEFLY_ON_ONE_NODE(LIBFABRIC_2_5),
+
 	SCENARIO(efa_direct),
 	BOTH_WAYS(efa_direct, LIBFABRIC_2_6),
 	SCENARIO(datagrams),

@@ -177,6 +177,7 @@ static const struct scenario scenarios[] = {
 	SCENARIO(a_message_arrives_when_no_more_can_be_registered, .stock[1] = true,
 		 BOTH(LIBFABRIC_2_6)),
 	SCENARIO(a_child_leaves_its_parents_endpoint_alone),
+	SCENARIO(a_child_leaves_its_parents_endpoint_alone, BOTH(LIBFABRIC_2_6)),
 	SCENARIO(a_child_leaves_its_parents_endpoint_alone, .fault = "no-copy-on-fork"),
 	ALONE(a_tiny_memlock_limit_is_named_with_its_cure, .fault = "memlock:bytes=64K",
 	      .says = "the memlock limit is 64 KiB: raise it with `ulimit -l unlimited`"),

@@ -391,8 +391,9 @@ static void more_sends_than_the_queue_holds_may_wait_for_their_receives(void)
 	end();
 }
 
-#define EVERYWHERE(function) \
+#define BETWEEN_NODES(function) \
 	SCENARIO(function), SCENARIO(function, .profile = "c5n", .fault = "reorder:depth=8")
+#define EVERYWHERE(function) BETWEEN_NODES(function), THROUGH_SHM(function)
 
 static const struct scenario scenarios[] = {
 	EVERYWHERE(vectors_are_gathered_and_scattered),
@@ -408,7 +409,7 @@ static const struct scenario scenarios[] = {
 	SCENARIO(a_sender_need_not_be_in_the_address_vector, .stock[0] = true, BOTH(LIBFABRIC_2_6)),
 	SCENARIO(a_sender_need_not_be_in_the_address_vector, .stock[1] = true, BOTH(LIBFABRIC_2_6)),
 	EVERYWHERE(sends_that_promise_more_all_leave),
-	EVERYWHERE(delivery_complete_waits_for_the_receive),
+	BETWEEN_NODES(delivery_complete_waits_for_the_receive),
 	EVERYWHERE(fifty_thousand_unexpected_messages_are_found_from_the_back),
 	SCENARIO(more_sends_than_the_queue_holds_may_wait_for_their_receives),
 };

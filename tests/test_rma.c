@@ -229,6 +229,8 @@ static const struct scenario scenarios[] = {
 	SCENARIO(the_nic_does_what_it_can_and_the_rest_is_emulated, .profile = "p5",
 		 .environment = "FI_EFA_USE_DEVICE_RDMA=0"),
 	ON_EACH_NIC(local_and_remote_vectors_need_not_line_up),
+	THROUGH_SHM(local_and_remote_vectors_need_not_line_up),
+	THROUGH_SHM(every_atomic_operation_on_every_type),
 	ON_EACH_NIC(a_bad_key_range_or_access_fails_and_changes_nothing),
 	SCENARIO(every_atomic_operation_on_every_type, .fault = "reorder:depth=4"),
 	SCENARIO(every_atomic_operation_on_every_type, .stock[0] = true, BOTH(LIBFABRIC_2_6)),

@@ -75,7 +75,7 @@ static void accept_others(void)
 {
 	static const char *const names[] = {
 		"efa_cq_read_size",
-		"enable_shm_transfer",
+
 		"implicit_av_size",
 		"internal_rx_refill_threshold",
 		"mtu_size",

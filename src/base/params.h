@@ -23,6 +23,8 @@
 	  "Use the device's RDMA read and write (default: wherever it has them)")                        \
 	X(use_unsolicited_write_recv, BOOL, 1, 0, 1,                                                     \
 	  "Let a write with CQ data arrive without a receive, if the device can (default: yes)")         \
+	X(enable_shm_transfer, BOOL, 1, 0, 1,                                                            \
+	  "Use libfabric's shm provider within a node (default: yes)")                                   \
 	X(use_zcpy_rx, BOOL, 1, 0, 1,                                                                    \
 	  "Expect that a peer of the stock provider may ask for headerless sends (default: yes)")        \
 	X(inter_max_medium_message_size, INT, 64 * KIB, 0, 1024 * MIB,                                   \

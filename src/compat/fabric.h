@@ -33,6 +33,8 @@ static inline bool library_is_at_least(uint32_t major, uint32_t minor)
 
 #define MR_FLAG_DMABUF (1ULL << 40) /* since 1.20 */
 #define MR_FLAG_SINGLE_USE (1ULL << 41)
+#define MR_FLAG_HOST_ALLOCATION (1ULL << 45)
+#define MR_FLAG_DEVICE_ONLY (1ULL << 46)
 #define PROGRESS_CONTROL_UNIFIED 3
 #define EFA_FLAG_HIGH_PPS (1ULL << 60)
 #define ERROR_NO_RECEIVE 269 /* FI_ENORX */

@@ -76,6 +76,9 @@ static int insert_one(struct av *av, const struct address *address, const fi_add
 	index_add(&av->by_address, &entry->by_address, address_key(address));
 	index_add(&av->by_source, &entry->by_source,
 		  (struct key){ .a = source_of(route->number, address->qp) });
+	list_init(&entry->in_local);
+	if (av->domain->offer == OFFER_RDM && nic_is_of_this_node(address->gid))
+		list_append(&av->local, &entry->in_local);
 	atomic_store_explicit(&entry->route, route, memory_order_release);
 	*index = entry->index;
 	return 0;
@@ -129,6 +132,7 @@ static void remove_entry(struct av *av, struct av_entry *entry)
 	route_drop(&av->domain->protection, atomic_exchange(&entry->route, NULL));
 	index_remove(&av->by_address, &entry->by_address);
 	index_remove(&av->by_source, &entry->by_source);
+	list_unlink(&entry->in_local);
 	entry->next_free = av->free_entries;
 	av->free_entries = entry;
 	av->removals++;
@@ -215,6 +219,7 @@ int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **
 	av->fid = (struct fid_av){ { FI_CLASS_AV, context, &fid_ops }, &av_ops };
 	av->domain = domain_of(&domain->fid);
 	av->entries.entry_size = sizeof(struct av_entry);
+	list_init(&av->local);
 	pthread_mutex_init(&av->lock, NULL);
 	atomic_fetch_add(&av->domain->users, 1);
 	*fid = &av->fid;

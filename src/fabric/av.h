@@ -20,6 +20,7 @@ struct av_entry {
 		struct av_entry *next_free;
 	};
 	struct node by_source;
+	struct list in_local;
 };
 
 struct av {
@@ -36,6 +37,7 @@ struct av {
 	struct av_entry *free_entries;
 	struct index by_address;
 	struct index by_source;
+	struct list local; /* the entries on this node, for the efa fabric */
 };
 
 int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid, void *context);

@@ -16,6 +16,8 @@ static int close_domain(struct fid *fid)
 	if (atomic_load(&domain->users))
 		return refuse(FI_EBUSY, "the domain still has %u objects open",
 			      atomic_load(&domain->users));
+	if (!nic_is_inherited(domain->protection.nic))
+		shm_domain_close(&domain->shm);
 	cache_close(&domain->cache);
 	protection_close(&domain->protection);
 	index_clear(&domain->keys);
@@ -145,6 +147,9 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 	domain->mr_mode = attr->mr_mode;
 	domain->mrs.entry_size = sizeof(struct mr);
 	cache_init(&domain->cache, &domain->protection);
+	if (domain->offer == OFFER_RDM &&
+	    (info->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM)) != FI_REMOTE_COMM)
+		shm_domain_open(&domain->shm, domain->needs_locks, info->caps & FI_HMEM);
 	pthread_mutex_init(&domain->lock, NULL);
 	list_init(&domain->endpoints);
 	atomic_fetch_add(&domain->fabric->users, 1);

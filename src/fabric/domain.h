@@ -7,6 +7,7 @@
 #include "fabric/info.h"
 #include "mem/cache.h"
 #include "mem/vector.h"
+#include "shm/domain.h"
 
 struct domain;
 
@@ -38,6 +39,7 @@ struct domain {
 
 	struct protection protection;
 	struct cache cache;
+	struct shm_domain shm;
 
 	/* Taken before an endpoint's lock. */
 	pthread_mutex_t lock;

@@ -4,11 +4,10 @@
 #include "fabric/ops.h"
 
 #define ACCESS_FLAGS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
-#define HOST_ALLOCATION (1ULL << 45)
-#define DEVICE_ONLY (1ULL << 46)
 #define PRIVATE_FLAGS (0xfULL << 60) /* for one provider to another */
-#define KNOWN_FLAGS \
-	(MR_FLAG_DMABUF | MR_FLAG_SINGLE_USE | HOST_ALLOCATION | DEVICE_ONLY | PRIVATE_FLAGS)
+#define KNOWN_FLAGS                                                                            \
+	(MR_FLAG_DMABUF | MR_FLAG_SINGLE_USE | MR_FLAG_HOST_ALLOCATION | MR_FLAG_DEVICE_ONLY | \
+	 PRIVATE_FLAGS)
 
 static struct key key_of(uint64_t key)
 {
@@ -44,6 +43,8 @@ static int close_mr(struct fid *fid)
 	index_remove(&domain->keys, &mr->by_key);
 	atomic_fetch_add(&mr->region.generation, 1);
 	lock_drop(&domain->key_lock);
+	if (!nic_is_inherited(domain->protection.nic))
+		shm_region_close(&mr->region);
 	/* A peer's operation may be copying. Once each endpoint has been between calls, none is. */
 	endpoints_pass_by(domain);
 	region_close(&mr->region, &domain->protection);
@@ -91,7 +92,8 @@ static int read_request(struct domain *domain, const struct fi_mr_attr *attr, ui
 		return refuse(FI_EOPBADSTATE,
 			      "this domain was opened before a fork, and is the parent's");
 	*request = (struct region_request){ .nic.dmabuf = -1 };
-	request->iface = has_iface && !(flags & HOST_ALLOCATION) ? attr->iface : FI_HMEM_SYSTEM;
+	request->iface =
+		has_iface && !(flags & MR_FLAG_HOST_ALLOCATION) ? attr->iface : FI_HMEM_SYSTEM;
 	request->nic.of_host = request->iface == FI_HMEM_SYSTEM;
 	request->keep_from_nic = !request->nic.of_host && endpoints_forbid_p2p(domain);
 	if (attr->iov_count && flags & MR_FLAG_DMABUF) {
@@ -159,6 +161,7 @@ static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_
 		mr->fid.key = (uint64_t)++domain->unreachable_keys << 32;
 	index_add(&domain->keys, &mr->by_key, key_of(mr->fid.key));
 	lock_drop(&domain->key_lock);
+	shm_region_open(&domain->shm, &mr->region, mr->access, mr->fid.key);
 	atomic_fetch_add(&domain->users, 1);
 	*made = &mr->fid;
 	return 0;

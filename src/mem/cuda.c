@@ -128,6 +128,7 @@ static int adopt(struct region *region)
 	if (status)
 		return status;
 	region->device = facts.gpu;
+	region->is_shareable = facts.context && !facts.managed;
 	/* Virtual memory belongs to no context, and any on its GPU will do. */
 	if (!facts.context) {
 		status = CUDA_TRY(cuDevicePrimaryCtxRetain, &facts.context, facts.gpu);

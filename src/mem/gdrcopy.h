@@ -5,6 +5,7 @@
 
 #include "base/base.h"
 
+/* Laid out as libfabric's own, so that its shm provider can be given one. */
 struct window {
 	unsigned long handle;
 	uint8_t *device; /* the first of the GPU's pages */

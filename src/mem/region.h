@@ -20,11 +20,14 @@ struct region {
 	size_t length;
 	struct registration nic; /* none if the NIC cannot reach it */
 
+	struct fid_mr *shm; /* the same region as shm knows it, or NULL */
+
 	/* The rest is unset for host memory. */
 	const struct accelerator *accelerator;
 	int device;
 	void *context;
 	bool holds_context;
+	bool is_shareable; /* another process can open it */
 	const char *why_unreachable;
 	struct window *window; /* through which the CPU can copy, or NULL */
 };

@@ -10,8 +10,8 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* Those of this process come first, and then any that it inherited. */
-static struct nic *own, *inherited;
+/* The others are those that FI_EFA_IFACE leaves out, and those that a child has inherited. */
+static struct nic *own, *others;
 
 static bool is_allowed(const char *name)
 {
@@ -152,9 +152,15 @@ static void discover(void)
 		return;
 	}
 	for (struct ibv_device **device = devices; *device; device++) {
-		*end = is_allowed(ibv_get_device_name(*device)) ? open_nic(*device) : NULL;
-		if (*end)
-			end = &(*end)->next;
+		struct nic *nic = open_nic(*device);
+
+		if (nic && is_allowed(nic->name)) {
+			*end = nic;
+			end = &nic->next;
+		} else if (nic) {
+			nic->next = others;
+			others = nic;
+		}
 	}
 	if (own)
 		prepare_for_fork();
@@ -172,14 +178,32 @@ const struct nic *nic_list(void)
 		struct nic *nic = own;
 
 		own = nic->next;
-		nic->next = inherited;
-		inherited = nic;
+		nic->next = others;
+		others = nic;
 	}
-	if (!own)
+	if (!own && (!others || nic_is_inherited(others)))
 		discover();
 	list = own;
 	pthread_mutex_unlock(&lock);
 	return list;
+}
+
+static bool has_gid(const struct nic *list, const uint8_t gid[16])
+{
+	for (const struct nic *nic = list; nic; nic = nic->next)
+		if (!nic_is_inherited(nic) && !memcmp(nic->gid, gid, sizeof(nic->gid)))
+			return true;
+	return false;
+}
+
+bool nic_is_of_this_node(const uint8_t gid[16])
+{
+	bool found;
+
+	pthread_mutex_lock(&lock);
+	found = has_gid(own, gid) || has_gid(others, gid);
+	pthread_mutex_unlock(&lock);
+	return found;
 }
 
 static void close_list(struct nic **list)
@@ -193,5 +217,5 @@ static void close_list(struct nic **list)
 void nic_close_all(void)
 {
 	close_list(&own);
-	close_list(&inherited);
+	close_list(&others);
 }

@@ -35,6 +35,9 @@ const struct nic *nic_list(void);
 
 void nic_close_all(void);
 
+/* Whether any NIC here has that GID, allowed or not. */
+bool nic_is_of_this_node(const uint8_t gid[16]);
+
 /* Whether registered pages are missing in a forked child, as they are on an old kernel. */
 bool nic_hides_pages(void);
 

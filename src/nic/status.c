@@ -51,6 +51,8 @@ static const struct meaning *meaning_of(int status)
 		{ STATUS_POST_FAILED, FI_EIO,
 		  "the NIC would not take the request; FI_LOG_LEVEL=warn says why" },
 		{ STATUS_PEER_GAVE_UP, FI_EREMOTEIO, "the operation failed at the peer" },
+		{ STATUS_SHM_FAILED, FI_EIO,
+		  "the shm provider could not carry it; FI_LOG_LEVEL=warn says why" },
 		{ STATUS_OVERRUN, FI_EOVERRUN,
 		  "completions were lost, as there was no memory to keep them" },
 	};

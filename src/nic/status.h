@@ -36,6 +36,7 @@ enum status {
 	STATUS_POST_FAILED,
 	STATUS_PEER_GAVE_UP,
 	STATUS_OVERRUN,
+	STATUS_SHM_FAILED,
 };
 
 /* Whether anything else that is sent to that peer now would fail too. */

@@ -3,6 +3,7 @@
 #include "base/params.h"
 #include "rdm/arrive.h"
 #include "rdm/inbox.h"
+#include "rdm/local.h"
 #include "rdm/message.h"
 #include "rdm/proto/protocols.h"
 #include "rdm/rdm.h"
@@ -45,7 +46,13 @@ static int enable(struct endpoint *endpoint)
 					  rdm_protection(rdm));
 	if (status)
 		registration_explain(rdm_protection(rdm), status, 96 * (size_t)rdm->mtu);
-	return status ? status : inbox_open(rdm);
+	else
+		status = inbox_open(rdm);
+	if (!status)
+		local_open(rdm);
+	/* A receive that was posted before now has made the peers look current. */
+	rdm->peers.av_changes = 0;
+	return status;
 }
 
 /*
@@ -80,8 +87,9 @@ static void close_rdm(struct endpoint *endpoint)
 	queue_close(&endpoint->queue);
 	while (rdm->copier.pending && !inherited)
 		copier_poll(&rdm->copier);
-	transfers_free(rdm);
 	receives_forget_messages(rdm);
+	local_close(rdm);
+	transfers_free(rdm);
 	peers_free(rdm);
 	for (int size = 0; size < PACKET_SIZES; size++)
 		slabs_free(&rdm->pools[size].slabs, rdm_protection(rdm));
@@ -113,6 +121,7 @@ int rdm_open(struct domain *domain, const struct fi_info *info, enum offer offer
 	rdm->base.fid.tagged = &rdm_tagged_ops;
 	rdm->base.fid.rma = &rdm_rma_ops;
 	rdm->base.fid.atomic = &rdm_atomic_ops;
+	rdm->local.countdown = UINT32_MAX;
 	rdm->mtu = nic->mtu;
 	rdm->inline_size = nic->inline_size;
 	rdm->info_max_msg_size =

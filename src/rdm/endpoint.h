@@ -7,6 +7,7 @@
 #include "fabric/endpoint.h"
 #include "rdm/match.h"
 #include "rdm/packet.h"
+#include "shm/endpoint.h"
 
 /*
  * Message ids are counted in blocks, and at most two blocks may have any that are undelivered. That
@@ -55,8 +56,9 @@ struct peer {
 
 	struct address address;
 	struct route *route;
-	fi_addr_t index; /* in the address vector, or FI_ADDR_NOTAVAIL */
-	uint64_t serial; /* of that entry */
+	struct neighbour *neighbour; /* if it is on this node, and shm knows it */
+	fi_addr_t index;	     /* in the address vector, or FI_ADDR_NOTAVAIL */
+	uint64_t serial;	     /* of that entry */
 	struct node by_source;
 };
 
@@ -89,6 +91,18 @@ struct inbox {
 	uint32_t granted;   /* packets that senders have been cleared to send */
 };
 
+struct local {
+	uint32_t countdown; /* passes of progress until shm is next asked */
+	bool in_use;	    /* there is a neighbour, or a stranger has been heard */
+	bool stirred;	    /* since the last sleep */
+	uint64_t quiet_since;
+	struct shm_endpoint shm;
+	struct list neighbours;
+
+	struct pool arrivals;
+	struct peer stranger; /* stands for any sender that is not in the address vector */
+};
+
 #define HELD_SIZES 3
 
 struct rdm {
@@ -116,6 +130,7 @@ struct rdm {
 	struct table transfers;
 	struct transfer *spare_transfers;
 	struct copier copier;
+	struct local local;
 
 	struct list owed, backing_off, watched; /* peers */
 	uint64_t next_watch;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Turning a call of the application's into a transfer. */
 #include "rdm/arrive.h"
+#include "rdm/local.h"
 #include "rdm/proto/protocols.h"
 
 static int check_reach(const struct rdm *rdm, const struct segment *segment)
@@ -87,7 +88,7 @@ int transfer_prepare(struct rdm *rdm, const struct call *call, bool ordered,
 		     struct transfer **transfer)
 {
 	struct peer *peer;
-	bool out_of_ids;
+	bool by_shm, out_of_ids;
 	int status;
 
 	if (!rdm->base.enabled)
@@ -98,6 +99,8 @@ int transfer_prepare(struct rdm *rdm, const struct call *call, bool ordered,
 	status = peer_at(rdm, call->peer, &peer);
 	if (status)
 		return status;
+	by_shm = local_carries(peer, call->flags);
+	ordered &= !by_shm;
 	out_of_ids = ordered && !order_has_room(peer);
 	if (out_of_ids && peer->gaps)
 		peer_add_duty(peer, DUTY_GAPS);
@@ -111,6 +114,9 @@ int transfer_prepare(struct rdm *rdm, const struct call *call, bool ordered,
 	if (out_of_ids)
 		transfer_abort(*transfer, peer->failure);
 	status = describe(*transfer, call);
+	/* RMA has no order to keep, and the NIC does better than a copy through the host. */
+	(*transfer)->by_shm = by_shm && !(call->flags & FI_RMA && (*transfer)->buffer.on_device &&
+					  !rdm->base.domain->shm.has_gpus);
 	if (status)
 		transfer_free(*transfer);
 	return status;
@@ -118,7 +124,7 @@ int transfer_prepare(struct rdm *rdm, const struct call *call, bool ordered,
 
 void transfer_start(struct transfer *transfer)
 {
-	transfer->protocol = transfer->choose(transfer);
+	transfer->protocol = transfer->by_shm ? &shm_protocol : transfer->choose(transfer);
 	if (transfer->protocol) {
 		transfer->needs = NEEDS_TURN;
 		transfer->protocol->start(transfer);

@@ -129,6 +129,22 @@ static struct message *message_at(const struct list *link)
 	return container_of(link, struct message, link);
 }
 
+static void drop_view(struct matcher *matcher, int view)
+{
+	if (!matcher->views[view].last_used)
+		return;
+	list_for_each(message, &matcher->messages, struct message, link)
+		message->indexed &= ~(1U << view);
+	index_clear(&matcher->views[view].index);
+	matcher->views[view].last_used = 0;
+}
+
+void matcher_drop_views(struct matcher *matcher)
+{
+	for (int view = 0; view < MESSAGE_VIEWS; view++)
+		drop_view(matcher, view);
+}
+
 /* If no view has this shape, the one that was used longest ago is given over to it. */
 static int view_for(struct matcher *matcher, struct shape shape)
 {
@@ -140,9 +156,7 @@ static int view_for(struct matcher *matcher, struct shape shape)
 		if (matcher->views[view].last_used < matcher->views[stalest].last_used)
 			stalest = view;
 	}
-	list_for_each(message, &matcher->messages, struct message, link)
-		message->indexed &= ~(1U << stalest);
-	index_clear(&matcher->views[stalest].index);
+	drop_view(matcher, stalest);
 	matcher->views[stalest].shape = shape;
 	return stalest;
 }

@@ -123,6 +123,9 @@ static inline struct receive *matcher_find_receive(struct matcher *matcher,
 void matcher_add_message(struct matcher *matcher, struct message *message);
 void matcher_remove_message(struct matcher *matcher, struct message *message);
 
+/* For when the envelope of a message is about to change. */
+void matcher_drop_views(struct matcher *matcher);
+
 /* Returns the oldest message that @pattern accepts, or NULL. */
 struct message *matcher_find_message(struct matcher *matcher, const struct pattern *pattern);
 

@@ -75,18 +75,17 @@ static inline void order_note_delivered(struct peer *peer, uint32_t message)
 	peer->undelivered[message / ID_BLOCK % 2]--;
 }
 
-/* Reports a message that was a single packet, and frees that. */
-static ALWAYS_INLINE void message_sent(struct rdm *rdm, struct packet *packet)
+/* Reports a message that needed no transfer. */
+static ALWAYS_INLINE void message_report(struct rdm *rdm, void *context, uint64_t flags,
+					 size_t length)
 {
-	if (packet->flags & FI_COMPLETION && likely(rdm->base.transmit.cq))
+	if (flags & FI_COMPLETION && likely(rdm->base.transmit.cq))
 		cq_write(rdm->base.transmit.cq,
-			 &(struct fi_cq_tagged_entry){ .op_context = packet->context,
-						       .flags = packet->flags & ~FI_COMPLETION,
-						       .len = packet->length },
+			 &(struct fi_cq_tagged_entry){ .op_context = context,
+						       .flags = flags & ~FI_COMPLETION,
+						       .len = length },
 			 FI_ADDR_NOTAVAIL);
 	counter_note(rdm->base.counters[COUNT_SEND], true);
-	rdm->operations--;
-	packet_put(rdm, packet);
 }
 
 /* Ends the life of a packet that the device has carried out. */
@@ -104,7 +103,9 @@ static ALWAYS_INLINE void outbox_packet_succeeded(struct rdm *rdm, struct packet
 		return;
 	}
 	order_note_delivered(peer, packet->message);
-	message_sent(rdm, packet);
+	message_report(rdm, packet->context, packet->flags, packet->length);
+	rdm->operations--;
+	packet_put(rdm, packet);
 }
 
 #endif

@@ -2,6 +2,7 @@
 #include "rdm/peer.h"
 
 #include "rdm/arrive.h"
+#include "rdm/local.h"
 #include "rdm/outbox.h"
 #include "rdm/receive.h"
 #include "rdm/transfer.h"
@@ -113,6 +114,32 @@ static void retire(struct rdm *rdm, struct peer *peer)
 	receives_cancel_from(rdm, peer);
 }
 
+static int meet_entry(struct rdm *rdm, const struct av_entry *entry, struct peer **peer)
+{
+	const int status = meet(rdm, &entry->address, peer);
+
+	return status ? status : bind_to_entry(&rdm->peers, *peer, entry);
+}
+
+/* shm must know a neighbour before that sends, or it cannot say whom a message is from. */
+static int meet_neighbours(struct rdm *rdm)
+{
+	int status = 0;
+
+	list_for_each(entry, &rdm->base.av->local, struct av_entry, in_local) {
+		struct peer *peer;
+
+		if (entry->serial <= rdm->peers.av_changes || !local_matters(rdm, &entry->address))
+			continue;
+		status = meet_entry(rdm, entry, &peer);
+		if (status)
+			break;
+		if (!peer->neighbour)
+			local_meet(peer);
+	}
+	return status;
+}
+
 /* Under the address vector's lock. */
 static void catch_up(struct rdm *rdm)
 {
@@ -136,6 +163,8 @@ static void catch_up(struct rdm *rdm)
 		if (entry)
 			status |= bind_to_entry(peers, peer, entry);
 	}
+	if (rdm->base.enabled)
+		status |= meet_neighbours(rdm);
 	if (!status)
 		peers->av_changes = atomic_load(&av->changes);
 }
@@ -145,13 +174,6 @@ void peers_catch_up(struct rdm *rdm)
 	pthread_mutex_lock(&rdm->base.av->lock);
 	catch_up(rdm);
 	pthread_mutex_unlock(&rdm->base.av->lock);
-}
-
-static int meet_entry(struct rdm *rdm, const struct av_entry *entry, struct peer **peer)
-{
-	const int status = meet(rdm, &entry->address, peer);
-
-	return status ? status : bind_to_entry(&rdm->peers, *peer, entry);
 }
 
 int peer_at_slowly(struct rdm *rdm, fi_addr_t index, struct peer **peer)
@@ -220,6 +242,8 @@ static void free_peer(struct rdm *rdm, struct peer *peer)
 	list_remove(&peer->in_owed);
 	list_remove(&peer->in_backing_off);
 	list_remove(&peer->in_watched);
+	if (peer->neighbour)
+		peer->neighbour->peer = NULL;
 	route_drop(rdm_protection(rdm), peer->route);
 	free(peer->gaps);
 	free(peer);

@@ -2,6 +2,7 @@
 /* One pass over all that an endpoint can do: the device's events, copies, timers and duties. */
 #include "rdm/arrive.h"
 #include "rdm/inbox.h"
+#include "rdm/local.h"
 #include "rdm/proto/protocols.h"
 
 #define EVENTS_AT_ONCE 32
@@ -67,13 +68,21 @@ static ALWAYS_INLINE bool handle_event(struct rdm *rdm, const event_t *event)
 	return slot;
 }
 
+static bool is_reached_by_shm_alone(const struct peer *peer)
+{
+	return peer->neighbour && peer->neighbour->reach != SHM_ABSENT && !peer->asked &&
+	       !peer->greeted;
+}
+
 static void watch_peers(struct rdm *rdm, uint64_t now)
 {
 	rdm->next_watch = now + WATCH_INTERVAL;
 	list_for_each(peer, &rdm->watched, struct peer, in_watched) {
 		if (list_is_empty(&peer->transfers))
 			list_remove(&peer->in_watched);
-		else if (!peer->heard && !peer->packets)
+		else if (is_reached_by_shm_alone(peer) && local_peer_has_left(peer))
+			transfers_abort(peer, STATUS_NO_SUCH_QUEUE);
+		else if (!is_reached_by_shm_alone(peer) && !peer->heard && !peer->packets)
 			peer_add_duty(peer, DUTY_PROBE);
 		peer->heard = false;
 	}
@@ -138,6 +147,7 @@ static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
 		peers_catch_up(rdm);
 	for (const event_t *event = events; event < events + count; event++)
 		arrivals += handle_event(rdm, event);
+	local_poll(rdm);
 	if (unlikely(has_more_to_do(rdm)))
 		do_the_rest(rdm);
 	if (rdm->outbox.first)
@@ -160,7 +170,7 @@ uint64_t rdm_deadline(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 	const uint64_t now = time_now();
-	uint64_t deadline = outbox_resume(rdm, now);
+	uint64_t deadline = smaller(outbox_resume(rdm, now), local_deadline(rdm, now));
 
 	if (rdm->copier.pending || (rdm->outbox.first && rdm->send_room))
 		return now;

@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The message calls. A small message from host memory is one packet, and needs no transfer. */
+#include "rdm/local.h"
 #include "rdm/proto/protocols.h"
 #include "rdm/receive.h"
 #include "rdm/select.h"
-
-#define NOT_FOR_THE_SHORT_WAY (FI_DELIVERY_COMPLETE | FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE)
 
 static ssize_t send_by_transfer(struct rdm *rdm, struct call call)
 {
 	struct transfer *transfer;
 	int status;
 
+	if (shm_send_quickly(rdm, &call))
+		return 0;
 	call.flags |= FI_SEND;
 	status = transfer_prepare(rdm, &call, true, &transfer);
 	if (!status)
@@ -36,8 +37,8 @@ static ALWAYS_INLINE bool send_quickly(struct rdm *rdm, const struct call *call)
 	    call->peer >= rdm->peers.index_room)
 		return false;
 	peer = rdm->peers.by_index[call->peer];
-	if (unlikely(!peer || !peer->plain || !peers_are_current(rdm) || !order_has_room(peer) ||
-		     rdm->operations >= rdm->base.transmit.size))
+	if (unlikely(!peer || !peer->plain || peer->neighbour || !peers_are_current(rdm) ||
+		     !order_has_room(peer) || rdm->operations >= rdm->base.transmit.size))
 		return false;
 	packet = likely(header + length <= SMALL_SIZE) ? packet_get(rdm, PACKET_SMALL, false) :
 							 packet_get(rdm, PACKET_LARGE, false);

@@ -93,6 +93,7 @@ void transfer_free(struct transfer *transfer)
 	struct rdm *rdm = transfer->peer->rdm;
 
 	data_release(transfer);
+	free(transfer->stage);
 	if (transfer->private_copy)
 		held_put(rdm, transfer->private_copy);
 	if (transfer->role == ROLE_RECEIVER)
@@ -250,6 +251,15 @@ void transfer_post(struct transfer *transfer, struct packet *packet)
 	outbox_add(transfer->peer, packet, FOR_TRANSFER);
 }
 
+void transfer_note_delivered(struct transfer *transfer)
+{
+	transfer->delivered = true;
+	if (transfer->role == ROLE_INITIATOR)
+		transfer->peer->rdm->operations--;
+	if (transfer->ordered)
+		order_note_delivered(transfer->peer, transfer->message);
+}
+
 void transfer_packet_done(struct packet *packet, int status)
 {
 	struct transfer *transfer = packet->transfer;
@@ -259,13 +269,8 @@ void transfer_packet_done(struct packet *packet, int status)
 		transfer_note_error(transfer, status); /* it was a copy within this node */
 	else if (status)
 		transfer_abort(transfer, status);
-	if (!status && packet->action == ACTION_SEND && !transfer->delivered) {
-		transfer->delivered = true;
-		if (transfer->role == ROLE_INITIATOR)
-			transfer->peer->rdm->operations--;
-		if (transfer->ordered)
-			order_note_delivered(transfer->peer, transfer->message);
-	}
+	if (!status && packet->action == ACTION_SEND && !transfer->delivered)
+		transfer_note_delivered(transfer);
 	if (!status && packet->action == ACTION_READ && packet->staged)
 		data_land_packet(transfer, packet);
 	else

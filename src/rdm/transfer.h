@@ -12,6 +12,8 @@
 #include "fabric/transfer_ops.h"
 #include "rdm/outbox.h"
 
+#define NOT_FOR_THE_SHORT_WAY (FI_DELIVERY_COMPLETE | FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE)
+
 enum role {
 	ROLE_INITIATOR,
 	ROLE_RECEIVER,
@@ -72,6 +74,7 @@ struct transfer {
 	bool restarted;		 /* after the receiver could not read */
 	bool aborted, peer_gave_up;
 	bool knows_peer_id;
+	bool by_shm;
 	uint32_t message, peer_id;
 
 	void *context;
@@ -86,6 +89,7 @@ struct transfer {
 
 	struct packet *stages[2], *window;
 	struct held *private_copy;
+	uint8_t *stage; /* all of the data, for shm */
 	uint32_t remote_count;
 
 	struct vector buffer;
@@ -139,6 +143,7 @@ void transfers_free(struct rdm *rdm);
 bool transfer_may_send(const struct transfer *transfer);
 
 void transfer_post(struct transfer *transfer, struct packet *packet);
+void transfer_note_delivered(struct transfer *transfer);
 void transfer_packet_done(struct packet *packet, int status);
 
 /* initiate.c: what the application's calls have in common. */

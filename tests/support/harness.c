@@ -155,10 +155,8 @@ const char *tests_folder(void)
 	return folder;
 }
 
-static const char *const releases[] = { [SYSTEM_LIBFABRIC] = "",
-					[LIBFABRIC_1_22] = "1_22",
-					[LIBFABRIC_2_6] = "2_6",
-					[LIBFABRIC_CUDA] = "CUDA" };
+static const char *const releases[] = { "",    "1_22", "2_0", "2_1", "2_2",
+					"2_3", "2_4",  "2_5", "2_6", "CUDA" };
 
 const char *libfabric_prefix(enum libfabric library)
 {

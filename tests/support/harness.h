@@ -28,6 +28,12 @@
 enum libfabric {
 	SYSTEM_LIBFABRIC,
 	LIBFABRIC_1_22,
+	LIBFABRIC_2_0,
+	LIBFABRIC_2_1,
+	LIBFABRIC_2_2,
+	LIBFABRIC_2_3,
+	LIBFABRIC_2_4,
+	LIBFABRIC_2_5,
 	LIBFABRIC_2_6,
 	LIBFABRIC_CUDA, /* 2.6, built with CUDA and gdrcopy, as no package is */
 };
@@ -56,6 +62,9 @@ struct scenario {
 #define ALONE(function, ...) SCENARIO(function, .alone = true, __VA_ARGS__)
 #define BOTH(release) .library = { release, release }
 
+#define THROUGH_SHM(function)                                       \
+	SCENARIO(function, .one_node = true, BOTH(LIBFABRIC_1_22)), \
+		SCENARIO(function, .one_node = true, BOTH(LIBFABRIC_2_6))
 #define RUN_SCENARIOS(scenarios)                                                    \
 	int main(int count, char **words)                                           \
 	{                                                                           \

@@ -12,7 +12,7 @@
 #include "rdm/peer.h"
 
 extern const struct protocol eager_protocol, medium_protocol, long_cts_protocol, long_read_protocol,
-	emulated_read_protocol, rdma_protocol, atomic_protocol, bare_protocol;
+	emulated_read_protocol, rdma_protocol, atomic_protocol, bare_protocol, shm_protocol;
 
 /* The start of the header of any packet but a request. Each carries our connection id. */
 #define HEADER_OF(packet_type) \

@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Traffic between processes of one node, and what the shm provider is told. */
+#include "support/traffic.h"
+
+#include <limits.h>
+
+static int64_t requests_on_the_nic(void)
+{
+	return efasim_counter("nic.sends") + efasim_counter("nic.reads") +
+	       efasim_counter("nic.writes");
+}
+
+static void forbid_shm(struct fid_ep *endpoint)
+{
+	OK(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, OPTION_SHARED_MEMORY_PERMITTED,
+		     &(bool){ false }, sizeof(bool)));
+}
+
+/* Every third message is from a GPU, to the same peer and with the same tag. */
+static void pass_alternating(void)
+{
+	static const size_t sizes[] = { 8, 300, 5000, 100000, MIB };
+	struct buffer buffers[30];
+
+	for (size_t i = 0; i < COUNT_OF(buffers); i++) {
+		buffers[i] = buffer_open((i + (size_t)rank) % 3 ? HOST : GPU, sizes[i % 5]);
+		buffer_fill(&buffers[i], 0, buffers[i].size, i + 100 * (size_t)rank);
+	}
+	for (size_t i = 0; i < COUNT_OF(buffers); i++)
+		POST(rank ? fi_trecv(node.ep, buffers[i].bytes, buffers[i].size, buffers[i].desc,
+				     node.peer, 1, 0, context_for(i)) :
+			    fi_tsend(node.ep, buffers[i].bytes, buffers[i].size, buffers[i].desc,
+				     node.peer, 1, context_for(i)));
+	for (size_t i = 0; i < COUNT_OF(buffers); i++) {
+		await(context_for(i));
+		buffer_check(&buffers[i], 0, buffers[i].size, i);
+		buffer_close(&buffers[i]);
+	}
+}
+
+static void host_and_gpu_messages_keep_their_order(void)
+{
+	const bool by_shm = fi_version() >= FI_VERSION(1, 22) && !scenario->environment;
+
+	node.caps = EVERYTHING | FI_HMEM;
+	connect_nodes();
+	pass_alternating();
+	assert_int_equal(!requests_on_the_nic(), by_shm);
+	disconnect_nodes();
+}
+
+static void only_one_end_uses_shm(void)
+{
+	for (int without = 0; without < 2; without++) {
+		node = (struct node){ .caps = EVERYTHING | FI_HMEM,
+				      .before_enabling = rank == without ? forbid_shm : NULL };
+		connect_nodes();
+		pass_alternating();
+		pass_a_flood(UNREGISTERED, 24);
+		assert_true(requests_on_the_nic() > 0);
+		disconnect_nodes();
+	}
+}
+
+static void rma_reaches_a_gpu_whatever_shm_can_do(void)
+{
+	node.caps = EVERYTHING | (rank ? FI_HMEM : 0);
+	connect_nodes();
+	struct buffer buffer = buffer_open(rank ? GPU : HOST, LARGEST_BOUNDARY + GUARD);
+	const struct remote remote = buffer_share(&buffer);
+
+	for (size_t size = 1; size <= MIB; size *= 32) {
+		pass_message(&buffer, size, true, 0, false);
+		pass_write(&buffer, remote, size, FI_REMOTE_CQ_DATA);
+		pass_read(&buffer, remote, size);
+		pass_atomics(&buffer, remote, 4);
+	}
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+static void more_neighbours_come_and_go_than_shm_has_room_for(void)
+{
+	uint8_t name[sizeof(node.name)];
+
+	node_open(&node);
+	for (uint64_t i = 0; i < 300; i++) {
+		uint64_t value = 0;
+
+		swap_with_other(memcpy(name, node.name, sizeof(name)), sizeof(name));
+		if (rank) {
+			POST(fi_recv(node.ep, &value, 8, NULL, FI_ADDR_UNSPEC, context_for(0)));
+			await(context_for(0));
+			assert_int_equal(value, i);
+			OK(fi_close(&node.ep->fid));
+			node.ep = endpoint_beside(&node, node.cq, node.name);
+		} else {
+			node.peer = node_insert(&node, name);
+			POST(fi_send(node.ep, &i, 8, NULL, node.peer, context_for(0)));
+			await(context_for(0));
+			OK(fi_av_remove(node.av, &node.peer, 1, 0));
+			assert_int_equal(requests_on_the_nic() > 0, i >= 256);
+		}
+	}
+	disconnect_nodes();
+}
+
+static void a_send_to_a_closed_endpoint_of_this_process_is_an_error(void)
+{
+	uint8_t name[sizeof(node.name)];
+	struct fid_ep *sibling;
+
+	node_open(&node);
+	sibling = endpoint_beside(&node, node.cq, name);
+	node.peer = node_insert(&node, name);
+	for (int closed = 0; closed <= 1; closed++) {
+		OK(closed ? fi_close(&sibling->fid) : 0);
+		POST(fi_send(node.ep, NULL, 0, NULL, node.peer, context_for(0)));
+		assert_int_equal(await_outcome(context_for(0)).entry.err, closed ? FI_ENOTCONN : 0);
+	}
+	node_close(&node);
+}
+
+static void shm_copies_small_gpu_messages_by_gdrcopy_and_large_ones_by_ipc(void)
+{
+	struct buffer buffer;
+	int64_t sends;
+
+	node = (struct node){ .caps = EVERYTHING | FI_HMEM, .api = FI_VERSION(1, 18) };
+	connect_nodes();
+	buffer = buffer_open(GPU, 8 * MIB);
+	shake_hands();
+	sends = requests_on_the_nic();
+	pass_message(&buffer, 1000, true, 0, false);
+	assert_int_equal(efasim_counter("gdr.copies"), !scenario->environment);
+	assert_int_equal(efasim_counter("cuda.copies") - copies_by_the_test,
+			 scenario->environment && rank);
+	copies_by_the_test = efasim_counter("cuda.copies");
+	/* The receiver makes the one copy, straight from the sender's buffer. */
+	pass_message(&buffer, 4 * MIB, true, 0, false);
+	assert_int_equal(efasim_counter("cuda.copies") - copies_by_the_test, rank);
+	assert_int_equal(requests_on_the_nic(), sends);
+	meet();
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+static void register_beside(const char *recorder)
+{
+	const uint64_t private_flag = 1ULL << 60;
+	uint8_t *gpu = gpu_allocate(4 * MIB);
+	const struct {
+		struct fi_mr_attr attr;
+		uint64_t newer[8];
+	} request = { { .mr_iov = &(struct iovec){ gpu + 100, 5000 },
+			.iov_count = 1,
+			.access = FI_SEND,
+			.iface = FI_HMEM_CUDA },
+		      { 0 } };
+	char path[2 * PATH_MAX];
+	struct fid_mr *mr;
+
+	snprintf(path, sizeof(path), "%s:%s/%s", getenv("FI_PROVIDER_PATH"), tests_folder(),
+		 recorder);
+	setenv("FI_PROVIDER_PATH", path, 1);
+	node = (struct node){ .caps = EVERYTHING | FI_HMEM, .api = FI_VERSION(1, 18) };
+	node_open(&node);
+	copy_bytes(gpu + 100, "mapped", 7);
+	/* That flag of the application's must not get through. */
+	OK(fi_mr_regattr(node.domain, &request.attr, private_flag, &mr));
+	OK(fi_close(&mr->fid));
+	node_close(&node);
+}
+
+static void an_shm_with_gdrcopy_is_told(void)
+{
+	register_beside("with-gdrcopy");
+}
+
+static void an_shm_without_gdrcopy_is_told(void)
+{
+	register_beside("without-gdrcopy");
+}
+
+#define TOLD(flags, window) \
+	.says = "recorded: API 1.19, 5000 bytes of kind 1, flags " flags ", window " window "\n"
+#define NO_WINDOW TOLD("0x400000000000", "none")
+#define HERE(function, release, ...) \
+	SCENARIO(function, .one_node = true, BOTH(release), __VA_ARGS__)
+
+static const struct scenario scenarios[] = {
+	HERE(host_and_gpu_messages_keep_their_order, SYSTEM_LIBFABRIC),
+	HERE(host_and_gpu_messages_keep_their_order, LIBFABRIC_1_22),
+	HERE(host_and_gpu_messages_keep_their_order, LIBFABRIC_2_6, .fault = "no-p2p"),
+	HERE(host_and_gpu_messages_keep_their_order, LIBFABRIC_2_6,
+	     .environment = "FI_EFA_ENABLE_SHM_TRANSFER=0"),
+	HERE(host_and_gpu_messages_keep_their_order, LIBFABRIC_CUDA),
+	HERE(only_one_end_uses_shm, LIBFABRIC_2_6),
+	HERE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_2_6),
+	HERE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_2_6, .fault = "no-p2p"),
+	HERE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_CUDA),
+	THROUGH_SHM(more_neighbours_come_and_go_than_shm_has_room_for),
+	ALONE(a_send_to_a_closed_endpoint_of_this_process_is_an_error, BOTH(LIBFABRIC_2_6)),
+	HERE(shm_copies_small_gpu_messages_by_gdrcopy_and_large_ones_by_ipc, LIBFABRIC_CUDA),
+	HERE(shm_copies_small_gpu_messages_by_gdrcopy_and_large_ones_by_ipc, LIBFABRIC_CUDA,
+	     .environment = "FI_HMEM_CUDA_USE_GDRCOPY=0"),
+	ALONE(an_shm_with_gdrcopy_is_told, BOTH(LIBFABRIC_1_22),
+	      TOLD("0x1000400000000000", "mapped")),
+	ALONE(an_shm_with_gdrcopy_is_told, BOTH(LIBFABRIC_2_6),
+	      TOLD("0x1000400000000000", "mapped")),
+	ALONE(an_shm_with_gdrcopy_is_told, BOTH(LIBFABRIC_2_6),
+	      .environment = "FI_HMEM_CUDA_USE_GDRCOPY=0", NO_WINDOW),
+	ALONE(an_shm_with_gdrcopy_is_told, BOTH(LIBFABRIC_2_6), .fault = "no-gdrcopy", NO_WINDOW),
+	ALONE(an_shm_without_gdrcopy_is_told, BOTH(LIBFABRIC_2_6), NO_WINDOW),
+};
+
+RUN_SCENARIOS(scenarios)
