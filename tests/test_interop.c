@@ -54,6 +54,81 @@ static void messages_rma_and_atomics(void)
 	disconnect_nodes();
 }
 
+static void take_a_receive_for_cq_data(struct fi_info *hints)
+{
+	hints->mode |= FI_RX_CQ_DATA;
+}
+
+static void forbid_unsolicited_writes(struct fid_ep *endpoint)
+{
+	OK(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, OPTION_EFA_USE_UNSOLICITED_WRITE_RECV,
+		     &(bool){ false }, sizeof(bool)));
+}
+
+/* Two injects, and then sends of which all but the last promise more. */
+static void pass_a_batch(const struct buffer *buffer)
+{
+	enum {
+		COUNT = 10,
+		SIZE = 32
+	};
+	void *desc = buffer->desc;
+
+	for (size_t i = 0; i < COUNT; i++) {
+		uint8_t *bytes = buffer->bytes + i * SIZE;
+
+		fill_pattern(bytes, SIZE, i + 100 * (size_t)rank);
+		if (rank)
+			POST(fi_recv(node.ep, bytes, SIZE, desc, FI_ADDR_UNSPEC, context_for(i)));
+		else if (i < 2)
+			POST(fi_injectdata(node.ep, bytes, SIZE, i, node.peer));
+		else
+			POST(fi_sendmsg(node.ep,
+					&(struct fi_msg){ &(struct iovec){ bytes, SIZE }, &desc, 1,
+							  node.peer, context_for(i), i },
+					FI_COMPLETION | FI_REMOTE_CQ_DATA |
+						(i < COUNT - 1 ? FI_MORE : 0)));
+	}
+	for (size_t i = rank ? 0 : 2; i < COUNT; i++) {
+		const struct outcome outcome = await_outcome(context_for(i));
+
+		assert_int_equal(outcome.entry.err, 0);
+		if (!rank)
+			continue;
+		assert_int_equal(outcome.source, node.peer);
+		assert_pattern(buffer->bytes + i * SIZE, SIZE, outcome.entry.data);
+	}
+}
+
+static void a_write_with_data_takes_a_receive_on_efa_direct_if_told_to(void)
+{
+	struct buffer buffer;
+	struct remote remote;
+
+	node = (struct node){ .fabric_name = "efa-direct",
+			      .caps = FI_MSG | FI_RMA,
+			      .change_hints = take_a_receive_for_cq_data,
+			      .before_enabling = forbid_unsolicited_writes };
+	connect_nodes();
+	buffer = buffer_open(HOST, MIB);
+	remote = buffer_share(&buffer);
+	buffer_fill(&buffer, 0, MIB, (uint64_t)rank);
+	meet();
+	if (!rank)
+		POST(fi_writedata(node.ep, buffer.bytes, MIB, buffer.desc, 5, node.peer,
+				  remote.address, remote.key, context_for(0)));
+	progress_for(0.01);
+	assert_int_equal(completions_kept(), 0);
+	meet();
+	if (rank)
+		POST(fi_recv(node.ep, buffer.bytes, 8, buffer.desc, FI_ADDR_UNSPEC,
+			     context_for(0)));
+	assert_true(await(context_for(0)).data == 5 || !rank);
+	buffer_check(&buffer, 0, MIB, 0);
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
 static void efa_direct(void)
 {
 	static const size_t sends[] = { 0, 1, 32, 33, 4096, 8928 },
@@ -69,6 +144,7 @@ static void efa_direct(void)
 		pass_message(&buffer, sends[i], false, 0, false);
 		pass_message(&buffer, sends[i], false, FI_REMOTE_CQ_DATA, true);
 	}
+	pass_a_batch(&buffer);
 	for (size_t i = 0; i < COUNT_OF(rmas); i++) {
 		pass_write(&buffer, remote, rmas[i], 0);
 		pass_write(&buffer, remote, rmas[i], FI_REMOTE_CQ_DATA);
@@ -179,6 +255,8 @@ static const struct scenario scenarios[] = {
 
 	SCENARIO(efa_direct),
 	BOTH_WAYS(efa_direct, LIBFABRIC_2_6),
+	SCENARIO(a_write_with_data_takes_a_receive_on_efa_direct_if_told_to),
+	BOTH_WAYS(a_write_with_data_takes_a_receive_on_efa_direct_if_told_to, LIBFABRIC_2_6),
 	SCENARIO(datagrams),
 	BOTH_WAYS(datagrams, LIBFABRIC_2_6),
 	SCENARIO(a_peer_that_wants_no_header_gets_none, STOCK_AT(0, LIBFABRIC_1_22)),

@@ -201,6 +201,9 @@ static void become_rank(const struct scenario *chosen, const char *folder, int t
 	choose_profile(chosen, folder);
 	setenv("EFASIM_FAULT", chosen->fault ? chosen->fault : "", 1);
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	/* Debian's libfabric links a library that would catch a crash, and leave a file about it.
+	 */
+	setenv("IPATH_NO_BACKTRACE", "1", 1);
 	for (char *setting; (setting = strsep(&settings, " ")) && *setting;)
 		putenv(setting);
 	if (chosen->library[rank] == LIBFABRIC_CUDA) {

@@ -202,7 +202,7 @@ static bool read_one(const struct node *from)
 	outcome.entry = found.entry;
 	/* For an emulated write, the stock provider leaves the context of an earlier receive there.
 	 */
-	if (scenario->stock[rank] && found.entry.flags & FI_REMOTE_WRITE)
+	if (scenario->stock[rank] && !is_raw(from) && found.entry.flags & FI_REMOTE_WRITE)
 		outcome.entry.op_context = NULL;
 	keep(&outcome);
 	return true;
