@@ -37,7 +37,7 @@ sim_core_libcommon_la_SOURCES = \
 	sim/core/base.c sim/core/base.h sim/core/call.c sim/core/call.h sim/core/cluster.c \
 	sim/core/cluster.h sim/core/fault_spec.c sim/core/fault_spec.h sim/core/paths.c \
 	sim/core/paths.h sim/core/profile.c sim/core/profile.h sim/core/settings.c \
-	sim/core/settings.h sim/core/text.c sim/core/text.h
+	sim/core/packet.c sim/core/packet.h sim/core/settings.h sim/core/text.c sim/core/text.h
 
 lib_LTLIBRARIES = sim/core/libefasim.la
 sim_core_libefasim_la_CPPFLAGS = $(SIM_CPPFLAGS)
@@ -83,7 +83,8 @@ sim_lib_libibverbs_so_1_SOURCES = \
 	sim/fake_ibv/pd.h sim/fake_ibv/poll.c sim/fake_ibv/post.c sim/fake_ibv/qp.c \
 	sim/fake_ibv/qp.h sim/fake_ibv/query.c sim/fake_ibv/rdma.c sim/fake_ibv/rdma.h \
 	sim/fake_ibv/receive.c sim/fake_ibv/region.c sim/fake_ibv/region.h \
-	sim/fake_ibv/schedule.c sim/fake_ibv/sysfs.c sim/fake_ibv/unsupported.c
+	sim/fake_ibv/schedule.c sim/fake_ibv/sysfs.c sim/fake_ibv/unsupported.c \
+	sim/fake_ibv/work_faults.c
 
 sim_lib_libefa_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libefa_so_1_CFLAGS = $(STAND_IN_CFLAGS)

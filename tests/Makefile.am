@@ -19,8 +19,9 @@ libsupport_a_SOURCES = support/gpu.c support/gpu.h support/harness.c support/har
 	support/traffic.c support/traffic.h
 
 suites = test_addresses test_cli test_completions test_cuda test_device test_faults \
-	test_gpu_copies test_gpu_paths test_interop test_memory test_messages test_options \
-	test_p2p test_packets test_receives test_rma test_same_node test_units
+	test_gpu_copies test_gpu_paths test_interop test_memory test_messages test_model \
+	test_options test_outages test_p2p test_packets test_receives test_rma test_same_node \
+	test_units
 check_PROGRAMS = $(suites) bench/measure $(recorders)
 
 # The parts of the provider that are pure functions are tested by themselves.

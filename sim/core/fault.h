@@ -5,11 +5,16 @@
 
 #include "core/process.h"
 
-/* An event that a fault could match. What does not apply is SIM_ANY, or zero for the last two. */
+/* An event that a fault could match. What does not apply is SIM_ANY among the first three, else
+ * zero. */
 struct sim_site {
 	int32_t node, nic, gpu;
 	enum sim_memory memory;
 	const char *call;
+
+	/* Of a work request. */
+	int32_t peer, peer_nic, operation, packet;
+	uint64_t size;
 };
 
 /* What the rule that fired asks for. */
@@ -17,7 +22,9 @@ struct sim_effect {
 	uint64_t amount;
 	uint64_t random; /* for effects that have a choice to make */
 	int32_t error_number;
-	int32_t cuda_code;
+	int32_t code;
+	int32_t rule; /* its id */
+	bool only_replies_are_lost;
 };
 
 bool efasim_fault_evaluate(enum sim_fault_kind kind, const struct sim_site *site,

@@ -2,6 +2,7 @@
 #include "core/fault_spec.h"
 
 #include "core/call.h"
+#include "core/packet.h"
 #include "core/settings.h"
 #include "core/text.h"
 
@@ -27,10 +28,17 @@ enum key {
 	US,
 	DEPTH,
 	BYTES,
+	PEER,
+	OPERATION,
+	SIZE,
+	PACKET,
+	ONE_WAY,
 };
 
 #define BIT(key) (1U << (key))
 #define COMMON_KEYS (BIT(CALL) - 1)
+#define WORK_KEYS (BIT(PEER) | BIT(OPERATION) | BIT(SIZE) | BIT(PACKET))
+#define LAST_DEVICE_STATUS 18
 
 const struct sim_fault_key efasim_fault_keys[] = {
 	[NODE] = { "node", "only on this node; for a work request, the node that posts it" },
@@ -44,10 +52,16 @@ const struct sim_fault_key efasim_fault_keys[] = {
 	[MEMORY] = { "memory", "fail: only registrations of host or of gpu memory" },
 	[ERRNO] = { "errno",
 		    "fail: a name or a number (default EIO); CUDA gives its nearest code" },
-	[CODE] = { "code", "fail: the exact code that a CUDA or NVML function returns" },
-	[US] = { "us", "delay, late-completion: microseconds" },
+	[CODE] = { "code", "fail: what a CUDA or NVML function returns; status: the vendor_err" },
+	[US] = { "us", "microseconds of a delay; or until a partition, outage or pause ends" },
 	[DEPTH] = { "depth", "reorder: how many later packets may pass one" },
 	[BYTES] = { "bytes", "memlock, bar1: the limit; takes K, M and G" },
+	[PEER] = { "peer", "only work requests to this node" },
+	[OPERATION] = { "op", "only a send, a read or a write" },
+	[SIZE] = { "size", "only work requests of N bytes, or in a range such as 4K-1M or 4K-" },
+	[PACKET] = { "packet",
+		     "only protocol v4 packets of this type, such as CTS or EAGER_TAGRTM" },
+	[ONE_WAY] = { "one-way", "partition: yes if packets from the peer still arrive" },
 };
 
 const size_t efasim_fault_key_count = ARRAY_SIZE(efasim_fault_keys);
@@ -63,13 +77,14 @@ const struct sim_fault_type efasim_fault_types[SIM_FAULT_KINDS] = {
 				   "gdrcopy can neither open its driver nor pin" },
 	[SIM_FAULT_FAIL] = { "fail", BIT(CALL), BIT(MEMORY) | BIT(ERRNO) | BIT(CODE),
 			     "fail:call=reg_mr,memory=gpu,errno=ENOMEM", "that call fails" },
-	[SIM_FAULT_DELAY] = { "delay", BIT(US), 0, "delay:us=500",
+	[SIM_FAULT_DELAY] = { "delay", BIT(US), WORK_KEYS, "delay:us=500",
 			      "a work request runs that much later, and reads its buffer only then" },
-	[SIM_FAULT_LATE_COMPLETION] = { "late-completion", BIT(US), 0, "late-completion:us=500",
+	[SIM_FAULT_LATE_COMPLETION] = { "late-completion", BIT(US), WORK_KEYS,
+					"late-completion:us=500",
 					"the packet arrives at once, its sender's completion later" },
-	[SIM_FAULT_REORDER] = { "reorder", BIT(DEPTH), 0, "reorder:depth=8",
+	[SIM_FAULT_REORDER] = { "reorder", BIT(DEPTH), WORK_KEYS, "reorder:depth=8",
 				"a packet may be overtaken by up to that many later ones" },
-	[SIM_FAULT_RNR] = { "rnr", 0, 0, "rnr:p=0.2",
+	[SIM_FAULT_RNR] = { "rnr", 0, WORK_KEYS, "rnr:p=0.2",
 			    "an attempt finds the receiver not ready; the retry count applies" },
 	[SIM_FAULT_MEMLOCK] = { "memlock", BIT(BYTES), 0, "memlock:bytes=8M",
 				"registered host memory is limited, as by ulimit -l" },
@@ -77,6 +92,20 @@ const struct sim_fault_type efasim_fault_types[SIM_FAULT_KINDS] = {
 			     "the NIC and gdrcopy together can map only so much of each GPU" },
 	[SIM_FAULT_NO_COPY_ON_FORK] = { "no-copy-on-fork", 0, 0, "no-copy-on-fork",
 					"as before Linux 5.12, a fork without ibv_fork_init takes pinned pages away" },
+	[SIM_FAULT_PARTITION] = { "partition", 0, WORK_KEYS | BIT(US) | BIT(ONE_WAY),
+				  "partition:node=0,peer=1,after=100,us=5000000",
+				  "packets between the two nodes are lost, and the NIC gives up after its time-out" },
+	[SIM_FAULT_NIC_DOWN] = { "nic-down", 0, BIT(US), "nic-down:node=1,nic=2,us=5000000",
+				 "packets to and from that NIC are lost" },
+	[SIM_FAULT_STATUS] = { "status", BIT(CODE), WORK_KEYS, "status:code=7,op=write,count=1",
+			       "a work request does nothing, and completes with that vendor_err" },
+	[SIM_FAULT_DROP] = { "drop", 0, WORK_KEYS, "drop:p=0.1", "a datagram is lost" },
+	[SIM_FAULT_HOLD] = { "hold", 0, WORK_KEYS, "hold:packet=CTS",
+			     "a work request waits until the fault is removed" },
+	[SIM_FAULT_KILL] = { "kill", 0, WORK_KEYS, "kill:node=1,after=100",
+			     "the process gets SIGKILL as it posts a work request" },
+	[SIM_FAULT_PAUSE] = { "pause", 0, WORK_KEYS | BIT(US), "pause:node=1,count=1,us=3000000",
+			      "the process is stopped as it posts a work request, for so long or until SIGCONT" },
 };
 
 static int parse_errno(const char *text, int32_t *number, struct sim_error *error)
@@ -140,10 +169,36 @@ static int parse_memory(const char *text, enum sim_memory *memory, struct sim_er
 	return 0;
 }
 
-static int parse_value(enum key key, const char *text, struct sim_fault *fault,
-		       struct sim_error *error)
+static int parse_range(char *text, struct sim_fault *fault, struct sim_error *error)
 {
+	const char *first = efasim_trim(strsep(&text, "-")),
+		   *last = text ? efasim_trim(text) : first;
+
+	if ((*first || !text) && efasim_parse_size(first, 0, INT64_MAX, &fault->smallest, error))
+		return -EINVAL;
+	return *last ? efasim_parse_size(last, fault->smallest, INT64_MAX, &fault->largest, error) :
+		       0;
+}
+
+static int parse_value(enum key key, char *text, struct sim_fault *fault, struct sim_error *error)
+{
+	static const char *const operations[] = {
+		[SIM_SEND] = "send", [SIM_READ] = "read", [SIM_WRITE] = "write"
+	};
+
 	switch (key) {
+	case PEER:
+		return parse_index(text, 0, SIM_MAX_NODES, &fault->peer, error);
+	case OPERATION:
+		fault->operation = SIM_FIND_NAME(text, operations, "operation", error);
+		return fault->operation < 0 ? -EINVAL : 0;
+	case PACKET:
+		fault->packet = SIM_FIND_NAME(text, efasim_packet_names, "packet", error);
+		return fault->packet < 0 ? -EINVAL : 0;
+	case SIZE:
+		return parse_range(text, fault, error);
+	case ONE_WAY:
+		return efasim_parse_flag(text, &fault->one_way, error);
 	case NODE:
 		return parse_index(text, 0, SIM_MAX_NODES, &fault->node, error);
 	case NIC:
@@ -163,7 +218,9 @@ static int parse_value(enum key key, const char *text, struct sim_fault *fault,
 	case ERRNO:
 		return parse_errno(text, &fault->error_number, error);
 	case CODE:
-		return parse_index(text, 1, 1000, &fault->cuda_code, error);
+		return parse_index(text, 1,
+				   fault->kind == SIM_FAULT_STATUS ? LAST_DEVICE_STATUS + 1 : 1000,
+				   &fault->code, error);
 	case US:
 		return efasim_parse_number(text, 0, HOUR_US, &fault->amount, error);
 	case DEPTH:
@@ -212,6 +269,10 @@ static int parse(char *text, struct sim_fault *fault, struct sim_error *error)
 		.node = SIM_ANY,
 		.nic = SIM_ANY,
 		.gpu = SIM_ANY,
+		.peer = SIM_ANY,
+		.operation = SIM_ANY,
+		.packet = SIM_ANY,
+		.largest = UINT64_MAX,
 		.count = UINT64_MAX,
 		.probability = 1,
 		.error_number = EIO,

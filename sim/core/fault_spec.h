@@ -21,6 +21,13 @@ enum sim_fault_kind {
 	SIM_FAULT_MEMLOCK,
 	SIM_FAULT_BAR1,
 	SIM_FAULT_NO_COPY_ON_FORK,
+	SIM_FAULT_PARTITION,
+	SIM_FAULT_NIC_DOWN,
+	SIM_FAULT_STATUS,
+	SIM_FAULT_DROP,
+	SIM_FAULT_HOLD,
+	SIM_FAULT_KILL,
+	SIM_FAULT_PAUSE,
 	SIM_FAULT_KINDS
 };
 
@@ -30,6 +37,12 @@ enum sim_memory {
 	SIM_MEMORY_GPU,
 };
 
+enum sim_operation {
+	SIM_SEND,
+	SIM_READ,
+	SIM_WRITE,
+};
+
 struct sim_fault {
 	enum sim_fault_kind kind;
 
@@ -37,6 +50,9 @@ struct sim_fault {
 	int32_t node, nic, gpu;
 	enum sim_memory memory;
 	char call[96];
+	int32_t peer, operation, packet;
+	uint64_t smallest, largest;
+	bool one_way;
 
 	/* Which of those it fires on. */
 	uint64_t after, count;
@@ -45,7 +61,7 @@ struct sim_fault {
 	/* What it does then. */
 	uint64_t amount; /* microseconds, packets or bytes */
 	int32_t error_number;
-	int32_t cuda_code;
+	int32_t code; /* of CUDA, or of the device */
 };
 
 struct sim_fault_type {

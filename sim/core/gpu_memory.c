@@ -157,7 +157,8 @@ static int describe(uint64_t address, uint64_t length, struct layout *layout)
 /* A device sees GPU memory through an aperture, in the GPU's own pages. */
 static bool aperture_has_room(const struct layout *layout)
 {
-	const struct sim_site site = { layout->node, SIM_ANY, layout->gpu, SIM_MEMORY_GPU, NULL };
+	const struct sim_site site = { layout->node, SIM_ANY, layout->gpu,
+				       .memory = SIM_MEMORY_GPU };
 	struct sim_effect limit;
 
 	return !sim_fault_fires(SIM_FAULT_BAR1, &site, &limit) ||

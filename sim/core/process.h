@@ -21,7 +21,9 @@ enum sim_rule_source {
 struct sim_rule {
 	struct sim_fault fault;
 	enum sim_rule_source source;
+	int32_t id;
 	uint64_t matched, fired;
+	uint64_t first_fired_at;
 };
 
 struct sim_process {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "core/trace.h"
 
+#include "core/packet.h"
 #include "core/settings.h"
 
 #include <errno.h>
@@ -12,51 +13,6 @@
 #include <unistd.h>
 
 int efasim_trace_fd = -1;
-
-/* Names a packet of the efa provider's protocol v4 by its first two bytes, or returns NULL. */
-static const char *v4_packet_name(const uint8_t *payload, uint32_t length)
-{
-	static const char *const names[256] = {
-		[3] = "CTS",
-		"CTSDATA",
-		"READRSP",
-		[7] = "EOR",
-		"ATOMRSP",
-		"HANDSHAKE",
-		"RECEIPT",
-		"READ_NACK",
-		"PEER_ERROR",
-		[64] = "EAGER_MSGRTM",
-		"EAGER_TAGRTM",
-		"MEDIUM_MSGRTM",
-		"MEDIUM_TAGRTM",
-		"LONGCTS_MSGRTM",
-		"LONGCTS_TAGRTM",
-		"EAGER_RTW",
-		"LONGCTS_RTW",
-		"SHORT_RTR",
-		"LONGCTS_RTR",
-		"WRITE_RTA",
-		"FETCH_RTA",
-		"COMPARE_RTA",
-		[128] = "LONGREAD_MSGRTM",
-		"LONGREAD_TAGRTM",
-		"LONGREAD_RTW",
-		[133] = "DC_EAGER_MSGRTM",
-		"DC_EAGER_TAGRTM",
-		"DC_MEDIUM_MSGRTM",
-		"DC_MEDIUM_TAGRTM",
-		"DC_LONGCTS_MSGRTM",
-		"DC_LONGCTS_TAGRTM",
-		"DC_EAGER_RTW",
-		"DC_LONGCTS_RTW",
-		"DC_WRITE_RTA",
-		[145] = "RUNTREAD_MSGRTM",
-		"RUNTREAD_TAGRTM",
-	};
-
-	return payload && length >= 8 && payload[1] == 4 ? names[payload[0]] : NULL;
-}
 
 /* @details is the inside of a JSON object. */
 static void write_event(const char *category, const char *name, uint32_t node, const char *details)
@@ -101,7 +57,7 @@ int efasim_trace_open(uint32_t node, struct sim_error *error)
 
 void efasim_trace_work(const struct sim_traced_work *work)
 {
-	const char *packet = v4_packet_name(work->payload, work->length);
+	const char *packet = efasim_packet_names[work->packet];
 	char details[256];
 
 	snprintf(details, sizeof(details),

@@ -18,7 +18,7 @@ struct sim_traced_work {
 	uint32_t peer_node, peer_nic, peer_qp;
 	uint32_t length;
 	int status;
-	const uint8_t *payload; /* of a send, or NULL */
+	uint8_t packet;
 };
 
 extern int efasim_trace_fd;

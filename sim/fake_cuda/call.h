@@ -43,8 +43,8 @@ static inline CUresult injected_result(const char *call, int gpu)
 
 	if (!call_fails(call, gpu, &effect))
 		return CUDA_SUCCESS;
-	if (effect.cuda_code)
-		return (CUresult)effect.cuda_code;
+	if (effect.code)
+		return (CUresult)effect.code;
 	switch (effect.error_number) {
 	case ENOMEM:
 		return CUDA_ERROR_OUT_OF_MEMORY;

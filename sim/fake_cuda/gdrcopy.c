@@ -50,7 +50,8 @@ static int injected(const char *call, int gpu)
 
 static bool is_taken_away(int gpu)
 {
-	const struct sim_site site = { (int32_t)efasim_start()->number, SIM_ANY, gpu, 0, NULL };
+	const struct sim_site site = { (int32_t)efasim_start()->number, SIM_ANY, gpu,
+				       .call = NULL };
 	struct sim_effect effect;
 
 	return sim_fault_fires(SIM_FAULT_NO_GDRCOPY, &site, &effect);

@@ -42,7 +42,7 @@ static nvmlReturn_t injected(const char *call, int gpu)
 
 	if (!call_fails(call, gpu, &effect))
 		return NVML_SUCCESS;
-	return effect.cuda_code ? (nvmlReturn_t)effect.cuda_code : NVML_ERROR_UNKNOWN;
+	return effect.code ? (nvmlReturn_t)effect.code : NVML_ERROR_UNKNOWN;
 }
 
 static int gpu_of(nvmlDevice_t device)

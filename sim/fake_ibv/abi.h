@@ -49,6 +49,9 @@ enum efa_status {
 
 	/* Not the device's: the simulator could not finish this yet, and will try again. */
 	SIM_BUSY = 255,
+	/* Nor are these: the attempt, or only the answer to it, has vanished. */
+	SIM_LOST = 254,
+	SIM_UNANSWERED = 253,
 };
 
 enum {

@@ -42,28 +42,11 @@ static enum efa_status find_local(const struct sim_qp *qp, struct sim_work *work
 	return EFA_OK;
 }
 
-struct sim_site work_site(const struct sim_qp *qp, const struct sim_work *work)
-{
-	struct sim_site site = context_site(qp->context, NULL);
-
-	for (int i = 0; i < work->sge_count; i++) {
-		const struct sim_slot *slot = region_slot(qp->nic, work->sges[i].lkey);
-
-		if (slot && slot_key(slot) == work->sges[i].lkey && slot->gpu != SIM_ANY)
-			site.gpu = (int32_t)slot->gpu;
-	}
-	return site;
-}
-
 static bool pretends_not_ready(const struct sim_qp *qp, const struct sim_work *work)
 {
 	struct sim_effect effect;
-	struct sim_site site;
 
-	if (!sim_faults_set(1U << SIM_FAULT_RNR))
-		return false;
-	site = work_site(qp, work);
-	return efasim_fault_evaluate(SIM_FAULT_RNR, &site, &effect);
+	return work_meets(qp, work, SIM_FAULT_RNR, &effect);
 }
 
 static struct sim_arrival describe(const struct sim_qp *qp, const struct sim_work *work,
@@ -132,7 +115,7 @@ static enum efa_status run_rdma(const struct sim_qp *qp, struct sim_work *work,
 }
 
 static enum efa_status run_remotely(struct sim_qp *qp, struct sim_work *work,
-				    const struct local *local)
+				    const struct local *local, bool answered)
 {
 	struct sim_link *link;
 	const enum efa_status status =
@@ -140,6 +123,7 @@ static enum efa_status run_remotely(struct sim_qp *qp, struct sim_work *work,
 
 	if (status)
 		return status;
+	link->has_answered |= answered;
 	if (link->slot->qp.datagram != qp->datagram ||
 	    atomic_load_explicit(&link->slot->qp.qkey, memory_order_relaxed) != work->qkey)
 		return EFA_REMOTE_BAD_QP;
@@ -162,12 +146,9 @@ static enum efa_status check_request(const struct sim_qp *qp, const struct sim_w
 	return EFA_OK;
 }
 
-static void trace(const struct sim_qp *qp, const struct sim_work *work, enum efa_status status,
-		  const struct local *local)
+void work_trace(const struct sim_qp *qp, const struct sim_work *work, enum efa_status status)
 {
 	static const char *const names[] = { "send", "read", "write" };
-	const bool readable =
-		work->operation == SIM_SEND && local->count && local->parts[0].iov_len >= 2;
 
 	efasim_trace_work(&(struct sim_traced_work){
 		.id = work->id,
@@ -180,7 +161,7 @@ static void trace(const struct sim_qp *qp, const struct sim_work *work, enum efa
 		.peer_qp = work->qp_number,
 		.length = (uint32_t)work->length,
 		.status = (int)status,
-		.payload = readable ? local->parts[0].iov_base : NULL,
+		.packet = work->packet,
 	});
 }
 
@@ -193,12 +174,18 @@ enum efa_status execute(struct sim_qp *qp, struct sim_work *work, bool deferred)
 
 	if (!status)
 		status = find_local(qp, work, deferred, &local);
+	if (!status && sim_faults_set(NETWORK_FAULTS))
+		status = work_cross_network(qp, work);
 	if (!status)
-		status = run_remotely(qp, work, &local);
+		status = run_remotely(qp, work, &local, true);
+	/* It arrives, at most once. Whatever the far end makes of it, this end never learns. */
+	else if (status == SIM_UNANSWERED &&
+		 (work->operation == SIM_READ || run_remotely(qp, work, &local, false)))
+		status = SIM_LOST;
 	if (unlikely(status == EFA_REMOTE_NOT_READY))
 		sim_count(SIM_COUNT_RNR, 1);
-	if (sim_tracing() && status != SIM_BUSY)
-		trace(qp, work, status, &local);
+	if (sim_tracing() && status < SIM_UNANSWERED)
+		work_trace(qp, work, status);
 	for (size_t i = 0; deferred && i < ARRAY_SIZE(local.holds); i++)
 		if (local.holds[i])
 			region_let_go(local.holds[i]);

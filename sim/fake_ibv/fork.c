@@ -21,7 +21,7 @@ enum ibv_fork_status ibv_is_fork_initialized(void)
 	if (node && !old_kernel)
 		old_kernel = sim_fault_fires(
 			SIM_FAULT_NO_COPY_ON_FORK,
-			&(struct sim_site){ (int32_t)node->number, SIM_ANY, SIM_ANY, 0, NULL },
+			&(struct sim_site){ (int32_t)node->number, SIM_ANY, SIM_ANY, .call = NULL },
 			&effect);
 	if (!old_kernel)
 		return IBV_FORK_UNNEEDED;

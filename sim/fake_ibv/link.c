@@ -139,6 +139,15 @@ enum efa_status link_resolve(struct sim_links *links, uint32_t nic, uint16_t qp_
 	return EFA_OK;
 }
 
+bool links_have_reached(const struct sim_links *links, uint32_t nic)
+{
+	for (uint32_t i = 0; i < links->buckets; i++)
+		for (const struct sim_link *link = links->table[i]; link; link = link->next)
+			if (link->nic_id == nic && link->has_answered)
+				return true;
+	return false;
+}
+
 void links_close(struct sim_links *links)
 {
 	for (uint32_t i = 0; i < links->buckets; i++) {

@@ -12,6 +12,7 @@ struct sim_relay;
 struct sim_link {
 	uint32_t nic_id;
 	uint16_t qp_number;
+	bool has_answered;
 	struct sim_link *next;
 
 	struct sim_nic *nic;
@@ -42,6 +43,9 @@ struct sim_links {
  */
 enum efa_status link_resolve(struct sim_links *links, uint32_t nic, uint16_t qp_number,
 			     struct sim_link **found);
+
+/* Whether that NIC has ever answered this queue pair. */
+bool links_have_reached(const struct sim_links *links, uint32_t nic);
 
 void links_close(struct sim_links *links);
 

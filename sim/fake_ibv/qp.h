@@ -10,17 +10,12 @@
 #include "fake_ibv/link.h"
 #include "fake_ibv/pd.h"
 
-enum sim_operation {
-	SIM_SEND,
-	SIM_READ,
-	SIM_WRITE,
-};
-
 struct sim_work {
 	uint64_t wr_id;
 	uint8_t operation; /* enum sim_operation */
 	bool has_immediate, is_inline;
 	uint8_t sge_count;
+	uint8_t packet; /* its protocol v4 type, if a fault or the trace may ask */
 	uint32_t immediate;
 	uint64_t length;
 
@@ -146,7 +141,28 @@ void schedule_cancel(struct sim_qp *qp, bool flush);
 
 /* execute.c, under the send lock. Work that was @deferred may find its regions being closed. */
 enum efa_status execute(struct sim_qp *qp, struct sim_work *work, bool deferred);
-struct sim_site work_site(const struct sim_qp *qp, const struct sim_work *work);
+void work_trace(const struct sim_qp *qp, const struct sim_work *work, enum efa_status status);
+
+/* work_faults.c, under the send lock. */
+void work_note_packet(const struct sim_qp *qp, struct sim_work *work);
+bool work_meets_slowly(const struct sim_qp *qp, const struct sim_work *work,
+		       enum sim_fault_kind kind, struct sim_effect *effect);
+
+static inline bool work_meets(const struct sim_qp *qp, const struct sim_work *work,
+			      enum sim_fault_kind kind, struct sim_effect *effect)
+{
+	return sim_faults_set(1U << kind) && work_meets_slowly(qp, work, kind, effect);
+}
+
+/* Kills or stops the process, if a fault says so. */
+void work_strike_process(const struct sim_qp *qp, const struct sim_work *work);
+
+#define NETWORK_FAULTS                                                                 \
+	(1U << SIM_FAULT_PARTITION | 1U << SIM_FAULT_NIC_DOWN | 1U << SIM_FAULT_DROP | \
+	 1U << SIM_FAULT_STATUS)
+
+/* What those make of an attempt: EFA_OK, SIM_LOST, SIM_UNANSWERED or a status. */
+enum efa_status work_cross_network(const struct sim_qp *qp, const struct sim_work *work);
 
 /* receive.c */
 int qp_post_receive(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);

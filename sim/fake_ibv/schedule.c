@@ -5,6 +5,8 @@
  * Ordinarily both happen inside the call that posts it. A request that is delayed, overtaken or
  * retried is copied to a list, where the event thread finds it.
  */
+#include "core/efasim.h"
+#include "core/trace.h"
 #include "fake_ibv/cq.h"
 #include "fake_ibv/qp.h"
 
@@ -13,12 +15,17 @@
 #define BUSY_DELAY (50 * MICROSECOND)
 #define LONGEST_HOLD (200 * MICROSECOND) /* for a packet that nothing comes to overtake */
 #define LONGEST_BACKOFF 6		 /* doublings of the RNR delay */
-#define TIMING_FAULTS (1U << SIM_FAULT_DELAY | 1U << SIM_FAULT_REORDER)
+#define RETRANSMISSIONS 32
+#define HOLD_INTERVAL MILLISECOND /* between looks at whether a held request is free */
+#define TIMING_FAULTS (1U << SIM_FAULT_DELAY | 1U << SIM_FAULT_REORDER | 1U << SIM_FAULT_HOLD)
 
 struct sim_deferred {
 	struct sim_work work;
 	uint64_t due;
 	uint32_t retries;
+	uint64_t gives_up_at; /* set once it has been lost */
+	bool has_arrived;     /* though no answer has */
+	int32_t held_by;
 	uint32_t passes; /* packets that may still overtake it */
 	bool finished;	 /* only its completion is still to come */
 	enum efa_status status;
@@ -73,15 +80,23 @@ static struct sim_deferred *defer(struct sim_qp *qp, const struct sim_work *work
 	return entry;
 }
 
-static bool fires(const struct sim_qp *qp, const struct sim_work *work, enum sim_fault_kind kind,
-		  struct sim_effect *effect)
+/* The NIC sends again until its time-out. Returns how long to wait, or 0 with the final *@status.
+ */
+static uint64_t retransmit(const struct sim_qp *qp, struct sim_deferred *entry,
+			   enum efa_status *status)
 {
-	struct sim_site site;
+	const uint64_t now = efasim_now(), timeout = qp->context->profile->timeout_ms * MILLISECOND;
 
-	if (!sim_faults_set(1U << kind))
-		return false;
-	site = work_site(qp, work);
-	return efasim_fault_evaluate(kind, &site, effect);
+	entry->has_arrived |= *status == SIM_UNANSWERED;
+	if (!entry->gives_up_at)
+		entry->gives_up_at = now + timeout;
+	if (now < entry->gives_up_at)
+		return smaller(entry->gives_up_at - now, timeout / RETRANSMISSIONS + 1);
+	*status = links_have_reached(&qp->send.links, entry->work.destination) ? EFA_UNRESPONSIVE :
+										 EFA_UNREACHABLE;
+	if (sim_tracing())
+		work_trace(qp, &entry->work, *status);
+	return 0;
 }
 
 /* Decides what follows an attempt, and takes over @entry. */
@@ -89,10 +104,11 @@ static void settle(struct sim_qp *qp, struct sim_deferred *entry, enum efa_statu
 {
 	const struct sim_profile *profile = qp->context->profile;
 	struct sim_effect late;
-	uint64_t delay = 0;
+	const bool is_lost = status == SIM_LOST || status == SIM_UNANSWERED;
+	uint64_t delay = is_lost ? retransmit(qp, entry, &status) : 0;
 
-	if (status == SIM_BUSY) {
-		delay = BUSY_DELAY;
+	if (delay || status == SIM_BUSY) {
+		delay = larger(delay, BUSY_DELAY);
 	} else if (status == EFA_REMOTE_NOT_READY &&
 		   (qp->rnr_retry == EFA_RETRY_FOR_EVER || entry->retries < qp->rnr_retry)) {
 		delay = profile->rnr_delay_us * MICROSECOND
@@ -100,9 +116,9 @@ static void settle(struct sim_qp *qp, struct sim_deferred *entry, enum efa_statu
 	} else {
 		entry->finished = true;
 		entry->status = status;
-		if (status == EFA_UNREACHABLE)
+		if (status == EFA_UNREACHABLE && !is_lost)
 			delay = profile->timeout_ms * MILLISECOND;
-		if (fires(qp, &entry->work, SIM_FAULT_LATE_COMPLETION, &late))
+		if (work_meets(qp, &entry->work, SIM_FAULT_LATE_COMPLETION, &late))
 			delay += late.amount * MICROSECOND;
 	}
 	if (delay) {
@@ -116,12 +132,16 @@ static void settle(struct sim_qp *qp, struct sim_deferred *entry, enum efa_statu
 static void resume(struct sim_qp *qp, struct sim_deferred_list *list, struct sim_deferred *entry)
 {
 	take_out(list, entry);
-	if (!entry->finished) {
-		settle(qp, entry, execute(qp, &entry->work, true));
-		return;
+	if (entry->finished) {
+		complete(qp, &entry->work, entry->status);
+		free(entry);
+	} else if (entry->held_by && efasim_fault_count(entry->held_by) >= 0) {
+		put_in(qp, list, entry, HOLD_INTERVAL);
+	} else {
+		settle(qp, entry,
+		       entry->has_arrived ? work_cross_network(qp, &entry->work) :
+					    execute(qp, &entry->work, true));
 	}
-	complete(qp, &entry->work, entry->status);
-	free(entry);
 }
 
 /*
@@ -143,15 +163,17 @@ static void release_overtaken(struct sim_qp *qp, const struct sim_deferred *newc
 static struct sim_deferred *put_off(struct sim_qp *qp, const struct sim_work *work, bool *taken)
 {
 	struct sim_effect effect;
-	const bool delayed = fires(qp, work, SIM_FAULT_DELAY, &effect);
+	const bool held = work_meets(qp, work, SIM_FAULT_HOLD, &effect);
+	const bool delayed = held || work_meets(qp, work, SIM_FAULT_DELAY, &effect);
 	struct sim_deferred *entry;
 	uint32_t passes = 0;
 
-	if (!delayed && fires(qp, work, SIM_FAULT_REORDER, &effect))
+	if (!delayed && work_meets(qp, work, SIM_FAULT_REORDER, &effect))
 		passes = (uint32_t)(effect.random % (effect.amount + 1));
 	*taken = delayed || passes;
 	entry = *taken ? defer(qp, work) : NULL;
 	if (entry && delayed) {
+		entry->held_by = held ? effect.rule : 0;
 		put_in(qp, &qp->send.waiting, entry, effect.amount * MICROSECOND);
 	} else if (entry) {
 		entry->passes = passes;
@@ -179,6 +201,11 @@ void schedule_submit(struct sim_qp *qp, struct sim_work *work)
 	const struct sim_deferred *entry = NULL;
 	bool taken = false;
 
+	work->packet = 0;
+	if (sim_faults_set(UINT32_MAX) || sim_tracing()) {
+		work_note_packet(qp, work);
+		work_strike_process(qp, work);
+	}
 	if (sim_faults_set(TIMING_FAULTS))
 		entry = put_off(qp, work, &taken);
 	if (!taken)

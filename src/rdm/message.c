@@ -68,6 +68,9 @@ static void resume(struct transfer *transfer, const struct parsed *packet)
 {
 	if (packet->type == TYPE_PEER_ERROR)
 		reply_take_error(transfer, packet);
+	else if (packet->family == FAMILY_ATOMIC && transfer->needs)
+		transfer_abort(transfer,
+			       STATUS_PEER_GAVE_UP); /* its sender thinks that none of it came */
 	else if (transfer->needs & NEEDS_SEGMENTS && packet->family &&
 		 protocols[packet->family] == transfer->protocol)
 		transfer->protocol->resume(transfer, packet);

@@ -61,6 +61,23 @@ void outbox_flush(struct rdm *rdm)
 		fail_batch(rdm, batch, packet, error);
 }
 
+static void park(struct peer *peer, struct packet *packet)
+{
+	packets_append(&peer->parked, packet);
+	peer->troubled = true;
+}
+
+/* An error packet is only for a peer that says it knows them, so it may have to wait for that. */
+static void add_control(struct peer *peer, struct packet *packet)
+{
+	if (packet->bytes[0] != TYPE_PEER_ERROR || handshake_features_of(peer) & FEATURE_PEER_ERROR)
+		outbox_add(peer, packet, FOR_CONTROL);
+	else if (handshake_is_known(peer))
+		packet_put(peer->rdm, packet);
+	else
+		park(peer, packet);
+}
+
 bool outbox_send_control(struct peer *peer, const void *bytes, size_t size)
 {
 	struct packet *packet = packet_get(peer->rdm, PACKET_SMALL, true);
@@ -69,7 +86,7 @@ bool outbox_send_control(struct peer *peer, const void *bytes, size_t size)
 		return false;
 	memcpy(packet->bytes, bytes, size);
 	packet_set_send(packet, size);
-	outbox_add(peer, packet, FOR_CONTROL);
+	add_control(peer, packet);
 	return true;
 }
 
@@ -104,7 +121,7 @@ void outbox_peer_recovered(struct peer *peer)
 	for (struct packet *packet = packets_take_all(&peer->parked), *next; packet;
 	     packet = next) {
 		next = packet->next;
-		outbox_add(peer, packet, FOR_CONTROL);
+		add_control(peer, packet);
 	}
 	if (peer->gaps)
 		peer_add_duty(peer, DUTY_GAPS);
@@ -152,7 +169,22 @@ static bool is_worth_repeating(const struct packet *packet, int status)
 	if (status == STATUS_NOT_READY)
 		return !has_owner || packet->peer->rdm->base.domain->manages_resources;
 	/* With no owner there is nobody to tell, and the peer is waiting for it. */
-	return status == SEND_AGAIN || (status == STATUS_POST_FAILED && !has_owner);
+	return status == SEND_AGAIN ||
+	       (!has_owner && !status_is_about_the_peer(status) && status != STATUS_FLUSHED);
+}
+
+/*
+ * The peer's half of a transfer would wait for ever for such a packet, so it is kept until the peer
+ * is heard from again. It may have arrived though, and the stock provider cannot take a reply
+ * twice.
+ */
+static bool is_last_word(const struct packet *packet)
+{
+	const uint8_t type = packet->bytes[0];
+
+	return type == TYPE_PEER_ERROR || type == TYPE_HANDSHAKE ||
+	       ((type == TYPE_RECEIPT || type == TYPE_END_OF_READ) &&
+		(packet->peer->features & FEATURE_PEER_ERROR || !packet->peer->has_answered));
 }
 
 static void fail_message(struct peer *peer, struct packet *packet, int status)
@@ -195,13 +227,10 @@ COLD void outbox_packet_failed(struct packet *packet, int status)
 		fail_message(peer, packet, status);
 	if (packet->purpose != FOR_CONTROL)
 		gap_open(peer, packet->message, !lost);
-	/* The peer's half of a transfer that we gave up would otherwise wait for ever. */
-	if (packet->purpose == FOR_CONTROL && packet->bytes[0] == TYPE_PEER_ERROR && !peer->gone) {
-		packets_append(&peer->parked, packet);
-		peer->troubled = true;
-	} else {
+	if (packet->purpose == FOR_CONTROL && is_last_word(packet) && !peer->gone)
+		park(peer, packet);
+	else
 		packet_put(peer->rdm, packet);
-	}
 }
 
 void outbox_abandon(struct peer *peer)

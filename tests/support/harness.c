@@ -42,6 +42,13 @@ double seconds_now(void)
 	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+unsigned int time_limit(void)
+{
+	const char *limit = getenv("EFAKIT_TEST_SECONDS");
+
+	return limit ? (unsigned int)strtoul(limit, NULL, 10) : TIME_LIMIT;
+}
+
 bool other_is_waiting(void)
 {
 	return poll(&(struct pollfd){ TO_OTHER, POLLIN, 0 }, 1, 0);
@@ -189,7 +196,7 @@ static void choose_profile(const struct scenario *chosen, const char *folder)
 static void become_rank(const struct scenario *chosen, const char *folder, int to_other, int output)
 {
 	char *settings = strdup(chosen->environment ? chosen->environment : "");
-	const char *limit = getenv("EFAKIT_TEST_SECONDS");
+
 	char text[PATH_MAX], index[24];
 
 	dup2(output, STDOUT_FILENO);
@@ -197,7 +204,7 @@ static void become_rank(const struct scenario *chosen, const char *folder, int t
 	dup2(to_other, TO_OTHER);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	alarm(limit ? (unsigned int)strtoul(limit, NULL, 10) : TIME_LIMIT);
+	alarm(time_limit());
 	choose_profile(chosen, folder);
 	setenv("EFASIM_FAULT", chosen->fault ? chosen->fault : "", 1);
 	setenv("CMOCKA_TEST_ABORT", "1", 1);

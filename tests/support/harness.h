@@ -87,6 +87,7 @@ void meet(void);
 bool other_is_waiting(void);
 
 double seconds_now(void);
+unsigned int time_limit(void);
 
 /* A stretch of bytes that depends on @seed and on each byte's position. */
 void fill_pattern(void *bytes, size_t size, uint64_t seed);

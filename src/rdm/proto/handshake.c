@@ -120,6 +120,8 @@ bool handshake_arrive(struct peer *peer, const struct parsed *packet)
 	peer->plain =
 		(peer->features & (WANTS_CONNECTION | WANTS_CONSTANT_HEADER)) == WANTS_CONNECTION &&
 		!peer->bare.ah;
+	if (peer->troubled)
+		outbox_peer_recovered(peer);
 	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
 		if (!(transfer->needs & NEEDS_HANDSHAKE))
 			continue;

@@ -49,7 +49,8 @@ bool reply_send(struct transfer *transfer)
 		transfer->needs = NEEDS_HANDSHAKE;
 		return true;
 	}
-	if (transfer->status && handshake_features_of(peer) & FEATURE_PEER_ERROR)
+	if (transfer->status && (handshake_features_of(peer) & FEATURE_PEER_ERROR ||
+				 (transfer->aborted && transfer->reply != REPLY_END_OF_READ)))
 		return send_failure(transfer);
 	if (transfer->reply == REPLY_END_OF_READ)
 		return reply_send_kind(transfer, TYPE_END_OF_READ);
@@ -60,8 +61,7 @@ bool reply_send(struct transfer *transfer)
 
 void reply_unknown(struct peer *peer, uint32_t its_id)
 {
-	if (peer->features & FEATURE_PEER_ERROR)
-		send_error(peer, SUBJECT_TRANSFER, its_id, STATUS_CANCELLED);
+	send_error(peer, SUBJECT_TRANSFER, its_id, STATUS_CANCELLED);
 }
 
 bool reply_on_receipt(struct peer *peer, const struct parsed *packet)

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A work request as a fault sees it, and the faults that are not about its timing. */
+#include "core/packet.h"
+#include "fake_ibv/qp.h"
+#include "fake_ibv/region.h"
+
+#include <signal.h>
+#include <time.h>
+
+void work_note_packet(const struct sim_qp *qp, struct sim_work *work)
+{
+	const struct sim_reach start = { work->sges[0].addr, 2, work->sges[0].lkey, qp->pd, 0 };
+	const uint8_t *payload = work->inline_data;
+
+	if (work->operation != SIM_SEND || work->length < SIM_SHORTEST_PACKET)
+		return;
+	if (!work->is_inline)
+		payload = region_resolve(region_slot(qp->nic, start.key), &start);
+	if (payload)
+		work->packet = sim_packet_type(payload);
+}
+
+bool work_meets_slowly(const struct sim_qp *qp, const struct sim_work *work,
+		       enum sim_fault_kind kind, struct sim_effect *effect)
+{
+	struct sim_site site = context_site(qp->context, NULL);
+
+	for (int i = 0; i < work->sge_count; i++) {
+		const struct sim_slot *slot = region_slot(qp->nic, work->sges[i].lkey);
+
+		if (slot && slot_key(slot) == work->sges[i].lkey && slot->gpu != SIM_ANY)
+			site.gpu = (int32_t)slot->gpu;
+	}
+	site.peer = (int32_t)nic_node(work->destination);
+	site.peer_nic = (int32_t)nic_index(work->destination);
+	site.operation = work->operation;
+	site.packet = work->packet;
+	site.size = work->length;
+	return efasim_fault_evaluate(kind, &site, effect);
+}
+
+/* A timer of the kernel's runs while its process is stopped. */
+static void stop_for(uint64_t delay)
+{
+	const struct itimerspec when = { { 0, MILLISECOND },
+					 { (time_t)(delay / SECOND), (long)(delay % SECOND) } };
+	timer_t timer;
+	const bool timed = delay && !timer_create(CLOCK_MONOTONIC,
+						  &(struct sigevent){ .sigev_notify = SIGEV_SIGNAL,
+								      .sigev_signo = SIGCONT },
+						  &timer);
+
+	if (delay && !timed) {
+		efasim_say("there is no timer to end a pause with: %s", strerror(errno));
+		return;
+	}
+	if (timed)
+		timer_settime(timer, 0, &when, NULL);
+	raise(SIGSTOP);
+	if (timed)
+		timer_delete(timer);
+}
+
+void work_strike_process(const struct sim_qp *qp, const struct sim_work *work)
+{
+	struct sim_effect effect;
+
+	if (work_meets(qp, work, SIM_FAULT_KILL, &effect))
+		raise(SIGKILL);
+	if (work_meets(qp, work, SIM_FAULT_PAUSE, &effect))
+		stop_for(effect.amount * MICROSECOND);
+}
+
+enum efa_status work_cross_network(const struct sim_qp *qp, const struct sim_work *work)
+{
+	const bool leaves_node = nic_node(work->destination) != nic_node(qp->context->nic_id);
+	struct sim_effect effect;
+
+	if (work_meets(qp, work, SIM_FAULT_STATUS, &effect))
+		return (enum efa_status)effect.code;
+	if (work_meets(qp, work, SIM_FAULT_NIC_DOWN, &effect) ||
+	    (qp->datagram && work_meets(qp, work, SIM_FAULT_DROP, &effect)))
+		return SIM_LOST;
+	if (leaves_node && work_meets(qp, work, SIM_FAULT_PARTITION, &effect))
+		return effect.only_replies_are_lost ? SIM_UNANSWERED : SIM_LOST;
+	return EFA_OK;
+}

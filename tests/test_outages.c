@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Faults of the network and of whole processes: what each does, and what the provider makes of it.
+ */
+#include "support/nic.h"
+#include "support/traffic.h"
+
+#include <signal.h>
+
+#define IMPATIENT "p5\n[timing]\ntimeout_ms = 20"
+
+static struct port a, b;
+
+static void a_partition_times_out_and_reads_differently_in_mid_job(void)
+{
+	int fault = efasim_fault_add("partition:node=0,peer=1");
+
+	port_open_to_other(&a);
+	assert_int_equal(port_run(&a, READ(.length = 8)), 15);
+	OK(efasim_fault_remove(fault));
+	assert_int_equal(port_run(&a, READ(.length = 8)), 0);
+	fault = efasim_fault_add("partition:node=0,peer=2");
+	assert_int_equal(port_run(&a, READ(.length = 8)), 0);
+	assert_int_equal(efasim_fault_count(fault), 0);
+	OK(efasim_fault("partition"));
+	assert_int_equal(port_run(&a, READ(.length = 8)), 13);
+	meet();
+}
+
+static void a_partition_that_heals_in_time_only_delays(void)
+{
+	const double start = seconds_now();
+
+	port_open_to_other(&a);
+	assert_int_equal(port_run(&a, READ(.length = 8)), 0);
+	assert_true(seconds_now() - start >= 0.1);
+	meet();
+}
+
+static void against_a_one_way_partition_a_send_arrives_once_and_times_out(void)
+{
+	struct ibv_wc arrivals[2];
+
+	port_open_to_other(&a);
+	port_receive(&a, 0, 8);
+	port_receive(&a, 0, 8);
+	meet();
+	assert_int_equal(rank ? port_run(&a, SEND(.length = 8)) : 15, 15);
+	meet();
+	assert_int_equal(ibv_poll_cq(a.cq, 2, arrivals), !rank);
+	assert_int_equal(rank ? 15 : port_run(&a, SEND(.length = 8)), 15);
+	meet();
+	assert_int_equal(ibv_poll_cq(a.cq, 2, arrivals), 0);
+}
+
+static void one_nic_goes_down_and_comes_back(void)
+{
+	static struct port c = { .nic = 2 };
+	int fault;
+
+	port_open_pair(&a, &b);
+	port_open(&c);
+	port_connect(&c, &c.name);
+	fault = efasim_fault_add("nic-down:nic=1");
+	assert_int_equal(port_run(&a, READ(.length = 8)), 15);
+	assert_int_equal(port_run(&b, READ(.length = 8)), 15);
+	assert_int_equal(port_run(&c, READ(.length = 8)), 0);
+	OK(efasim_fault_remove(fault));
+	assert_int_equal(port_run(&a, READ(.length = 8)), 0);
+}
+
+static void a_status_strikes_only_the_requests_that_are_selected(void)
+{
+	port_open_pair(&a, &b);
+	OK(efasim_fault("status:code=12,op=write,size=4K-8K"));
+	OK(efasim_fault("status:code=8,packet=cts"));
+	OK(efasim_fault("status:code=2,peer=1"));
+	assert_int_equal(port_run(&a, WRITE(.length = 4095)), 0);
+	assert_int_equal(port_run(&a, WRITE(.length = 4096)), 12);
+	assert_int_equal(port_run(&a, WRITE(.length = 8193)), 0);
+	assert_int_equal(port_run(&a, READ(.length = 4096)), 0);
+	for (uint8_t type = 3; type <= 4; type++) {
+		memcpy(a.memory, (uint8_t[]){ type, 4 }, 2);
+		port_receive(&b, 0, 64);
+		assert_int_equal(port_run(&a, SEND(.length = 24)), type == 3 ? 8 : 0);
+	}
+	assert_true(efasim_fault("status:code=19") < 0 && efasim_fault("hold:size=8K-4K") < 0 &&
+		    efasim_fault("hold:packet=CTX") < 0);
+}
+
+static void a_datagram_is_lost_and_its_sender_does_not_know(void)
+{
+	a.datagram = b.datagram = true;
+	port_open_pair(&a, &b);
+	port_receive(&b, 0, 100);
+	OK(efasim_fault("drop:size=1"));
+	assert_int_equal(port_run(&a, SEND(.length = 1)), 0);
+	assert_int_equal(port_run(&a, SEND(.length = 2)), 0);
+	assert_int_equal(port_await(&b).byte_len, 42);
+}
+
+static void a_held_request_waits_for_its_own_fault_to_go(void)
+{
+	const int hold = efasim_fault_add("hold:op=read"), other = efasim_fault_add("hold:op=send");
+
+	port_open_pair(&a, &b);
+	assert_int_equal(efasim_fault_wait(hold, 1, 1), -ETIMEDOUT);
+	OK(port_post(&a, READ(.length = 8, .id = 1)));
+	OK(efasim_fault_wait(hold, 1, -1));
+	OK(efasim_fault_remove(other));
+	usleep(5000);
+	OK(port_post(&a, WRITE(.length = 8, .id = 2)));
+	assert_int_equal(port_await(&a).wr_id, 2);
+	assert_int_equal(efasim_fault_count(hold), 1);
+	OK(efasim_fault_remove(hold));
+	assert_int_equal(port_await(&a).wr_id, 1);
+	assert_true(efasim_fault_count(hold) == -ENOENT && efasim_fault_remove(hold) == -ENOENT);
+}
+
+static struct outcome pass_long_message(void)
+{
+	struct buffer buffer = buffer_open(HOST, 900000);
+	struct outcome outcome;
+
+	buffer_fill(&buffer, 0, buffer.size, (uint64_t)rank);
+	POST(rank ? fi_recv(node.ep, buffer.bytes, buffer.size, buffer.desc, node.peer,
+			    context_for(0)) :
+		    fi_send(node.ep, buffer.bytes, buffer.size, buffer.desc, node.peer,
+			    context_for(0)));
+	outcome = await_outcome(context_for(0));
+	if (!outcome.entry.err)
+		buffer_check(&buffer, 0, buffer.size, 0);
+	buffer_close(&buffer);
+	return outcome;
+}
+
+static void a_peer_that_is_killed_in_mid_transfer_is_noticed(void)
+{
+	struct outcome outcome;
+
+	connect_nodes();
+	outcome = pass_long_message();
+	assert_int_equal(outcome.entry.err, FI_ENOTCONN);
+	assert_non_null(strstr(outcome.text, "(peer fi_addr_efa://"));
+	node_close(&node);
+}
+
+static void a_peer_that_is_only_paused_is_waited_for(void)
+{
+	const double start = seconds_now();
+
+	connect_nodes();
+	assert_int_equal(pass_long_message().entry.err, 0);
+	assert_true(seconds_now() - start >= 2.5);
+	disconnect_nodes();
+}
+
+static void after_a_partition_has_healed_no_message_waits(void)
+{
+	struct outcome outcome;
+
+	connect_nodes();
+	OK(efasim_fault("partition:packet=CTSDATA,after=40"));
+	outcome = rank ? (struct outcome){ 0 } : pass_long_message();
+	if (!rank) {
+		assert_int_equal(outcome.entry.err, FI_ECONNABORTED);
+		assert_non_null(strstr(outcome.text, "stopped answering"));
+		OK(efasim_fault("partition"));
+		POST(fi_inject(node.ep, "lost", 4, node.peer));
+		assert_int_equal(await_outcome(NULL).entry.err, FI_ECONNABORTED);
+		efasim_fault_clear();
+	} else {
+		assert_int_not_equal(pass_long_message().entry.err, 0);
+	}
+	meet();
+	assert_int_equal(pass_long_message().entry.err, 0);
+	disconnect_nodes();
+}
+
+static void a_job_whose_packets_are_all_dropped_is_told_of_the_security_group(void)
+{
+	struct outcome outcome;
+
+	connect_nodes();
+	POST(fi_send(node.ep, NULL, 0, NULL, node.peer, context_for(0)));
+	outcome = await_outcome(context_for(0));
+	assert_int_equal(outcome.entry.err, FI_EHOSTUNREACH);
+	assert_non_null(strstr(outcome.text, "security group"));
+	disconnect_nodes();
+}
+
+static const struct scenario scenarios[] = {
+	SCENARIO(a_partition_times_out_and_reads_differently_in_mid_job, .profile = IMPATIENT),
+	SCENARIO(a_partition_that_heals_in_time_only_delays, .fault = "partition:us=100000",
+		 .profile = "p5\n[timing]\ntimeout_ms = 4000"),
+	SCENARIO(against_a_one_way_partition_a_send_arrives_once_and_times_out,
+		 .fault = "partition:node=0,one-way=yes", .profile = IMPATIENT),
+	ALONE(one_nic_goes_down_and_comes_back, .profile = IMPATIENT),
+	ALONE(a_status_strikes_only_the_requests_that_are_selected),
+	ALONE(a_datagram_is_lost_and_its_sender_does_not_know),
+	ALONE(a_held_request_waits_for_its_own_fault_to_go),
+	SCENARIO(a_peer_that_is_killed_in_mid_transfer_is_noticed,
+		 .fault = "kill:node=0,packet=CTSDATA,after=40", .ends_by_signal[0] = SIGKILL),
+	SCENARIO(a_peer_that_is_killed_in_mid_transfer_is_noticed,
+		 .fault = "kill:node=1,packet=CTS,after=1", .ends_by_signal[1] = SIGKILL),
+	SCENARIO(a_peer_that_is_only_paused_is_waited_for,
+		 .fault = "pause:node=1,packet=CTS,count=1,us=2500000"),
+	SCENARIO(a_peer_that_is_only_paused_is_waited_for,
+		 .fault = "pause:node=1,packet=CTS,count=1,us=2500000", .stock[1] = true,
+		 BOTH(LIBFABRIC_2_6)),
+	SCENARIO(after_a_partition_has_healed_no_message_waits, .profile = IMPATIENT),
+	SCENARIO(a_job_whose_packets_are_all_dropped_is_told_of_the_security_group,
+		 .fault = "partition", .profile = IMPATIENT),
+};
+
+RUN_SCENARIOS(scenarios)
