@@ -52,11 +52,20 @@ static bool accepts_gpu_memory(const struct shm_domain *shm)
 	return true;
 }
 
-/* Stops at the object that holds the code at @argument: with 1 if it names gdrcopy's copy, else -1.
- */
-static int look_for_gdrcopy(struct dl_phdr_info *object, size_t size, void *argument)
+/* Not memmem(): the address sanitizer objects to a read that runs from one variable to the next. */
+__attribute__((no_sanitize("address"))) static bool names_gdrcopy(const char *segment, size_t size)
 {
 	static const char name[] = "gdr_copy_to_mapping";
+	size_t matched = 0;
+
+	for (size_t i = 0; i < size && matched < sizeof(name); i++)
+		matched = segment[i] == name[matched] ? matched + 1 : segment[i] == name[0];
+	return matched == sizeof(name);
+}
+
+/* Stops at the object that holds the code at @argument: with 1 if it names gdrcopy, else -1. */
+static int look_for_gdrcopy(struct dl_phdr_info *object, size_t size, void *argument)
+{
 	const ElfW(Phdr) *const end = object->dlpi_phdr + object->dlpi_phnum;
 	bool holds_code = false;
 
@@ -68,8 +77,7 @@ static int look_for_gdrcopy(struct dl_phdr_info *object, size_t size, void *argu
 		return 0;
 	for (const ElfW(Phdr) *part = object->dlpi_phdr; part < end; part++)
 		if (part->p_type == PT_LOAD && (part->p_flags & (PF_R | PF_W)) == PF_R &&
-		    memmem(as_pointer(object->dlpi_addr + part->p_vaddr), part->p_filesz, name,
-			   sizeof(name)))
+		    names_gdrcopy(as_pointer(object->dlpi_addr + part->p_vaddr), part->p_filesz))
 			return 1;
 	return -1;
 }
