@@ -55,6 +55,7 @@ AS_CASE([$with_device],
 AM_CONDITIONAL([SIMULATED_DEVICE], [test "$with_device" = sim])
 
 PKG_CHECK_MODULES([INIH], [inih])
+PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 

@@ -34,10 +34,13 @@ noinst_LTLIBRARIES = sim/core/libcommon.la
 sim_core_libcommon_la_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_core_libcommon_la_LIBADD = $(INIH_LIBS)
 sim_core_libcommon_la_SOURCES = \
-	sim/core/base.c sim/core/base.h sim/core/call.c sim/core/call.h sim/core/cluster.c \
-	sim/core/cluster.h sim/core/fault_spec.c sim/core/fault_spec.h sim/core/paths.c \
-	sim/core/paths.h sim/core/profile.c sim/core/profile.h sim/core/settings.c \
-	sim/core/packet.c sim/core/packet.h sim/core/settings.h sim/core/text.c sim/core/text.h
+	sim/core/base.c sim/core/base.h sim/core/board.c sim/core/board.h sim/core/call.c \
+	sim/core/call.h sim/core/cluster.c sim/core/cluster.h sim/core/counter.h \
+	sim/core/fault_spec.c sim/core/fault_spec.h sim/core/ini_file.c sim/core/ini_file.h \
+	sim/core/packet.c sim/core/packet.h sim/core/paths.c sim/core/paths.h sim/core/profile.c \
+	sim/core/profile.h sim/core/record.c sim/core/record.h sim/core/scenario.c \
+	sim/core/scenario.h sim/core/settings.c sim/core/settings.h sim/core/text.c \
+	sim/core/text.h sim/core/trace_file.c sim/core/trace_file.h
 
 lib_LTLIBRARIES = sim/core/libefasim.la
 sim_core_libefasim_la_CPPFLAGS = $(SIM_CPPFLAGS)
@@ -45,22 +48,26 @@ sim_core_libefasim_la_LIBADD = sim/core/libcommon.la
 sim_core_libefasim_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/sim/core/libefasim.map
 sim_core_libefasim_la_SOURCES = \
-	sim/core/counter.c sim/core/counter.h sim/core/event.c sim/core/event.h sim/core/fault.c \
-	sim/core/fault.h sim/core/gpu_memory.c sim/core/gpu_memory.h sim/core/process.c \
-	sim/core/process.h sim/core/thread.c sim/core/thread.h sim/core/trace.c sim/core/trace.h
+	sim/core/check.c sim/core/check.h sim/core/clock.c sim/core/clock.h sim/core/counter.c \
+	sim/core/event.c sim/core/event.h sim/core/fault.c sim/core/fault.h sim/core/gpu_memory.c \
+	sim/core/gpu_memory.h sim/core/process.c sim/core/process.h sim/core/stack.c \
+	sim/core/stack.h sim/core/thread.c sim/core/thread.h sim/core/trace.c sim/core/trace.h
 
 bin_PROGRAMS += sim/cli/efasim
-sim_cli_efasim_CPPFLAGS = $(SIM_CPPFLAGS)
-sim_cli_efasim_LDADD = sim/core/libcommon.la
+sim_cli_efasim_CPPFLAGS = $(SIM_CPPFLAGS) $(JANSSON_CFLAGS)
+sim_cli_efasim_LDADD = sim/core/libcommon.la $(JANSSON_LIBS)
 sim_cli_efasim_SOURCES = \
-	sim/cli/cli.h sim/cli/environment.c sim/cli/launch.c sim/cli/listings.c sim/cli/main.c \
-	sim/cli/run.c
+	sim/cli/cli.h sim/cli/clusters.c sim/cli/clusters.h sim/cli/diagram.c \
+	sim/cli/environment.c sim/cli/fault.c sim/cli/launch.c sim/cli/listings.c sim/cli/main.c \
+	sim/cli/options.c sim/cli/options.h sim/cli/report.c sim/cli/run.c sim/cli/run.h \
+	sim/cli/status.c sim/cli/sweep.c sim/cli/tally.c sim/cli/timeline.c sim/cli/timeline.h \
+	sim/cli/trace.c
 
 # A stand-in must have exactly the soname that it stands in for, two of them share a base name, and
 # they find each other by $ORIGIN. Libtool allows none of that, so automake links them as programs.
 sim_PROGRAMS = sim/lib/libibverbs.so.1 sim/lib/libefa.so.1 sim/lib/libcuda.so.1 \
 	sim/lib/libcudart.so.12 sim/lib/libcudart.so.13 sim/lib/libnvidia-ml.so.1 \
-	sim/lib/libgdrapi.so.2
+	sim/lib/libgdrapi.so.2 sim/lib/libefasim-clock.so
 STAND_IN_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
 STAND_IN_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ \
 	-Wl,-soname,$(@F),-z,nodelete,--no-as-needed \
@@ -76,15 +83,15 @@ sim_lib_libibverbs_so_1_LDADD = $(with_core)
 sim_lib_libibverbs_so_1_DEPENDENCIES = $(core) sim/fake_ibv/libibverbs.map
 sim_lib_libibverbs_so_1_SOURCES = \
 	sim/fake_ibv/abi.h sim/fake_ibv/channel.c sim/fake_ibv/cq.c sim/fake_ibv/cq.h \
-	sim/fake_ibv/device.c sim/fake_ibv/device.h sim/fake_ibv/execute.c sim/fake_ibv/fork.c \
-	sim/fake_ibv/fork.h sim/fake_ibv/inbox.c sim/fake_ibv/inbox.h sim/fake_ibv/link.c \
-	sim/fake_ibv/link.h sim/fake_ibv/mr.c sim/fake_ibv/names.c sim/fake_ibv/nic.c \
-	sim/fake_ibv/nic.h sim/fake_ibv/pages.c sim/fake_ibv/pages.h sim/fake_ibv/pd.c \
-	sim/fake_ibv/pd.h sim/fake_ibv/poll.c sim/fake_ibv/post.c sim/fake_ibv/qp.c \
-	sim/fake_ibv/qp.h sim/fake_ibv/query.c sim/fake_ibv/rdma.c sim/fake_ibv/rdma.h \
-	sim/fake_ibv/receive.c sim/fake_ibv/region.c sim/fake_ibv/region.h \
-	sim/fake_ibv/schedule.c sim/fake_ibv/sysfs.c sim/fake_ibv/unsupported.c \
-	sim/fake_ibv/work_faults.c
+	sim/fake_ibv/custody.c sim/fake_ibv/custody.h sim/fake_ibv/device.c sim/fake_ibv/device.h \
+	sim/fake_ibv/execute.c sim/fake_ibv/fork.c sim/fake_ibv/fork.h sim/fake_ibv/inbox.c \
+	sim/fake_ibv/inbox.h sim/fake_ibv/link.c sim/fake_ibv/link.h sim/fake_ibv/mr.c \
+	sim/fake_ibv/names.c sim/fake_ibv/nic.c sim/fake_ibv/nic.h sim/fake_ibv/pages.c \
+	sim/fake_ibv/pages.h sim/fake_ibv/pd.c sim/fake_ibv/pd.h sim/fake_ibv/poll.c \
+	sim/fake_ibv/post.c sim/fake_ibv/qp.c sim/fake_ibv/qp.h sim/fake_ibv/query.c \
+	sim/fake_ibv/queue_state.h sim/fake_ibv/rdma.c sim/fake_ibv/rdma.h sim/fake_ibv/receive.c \
+	sim/fake_ibv/region.c sim/fake_ibv/region.h sim/fake_ibv/reuse.c sim/fake_ibv/schedule.c \
+	sim/fake_ibv/sysfs.c sim/fake_ibv/unsupported.c sim/fake_ibv/work_faults.c
 
 sim_lib_libefa_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libefa_so_1_CFLAGS = $(STAND_IN_CFLAGS)
@@ -138,6 +145,13 @@ sim_lib_libgdrapi_so_2_LINK = $(STAND_IN_LINK)
 sim_lib_libgdrapi_so_2_LDADD = $(with_core)
 sim_lib_libgdrapi_so_2_DEPENDENCIES = $(core)
 sim_lib_libgdrapi_so_2_SOURCES = sim/fake_cuda/gdrcopy.c
+
+sim_lib_libefasim_clock_so_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_lib_libefasim_clock_so_CFLAGS = $(STAND_IN_CFLAGS)
+sim_lib_libefasim_clock_so_LINK = $(STAND_IN_LINK)
+sim_lib_libefasim_clock_so_LDADD = $(with_core)
+sim_lib_libefasim_clock_so_DEPENDENCIES = $(core)
+sim_lib_libefasim_clock_so_SOURCES = sim/fake_clock/clock.c
 
 # Programs open these libraries by their bare names too.
 bare_names = libibverbs.so.1 libefa.so.1 libcuda.so.1 libcudart.so.13 libnvidia-ml.so.1 libgdrapi.so.2

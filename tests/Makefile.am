@@ -5,7 +5,8 @@ testsdir = $(pkglibdir)/tests
 stage = $(abs_builddir)/stage
 EXTRA_DIST = run layering documented fabtests fabtests.txt bench/run fuzz/run fuzz/corpus.txt
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src -I$(top_srcdir)/sim $(FABRIC_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src -I$(top_srcdir)/sim $(FABRIC_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(JANSSON_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS)
 AM_LDFLAGS = -Wl,--export-dynamic-symbol=__lsan_default_suppressions \
 	-Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../sim:$$ORIGIN/../..' -Wl,-rpath-link,../sim/lib
@@ -18,15 +19,21 @@ libsupport_a_SOURCES = support/gpu.c support/gpu.h support/harness.c support/har
 	support/nic.c support/nic.h support/node.c support/node.h support/rogue.c support/rogue.h \
 	support/traffic.c support/traffic.h
 
-suites = test_addresses test_cli test_completions test_cuda test_device test_faults \
+suites = \
+	test_addresses test_checker test_cli test_completions test_cuda test_device test_faults \
 	test_gpu_copies test_gpu_paths test_interop test_memory test_messages test_model \
 	test_options test_outages test_p2p test_packets test_receives test_rma test_same_node \
-	test_units
-check_PROGRAMS = $(suites) bench/measure $(recorders)
+	test_scripting test_survival test_sweeps test_traces test_units
+check_PROGRAMS = $(suites) workload bench/measure $(recorders)
 
 # The parts of the provider that are pure functions are tested by themselves.
 test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
 test_units_SOURCES = test_units.c ../src/base/index.c ../src/rdm/choose.c ../src/rdm/match.c
+
+test_scripting_LDADD = $(LDADD) $(JANSSON_LIBS)
+test_traces_LDADD = $(LDADD) $(JANSSON_LIBS)
+workload_SOURCES = sweep/workload.c sweep/scarcity.c sweep/scarcity.h
+workload_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
 
 EXTRA_PROGRAMS = fuzz/receive
 fuzz_receive_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
@@ -49,7 +56,7 @@ bench_measure_LDFLAGS =
 
 install-tests: $(check_PROGRAMS)
 	$(MKDIR_P) "$(DESTDIR)$(testsdir)/bench"
-	$(INSTALL_PROGRAM) $(suites) $(srcdir)/run "$(DESTDIR)$(testsdir)"
+	$(INSTALL_PROGRAM) $(suites) workload $(srcdir)/run "$(DESTDIR)$(testsdir)"
 	$(INSTALL_DATA) $(srcdir)/fuzz/corpus.txt $(top_srcdir)/examples/cuda_send.cu "$(DESTDIR)$(testsdir)"
 	$(INSTALL_PROGRAM) bench/measure $(srcdir)/bench/run "$(DESTDIR)$(testsdir)/bench"
 	for recorder in $(recorders); do \

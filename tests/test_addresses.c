@@ -98,6 +98,62 @@ static void a_peer_that_restarts_with_its_old_number_is_another_peer(void)
 	disconnect_nodes();
 }
 
+static void late_packets_of_a_sender_that_restarted_are_not_taken_for_its_new_ones(void)
+{
+	uint8_t name[sizeof(node.name)];
+	uint64_t value = 0;
+
+	connect_nodes();
+	if (!rank) {
+		OK(efasim_fault("hold:packet=EAGER_TAGRTM,count=1"));
+		POST(fi_tsend(node.ep, &(uint64_t){ 1 }, 8, NULL, node.peer, 7, context_for(0)));
+		OK(fi_close(&node.ep->fid));
+		node.ep = endpoint_beside(&node, node.cq, name);
+		assert_int_equal(queue_number(name), queue_number(node.name));
+	}
+	swap_with_other(name, sizeof(name));
+	if (rank)
+		node.peer = node_insert(&node, name);
+	meet();
+	/* Both the late packet and the first of these have message id 0. */
+	for (uint64_t sent = 2; sent <= 3; sent++) {
+		POST(rank ? fi_trecv(node.ep, &value, 8, NULL, node.peer, 7, 0, context_for(1)) :
+			    fi_tsend(node.ep, &sent, 8, NULL, node.peer, 7, context_for(1)));
+		await(context_for(1));
+		assert_int_equal(value, rank ? sent : 0);
+	}
+	if (rank) {
+		POST(fi_trecv(node.ep, &value, 8, NULL, FI_ADDR_UNSPEC, 7, 0, context_for(1)));
+		assert_int_equal(await_outcome(context_for(1)).source, 0);
+		assert_int_equal(value, 1);
+	}
+	disconnect_nodes();
+}
+
+static void endpoints_on_32_nics_cost_little_while_one_is_in_use(void)
+{
+	static struct node idle[31];
+	int64_t before, registrations;
+
+	for (size_t i = 0; i < COUNT_OF(idle); i++) {
+		idle[i].nic = (int)i + 1;
+		OK(node_try_open(&idle[i]));
+	}
+	before = efasim_counter("mr.bytes");
+	assert_true(before < (int64_t)(COUNT_OF(idle) * MIB));
+	connect_nodes();
+	/* What would make a first send slow is to register its memory only then. */
+	registrations = efasim_counter("mr.host_registered");
+	OK(rank ? 0 : fi_inject(node.ep, "first", 5, node.peer));
+	assert_true(rank || (efasim_counter("mr.host_registered") == registrations &&
+			     efasim_counter("nic.sends") == 1));
+	shake_hands();
+	assert_true(efasim_counter("mr.bytes") - before < (int64_t)(4 * MIB));
+	disconnect_nodes();
+	for (size_t i = 0; i < COUNT_OF(idle); i++)
+		node_close(&idle[i]);
+}
+
 static void a_completion_that_outlives_its_endpoint_is_dropped(void)
 {
 	struct buffer buffer;
@@ -186,6 +242,10 @@ static void a_nic_that_never_answers_is_unreachable_with_a_hint(void)
 }
 
 static const struct scenario scenarios[] = {
+	SCENARIO(late_packets_of_a_sender_that_restarted_are_not_taken_for_its_new_ones,
+		 .fault = "qp-reuse:node=0"),
+	SCENARIO(a_completion_that_outlives_its_endpoint_is_dropped, .fault = "qp-reuse:node=0"),
+	SCENARIO(endpoints_on_32_nics_cost_little_while_one_is_in_use),
 	ALONE(addresses_are_inserted_looked_up_and_removed),
 	SCENARIO(removing_an_address_completes_each_send_in_flight_once),
 	SCENARIO(a_peer_that_restarts_with_its_old_number_is_another_peer,

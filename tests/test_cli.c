@@ -6,14 +6,6 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-static char folder[] = "/tmp/efakit-cli-XXXXXX";
-
-#define assert_runs(...)                                                     \
-	do {                                                                 \
-		if (shell(__VA_ARGS__))                                      \
-			fail_msg("the command failed:\n%s", command_output); \
-	} while (0)
-
 static void a_mistake_is_named_with_the_nearest_cure_and_nothing_starts(void **state)
 {
 	static const char *const mistakes[][2] = {
@@ -26,6 +18,11 @@ static void a_mistake_is_named_with_the_nearest_cure_and_nothing_starts(void **s
 		{ "--fault delay", "'us' is missing" },
 		{ "--nodes 0", "--nodes: '0' is out of range" },
 		{ "--node 1 --nodes 2", "not both" },
+		{ "--check=leek", "unknown check 'leek'; did you mean 'leak'?" },
+		{ "--stats=jsno", "did you mean 'json'?" },
+		{ "--in-process 2 --nodes 2", "not both" },
+		{ "--trace-limit 5", "--trace-limit: '5' is out of range" },
+		{ "--scenario missing.ini", "cannot read scenario 'missing.ini'" },
 		{ "--seed x", "seed: 'x' is not a whole number" },
 		{ "--cluster /dev/null", "as the cluster's folder" },
 		{ "--profile missing.ini", "cannot read profile 'missing.ini'" },
@@ -127,12 +124,6 @@ static void the_demo_shows_both_paths_and_can_be_traced(void **state)
 	assert_null(strstr(command_output, "GPUDirect"));
 }
 
-static void need(const char *program, const char *package)
-{
-	if (shell("command -v %s", program))
-		skip_without(package);
-}
-
 static int free_port(void)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET,
@@ -164,7 +155,7 @@ static void run_pingpong(const char *provider, const char *prefix)
 {
 	char program[512];
 
-	need("fi_pingpong", "libfabric's own programs");
+	need_program("fi_pingpong", "libfabric's own programs");
 	snprintf(
 		program, sizeof(program),
 		"env FI_LOG_LEVEL=info FI_LOG_PROV=efa %s%sfi_pingpong -p efa -e rdm -S all -c -I 4",
@@ -198,7 +189,7 @@ static void ours_passes_fi_pingpong_on_libfabric_1_22(void **state)
 
 static void ibv_devinfo_describes_the_device(void **state)
 {
-	need("ibv_devinfo", "rdma-core's own programs");
+	need_program("ibv_devinfo", "rdma-core's own programs");
 	assert_runs("efasim run --profile p4d -- ibv_devinfo -v");
 	assert_says("hca_id:\trdmap22s0");
 	assert_says("0x1d0f");
@@ -207,7 +198,7 @@ static void ibv_devinfo_describes_the_device(void **state)
 
 static void perftest_sends_and_reads_over_srd(void **state)
 {
-	need("ib_send_lat", "perftest");
+	need_program("ib_send_lat", "perftest");
 	run_pair("stock", "ib_send_lat -c SRD -x 0 -F", "-p", "-p");
 	assert_says("t_typical");
 	run_pair("stock", "ib_read_bw -c SRD -x 0 -F", "-p", "-p");
@@ -262,17 +253,6 @@ static void the_bounce_path_runs_on_a_real_gpu(void **state)
 	assert_runs("efasim run --real-gpu -- efakit-demo");
 	assert_says("P2P is unsupported");
 	assert_says("Every byte arrived intact");
-}
-
-static int enter_folder(void **state)
-{
-	/* What these programs leak is not ours to find. */
-	return !mkdtemp(folder) || chdir(folder) || setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
-}
-
-static int remove_folder(void **state)
-{
-	return shell("cd / && rm -rf %s", folder);
 }
 
 int main(void)

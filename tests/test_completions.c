@@ -223,6 +223,41 @@ static void writes_with_data_flood_a_small_queue_and_none_is_lost(void)
 	disconnect_nodes();
 }
 
+static void writes_with_data_that_overrun_the_nics_queue_are_not_lost_in_silence(void)
+{
+	const int count = scenario->fault ? 100 : 40000;
+	struct outcome outcome;
+	struct buffer buffer;
+	struct remote remote;
+	int arrived = 0;
+
+	choose_fabric();
+	connect_nodes();
+	buffer = buffer_open(HOST, 4096);
+	remote = buffer_share(&buffer);
+	for (int i = 0; !rank && i <= count; i++) {
+		POST(fi_writedata(node.ep, buffer.bytes, 8, buffer.desc, 1, node.peer,
+				  remote.address, remote.key, context_for(0)));
+		await(context_for(0));
+		if (!i)
+			meet();
+	}
+	if (rank) {
+		await(NULL);
+		while_waiting = NULL;
+		meet();
+	}
+	meet();
+	while (rank && !(outcome = await_any()).entry.err)
+		arrived++;
+	assert_true(!rank || (outcome.entry.err == FI_EOVERRUN && arrived < count &&
+			      strstr(outcome.text, "was full")));
+	while (completions_kept())
+		await(NULL);
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
 static void an_event_queue_gives_back_what_is_written_to_it(void)
 {
 	struct fi_eq_entry entry = { .data = 7 };
@@ -357,6 +392,9 @@ static const struct scenario scenarios[] = {
 	ON_BOTH_FABRICS(a_blocked_reader_sleeps_until_there_is_a_message),
 	SCENARIO(a_blocked_sender_retries_a_receiver_that_was_not_ready),
 	ON_BOTH_FABRICS(writes_with_data_flood_a_small_queue_and_none_is_lost),
+	ON_BOTH_FABRICS(writes_with_data_that_overrun_the_nics_queue_are_not_lost_in_silence),
+	SCENARIO(writes_with_data_that_overrun_the_nics_queue_are_not_lost_in_silence,
+		 .fault = "cq-overrun:limit=16,node=1"),
 	SCENARIO(writes_with_data_flood_a_small_queue_and_none_is_lost, .profile = "p4d"),
 	SCENARIO(writes_with_data_flood_a_small_queue_and_none_is_lost,
 		 .environment = "FI_EFA_USE_UNSOLICITED_WRITE_RECV=0"),

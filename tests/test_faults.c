@@ -190,7 +190,92 @@ static void memlock_limits_host_memory_in_all(void)
 	assert_int_equal(outcome_of((ibv_reg_mr)(a.pd, a.memory, 8, 0)), 0);
 }
 
+static void exhaust_limits_one_resource_of_one_nic(void)
+{
+	struct ibv_mr *mr;
+
+	port_open_pair(&a, &b);
+	assert_int_equal(efasim_fault("exhaust:resource=mr,limit=2,nic=0"), 0);
+	mr = (ibv_reg_mr)(a.pd, a.memory, 1, 0);
+	assert_true(mr && !(ibv_reg_mr)(a.pd, a.memory, 1, 0) && errno == ENOMEM);
+	assert_true(ibv_alloc_pd(a.context) && !ibv_dereg_mr(mr) &&
+		    (ibv_reg_mr)(a.pd, a.memory, 1, 0));
+	assert_int_equal(efasim_fault("exhaust:resource=pages,limit=1026"), 0);
+	assert_null((ibv_reg_mr)(b.pd, b.memory + 1, 8192, 0));
+	assert_non_null((ibv_reg_mr)(b.pd, b.memory, 8192, 0));
+	assert_int_equal(efasim_fault("exhaust:resource=cq"), 0);
+	assert_null(ibv_create_cq(b.context, 1, NULL, NULL, 0));
+	assert_int_equal(efasim_counter("faults.fired"), 3);
+}
+
+static void a_full_completion_queue_loses_what_comes_after(void)
+{
+	struct ibv_wc entries[20];
+
+	a.completions = scenario->fault ? 64 : 8;
+	port_open_pair(&a, &b);
+	for (int count = 8; count <= 11; count += 3) {
+		for (int i = 0; i < count; i++)
+			assert_int_equal(port_post(&a, WRITE(.length = 8, .id = (uint64_t)i)), 0);
+		assert_int_equal(ibv_poll_cq(a.cq, 20, entries), 8);
+		assert_int_equal(entries[7].wr_id, 7);
+		assert_int_equal(efasim_counter("nic.lost_completions"), count - 8);
+	}
+	assert_int_equal(port_run(&a, WRITE(.length = 8)), 0);
+}
+
+static void with_qp_reuse_the_next_queue_pair_inherits_packets_and_completions(void)
+{
+	port_open_pair(&a, &b);
+	for (size_t i = 0; i < 3; i++)
+		port_receive(&b, 0, 8);
+	assert_int_equal(port_post(&a, SEND(.length = 1)) || port_post(&a, SEND(.length = 2)), 0);
+	port_restart(&a);
+	assert_int_equal(port_await(&a).qp_num, a.qp->qp_num);
+	assert_int_equal(port_run(&a, SEND(.length = 3)), 0);
+	for (const char *length = "132"; *length; length++) {
+		const struct ibv_wc arrival = port_await(&b);
+
+		assert_true(arrival.byte_len == (uint32_t)(*length - '0') &&
+			    arrival.src_qp == a.qp->qp_num);
+	}
+}
+
+/* The clock is virtual, so these times are the model's and not the machine's. */
+static void link_takes_the_profiles_latency_and_shares_its_rate(void)
+{
+	double start;
+
+	port_open_pair(&a, &b);
+	start = seconds_now();
+	assert_int_equal(port_run(&a, WRITE(.length = 8)), 0);
+	assert_in_range((seconds_now() - start) * 1e6, 2 * 16, 2 * 16 + 1);
+	start = seconds_now();
+	assert_int_equal(port_post(&a, WRITE(.length = 1250000)), 0);
+	assert_int_equal(port_run(&a, WRITE(.length = 1250000)) + port_await(&a).vendor_err, 0);
+	assert_in_range((seconds_now() - start) * 1e6, 200 + 2 * 16, 200 + 2 * 16 + 1);
+}
+
+static void link_delays_on_the_real_clock_too(void)
+{
+	double start;
+
+	port_open_pair(&a, &b);
+	start = seconds_now();
+	assert_int_equal(port_run(&a, READ(.length = 8)), 0);
+	assert_true(seconds_now() - start >= 2 * 0.005);
+}
+
 static const struct scenario scenarios[] = {
+	ALONE(exhaust_limits_one_resource_of_one_nic),
+	ALONE(a_full_completion_queue_loses_what_comes_after, .says = "8 entries has overrun"),
+	ALONE(a_full_completion_queue_loses_what_comes_after, .fault = "cq-overrun:limit=8,nic=0"),
+	ALONE(with_qp_reuse_the_next_queue_pair_inherits_packets_and_completions,
+	      .fault = "qp-reuse;hold:size=2"),
+	ALONE(link_takes_the_profiles_latency_and_shares_its_rate, .fault = "link",
+	      .environment = "EFASIM_IN_PROCESS=1"),
+	ALONE(link_delays_on_the_real_clock_too, .fault = "link",
+	      .profile = "p5\n[timing]\nlatency_us = 5000"),
 	ALONE(no_p2p_refuses_both_ways, .fault = "no-p2p"),
 	ALONE(no_p2p_refuses_both_ways, .profile = "p5\n[gpu]\ngpudirect = no"),
 	ALONE(no_dmabuf_refuses_only_that, .fault = "no-dmabuf"),

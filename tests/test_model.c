@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Random operations, kinds of memory, profiles and faults among 2 to 8 endpoints, each on a NIC of
- * its own, against a plain model. A seed fixes what is asked for, though not the timing.
+ * Random operations, kinds of memory, profiles and faults on 2 to 8 nodes, against a plain model.
+ * The nodes share one process and a virtual clock, so a seed repeats its run exactly.
  *
  * Every operation ends in exactly one completion, and success means right data. Messages of one
  * sender and tag arrive in order, at most once, and at least once if their send succeeded. Nothing
@@ -18,6 +18,7 @@
 
 #define MOST_ENDS 8
 #define OPERATIONS 60
+#define VIRTUAL_SECONDS 30
 #define MOST_RECORDS (2 * OPERATIONS + 2 * MOST_ENDS * MOST_ENDS)
 
 enum kind {
@@ -215,17 +216,16 @@ static void post_all(struct record *first)
 /* All but receives have ended, and as many receives as there were sends that succeeded. */
 static bool is_settled(void)
 {
-	FOR_EACH_RECORD(record)
-	{
+	FOR_EACH_RECORD(record) {
 		int owed = 0;
 
 		if (record->kind != RECEIVE && !record->completions)
 			return false;
 		FOR_EACH_RECORD(other)
-		if (record->kind == SEND && same_stream(record, other))
-			owed += other->kind == SEND ?
-					!other->error :
-					-(other->kind == RECEIVE && other->completions);
+			if (record->kind == SEND && same_stream(record, other))
+				owed += other->kind == SEND ?
+						!other->error :
+						-(other->kind == RECEIVE && other->completions);
 		if (owed > 0)
 			return false;
 	}
@@ -234,8 +234,7 @@ static bool is_settled(void)
 
 static void check_messages(void)
 {
-	FOR_EACH_RECORD(record)
-	{
+	FOR_EACH_RECORD(record) {
 		uint64_t number;
 
 		if (record->kind != RECEIVE || record->error)
@@ -248,9 +247,9 @@ static void check_messages(void)
 		assert_true(may_fail ? number >= number_of(record) - 1 :
 				       number == number_of(record) - 1);
 		FOR_EACH_RECORD(later)
-		if (later > record && later->kind == RECEIVE && !later->error &&
-		    same_stream(record, later))
-			assert_true(first_word(&later->local) > number);
+			if (later > record && later->kind == RECEIVE && !later->error &&
+			    same_stream(record, later))
+				assert_true(first_word(&later->local) > number);
 	}
 }
 
@@ -259,8 +258,7 @@ static void check_sum(int end)
 	const uint64_t sum = first_word(&sums[end]);
 	uint64_t fetched = 0, successes = 0, attempts = 0;
 
-	FOR_EACH_RECORD(record)
-	{
+	FOR_EACH_RECORD(record) {
 		if (record->kind != FETCH_ADD || record->to != end)
 			continue;
 		attempts++;
@@ -290,15 +288,21 @@ static void add_faults(void)
 						"late-completion:us=%d,p=0.3",
 						"reorder:depth=%d",
 						"rnr:p=0.%d",
+						"link:after=%d",
+						"exhaust:resource=pages,p=0.%d",
 						"fail:call=reg_mr,errno=ENOMEM,p=0.%d",
 						"fail:call=post_recv,errno=ENOMEM,p=0.%d",
 						"fail:call=post_send,errno=ENOMEM,p=0.0%d" };
-	static const char *const harmful[] = {
-		"nic-down:nic=1,after=%d,us=6000",	"status:code=13,after=%d,count=3",
-		"status:code=2,after=%d,count=1",	"status:code=12,op=read,after=%d,count=2",
-		"fail:call=post_send,after=%d,count=2", "fail:call=cuMemcpyHtoDAsync,p=0.0%d",
-		"fail:call=cuMemcpyDtoHAsync,p=0.0%d",	"fail:call=cuEventQuery,after=%d,count=1"
-	};
+	static const char *const harmful[] = { "nic-down:node=1,after=%d,us=6000",
+					       "partition:node=0,peer=1,after=%d,us=9000",
+					       "partition:node=1,one-way=yes,after=%d,us=5000",
+					       "status:code=13,after=%d,count=3",
+					       "status:code=2,after=%d,count=1",
+					       "status:code=12,op=read,after=%d,count=2",
+					       "fail:call=post_send,after=%d,count=2",
+					       "fail:call=cuMemcpyHtoDAsync,p=0.0%d",
+					       "fail:call=cuMemcpyDtoHAsync,p=0.0%d",
+					       "fail:call=cuEventQuery,after=%d,count=1" };
 
 	for (uint64_t left = draw(4); left; left--)
 		add_fault(harmless[draw(COUNT_OF(harmless))], 100 + draw(400));
@@ -309,7 +313,6 @@ static void add_faults(void)
 
 static void open_ends(void)
 {
-	end_count = 2 + (int)draw(MOST_ENDS - 1);
 	for (int i = 0; i < end_count; i++) {
 		ends[i] = (struct node){ .caps = EVERYTHING | FI_HMEM,
 					 .nic = i,
@@ -326,8 +329,7 @@ static void close_ends(void)
 {
 	for (int i = 0; i < end_count; i++)
 		buffer_close(&sums[i]);
-	FOR_EACH_RECORD(record)
-	{
+	FOR_EACH_RECORD(record) {
 		buffer_close(&record->local);
 		if (record->remote.bytes)
 			buffer_close(&record->remote);
@@ -343,11 +345,12 @@ static void collect_in_time(void)
 	if (seconds_now() < deadline)
 		return;
 	FOR_EACH_RECORD(record)
-	if (!record->completions || record->error)
-		fprintf(stderr, "record %d: kind %d, %d to %d, %zu bytes in memory %d: %s\n",
-			(int)number_of(record), record->kind, record->from, record->to,
-			record->size, record->local.memory,
-			record->error ? fi_strerror(record->error) : "waiting");
+		if (!record->completions || record->error)
+			fprintf(stderr,
+				"record %d: kind %d, %d to %d, %zu bytes in memory %d: %s\n",
+				(int)number_of(record), record->kind, record->from, record->to,
+				record->size, record->local.memory,
+				record->error ? fi_strerror(record->error) : "waiting");
 	fail_msg("some operations never ended");
 }
 
@@ -363,6 +366,7 @@ static void run_seed(void)
 
 	next_record = records;
 	open_ends();
+	deadline = seconds_now() + VIRTUAL_SECONDS;
 	for (int i = 0; i < OPERATIONS; i++) {
 		/* Few pairs carry most of it, so that their operations meet. */
 		const int from = (int)draw(draw(2) ? 2 : (uint64_t)end_count),
@@ -376,8 +380,7 @@ static void run_seed(void)
 	}
 	add_faults();
 	post_all(records);
-	/* With its faults still there, a failed message may hold up a later one for as long as they
-	 * last. */
+	/* While faults last, a failed message may hold up a later one. */
 	for (const double until = seconds_now() + 0.05;
 	     !is_settled() && (!may_fail || seconds_now() < until);)
 		collect_in_time();
@@ -394,8 +397,7 @@ static void run_seed(void)
 	settle();
 	for (; recovery < next_record; recovery++)
 		assert_int_equal(recovery->error, 0);
-	FOR_EACH_RECORD(record)
-	{
+	FOR_EACH_RECORD(record) {
 		if (!record->completions)
 			OK(fi_cancel(&ends[record->to].ep->fid, record));
 		while (!record->completions)
@@ -407,39 +409,64 @@ static void run_seed(void)
 	close_ends();
 }
 
-/* A child has a node of its own, so it reads its profile and its seed afresh. */
-static void become_seed(uint64_t seed)
+/* Nodes may differ in what their NICs can do, though not in their limits. */
+static void choose_profiles(void)
 {
 	static const char *const nics[] = {
-		"", "rdma_write = no\nunsolicited_write = no",
-		"rdma_read = no\nrdma_write = no\nunsolicited_write = no"
+		"",
+		"rdma_write = no\nunsolicited_write = no",
+		"rdma_read = no\nrdma_write = no\nunsolicited_write = no",
+		"part = 0xefa0\nrdma_write = no\nunsolicited_write = no",
 	};
 	static const char *const limits[] = { "", "", "send_queue = 8\nreceive_queue = 16",
 					      "rdma_size = 64K\nmtu = 4608" };
-	static const char *const gpus[] = {
-		"",	      "no-p2p:gpu=1",		"no-p2p:gpu=1;no-gdrcopy",
-		"no-gdrcopy", "no-p2p:nic=0;no-dmabuf", "bar1:bytes=3M"
-	};
-	char text[PATH_MAX];
-	FILE *profile;
+	const char *limit = limits[draw(COUNT_OF(limits))], *nic = nics[draw(COUNT_OF(nics))];
+	const bool mixed = !draw(3);
+	char list[MOST_ENDS * PATH_MAX], *next = list;
+
+	for (int i = 0; i < end_count; i++) {
+		const char *path = next + (i > 0);
+		FILE *profile;
+
+		next += sprintf(next, "%s%s/model-%d.ini", i ? "," : "", getenv("EFASIM_CLUSTER"),
+				i);
+		profile = fopen(path, "w");
+		fprintf(profile,
+			"[profile]\nformat = 1\nbase = p5\n[timing]\ntimeout_ms = 2\n[nic]\ncount = 1\n%s\n[limits]\n%s\n",
+			mixed ? nics[draw(COUNT_OF(nics))] : nic, limit);
+		fclose(profile);
+	}
+	setenv("EFASIM_PROFILE", list, 1);
+}
+
+static void set_number(const char *variable, uint64_t number)
+{
+	char text[24];
+
+	snprintf(text, sizeof(text), "%llu", (unsigned long long)number);
+	setenv(variable, text, 1);
+}
+
+/* A child has nodes of its own, so it reads its settings afresh. */
+static void become_seed(uint64_t seed)
+{
+	static const char *const gpus[] = { "",
+					    "no-p2p:gpu=1",
+					    "no-p2p:gpu=1;no-gdrcopy",
+					    "no-gdrcopy",
+					    "no-p2p:node=0;no-dmabuf",
+					    "bar1:bytes=3M" };
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	deadline = seconds_now() + time_limit() / 4.0;
 	alarm(time_limit());
 	state = seed * 0x9e3779b97f4a7c15;
-	snprintf(text, sizeof(text), "%s/model.ini", getenv("EFASIM_CLUSTER"));
-	profile = fopen(text, "w");
-	fprintf(profile,
-		"[profile]\nformat = 1\nbase = p5\n[timing]\ntimeout_ms = 2\n[nic]\ncount = %d\n%s\n",
-		MOST_ENDS, nics[draw(COUNT_OF(nics))]);
-	fprintf(profile, "[limits]\n%s\n", limits[draw(COUNT_OF(limits))]);
-	fclose(profile);
-	setenv("EFASIM_PROFILE", text, 1);
+	end_count = 2 + (int)draw(MOST_ENDS - 1);
+	choose_profiles();
 	setenv("EFASIM_FAULT", gpus[draw(COUNT_OF(gpus))], 1);
-	snprintf(text, sizeof(text), "%llu", (unsigned long long)seed);
-	setenv("EFASIM_SEED", text, 1);
+	set_number("EFASIM_IN_PROCESS", (uint64_t)end_count);
+	set_number("EFASIM_SEED", seed);
 	run_seed();
-	exit(0);
+	exit(efasim_counter("check.findings") != 0);
 }
 
 static void random_operations_under_random_faults_match_the_model(void)
@@ -450,8 +477,7 @@ static void random_operations_under_random_faults_match_the_model(void)
 		       last = *rest ? strtoull(rest + 1, NULL, 10) : first;
 	struct fi_info *none;
 
-	/* Loading libfabric's providers takes longer than a seed does, so the children inherit
-	 * them. */
+	/* Loading the providers takes longer than a seed does, so the children inherit them. */
 	assert_int_equal(fi_getinfo(fi_version(), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &none), 0);
 	fi_freeinfo(none);
 	if (first != last)
@@ -471,7 +497,8 @@ static void random_operations_under_random_faults_match_the_model(void)
 }
 
 static const struct scenario scenarios[] = {
-	ALONE(random_operations_under_random_faults_match_the_model),
+	ALONE(random_operations_under_random_faults_match_the_model,
+	      .environment = "EFASIM_IN_PROCESS=1 EFASIM_CHECK=yes"),
 };
 
 RUN_SCENARIOS(scenarios)

@@ -176,6 +176,29 @@ static void after_a_partition_has_healed_no_message_waits(void)
 	disconnect_nodes();
 }
 
+/* Nobody posts anything after the healing, so the provider has to find out by itself. */
+static void a_message_behind_a_lost_one_arrives_once_a_silent_partition_heals(void)
+{
+	char text[8] = "";
+
+	connect_nodes();
+	shake_hands();
+	if (rank) {
+		POST(fi_recv(node.ep, text, sizeof(text), NULL, node.peer, context_for(0)));
+		assert_int_equal(await(context_for(0)).len, 6);
+		assert_string_equal(text, "later");
+	} else {
+		OK(efasim_fault("partition:size=100-"));
+		POST(fi_send(node.ep, (char[200]){ 0 }, 200, NULL, node.peer, context_for(0)));
+		POST(fi_send(node.ep, "later", 6, NULL, node.peer, context_for(1)));
+		await(context_for(1));
+		OK(efasim_fault("partition"));
+		assert_int_equal(await_outcome(context_for(0)).entry.err, FI_ECONNABORTED);
+		efasim_fault_clear();
+	}
+	disconnect_nodes();
+}
+
 static void a_job_whose_packets_are_all_dropped_is_told_of_the_security_group(void)
 {
 	struct outcome outcome;
@@ -208,6 +231,8 @@ static const struct scenario scenarios[] = {
 		 .fault = "pause:node=1,packet=CTS,count=1,us=2500000", .stock[1] = true,
 		 BOTH(LIBFABRIC_2_6)),
 	SCENARIO(after_a_partition_has_healed_no_message_waits, .profile = IMPATIENT),
+	SCENARIO(a_message_behind_a_lost_one_arrives_once_a_silent_partition_heals,
+		 .profile = IMPATIENT),
 	SCENARIO(a_job_whose_packets_are_all_dropped_is_told_of_the_security_group,
 		 .fault = "partition", .profile = IMPATIENT),
 };

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The variables that put the simulator's libraries, and a provider, under an unmodified program. */
-#include "cli/cli.h"
+#include "cli/run.h"
+
+#include "core/settings.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -9,30 +11,6 @@
 #include <unistd.h>
 
 #define NIC_LIBRARIES 2 /* at the front of the list below */
-
-int environment_set(const char *variable, const char *value, struct sim_error *error)
-{
-	if (setenv(variable, value, 1))
-		return efasim_refuse(error, "cannot set %s: %s", variable, strerror(errno));
-	return 0;
-}
-
-int environment_add(const char *variable, const char *entry, char separator, bool in_front,
-		    struct sim_error *error)
-{
-	const char *list = getenv(variable);
-	char *joined;
-	int status;
-
-	if (!list || !*list)
-		return environment_set(variable, entry, error);
-	if (asprintf(&joined, "%s%c%s", in_front ? entry : list, separator,
-		     in_front ? list : entry) < 0)
-		return efasim_refuse(error, "out of memory");
-	status = environment_set(variable, joined, error);
-	free(joined);
-	return status;
-}
 
 /* Takes an entry out of a ':' list, where an outer run may have put it. */
 static int environment_remove(const char *variable, const char *entry, struct sim_error *error)
@@ -45,7 +23,7 @@ static int environment_remove(const char *variable, const char *entry, struct si
 		const char *next = strsep(&rest, ":");
 
 		if (strcmp(next, entry) != 0)
-			status = environment_add(variable, next, ':', false, error);
+			status = efasim_setting_add(variable, next, ':', false, error);
 	}
 	free(copy);
 	return status;
@@ -55,7 +33,7 @@ static int add_path(const char *variable, const char *path, bool in_front, struc
 {
 	if (environment_remove(variable, path, error))
 		return -EINVAL;
-	return environment_add(variable, path, ':', in_front, error);
+	return efasim_setting_add(variable, path, ':', in_front, error);
 }
 
 /*
@@ -68,8 +46,7 @@ static int preload(const char *folder, const char *name, struct sim_error *error
 
 	if (efasim_path(path, "%s/%s", folder, name) || access(path, R_OK))
 		return efasim_refuse(error, "the installation has no %s in %.300s", name, folder);
-	/* The loader splits the list at spaces too. There the search path has to find the library.
-	 */
+	/* The loader splits the list at spaces too. Then the search path has to find it. */
 	return add_path("LD_PRELOAD", strpbrk(path, " \t") ? name : path, false, error);
 }
 
@@ -88,8 +65,9 @@ static int preload_sanitizer(struct sim_error *error)
 	return add_path("ASAN_OPTIONS", "verify_asan_link_order=0", true, error);
 }
 
-int environment_prepare(bool stock, bool real_gpu, struct sim_error *error)
+int environment_prepare(const struct run *run, struct sim_error *error)
 {
+	const bool stock = run->stock, real_gpu = run->real_gpu;
 	static const char *const libraries[] = { "libibverbs.so.1", "libefa.so.1",
 						 "libcuda.so.1",    "libcudart.so.13",
 						 "libcudart.so.12", "libnvidia-ml.so.1",
@@ -111,6 +89,11 @@ int environment_prepare(bool stock, bool real_gpu, struct sim_error *error)
 	for (size_t i = 0; i < (real_gpu ? NIC_LIBRARIES : ARRAY_SIZE(libraries)); i++)
 		if (preload(devices, libraries[i], error))
 			return -EINVAL;
+	/* To the stock provider, every NIC that it can open is on its own node. */
+	if (run->in_process &&
+	    (preload(devices, "libefasim-clock.so", error) ||
+	     (stock && efasim_setting_set("FI_EFA_ENABLE_SHM_TRANSFER", "0", error))))
+		return -EINVAL;
 	return stock ? environment_remove("FI_PROVIDER_PATH", provider, error) :
 		       add_path("FI_PROVIDER_PATH", provider, true, error);
 }

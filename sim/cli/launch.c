@@ -1,145 +1,117 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Starting the command: in place of this process, or once for each node. */
-#include "cli/cli.h"
+/* Starting the command, once or once for each node, and standing in for it until it ends. */
+#include "cli/run.h"
 
-#include "core/cluster.h"
-#include "core/settings.h"
-
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PRIVATE_PREFIX "run-"
+struct children {
+	pid_t *pids;
+	uint32_t count, running;
+	bool are_nodes;
+	int failure;
+};
 
-/* A private cluster is in use while its launcher holds a lock on its folder, or it has members. */
-static char private_folder[PATH_MAX];
-
-static int lock_folder(const char *path, int how)
-{
-	const int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW);
-
-	if (fd < 0 || !flock(fd, how))
-		return fd;
-	close(fd);
-	return -1;
-}
-
-static void remove_abandoned(const char *parent)
-{
-	DIR *folder = opendir(parent);
-	const struct dirent *entry;
-	char path[PATH_MAX];
-
-	while (folder && (entry = readdir(folder))) {
-		int lock;
-
-		if (strncmp(entry->d_name, PRIVATE_PREFIX, strlen(PRIVATE_PREFIX)) != 0 ||
-		    efasim_path(path, "%s/%s", parent, entry->d_name))
-			continue;
-		lock = lock_folder(path, LOCK_EX | LOCK_NB);
-		if (lock < 0)
-			continue;
-		if (efasim_cluster_sweep(path))
-			efasim_remove_tree(path);
-		close(lock);
-	}
-	if (folder)
-		closedir(folder);
-}
-
-int private_cluster_prepare(bool wanted, struct sim_error *error)
-{
-	char parent[PATH_MAX];
-	int gate, status = 0;
-
-	if (efasim_user_folder(parent, error))
-		return wanted ? -EINVAL : 0;
-	/* Keeps another launcher from finding the new folder before it is locked. */
-	gate = lock_folder(parent, LOCK_EX);
-	remove_abandoned(parent);
-	if (wanted && (efasim_path(private_folder, "%s/" PRIVATE_PREFIX "XXXXXX", parent) ||
-		       !mkdtemp(private_folder) || lock_folder(private_folder, LOCK_SH) < 0))
-		status = efasim_refuse(error, "cannot make a cluster in %s: %s", parent,
-				       strerror(errno));
-	if (gate >= 0)
-		close(gate);
-	return wanted && !status ? environment_set("EFASIM_CLUSTER", private_folder, error) :
-				   status;
-}
-
-void private_cluster_remove(void)
-{
-	if (private_folder[0] && efasim_cluster_sweep(private_folder))
-		efasim_remove_tree(private_folder);
-}
-
-int launch_one(char **command)
+int launch_in_place(char **command)
 {
 	execvp(command[0], command);
 	efasim_say("cannot run '%s': %s", command[0], strerror(errno));
 	return errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-static pid_t start_node(char **command, uint32_t node, const sigset_t *mask)
+static pid_t start_child(const struct run *run, uint32_t node, const sigset_t *mask)
 {
 	const pid_t launcher = getpid(), pid = fork();
 	char number[16];
 
 	if (pid)
 		return pid;
-	/* SIGKILL is the one signal that the launcher cannot pass on by itself. */
+	/* The launcher cannot pass SIGKILL on by itself. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	snprintf(number, sizeof(number), "%u", node);
-	if (getppid() != launcher || setenv("EFASIM_NODE", number, 1))
+	if (getppid() != launcher || (run->nodes && setenv("EFASIM_NODE", number, 1)))
 		_exit(EXIT_CANNOT_RUN);
 	sigprocmask(SIG_SETMASK, mask, NULL);
-	_exit(launch_one(command));
+	_exit(launch_in_place(run->command));
 }
 
-static void signal_all(const pid_t *pids, uint32_t nodes, int number)
+static void signal_all(const struct children *children, int number)
 {
-	for (uint32_t node = 0; node < nodes; node++)
-		if (pids[node] > 0)
-			kill(pids[node], number);
+	for (uint32_t i = 0; children->pids && i < children->count; i++)
+		if (children->pids[i] > 0)
+			kill(children->pids[i], number);
 }
 
-/* Collects the nodes that have ended, and keeps the first failure. Returns how many there were. */
-static uint32_t collect(pid_t *pids, uint32_t nodes, int *failure)
+/* Collects those that have ended, and keeps the first failure. */
+static void collect(struct children *children)
 {
-	uint32_t ended = 0;
 	int status;
 
-	for (uint32_t node = 0; node < nodes; node++) {
-		if (pids[node] <= 0 || waitpid(pids[node], &status, WNOHANG) <= 0)
+	for (uint32_t node = 0; node < children->count; node++) {
+		if (children->pids[node] <= 0 ||
+		    waitpid(children->pids[node], &status, WNOHANG) <= 0)
 			continue;
-		pids[node] = 0;
-		ended++;
-		if (!status || *failure)
+		children->pids[node] = 0;
+		children->running--;
+		if (!status || children->failure)
 			continue;
-		*failure = status;
-		if (WIFSIGNALED(status))
+		children->failure = status;
+		if (children->are_nodes && WIFSIGNALED(status))
 			efasim_say("node %u: %s", node, strsignal(WTERMSIG(status)));
-		else
+		else if (children->are_nodes)
 			efasim_say("node %u: exit status %d", node, WEXITSTATUS(status));
 	}
-	return ended;
 }
 
-/* Ends this process the way that the command ended, without a core of its own. */
-static int end_like(int status)
+int launch_and_wait(const struct run *run, void (*tick)(void *context), void *context)
+{
+	struct children children = { .count = (uint32_t)larger(run->nodes, 1),
+				     .are_nodes = run->nodes };
+	sigset_t watched, original;
+	siginfo_t info;
+
+	/* A terminal stops the launcher together with its children. */
+	sigfillset(&watched);
+	sigdelset(&watched, SIGTSTP);
+	sigdelset(&watched, SIGTTIN);
+	sigdelset(&watched, SIGTTOU);
+	signal(SIGCHLD, SIG_DFL);
+	sigprocmask(SIG_BLOCK, &watched, &original);
+	children.pids = calloc(children.count, sizeof(pid_t));
+	while (children.pids && children.running < children.count &&
+	       (children.pids[children.running] = start_child(run, children.running, &original)) >
+		       0)
+		children.running++;
+	if (children.running < children.count) {
+		efasim_say("cannot start node %u: %s", children.running, strerror(errno));
+		children.failure = W_EXITCODE(EXIT_CANNOT_RUN, 0);
+		signal_all(&children, SIGKILL);
+	}
+	while (children.running) {
+		if (sigtimedwait(&watched, &info, &(struct timespec){ 1, 0 }) < 0)
+			tick(context);
+		else if (info.si_signo == SIGCHLD)
+			collect(&children);
+		else if (info.si_code != SI_KERNEL) /* what a terminal sends reaches them anyway */
+			signal_all(&children, info.si_signo);
+	}
+	free(children.pids);
+	return children.failure;
+}
+
+/* Without a core of its own. */
+int end_like(int status)
 {
 	sigset_t only;
 
 	if (!WIFSIGNALED(status))
 		return WEXITSTATUS(status);
-	private_cluster_remove();
+	fflush(NULL);
 	prctl(PR_SET_DUMPABLE, 0);
 	signal(WTERMSIG(status), SIG_DFL);
 	sigemptyset(&only);
@@ -147,39 +119,4 @@ static int end_like(int status)
 	sigprocmask(SIG_UNBLOCK, &only, NULL);
 	raise(WTERMSIG(status));
 	return 128 + WTERMSIG(status);
-}
-
-int launch_nodes(char **command, uint32_t nodes)
-{
-	static const int watched[] = { SIGCHLD, SIGHUP,	 SIGINT,  SIGQUIT,
-				       SIGTERM, SIGUSR1, SIGUSR2, SIGALRM };
-	pid_t *pids = calloc(nodes, sizeof(*pids));
-	uint32_t running = 0;
-	sigset_t set, original;
-	siginfo_t info;
-	int failure = 0;
-
-	sigemptyset(&set);
-	for (size_t i = 0; i < ARRAY_SIZE(watched); i++)
-		sigaddset(&set, watched[i]);
-	signal(SIGCHLD, SIG_DFL);
-	sigprocmask(SIG_BLOCK, &set, &original);
-	while (pids && running < nodes &&
-	       (pids[running] = start_node(command, running, &original)) > 0)
-		running++;
-	if (running < nodes) {
-		efasim_say("cannot start node %u: %s", running, strerror(errno));
-		failure = W_EXITCODE(EXIT_CANNOT_RUN, 0);
-		signal_all(pids, running, SIGKILL);
-	}
-	while (running) {
-		if (sigwaitinfo(&set, &info) < 0)
-			continue;
-		if (info.si_signo == SIGCHLD)
-			running -= collect(pids, nodes, &failure);
-		else if (info.si_code != SI_KERNEL) /* what a terminal sends reaches them anyway */
-			signal_all(pids, nodes, info.si_signo);
-	}
-	free(pids);
-	return end_like(failure);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "cli/cli.h"
+#include "cli/run.h"
 
 #include "core/text.h"
 
@@ -19,6 +19,10 @@ static const struct {
 	const char *help;
 } commands[] = {
 	{ "run", command_run, "run a command on simulated nodes" },
+	{ "sweep", command_sweep, "run it for many seeds, or failing each of its calls in turn" },
+	{ "fault", command_fault, "add, list, await and clear the faults of a running cluster" },
+	{ "status", command_status, "show a running cluster's queues, counters and last errors" },
+	{ "trace", command_trace, "print a trace, or draw it as a sequence diagram" },
 	{ "profiles", command_profiles, "list the instance types, or print one as a file" },
 	{ "faults", command_faults, "list the faults, their keys and the counters" },
 	{ "help", command_help, NULL },
@@ -33,7 +37,7 @@ static void print_help(FILE *out)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		if (commands[i].help)
 			fprintf(out, "  efasim %-10s %s\n", commands[i].name, commands[i].help);
-	fputc('\n', out);
+	fputs("\nEach takes --help.\n\n", out);
 	run_help(out);
 }
 

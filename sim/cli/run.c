@@ -1,32 +1,36 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* `efasim run`: turns options into variables, checks them all, and only then starts the command. */
-#include "cli/cli.h"
+#include "cli/run.h"
 
+#include "cli/clusters.h"
 #include "core/cluster.h"
-#include "core/fault_spec.h"
-#include "core/settings.h"
+#include "core/scenario.h"
 #include "core/text.h"
+#include "core/trace_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
-
-#define MOST_STARTED_NODES 4096
 
 enum {
 	PROFILE,
 	PROVIDER,
 	FAULT,
+	SCENARIO,
 	SEED,
 	CLUSTER,
 	NODE,
 	NODES,
+	IN_PROCESS,
+	CHECK,
+	STRICT,
+	STATS,
 	TRACE,
+	TRACE_LIMIT,
 	GPU_COSTS,
 	REAL_GPU,
-	HELP,
 };
 
 static const struct cli_option options[] = {
@@ -36,116 +40,83 @@ static const struct cli_option options[] = {
 		       "which efa provider libfabric loads (default efakit)" },
 	[FAULT] = { "--fault", "EFASIM_FAULT", "SPEC",
 		    "a fault, as `efasim faults` lists; may be repeated" },
-	[SEED] = { "--seed", "EFASIM_SEED", "N", "seed of every random choice (default 0)" },
+	[SCENARIO] = { "--scenario", "EFASIM_SCENARIO", "FILE", "faults and options from a file" },
+	[SEED] = { "--seed", "EFASIM_SEED", "N|random", "seed of every random choice (default 0)" },
 	[CLUSTER] = { "--cluster", "EFASIM_CLUSTER", "DIR",
 		      "runs that name one folder see each other" },
 	[NODE] = { "--node", "EFASIM_NODE", "N",
 		   "the node to run on (default: the MPI rank, or 0)" },
 	[NODES] = { "--nodes", "EFASIM_NODES", "N", "start N copies, on nodes 0 to N-1" },
+	[IN_PROCESS] = { "--in-process", "EFASIM_IN_PROCESS", "N",
+			 "put N nodes in one process, on a virtual clock" },
+	[CHECK] = { "--check", "EFASIM_CHECK", "[=LIST]",
+		    "fail on what hardware punishes only sometimes" },
+	[STRICT] = { "--strict", "EFASIM_STRICT", NULL, "fail if a fault never fires" },
+	[STATS] = { "--stats", "EFASIM_STATS", "[=table|json]", "print the counters at the end" },
 	[TRACE] = { "--trace", "EFASIM_TRACE", "FILE", "write a timeline in Trace Event JSON" },
+	[TRACE_LIMIT] = { "--trace-limit", "EFASIM_TRACE_LIMIT", "SIZE",
+			  "end the trace at that size (default 256M)" },
 	[GPU_COSTS] = { "--gpu-costs", "EFASIM_GPU_COSTS", NULL,
 			"GPU calls take their published times" },
 	[REAL_GPU] = { "--real-gpu", "EFASIM_REAL_GPU", NULL,
 		       "simulate the NIC alone, beside NVIDIA's driver" },
-	[HELP] = { "--help", NULL, NULL, NULL },
 };
 
-struct run {
-	char **command;
-	unsigned int given; /* a bit for each option on the command line */
-	uint64_t nodes;	    /* 0 without --nodes */
-	bool stock, real_gpu;
-};
+static const char *given[ARRAY_SIZE(options)];
+
+const struct cli_syntax run_syntax = { "efasim run [OPTION]... -- COMMAND [ARG...]",
+				       options,
+				       ARRAY_SIZE(options),
+				       given,
+				       NULL,
+				       true };
 
 void run_help(FILE *out)
 {
-	fputs("usage: efasim run [OPTION]... -- COMMAND [ARG...]\n\n", out);
-	for (const struct cli_option *option = options; option->help; option++) {
-		const int length = fprintf(out, "  %s %s", option->name,
-					   option->argument ? option->argument : "");
-
-		fprintf(out, "%*s%s\n%28s%s\n", 28 - length, "", option->help, "",
-			option->variable);
-	}
+	options_help(&run_syntax, out);
 }
 
-static int apply_option(struct run *run, int index, const char *value, struct sim_error *error)
+static const char *setting(int option)
 {
-	const struct cli_option *option = &options[index];
-	const bool repeated = run->given & 1U << index;
-
-	run->given |= 1U << index;
-	if (index == HELP)
-		return 0;
-	if (!option->argument && value)
-		return efasim_refuse(error, "%s takes no value", option->name);
-	if (option->argument && (!value || !value[strspn(value, " \t")]))
-		return efasim_refuse(error, "%s needs a value: %s", option->name, option->argument);
-	if (index == FAULT && repeated)
-		return environment_add(option->variable, value, ';', false, error);
-	return environment_set(option->variable, value ? value : "yes", error);
-}
-
-static int parse_options(struct run *run, char **words, struct sim_error *error)
-{
-	for (; *words && (*words)[0] == '-'; words++) {
-		char *value = *words;
-		const char *name = strsep(&value, "=");
-		int index;
-
-		if (!strcmp(name, "--")) {
-			words++;
-			break;
-		}
-		index = SIM_FIND_NAME(strcmp(name, "-h") != 0 ? name : "--help", options, "option",
-				      error);
-		if (index < 0)
-			return index;
-		if (!value && options[index].argument && words[1] &&
-		    strncmp(words[1], "--", 2) != 0)
-			value = *++words;
-		if (apply_option(run, index, value, error))
-			return -EINVAL;
-	}
-	run->command = words;
-	return 0;
+	return efasim_setting(options[option].variable);
 }
 
 static int check_nodes(struct run *run, struct sim_error *error)
 {
-	const char *count;
 	uint32_t node;
 
 	/* An option outranks the other one's variable. */
-	if (run->given & 1U << NODE && !(run->given & 1U << NODES))
+	if (given[NODE] && !given[NODES])
 		unsetenv(options[NODES].variable);
-	if (run->given & 1U << NODES && !(run->given & 1U << NODE))
+	if (given[NODES] && !given[NODE])
 		unsetenv(options[NODE].variable);
-	count = efasim_setting(options[NODES].variable);
-	if (count && efasim_setting(options[NODE].variable))
-		return efasim_refuse(error, "give --node or --nodes, not both");
-	if (count && efasim_parse_number(count, 1, MOST_STARTED_NODES, &run->nodes, error))
+	if (setting(NODES) && (setting(NODE) || setting(IN_PROCESS)))
+		return efasim_refuse(error, "give %s or --nodes, not both",
+				     options[setting(NODE) ? NODE : IN_PROCESS].name);
+	if (setting(NODES) &&
+	    efasim_parse_number(setting(NODES), 1, SIM_MAX_STARTED_NODES, &run->nodes, error))
 		return efasim_refuse_within(error, "--nodes");
 	unsetenv(options[NODES].variable);
-	return efasim_setting_node(&node, error);
+	return efasim_setting_in_process(&run->in_process, error) ||
+	       efasim_setting_node(&node, error);
 }
 
 /* Checks each profile. A file's path becomes absolute, as the command may change its folder. */
 static int check_profiles(struct sim_error *error)
 {
-	const char *given = efasim_setting(options[PROFILE].variable);
+	const char *rest = setting(PROFILE);
 	char list[4 * PATH_MAX] = "", name[PATH_MAX], path[PATH_MAX];
 	struct sim_profile profile;
 	size_t length = 0;
 
-	for (uint32_t node = 0; !node || given; node++) {
+	for (uint32_t node = 0; !node || rest; node++) {
 		const char *entry;
 
 		if (efasim_setting_profile(node, &profile, error))
 			return -EINVAL;
-		if (!given)
+		if (!rest)
 			return 0;
-		efasim_path(name, "%.*s", (int)strcspn(given, ","), given);
+		efasim_path(name, "%.*s", (int)strcspn(rest, ","), rest);
 		entry = efasim_trim(name);
 		if (profile.from_file && realpath(entry, path) && !strchr(path, ','))
 			entry = path;
@@ -153,90 +124,183 @@ static int check_profiles(struct sim_error *error)
 					   node ? "," : "", entry);
 		if (length >= sizeof(list))
 			return efasim_refuse(error, "the list of profiles is too long");
-		given = strchr(given, ',');
-		given += given != NULL;
+		rest = strchr(rest, ',');
+		rest += rest != NULL;
 	}
-	return environment_set(options[PROFILE].variable, list, error);
+	return efasim_setting_set(options[PROFILE].variable, list, error);
 }
 
-static int check_provider(struct run *run, struct sim_error *error)
+static int check_seed(struct sim_error *error)
 {
-	static const char *const providers[] = { "efakit", "stock" };
-	const char *name = efasim_setting(options[PROVIDER].variable);
-	const int index = name ? SIM_FIND_NAME(name, providers, "provider", error) : 0;
-
-	run->stock = index == 1;
-	return index < 0 ? index : 0;
-}
-
-static int check_settings(struct run *run, struct sim_error *error)
-{
-	struct sim_fault faults[SIM_MAX_FAULTS];
+	uint32_t chosen = 0;
 	uint64_t seed;
+	char text[16];
+
+	if (setting(SEED) && !efasim_same_name(setting(SEED), "random"))
+		return efasim_setting_seed(&seed, error);
+	if (setting(SEED) && getrandom(&chosen, sizeof(chosen), 0) != sizeof(chosen))
+		chosen = (uint32_t)efasim_now();
+	snprintf(text, sizeof(text), "%u", chosen);
+	return efasim_setting_set(options[SEED].variable, text, error);
+}
+
+static int check_stats(struct run *run, struct sim_error *error)
+{
+	static const char *const forms[] = { [STATS_TABLE] = "table", [STATS_JSON] = "json" };
+	bool yes = false;
+	int form;
+
+	if (!setting(STATS) || !efasim_parse_flag(setting(STATS), &yes, error))
+		form = yes ? STATS_TABLE : STATS_NONE;
+	else
+		form = SIM_FIND_NAME(setting(STATS), forms, "form of --stats", error);
+	run->stats = form < 0 ? STATS_NONE : (enum stats)form;
+	return form < 0 ? form : 0;
+}
+
+int run_check(struct run *run, char **command, struct sim_error *error)
+{
+	static struct sim_fault faults[SIM_MAX_FAULTS];
+	uint64_t limit;
+	uint32_t checks;
 	bool flag;
 
-	if (check_nodes(run, error) || check_profiles(error) || check_provider(run, error) ||
-	    efasim_fault_parse_list(efasim_setting(options[FAULT].variable), faults, error) < 0 ||
-	    efasim_setting_seed(&seed, error) ||
+	*run = (struct run){ .command = command, .new_trace = given[TRACE] };
+	if (efasim_scenario_apply(error) || check_nodes(run, error) || check_profiles(error) ||
+	    (setting(PROVIDER) && efasim_parse_provider(setting(PROVIDER), &run->stock, error)) ||
+	    efasim_fault_parse_list(setting(FAULT), faults, error) < 0 || check_seed(error) ||
+	    efasim_setting_checks(&checks, error) || check_stats(run, error) ||
+	    efasim_setting_trace_limit(&limit, error) ||
+	    efasim_setting_flag(options[STRICT].variable, &run->strict, error) ||
 	    efasim_setting_flag(options[GPU_COSTS].variable, &flag, error) ||
 	    efasim_setting_flag(options[REAL_GPU].variable, &run->real_gpu, error))
 		return -EINVAL;
-	if (!run->command[0])
-		return efasim_refuse(error,
-				     "no command to run; write: efasim run [OPTION]... -- COMMAND");
+	run->private_cluster = (run->nodes || run->in_process) && !setting(CLUSTER);
+	if (!command[0])
+		return efasim_refuse(error, "no command to run; write: %s", run_syntax.usage);
 	return 0;
 }
 
-/* A trace that is inherited belongs to an outer run, and is added to. */
-static int start_trace(const struct run *run, struct sim_error *error)
+static void describe_option(int option, const char *value, FILE *out)
 {
-	const char *name = efasim_setting(options[TRACE].variable);
-	const int flags = O_WRONLY | O_CREAT | (run->given & 1U << TRACE ? O_TRUNC : 0);
-	const int fd = name ? open(name, flags, 0666) : -1;
+	const char *argument = options[option].argument;
+	struct sim_error error;
+	char text[4 * PATH_MAX];
+	bool yes;
+
+	if ((!argument || *argument == '[') && !efasim_parse_flag(value, &yes, &error)) {
+		fprintf(out, "%s%s", yes ? " " : "", yes ? options[option].name : "");
+	} else if (argument && *argument == '[') {
+		snprintf(text, sizeof(text), "%s=%s", options[option].name, value);
+		print_quoted(text, out);
+	} else {
+		fprintf(out, " %s", options[option].name);
+		print_quoted(value, out);
+	}
+}
+
+char *run_describe(const struct run *run)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		return NULL;
+	fputs("efasim run", out);
+	for (int option = 0; option < (int)ARRAY_SIZE(options); option++)
+		if (setting(option))
+			describe_option(option, setting(option), out);
+	if (run->nodes)
+		fprintf(out, " --nodes %u", (unsigned int)run->nodes);
+	fputs(" --", out);
+	for (char **word = run->command; *word; word++)
+		print_quoted(*word, out);
+	fclose(out);
+	return text;
+}
+
+/* A trace that is inherited belongs to an outer run, and is added to. Sets @fd to -1 if there is
+ * none. */
+static int start_trace(const struct run *run, int *fd, struct sim_error *error)
+{
 	char path[PATH_MAX];
 
-	if (!name)
-		return 0;
-	if (fd < 0)
-		return efasim_refuse(error, "cannot write the trace '%.300s': %s", name,
-				     strerror(errno));
-	close(fd);
-	return realpath(name, path) ? environment_set(options[TRACE].variable, path, error) : 0;
+	*fd = setting(TRACE) ? efasim_trace_file_open(setting(TRACE), run->new_trace, error) : -1;
+	if (*fd < 0)
+		return setting(TRACE) ? -EINVAL : 0;
+	return realpath(setting(TRACE), path) ?
+		       efasim_setting_set(options[TRACE].variable, path, error) :
+		       0;
 }
 
 static int choose_cluster(const struct run *run, struct sim_error *error)
 {
 	char folder[PATH_MAX], sysfs[PATH_MAX];
 
-	if (private_cluster_prepare(run->nodes && !efasim_setting(options[CLUSTER].variable),
-				    error) ||
+	if (private_cluster_prepare(run->private_cluster, error) ||
 	    efasim_setting_cluster(folder, error) ||
-	    environment_set(options[CLUSTER].variable, folder, error))
+	    efasim_setting_set(options[CLUSTER].variable, folder, error))
 		return -EINVAL;
-	efasim_cluster_sweep(folder);
 	if (efasim_path(sysfs, "%s/" SIM_STATE_FOLDER "/sys", folder))
 		return efasim_refuse(error, "the path of the cluster is too long");
-	return environment_set("SYSFS_PATH", sysfs, error);
+	return efasim_setting_set("SYSFS_PATH", sysfs, error);
+}
+
+int run_execute(const struct run *run, struct tally *tally, struct sim_error *error)
+{
+	int trace = -1, status = -EINVAL;
+
+	/* A run within this one has a command of its own to say these of. */
+	unsetenv(options[STATS].variable);
+	unsetenv(options[STRICT].variable);
+	if (!environment_prepare(run, error) && !choose_cluster(run, error) &&
+	    !start_trace(run, &trace, error)) {
+		if (!tally)
+			exit(launch_in_place(run->command));
+		if (!tally_open(error)) {
+			status = launch_and_wait(run, tally_update, tally);
+			tally_close(tally);
+		}
+	}
+	if (trace >= 0)
+		efasim_trace_file_close(trace);
+	private_cluster_remove();
+	return status;
+}
+
+static bool is_being_debugged(void)
+{
+	FILE *status = fopen("/proc/self/status", "re");
+	bool traced = false;
+	char line[128];
+
+	while (status && fgets(line, sizeof(line), status))
+		traced |= !strncmp(line, "TracerPid:", 10) && strtol(line + 10, NULL, 10);
+	if (status)
+		fclose(status);
+	return traced;
 }
 
 int command_run(int count, char **words)
 {
-	struct run run = { 0 };
+	static struct tally tally;
+	int status = options_parse(&run_syntax, words);
 	struct sim_error error;
-	int status;
+	struct run run;
+	char *repeat;
+	bool steps_aside;
 
-	if (parse_options(&run, words, &error))
+	if (status != CLI_GO_ON)
+		return status;
+	if (run_check(&run, words, &error))
 		return usage_error(&error);
-	if (run.given & 1U << HELP) {
-		run_help(stdout);
-		return 0;
-	}
-	if (check_settings(&run, &error) || environment_prepare(run.stock, run.real_gpu, &error) ||
-	    choose_cluster(&run, &error) || start_trace(&run, &error))
-		status = usage_error(&error);
-	else
-		status = run.nodes ? launch_nodes(run.command, (uint32_t)run.nodes) :
-				     launch_one(run.command);
-	private_cluster_remove();
-	return status;
+	/* A debugger follows an exec, but not a fork. */
+	steps_aside = !run.nodes && !run.strict && !run.stats && is_being_debugged();
+	repeat = run_describe(&run);
+	status = run_execute(&run, steps_aside ? NULL : &tally, &error);
+	if (status >= 0)
+		status = report(&run, &tally, status, repeat);
+	free(repeat);
+	return status < 0 ? usage_error(&error) : end_like(status);
 }

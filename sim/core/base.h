@@ -22,6 +22,7 @@
 #define MICROSECOND ((uint64_t)1000)
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
+#define SIM_FOREVER UINT64_MAX
 
 static inline uint64_t smaller(uint64_t a, uint64_t b)
 {
@@ -48,6 +49,15 @@ static inline uint32_t next_power_of_two(uint32_t value)
 	return value <= 1 ? 1 : 1U << (32 - __builtin_clz(value - 1));
 }
 
+/* One round of SplitMix64. */
+static inline uint64_t sim_mix(uint64_t value)
+{
+	value += 0x9e3779b97f4a7c15;
+	value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
+	value = (value ^ value >> 27) * 0x94d049bb133111eb;
+	return value ^ value >> 31;
+}
+
 /* Whether [start, start + length) lies inside [base, base + size). Safe against overflow. */
 static inline bool range_within(uint64_t start, uint64_t length, uint64_t base, uint64_t size)
 {
@@ -68,6 +78,11 @@ static inline void sim_lock(struct sim_lock *lock)
 	/* The holder may have been preempted, and a laptop has few cores: give way at once. */
 	while (unlikely(atomic_exchange_explicit(&lock->held, true, memory_order_acquire)))
 		sched_yield();
+}
+
+static inline bool sim_try_lock(struct sim_lock *lock)
+{
+	return !atomic_exchange_explicit(&lock->held, true, memory_order_acquire);
 }
 
 static inline void sim_unlock(struct sim_lock *lock)

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
+#define ANY_CALL "any"
 #define SYMBOL(name) #name,
 
 /* Every function that can be made to fail; the lists are in calls/. */
@@ -68,6 +69,11 @@ int efasim_call_parse(const char *typed, char *name, size_t size, struct sim_err
 {
 	struct sim_guess guess = { .typed = typed };
 
+	if (efasim_same_name(typed, ANY_CALL)) {
+		snprintf(name, size, ANY_CALL);
+		return 0;
+	}
+
 	for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {
 		const char *spellings[] = { functions[i], without_prefix(functions[i]) };
 
@@ -87,7 +93,8 @@ int efasim_call_parse(const char *typed, char *name, size_t size, struct sim_err
 
 bool efasim_call_matches(const char *name, const char *function)
 {
-	if (same_stem(name, function) || !strcmp(name, without_prefix(function)))
+	if (!strcmp(name, ANY_CALL) || same_stem(name, function) ||
+	    !strcmp(name, without_prefix(function)))
 		return true;
 	for (size_t i = 0; i < ARRAY_SIZE(relatives); i++)
 		if (!strcmp(function, relatives[i].function) && !strcmp(name, relatives[i].family))

@@ -9,6 +9,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -81,6 +82,7 @@ static int enter(struct cluster *cluster, const char *folder, int flags)
 static bool sweep(const struct cluster *cluster)
 {
 	const struct dirent *entry;
+	char path[PATH_MAX];
 	DIR *folder;
 	pid_t pid;
 
@@ -96,8 +98,9 @@ static bool sweep(const struct cluster *cluster)
 
 		if (!strncmp(entry->d_name, MEMBER_PREFIX, prefix) &&
 		    !find_holder(cluster, (uint32_t)strtoul(entry->d_name + prefix, NULL, 10), 1,
-				 &pid))
-			unlinkat(dirfd(folder), entry->d_name, 0);
+				 &pid) &&
+		    !efasim_path(path, "%s/%s", cluster->state, entry->d_name))
+			efasim_remove_tree(path);
 	}
 	closedir(folder);
 	return false;
@@ -169,6 +172,13 @@ bool efasim_cluster_sweep(const char *folder)
 	return empty;
 }
 
+bool efasim_cluster_is_deserted(void)
+{
+	pid_t pid;
+
+	return !find_holder(&joined, GATE + 1, 0, &pid);
+}
+
 bool efasim_member_alive(uint32_t id)
 {
 	pid_t pid;
@@ -188,7 +198,8 @@ pid_t efasim_member_pid(uint32_t id)
 
 int efasim_shared_path(char path[PATH_MAX], const char *name)
 {
-	return efasim_path(path, "%s/%s", joined.state, name);
+	return name[0] == '/' ? efasim_path(path, "%s", name) :
+				efasim_path(path, "%s/%s", joined.state, name);
 }
 
 static int open_shared(const char *name, int flags)
@@ -200,6 +211,25 @@ static int open_shared(const char *name, int flags)
 		return -ENAMETOOLONG;
 	fd = open(path, flags | O_RDWR | O_CLOEXEC, 0600);
 	return fd < 0 ? -errno : fd;
+}
+
+int efasim_shared_list(const char *pattern, void (*visit)(const char *name, void *context),
+		       void *context)
+{
+	struct dirent **entries;
+	const int count = scandir(joined.state, &entries, NULL, versionsort);
+	int found = 0;
+
+	for (int i = 0; i < count; i++) {
+		if (!fnmatch(pattern, entries[i]->d_name, FNM_EXTMATCH)) {
+			visit(entries[i]->d_name, context);
+			found++;
+		}
+		free(entries[i]);
+	}
+	if (count >= 0)
+		free(entries);
+	return found;
 }
 
 int efasim_shared_open(const char *name)

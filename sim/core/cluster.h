@@ -32,6 +32,9 @@ void efasim_cluster_forget(void);
 /* Clears up after the dead in a cluster that the caller is not in. Says whether it is empty. */
 bool efasim_cluster_sweep(const char *folder);
 
+/* Whether the caller is the only member that is left. */
+bool efasim_cluster_is_deserted(void);
+
 /* Asks the kernel, which cannot be wrong about it but takes a system call. */
 bool efasim_member_alive(uint32_t id);
 
@@ -39,14 +42,19 @@ bool efasim_member_alive(uint32_t id);
 pid_t efasim_member_pid(uint32_t id);
 
 /*
- * Shared files, by name within efasim.state. They are sparse, and touching a hole on a full file
- * system would raise SIGBUS, so each range is reserved before its first use. On failure these
- * return a negative errno, or NULL with errno set; a full file system is also reported to the user.
+ * Shared files, by name within efasim.state or by absolute path. They are sparse, and touching a
+ * hole on a full file system would raise SIGBUS, so each range is reserved before its first use. On
+ * failure these return a negative errno, or NULL with errno set; a full file system is also
+ * reported to the user.
  */
 int efasim_shared_path(char path[PATH_MAX], const char *name);
 int efasim_shared_open(const char *name);
 int efasim_shared_reserve(const char *name, uint64_t offset, uint64_t length);
 void efasim_shared_remove(const char *name);
+
+/* Visits the names that match a shell pattern, in order. Returns how many there were. */
+int efasim_shared_list(const char *pattern, void (*visit)(const char *name, void *context),
+		       void *context);
 
 /* Maps the first @size bytes of a file, making it if need be, with @reserved of them reserved. */
 void *efasim_shared_create(const char *name, size_t size, size_t reserved);

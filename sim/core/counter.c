@@ -7,13 +7,10 @@
 
 #include <errno.h>
 
-#define NAME(id, name, help) name,
-
 int64_t efasim_counter(const char *name)
 {
-	static const char *const names[] = { SIM_COUNTERS(NAME) };
 	struct sim_error error;
-	const int index = SIM_FIND_NAME(name ? name : "", names, "counter", &error);
+	const int index = SIM_FIND_NAME(name ? name : "", efasim_counter_names, "counter", &error);
 
 	if (index < 0) {
 		efasim_say("%s", error.text);

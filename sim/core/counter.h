@@ -22,11 +22,15 @@
 	X(CUDA_COPIES, "cuda.copies", "CUDA copies")                                         \
 	X(GDR_PINS, "gdr.pins", "buffers that gdrcopy pinned")                               \
 	X(GDR_COPIES, "gdr.copies", "gdrcopy copies")                                        \
+	X(LOST_COMPLETIONS, "nic.lost_completions", "completions that a full queue lost")    \
+	X(FINDINGS, "check.findings", "mistakes that the checker found")                     \
 	X(FAULTS, "faults.fired", "times that any fault fired")
 
 #define SIM_COUNTER_ID(id, name, help) SIM_COUNT_##id,
 enum sim_counter {
 	SIM_COUNTERS(SIM_COUNTER_ID) SIM_COUNTER_COUNT
 };
+
+extern const char *const efasim_counter_names[SIM_COUNTER_COUNT];
 
 #endif

@@ -21,21 +21,18 @@ extern "C" {
  */
 int efasim_fault(const char *spec);
 
-/* The same, but returns a positive id for the three functions below. They say -ENOENT to any other.
- */
+/* The same, but returns an id above 0 for the next three. They give -ENOENT for any other. */
 int efasim_fault_add(const char *spec);
 
 /* How often that fault has fired in this process. */
 int64_t efasim_fault_count(int id);
 
-/* Waits until it has fired @count times. Returns 0, or -ETIMEDOUT unless @timeout_ms is negative.
- */
+/* Waits until it has fired @count times: 0, or -ETIMEDOUT. A negative time-out is for ever. */
 int efasim_fault_wait(int id, int64_t count, int timeout_ms);
 
 int efasim_fault_remove(int id);
 
-/* Removes what efasim_fault() and efasim_fault_add() added. Faults from --fault or EFASIM_FAULT
- * stay. */
+/* Removes what this process added. Faults from the launcher or the cluster stay. */
 void efasim_fault_clear(void);
 
 /* Returns this process's count, or a negative number for an unknown name. */

@@ -2,6 +2,7 @@
 /* An object has one event however much work it has waiting, so a sorted list is enough. */
 #include "core/event.h"
 
+#include "core/clock.h"
 #include "core/thread.h"
 
 #include <pthread.h>
@@ -13,6 +14,7 @@ static struct sim_event *earliest;
 static const struct sim_event *running;
 static _Atomic uint32_t changes; /* of the earliest event; the thread sleeps on it */
 static bool thread_started;
+static __thread bool is_timekeeper;
 
 static void dequeue(struct sim_event *event)
 {
@@ -25,12 +27,10 @@ static void dequeue(struct sim_event *event)
 	event->queued = false;
 }
 
-uint64_t efasim_events_step(uint64_t now)
+void efasim_events_step(uint64_t now)
 {
-	uint64_t next;
-
 	pthread_mutex_lock(&lock);
-	while (earliest && earliest->due <= now) {
+	while (!running && earliest && earliest->due <= now) {
 		struct sim_event *event = earliest;
 
 		dequeue(event);
@@ -40,6 +40,14 @@ uint64_t efasim_events_step(uint64_t now)
 		pthread_mutex_lock(&lock);
 		running = NULL;
 	}
+	pthread_mutex_unlock(&lock);
+}
+
+uint64_t efasim_events_next(void)
+{
+	uint64_t next;
+
+	pthread_mutex_lock(&lock);
 	next = earliest ? earliest->due : SIM_FOREVER;
 	pthread_mutex_unlock(&lock);
 	return next;
@@ -47,12 +55,14 @@ uint64_t efasim_events_step(uint64_t now)
 
 static void *keep_time(void *unused)
 {
+	is_timekeeper = true;
 	/* The default slack of 50 us is as long as the delays that are being modelled. */
 	prctl(PR_SET_TIMERSLACK, MICROSECOND);
 	for (;;) {
 		const uint32_t seen = atomic_load(&changes);
 
-		efasim_sleep_while(&changes, seen, efasim_events_step(efasim_now()));
+		efasim_events_step(efasim_now());
+		efasim_sleep_while(&changes, seen, efasim_events_next());
 	}
 	return NULL;
 }
@@ -80,10 +90,9 @@ void efasim_event_schedule(struct sim_event *event, uint64_t due)
 		event->queued = true;
 		event->next = *link;
 		*link = event;
-		/* While an event runs, the thread is awake and will look at the queue again. */
-		wake = earliest == event && !running;
+		wake = earliest == event && !is_timekeeper && !sim_clock_is_virtual();
 	}
-	if (!thread_started)
+	if (!thread_started && !sim_clock_is_virtual())
 		start_thread();
 	pthread_mutex_unlock(&lock);
 	if (wake) {

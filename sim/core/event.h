@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * All deferred work is one queue of timed events. efasim_events_step() is the only thing that runs
- * them; a thread calls it, which starts with the first event and sleeps between them.
+ * them. A thread calls it, which starts with the first event and sleeps between them; or on the
+ * virtual clock, whoever moves that.
  */
 #ifndef SIM_EVENT_H
 #define SIM_EVENT_H
@@ -22,7 +23,10 @@ void efasim_event_schedule(struct sim_event *event, uint64_t due);
 /* On return @event is neither queued nor running. Hold no lock that its run() takes. */
 void efasim_event_cancel(struct sim_event *event);
 
-/* Runs the events that are due at @now. Returns when the next one is, or SIM_FOREVER. */
-uint64_t efasim_events_step(uint64_t now);
+/* Runs the events that are due at @now, unless another thread is at it. */
+void efasim_events_step(uint64_t now);
+
+/* When the earliest is due, or SIM_FOREVER. */
+uint64_t efasim_events_next(void);
 
 #endif

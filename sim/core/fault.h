@@ -15,6 +15,10 @@ struct sim_site {
 	/* Of a work request. */
 	int32_t peer, peer_nic, operation, packet;
 	uint64_t size;
+
+	/* Of something that has a limit: how much of it would be in use. */
+	int32_t resource;
+	uint64_t demand;
 };
 
 /* What the rule that fired asks for. */
@@ -32,6 +36,10 @@ bool efasim_fault_evaluate(enum sim_fault_kind kind, const struct sim_site *site
 
 /* Replaces the rules that came from EFASIM_FAULT with what it holds now. */
 int efasim_fault_load_environment(struct sim_error *error);
+
+/* Takes up the cluster's faults, now and whenever they change. The record must be in the cluster.
+ */
+void efasim_fault_watch_cluster(void);
 
 /* @kinds has a bit for each kind asked about. */
 static inline bool sim_faults_set(uint32_t kinds)

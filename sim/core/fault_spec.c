@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define LONGEST_SPEC 512
 #define HOUR_US 3600000000ULL
 
 enum key {
@@ -33,6 +32,8 @@ enum key {
 	SIZE,
 	PACKET,
 	ONE_WAY,
+	RESOURCE,
+	LIMIT,
 };
 
 #define BIT(key) (1U << (key))
@@ -48,7 +49,7 @@ const struct sim_fault_key efasim_fault_keys[] = {
 	[COUNT] = { "count", "fire at most this often" },
 	[PROBABILITY] = { "p", "fire with this probability, drawn from the seed" },
 	[CALL] = { "call",
-		   "fail: a verbs, CUDA, NVML or gdrcopy function, or a family such as reg_mr" },
+		   "fail: a verbs, CUDA, NVML or gdrcopy function, a family such as reg_mr, or any" },
 	[MEMORY] = { "memory", "fail: only registrations of host or of gpu memory" },
 	[ERRNO] = { "errno",
 		    "fail: a name or a number (default EIO); CUDA gives its nearest code" },
@@ -62,6 +63,12 @@ const struct sim_fault_key efasim_fault_keys[] = {
 	[PACKET] = { "packet",
 		     "only protocol v4 packets of this type, such as CTS or EAGER_TAGRTM" },
 	[ONE_WAY] = { "one-way", "partition: yes if packets from the peer still arrive" },
+	[RESOURCE] = { "resource", "exhaust: qp, cq, pd, ah, mr, or the pages that regions pin" },
+	[LIMIT] = { "limit", "exhaust, cq-overrun: how many there is room for" },
+};
+
+const char *const efasim_operation_names[] = {
+	[SIM_SEND] = "send", [SIM_READ] = "read", [SIM_WRITE] = "write"
 };
 
 const size_t efasim_fault_key_count = ARRAY_SIZE(efasim_fault_keys);
@@ -106,6 +113,14 @@ const struct sim_fault_type efasim_fault_types[SIM_FAULT_KINDS] = {
 			     "the process gets SIGKILL as it posts a work request" },
 	[SIM_FAULT_PAUSE] = { "pause", 0, WORK_KEYS | BIT(US), "pause:node=1,count=1,us=3000000",
 			      "the process is stopped as it posts a work request, for so long or until SIGCONT" },
+	[SIM_FAULT_EXHAUST] = { "exhaust", BIT(RESOURCE), BIT(LIMIT), "exhaust:resource=qp,limit=4",
+				"the NIC has only so many of those (default 0), for all processes together" },
+	[SIM_FAULT_CQ_OVERRUN] = { "cq-overrun", BIT(LIMIT), 0, "cq-overrun:limit=16",
+				   "a new completion queue has only so many entries, and loses those beyond" },
+	[SIM_FAULT_QP_REUSE] = { "qp-reuse", 0, 0, "qp-reuse",
+				 "what a destroyed queue pair had under way turns up once its number is reused" },
+	[SIM_FAULT_LINK] = { "link", 0, WORK_KEYS, "link",
+			     "a work request takes the profile's latency, and its share of the NIC's rate" },
 };
 
 static int parse_errno(const char *text, int32_t *number, struct sim_error *error)
@@ -182,19 +197,26 @@ static int parse_range(char *text, struct sim_fault *fault, struct sim_error *er
 
 static int parse_value(enum key key, char *text, struct sim_fault *fault, struct sim_error *error)
 {
-	static const char *const operations[] = {
-		[SIM_SEND] = "send", [SIM_READ] = "read", [SIM_WRITE] = "write"
+	static const char *const resources[] = {
+		[SIM_PD] = "pd", [SIM_CQ] = "cq", [SIM_QP] = "qp",
+		[SIM_AH] = "ah", [SIM_MR] = "mr", [SIM_PAGES] = "pages"
 	};
 
 	switch (key) {
 	case PEER:
 		return parse_index(text, 0, SIM_MAX_NODES, &fault->peer, error);
 	case OPERATION:
-		fault->operation = SIM_FIND_NAME(text, operations, "operation", error);
+		fault->operation = SIM_FIND_NAME(text, efasim_operation_names, "operation", error);
 		return fault->operation < 0 ? -EINVAL : 0;
 	case PACKET:
-		fault->packet = SIM_FIND_NAME(text, efasim_packet_names, "packet", error);
+		fault->packet = SIM_FIND_NAME(text, efasim_packets, "packet", error);
 		return fault->packet < 0 ? -EINVAL : 0;
+	case RESOURCE:
+		fault->resource = SIM_FIND_NAME(text, resources, "resource", error);
+		return fault->resource < 0 ? -EINVAL : 0;
+	case LIMIT:
+		return efasim_parse_size(text, fault->kind == SIM_FAULT_CQ_OVERRUN, INT64_MAX,
+					 &fault->amount, error);
 	case SIZE:
 		return parse_range(text, fault, error);
 	case ONE_WAY:
@@ -272,6 +294,7 @@ static int parse(char *text, struct sim_fault *fault, struct sim_error *error)
 		.peer = SIM_ANY,
 		.operation = SIM_ANY,
 		.packet = SIM_ANY,
+		.resource = SIM_ANY,
 		.largest = UINT64_MAX,
 		.count = UINT64_MAX,
 		.probability = 1,
@@ -294,15 +317,17 @@ static int parse(char *text, struct sim_fault *fault, struct sim_error *error)
 static int parse_span(const char *spec, size_t length, struct sim_fault *fault,
 		      struct sim_error *error)
 {
-	char text[LONGEST_SPEC];
+	char text[SIM_LONGEST_SPEC];
 
 	if (length >= sizeof(text))
 		return efasim_refuse(error, "fault '%.40s...' is longer than %d bytes", spec,
-				     LONGEST_SPEC - 1);
+				     SIM_LONGEST_SPEC - 1);
 	memcpy(text, spec, length);
 	text[length] = '\0';
 	if (parse(text, fault, error))
 		return efasim_refuse_within(error, "in fault '%.*s'", (int)length, spec);
+	memcpy(text, spec, length);
+	snprintf(fault->text, sizeof(fault->text), "%s", efasim_trim(text));
 	return 0;
 }
 

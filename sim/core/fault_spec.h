@@ -6,6 +6,7 @@
 #include "core/base.h"
 
 #define SIM_MAX_FAULTS 64
+#define SIM_LONGEST_SPEC 256
 #define SIM_ANY (-1)
 
 enum sim_fault_kind {
@@ -28,6 +29,10 @@ enum sim_fault_kind {
 	SIM_FAULT_HOLD,
 	SIM_FAULT_KILL,
 	SIM_FAULT_PAUSE,
+	SIM_FAULT_EXHAUST,
+	SIM_FAULT_CQ_OVERRUN,
+	SIM_FAULT_QP_REUSE,
+	SIM_FAULT_LINK,
 	SIM_FAULT_KINDS
 };
 
@@ -43,14 +48,26 @@ enum sim_operation {
 	SIM_WRITE,
 };
 
+/* What a NIC has only so many of. Each but the last has a table in the NIC's file. */
+enum sim_resource {
+	SIM_PD,
+	SIM_CQ,
+	SIM_QP,
+	SIM_AH,
+	SIM_MR,
+	SIM_RESOURCES,
+	SIM_PAGES = SIM_RESOURCES,
+};
+
 struct sim_fault {
 	enum sim_fault_kind kind;
+	char text[SIM_LONGEST_SPEC]; /* as it was written */
 
 	/* Which events it matches. */
 	int32_t node, nic, gpu;
 	enum sim_memory memory;
 	char call[96];
-	int32_t peer, operation, packet;
+	int32_t peer, operation, packet, resource;
 	uint64_t smallest, largest;
 	bool one_way;
 
@@ -59,7 +76,7 @@ struct sim_fault {
 	double probability;
 
 	/* What it does then. */
-	uint64_t amount; /* microseconds, packets or bytes */
+	uint64_t amount; /* microseconds, packets, bytes or a limit */
 	int32_t error_number;
 	int32_t code; /* of CUDA, or of the device */
 };
@@ -76,6 +93,7 @@ struct sim_fault_key {
 	const char *help;
 };
 
+extern const char *const efasim_operation_names[3];
 extern const struct sim_fault_type efasim_fault_types[SIM_FAULT_KINDS];
 extern const struct sim_fault_key efasim_fault_keys[];
 extern const size_t efasim_fault_key_count;

@@ -157,12 +157,12 @@ static int describe(uint64_t address, uint64_t length, struct layout *layout)
 /* A device sees GPU memory through an aperture, in the GPU's own pages. */
 static bool aperture_has_room(const struct layout *layout)
 {
-	const struct sim_site site = { layout->node, SIM_ANY, layout->gpu,
-				       .memory = SIM_MEMORY_GPU };
+	const struct sim_site site = { layout->node, SIM_ANY, layout->gpu, .memory = SIM_MEMORY_GPU,
+				       .demand = aperture_used[layout->gpu] +
+						 round_up(layout->length, APERTURE_PAGE) };
 	struct sim_effect limit;
 
-	return !sim_fault_fires(SIM_FAULT_BAR1, &site, &limit) ||
-	       aperture_used[layout->gpu] + round_up(layout->length, APERTURE_PAGE) <= limit.amount;
+	return !sim_fault_fires(SIM_FAULT_BAR1, &site, &limit);
 }
 
 static int map_view(const struct layout *layout, uint64_t offset, struct sim_gpu_view *view)

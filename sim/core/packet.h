@@ -4,16 +4,35 @@
 #define SIM_PACKET_H
 
 #include <stdint.h>
+#include <stdio.h>
 
 #define SIM_SHORTEST_PACKET 8
 
-/* By type, and NULL where there is none. */
-extern const char *const efasim_packet_names[256];
+enum sim_packet_field {
+	SIM_FIELD_MESSAGE,
+	SIM_FIELD_SEND_ID,
+	SIM_FIELD_RECEIVE_ID,
+	SIM_FIELD_LENGTH,
+	SIM_FIELD_OFFSET,
+	SIM_FIELD_TAG,
+	SIM_FIELDS
+};
+
+struct sim_packet_layout {
+	const char *name;
+	uint8_t offsets[SIM_FIELDS]; /* 0 for a field that it lacks */
+};
+
+/* By type, and without a name where there is none. */
+extern const struct sim_packet_layout efasim_packets[256];
 
 /* The type of a payload that has at least two bytes, or 0 if it is not of that protocol. */
 static inline uint8_t sim_packet_type(const uint8_t *payload)
 {
-	return payload[1] == 4 && efasim_packet_names[payload[0]] ? payload[0] : 0;
+	return payload[1] == 4 && efasim_packets[payload[0]].name ? payload[0] : 0;
 }
+
+/* Writes the fields that lie within @size bytes as members of a JSON object, each after a comma. */
+void efasim_packet_describe(const uint8_t *payload, size_t size, FILE *out);
 
 #endif

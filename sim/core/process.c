@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "core/process.h"
 
+#include "core/check.h"
+#include "core/clock.h"
 #include "core/cluster.h"
 #include "core/fault.h"
+#include "core/scenario.h"
 #include "core/settings.h"
 #include "core/thread.h"
 #include "core/trace.h"
@@ -12,7 +15,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -23,6 +25,7 @@ static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER; /* taken before r
 static pthread_mutex_t record_lock = PTHREAD_MUTEX_INITIALIZER;
 static const struct sim_node *newest_node;
 static const struct sim_node *_Atomic own_node;
+static bool has_launcher;
 
 static void (*_Atomic doorbell_handlers[SIM_BELLS])(void);
 
@@ -36,32 +39,31 @@ void efasim_process_unlock(void)
 	pthread_mutex_unlock(&record_lock);
 }
 
-struct record_name {
-	char text[32];
-};
-
-static struct record_name record_name(uint32_t id)
+void efasim_process_note_failure(struct sim_failure failure)
 {
-	struct record_name name;
+	struct sim_process *self = sim_self();
+	struct sim_failure *last;
 
-	snprintf(name.text, sizeof(name.text), "process-%u", id);
-	return name;
-}
-
-struct sim_process *efasim_process_map(uint32_t id)
-{
-	const struct record_name name = record_name(id);
-
-	return efasim_shared_map(name.text, sizeof(struct sim_process));
-}
-
-void efasim_process_unmap(struct sim_process *process)
-{
-	munmap(process, sizeof(*process));
+	efasim_process_lock();
+	last = &self->failures[(self->failure_count - 1) % SIM_LAST_ERRORS];
+	failure.time = efasim_now();
+	failure.repeats = 1;
+	if (last->status == failure.status && last->nic == failure.nic && last->qp == failure.qp &&
+	    last->peer_node == failure.peer_node && last->operation == failure.operation)
+		failure.repeats += last->repeats;
+	else
+		last = &self->failures[self->failure_count++ % SIM_LAST_ERRORS];
+	*last = failure;
+	efasim_process_unlock();
 }
 
 void efasim_process_ring(struct sim_process *process, enum sim_bell bell)
 {
+	/* When a thread would wake is not for the seed to say. */
+	if (sim_clock_is_virtual() && process->id == sim_self()->id) {
+		atomic_load (&doorbell_handlers[bell])();
+		return;
+	}
 	atomic_fetch_or(&process->doorbell, 1U << bell);
 	efasim_wake(&process->doorbell);
 }
@@ -108,9 +110,9 @@ static void *answer_doorbell(void *record)
 }
 
 /* Moves the record into the cluster, and starts the thread that stands for the process there. */
-static int publish_record(uint32_t id, uint64_t seed)
+static int publish_record(uint32_t id, uint64_t seed, const struct sim_node *node)
 {
-	const struct record_name name = record_name(id);
+	const struct sim_record_name name = efasim_record_name(id);
 	struct sim_process *record =
 		efasim_shared_create(name.text, sizeof(*record), sizeof(*record));
 	int status;
@@ -121,6 +123,10 @@ static int publish_record(uint32_t id, uint64_t seed)
 	memcpy(record, &private_record, sizeof(*record));
 	record->id = id;
 	record->seed = seed;
+	record->node = node->number;
+	record->nodes = node->count;
+	snprintf(record->program, sizeof(record->program), "%s", program_invocation_short_name);
+	snprintf(record->profile, sizeof(record->profile), "%s", node->profile.name);
 	status = efasim_thread_start("efasim-doorbell", answer_doorbell, record);
 	if (!status)
 		atomic_store_explicit(&efasim_own_record, record, memory_order_release);
@@ -134,37 +140,79 @@ static int publish_record(uint32_t id, uint64_t seed)
 	return 0;
 }
 
-static int join(struct sim_node *node, struct sim_error *error)
+/* A link to the record in each launcher's folder outlasts this process, however it ends. */
+static void report_to_launchers(uint32_t id)
+{
+	const struct sim_record_name name = efasim_record_name(id);
+	char folder[PATH_MAX], record[PATH_MAX], link_name[PATH_MAX];
+
+	has_launcher = false;
+	for (int depth = 0; efasim_setting_launcher(depth, folder); depth++)
+		if (!efasim_shared_path(record, name.text) &&
+		    !efasim_path(link_name, "%s/record-%u-%d", folder, id, getpid()))
+			has_launcher |= !link(record, link_name);
+}
+
+/* Returns the nodes of this process, or NULL. */
+static struct sim_node *describe_nodes(uint64_t in_process, struct sim_error *error)
+{
+	const uint32_t count = (uint32_t)larger(in_process, 1);
+	struct sim_node *nodes;
+	uint32_t first;
+
+	if (efasim_setting_node(&first, error))
+		return NULL;
+	nodes = calloc(count, sizeof(*nodes));
+	for (uint32_t i = 0; nodes && i < count; i++) {
+		nodes[i].number = (first + i) % SIM_MAX_NODES;
+		nodes[i].count = count;
+		if (efasim_setting_profile(nodes[i].number, &nodes[i].profile, error) ||
+		    efasim_setting_flag("EFASIM_GPU_COSTS", &nodes[i].gpu_costs, error)) {
+			free(nodes);
+			return NULL;
+		}
+	}
+	return nodes;
+}
+
+static int join(const struct sim_node *node, bool virtual_clock, struct sim_error *error)
 {
 	char folder[PATH_MAX];
 	uint64_t seed;
 	int64_t id;
 	int status;
 
-	if (efasim_setting_node(&node->number, error) ||
-	    efasim_setting_profile(node->number, &node->profile, error) ||
-	    efasim_setting_flag("EFASIM_GPU_COSTS", &node->gpu_costs, error) ||
-	    efasim_setting_seed(&seed, error) || efasim_fault_load_environment(error) ||
-	    efasim_setting_cluster(folder, error) || efasim_trace_open(node->number, error))
+	if (efasim_setting_seed(&seed, error) || efasim_check_start(error) ||
+	    efasim_setting_cluster(folder, error) ||
+	    (virtual_clock && efasim_clock_start(seed, error)))
 		return -EINVAL;
 	id = efasim_cluster_join(folder, error);
 	if (id < 0)
 		return -EINVAL;
-	status = publish_record((uint32_t)id, seed);
-	if (!status)
-		return 0;
-	efasim_cluster_leave();
-	efasim_cluster_forget();
-	return efasim_refuse(error, "cannot start in %.300s: %s", folder, strerror(-status));
+	if (efasim_fault_load_environment(error) || efasim_trace_start(node, (uint32_t)id, error))
+		status = -EINVAL;
+	else if ((status = publish_record((uint32_t)id, seed, node)))
+		efasim_refuse(error, "cannot start in %.300s: %s", folder, strerror(-status));
+	if (status) {
+		efasim_cluster_leave();
+		efasim_cluster_forget();
+		return -EINVAL;
+	}
+	report_to_launchers((uint32_t)id);
+	efasim_fault_watch_cluster();
+	return 0;
 }
 
 static const struct sim_node *start(void)
 {
 	static struct sim_error last_said;
-	struct sim_node *node = calloc(1, sizeof(*node));
 	struct sim_error error = { "out of memory" };
+	struct sim_node *node = NULL;
+	uint64_t in_process = 0;
 
-	if (!node || join(node, &error)) {
+	if (!efasim_scenario_apply(&error) && !efasim_setting_in_process(&in_process, &error))
+		node = describe_nodes(in_process, &error);
+	if (!node || join(node, in_process, &error)) {
 		if (strcmp(error.text, last_said.text) != 0)
 			efasim_say("%s", error.text);
 		last_said = error;
@@ -201,7 +249,8 @@ static void before_fork(void)
 	self = sim_self();
 	if (self != &private_record) {
 		private_record.rule_count = self->rule_count;
-		memcpy(private_record.rules, self->rules, sizeof(self->rules));
+		memcpy(private_record.rules, self->rules,
+		       self->rule_count * sizeof(self->rules[0]));
 		atomic_store(&private_record.fault_kinds, atomic_load(&self->fault_kinds));
 	}
 }
@@ -223,6 +272,7 @@ static void after_fork_in_child(void)
 		private_record.rules[i].matched = private_record.rules[i].fired = 0;
 	atomic_store(&own_node, NULL);
 	efasim_cluster_forget();
+	efasim_trace_forget();
 	after_fork_in_parent();
 }
 
@@ -235,6 +285,13 @@ __attribute__((destructor)) static void on_exit_from_process(void)
 {
 	if (!atomic_load(&own_node))
 		return;
+	efasim_check_leaks();
+	efasim_trace_finish();
 	atomic_fetch_or(&sim_self()->life, FUTEX_OWNER_DIED);
 	efasim_cluster_leave();
+	/* With no launcher, nobody else can fail the run. */
+	if (!has_launcher && atomic_load(&sim_self()->counters[SIM_COUNT_FINDINGS])) {
+		fflush(NULL);
+		_exit(SIM_EXIT_FINDING);
+	}
 }

@@ -1,16 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Reads profile files. They are INI files, split into lines here (so that a mistake has a line
- * number) and into keys and values by inih.
- */
 #include "core/profile.h"
 
-#include "core/paths.h"
+#include "core/ini_file.h"
 #include "core/text.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <ini.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +14,6 @@
 #include <unistd.h>
 
 #define SUFFIX ".ini"
-#define MOST_LINES 2000
 #define MOST_BASES 8
 #define ASSUMED "(assumed)"
 
@@ -53,6 +47,7 @@ const struct sim_profile_key efasim_profile_keys[] = {
 	KEY("limits.mrs", SIZE, mrs, 1, SIM_MAX_MRS, "registrations on a NIC"),
 	KEY("limits.mr_size", SIZE, mr_size, 4096, 4096 * GIB, "largest registration"),
 	KEY("limits.ahs", SIZE, ahs, 1, SIM_MAX_HANDLES, "address handles on a NIC"),
+	KEY("timing.latency_us", NUMBER, latency_us, 0, 1000000, "one way, under the fault 'link'"),
 	KEY("timing.rnr_delay_us", NUMBER, rnr_delay_us, 1, 1000000,
 	    "wait before retrying a receiver that was not ready"),
 	KEY("timing.timeout_ms", NUMBER, timeout_ms, 0, 600000,
@@ -71,11 +66,8 @@ _Static_assert(ARRAY_SIZE(efasim_profile_keys) <= 64, "a set of keys is one word
 
 /* One file being read. */
 struct reader {
-	FILE *file;
 	const char *path;
 	int depth;
-	int line;
-	bool failed;
 	bool has_base;
 	uint64_t given; /* the keys that this file has set */
 	struct sim_profile *profile;
@@ -84,64 +76,9 @@ struct reader {
 
 static int load(const char *name, int depth, struct sim_profile *profile, struct sim_error *error);
 
-static bool is_path(const char *name)
+bool efasim_profile_is_path(const char *name)
 {
 	return strchr(name, '/') || strchr(name, '.');
-}
-
-/* Cuts a comment off @line. '#' and ';' start one at the beginning or after white space. */
-static void cut_comment(char *line)
-{
-	for (char *at = line; *at; at++) {
-		if ((*at == '#' || *at == ';') && (at == line || at[-1] == ' ' || at[-1] == '\t')) {
-			*at = '\0';
-			return;
-		}
-	}
-}
-
-static char *fail_line(struct reader *reader, const char *cause)
-{
-	efasim_refuse(reader->error, "%s", cause);
-	reader->failed = true;
-	return NULL;
-}
-
-/* Hands inih one line, without its comment and its indentation, which inih would misread. */
-static char *next_line(char *line, int size, void *context)
-{
-	struct reader *reader = context;
-	char raw[4096];
-	size_t length = 0;
-	const char *text;
-	int byte;
-
-	if (reader->failed)
-		return NULL;
-	reader->line++;
-	while ((byte = getc(reader->file)) != EOF && byte != '\n' && byte != '\r') {
-		if (!byte)
-			return fail_line(reader, "this is not text; save the profile as UTF-8");
-		if (length == sizeof(raw) - 1)
-			return fail_line(reader, "the line is too long");
-		raw[length++] = (char)byte;
-	}
-	if (byte == '\r' && (byte = getc(reader->file)) != '\n')
-		ungetc(byte, reader->file);
-	if (ferror(reader->file))
-		return fail_line(reader, strerror(errno));
-	if (byte == EOF && !length)
-		return NULL;
-	if (reader->line > MOST_LINES)
-		return fail_line(reader, "the file is too long to be a profile");
-	raw[length] = '\0';
-	if (!strncmp(raw, "\xef\xbb\xbf", 3))
-		memset(raw, ' ', 3);
-	cut_comment(raw);
-	text = efasim_trim(raw);
-	if (snprintf(line, (size_t)size, "%s\n", text) >= size)
-		return fail_line(reader, "the line is too long");
-	return line;
 }
 
 static int parse_value(const struct sim_profile_key *key, const char *text,
@@ -176,7 +113,6 @@ static bool cut_assumed_mark(char *value)
 
 static int load_base(struct reader *reader, const char *base)
 {
-	const char *slash = strrchr(reader->path, '/');
 	const struct sim_profile heading = *reader->profile;
 	char path[PATH_MAX];
 
@@ -185,10 +121,8 @@ static int load_base(struct reader *reader, const char *base)
 						    "other than [profile]");
 	if (reader->depth == MOST_BASES)
 		return efasim_refuse(reader->error, "'base' leads in a circle");
-	/* A relative path starts at the file that names it. */
-	if (is_path(base) && base[0] != '/' && slash &&
-	    !efasim_path(path, "%.*s/%s", (int)(slash - reader->path), reader->path, base))
-		base = path;
+	if (efasim_profile_is_path(base))
+		base = efasim_ini_resolve(reader->path, base, path);
 	if (load(base, reader->depth + 1, reader->profile, reader->error))
 		return -EINVAL;
 	reader->has_base = true;
@@ -196,15 +130,13 @@ static int load_base(struct reader *reader, const char *base)
 	return 0;
 }
 
-static int set_key(struct reader *reader, const char *section, const char *key, char *value)
+static int set_key(void *context, const char *name, char *value, struct sim_error *error)
 {
+	struct reader *reader = context;
 	struct sim_profile *profile = reader->profile;
-	char name[256], trimmed[64];
 	uint64_t bit;
 	int index;
 
-	snprintf(trimmed, sizeof(trimmed), "%s", section);
-	snprintf(name, sizeof(name), "%s%s%s", efasim_trim(trimmed), *section ? "." : "", key);
 	if (efasim_same_name(name, "profile.base"))
 		return load_base(reader, value);
 	index = SIM_FIND_NAME(name, efasim_profile_keys, "key", reader->error);
@@ -224,16 +156,6 @@ static int set_key(struct reader *reader, const char *section, const char *key, 
 				     " needs a newer efasim; this one reads format %d",
 				     profile->format, SIM_PROFILE_FORMAT);
 	return 0;
-}
-
-static int on_key(void *context, const char *section, const char *key, const char *value)
-{
-	struct reader *reader = context;
-	char copy[256];
-
-	snprintf(copy, sizeof(copy), "%s", value ? value : "");
-	reader->failed = set_key(reader, section, key, copy) != 0;
-	return !reader->failed;
 }
 
 /* Text and everything about GPUs that a node does not have may be left out. */
@@ -262,21 +184,10 @@ static int read_file(const char *path, int depth, struct sim_profile *profile,
 		     struct sim_error *error)
 {
 	struct reader reader = { .path = path, .depth = depth, .profile = profile, .error = error };
-	int bad_line;
+	const struct sim_ini ini = { path, "profile", NULL, set_key, &reader, depth > 1 };
 
-	reader.file = fopen(path, "re");
-	if (!reader.file)
-		return efasim_refuse(error, "cannot read profile '%s': %s", path, strerror(errno));
 	memset(profile, 0, sizeof(*profile));
-	bad_line = ini_parse_stream(next_line, &reader, on_key, &reader);
-	fclose(reader.file);
-	if (bad_line && (!reader.failed || bad_line < reader.line))
-		return efasim_refuse(error, "%s:%d: expected '[section]' or 'key = value'", path,
-				     bad_line);
-	if (reader.failed)
-		return depth > 1 ? -EINVAL :
-				   efasim_refuse_within(error, "%s:%d", path, reader.line);
-	return check_complete(&reader);
+	return efasim_ini_read(&ini, error) ? -EINVAL : check_complete(&reader);
 }
 
 struct search {

@@ -43,6 +43,7 @@ struct sim_profile {
 	uint64_t mrs;
 	uint64_t mr_size;
 	uint64_t ahs;
+	uint64_t latency_us;
 	uint64_t rnr_delay_us;
 	uint64_t timeout_ms;
 
@@ -78,6 +79,9 @@ extern const size_t efasim_profile_key_count;
 
 /* @name is that of an installed profile, or the path of a file. */
 int efasim_profile_load(const char *name, struct sim_profile *profile, struct sim_error *error);
+
+/* Whether a name that a file gives may be a path, which would start at that file. */
+bool efasim_profile_is_path(const char *name);
 
 /* Writes the value of @key as a profile file would hold it. */
 void efasim_profile_format(const struct sim_profile *profile, const struct sim_profile_key *key,

@@ -4,16 +4,85 @@
 #include "core/text.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define TRACE_LIMIT (256 * MIB)
+
+const char *const efasim_check_names[] = {
+	[SIM_CHECK_CHANGED] = "changed",     [SIM_CHECK_FREED] = "freed",
+	[SIM_CHECK_CLOSED] = "closed",	     [SIM_CHECK_STALE] = "stale",
+	[SIM_CHECK_GPU_FREED] = "gpu-freed", [SIM_CHECK_UNLANDED] = "unlanded",
+	[SIM_CHECK_LEAK] = "leak",
+};
+
+int efasim_parse_checks(const char *text, uint32_t *checks, struct sim_error *error)
+{
+	const uint32_t all = (1U << SIM_CHECKS) - 1;
+	uint32_t named = 0, excepted = 0;
+	char copy[256], *rest = copy;
+	bool yes;
+
+	if (!efasim_parse_flag(text, &yes, error)) {
+		*checks = yes ? all : 0;
+		return 0;
+	}
+	if (snprintf(copy, sizeof(copy), "%s", text) >= (int)sizeof(copy))
+		return efasim_refuse(error, "the list of checks is too long");
+	while (rest) {
+		const char *name = efasim_trim(strsep(&rest, ","));
+		const int check =
+			SIM_FIND_NAME(name + (*name == '-'), efasim_check_names, "check", error);
+
+		if (check < 0)
+			return check;
+		*(*name == '-' ? &excepted : &named) |= 1U << check;
+	}
+	*checks = (named ? named : all) & ~excepted;
+	return 0;
+}
+
+int efasim_parse_provider(const char *name, bool *stock, struct sim_error *error)
+{
+	static const char *const providers[] = { "efakit", "stock" };
+	const int index = SIM_FIND_NAME(name, providers, "provider", error);
+
+	*stock = index == 1;
+	return index < 0 ? index : 0;
+}
 
 const char *efasim_setting(const char *variable)
 {
 	const char *value = getenv(variable);
 
 	return value && *value ? value : NULL;
+}
+
+int efasim_setting_set(const char *variable, const char *value, struct sim_error *error)
+{
+	if (setenv(variable, value, 1))
+		return efasim_refuse(error, "cannot set %s: %s", variable, strerror(errno));
+	return 0;
+}
+
+int efasim_setting_add(const char *variable, const char *entry, char separator, bool in_front,
+		       struct sim_error *error)
+{
+	const char *list = getenv(variable);
+	char *joined;
+	int status;
+
+	if (!list || !*list)
+		return efasim_setting_set(variable, entry, error);
+	if (asprintf(&joined, "%s%c%s", in_front ? entry : list, separator,
+		     in_front ? list : entry) < 0)
+		return efasim_refuse(error, "out of memory");
+	status = efasim_setting_set(variable, joined, error);
+	free(joined);
+	return status;
 }
 
 int efasim_setting_node(uint32_t *node, struct sim_error *error)
@@ -69,6 +138,42 @@ int efasim_setting_seed(uint64_t *seed, struct sim_error *error)
 	if (text && efasim_parse_number(text, 0, UINT64_MAX - 1, seed, error))
 		return efasim_refuse_within(error, "seed");
 	return 0;
+}
+
+int efasim_setting_checks(uint32_t *checks, struct sim_error *error)
+{
+	const char *text = efasim_setting("EFASIM_CHECK");
+
+	return efasim_parse_checks(text ? text : "no", checks, error);
+}
+
+int efasim_setting_trace_limit(uint64_t *bytes, struct sim_error *error)
+{
+	const char *text = efasim_setting("EFASIM_TRACE_LIMIT");
+
+	*bytes = TRACE_LIMIT;
+	if (text && efasim_parse_size(text, 4 * KIB, INT64_MAX, bytes, error))
+		return efasim_refuse_within(error, "--trace-limit");
+	return 0;
+}
+
+int efasim_setting_in_process(uint64_t *nodes, struct sim_error *error)
+{
+	const char *text = efasim_setting("EFASIM_IN_PROCESS");
+
+	*nodes = 0;
+	if (text && efasim_parse_number(text, 1, SIM_MAX_NODES_IN_PROCESS, nodes, error))
+		return efasim_refuse_within(error, "--in-process");
+	return 0;
+}
+
+bool efasim_setting_launcher(int depth, char folder[PATH_MAX])
+{
+	const char *entry = efasim_setting("EFASIM_LAUNCHERS");
+
+	for (; entry && depth; depth--)
+		entry = strchr(entry, '\n') ? strchr(entry, '\n') + 1 : NULL;
+	return entry && !efasim_path(folder, "%.*s", (int)strcspn(entry, "\n"), entry);
 }
 
 int efasim_user_folder(char folder[PATH_MAX], struct sim_error *error)

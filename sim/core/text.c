@@ -23,6 +23,37 @@ char *efasim_trim(char *text)
 	return text;
 }
 
+/* The length of the character at @at, or 0 if it is not one that XML and a terminal both take. */
+static size_t printable_length(const unsigned char *at)
+{
+	static const uint32_t lowest[] = { 0, 0, 0xa0, 0x800, 0x10000 };
+	const size_t length = (size_t)__builtin_clz(~((uint32_t)*at << 24));
+	uint32_t code = *at & 0x7f >> smaller(length, 7);
+
+	if (length < 2 || length > 4)
+		return *at >= ' ' && *at < 0x7f;
+	for (size_t i = 1; i < length; i++) {
+		if (at[i] >> 6 != 2)
+			return 0;
+		code = code << 6 | (at[i] & 0x3f);
+	}
+	if (code < lowest[length] || code > 0x10ffff || code >> 11 == 0x1b || (code | 1) == 0xffff)
+		return 0;
+	return length;
+}
+
+char *efasim_printable(char *text)
+{
+	for (char *at = text; *at;) {
+		const size_t length = printable_length((const unsigned char *)at);
+
+		if (!length)
+			*at = '?';
+		at += larger(length, 1);
+	}
+	return text;
+}
+
 static int fold(char letter)
 {
 	return letter == '_' ? '-' : tolower((unsigned char)letter);
@@ -109,6 +140,10 @@ int efasim_parse_probability(const char *text, double *value, struct sim_error *
 			place /= 10;
 			*value += place * (*next - '0');
 		}
+	}
+	if (!strcmp(next + strspn(next, " "), "%")) {
+		*value /= 100;
+		next = "";
 	}
 	if (!digits || *next || *value > 1)
 		return efasim_refuse(error, "'%.40s' is not a probability from 0 to 1, such as 0.2",

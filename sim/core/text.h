@@ -8,6 +8,9 @@
 /* Cuts white space from both ends, in place. */
 char *efasim_trim(char *text);
 
+/* Makes @text safe to show, in place: what is not UTF-8, or is a control character, becomes '?'. */
+char *efasim_printable(char *text);
+
 /* Names are equal whatever their letter case, and '-' equals '_'. */
 bool efasim_same_name(const char *a, const char *b);
 

@@ -5,8 +5,6 @@
 
 #include "core/base.h"
 
-#define SIM_FOREVER UINT64_MAX
-
 /* Starts a detached thread that takes none of the program's signals. */
 int efasim_thread_start(const char *name, void *(*run)(void *), void *argument);
 

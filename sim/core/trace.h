@@ -1,37 +1,48 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * The timeline that EFASIM_TRACE asks for, as Trace Event JSON. Every event is one line and one
- * append, and the closing bracket is optional in that format, so a crash leaves a whole file.
- */
+/* The timeline that EFASIM_TRACE asks for. Nothing that differs from run to run goes into it but
+ * time. */
 #ifndef SIM_TRACE_H
 #define SIM_TRACE_H
 
-#include "core/base.h"
+#include "core/process.h"
 
-#define SIM_TRACE_FORMAT 1
-
-/* A work request that has run its course. */
-struct sim_traced_work {
-	uint64_t id;
-	const char *operation;
+/* One end of a work request. */
+struct sim_traced_end {
 	uint32_t node, nic, qp;
-	uint32_t peer_node, peer_nic, peer_qp;
-	uint32_t length;
-	int status;
-	uint8_t packet;
+	uint32_t member; /* 0 if the request never got there */
 };
 
-extern int efasim_trace_fd;
+/* An attempt at a work request. */
+struct sim_traced_work {
+	uint64_t id, posted_at;
+	enum sim_operation operation;
+	struct sim_traced_end from, to;
+	uint32_t length;
+	int status;
+	const uint8_t *payload; /* the start of a protocol packet, or NULL */
+	size_t payload_size;
+};
+
+extern _Atomic int efasim_trace_fd;
 
 static inline bool sim_tracing(void)
 {
-	return unlikely(efasim_trace_fd >= 0);
+	return unlikely(atomic_load_explicit(&efasim_trace_fd, memory_order_relaxed) >= 0);
 }
 
-/* Opens the file that EFASIM_TRACE names, if any, to add to it. */
-int efasim_trace_open(uint32_t node, struct sim_error *error);
+int efasim_trace_start(const struct sim_node *nodes, uint32_t member, struct sim_error *error);
+void efasim_trace_finish(void);
+
+/* For a forked child. */
+void efasim_trace_forget(void);
 
 void efasim_trace_work(const struct sim_traced_work *work);
-void efasim_trace_fault(int32_t node, const char *name);
+
+/* Something that happened on @node, or with SIM_ANY on the process's first. */
+void efasim_trace_note(const char *category, const char *name, int32_t node, const char *detail);
+
+/* The same for a registration or a copy. @gpu is SIM_ANY for host memory. */
+void efasim_trace_memory(const char *category, const char *call, int32_t node, int32_t gpu,
+			 uint64_t bytes, int error);
 
 #endif

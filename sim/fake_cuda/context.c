@@ -18,6 +18,7 @@ static CUcontext created;
 
 static _Thread_local CUcontext stack[DEEPEST_STACK];
 static _Thread_local unsigned int depth;
+static _Thread_local const char *current_call = "the CUDA driver";
 
 void driver_lock(void)
 {
@@ -28,6 +29,11 @@ CUresult driver_leave(CUresult result)
 {
 	pthread_mutex_unlock(&lock);
 	return result;
+}
+
+const char *driver_call(void)
+{
+	return current_call;
 }
 
 const struct sim_node *driver_node(void)
@@ -51,6 +57,7 @@ CUresult driver_enter(const char *call, enum sim_need need)
 	CUresult result;
 
 	driver_lock();
+	current_call = call;
 	if (!node || forked)
 		return driver_leave(CUDA_ERROR_NOT_INITIALIZED);
 	result = injected_result(call, context ? context->gpu : SIM_ANY);

@@ -119,6 +119,9 @@ static CUresult copy(uint64_t to, enum side to_side, uint64_t from, enum side fr
 	if (!is_valid(to, size, to_side) || !is_valid(from, size, from_side))
 		return CUDA_ERROR_INVALID_VALUE;
 	sim_count(SIM_COUNT_CUDA_COPIES, 1);
+	if (sim_tracing())
+		efasim_trace_memory("copy", driver_call(), SIM_ANY, context_current()->gpu, size,
+				    0);
 	task.mode = (is_on_gpu(to) ? TO_GPU : 0) | (is_on_gpu(from) ? FROM_GPU : 0);
 	task.cost = cost_of(COST_CUDA_COPY, size);
 	if (asynchronous)

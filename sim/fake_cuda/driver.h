@@ -3,6 +3,8 @@
 #ifndef SIM_CUDA_DRIVER_H
 #define SIM_CUDA_DRIVER_H
 
+#include "core/check.h"
+#include "core/trace.h"
 #include "fake_cuda/call.h"
 
 #define GPU_PAGE (2 * MIB)
@@ -77,6 +79,9 @@ void driver_lock(void);
 		const CUresult refusal = driver_enter(__func__, need); \
 		return refusal ? refusal : driver_leave(result);       \
 	} while (0)
+
+/* The entry point that holds the lock. */
+const char *driver_call(void);
 
 const struct sim_node *driver_node(void);
 CUcontext context_current(void);

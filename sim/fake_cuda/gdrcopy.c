@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* libgdrapi: a window through which the CPU can reach GPU memory after all. Errors are errnos. */
 #include "core/gpu_memory.h"
+#include "core/trace.h"
 #include "fake_cuda/call.h"
 #include "fake_cuda/cost.h"
 
@@ -99,6 +100,8 @@ static int copy(const char *call, const struct pin *pin, void *to, const void *f
 			   as_pointer(pin->address));
 	memcpy(to, from, size);
 	sim_count(SIM_COUNT_GDR_COPIES, 1);
+	if (sim_tracing())
+		efasim_trace_memory("copy", call, SIM_ANY, pin->view.gpu, size, 0);
 	if (duration)
 		wait_until(start + duration);
 	return 0;

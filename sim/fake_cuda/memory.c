@@ -58,6 +58,7 @@ static CUresult allocate(CUdeviceptr *address, size_t size)
 		return result;
 	}
 	sim_count(SIM_COUNT_ALLOCATIONS, 1);
+	efasim_check_made(as_pointer(buffer.address), "a GPU allocation", driver_call());
 	return ANSWER(address, buffer.address);
 }
 
@@ -106,6 +107,9 @@ void memory_release(struct sim_buffer *buffer)
 	const struct sim_buffer gone = *buffer;
 
 	buffer_remove(buffer);
+	efasim_check_destroyed(as_pointer(gone.address));
+	if (gone.block)
+		efasim_check_gpu_freed(gone.address, gone.size, driver_call());
 	if (gone.kind == BUFFER_MAPPED)
 		block_unmap(gone.address, gone.size);
 	else if (gone.block)

@@ -12,7 +12,9 @@
 #include <unistd.h>
 
 #define LEAST_DELAY (2 * MICROSECOND)
-#define UNASKED_DELAY (200 * MICROSECOND)
+/* The checker is to catch a missing wait every time, so it makes a copy that nobody asks for slow.
+ */
+#define UNASKED_DELAY (sim_checking(SIM_CHECK_UNLANDED) ? 100 * MILLISECOND : 200 * MICROSECOND)
 #define PER_THREAD_STREAM 2 /* the highest of the handles that stand for a default stream */
 
 static struct sim_task *tasks, **tasks_end = &tasks;
@@ -75,6 +77,7 @@ void streams_advance(bool hurry)
 			continue;
 		}
 		*link = task->next;
+		efasim_check_copy_landed(task->ticket);
 		free(task);
 		stream->pending--;
 		free_if_done(stream);
@@ -158,6 +161,7 @@ CUresult stream_add(CUstream stream, const struct sim_task *given, const void *s
 		task->source = (uintptr_t)memcpy(task->staged, staged, task->size);
 	task->stream = stream;
 	task->next = NULL;
+	task->ticket = task->size ? efasim_check_copy_started(task->destination, task->size) : 0;
 	stream->busy_until = larger(stream->busy_until, now) + task->cost;
 	task->due = larger(stream->busy_until, now + (task->early ? UNASKED_DELAY : LEAST_DELAY));
 	*tasks_end = task;

@@ -16,6 +16,7 @@ struct sim_task {
 	bool early;    /* its call has claimed to be synchronous, and returned */
 
 	CUstream stream;
+	int ticket; /* from the checker */
 	uint64_t due;
 	struct sim_task *next;
 	uint8_t staged[]; /* a copy of pageable memory, from when the call was made */

@@ -3,8 +3,10 @@
  * Completion channels. A channel's descriptor counts the events that wait on its CQs. A sender in
  * another process cannot write to it, and rings this one's doorbell instead.
  */
+#include "core/clock.h"
 #include "fake_ibv/cq.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -158,6 +160,9 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **verbs, vo
 	if (injected(channel->context, __func__))
 		return -1;
 	while (!cq) {
+		/* Only a poll lets virtual time pass. */
+		if (sim_clock_is_virtual() && !(fcntl(channel->fd, F_GETFL) & O_NONBLOCK))
+			poll(&(struct pollfd){ channel->fd, POLLIN, 0 }, 1, -1);
 		if (eventfd_read(channel->fd, &one))
 			return -1;
 		cq = take_event(channel);

@@ -3,6 +3,20 @@
 
 #include <stdlib.h>
 
+/* Looking for an overrun takes a cache line from the senders, so a large queue does it seldom. */
+#define SMALL_QUEUE 256
+#define LOOK_INTERVAL 64
+
+static uint32_t capacity_for(const struct ibv_context *context, uint32_t wanted)
+{
+	struct sim_site site = context_site(context_of(context), NULL);
+	struct sim_effect limit;
+
+	site.demand = next_power_of_two(wanted);
+	return (uint32_t)(sim_fault_fires(SIM_FAULT_CQ_OVERRUN, &site, &limit) ? limit.amount :
+										 site.demand);
+}
+
 static int check_attributes(const struct ibv_context *context,
 			    const struct ibv_cq_init_attr_ex *attr)
 {
@@ -45,7 +59,8 @@ struct ibv_cq_ex *efasim_create_cq(struct ibv_context *context,
 	cq->verbs.channel = attr->channel;
 	cq->verbs.cq_context = attr->cq_context;
 	cq->verbs.handle = (uint32_t)number;
-	cq->verbs.cqe = (int)next_power_of_two(attr->cqe);
+	cq->verbs.cqe = (int)capacity_for(context, attr->cqe);
+	cq->look_interval = cq->until_look = cq->verbs.cqe <= SMALL_QUEUE ? 1 : LOOK_INTERVAL;
 	pthread_mutex_init(&cq->verbs.mutex, NULL);
 	pthread_cond_init(&cq->verbs.cond, NULL);
 	cq_set_readers(cq, attr->wc_flags, efa_flags);
@@ -55,6 +70,7 @@ struct ibv_cq_ex *efasim_create_cq(struct ibv_context *context,
 	}
 	if (attr->channel)
 		channel_add(cq);
+	efasim_check_made(cq, "a completion queue", call);
 	return &cq->verbs;
 }
 
@@ -86,6 +102,7 @@ int ibv_destroy_cq(struct ibv_cq *verbs)
 	if (cq->parent_domain)
 		pd_drop(cq->parent_domain);
 	context_release(context_of(verbs->context), SIM_CQ, verbs->handle);
+	efasim_check_destroyed(cq);
 	free(cq->sources);
 	free(cq);
 	return 0;
@@ -140,7 +157,7 @@ static uint32_t discard_entries(const struct sim_source *source)
 	return count;
 }
 
-static void remove_source(struct sim_source source, bool leave_entries)
+static void remove_source(struct sim_source source, bool leave_entries, bool to_heir)
 {
 	struct sim_cq *cq = cq_for(&source);
 
@@ -151,6 +168,7 @@ static void remove_source(struct sim_source source, bool leave_entries)
 			continue;
 		if (leave_entries)
 			cq->orphans += discard_entries(&source);
+		cq->orphans_heir = to_heir ? source.qp->number : SIM_ANY;
 		cq->sources[i] = cq->sources[--cq->source_count];
 		cq->turn = 0;
 	}
@@ -158,10 +176,10 @@ static void remove_source(struct sim_source source, bool leave_entries)
 	sim_unlock(&cq->lock);
 }
 
-void cq_detach(struct sim_qp *qp, bool leave_entries)
+void cq_detach(struct sim_qp *qp, bool leave_entries, bool to_heir)
 {
-	remove_source((struct sim_source){ qp, true }, leave_entries);
-	remove_source((struct sim_source){ qp, false }, leave_entries);
+	remove_source((struct sim_source){ qp, true }, leave_entries, to_heir);
+	remove_source((struct sim_source){ qp, false }, leave_entries, to_heir);
 }
 
 void cq_forget_entries(struct sim_qp *qp)
@@ -173,6 +191,8 @@ void cq_forget_entries(struct sim_qp *qp)
 	sim_lock(&qp->send.lock);
 	atomic_store(&qp->send.completed, (uint32_t)qp->send.posted);
 	atomic_store(&qp->send.reaped, (uint32_t)qp->send.posted);
+	sim_show(&qp_shown(qp)->sends_completed, (uint32_t)qp->send.posted);
+	sim_show(&qp_shown(qp)->sends_polled, (uint32_t)qp->send.posted);
 	sim_unlock(&qp->send.lock);
 	sim_unlock(&send_cq->lock);
 
@@ -181,6 +201,9 @@ void cq_forget_entries(struct sim_qp *qp)
 	inbox_reset(&qp->receive.inbox);
 	qp->receive.consumed = qp->receive.posted;
 	atomic_store(&qp->receive.reaped, qp->receive.posted);
+	sim_show(&qp_shown(qp)->receives_polled, qp->receive.posted);
+	if (sim_checking_any())
+		loans_forget(qp);
 	sim_unlock(&qp->receive.lock);
 	sim_unlock(&receive_cq->lock);
 }

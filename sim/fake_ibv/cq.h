@@ -24,8 +24,12 @@ struct sim_cq {
 	struct sim_lock lock;
 	struct sim_source *sources; /* changed under this lock and the channel lock both */
 	uint32_t source_count, turn;
-	uint32_t orphans; /* entries whose queue pair was destroyed */
+	uint32_t orphans;     /* entries whose queue pair was destroyed */
+	int32_t orphans_heir; /* the number of the queue pair that they pass to, or SIM_ANY */
 	uint32_t empty_polls;
+
+	/* Overrun: the entries to go until the next look, and those that are lost at that point. */
+	uint32_t look_interval, until_look, doomed;
 	struct sim_completion current;
 
 	atomic_bool armed;
@@ -48,8 +52,9 @@ SIM_EXPORT struct ibv_cq_ex *efasim_create_cq(struct ibv_context *context,
 /* Makes a queue pair report to its two CQs. Returns an errno. */
 int cq_attach(struct sim_qp *qp);
 
-/* With @leave_entries, its entries that were never polled stay behind, as on the device. */
-void cq_detach(struct sim_qp *qp, bool leave_entries);
+/* With @leave_entries, its entries that were never polled stay behind, as on the device.
+ * With @to_heir, they then pass for those of the next queue pair with its number. */
+void cq_detach(struct sim_qp *qp, bool leave_entries, bool to_heir);
 
 /* Empties both queues of a queue pair that is being reset. */
 void cq_forget_entries(struct sim_qp *qp);

@@ -15,10 +15,11 @@
 #define FIRST_BUS 0x10
 #define INTERRUPT_VECTORS 32
 
-/* One node's devices. A forked child that is on another node has a second set. */
+/* The devices of a process's nodes. A forked child that is on another node has a second set. */
 struct device_set {
 	const struct sim_node *node;
 	struct device_set *earlier;
+	uint32_t count;
 	struct sim_device devices[];
 };
 
@@ -31,32 +32,43 @@ static struct sim_device *device_of(const struct ibv_device *verbs)
 	return OWNER_OF(verbs, struct sim_device, verbs);
 }
 
-static int describe(struct sim_device *device, const struct sim_node *node, uint32_t index)
+/* The n-th node of a process has its NICs in slot n. */
+static int describe(struct device_set *set, const struct sim_node *first, uint32_t slot,
+		    uint32_t index)
 {
-	device->node = node;
+	struct sim_device *device = &set->devices[set->count];
+
+	device->node = first + slot;
+	device->first_node = first;
 	device->index = index;
+	device->position = set->count++;
 	device->bus = FIRST_BUS + 2 * index;
+	device->slot = slot;
 	device->verbs.node_type = IBV_NODE_UNSPECIFIED;
 	device->verbs.transport_type = IBV_TRANSPORT_UNSPECIFIED;
-	snprintf(device->verbs.name, sizeof(device->verbs.name), "rdmap%us0", device->bus);
-	snprintf(device->verbs.dev_name, sizeof(device->verbs.dev_name), "uverbs%u", index);
+	snprintf(device->verbs.name, sizeof(device->verbs.name), "rdmap%us%u", device->bus, slot);
+	snprintf(device->verbs.dev_name, sizeof(device->verbs.dev_name), "uverbs%u",
+		 device->position);
 	return sysfs_describe(device);
 }
 
 static struct device_set *make_devices(const struct sim_node *node)
 {
-	struct device_set *set =
-		calloc(1, sizeof(*set) + node->profile.nics * sizeof(set->devices[0]));
+	struct device_set *set;
+	size_t nics = 0;
+	int status = 0;
 
+	for (uint32_t slot = 0; slot < node->count; slot++)
+		nics += node[slot].profile.nics;
+	set = calloc(1, sizeof(*set) + nics * sizeof(set->devices[0]));
 	if (!set)
 		return NULL;
-	for (uint32_t i = 0; i < node->profile.nics; i++) {
-		const int status = describe(&set->devices[i], node, i);
-
-		if (status) {
-			free(set);
-			return fail_with(-status);
-		}
+	for (uint32_t slot = 0; slot < node->count; slot++)
+		for (uint32_t i = 0; i < node[slot].profile.nics && !status; i++)
+			status = describe(set, node, slot, i);
+	if (status) {
+		free(set);
+		return fail_with(-status);
 	}
 	set->node = node;
 	set->earlier = newest;
@@ -84,13 +96,13 @@ struct ibv_device **ibv_get_device_list(int *count)
 	pthread_mutex_lock(&lock);
 	set = newest && newest->node == node ? newest : make_devices(node);
 	pthread_mutex_unlock(&lock);
-	list = set ? calloc(node->profile.nics + 1, sizeof(struct ibv_device *)) : NULL;
+	list = set ? calloc(set->count + 1, sizeof(struct ibv_device *)) : NULL;
 	if (!list)
 		return NULL;
-	for (uint32_t i = 0; i < node->profile.nics; i++)
+	for (uint32_t i = 0; i < set->count; i++)
 		list[i] = &set->devices[i].verbs;
 	if (count)
-		*count = (int)node->profile.nics;
+		*count = (int)set->count;
 	return list;
 }
 
@@ -106,7 +118,7 @@ const char *ibv_get_device_name(struct ibv_device *device)
 
 int ibv_get_device_index(struct ibv_device *device)
 {
-	return (int)device_of(device)->index;
+	return (int)device_of(device)->position;
 }
 
 __be64 ibv_get_device_guid(struct ibv_device *verbs)
@@ -157,7 +169,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	if (context_inherited(context)) {
 		int count;
 		struct ibv_device **list = ibv_get_device_list(&count);
-		const uint32_t index = context->device->index;
+		const uint32_t index = context->device->position;
 
 		context->device = index < (uint32_t)count ? device_of(list[index]) : NULL;
 		ibv_free_device_list(list);
@@ -215,7 +227,29 @@ int efasim_call_fails(const struct sim_context *context, const char *call)
 
 bool context_inherited(const struct sim_context *context)
 {
-	return context->device->node != atomic_load(&current_node);
+	return context->device->first_node != atomic_load(&current_node);
+}
+
+static struct sim_nic *attach(struct sim_context *context)
+{
+	struct sim_nic *nic = context_nic(context);
+
+	if (!nic && (nic = nic_attach(context->nic_id)))
+		atomic_store_explicit(&context->device->nic, nic, memory_order_release);
+	return nic;
+}
+
+bool context_is_exhausted(struct sim_context *context, enum sim_resource resource, uint64_t amount)
+{
+	struct sim_site site = context_site(context, NULL);
+	struct sim_effect effect;
+
+	if (!sim_faults_set(1U << SIM_FAULT_EXHAUST) || context_inherited(context) ||
+	    !attach(context))
+		return false;
+	site.resource = (int32_t)resource;
+	site.demand = nic_usage(context_nic(context), resource) + amount;
+	return efasim_fault_evaluate(SIM_FAULT_EXHAUST, &site, &effect);
 }
 
 int context_claim(struct sim_context *context, enum sim_resource resource)
@@ -225,18 +259,13 @@ int context_claim(struct sim_context *context, enum sim_resource resource)
 		[SIM_PD] = profile->pds, [SIM_CQ] = profile->cqs, [SIM_QP] = profile->qps,
 		[SIM_AH] = profile->ahs, [SIM_MR] = profile->mrs,
 	};
-	struct sim_nic *nic = context_nic(context);
 
 	/* The kernel refuses commands from any process but the one that opened the device. */
 	if (context_inherited(context))
 		return -EACCES;
-	if (!nic) {
-		nic = nic_attach(context->nic_id);
-		if (!nic)
-			return -ENOMEM;
-		atomic_store_explicit(&context->device->nic, nic, memory_order_release);
-	}
-	return nic_claim(nic, resource, limits[resource]);
+	if (!attach(context) || context_is_exhausted(context, resource, 1))
+		return -ENOMEM;
+	return nic_claim(context_nic(context), resource, limits[resource]);
 }
 
 void context_release(const struct sim_context *context, enum sim_resource resource, uint32_t index)

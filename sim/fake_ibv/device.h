@@ -10,8 +10,10 @@
 struct sim_device {
 	struct ibv_device verbs;
 	const struct sim_node *node;
+	const struct sim_node *first_node; /* of its process */
 	uint32_t index;
-	uint32_t bus;		     /* its PCI address is 0000:<bus>:00.0 */
+	uint32_t position;	     /* in the list of devices */
+	uint32_t bus, slot;	     /* its PCI address is 0000:<bus>:<slot>.0 */
 	struct sim_nic *_Atomic nic; /* attached by the first resource */
 };
 
@@ -55,6 +57,9 @@ static inline int injected(const struct ibv_context *verbs, const char *call)
 
 /* Whether a forked child has this context from its parent. What it stands for is the parent's. */
 bool context_inherited(const struct sim_context *context);
+
+/* Whether a fault leaves the NIC no room for @amount more. */
+bool context_is_exhausted(struct sim_context *context, enum sim_resource resource, uint64_t amount);
 
 /* Takes a slot on the context's NIC, within its profile's limit. Returns an index or -errno. */
 int context_claim(struct sim_context *context, enum sim_resource resource);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* One attempt at a work request: the checks of the NIC that posts it, and those of the far one. */
+#include "core/packet.h"
 #include "core/trace.h"
 #include "fake_ibv/qp.h"
 #include "fake_ibv/rdma.h"
@@ -10,6 +11,7 @@ struct local {
 	_Atomic uint32_t *holds[2];
 	int count;
 	uint64_t gpu_bytes;
+	uint32_t receiver; /* the member that it was offered to */
 };
 
 static enum efa_status find_local(const struct sim_qp *qp, struct sim_work *work, bool hold,
@@ -104,6 +106,9 @@ static enum efa_status run_rdma(const struct sim_qp *qp, struct sim_work *work,
 	enum efa_status status = check_rdma_target(qp, work, link);
 	struct sim_arrival notice;
 
+	if (unlikely(work->loan) && !status && !work->moved)
+		loan_check_target(work->loan, link->process, region_slot(link->nic, remote.key),
+				  &remote);
 	if (!status && work->moved < work->length)
 		status = rdma_move(link, &remote, local->parts[0].iov_base, &work->moved);
 	if (status || !work->has_immediate)
@@ -114,8 +119,8 @@ static enum efa_status run_rdma(const struct sim_qp *qp, struct sim_work *work,
 	return inbox_deliver(&link->inbox, link->process, &notice, 0, NULL, 0);
 }
 
-static enum efa_status run_remotely(struct sim_qp *qp, struct sim_work *work,
-				    const struct local *local, bool answered)
+static enum efa_status run_remotely(struct sim_qp *qp, struct sim_work *work, struct local *local,
+				    bool answered)
 {
 	struct sim_link *link;
 	const enum efa_status status =
@@ -124,6 +129,7 @@ static enum efa_status run_remotely(struct sim_qp *qp, struct sim_work *work,
 	if (status)
 		return status;
 	link->has_answered |= answered;
+	local->receiver = link->member;
 	if (link->slot->qp.datagram != qp->datagram ||
 	    atomic_load_explicit(&link->slot->qp.qkey, memory_order_relaxed) != work->qkey)
 		return EFA_REMOTE_BAD_QP;
@@ -146,22 +152,24 @@ static enum efa_status check_request(const struct sim_qp *qp, const struct sim_w
 	return EFA_OK;
 }
 
-void work_trace(const struct sim_qp *qp, const struct sim_work *work, enum efa_status status)
+void work_trace(const struct sim_qp *qp, const struct sim_work *work, enum efa_status status,
+		uint32_t receiver)
 {
-	static const char *const names[] = { "send", "read", "write" };
+	uint8_t header[64];
+	const size_t size = work->packet ? work_read_payload(qp, work, header, sizeof(header)) : 0;
 
 	efasim_trace_work(&(struct sim_traced_work){
 		.id = work->id,
-		.operation = names[work->operation],
-		.node = nic_node(qp->context->nic_id),
-		.nic = nic_index(qp->context->nic_id),
-		.qp = qp->number,
-		.peer_node = nic_node(work->destination),
-		.peer_nic = nic_index(work->destination),
-		.peer_qp = work->qp_number,
+		.posted_at = work->posted_at,
+		.operation = work->operation,
+		.from = { nic_node(qp->context->nic_id), nic_index(qp->context->nic_id), qp->number,
+			  sim_self()->id },
+		.to = { nic_node(work->destination), nic_index(work->destination), work->qp_number,
+			receiver },
 		.length = (uint32_t)work->length,
 		.status = (int)status,
-		.packet = work->packet,
+		.payload = size >= SIM_SHORTEST_PACKET ? header : NULL,
+		.payload_size = size,
 	});
 }
 
@@ -185,7 +193,7 @@ enum efa_status execute(struct sim_qp *qp, struct sim_work *work, bool deferred)
 	if (unlikely(status == EFA_REMOTE_NOT_READY))
 		sim_count(SIM_COUNT_RNR, 1);
 	if (sim_tracing() && status < SIM_UNANSWERED)
-		work_trace(qp, work, status);
+		work_trace(qp, work, status, local.receiver);
 	for (size_t i = 0; deferred && i < ARRAY_SIZE(local.holds); i++)
 		if (local.holds[i])
 			region_let_go(local.holds[i]);

@@ -26,6 +26,8 @@ struct cursor {
 };
 
 struct sim_inbox_file {
+	struct sim_queue_state state;
+
 	/* The senders', under the claim. They read the owner's lines only when a copy runs out. */
 	_Atomic uint32_t claim;
 	_Atomic struct cursor cursor;
@@ -60,8 +62,8 @@ static off_t spill_offset(uint32_t line)
 static void name_inbox(struct sim_inbox *inbox, uint32_t owner, uint32_t nic, uint32_t serial)
 {
 	*inbox = (struct sim_inbox){ .spill_fd = -1 };
-	snprintf(inbox->name, sizeof(inbox->name), "process-%u.qp-%u-%u", owner, nic_index(nic),
-		 serial);
+	snprintf(inbox->name, sizeof(inbox->name), SIM_INBOX_PREFIX "%u-%u-%u", owner,
+		 nic_node(nic), nic_index(nic), serial);
 }
 
 int inbox_create(struct sim_inbox *inbox, uint32_t nic, uint32_t serial, bool alarms)
@@ -222,6 +224,7 @@ static enum efa_status append(struct sim_inbox *inbox, struct sim_arrival *heade
 	} else {
 		return SIM_BUSY;
 	}
+	sim_show(&file->state.arrivals, sim_shown(&file->state.arrivals) + 1);
 	return header->flags & ARRIVAL_TOO_LONG ? EFA_REMOTE_BAD_LENGTH : EFA_OK;
 }
 
@@ -315,6 +318,8 @@ void inbox_consume(struct sim_inbox *inbox, const struct sim_arrival *arrival)
 {
 	const uint16_t lines = atomic_load_explicit(&arrival->lines, memory_order_relaxed);
 
+	sim_show(&inbox->file->state.arrivals_polled,
+		 sim_shown(&inbox->file->state.arrivals_polled) + 1);
 	if (unlikely(arrival == inbox->spilled)) {
 		consume_from_spill(inbox, lines);
 		return;

@@ -13,6 +13,7 @@
 #define SIM_INBOX_H
 
 #include "fake_ibv/nic.h"
+#include "fake_ibv/queue_state.h"
 
 #include <sys/uio.h>
 
@@ -52,6 +53,11 @@ struct sim_inbox {
 	int spill_fd;
 	struct sim_arrival *spilled; /* a copy of the packet that is being read from the spill */
 };
+
+static inline struct sim_queue_state *inbox_state(const struct sim_inbox *inbox)
+{
+	return (struct sim_queue_state *)inbox->file;
+}
 
 /* @serial is the queue pair's key. These return 0 or a negative errno. */
 int inbox_create(struct sim_inbox *inbox, uint32_t nic, uint32_t serial, bool alarms);

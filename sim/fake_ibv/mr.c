@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Registering memory, and the many ways in which that fails. */
 #include "core/gpu_memory.h"
+#include "core/trace.h"
+#include "fake_ibv/custody.h"
 #include "fake_ibv/fork.h"
 #include "fake_ibv/pages.h"
 #include "fake_ibv/pd.h"
@@ -62,11 +64,12 @@ static uint64_t pages_spanned(const struct request *request)
 	return round_up(start + request->length, page) - round_down(start, page);
 }
 
-static int check_memlock(const struct sim_site *site, uint64_t total)
+static int check_memlock(struct sim_site site, uint64_t total)
 {
 	struct sim_effect limit;
 
-	if (!sim_fault_fires(SIM_FAULT_MEMLOCK, site, &limit) || total <= limit.amount)
+	site.demand = total;
+	if (!sim_fault_fires(SIM_FAULT_MEMLOCK, &site, &limit))
 		return 0;
 	return limit.amount ? ENOMEM : EPERM;
 }
@@ -78,7 +81,7 @@ static int pin_host(struct sim_mr *mr, const struct request *request, const stru
 	char *first = (char *)request->address - (uintptr_t)request->address % efasim_page_size();
 	const int advice =
 		request->access & IBV_ACCESS_LOCAL_WRITE ? POPULATE_WRITE : POPULATE_READ;
-	const int error = check_memlock(site, atomic_fetch_add(&locked_bytes, length) + length);
+	const int error = check_memlock(*site, atomic_fetch_add(&locked_bytes, length) + length);
 
 	mr->locked = length;
 	mr->view.bytes = request->address;
@@ -111,7 +114,7 @@ static int pin_gpu(struct sim_mr *mr, const struct request *request, const struc
 	    !efasim_gpu_pin((uintptr_t)request->address, request->length, &mr->view))
 		return 0;
 	/* The driver then takes it for host memory, and finds no pages there. */
-	error = check_memlock(site, atomic_load(&locked_bytes) + pages_spanned(request));
+	error = check_memlock(*site, atomic_load(&locked_bytes) + pages_spanned(request));
 	return error ? error : EFAULT;
 }
 
@@ -125,7 +128,7 @@ static int attach_dmabuf(const struct sim_mr *mr, const struct sim_site *site, i
 	if (import_error)
 		return import_error;
 	if (!context->profile->gpudirect || sim_fault_fires(SIM_FAULT_NO_P2P, site, &effect) ||
-	    mr->view.node != site->node)
+	    mr->view.node != (int32_t)context->device->first_node->number)
 		return KERNEL_ENOTSUPP;
 	return 0;
 }
@@ -158,7 +161,10 @@ static int pin(struct sim_mr *mr, const struct request *request, struct sim_site
 static int publish(struct sim_mr *mr, const struct request *request, int32_t gpu)
 {
 	struct sim_context *context = context_of(mr->verbs.context);
-	const int index = context_claim(context, SIM_MR);
+	const uint64_t pages = pages_of_region(request->iova, request->length, gpu != SIM_ANY);
+	const int index = context_is_exhausted(context, SIM_PAGES, pages) ?
+				  -ENOMEM :
+				  context_claim(context, SIM_MR);
 
 	if (index < 0)
 		return -index;
@@ -201,11 +207,17 @@ static struct ibv_mr *create(struct ibv_pd *pd, struct request request)
 	error = pin(mr, &request, &site);
 	if (!error)
 		error = publish(mr, &request, site.gpu);
+	if (sim_tracing())
+		efasim_trace_memory("registration", request.call, site.node, site.gpu,
+				    request.length, error);
 	if (error) {
 		destroy(mr);
 		return fail_with(error);
 	}
 	pd_hold(pd);
+	efasim_check_made(mr, "a memory region", request.call);
+	if (site.gpu != SIM_ANY)
+		efasim_check_covers_gpu(mr, request.iova, request.length);
 	sim_count(site.gpu == SIM_ANY ? SIM_COUNT_HOST_REGISTERED : SIM_COUNT_GPU_REGISTERED, 1);
 	sim_count(SIM_COUNT_GPU_DMABUF, request.dmabuf >= 0);
 	sim_count(SIM_COUNT_REGISTERED_BYTES, (int64_t)request.length);
@@ -268,6 +280,13 @@ int ibv_dereg_mr(struct ibv_mr *verbs)
 	if (context_inherited(context)) {
 		mr->locked = 0;
 	} else {
+		if (sim_checking_any())
+			loans_note_region_closed(mr->slot, __func__);
+		if (sim_tracing())
+			efasim_trace_memory("registration", __func__,
+					    (int32_t)nic_node(context->nic_id), mr->view.gpu,
+					    verbs->length, 0);
+		efasim_check_destroyed(mr);
 		region_withdraw(mr->slot);
 		if (mr->view.gpu == SIM_ANY)
 			fork_note_pinned(verbs->addr, verbs->length, false);

@@ -185,6 +185,23 @@ void nic_release(struct sim_nic *nic, enum sim_resource resource, uint32_t index
 		atomic_store(&nic->file->hint[resource], index);
 }
 
+uint64_t nic_usage(struct sim_nic *nic, enum sim_resource resource)
+{
+	const enum sim_resource table = resource == SIM_PAGES ? SIM_MR : resource;
+	const struct sim_slot *slot;
+	uint64_t used = 0;
+
+	reap(nic, table);
+	for (uint32_t index = 0; (slot = nic_slot(nic, table, index)); index++) {
+		if (resource != SIM_PAGES)
+			used += atomic_load(&slot->owner) != 0;
+		else if (slot_key(slot))
+			used += pages_of_region(slot->region.iova, slot->region.length,
+						slot->gpu != SIM_ANY);
+	}
+	return used;
+}
+
 uint16_t nic_find_ah(const struct sim_nic *nic, uint16_t pd, uint32_t destination)
 {
 	const struct sim_slot *slot;

@@ -13,15 +13,6 @@
 #include "core/process.h"
 #include "fake_ibv/abi.h"
 
-enum sim_resource {
-	SIM_PD,
-	SIM_CQ,
-	SIM_QP,
-	SIM_AH,
-	SIM_MR,
-	SIM_RESOURCES
-};
-
 #define SIM_KEY_INDEX_BITS 18
 #define SIM_ACCESSORS 16
 
@@ -61,6 +52,7 @@ struct sim_nic_file {
 	_Atomic uint32_t hint[SIM_RESOURCES]; /* no slot below this is likely to be free */
 	_Atomic uint32_t qp_serial;
 	_Atomic uint32_t ah_changes;
+	_Atomic uint64_t busy_until; /* its link, under the fault of that name */
 	_Alignas(4096) struct sim_slot slots[];
 };
 
@@ -124,6 +116,16 @@ int nic_claim(struct sim_nic *nic, enum sim_resource resource, uint64_t limit);
 uint32_t nic_publish(struct sim_nic *nic, enum sim_resource resource, uint32_t index);
 
 void nic_release(struct sim_nic *nic, enum sim_resource resource, uint32_t index);
+
+/* How many of its slots are in use; or for SIM_PAGES, how many pages its regions pin. */
+uint64_t nic_usage(struct sim_nic *nic, enum sim_resource resource);
+
+static inline uint64_t pages_of_region(uint64_t address, uint64_t length, bool on_gpu)
+{
+	const uint64_t page = on_gpu ? 2 * MIB : efasim_page_size();
+
+	return (round_up(address + length, page) - round_down(address, page)) / page;
+}
 
 /* The number of the handle that protection domain @pd has for a NIC, or EFA_NO_AH. */
 uint16_t nic_find_ah(const struct sim_nic *nic, uint16_t pd, uint32_t destination);

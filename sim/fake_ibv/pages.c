@@ -5,6 +5,8 @@
  */
 #include "fake_ibv/pages.h"
 
+#include "fake_ibv/custody.h"
+
 #include <dlfcn.h>
 #include <malloc.h>
 #include <stdarg.h>
@@ -111,15 +113,43 @@ void pages_give_up(const void *address, size_t length)
 	errno = saved_errno;
 }
 
+static bool is_watched(uint64_t start, uint64_t length)
+{
+	bool found = false;
+
+	/* A forked child may free something before it has a lock of its own. Yes is always safe. */
+	if (pthread_mutex_trylock(&lock))
+		return true;
+	for (const struct sim_pages *pages = watched; pages && !found; pages = pages->next)
+		found = start < (uintptr_t)pages->slot->region.bytes + pages->length &&
+			(uintptr_t)pages->slot->region.bytes < start + length;
+	pthread_mutex_unlock(&lock);
+	return found;
+}
+
+static void give_up(const void *address, size_t length, const char *call)
+{
+	if (sim_checking_any() && is_watched((uintptr_t)address, length))
+		loans_note_memory_freed(address, length, call);
+	pages_give_up(address, length);
+}
+
+/* A small block keeps its pages, so only the checker cares about it. */
+static void give_up_block(void *block, const char *call)
+{
+	if (((size_t *)block)[-1] & BLOCK_IS_MAPPED)
+		give_up(block, malloc_usable_size(block), call);
+	else if (sim_checking_any() && is_watched((uintptr_t)block, malloc_usable_size(block)))
+		loans_note_memory_freed(block, malloc_usable_size(block), call);
+}
+
 #define WATCHING atomic_load_explicit(&watcher, memory_order_relaxed)
-#define IS_MAPPED(block) \
-	((block) && blocks_are_the_c_librarys && ((size_t *)(block))[-1] & BLOCK_IS_MAPPED)
 
 // NOLINTBEGIN(performance-no-int-to-ptr)
 INTERPOSED void *mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
 	if (WATCHING && flags & MAP_FIXED)
-		pages_give_up(address, length);
+		give_up(address, length, __func__);
 	return next.mmap ?
 		       next.mmap(address, length, protection, flags, fd, offset) :
 		       (void *)syscall(SYS_mmap, address, length, protection, flags, fd, offset);
@@ -128,7 +158,7 @@ INTERPOSED void *mmap(void *address, size_t length, int protection, int flags, i
 INTERPOSED int munmap(void *address, size_t length)
 {
 	if (WATCHING)
-		pages_give_up(address, length);
+		give_up(address, length, __func__);
 	return next.munmap ? next.munmap(address, length) :
 			     (int)syscall(SYS_munmap, address, length);
 }
@@ -144,11 +174,11 @@ INTERPOSED void *mremap(void *address, size_t length, size_t new_length, int fla
 		wanted = va_arg(rest, void *);
 	va_end(rest);
 	if (WATCHING && wanted)
-		pages_give_up(wanted, new_length);
+		give_up(wanted, new_length, __func__);
 	if (WATCHING && (wanted || (flags & MREMAP_MAYMOVE && new_length > length)))
-		pages_give_up(address, length);
+		give_up(address, length, __func__);
 	else if (WATCHING && new_length < length)
-		pages_give_up((char *)address + new_length, length - new_length);
+		give_up((char *)address + new_length, length - new_length, __func__);
 	return next.mremap ?
 		       next.mremap(address, length, new_length, flags, wanted) :
 		       (void *)syscall(SYS_mremap, address, length, new_length, flags, wanted);
@@ -158,7 +188,7 @@ INTERPOSED void *mremap(void *address, size_t length, size_t new_length, int fla
 INTERPOSED int madvise(void *address, size_t length, int advice)
 {
 	if (WATCHING && (advice == MADV_DONTNEED || advice == MADV_REMOVE))
-		pages_give_up(address, length);
+		give_up(address, length, __func__);
 	return next.madvise ? next.madvise(address, length, advice) :
 			      (int)syscall(SYS_madvise, address, length, advice);
 }
@@ -172,8 +202,8 @@ INTERPOSED void free(void *block)
 		looking = true;
 		next.free = (void (*)(void *))dlsym(RTLD_NEXT, "free");
 	}
-	if (WATCHING && IS_MAPPED(block))
-		pages_give_up(block, malloc_usable_size(block));
+	if (WATCHING && block && blocks_are_the_c_librarys)
+		give_up_block(block, __func__);
 	if (next.free)
 		next.free(block);
 }
@@ -182,8 +212,8 @@ INTERPOSED void *realloc(void *block, size_t size)
 {
 	if (!next.realloc)
 		next.realloc = (void *(*)(void *, size_t))dlsym(RTLD_NEXT, "realloc");
-	if (WATCHING && IS_MAPPED(block) && size > malloc_usable_size(block))
-		pages_give_up(block, malloc_usable_size(block));
+	if (WATCHING && block && blocks_are_the_c_librarys && size > malloc_usable_size(block))
+		give_up_block(block, __func__);
 	return next.realloc(block, size);
 }
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "fake_ibv/pd.h"
 
+#include "core/check.h"
+
 #include <stdlib.h>
 
 /* A thread domain only lets the real library skip its locks, so it is just counted here. */
@@ -53,6 +55,7 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 	pd->real = pd;
 	pd->number = (uint16_t)number;
 	pthread_mutex_init(&pd->lock, NULL);
+	efasim_check_made(pd, "a protection domain", __func__);
 	return &pd->verbs;
 }
 
@@ -93,6 +96,7 @@ int ibv_dealloc_pd(struct ibv_pd *verbs)
 		context_release(context_of(verbs->context), SIM_PD, pd->number);
 	else
 		pd_drop(&pd->real->verbs);
+	efasim_check_destroyed(pd);
 	free(pd);
 	return 0;
 }
@@ -178,6 +182,7 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	ah->verbs =
 		(struct ibv_ah){ .context = pd->context, .pd = pd, .handle = ah->route->number };
 	pd_hold(pd);
+	efasim_check_made(ah, "an address handle", __func__);
 	return &ah->verbs;
 }
 
@@ -190,6 +195,7 @@ int ibv_destroy_ah(struct ibv_ah *verbs)
 		return error;
 	drop_route(pd_of(verbs->pd)->real, ah->route);
 	pd_drop(verbs->pd);
+	efasim_check_destroyed(ah);
 	free(ah);
 	return 0;
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Reading completions, one struct at a time or one field at a time. */
+#include "core/clock.h"
 #include "fake_ibv/cq.h"
 
 /*
@@ -43,6 +44,8 @@ static bool poll_send(struct sim_qp *qp, struct sim_completion *completion)
 
 	if (reaped == atomic_load_explicit(&send->completed, memory_order_acquire))
 		return false;
+	if (unlikely(sent->loan))
+		loan_close(sent->loan);
 	/* The library has no opcode for a read, and calls it a send. */
 	*completion = (struct sim_completion){
 		.wr_id = sent->wr_id,
@@ -53,48 +56,127 @@ static bool poll_send(struct sim_qp *qp, struct sim_completion *completion)
 	return true;
 }
 
-/* Makes the next entry the current one. Returns 0, ENOENT, or EINVAL for one without its QP. */
-static int advance(struct sim_cq *cq)
+static inline bool take_next(struct sim_cq *cq)
 {
-	if (unlikely(cq->orphans)) {
-		cq->orphans--;
-		return EINVAL;
-	}
 	for (uint32_t left = cq->source_count; left; left--) {
 		const struct sim_source *source = &cq->sources[cq->turn];
 
 		if (++cq->turn == cq->source_count)
 			cq->turn = 0;
 		if (source->receives ? qp_poll_receive(source->qp, &cq->current) :
-				       poll_send(source->qp, &cq->current)) {
-			cq->verbs.wr_id = cq->current.wr_id;
-			cq->verbs.status = verbs_status(cq->current.status);
-			cq->empty_polls = 0;
-			return 0;
-		}
+				       poll_send(source->qp, &cq->current))
+			return true;
 	}
-	return ENOENT;
+	return false;
 }
 
 /* Frees the current entry's slot in its queue, which happens only as the caller moves on. */
-static void reap(struct sim_cq *cq)
+static inline void reap(struct sim_cq *cq)
 {
 	struct sim_qp *qp = cq->current.qp;
+	const bool received = cq->current.opcode & IBV_WC_RECV;
 	_Atomic uint32_t *reaped;
+	uint32_t count;
 
 	cq->current.qp = NULL;
-	if (!qp || cq->current.unsolicited)
+	if (!qp || cq->current.unsolicited || cq->current.inherited)
 		return;
-	reaped = cq->current.opcode & IBV_WC_RECV ? &qp->receive.reaped : &qp->send.reaped;
-	atomic_store_explicit(reaped, atomic_load_explicit(reaped, memory_order_relaxed) + 1,
-			      memory_order_release);
+	reaped = received ? &qp->receive.reaped : &qp->send.reaped;
+	count = atomic_load_explicit(reaped, memory_order_relaxed) + 1;
+	sim_show(received ? &qp_shown(qp)->receives_polled : &qp_shown(qp)->sends_polled, count);
+	atomic_store_explicit(reaped, count, memory_order_release);
 }
 
-static void unlock_empty(struct sim_cq *cq)
+/* Counting the current one. */
+static uint32_t entries_waiting(const struct sim_cq *cq)
+{
+	uint32_t count = cq->current.opcode & IBV_WC_RECV ? 1 : 0;
+
+	for (uint32_t i = 0; i < cq->source_count; i++) {
+		const struct sim_queue_state *shown = qp_shown(cq->sources[i].qp);
+
+		count += cq->sources[i].receives ?
+				 sim_shown_between(&shown->arrivals, &shown->arrivals_polled) :
+				 sim_shown_between(&shown->sends_completed, &shown->sends_polled);
+	}
+	return count;
+}
+
+/*
+ * A full queue drops what comes after, and the device says nothing. Returns whether there is still
+ * a current entry.
+ */
+static __attribute__((noinline)) bool apply_overrun(struct sim_cq *cq)
+{
+	static atomic_flag said = ATOMIC_FLAG_INIT;
+	const uint32_t capacity = (uint32_t)cq->verbs.cqe;
+	uint32_t waiting;
+	bool found = true;
+
+	for (; cq->doomed && found; cq->doomed--) {
+		sim_count(SIM_COUNT_LOST_COMPLETIONS, 1);
+		reap(cq);
+		found = take_next(cq);
+	}
+	waiting = found ? entries_waiting(cq) : 0;
+	cq->doomed = waiting > capacity ? waiting - capacity : 0;
+	cq->until_look = cq->doomed ? capacity : cq->look_interval;
+	if (cq->doomed && !atomic_flag_test_and_set(&said))
+		efasim_say("a completion queue of %u entries has overrun, and loses %u", capacity,
+			   cq->doomed);
+	return found;
+}
+
+/* rdma-core refuses an entry whose queue pair is gone. Older releases go by its number alone. */
+static __attribute__((noinline)) int take_orphan(struct sim_cq *cq)
+{
+	cq->orphans--;
+	for (uint32_t i = 0; i < cq->source_count; i++) {
+		if (cq->sources[i].qp->number == cq->orphans_heir) {
+			cq->current = (struct sim_completion){ .opcode = IBV_WC_SEND,
+							       .inherited = true,
+							       .qp = cq->sources[i].qp };
+			cq->verbs.wr_id = 0;
+			cq->verbs.status = IBV_WC_SUCCESS;
+			return 0;
+		}
+	}
+	return EINVAL;
+}
+
+/* Makes the next entry the current one. Returns 0, ENOENT, or EINVAL for one without its QP. */
+static inline int advance(struct sim_cq *cq)
+{
+	if (unlikely(cq->orphans))
+		return take_orphan(cq);
+	if (!take_next(cq) || (unlikely(!--cq->until_look) && !apply_overrun(cq))) {
+		cq->until_look = cq->look_interval;
+		cq->doomed = 0;
+		return ENOENT;
+	}
+	cq->verbs.wr_id = cq->current.wr_id;
+	cq->verbs.status = verbs_status(cq->current.status);
+	cq->empty_polls = 0;
+	return 0;
+}
+
+static inline void unlock_after_entries(struct sim_cq *cq)
+{
+	sim_unlock(&cq->lock);
+	if (sim_clock_is_virtual())
+		efasim_clock_polled(true);
+}
+
+static inline void unlock_empty(struct sim_cq *cq)
 {
 	const bool give_way = ++cq->empty_polls % POLLS_BEFORE_YIELD == 0;
 
 	sim_unlock(&cq->lock);
+	if (sim_clock_is_virtual())
+		efasim_clock_polled(false);
+	/* A thread would not wake in time for delays as short as a link's. */
+	else if (sim_faults_set(1U << SIM_FAULT_LINK))
+		efasim_events_step(efasim_now());
 	if (give_way)
 		sched_yield();
 }
@@ -124,7 +206,7 @@ int cq_poll(struct ibv_cq *verbs, int count, struct ibv_wc *entries)
 		reap(cq);
 	}
 	if (filled) {
-		sim_unlock(&cq->lock);
+		unlock_after_entries(cq);
 		return filled;
 	}
 	unlock_empty(cq);
@@ -159,7 +241,7 @@ static int next_poll(struct ibv_cq_ex *verbs)
 static void end_poll(struct ibv_cq_ex *verbs)
 {
 	reap(cq_of_extended(verbs));
-	sim_unlock(&cq_of_extended(verbs)->lock);
+	unlock_after_entries(cq_of_extended(verbs));
 }
 
 #define READER(type, name, value)                                                       \

@@ -195,7 +195,8 @@ static int submit_batch(struct sim_qp *qp, const char *call)
 
 	for (uint32_t i = 0; !error && i < send->batch_size; i++) {
 		send->batch[i].id = send->posted++;
-		schedule_submit(qp, &send->batch[i]);
+		sim_show(&qp_shown(qp)->sends_posted, (uint32_t)send->posted);
+		schedule_submit(qp, &send->batch[i], call);
 	}
 	send->batch_size = 0;
 	return error;

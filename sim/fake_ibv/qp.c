@@ -74,6 +74,7 @@ static int allocate_queues(struct sim_qp *qp)
 static int publish(struct sim_qp *qp, bool unsolicited_write)
 {
 	const int number = context_claim(qp->context, SIM_QP);
+	struct sim_queue_state *shown;
 	uint32_t serial;
 
 	if (number < 0)
@@ -92,22 +93,37 @@ static int publish(struct sim_qp *qp, bool unsolicited_write)
 	if (inbox_create(&qp->receive.inbox, qp->context->nic_id, serial,
 			 qp->verbs.qp_base.recv_cq->channel))
 		return ENOMEM;
+	shown = qp_shown(qp);
+	shown->node = nic_node(qp->context->nic_id);
+	shown->nic = nic_index(qp->context->nic_id);
+	shown->number = qp->number;
+	shown->send_depth = qp->send.depth;
+	shown->receive_depth = qp->receive.depth;
+	shown->datagram = qp->datagram;
 	return 0;
 }
 
 static void destroy(struct sim_qp *qp)
 {
 	const bool own = !context_inherited(qp->context);
+	const struct sim_site site = context_site(qp->context, NULL);
+	struct sim_effect effect;
+	const bool lingers = own && sim_fault_fires(SIM_FAULT_QP_REUSE, &site, &effect);
 
 	if (qp->slot)
 		context_release(qp->context, SIM_QP, qp->number);
 	if (own) {
 		sim_lock(&qp->send.lock);
+		if (lingers)
+			schedule_visit(qp, reuse_keep);
 		schedule_cancel(qp, false);
 		sim_unlock(&qp->send.lock);
 		efasim_event_cancel(&qp->send.event);
 	}
-	cq_detach(qp, own);
+	cq_detach(qp, own, lingers);
+	if (sim_checking_any())
+		loans_forget(qp);
+	efasim_check_destroyed(qp);
 	if (own && qp->slot)
 		efasim_shared_remove(qp->receive.inbox.name);
 	inbox_close(&qp->receive.inbox);
@@ -163,6 +179,7 @@ struct ibv_qp *efasim_create_qp(struct ibv_context *context, struct ibv_qp_init_
 		return fail_with(error);
 	}
 	attr->cap = qp->cap;
+	efasim_check_made(qp, "a queue pair", call);
 	return &qp->verbs.qp_base;
 }
 
@@ -276,6 +293,7 @@ static void enter_state(struct sim_qp *qp, enum ibv_qp_state state)
 	sim_lock(&qp->send.lock);
 	atomic_store(&qp->state, state);
 	qp->verbs.qp_base.state = state;
+	sim_show(&qp_shown(qp)->state, state);
 	if (!open)
 		schedule_cancel(qp, state == IBV_QPS_ERR);
 	sim_unlock(&qp->send.lock);

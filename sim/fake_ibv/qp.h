@@ -7,6 +7,7 @@
 #define SIM_QP_H
 
 #include "core/event.h"
+#include "fake_ibv/custody.h"
 #include "fake_ibv/link.h"
 #include "fake_ibv/pd.h"
 
@@ -26,7 +27,9 @@ struct sim_work {
 	uint64_t remote_address;
 	uint32_t rkey;
 	uint32_t moved;
-	uint64_t id; /* its number among this queue pair's work requests */
+	uint64_t id;	    /* its number among this queue pair's work requests */
+	uint64_t posted_at; /* for the trace */
+	struct sim_loan *loan;
 
 	union {
 		struct ibv_sge sges[2];
@@ -42,11 +45,13 @@ struct sim_completion {
 	uint32_t length, immediate, source_nic;
 	uint16_t source_qp, ah;
 	bool has_immediate, unsolicited;
+	bool inherited; /* from an earlier queue pair with the same number */
 	struct sim_qp *qp;
 };
 
 struct sim_sent {
 	uint64_t wr_id;
+	struct sim_loan *loan;
 	uint8_t status, operation;
 };
 
@@ -78,6 +83,7 @@ struct sim_send_queue {
 
 struct sim_receive {
 	uint64_t wr_id;
+	struct sim_loan *loan;
 	uint32_t sge_count;
 	struct ibv_sge sges[];
 };
@@ -119,6 +125,11 @@ static inline enum ibv_qp_state qp_state(const struct sim_qp *qp)
 	return atomic_load_explicit(&qp->state, memory_order_relaxed);
 }
 
+static inline struct sim_queue_state *qp_shown(const struct sim_qp *qp)
+{
+	return inbox_state(&qp->receive.inbox);
+}
+
 /* qp.c. The exported ones are for libefa. */
 struct ibv_qp *qp_create_extended(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
 SIM_EXPORT struct ibv_qp *efasim_create_qp(struct ibv_context *context,
@@ -134,17 +145,33 @@ int qp_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_w
 
 /* schedule.c, under the send lock. */
 void schedule_init(struct sim_qp *qp);
-void schedule_submit(struct sim_qp *qp, struct sim_work *work);
+void schedule_submit(struct sim_qp *qp, struct sim_work *work, const char *call);
 
 /* Ends all deferred work: as flushed, or else without a completion. */
 void schedule_cancel(struct sim_qp *qp, bool flush);
 
+/* Calls @visit for each request that is deferred and has not arrived. */
+void schedule_visit(const struct sim_qp *qp,
+		    void (*visit)(const struct sim_qp *qp, const struct sim_work *work));
+
+/* reuse.c, under the send lock. */
+void reuse_keep(const struct sim_qp *qp, const struct sim_work *work);
+void reuse_release(struct sim_qp *qp);
+
 /* execute.c, under the send lock. Work that was @deferred may find its regions being closed. */
 enum efa_status execute(struct sim_qp *qp, struct sim_work *work, bool deferred);
-void work_trace(const struct sim_qp *qp, const struct sim_work *work, enum efa_status status);
+void work_trace(const struct sim_qp *qp, const struct sim_work *work, enum efa_status status,
+		uint32_t receiver);
 
 /* work_faults.c, under the send lock. */
 void work_note_packet(const struct sim_qp *qp, struct sim_work *work);
+
+/* Copies the start of what a send carries. Returns how much of @size bytes there were. */
+size_t work_read_payload(const struct sim_qp *qp, const struct sim_work *work, uint8_t *bytes,
+			 size_t size);
+
+/* Takes the request's turn on the wire. Returns how long it is until it has arrived. */
+uint64_t work_time_on_link(const struct sim_qp *qp, const struct sim_work *work);
 bool work_meets_slowly(const struct sim_qp *qp, const struct sim_work *work,
 		       enum sim_fault_kind kind, struct sim_effect *effect);
 

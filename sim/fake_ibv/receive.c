@@ -36,7 +36,10 @@ static int add(struct sim_qp *qp, const struct ibv_recv_wr *wr)
 					  wr->sg_list[i].lkey & 0xffffff };
 		length += entry->sges[i].length;
 	}
-	queue->posted++;
+	entry->loan = sim_checking_any() ?
+			      loan_open(qp, entry->sges, entry->sge_count, false, "ibv_post_recv") :
+			      NULL;
+	sim_show(&qp_shown(qp)->receives_posted, ++queue->posted);
 	inbox_add_receive(&queue->inbox, length);
 	return 0;
 }
@@ -120,12 +123,16 @@ static bool flush_one(struct sim_qp *qp, struct sim_completion *completion)
 	sim_lock(&queue->lock);
 	any = queue->consumed != queue->posted;
 	sim_unlock(&queue->lock);
-	if (any)
-		*completion =
-			(struct sim_completion){ .wr_id = entry_at(queue, queue->consumed++)->wr_id,
-						 .status = EFA_FLUSHED,
-						 .opcode = IBV_WC_RECV,
-						 .qp = qp };
+	if (any) {
+		const struct sim_receive *entry = entry_at(queue, queue->consumed++);
+
+		*completion = (struct sim_completion){ .wr_id = entry->wr_id,
+						       .status = EFA_FLUSHED,
+						       .opcode = IBV_WC_RECV,
+						       .qp = qp };
+		if (entry->loan)
+			loan_close(entry->loan);
+	}
 	return any;
 }
 
@@ -157,6 +164,12 @@ bool qp_poll_receive(struct sim_qp *qp, struct sim_completion *completion)
 		const struct sim_receive *entry = entry_at(queue, queue->consumed++);
 
 		completion->wr_id = entry->wr_id;
+		if (unlikely(entry->loan)) {
+			loan_check_landing(entry->loan, arrival->flags & ARRIVAL_IS_WRITE ?
+								0 :
+								completion->length);
+			loan_close(entry->loan);
+		}
 		completion->status = land(qp, entry, arrival);
 	}
 	inbox_consume(&queue->inbox, arrival);

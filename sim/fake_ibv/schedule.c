@@ -5,6 +5,7 @@
  * Ordinarily both happen inside the call that posts it. A request that is delayed, overtaken or
  * retried is copied to a list, where the event thread finds it.
  */
+#include "core/clock.h"
 #include "core/efasim.h"
 #include "core/trace.h"
 #include "fake_ibv/cq.h"
@@ -13,11 +14,14 @@
 #include <stdlib.h>
 
 #define BUSY_DELAY (50 * MICROSECOND)
+#define LOCK_DELAY (5 * MICROSECOND)
 #define LONGEST_HOLD (200 * MICROSECOND) /* for a packet that nothing comes to overtake */
 #define LONGEST_BACKOFF 6		 /* doublings of the RNR delay */
 #define RETRANSMISSIONS 32
 #define HOLD_INTERVAL MILLISECOND /* between looks at whether a held request is free */
-#define TIMING_FAULTS (1U << SIM_FAULT_DELAY | 1U << SIM_FAULT_REORDER | 1U << SIM_FAULT_HOLD)
+#define TIMING_FAULTS                                                             \
+	(1U << SIM_FAULT_DELAY | 1U << SIM_FAULT_REORDER | 1U << SIM_FAULT_HOLD | \
+	 1U << SIM_FAULT_LINK)
 
 struct sim_deferred {
 	struct sim_work work;
@@ -26,11 +30,27 @@ struct sim_deferred {
 	uint64_t gives_up_at; /* set once it has been lost */
 	bool has_arrived;     /* though no answer has */
 	int32_t held_by;
+	bool on_link;	 /* so its acknowledgement takes time too */
 	uint32_t passes; /* packets that may still overtake it */
 	bool finished;	 /* only its completion is still to come */
 	enum efa_status status;
 	struct sim_deferred *earlier, *later;
 };
+
+static __attribute__((cold)) void note_failure(const struct sim_qp *qp, const struct sim_work *work,
+					       enum efa_status status)
+{
+	sim_count(SIM_COUNT_ERRORS, 1);
+	efasim_process_note_failure((struct sim_failure){ .node = nic_node(qp->context->nic_id),
+							  .nic = nic_index(qp->context->nic_id),
+							  .qp = qp->number,
+							  .peer_node = nic_node(work->destination),
+							  .peer_nic = nic_index(work->destination),
+							  .peer_qp = work->qp_number,
+							  .operation = work->operation,
+							  .packet = work->packet,
+							  .status = (uint8_t)status });
+}
 
 static void complete(struct sim_qp *qp, const struct sim_work *work, enum efa_status status)
 {
@@ -38,9 +58,10 @@ static void complete(struct sim_qp *qp, const struct sim_work *work, enum efa_st
 	const uint32_t completed = atomic_load_explicit(&send->completed, memory_order_relaxed);
 
 	if (unlikely(status))
-		sim_count(SIM_COUNT_ERRORS, 1);
+		note_failure(qp, work, status);
 	send->sent[completed & (send->depth - 1)] =
-		(struct sim_sent){ work->wr_id, (uint8_t)status, work->operation };
+		(struct sim_sent){ work->wr_id, work->loan, (uint8_t)status, work->operation };
+	sim_show(&qp_shown(qp)->sends_completed, completed + 1);
 	atomic_store_explicit(&send->completed, completed + 1, memory_order_release);
 	if (qp->verbs.qp_base.send_cq->channel)
 		cq_notify(cq_of(qp->verbs.qp_base.send_cq));
@@ -80,8 +101,7 @@ static struct sim_deferred *defer(struct sim_qp *qp, const struct sim_work *work
 	return entry;
 }
 
-/* The NIC sends again until its time-out. Returns how long to wait, or 0 with the final *@status.
- */
+/* The NIC sends again until its time-out. Returns the wait, or 0 with the final *@status. */
 static uint64_t retransmit(const struct sim_qp *qp, struct sim_deferred *entry,
 			   enum efa_status *status)
 {
@@ -95,7 +115,7 @@ static uint64_t retransmit(const struct sim_qp *qp, struct sim_deferred *entry,
 	*status = links_have_reached(&qp->send.links, entry->work.destination) ? EFA_UNRESPONSIVE :
 										 EFA_UNREACHABLE;
 	if (sim_tracing())
-		work_trace(qp, &entry->work, *status);
+		work_trace(qp, &entry->work, *status, 0);
 	return 0;
 }
 
@@ -118,6 +138,8 @@ static void settle(struct sim_qp *qp, struct sim_deferred *entry, enum efa_statu
 		entry->status = status;
 		if (status == EFA_UNREACHABLE && !is_lost)
 			delay = profile->timeout_ms * MILLISECOND;
+		if (entry->on_link && entry->work.operation != SIM_READ)
+			delay += profile->latency_us * MICROSECOND;
 		if (work_meets(qp, &entry->work, SIM_FAULT_LATE_COMPLETION, &late))
 			delay += late.amount * MICROSECOND;
 	}
@@ -165,16 +187,25 @@ static struct sim_deferred *put_off(struct sim_qp *qp, const struct sim_work *wo
 	struct sim_effect effect;
 	const bool held = work_meets(qp, work, SIM_FAULT_HOLD, &effect);
 	const bool delayed = held || work_meets(qp, work, SIM_FAULT_DELAY, &effect);
+	const int32_t held_by = held ? effect.rule : 0;
+	uint64_t delay = delayed ? effect.amount * MICROSECOND : 0;
+	const bool on_link = work_meets(qp, work, SIM_FAULT_LINK, &effect);
 	struct sim_deferred *entry;
 	uint32_t passes = 0;
 
+	if (on_link)
+		delay += work_time_on_link(qp, work);
 	if (!delayed && work_meets(qp, work, SIM_FAULT_REORDER, &effect))
 		passes = (uint32_t)(effect.random % (effect.amount + 1));
-	*taken = delayed || passes;
+	/* On a link, a packet is overtaken by being as late as that many full ones are long. */
+	if (on_link)
+		delay += passes * qp->context->profile->mtu * 8 / qp->context->profile->gbps;
+	*taken = delayed || on_link || passes;
 	entry = *taken ? defer(qp, work) : NULL;
-	if (entry && delayed) {
-		entry->held_by = held ? effect.rule : 0;
-		put_in(qp, &qp->send.waiting, entry, effect.amount * MICROSECOND);
+	if (entry && (delayed || on_link)) {
+		entry->held_by = held_by;
+		entry->on_link = on_link;
+		put_in(qp, &qp->send.waiting, entry, delay);
 	} else if (entry) {
 		entry->passes = passes;
 		put_in(qp, &qp->send.overtaken, entry, LONGEST_HOLD);
@@ -196,22 +227,35 @@ static void run_now(struct sim_qp *qp, struct sim_work *work)
 		settle(qp, entry, status);
 }
 
-void schedule_submit(struct sim_qp *qp, struct sim_work *work)
+static __attribute__((noinline)) void submit_observed(struct sim_qp *qp, struct sim_work *work,
+						      const char *call)
 {
 	const struct sim_deferred *entry = NULL;
 	bool taken = false;
 
-	work->packet = 0;
-	if (sim_faults_set(UINT32_MAX) || sim_tracing()) {
-		work_note_packet(qp, work);
-		work_strike_process(qp, work);
-	}
+	work_note_packet(qp, work);
+	if (sim_tracing())
+		work->posted_at = sim_clock_peek();
+	if (sim_checking_any() && !work->is_inline)
+		work->loan = loan_open(qp, work->sges, work->sge_count, work->operation != SIM_READ,
+				       call);
+	work_strike_process(qp, work);
 	if (sim_faults_set(TIMING_FAULTS))
 		entry = put_off(qp, work, &taken);
 	if (!taken)
 		run_now(qp, work);
-	if (unlikely(qp->send.overtaken.first))
+	if (qp->send.overtaken.first)
 		release_overtaken(qp, entry);
+	if (sim_faults_set(1U << SIM_FAULT_QP_REUSE))
+		reuse_release(qp);
+}
+
+void schedule_submit(struct sim_qp *qp, struct sim_work *work, const char *call)
+{
+	if (sim_faults_set(UINT32_MAX) || sim_tracing() || sim_checking_any())
+		submit_observed(qp, work, call);
+	else
+		run_now(qp, work);
 }
 
 static void run_due(struct sim_event *event, uint64_t now)
@@ -219,7 +263,11 @@ static void run_due(struct sim_event *event, uint64_t now)
 	struct sim_qp *qp = OWNER_OF(event, struct sim_qp, send.event);
 	struct sim_deferred_list *lists[] = { &qp->send.overtaken, &qp->send.waiting };
 
-	sim_lock(&qp->send.lock);
+	/* The holder may be this very thread, polling in the middle of a batch. */
+	if (!sim_try_lock(&qp->send.lock)) {
+		efasim_event_schedule(event, larger(now, efasim_now()) + LOCK_DELAY);
+		return;
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
 		// NOLINTBEGIN(clang-analyzer-unix.Malloc): resume() takes the entry off the list
 		while (lists[i]->first && lists[i]->first->due <= now)
@@ -234,6 +282,18 @@ static void run_due(struct sim_event *event, uint64_t now)
 void schedule_init(struct sim_qp *qp)
 {
 	qp->send.event.run = run_due;
+}
+
+void schedule_visit(const struct sim_qp *qp,
+		    void (*visit)(const struct sim_qp *qp, const struct sim_work *work))
+{
+	const struct sim_deferred_list *lists[] = { &qp->send.overtaken, &qp->send.waiting };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+		for (const struct sim_deferred *entry = lists[i]->last; entry;
+		     entry = entry->earlier)
+			if (!entry->finished && !entry->has_arrived)
+				visit(qp, &entry->work);
 }
 
 void schedule_cancel(struct sim_qp *qp, bool flush)

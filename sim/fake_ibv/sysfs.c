@@ -93,11 +93,11 @@ int sysfs_describe(struct sim_device *device)
 {
 	struct ibv_device *verbs = &device->verbs;
 	char function[PATH_MAX];
-	int status = device->index ? 0 : put_common();
+	int status = device->position ? 0 : put_common();
 
 	if (!status)
-		status = efasim_path(function, "%s/node-%u/0000:%02x:00.0", root,
-				     device->node->number, device->bus);
+		status = efasim_path(function, "%s/node-%u/0000:%02x:%02x.0", root,
+				     device->node->number, device->bus, device->slot);
 	if (!status && (snprintf(verbs->ibdev_path, IBV_SYSFS_PATH_MAX, "%s/infiniband/%s",
 				 function, verbs->name) >= IBV_SYSFS_PATH_MAX ||
 			snprintf(verbs->dev_path, IBV_SYSFS_PATH_MAX, "%s/infiniband_verbs/%s",

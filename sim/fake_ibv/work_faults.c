@@ -7,17 +7,54 @@
 #include <signal.h>
 #include <time.h>
 
+size_t work_read_payload(const struct sim_qp *qp, const struct sim_work *work, uint8_t *bytes,
+			 size_t size)
+{
+	size_t done = 0;
+
+	if (work->is_inline)
+		memcpy(bytes, work->inline_data, done = smaller(size, work->length));
+	for (int i = 0; i < work->sge_count && !work->is_inline && done < size; i++) {
+		const struct ibv_sge *sge = &work->sges[i];
+		const struct sim_reach reach = { sge->addr,
+						 (uint32_t)smaller(sge->length, size - done),
+						 sge->lkey, qp->pd, 0 };
+		struct sim_slot *slot = region_slot(qp->nic, reach.key);
+		_Atomic uint32_t *hold = slot ? region_hold(slot) : NULL;
+		const uint8_t *source = hold ? region_resolve(slot, &reach) : NULL;
+
+		if (source)
+			memcpy(bytes + done, source, reach.length);
+		if (hold)
+			region_let_go(hold);
+		if (!source)
+			break;
+		done += reach.length;
+	}
+	return done;
+}
+
 void work_note_packet(const struct sim_qp *qp, struct sim_work *work)
 {
-	const struct sim_reach start = { work->sges[0].addr, 2, work->sges[0].lkey, qp->pd, 0 };
-	const uint8_t *payload = work->inline_data;
+	uint8_t start[SIM_SHORTEST_PACKET];
 
-	if (work->operation != SIM_SEND || work->length < SIM_SHORTEST_PACKET)
-		return;
-	if (!work->is_inline)
-		payload = region_resolve(region_slot(qp->nic, start.key), &start);
-	if (payload)
-		work->packet = sim_packet_type(payload);
+	if (work->operation == SIM_SEND &&
+	    work_read_payload(qp, work, start, sizeof(start)) == sizeof(start))
+		work->packet = sim_packet_type(start);
+}
+
+/* All queue pairs of a NIC share its rate. A read's request has to get there first. */
+uint64_t work_time_on_link(const struct sim_qp *qp, const struct sim_work *work)
+{
+	const struct sim_profile *profile = qp->context->profile;
+	const uint64_t now = efasim_now(), duration = work->length * 8 / profile->gbps;
+	_Atomic uint64_t *busy_until = &qp->nic->file->busy_until;
+	uint64_t start = atomic_load(busy_until);
+
+	while (!atomic_compare_exchange_weak(busy_until, &start, larger(start, now) + duration))
+		;
+	return larger(start, now) + duration - now +
+	       profile->latency_us * MICROSECOND * (work->operation == SIM_READ ? 2 : 1);
 }
 
 bool work_meets_slowly(const struct sim_qp *qp, const struct sim_work *work,

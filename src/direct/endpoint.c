@@ -3,8 +3,6 @@
 
 #include "direct/direct.h"
 
-#define EVENTS_AT_ONCE 32
-
 static void release(struct operation **list, struct operation *operation)
 {
 	operation->next = *list;
@@ -98,6 +96,8 @@ static __attribute__((noinline)) void handle_unusual(struct direct *direct, cons
 	static const struct operation unsolicited = { 0 };
 	struct operation *operation = event_owner(event);
 
+	if (!operation)
+		queue_note_unsolicited(&direct->base.queue);
 	if (!event_status(event))
 		report_arrival(direct, operation ? operation : &unsolicited, event,
 			       event_is_remote_write(event), true);
@@ -108,16 +108,13 @@ static __attribute__((noinline)) void handle_unusual(struct direct *direct, cons
 			operation);
 }
 
-static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
+static ALWAYS_INLINE int take_events(struct endpoint *endpoint)
 {
 	struct direct *direct = direct_of(endpoint);
 	event_t events[EVENTS_AT_ONCE];
 	const event_t *event = events;
-	int count;
+	const int count = queue_poll(&endpoint->queue, events, EVENTS_AT_ONCE);
 
-	if (unlikely(direct->batch))
-		direct_flush(direct);
-	count = queue_poll(&endpoint->queue, events, EVENTS_AT_ONCE);
 	for (int left = count; left > 0; left--, event++) {
 		struct operation *operation = event_owner(event);
 
@@ -132,6 +129,18 @@ static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
 			release(&direct->free_sends, operation);
 		}
 	}
+	return count;
+}
+
+static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
+{
+	int count;
+
+	if (unlikely(direct_of(endpoint)->batch))
+		direct_flush(direct_of(endpoint));
+	count = take_events(endpoint);
+	if (unlikely(count >= endpoint->queue.crowd))
+		endpoint_drain(endpoint, count, take_events);
 	return count == EVENTS_AT_ONCE || count < 0;
 }
 
@@ -202,8 +211,8 @@ static void close_direct(struct endpoint *endpoint)
 int direct_open(struct domain *domain, const struct fi_info *info, enum offer offer,
 		struct fid_ep **fid)
 {
-	static const struct endpoint_kind kind = { enable,   close_direct, progress,
-						   deadline, NULL,	   read_completions };
+	static const struct endpoint_kind kind = { enable, close_direct,     progress, deadline,
+						   NULL,   read_completions, NULL };
 	const struct nic *nic = domain->protection.nic;
 	const bool has_rma = offer == OFFER_DIRECT && nic->can_read && nic->can_write;
 	struct direct *direct;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "fabric/av.h"
 
+#include "fabric/endpoint.h"
 #include "fabric/ops.h"
 #include "nic/queue.h"
 
@@ -89,6 +90,7 @@ static int insert(struct fid_av *fid, const void *addresses, size_t count, fi_ad
 {
 	struct av *av = av_of(fid);
 	int *errors = flags & FI_SYNC_ERR ? context : NULL;
+	bool has_neighbours;
 	int inserted = 0;
 
 	if (flags & ~(FI_MORE | FI_SYNC_ERR | FI_AV_USER_ID))
@@ -112,7 +114,10 @@ static int insert(struct fid_av *fid, const void *addresses, size_t count, fi_ad
 		if (errors)
 			errors[i] = -status;
 	}
+	has_neighbours = !list_is_empty(&av->local);
 	pthread_mutex_unlock(&av->lock);
+	if (has_neighbours && av->domain->shm.has_gpus)
+		endpoints_note_neighbour(av);
 	return inserted;
 }
 

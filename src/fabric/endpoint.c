@@ -19,6 +19,22 @@ static struct waiter *waiter_at(const struct endpoint *endpoint, int index)
 	return endpoint->counters[index - 2] ? &endpoint->counters[index - 2]->waiter : NULL;
 }
 
+/* Events leave far faster than they come, so one that gives all it can hold was full, or nearly. */
+void endpoint_drain(struct endpoint *endpoint, int count,
+		    int (*take_events)(struct endpoint *endpoint))
+{
+	uint32_t total = (uint32_t)count;
+
+	while (count == EVENTS_AT_ONCE && total < endpoint->queue.entries &&
+	       (count = take_events(endpoint)) > 0)
+		total += (uint32_t)count;
+	if (total >= endpoint->queue.entries)
+		endpoint_fail(endpoint,
+			      &(struct fi_cq_tagged_entry){ .flags = FI_RMA | FI_REMOTE_WRITE },
+			      &(struct failure){ .status = STATUS_DEVICE_OVERRUN,
+						 .source = FI_ADDR_NOTAVAIL });
+}
+
 void endpoint_wake(struct endpoint *endpoint)
 {
 	for (int i = 0; endpoint->queue.channel && i < WAITERS; i++)
@@ -269,6 +285,18 @@ void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
 	list_append(&domain->endpoints, &endpoint->in_domain);
 	pthread_mutex_unlock(&domain->lock);
 	atomic_fetch_add(&domain->users, 1);
+}
+
+void endpoints_note_neighbour(const struct av *av)
+{
+	pthread_mutex_lock(&av->domain->lock);
+	list_for_each(endpoint, &av->domain->endpoints, struct endpoint, in_domain) {
+		lock_take(&endpoint->lock);
+		if (endpoint->av == av && endpoint->kind->note_neighbour)
+			endpoint->kind->note_neighbour(endpoint);
+		lock_drop(&endpoint->lock);
+	}
+	pthread_mutex_unlock(&av->domain->lock);
 }
 
 void endpoints_pass_by(struct domain *domain)

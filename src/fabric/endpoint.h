@@ -70,6 +70,9 @@ struct endpoint_kind {
 	int (*cancel)(struct endpoint *endpoint, void *context);
 	/* cq_read_through(), with this kind's progress inline. */
 	ssize_t (*read)(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources);
+
+	/* An address on this node was inserted. May be NULL. */
+	void (*note_neighbour)(struct endpoint *endpoint);
 };
 
 struct endpoint {
@@ -108,11 +111,20 @@ void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
 /* The caller gives the depths, and this the rest. */
 int endpoint_open_queue(struct endpoint *endpoint, struct queue_request request);
 
+/*
+ * Empties the device's queue after a poll that found @count events, and tells the application if it
+ * was full. @take_events handles one more poll's, and returns how many.
+ */
+void endpoint_drain(struct endpoint *endpoint, int count,
+		    int (*take_events)(struct endpoint *endpoint));
+
 /* Tells sleepers that the endpoint's deadline has come closer. */
 void endpoint_wake(struct endpoint *endpoint);
 
 /* Takes and drops the lock of each endpoint of a domain. */
 void endpoints_pass_by(struct domain *domain);
+
+void endpoints_note_neighbour(const struct av *av);
 
 /* Whether the domain has endpoints, and all of them forbid P2P. */
 bool endpoints_forbid_p2p(struct domain *domain);

@@ -19,8 +19,9 @@ struct lane;
 struct accelerator {
 	enum fi_hmem_iface iface;
 
-	/* Must not start the accelerator's runtime, or make anything on a device. */
+	/* These two must not start the accelerator's runtime, or make anything on a device. */
 	bool (*is_present)(void);
+	bool (*is_used_by_thread)(void);
 
 	/*
 	 * Checks that the region is all device memory, and fills in its device and context. Sets

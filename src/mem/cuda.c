@@ -345,6 +345,7 @@ static void unpin(struct lane *lane, void *host)
 const struct accelerator cuda_accelerator = {
 	.iface = FI_HMEM_CUDA,
 	.is_present = cuda_is_present,
+	.is_used_by_thread = cuda_has_context,
 	.adopt = adopt,
 	.open_window = open_window,
 	.abandon = abandon,

@@ -62,6 +62,19 @@ static void look_for_gpus(void)
 	}
 }
 
+bool cuda_has_context(void)
+{
+	void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+	__typeof__(cuda.cuCtxGetCurrent) get =
+		driver ? (__typeof__(get))dlsym(driver, "cuCtxGetCurrent") : NULL;
+	CUcontext context = NULL;
+	const bool found = get && !get(&context) && context;
+
+	if (driver)
+		dlclose(driver);
+	return found;
+}
+
 bool cuda_is_present(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;

@@ -92,6 +92,9 @@ extern struct cuda_api cuda;
 /* Whether there is a driver and a GPU. It does not call CUDA, which would make fork() unsafe. */
 bool cuda_is_present(void);
 
+/* Whether this thread has a current context. It does not start the driver either. */
+bool cuda_has_context(void);
+
 /* Fills in @cuda and starts the driver, which makes no context. Returns 0 or a negative error. */
 int cuda_start(void);
 

@@ -47,4 +47,18 @@ static inline bool nic_is_inherited(const struct nic *nic)
 	return nic->forks != fork_count();
 }
 
+/*
+ * Destroys a verbs object. Memory that the device may still use is freed next, so a failure, which
+ * may be a passing one of the device's admin queue, is tried again.
+ */
+#define NIC_RELEASE(nic, function, object)                                         \
+	do {                                                                       \
+		int error_, tries_ = 3;                                            \
+		while ((error_ = function(object)) && --tries_)                    \
+			;                                                          \
+		if (error_)                                                        \
+			log_warning("%s failed on %s: %s", #function, (nic)->name, \
+				    strerror(error_));                             \
+	} while (0)
+
 #endif

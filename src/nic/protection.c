@@ -20,7 +20,7 @@ int protection_open(struct protection *protection, const struct nic *nic)
 void protection_close(struct protection *protection)
 {
 	if (!nic_is_inherited(protection->nic))
-		ibv_dealloc_pd(protection->pd);
+		NIC_RELEASE(protection->nic, ibv_dealloc_pd, protection->pd);
 	index_clear(&protection->routes);
 }
 
@@ -52,7 +52,7 @@ static int add_route(struct protection *protection, const uint8_t gid[16], struc
 	error = route->ah ? efadv_query_ah(route->ah, &found, sizeof(found)) : errno;
 	if (!route->ah || error) {
 		if (route->ah)
-			ibv_destroy_ah(route->ah);
+			NIC_RELEASE(protection->nic, ibv_destroy_ah, route->ah);
 		free(route);
 		return explain_route(protection->nic, gid, error ? error : EIO);
 	}
@@ -84,7 +84,7 @@ void route_drop(struct protection *protection, struct route *route)
 	if (!--route->users) {
 		index_remove(&protection->routes, &route->by_gid);
 		if (!nic_is_inherited(protection->nic))
-			ibv_destroy_ah(route->ah);
+			NIC_RELEASE(protection->nic, ibv_destroy_ah, route->ah);
 		free(route);
 	}
 	pthread_mutex_unlock(&protection->lock);
@@ -115,14 +115,9 @@ int registration_open(struct protection *protection, const struct registration_r
 void registration_close(struct protection *protection, struct registration *registration)
 {
 	if (registration->mr && !nic_is_inherited(protection->nic)) {
-		int error;
-
 		if (registration->of_host)
 			atomic_fetch_sub(&protection->host_bytes, registration->mr->length);
-		error = ibv_dereg_mr(registration->mr);
-		if (error)
-			log_warning("%s did not let go of a registration: %s",
-				    protection->nic->name, strerror(error));
+		NIC_RELEASE(protection->nic, ibv_dereg_mr, registration->mr);
 	}
 	*registration = (struct registration){ 0 };
 }

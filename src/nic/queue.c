@@ -118,6 +118,10 @@ static int create(struct queue *queue, struct ibv_pd *pd, struct queue_request r
 	queue->number = (uint16_t)qp->qp_num;
 	queue->sends = (uint32_t)smaller(request.sends, granted.max_send_wr);
 	queue->receives = (uint32_t)smaller(request.receives, granted.max_recv_wr);
+	queue->entries = (uint32_t)queue->cq->cqe;
+	queue->crowd = INT32_MAX;
+	if (queue->entries < queue->sends + queue->receives)
+		queue_note_unsolicited(queue);
 	return start(queue, &request);
 }
 
@@ -143,11 +147,11 @@ void queue_close(struct queue *queue)
 {
 	if (queue->nic && !nic_is_inherited(queue->nic)) {
 		if (queue->qp)
-			ibv_destroy_qp(&queue->qp->qp_base);
+			NIC_RELEASE(queue->nic, ibv_destroy_qp, &queue->qp->qp_base);
 		if (queue->cq)
-			ibv_destroy_cq(queue->cq);
+			NIC_RELEASE(queue->nic, ibv_destroy_cq, queue->cq);
 		if (queue->channel)
-			ibv_destroy_comp_channel(queue->channel);
+			NIC_RELEASE(queue->nic, ibv_destroy_comp_channel, queue->channel);
 	}
 	*queue = (struct queue){ 0 };
 }

@@ -9,6 +9,7 @@
 #include "nic/protection.h"
 
 #define RNR_RETRY_FOR_EVER 7
+#define EVENTS_AT_ONCE 32
 #define NO_ROUTE 0xffff
 #define DATAGRAM_PREFIX 40
 
@@ -27,6 +28,8 @@ struct queue {
 	struct ibv_comp_channel *channel;
 	const struct nic *nic;
 	uint32_t sends, receives; /* its depths */
+	uint32_t entries;	  /* that its completion queue holds; the device drops any more */
+	int crowd;		  /* so many events in one poll may mean that it was full */
 	uint16_t number;
 	uint32_t qkey;
 };
@@ -129,6 +132,12 @@ static inline int queue_post_receives(struct queue *queue, posting_t *chain, pos
 static inline int queue_poll(struct queue *queue, event_t *events, int room)
 {
 	return ibv_poll_cq(queue->cq, room, events);
+}
+
+/* Nothing but the size of the completion queue limits the writes that consume no receive. */
+static inline void queue_note_unsolicited(struct queue *queue)
+{
+	queue->crowd = (int)smaller(queue->entries, EVENTS_AT_ONCE);
 }
 
 /* NULL for a write that consumed no receive. */

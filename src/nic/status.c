@@ -53,6 +53,8 @@ static const struct meaning *meaning_of(int status)
 		{ STATUS_PEER_GAVE_UP, FI_EREMOTEIO, "the operation failed at the peer" },
 		{ STATUS_SHM_FAILED, FI_EIO,
 		  "the shm provider could not carry it; FI_LOG_LEVEL=warn says why" },
+		{ STATUS_DEVICE_OVERRUN, FI_EOVERRUN,
+		  "the NIC's completion queue was full, so it may have dropped some; read yours more often, or turn FI_OPT_EFA_USE_UNSOLICITED_WRITE_RECV off" },
 		{ STATUS_OVERRUN, FI_EOVERRUN,
 		  "completions were lost, as there was no memory to keep them" },
 	};

@@ -37,6 +37,7 @@ enum status {
 	STATUS_PEER_GAVE_UP,
 	STATUS_OVERRUN,
 	STATUS_SHM_FAILED,
+	STATUS_DEVICE_OVERRUN,
 };
 
 /* Whether anything else that is sent to that peer now would fail too. */

@@ -94,6 +94,7 @@ struct inbox {
 struct local {
 	uint32_t countdown; /* passes of progress until shm is next asked */
 	bool in_use;	    /* there is a neighbour, or a stranger has been heard */
+	bool is_put_off;    /* shm is not opened until there is a neighbour */
 	bool stirred;	    /* since the last sleep */
 	uint64_t quiet_since;
 	struct shm_endpoint shm;

@@ -43,7 +43,7 @@ int inbox_open(struct rdm *rdm)
 	if (status)
 		registration_explain(rdm_protection(rdm), status, IDLE_BUFFERS * (size_t)rdm->mtu);
 	else
-		inbox_refill(rdm, 0, true);
+		inbox_refill(rdm, true);
 	return status;
 }
 

@@ -20,12 +20,11 @@ void inbox_retry_stalled(struct rdm *rdm);
 void inbox_grow(struct rdm *rdm);
 
 /* Posts the buffers that are free. @drained: the last poll found all that had arrived. */
-static ALWAYS_INLINE void inbox_refill(struct rdm *rdm, uint32_t arrivals, bool drained)
+static ALWAYS_INLINE void inbox_refill(struct rdm *rdm, bool drained)
 {
 	struct inbox *inbox = &rdm->inbox;
 	posting_t *rest = NULL;
 
-	inbox->streak += arrivals;
 	if (unlikely(inbox->streak >= inbox->grow_at))
 		inbox_grow(rdm);
 	if (drained)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/local.h"
 
+#include "mem/accelerator.h"
 #include "rdm/proto/protocols.h"
 
 #include <arpa/inet.h>
@@ -26,7 +27,7 @@ static const char *name_of(const struct address *address, char name[SHM_NAME_SIZ
 	return name;
 }
 
-void local_open(struct rdm *rdm)
+static void start_shm(struct rdm *rdm)
 {
 	const struct endpoint *endpoint = &rdm->base;
 	struct shm_domain *domain = &endpoint->domain->shm;
@@ -34,10 +35,7 @@ void local_open(struct rdm *rdm)
 	char name[SHM_NAME_SIZE];
 	int status;
 
-	/* shm would call CUDA whatever the application has permitted. */
-	if (!domain->domain || !endpoint->options.shared_memory ||
-	    (domain->has_gpus && !endpoint->options.cuda_permitted))
-		return;
+	local->is_put_off = false;
 	status = shm_endpoint_open(&local->shm, domain, &local_owner,
 				   name_of(&endpoint->address, name),
 				   endpoint->caps & FI_HMEM && !domain->has_gpus);
@@ -52,6 +50,28 @@ void local_open(struct rdm *rdm)
 	local->stranger.rdm = rdm;
 	local->stranger.source = FI_ADDR_NOTAVAIL;
 	local->countdown = 1;
+}
+
+void local_open(struct rdm *rdm)
+{
+	const struct endpoint *endpoint = &rdm->base;
+	const struct shm_domain *domain = &endpoint->domain->shm;
+
+	/* shm would call CUDA whatever the application has permitted. */
+	if (!domain->domain || !endpoint->options.shared_memory ||
+	    (domain->has_gpus && !endpoint->options.cuda_permitted))
+		return;
+	/* It pins its memory through CUDA's runtime, which makes a context if the thread has none.
+	 */
+	rdm->local.is_put_off = domain->has_gpus && !accelerator_present()->is_used_by_thread();
+	if (!rdm->local.is_put_off)
+		start_shm(rdm);
+}
+
+void local_note_insertion(struct endpoint *endpoint)
+{
+	if (rdm_of(endpoint)->local.is_put_off)
+		peers_catch_up(rdm_of(endpoint));
 }
 
 void local_close(struct rdm *rdm)
@@ -85,7 +105,11 @@ bool local_matters(struct rdm *rdm, const struct address *address)
 
 	if (shm_is_sibling(&local->shm, name_of(address, name)))
 		return false;
-	if (shm_exists(name))
+	if (local->is_put_off &&
+	    memcmp(address, &rdm->base.address, offsetof(struct address, reserved)) != 0)
+		start_shm(rdm);
+	/* One whose shm has GPUs may not have opened it yet. */
+	if (shm_exists(name) || (local->shm.fid && rdm->base.domain->shm.has_gpus))
 		return true;
 	/* It may have left a message behind. */
 	local_poll_slowly(rdm);

@@ -64,6 +64,7 @@ void outbox_flush(struct rdm *rdm)
 static void park(struct peer *peer, struct packet *packet)
 {
 	packets_append(&peer->parked, packet);
+	peer_watch(peer);
 	peer->troubled = true;
 }
 

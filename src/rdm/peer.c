@@ -227,6 +227,14 @@ struct peer *peer_self(struct rdm *rdm)
 	return rdm->peers.self;
 }
 
+void peer_watch(struct peer *peer)
+{
+	if (!list_is_empty(&peer->in_watched))
+		return;
+	list_append(&peer->rdm->watched, &peer->in_watched);
+	endpoint_wake(&peer->rdm->base);
+}
+
 void peer_add_duty(struct peer *peer, enum duty duty)
 {
 	peer->duties |= duty;

@@ -53,6 +53,9 @@ struct peer *peer_self(struct rdm *rdm);
 /* Frees the peers that were removed and that nothing points to any more. */
 void peers_sweep(struct rdm *rdm);
 
+/* Has it probed whenever it is silent, for as long as it is waited for or owed something. */
+void peer_watch(struct peer *peer);
+
 void peer_add_duty(struct peer *peer, enum duty duty);
 
 #endif

@@ -5,8 +5,6 @@
 #include "rdm/local.h"
 #include "rdm/proto/protocols.h"
 
-#define EVENTS_AT_ONCE 32
-
 /* A peer that is waited for, and is silent for a whole interval, is sent a probe. */
 #define WATCH_INTERVAL SECOND
 
@@ -37,6 +35,8 @@ static void handle_arrival_slowly(struct rdm *rdm, const event_t *event)
 	if (event_status(event)) {
 		log_sparsely("a packet was lost on arrival: %s", status_text(event_status(event)));
 	} else if (event_is_remote_write(event)) {
+		if (!slot)
+			queue_note_unsolicited(&rdm->base.queue);
 		report_remote_write(rdm, event);
 	} else if (!arrive(rdm, as_pointer(slot->piece.addr), event->byte_len,
 			   event_source(event))) {
@@ -47,8 +47,7 @@ static void handle_arrival_slowly(struct rdm *rdm, const event_t *event)
 		inbox_recycle(&rdm->inbox, slot);
 }
 
-/* Returns whether it was an arrival. */
-static ALWAYS_INLINE bool handle_event(struct rdm *rdm, const event_t *event)
+static ALWAYS_INLINE void handle_event(struct rdm *rdm, const event_t *event)
 {
 	struct slot *slot = event_owner(event);
 
@@ -58,14 +57,14 @@ static ALWAYS_INLINE bool handle_event(struct rdm *rdm, const event_t *event)
 			outbox_packet_succeeded(rdm, event_owner(event));
 		else
 			outbox_packet_failed(event_owner(event), event_status(event));
-		return false;
+		return;
 	}
+	rdm->inbox.streak += slot != NULL;
 	if (likely(!event_status(event) && !event_is_remote_write(event)) &&
 	    arrive_quickly(rdm, as_pointer(slot->piece.addr), event->byte_len, event_source(event)))
 		inbox_recycle(&rdm->inbox, slot);
 	else
 		handle_arrival_slowly(rdm, event);
-	return slot;
 }
 
 static bool is_reached_by_shm_alone(const struct peer *peer)
@@ -74,11 +73,17 @@ static bool is_reached_by_shm_alone(const struct peer *peer)
 	       !peer->greeted;
 }
 
+/* It may be waiting for that, and only a probe would show that it can be reached again. */
+static bool is_owed_a_word(const struct peer *peer)
+{
+	return (peer->parked.first || peer->gaps) && !peer->gone;
+}
+
 static void watch_peers(struct rdm *rdm, uint64_t now)
 {
 	rdm->next_watch = now + WATCH_INTERVAL;
 	list_for_each(peer, &rdm->watched, struct peer, in_watched) {
-		if (list_is_empty(&peer->transfers))
+		if (list_is_empty(&peer->transfers) && !is_owed_a_word(peer))
 			list_remove(&peer->in_watched);
 		else if (is_reached_by_shm_alone(peer) && local_peer_has_left(peer))
 			transfers_abort(peer, STATUS_NO_SUCH_QUEUE);
@@ -136,23 +141,32 @@ static ALWAYS_INLINE bool has_more_to_do(const struct rdm *rdm)
 	       rdm->inbox.stalled;
 }
 
-static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
+static ALWAYS_INLINE int take_events(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 	event_t events[EVENTS_AT_ONCE];
-	uint32_t arrivals = 0;
 	const int count = queue_poll(&endpoint->queue, events, EVENTS_AT_ONCE);
 
 	if (unlikely(!peers_are_current(rdm)))
 		peers_catch_up(rdm);
 	for (const event_t *event = events; event < events + count; event++)
-		arrivals += handle_event(rdm, event);
+		handle_event(rdm, event);
+	return count;
+}
+
+static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
+{
+	struct rdm *rdm = rdm_of(endpoint);
+	const int count = take_events(endpoint);
+
+	if (unlikely(count >= endpoint->queue.crowd))
+		endpoint_drain(endpoint, count, take_events);
 	local_poll(rdm);
 	if (unlikely(has_more_to_do(rdm)))
 		do_the_rest(rdm);
 	if (rdm->outbox.first)
 		outbox_flush(rdm);
-	inbox_refill(rdm, arrivals, count < EVENTS_AT_ONCE);
+	inbox_refill(rdm, count < EVENTS_AT_ONCE);
 	return count == EVENTS_AT_ONCE || count < 0;
 }
 

@@ -34,10 +34,7 @@ struct transfer *transfer_take(struct peer *peer, enum role role)
 	list_init(&transfer->in_blocked);
 	list_append(&peer->transfers, &transfer->in_peer);
 	peer->users++;
-	if (list_is_empty(&peer->in_watched)) {
-		list_append(&rdm->watched, &peer->in_watched);
-		endpoint_wake(&rdm->base);
-	}
+	peer_watch(peer);
 	return transfer;
 }
 

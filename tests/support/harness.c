@@ -140,6 +140,26 @@ int shell(const char *format, ...)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+static char own_folder[] = "/tmp/efakit-test-XXXXXX";
+
+int enter_folder(void **state)
+{
+	/* What other programs leak is not ours to find. */
+	return !mkdtemp(own_folder) || chdir(own_folder) ||
+	       setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
+}
+
+int remove_folder(void **state)
+{
+	return shell("cd / && rm -rf %s", own_folder);
+}
+
+void need_program(const char *name, const char *package)
+{
+	if (shell("command -v %s", name))
+		skip_without(package);
+}
+
 void skip_always_without(const char *what)
 {
 	print_message("skipped: this needs %s\n", what);
@@ -246,7 +266,8 @@ static bool collect(const struct scenario *chosen, pid_t pids[2])
 		const int which = pid == pids[1], expected = chosen->ends_by_signal[which];
 
 		pids[which] = 0;
-		if (expected ? WIFSIGNALED(status) && WTERMSIG(status) == expected : !status)
+		if (expected ? WIFSIGNALED(status) && WTERMSIG(status) == expected :
+			       status == W_EXITCODE(chosen->exits_with, 0))
 			continue;
 		if (passed)
 			print_error("rank %d %s %d\n", which,

@@ -51,7 +51,7 @@ struct scenario {
 	enum libfabric library[2];
 	bool stock[2];
 
-	int ends_by_signal[2];
+	int ends_by_signal[2], exits_with;
 	const char *says; /* somewhere in what they print */
 };
 
@@ -107,6 +107,19 @@ extern char command_output[];
 		if (!strstr(command_output, text))                               \
 			fail_msg("expected '%s' in:\n%s", text, command_output); \
 	} while (0)
+
+#define assert_runs(...)                                                     \
+	do {                                                                 \
+		if (shell(__VA_ARGS__))                                      \
+			fail_msg("the command failed:\n%s", command_output); \
+	} while (0)
+
+/* For a group of tests that run commands: a folder of their own to run them in. */
+int enter_folder(void **state);
+int remove_folder(void **state);
+
+/* Skips the test unless that program is installed. */
+void need_program(const char *name, const char *package);
 
 /* Where an optional release of libfabric is installed. Skips the test if it is not. */
 const char *libfabric_prefix(enum libfabric library);

@@ -71,7 +71,8 @@ void port_open(struct port *port)
 	access |= device.device_caps & DEVICE_HAS_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0;
 	port->pd = ibv_alloc_pd(port->context);
 	port->channel = port->with_channel ? ibv_create_comp_channel(port->context) : NULL;
-	port->cq = ibv_create_cq(port->context, 32768, port, port->channel, 0);
+	port->cq = ibv_create_cq(port->context, port->completions ? (int)port->completions : 32768,
+				 port, port->channel, 0);
 	assert_true(port->pd && port->cq);
 	create_qp(port, device.device_caps);
 	start(port);
@@ -84,6 +85,21 @@ void port_open(struct port *port)
 					 .rkey = port->mr->rkey,
 					 .memory = (uintptr_t)port->memory };
 	assert_int_equal(ibv_query_gid(port->context, 1, 0, &port->name.gid), 0);
+}
+
+void port_restart(struct port *port)
+{
+	assert_int_equal(ibv_destroy_qp(port->qp), 0);
+	create_qp(port, 0);
+	start(port);
+}
+
+void port_close(struct port *port)
+{
+	assert_int_equal(ibv_destroy_qp(port->qp) || ibv_destroy_cq(port->cq) ||
+				 ibv_destroy_ah(port->ah) || ibv_dereg_mr(port->mr) ||
+				 ibv_dealloc_pd(port->pd) || ibv_close_device(port->context),
+			 0);
 }
 
 void port_connect(struct port *port, const struct port_name *peer)

@@ -22,7 +22,7 @@ struct port {
 	int nic;
 	bool datagram, unsolicited, with_channel, finite_retries;
 	uint8_t retries;
-	uint32_t sends, receives;
+	uint32_t sends, receives, completions;
 
 	struct ibv_context *context;
 	struct ibv_pd *pd;
@@ -38,6 +38,10 @@ struct port {
 
 struct ibv_context *open_nic(int index);
 void port_open(struct port *port);
+void port_close(struct port *port);
+
+/* Destroys its queue pair and makes another. */
+void port_restart(struct port *port);
 void port_connect(struct port *port, const struct port_name *peer);
 
 /* Opens a port and connects it to the other rank's. */

@@ -22,6 +22,7 @@ void gap_open(struct peer *peer, uint32_t message, bool at_once)
 	peer->gaps[message % ID_WINDOW / WORD] |= 1ULL << message % WORD;
 	/* Otherwise it waits until something gets through again. */
 	peer->troubled = true;
+	peer_watch(peer);
 	if (at_once)
 		peer_add_duty(peer, DUTY_GAPS);
 }

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What the launcher says when the command has ended. */
+#include "cli/clusters.h"
+#include "cli/run.h"
+#include "core/text.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+#define MOST_COLUMNS 8
+
+static int by_number(const void *a, const void *b)
+{
+	return (int)((const struct node_tally *)a)->node -
+	       (int)((const struct node_tally *)b)->node;
+}
+
+static void print_table(const struct tally *tally, const struct node_tally *nodes)
+{
+	const uint32_t columns =
+		tally->node_count > 1 && tally->node_count <= MOST_COLUMNS ? tally->node_count : 0;
+
+	printf("%-22s %12s", "COUNTER", "TOTAL");
+	for (uint32_t i = 0; i < columns; i++)
+		printf(" %*s%u", 12 - snprintf(NULL, 0, "%u", nodes[i].node), "NODE ",
+		       nodes[i].node);
+	for (int counter = 0; counter < SIM_COUNTER_COUNT; counter++) {
+		printf("\n%-22s %12" PRId64, efasim_counter_names[counter], tally->totals[counter]);
+		for (uint32_t i = 0; i < columns; i++)
+			printf(" %12" PRId64, nodes[i].counters[counter]);
+	}
+	putchar('\n');
+}
+
+static json_t *counters_as_json(const int64_t *counters)
+{
+	json_t *object = json_object();
+
+	for (int i = 0; i < SIM_COUNTER_COUNT; i++)
+		json_object_set_new(object, efasim_counter_names[i], json_integer(counters[i]));
+	return object;
+}
+
+static void print_json(const struct tally *tally, const struct node_tally *nodes)
+{
+	json_t *each = json_array(), *faults = json_array(), *all;
+
+	for (const struct node_tally *node = nodes; node < nodes + tally->node_count; node++)
+		json_array_append_new(each, json_pack("{si si so}", "node", node->node, "processes",
+						      node->processes, "counters",
+						      counters_as_json(node->counters)));
+	for (uint32_t i = 0; i < tally->fault_count; i++)
+		json_array_append_new(faults,
+				      json_pack("{so sI}", "fault",
+						json_text(tally->faults[i].text, SIM_LONGEST_SPEC),
+						"fired", (json_int_t)tally->faults[i].fired));
+	all = json_pack("{si si so so so}", "format", 1, "processes", tally->processes, "counters",
+			counters_as_json(tally->totals), "nodes", each, "faults", faults);
+	json_dumpf(all, stdout, JSON_COMPACT);
+	putchar('\n');
+	json_decref(all);
+}
+
+static void print_stats(enum stats stats, const struct tally *tally)
+{
+	static struct node_tally nodes[ARRAY_SIZE(tally->nodes)];
+
+	for (uint32_t i = 0; i < tally->node_count; i++)
+		nodes[i] = tally->nodes[i];
+	qsort(nodes, tally->node_count, sizeof(nodes[0]), by_number);
+	(stats == STATS_JSON ? print_json : print_table)(tally, nodes);
+	fflush(stdout);
+}
+
+/* Returns whether each has fired. */
+static bool report_faults(const struct tally *tally, bool strict)
+{
+	bool all = true;
+
+	for (uint32_t i = 0; i < tally->fault_count; i++) {
+		const uint64_t fired = tally->faults[i].fired;
+
+		if (fired)
+			efasim_say("fault %s fired %" PRIu64 " time%s", tally->faults[i].text,
+				   fired, fired > 1 ? "s" : "");
+		else
+			efasim_say("%s: fault %s never fired", strict ? "error" : "warning",
+				   tally->faults[i].text);
+		all &= fired > 0;
+	}
+	return all;
+}
+
+int report(const struct run *run, const struct tally *tally, int status, const char *repeat)
+{
+	const int64_t *totals = tally->totals, findings = totals[SIM_COUNT_FINDINGS];
+	const bool interrupted =
+		WIFSIGNALED(status) && (WTERMSIG(status) == SIGINT || WTERMSIG(status) == SIGPIPE);
+	bool all_fired;
+
+	if (!tally->processes && WIFEXITED(status) &&
+	    (WEXITSTATUS(status) == EXIT_CANNOT_RUN || WEXITSTATUS(status) == EXIT_NOT_FOUND))
+		return status;
+	if (run->stats)
+		print_stats(run->stats, tally);
+	all_fired = report_faults(tally, run->strict);
+	if (!tally->processes)
+		efasim_say("no process used the simulated device");
+	else if (tally->node_count > 1 && !totals[SIM_COUNT_SENDS] && !totals[SIM_COUNT_READS] &&
+		 !totals[SIM_COUNT_WRITES] && !totals[SIM_COUNT_ERRORS])
+		efasim_say(
+			"%u nodes took part, but no process used the simulated device to send anything",
+			tally->node_count);
+	if (findings)
+		efasim_say("the checker made %" PRId64 " finding%s", findings,
+			   findings > 1 ? "s" : "");
+	if (!status && (findings || (run->strict && !all_fired)))
+		status = W_EXITCODE(SIM_EXIT_FINDING, 0);
+	if (status && !interrupted && repeat)
+		dprintf(2, "efasim: the run failed with seed %s; repeat it with: %s\n",
+			efasim_setting("EFASIM_SEED"), repeat);
+	return status;
+}

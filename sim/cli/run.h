@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * One run of a command. run.c checks its settings, environment.c puts the simulator under it,
+ * launch.c starts it and waits, tally.c gathers what its processes did, and report.c says so.
+ */
+#ifndef SIM_CLI_RUN_H
+#define SIM_CLI_RUN_H
+
+#include "cli/options.h"
+#include "core/record.h"
+#include "core/settings.h"
+
+#define TALLIED_CALL_NODES 16
+
+/* It has no pointers, so that a sweep can share it with the process that fills it. */
+struct tally {
+	uint32_t processes;
+	int64_t totals[SIM_COUNTER_COUNT];
+
+	uint32_t node_count;
+	struct node_tally {
+		uint32_t node, processes;
+		int64_t counters[SIM_COUNTER_COUNT];
+	} nodes[SIM_MAX_STARTED_NODES];
+
+	/* For the first of those nodes, the most that one of its processes made of each call. */
+	struct sim_call_count calls[TALLIED_CALL_NODES][SIM_COUNTED_CALLS];
+
+	uint32_t fault_count;
+	struct {
+		char text[SIM_LONGEST_SPEC];
+		uint64_t fired;
+	} faults[SIM_MAX_FAULTS];
+};
+
+enum stats {
+	STATS_NONE,
+	STATS_TABLE,
+	STATS_JSON,
+};
+
+struct run {
+	char **command;
+	uint64_t nodes, in_process; /* 0 without those options */
+	bool stock, real_gpu, strict;
+	bool new_trace, private_cluster;
+	enum stats stats;
+};
+
+extern const struct cli_syntax run_syntax;
+void run_help(FILE *out);
+
+/* After options_parse(): checks all that the options and variables say. */
+int run_check(struct run *run, char **command, struct sim_error *error);
+
+/* The command line that repeats the run as the variables are now. The caller frees it. */
+char *run_describe(const struct run *run);
+
+/* Fills a zeroed @tally. Returns a status as waitpid() gives it, or -EINVAL if nothing started. */
+int run_execute(const struct run *run, struct tally *tally, struct sim_error *error);
+
+int environment_prepare(const struct run *run, struct sim_error *error);
+
+/* Returns only if the command cannot be started. */
+int launch_in_place(char **command);
+
+/* Calls @tick about once a second. Returns the status of the first to fail. */
+int launch_and_wait(const struct run *run, void (*tick)(void *context), void *context);
+
+/* Ends this process by the signal in @status, if it has one; else returns its exit status. */
+int end_like(int status);
+
+/* Joins the cluster as a launcher, so that the processes which start from now on report here. */
+int tally_open(struct sim_error *error);
+
+/* Adds the processes that have ended. @context is the tally. */
+void tally_update(void *context);
+void tally_close(struct tally *tally);
+
+/* Returns @status, or a failure if the run earned one. */
+int report(const struct run *run, const struct tally *tally, int status, const char *repeat);
+
+#endif

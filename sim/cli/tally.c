@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A launcher is a member of its cluster, with a folder there. The folder has the board of its
+ * faults, and a link to the record of each process under it, so even one that is killed is counted.
+ */
+#include "cli/clusters.h"
+#include "cli/run.h"
+#include "core/cluster.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+
+#define RECORD_PREFIX "record-"
+
+static char own_folder[PATH_MAX];
+static struct sim_board *own_board;
+
+static int post_faults(uint32_t self, struct sim_error *error)
+{
+	static struct sim_fault faults[SIM_MAX_FAULTS];
+	const int count = efasim_fault_parse_list(efasim_setting("EFASIM_FAULT"), faults, error);
+	struct sim_board *cluster;
+
+	if (count <= 0)
+		return count;
+	cluster = efasim_board_open(NULL, true);
+	own_board = cluster ? efasim_board_open(own_folder, true) : NULL;
+	if (!own_board)
+		efasim_refuse(error, "cannot keep the faults in %.300s: %s", own_folder,
+			      strerror(errno));
+	for (int i = 0; own_board && i < count; i++)
+		efasim_board_post(cluster, own_board, &faults[i], self);
+	efasim_board_close(cluster);
+	return own_board ? 0 : -EINVAL;
+}
+
+int tally_open(struct sim_error *error)
+{
+	const int64_t self = efasim_cluster_join(efasim_setting("EFASIM_CLUSTER"), error);
+	char name[32];
+	int status;
+
+	if (self < 0)
+		return -EINVAL;
+	snprintf(name, sizeof(name), LAUNCHER_FOLDER, (uint32_t)self);
+	status = efasim_shared_path(own_folder, name);
+	if (!status)
+		status = efasim_make_folders(own_folder);
+	if (status)
+		efasim_refuse(error, "cannot make %.300s: %s", own_folder, strerror(-status));
+	if (!status && !post_faults((uint32_t)self, error) &&
+	    !efasim_setting_add("EFASIM_LAUNCHERS", own_folder, '\n', true, error))
+		return 0;
+	efasim_cluster_leave();
+	return -EINVAL;
+}
+
+static void keep_most_calls(struct sim_call_count *most, const struct sim_process *process)
+{
+	for (const struct sim_call_count *call = process->calls;
+	     call < process->calls + SIM_COUNTED_CALLS && call->name[0]; call++) {
+		struct sim_call_count *entry = efasim_find_call(most, call->name);
+
+		if (entry)
+			entry->count = larger(entry->count, call->count);
+	}
+}
+
+static void add(struct tally *tally, const struct sim_process *process)
+{
+	struct node_tally *node = tally->nodes;
+
+	tally->processes++;
+	for (int i = 0; i < SIM_COUNTER_COUNT; i++)
+		tally->totals[i] += atomic_load(&process->counters[i]);
+	while (node < tally->nodes + tally->node_count && node->node != process->node)
+		node++;
+	if (node == tally->nodes + ARRAY_SIZE(tally->nodes))
+		return;
+	tally->node_count += !node->processes++;
+	node->node = process->node;
+	for (int i = 0; i < SIM_COUNTER_COUNT; i++)
+		node->counters[i] += atomic_load(&process->counters[i]);
+	if (node < tally->nodes + TALLIED_CALL_NODES)
+		keep_most_calls(tally->calls[node - tally->nodes], process);
+}
+
+static void gather(struct tally *tally, bool living_too)
+{
+	DIR *folder = opendir(own_folder);
+	const struct dirent *entry;
+	char path[PATH_MAX];
+
+	while (folder && (entry = readdir(folder))) {
+		struct sim_process *process;
+
+		if (strncmp(entry->d_name, RECORD_PREFIX, strlen(RECORD_PREFIX)) != 0 ||
+		    efasim_path(path, "%s/%s", own_folder, entry->d_name) ||
+		    !(process = efasim_shared_map(path, sizeof(*process))))
+			continue;
+		if (living_too || sim_process_died(process)) {
+			add(tally, process);
+			efasim_shared_remove(path);
+		}
+		efasim_process_unmap(process);
+	}
+	if (folder)
+		closedir(folder);
+}
+
+void tally_update(void *context)
+{
+	gather(context, false);
+}
+
+void tally_close(struct tally *tally)
+{
+	gather(tally, true);
+	for (size_t i = 0;
+	     own_board && i < ARRAY_SIZE(own_board->notices) && own_board->notices[i].id; i++) {
+		memcpy(tally->faults[i].text, own_board->notices[i].fault.text, SIM_LONGEST_SPEC);
+		tally->faults[i].fired = atomic_load(&own_board->notices[i].fired);
+		tally->fault_count++;
+	}
+	efasim_board_close(own_board);
+	efasim_cluster_leave();
+}

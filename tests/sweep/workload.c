@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A tour of the provider, between two nodes of one process, that expects any call to fail. It
+ * aborts on wrong data, or on an operation that ends twice or never. It exits with 1 if it met an
+ * error. `workload allocations` repeats the tour, failing each of the provider's allocations in
+ * turn.
+ */
+#include "support/node.h"
+#include "sweep/scarcity.h"
+
+#include <sys/wait.h>
+
+#define LARGEST (MIB + 8)
+#define PATIENCE 20 /* virtual seconds */
+#define NOT_STRUCK 9
+
+enum kind {
+	MESSAGE,
+	UNEXPECTED,
+	WRITE,
+	READ,
+	FETCH_ADD,
+	KINDS
+};
+
+struct operation {
+	struct fi_context2 context;
+	int ended, error;
+};
+
+static struct end {
+	struct node node;
+	struct buffer buffers[GPU + 1];
+} ends[2];
+
+static uint8_t scratch[LARGEST];
+static bool met_error;
+
+static bool fine(ssize_t status)
+{
+	met_error |= status != 0;
+	return !status;
+}
+
+static bool open_buffer(struct end *end, enum memory memory)
+{
+	struct buffer *buffer = &end->buffers[memory];
+	CUdeviceptr address = 0;
+
+	*buffer = (struct buffer){ .memory = memory };
+	if (memory == GPU && !fine(cuMemAlloc_v2(&address, LARGEST)))
+		return false;
+	buffer->bytes = memory == GPU ? as_pointer(address) : calloc(1, LARGEST);
+	if (memory == UNREGISTERED)
+		return true;
+	if (!fine(try_register(&end->node, buffer->bytes, LARGEST,
+			       memory == GPU ? FI_HMEM_CUDA : FI_HMEM_SYSTEM, &buffer->mr)))
+		return false;
+	buffer->desc = fi_mr_desc(buffer->mr);
+	return true;
+}
+
+static bool open_end(struct end *end, struct fi_info *info, bool with_gpu)
+{
+	struct node *own = &end->node;
+
+	return fine(fi_fabric(info->fabric_attr, &own->fabric, NULL)) &&
+	       fine(fi_domain(own->fabric, own->info = info, &own->domain, NULL)) &&
+	       fine(fi_av_open(own->domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &own->av,
+			       NULL)) &&
+	       fine(fi_cq_open(own->domain,
+			       &(struct fi_cq_attr){ .size = 1, .wait_obj = FI_WAIT_UNSPEC },
+			       &own->cq, NULL)) &&
+	       fine(fi_cntr_open(own->domain, &(struct fi_cntr_attr){ 0 }, &own->counter, NULL)) &&
+	       fine(fi_endpoint(own->domain, info, &own->ep, NULL)) &&
+	       fine(fi_ep_bind(own->ep, &own->av->fid, 0)) &&
+	       fine(fi_ep_bind(own->ep, &own->cq->fid, FI_TRANSMIT | FI_RECV)) &&
+	       fine(fi_ep_bind(own->ep, &own->counter->fid, FI_SEND)) && fine(fi_enable(own->ep)) &&
+	       fine(fi_getname(&own->ep->fid, own->name, &(size_t){ sizeof(own->name) })) &&
+	       open_buffer(end, UNREGISTERED) && open_buffer(end, HOST) &&
+	       (!with_gpu || open_buffer(end, GPU));
+}
+
+static void close_object(void *object)
+{
+	if (object)
+		OK(fi_close(object));
+}
+
+static void close_end(struct end *end)
+{
+	close_object(end->node.ep);
+	for (struct buffer *buffer = end->buffers; buffer <= &end->buffers[GPU]; buffer++) {
+		close_object(buffer->mr);
+		if (buffer->memory != GPU)
+			free(buffer->bytes);
+		else if (buffer->bytes && !fine(cuMemFree_v2((uintptr_t)buffer->bytes)))
+			CU(cuMemFree_v2((uintptr_t)buffer->bytes));
+	}
+	close_object(end->node.counter);
+	close_object(end->node.cq);
+	close_object(end->node.av);
+	close_object(end->node.domain);
+	close_object(end->node.fabric);
+	*end = (struct end){ 0 };
+}
+
+static void poll_both(double deadline)
+{
+	struct {
+		struct fi_cq_err_entry entry;
+		uint64_t newer[2];
+	} found;
+
+	assert_true(seconds_now() < deadline);
+	for (int i = 0; i < 2; i++) {
+		ssize_t count = fi_cq_read(ends[i].node.cq, memset(&found, 0, sizeof(found)), 1);
+		struct operation *operation;
+
+		if (count == -FI_EAVAIL)
+			count = fi_cq_readerr(ends[i].node.cq, &found.entry, 0);
+		if (count == -FI_EAGAIN)
+			continue;
+		assert_int_equal(count, 1);
+		operation = found.entry.op_context;
+		assert_int_equal(operation->ended++, 0);
+		operation->error = found.entry.err;
+	}
+}
+
+/* Between the scratch buffer and one of any kind. */
+static bool move(const struct buffer *buffer, size_t size, bool inwards)
+{
+	uint8_t *to = inwards ? buffer->bytes : scratch, *from = inwards ? scratch : buffer->bytes;
+
+	if (buffer->memory == GPU)
+		return fine(cuMemcpy((uintptr_t)to, (uintptr_t)from, size)) &&
+		       fine(cuStreamSynchronize(NULL));
+	return memcpy(to, from, size);
+}
+
+static ssize_t try_post(enum kind kind, int side, const struct buffer *near,
+			const struct buffer *far, size_t size, void *context)
+{
+	struct fid_ep *ep = ends[side].node.ep;
+	const uint64_t address = (uintptr_t)far->bytes, key = far->mr ? fi_mr_key(far->mr) : 0;
+
+	if (side)
+		return fi_recv(ep, far->bytes, size, far->desc, FI_ADDR_UNSPEC, context);
+	if (kind <= UNEXPECTED)
+		return fi_send(ep, near->bytes, size, near->desc, 0, context);
+	if (kind == READ)
+		return fi_read(ep, near->bytes, size, near->desc, 0, address, key, context);
+	if (kind == FETCH_ADD)
+		return fi_fetch_atomic(ep, near->bytes, 1, near->desc, near->bytes, near->desc, 0,
+				       address, key, FI_UINT64, FI_SUM, context);
+	return fi_writemsg(ep,
+			   &(struct fi_msg_rma){ &(struct iovec){ near->bytes, size },
+						 (void *[]){ near->desc }, 1, 0,
+						 &(struct fi_rma_iov){ address, size, key }, 1,
+						 context, 0 },
+			   FI_DELIVERY_COMPLETE);
+}
+
+/* Returns whether the tour can go on. After an error it ends, as a receive may be left posted. */
+static bool operate(enum kind kind, const struct buffer *near, const struct buffer *far,
+		    size_t size)
+{
+	static struct operation operations[2];
+	static uint64_t seed;
+	const double deadline = seconds_now() + PATIENCE;
+	const bool fetches = kind >= READ;
+
+	fill_pattern(scratch, size, ++seed);
+	if (!move(fetches ? far : near, size, true))
+		return false;
+	memset(operations, 0, sizeof(operations));
+	for (int step = 0; step < (kind <= UNEXPECTED ? 2 : 1); step++) {
+		const int side = kind == MESSAGE ? !step : step;
+		ssize_t status;
+
+		while ((status = try_post(kind, side, near, far, size, &operations[side])) ==
+		       -FI_EAGAIN)
+			poll_both(deadline);
+		if (!fine(status))
+			return false;
+		for (int i = 0; i < 3; i++)
+			poll_both(deadline);
+	}
+	while (!operations[0].ended ||
+	       (kind <= UNEXPECTED && !operations[0].error && !operations[1].ended))
+		poll_both(deadline);
+	if (!fine(operations[0].error) || !fine(operations[1].error) ||
+	    !move(fetches ? near : far, size, false))
+		return false;
+	assert_pattern(scratch, size, seed);
+	return true;
+}
+
+static void operate_all(bool direct)
+{
+	static const size_t sizes[] = { 8, 4000, 30000, 100000, LARGEST };
+
+	for (enum memory memory = direct ? HOST : UNREGISTERED; memory <= (direct ? HOST : GPU);
+	     memory++) {
+		for (size_t i = 0; i < KINDS * COUNT_OF(sizes); i++) {
+			const enum kind kind = (enum kind)(i % KINDS);
+			const size_t size = sizes[i / KINDS];
+
+			if (kind == FETCH_ADD ? direct || size != 8 :
+						direct && kind <= UNEXPECTED && size > 4000)
+				continue;
+			if (!operate(kind, &ends[0].buffers[memory],
+				     &ends[1].buffers[kind > UNEXPECTED && !memory ? HOST : memory],
+				     size))
+				return;
+		}
+	}
+}
+
+/* The first NIC of each of the two nodes. */
+static void tour(bool direct)
+{
+	struct fi_info *list = NULL, *second,
+		       *hints = node_hints(&(struct node){
+			       .fabric_name = direct ? "efa-direct" : NULL,
+			       .caps = FI_MSG | FI_RMA | (direct ? 0 : FI_ATOMIC | FI_HMEM) });
+	const int status = fi_getinfo(fi_version(), NULL, NULL, 0, hints, &list);
+	fi_addr_t address;
+
+	fi_freeinfo(hints);
+	/* Not every profile has efa-direct with RMA. */
+	if (status ? direct || !fine(status) : false)
+		return;
+	for (second = list; second && !strstr(second->domain_attr->name, "s1-");)
+		second = second->next;
+	if (fine(!second || second == list) && open_end(&ends[0], list, !direct) &&
+	    open_end(&ends[1], second, !direct) &&
+	    fine(fi_av_insert(ends[0].node.av, ends[1].node.name, 1, &address, 0, NULL) != 1) &&
+	    fine(fi_av_insert(ends[1].node.av, ends[0].node.name, 1, &address, 0, NULL) != 1))
+		operate_all(direct);
+	close_end(&ends[0]);
+	close_end(&ends[1]);
+	fi_freeinfo(list);
+}
+
+static void tour_both(void)
+{
+	CUcontext context;
+
+	if (fine(cuInit(0)) && fine(cuDevicePrimaryCtxRetain(&context, 0)) &&
+	    fine(cuCtxSetCurrent(context)))
+		tour(false);
+	tour(true);
+}
+
+/* First one allocation alone fails, and then it and the next few. */
+static int fail_allocations(void)
+{
+	long runs = 0;
+	int status = 0;
+
+	scarcity_install();
+	for (long after = 0; !WIFEXITED(status) || WEXITSTATUS(status) != NOT_STRUCK; after++) {
+		for (long count = 1; count <= 4; count += 3, runs++) {
+			if (!fork()) {
+				alarm(time_limit());
+				scarcity_fail(after, count);
+				tour_both();
+				exit(scarcity_has_struck() ? 0 : NOT_STRUCK);
+			}
+			wait(&status);
+			if (status && (!WIFEXITED(status) || WEXITSTATUS(status) != NOT_STRUCK))
+				fail_msg("it went wrong with %ld allocations failing after %ld",
+					 count, after);
+		}
+	}
+	printf("%ld runs with failing allocations\n", runs);
+	return 0;
+}
+
+int main(int count, char **words)
+{
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	if (count > 1 && !strcmp(words[1], "allocations"))
+		return fail_allocations();
+	tour_both();
+	return met_error;
+}
