@@ -3,7 +3,8 @@
 
 testsdir = $(pkglibdir)/tests
 stage = $(abs_builddir)/stage
-EXTRA_DIST = run layering documented fabtests fabtests.txt bench/run fuzz/run fuzz/corpus.txt
+EXTRA_DIST = run layering documented manual fabtests fabtests.txt fuzz/run $(corpora)
+corpora = $(srcdir)/fuzz/receive.txt $(srcdir)/fuzz/parsers.txt
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src -I$(top_srcdir)/sim $(FABRIC_CFLAGS) $(CMOCKA_CFLAGS) \
 	$(JANSSON_CFLAGS)
@@ -21,10 +22,10 @@ libsupport_a_SOURCES = support/gpu.c support/gpu.h support/harness.c support/har
 
 suites = \
 	test_addresses test_checker test_cli test_completions test_cuda test_device test_faults \
-	test_gpu_copies test_gpu_paths test_interop test_memory test_messages test_model \
-	test_options test_outages test_p2p test_packets test_receives test_rma test_same_node \
-	test_scripting test_survival test_sweeps test_traces test_units
-check_PROGRAMS = $(suites) workload bench/measure $(recorders)
+	test_gpu_copies test_gpu_paths test_interop test_killing test_memory test_messages \
+	test_model test_options test_outages test_p2p test_packets test_parsers test_receives \
+	test_rma test_same_node test_scripting test_sweeps test_threads test_traces test_units
+check_PROGRAMS = $(suites) workload $(recorders)
 
 # The parts of the provider that are pure functions are tested by themselves.
 test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
@@ -35,7 +36,22 @@ test_traces_LDADD = $(LDADD) $(JANSSON_LIBS)
 workload_SOURCES = sweep/workload.c sweep/scarcity.c sweep/scarcity.h
 workload_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
 
-EXTRA_PROGRAMS = fuzz/receive
+parsers = fuzz/parsers.c fuzz/parsers.h ../sim/cli/diagram.c ../sim/cli/timeline.c \
+	../sim/core/base.c ../sim/core/call.c ../sim/core/fault_spec.c ../sim/core/ini_file.c \
+	../sim/core/packet.c ../sim/core/paths.c ../sim/core/profile.c ../sim/core/scenario.c \
+	../sim/core/settings.c ../sim/core/text.c
+PARSERS_CPPFLAGS = $(AM_CPPFLAGS) $(INIH_CFLAGS) -I$(srcdir) -I../sim -DBINDIR='"$(testsdir)"' \
+	-DLIBDIR='"$(libdir)"' -DPROFILEDIR='"$(pkgdatadir)/profiles"'
+test_parsers_SOURCES = test_parsers.c $(parsers)
+test_parsers_CPPFLAGS = $(PARSERS_CPPFLAGS)
+test_parsers_LDADD = libsupport.a $(CMOCKA_LIBS) $(INIH_LIBS) $(JANSSON_LIBS)
+
+EXTRA_PROGRAMS = fuzz/receive fuzz/parsers
+fuzz_parsers_SOURCES = $(parsers)
+fuzz_parsers_CPPFLAGS = $(PARSERS_CPPFLAGS)
+fuzz_parsers_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer-no-link
+fuzz_parsers_LDFLAGS = -fsanitize=fuzzer
+fuzz_parsers_LDADD = $(INIH_LIBS) $(JANSSON_LIBS)
 fuzz_receive_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
 fuzz_receive_LDFLAGS = $(AM_LDFLAGS) -fsanitize=fuzzer
 
@@ -51,14 +67,10 @@ without_gdrcopy_libshm_fi_so_CFLAGS = $(AM_CFLAGS) -fPIC
 without_gdrcopy_libshm_fi_so_LINK = $(RECORDER_LINK)
 without_gdrcopy_libshm_fi_so_LDADD = $(FABRIC_LIBS)
 
-bench_measure_LDADD = $(FABRIC_LIBS)
-bench_measure_LDFLAGS =
-
 install-tests: $(check_PROGRAMS)
-	$(MKDIR_P) "$(DESTDIR)$(testsdir)/bench"
+	$(MKDIR_P) "$(DESTDIR)$(testsdir)"
 	$(INSTALL_PROGRAM) $(suites) workload $(srcdir)/run "$(DESTDIR)$(testsdir)"
-	$(INSTALL_DATA) $(srcdir)/fuzz/corpus.txt $(top_srcdir)/examples/cuda_send.cu "$(DESTDIR)$(testsdir)"
-	$(INSTALL_PROGRAM) bench/measure $(srcdir)/bench/run "$(DESTDIR)$(testsdir)/bench"
+	$(INSTALL_DATA) $(corpora) $(top_srcdir)/examples/cuda_send.cu "$(DESTDIR)$(testsdir)"
 	for recorder in $(recorders); do \
 		$(MKDIR_P) "$(DESTDIR)$(testsdir)/$${recorder%/*}" && \
 		$(INSTALL_PROGRAM) $$recorder "$(DESTDIR)$(testsdir)/$$recorder" || exit; \
@@ -72,16 +84,15 @@ staged: $(check_PROGRAMS)
 check-local: staged
 	$(srcdir)/layering $(top_srcdir)
 	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/documented $(top_srcdir)
+	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/manual $(top_srcdir)
 	PATH="$(stage)$(bindir):$$PATH" "$(stage)$(testsdir)/run" $(TESTS_TO_RUN)
 
-bench: staged
-	PATH="$(stage)$(bindir):$$PATH" "$(stage)$(testsdir)/bench/run"
 else
-bench check-local install-tests:
+check-local install-tests:
 	@echo "The tests need cmocka: install it, and run configure again." >&2; exit 1
 endif
 
 clean-local:
 	rm -rf "$(stage)" stage.log
 
-.PHONY: bench install-tests staged
+.PHONY: install-tests staged

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 static struct port a, b;
-static struct ibv_cq *volatile left;
+static void *volatile left[2]; /* for the checker to find, and not a sanitizer */
 
 static void assert_findings(int64_t count)
 {
@@ -91,8 +91,8 @@ static void gpu_memory_freed_while_registered(void)
 	     *exported = gpu_allocate(2 * MIB);
 
 	port_open_pair(&a, &b);
-	assert_true((ibv_reg_mr)(a.pd, pinned, 4096, ALL_ACCESS) &&
-		    register_by_dmabuf(a.pd, exported, 2 * MIB));
+	left[0] = (ibv_reg_mr)(a.pd, pinned, 4096, ALL_ACCESS);
+	left[1] = register_by_dmabuf(a.pd, exported, 2 * MIB);
 	CU(cuMemFree_v2((uintptr_t)other));
 	assert_findings(0);
 	CU(cuMemFree_v2((uintptr_t)pinned));
@@ -121,7 +121,7 @@ static void a_copy_that_the_nic_reads_before_it_has_landed(void)
 static void a_resource_left_at_exit(void)
 {
 	port_open_pair(&a, &b);
-	left = ibv_create_cq(b.context, 1, NULL, NULL, 0);
+	left[0] = ibv_create_cq(b.context, 1, NULL, NULL, 0);
 	port_close(&a);
 	port_close(&b);
 }

@@ -198,7 +198,7 @@ static void exhaust_limits_one_resource_of_one_nic(void)
 	assert_int_equal(efasim_fault("exhaust:resource=mr,limit=2,nic=0"), 0);
 	mr = (ibv_reg_mr)(a.pd, a.memory, 1, 0);
 	assert_true(mr && !(ibv_reg_mr)(a.pd, a.memory, 1, 0) && errno == ENOMEM);
-	assert_true(ibv_alloc_pd(a.context) && !ibv_dereg_mr(mr) &&
+	assert_true(!ibv_dealloc_pd(ibv_alloc_pd(a.context)) && !ibv_dereg_mr(mr) &&
 		    (ibv_reg_mr)(a.pd, a.memory, 1, 0));
 	assert_int_equal(efasim_fault("exhaust:resource=pages,limit=1026"), 0);
 	assert_null((ibv_reg_mr)(b.pd, b.memory + 1, 8192, 0));

@@ -8,7 +8,7 @@ static size_t load_script(int line, uint8_t *script, size_t room)
 
 	size_t size = 0;
 
-	assert_int_equal(shell("sed -n %dp '%s/corpus.txt' | base64 -d | od -An -v -tu1", line,
+	assert_int_equal(shell("sed -n %dp '%s/receive.txt' | base64 -d | od -An -v -tu1", line,
 			       tests_folder()),
 			 0);
 	for (char *next = command_output, *end; size < room; next = end, size++) {

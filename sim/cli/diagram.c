@@ -13,7 +13,8 @@
 #define COLUMN 440
 #define TOP 56
 #define ROW 20
-#define LONGEST_LABEL 62
+#define LAST_COLUMN 360
+#define LONGEST_LABEL 54
 
 /* The start or the end of a moment. */
 struct point {
@@ -130,13 +131,14 @@ static void draw_frame(const struct layout *layout, FILE *out)
 						 { "bad", "#c4262e" },
 						 { "fault", "#b35c00" },
 						 { "note", "#666" } };
-	const int width = MARGIN + COLUMN * (int)layout->node_count,
+	const int width = MARGIN + LAST_COLUMN + COLUMN * ((int)larger(layout->node_count, 1) - 1),
 		  height = TOP + ROW * (layout->row_count + 1);
 
 	fprintf(out,
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" viewBox=\"0 0 %d %d\" font-family=\"sans-serif\" font-size=\"12\">\n",
 		width, height, width, height);
-	fputs("<style>g>path{fill:none}.time{text-anchor:end;fill:#888}", out);
+	fputs("<style>g>path{fill:none}text{stroke:#fff;stroke-width:3;paint-order:stroke}.time{text-anchor:end;fill:#888}",
+	      out);
 	for (size_t i = 0; i < ARRAY_SIZE(styles); i++)
 		fprintf(out, ".%s{fill:%s}.%s>path{stroke:%s}", styles[i][0], styles[i][1],
 			styles[i][0], styles[i][1]);

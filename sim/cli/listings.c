@@ -90,7 +90,7 @@ int command_profiles(int count, char **words)
 
 int command_faults(int count, char **words)
 {
-#define PRINT_COUNTER(id, name, help) printf("  %-20s%s\n", name, help);
+#define PRINT_COUNTER(id, name, help) printf("  %-22s%s\n", name, help);
 
 	if (count) {
 		efasim_say("usage: efasim faults");
@@ -102,7 +102,7 @@ int command_faults(int count, char **words)
 		       efasim_fault_types[i].help);
 	puts("\nKeys:");
 	for (size_t i = 0; i < efasim_fault_key_count; i++)
-		printf("  %-20s%s\n", efasim_fault_keys[i].name, efasim_fault_keys[i].help);
+		printf("  %-22s%s\n", efasim_fault_keys[i].name, efasim_fault_keys[i].help);
 	puts("\nCounters, for efasim_counter():");
 	SIM_COUNTERS(PRINT_COUNTER)
 	return 0;

@@ -20,7 +20,8 @@ static int open_with(struct shm_domain *shm, bool threaded, bool with_gpus)
 		hints->ep_attr->type = FI_EP_RDM;
 		hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
 		hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | (with_gpus ? FI_MR_HMEM : 0);
-		hints->domain_attr->threading = threaded ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
+		/* Each of its endpoints is used only under the lock of the one that owns it. */
+		hints->domain_attr->threading = threaded ? FI_THREAD_COMPLETION : FI_THREAD_DOMAIN;
 		hints->domain_attr->av_type = FI_AV_TABLE;
 		status = fi_getinfo(PEER_API, NULL, NULL, GETINFO_HIDDEN, hints, &shm->info);
 	}
