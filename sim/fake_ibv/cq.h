@@ -26,7 +26,6 @@ struct sim_cq {
 	uint32_t source_count, turn;
 	uint32_t orphans;     /* entries whose queue pair was destroyed */
 	int32_t orphans_heir; /* the number of the queue pair that they pass to, or SIM_ANY */
-	uint32_t empty_polls;
 
 	/* Overrun: the entries to go until the next look, and those that are lost at that point. */
 	uint32_t look_interval, until_look, doomed;

@@ -12,10 +12,13 @@
 /* Both areas are counted in cache lines. A packet near the end runs on into spare room. */
 #define LINE 64
 #define RING_LINES 8192U
-#define SPILL_LINES (1U << 25)
+#define SPILL_LINES (1U << 23)
 #define LARGEST_LINES ((sizeof(struct sim_arrival) + SIM_MAX_MTU + LINE - 1) / LINE)
 #define SPILL_START MIB
-#define SPILL_STEP (MIB / LINE) /* how much of the spill is given back at a time */
+#define SPILL_SIZE ((uint64_t)SPILL_LINES * LINE + MIB)
+#define SPILL_STEP (MIB / LINE) /* how much of the spill is reserved, or given back, at a time */
+#define SPILL_KEPT \
+	(32 * SPILL_STEP) /* for the next burst, as fresh pages cost more than the copy */
 #define LENGTHS 32768U
 
 /* Where the next packet goes. One word, so that it changes all at once. */
@@ -33,9 +36,11 @@ struct sim_inbox_file {
 	_Atomic struct cursor cursor;
 	uint16_t known_posted, known_ring_head;
 	uint32_t known_spill_head;
+	uint32_t reserved; /* lines at the start of the spill, as far as they are kept */
 	bool alarms;
 
 	_Alignas(LINE) _Atomic uint32_t spill_tail;
+	_Atomic uint32_t spill_start; /* each burst skips ahead to where the spill begins again */
 	_Atomic uint32_t alarm;
 
 	/* The owner's. */
@@ -54,14 +59,41 @@ static struct sim_arrival *ring_at(struct sim_inbox_file *file, uint32_t line)
 	return (struct sim_arrival *)&file->ring[(size_t)(line % RING_LINES) * LINE];
 }
 
-static off_t spill_offset(uint32_t line)
+static uint64_t spill_offset(uint32_t line)
 {
-	return (off_t)(SPILL_START + (uint64_t)(line % SPILL_LINES) * LINE);
+	return (uint64_t)(line % SPILL_LINES) * LINE;
+}
+
+static bool map_spill(struct sim_inbox *inbox)
+{
+	const int fd = inbox->spill ? -1 : efasim_shared_open(inbox->name);
+	void *mapping;
+
+	if (fd >= 0) {
+		mapping =
+			mmap(NULL, SPILL_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, SPILL_START);
+		inbox->spill = mapping == MAP_FAILED ? NULL : mapping;
+		close(fd);
+	}
+	return inbox->spill;
+}
+
+/* A head that is behind the start of the latest burst stands for that start. */
+static uint32_t spill_head_of(const struct sim_inbox_file *file, uint32_t head)
+{
+	const uint32_t start = atomic_load(&file->spill_start);
+
+	return start - head < SPILL_LINES ? start : head;
+}
+
+static struct sim_arrival *spill_at(const struct sim_inbox *inbox, uint32_t line)
+{
+	return (struct sim_arrival *)(inbox->spill + spill_offset(line));
 }
 
 static void name_inbox(struct sim_inbox *inbox, uint32_t owner, uint32_t nic, uint32_t serial)
 {
-	*inbox = (struct sim_inbox){ .spill_fd = -1 };
+	*inbox = (struct sim_inbox){ 0 };
 	snprintf(inbox->name, sizeof(inbox->name), SIM_INBOX_PREFIX "%u-%u-%u", owner,
 		 nic_node(nic), nic_index(nic), serial);
 }
@@ -96,9 +128,8 @@ void inbox_close(struct sim_inbox *inbox)
 		return;
 	munmap(inbox->file, sizeof(*inbox->file));
 	inbox->file = NULL;
-	if (inbox->spill_fd >= 0)
-		close(inbox->spill_fd);
-	free(inbox->spilled);
+	if (inbox->spill)
+		munmap(inbox->spill, SPILL_SIZE);
 }
 
 static struct cursor load_cursor(const struct sim_inbox_file *file)
@@ -151,16 +182,12 @@ static bool ring_has_room(struct sim_inbox_file *file, struct cursor cursor, uin
 	return (uint16_t)(cursor.ring - file->known_ring_head) + lines < (int)RING_LINES;
 }
 
-static void write_to_ring(struct sim_inbox_file *file, uint16_t at,
-			  const struct sim_arrival *header, uint16_t lines,
-			  const struct iovec *parts, int part_count)
+static inline void write_packet(struct sim_arrival *arrival, const struct sim_arrival *header,
+				uint16_t lines, const struct iovec *parts, int part_count)
 {
 	const size_t after_lines = offsetof(struct sim_arrival, flags);
-	struct sim_arrival *arrival = ring_at(file, at);
 	uint8_t *payload = (uint8_t *)(arrival + 1);
 
-	/* The owner looks there next, and must not take an old payload for a header. */
-	atomic_store_explicit(&ring_at(file, (uint32_t)at + lines)->lines, 0, memory_order_relaxed);
 	memcpy((char *)arrival + after_lines, (const char *)header + after_lines,
 	       sizeof(*header) - after_lines);
 	for (int i = 0; i < part_count; i++)
@@ -168,30 +195,29 @@ static void write_to_ring(struct sim_inbox_file *file, uint16_t at,
 	atomic_store_explicit(&arrival->lines, lines, memory_order_release);
 }
 
-static bool write_to_spill(const struct sim_inbox *inbox, uint32_t at, struct sim_arrival *header,
-			   uint16_t lines, const struct iovec *parts, int part_count)
+/* Moves the cursor to where the packet goes, and makes sure that there are pages for it. */
+static bool prepare_spill(struct sim_inbox *inbox, struct cursor *cursor, uint16_t lines)
 {
-	struct iovec all[1 + SIM_MAX_SGES] = { { header, sizeof(*header) } };
-	size_t size = sizeof(*header);
-	bool written;
-	int fd;
+	struct sim_inbox_file *file = inbox->file;
+	const bool is_new_burst = file->known_spill_head == cursor->spill;
+	const uint32_t at =
+		is_new_burst ? (uint32_t)round_up(cursor->spill, SPILL_LINES) : cursor->spill;
+	const uint32_t start = at % SPILL_LINES,
+		       end = (uint32_t)round_up(start + lines, SPILL_STEP);
+	const uint32_t reserved = (uint32_t)larger(file->reserved, round_up(start, SPILL_STEP));
+	const uint32_t head = is_new_burst ? at : spill_head_of(file, file->known_spill_head);
 
-	if (at - inbox->file->known_spill_head + lines > SPILL_LINES - 2 * SPILL_STEP)
+	if (at - head + lines > SPILL_LINES - 2 * SPILL_STEP || !map_spill(inbox) ||
+	    (end > reserved &&
+	     efasim_shared_reserve(inbox->name, SPILL_START + (uint64_t)reserved * LINE,
+				   (uint64_t)(end - reserved) * LINE)))
 		return false;
-	fd = efasim_shared_open(inbox->name);
-	if (fd < 0)
-		return false;
-	atomic_init(&header->lines, lines);
-	for (int i = 0; i < part_count; i++) {
-		all[1 + i] = parts[i];
-		size += parts[i].iov_len;
-	}
-	written = pwritev(fd, all, 1 + part_count, spill_offset(at)) == (ssize_t)size;
-	close(fd);
-	/* This fails for the same reason, and tells the user if that is a full file system. */
-	if (!written)
-		efasim_shared_reserve(inbox->name, (uint64_t)spill_offset(at), size);
-	return written;
+	if (end <= SPILL_KEPT && reserved == file->reserved)
+		file->reserved = (uint32_t)larger(file->reserved, end);
+	if (is_new_burst)
+		atomic_store(&file->spill_start, at);
+	cursor->spill = at;
+	return true;
 }
 
 static enum efa_status append(struct sim_inbox *inbox, struct sim_arrival *header, uint32_t room,
@@ -214,10 +240,14 @@ static enum efa_status append(struct sim_inbox *inbox, struct sim_arrival *heade
 		size += parts[i].iov_len;
 	lines = (uint16_t)((size + LINE - 1) / LINE);
 	if (ring_has_room(file, cursor, lines)) {
-		write_to_ring(file, cursor.ring, header, lines, parts, part_count);
+		/* The owner looks there next, and must not take an old payload for a header. */
+		atomic_store_explicit(&ring_at(file, (uint32_t)cursor.ring + lines)->lines, 0,
+				      memory_order_relaxed);
+		write_packet(ring_at(file, cursor.ring), header, lines, parts, part_count);
 		cursor.ring += lines;
 		atomic_store_explicit(&file->cursor, cursor, memory_order_release);
-	} else if (write_to_spill(inbox, cursor.spill, header, lines, parts, part_count)) {
+	} else if (prepare_spill(inbox, &cursor, lines)) {
+		write_packet(spill_at(inbox, cursor.spill), header, lines, parts, part_count);
 		cursor.spill += lines;
 		atomic_store(&file->cursor, cursor);
 		atomic_store(&file->spill_tail, cursor.spill);
@@ -271,29 +301,16 @@ void inbox_publish(struct sim_inbox *inbox)
 	atomic_store_explicit(&inbox->file->posted, (uint16_t)inbox->posted, memory_order_release);
 }
 
+/* If it cannot be mapped, that may work at the next poll. */
 static const struct sim_arrival *read_from_spill(struct sim_inbox *inbox)
 {
-	const off_t offset = spill_offset(inbox->spill_head);
-	struct sim_arrival *copy;
-
-	if (inbox->spill_fd < 0)
-		inbox->spill_fd = efasim_shared_open(inbox->name);
-	if (!inbox->spilled)
-		inbox->spilled = malloc(LARGEST_LINES * LINE);
-	copy = inbox->spilled;
-	/* Whatever failed may work at the next poll. */
-	if (inbox->spill_fd < 0 || !copy ||
-	    pread(inbox->spill_fd, copy, LINE, offset) < (ssize_t)sizeof(*copy))
-		return NULL;
-	if (copy->lines > 1 && pread(inbox->spill_fd, copy, (size_t)copy->lines * LINE, offset) < 0)
-		return NULL;
-	return copy;
+	inbox->spill_head = spill_head_of(inbox->file, inbox->spill_head);
+	return map_spill(inbox) ? spill_at(inbox, inbox->spill_head) : NULL;
 }
 
 const struct sim_arrival *inbox_peek(struct sim_inbox *inbox)
 {
-	/* In this order: all that is older than the spill was in the ring before the spill began.
-	 */
+	/* In this order: what is older than the spill was in the ring before it began. */
 	const uint32_t spill_tail =
 		atomic_load_explicit(&inbox->file->spill_tail, memory_order_acquire);
 	const struct sim_arrival *arrival = ring_at(inbox->file, inbox->ring_head);
@@ -308,9 +325,8 @@ static void consume_from_spill(struct sim_inbox *inbox, uint16_t lines)
 	const uint32_t step = (uint32_t)round_down(inbox->spill_head, SPILL_STEP);
 
 	inbox->spill_head += lines;
-	if (inbox->spill_head - step >= SPILL_STEP)
-		fallocate(inbox->spill_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-			  spill_offset(step), SPILL_STEP * LINE);
+	if (inbox->spill_head - step >= SPILL_STEP && step % SPILL_LINES >= SPILL_KEPT)
+		madvise(spill_at(inbox, step), SPILL_STEP * LINE, MADV_REMOVE);
 	atomic_store_explicit(&inbox->file->spill_head, inbox->spill_head, memory_order_release);
 }
 
@@ -320,7 +336,7 @@ void inbox_consume(struct sim_inbox *inbox, const struct sim_arrival *arrival)
 
 	sim_show(&inbox->file->state.arrivals_polled,
 		 sim_shown(&inbox->file->state.arrivals_polled) + 1);
-	if (unlikely(arrival == inbox->spilled)) {
+	if (unlikely(arrival != ring_at(inbox->file, inbox->ring_head))) {
 		consume_from_spill(inbox, lines);
 		return;
 	}

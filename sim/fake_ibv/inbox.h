@@ -46,12 +46,11 @@ struct sim_inbox_file;
 /* One process's mapping of an inbox. */
 struct sim_inbox {
 	struct sim_inbox_file *file;
+	uint8_t *spill; /* mapped when it is first needed */
 	char name[48];
 
 	/* For the owner only. */
 	uint32_t posted, ring_head, spill_head;
-	int spill_fd;
-	struct sim_arrival *spilled; /* a copy of the packet that is being read from the spill */
 };
 
 static inline struct sim_queue_state *inbox_state(const struct sim_inbox *inbox)

@@ -3,11 +3,18 @@
 #include "core/clock.h"
 #include "fake_ibv/cq.h"
 
+#include <time.h>
+
 /*
- * On hardware a process that spins keeps nobody from sending to it. Here its peer may need the
- * very core, so after this many empty polls it gives way.
+ * On hardware a process that spins keeps nobody from sending to it. Here its peer may need the very
+ * core, so after this many empty polls it gives way. If that shows others to be waiting for the
+ * core, it then sleeps for a share of the time that it has been idle: yielding alone leaves each
+ * spinner its fair share.
  */
 #define POLLS_BEFORE_YIELD 128
+#define CROWDED_YIELD (20 * MICROSECOND)
+#define LONGEST_NAP (2 * MILLISECOND)
+#define IDLE_SHARE 4
 
 static enum ibv_wc_status verbs_status(enum efa_status status)
 {
@@ -156,29 +163,52 @@ static inline int advance(struct sim_cq *cq)
 	}
 	cq->verbs.wr_id = cq->current.wr_id;
 	cq->verbs.status = verbs_status(cq->current.status);
-	cq->empty_polls = 0;
 	return 0;
+}
+
+/* A thread is idle only if all the queues that it polls are. */
+static __thread struct {
+	uint32_t polls;
+	uint64_t since;
+} idle __attribute__((tls_model("initial-exec")));
+
+static __attribute__((noinline)) void give_way(void)
+{
+	const uint64_t before = efasim_now();
+
+	if (idle.polls == POLLS_BEFORE_YIELD)
+		idle.since = before;
+	sched_yield();
+	if (before - idle.since > CROWDED_YIELD && efasim_now() - before > CROWDED_YIELD)
+		nanosleep(&(struct timespec){ 0, (long)smaller((before - idle.since) / IDLE_SHARE,
+							       LONGEST_NAP) },
+			  NULL);
 }
 
 static inline void unlock_after_entries(struct sim_cq *cq)
 {
+	const enum efa_status status = cq->current.status;
+
 	sim_unlock(&cq->lock);
+	/* One that only hears of a receiver that is not ready is waiting for that too. */
+	if (status != EFA_REMOTE_NOT_READY)
+		idle.polls = 0;
 	if (sim_clock_is_virtual())
 		efasim_clock_polled(true);
 }
 
 static inline void unlock_empty(struct sim_cq *cq)
 {
-	const bool give_way = ++cq->empty_polls % POLLS_BEFORE_YIELD == 0;
-
 	sim_unlock(&cq->lock);
-	if (sim_clock_is_virtual())
+	if (sim_clock_is_virtual()) {
 		efasim_clock_polled(false);
+		return;
+	}
 	/* A thread would not wake in time for delays as short as a link's. */
-	else if (sim_faults_set(1U << SIM_FAULT_LINK))
+	if (sim_faults_set(1U << SIM_FAULT_LINK))
 		efasim_events_step(efasim_now());
-	if (give_way)
-		sched_yield();
+	if (++idle.polls % POLLS_BEFORE_YIELD == 0)
+		give_way();
 }
 
 int cq_poll(struct ibv_cq *verbs, int count, struct ibv_wc *entries)

@@ -60,6 +60,17 @@ static inline bool range_within(uint64_t start, uint64_t length, uint64_t base, 
 	return start >= base && length <= size && start - base <= size - length;
 }
 
+/* memcpy() without a call for the commonest lengths, so that nothing need be saved around it. */
+static ALWAYS_INLINE void copy_short(void *to, const void *from, size_t length)
+{
+	if (likely(length - 8 <= 8)) {
+		memcpy(to, from, 8);
+		memcpy((char *)to + length - 8, (const char *)from + length - 8, 8);
+	} else if (length) {
+		memcpy(to, from, length);
+	}
+}
+
 static inline void *as_pointer(uint64_t address)
 {
 	return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)

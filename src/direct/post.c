@@ -188,12 +188,7 @@ static ALWAYS_INLINE ssize_t post_send(struct endpoint *endpoint, const struct c
 	lock_take(&endpoint->lock);
 	sent = send_quickly(direct_of(endpoint), call);
 	lock_drop(&endpoint->lock);
-	if (likely(sent))
-		return 0;
-	/* A copy, so that only this branch has to put the call in memory. */
-	const struct call copy = *call;
-
-	return send_anything(endpoint, &copy);
+	return likely(sent) ? 0 : send_anything(endpoint, CALL_IN_MEMORY(call));
 }
 
 static ALWAYS_INLINE ssize_t post_receive(struct endpoint *endpoint, const struct call *call)

@@ -30,6 +30,28 @@ static inline struct region *call_region(const struct call *call, size_t index)
 	return mr ? &mr->region : NULL;
 }
 
+struct call_copy {
+	struct call call;
+	struct iovec buffer;
+	void *descriptor;
+};
+
+static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct call *call)
+{
+	copy->call = *call;
+	/* Only a call of one buffer has a count that the compiler knows, and makes up these two. */
+	if (__builtin_constant_p(call->count) && call->count == 1) {
+		copy->buffer = *call->buffers;
+		copy->descriptor = call->descriptors ? *call->descriptors : NULL;
+		copy->call.buffers = &copy->buffer;
+		copy->call.descriptors = &copy->descriptor;
+	}
+	return &copy->call;
+}
+
+/* For a branch that is not inline: a copy, so that the other branches keep it all in registers. */
+#define CALL_IN_MEMORY(call) call_copy(&(struct call_copy){ .descriptor = NULL }, call)
+
 #define ONE_BUFFER .buffers = &(struct iovec){ (void *)buffer, length }, .count = 1
 #define ONE_DESCRIBED ONE_BUFFER, .descriptors = &descriptor
 #define MANY_BUFFERS .buffers = buffers, .descriptors = descriptors, .count = count

@@ -113,7 +113,6 @@ bool gdrcopy_read(const struct window *window, void *host, const uint8_t *device
 
 void gdrcopy_stop(void)
 {
-	if (session)
-		gdr.close(session);
-	session = NULL;
+	if (session && !gdr.close(session))
+		session = NULL;
 }

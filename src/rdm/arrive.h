@@ -36,13 +36,10 @@ bool arrive(struct rdm *rdm, const uint8_t *bytes, size_t size, uint32_t source)
 bool arrivals_catch_up(struct peer *peer);
 void arrivals_forget_early(struct peer *peer);
 
-/* Handles the usual packet: an eager message from a known peer, in its turn, that a receive awaits.
- */
-static ALWAYS_INLINE bool arrive_quickly(struct rdm *rdm, const uint8_t *bytes, size_t size,
-					 uint32_t source)
+static ALWAYS_INLINE bool arrive_eagerly(struct rdm *rdm, const uint8_t *bytes, size_t size,
+					 uint32_t source, bool tagged, bool has_data)
 {
 	const struct wire_eager *header = (const void *)bytes;
-	const bool tagged = header->type & 1, has_data = header->flags & FLAG_CQ_DATA;
 	const size_t payload_at =
 		sizeof(*header) + (tagged + has_data) * sizeof(uint64_t) + sizeof(uint32_t);
 	struct envelope envelope = { .flags = tagged ? FI_TAGGED : FI_MSG,
@@ -50,10 +47,7 @@ static ALWAYS_INLINE bool arrive_quickly(struct rdm *rdm, const uint8_t *bytes, 
 	struct receive *receive;
 	uint32_t connection;
 
-	/* The buffer is an MTU long, so the header can be read before its length is checked. */
-	if ((header->type & ~1) != TYPE_EAGER || header->version != WIRE_VERSION ||
-	    size < payload_at ||
-	    (header->flags & (FLAG_ADDRESS | FLAG_AFTER_NACK | FLAG_CONNECTION)) != FLAG_CONNECTION)
+	if (unlikely(size < payload_at))
 		return false;
 	memcpy(&connection, bytes + payload_at - sizeof(connection), sizeof(connection));
 	envelope.peer = peer_from(rdm, source, &connection);
@@ -73,10 +67,27 @@ static ALWAYS_INLINE bool arrive_quickly(struct rdm *rdm, const uint8_t *bytes, 
 		return false;
 	envelope.peer->next_expected++;
 	receive_take(rdm, receive, &envelope);
-	memcpy(receive->buffer.segments[0].start, bytes + payload_at,
-	       smaller(envelope.length, receive->buffer.length));
+	copy_short(receive->buffer.segments[0].start, bytes + payload_at,
+		   smaller(envelope.length, receive->buffer.length));
 	receive_finish(rdm, receive, &envelope, STATUS_OK);
 	return true;
+}
+
+/* Handles the usual packet: an eager message from a known peer, in its turn, that a receive awaits.
+ */
+static ALWAYS_INLINE bool arrive_quickly(struct rdm *rdm, const uint8_t *bytes, size_t size,
+					 uint32_t source)
+{
+	uint32_t start;
+
+	/* The buffer is an MTU long, so this can be read before the length is checked. */
+	memcpy(&start, bytes, sizeof(start));
+	if (start == wire_eager_start(true, false))
+		return arrive_eagerly(rdm, bytes, size, source, true, false);
+	if (start == wire_eager_start(false, false))
+		return arrive_eagerly(rdm, bytes, size, source, false, false);
+	return start == wire_eager_start(start & 1, true) &&
+	       arrive_eagerly(rdm, bytes, size, source, start & 1, true);
 }
 
 #endif

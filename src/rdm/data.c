@@ -18,7 +18,7 @@ static bool can_reach(const struct rdm *rdm, const struct segment *segment, unsi
 	       (!segment->on_device || rdm->base.options.p2p != FI_HMEM_P2P_DISABLED);
 }
 
-static int status_of_copy(int result)
+int data_status_of_copy(int result)
 {
 	return result == -FI_ECANCELED ? STATUS_REGION_CLOSED :
 	       result < 0	       ? STATUS_COPY_FAILED :
@@ -40,9 +40,9 @@ static int copy(struct transfer *transfer, uint64_t offset, void *host, size_t s
 	}
 	/* A sender has nothing right to send. A receiver lets the peer finish. */
 	if (result < 0 && direction == FROM_BUFFER)
-		transfer_abort(transfer, status_of_copy(result));
+		transfer_abort(transfer, data_status_of_copy(result));
 	else if (result < 0)
-		transfer_note_error(transfer, status_of_copy(result));
+		transfer_note_error(transfer, data_status_of_copy(result));
 	return result;
 }
 
@@ -200,10 +200,10 @@ void data_land_packet(struct transfer *transfer, struct packet *packet)
 		drop(transfer, &packet);
 }
 
-static bool is_cheap_to_copy(const struct transfer *transfer, size_t size)
+bool data_is_cheap_to_copy(const struct vector *buffer, size_t size)
 {
-	for (uint32_t i = 0; i < transfer->buffer.count; i++) {
-		const struct segment *segment = &transfer->buffer.segments[i];
+	for (uint32_t i = 0; i < buffer->count; i++) {
+		const struct segment *segment = &buffer->segments[i];
 
 		if (segment->on_device && !segment_was_closed(segment) &&
 		    (!segment->region->window || size > params.inter_max_gdrcopy_message_size))
@@ -224,7 +224,7 @@ void data_scatter(struct transfer *transfer, uint64_t offset, const uint8_t *byt
 		memcpy(packet->bytes + (offset - packet->offset), bytes, size);
 		return;
 	}
-	packet = transfer->buffer.on_device && !is_cheap_to_copy(transfer, size) ?
+	packet = transfer->buffer.on_device && !data_is_cheap_to_copy(&transfer->buffer, size) ?
 			 packet_for(rdm_for(transfer), size) :
 			 NULL;
 	if (!packet) {
@@ -243,7 +243,7 @@ void data_expect(struct transfer *transfer, uint64_t offset, uint64_t size)
 	size = offset < transfer->buffer.length ? smaller(size, transfer->buffer.length - offset) :
 						  0;
 	if (transfer->window || size <= rdm->mtu || size > BULK_SIZE ||
-	    is_cheap_to_copy(transfer, rdm->mtu))
+	    data_is_cheap_to_copy(&transfer->buffer, rdm->mtu))
 		return;
 	transfer->window = packet_get(rdm, PACKET_BULK, false);
 	if (transfer->window)

@@ -42,4 +42,10 @@ bool data_move_by_rdma(struct transfer *transfer, enum action action);
 void data_copy_done(struct copy *copy);
 void data_release(struct transfer *transfer);
 
+/* Whether the CPU had best copy @size bytes into the buffer itself, at once. */
+bool data_is_cheap_to_copy(const struct vector *buffer, size_t size);
+
+/* For what copier_copy() returned. */
+int data_status_of_copy(int result);
+
 #endif

@@ -133,6 +133,8 @@ struct rdm {
 	struct copier copier;
 	struct local local;
 
+	bool has_chores; /* any of these lists, the retired peers or the stalled packets may have
+			    some */
 	struct list owed, backing_off, watched; /* peers */
 	uint64_t next_watch;
 	size_t info_max_msg_size;
@@ -147,6 +149,12 @@ static inline struct rdm *rdm_of(const struct endpoint *endpoint)
 static inline struct protection *rdm_protection(const struct rdm *rdm)
 {
 	return &rdm->base.domain->protection;
+}
+
+static inline void rdm_note_chore(struct rdm *rdm)
+{
+	rdm->has_chores = true;
+	endpoint_wake(&rdm->base);
 }
 
 /* progress.c */

@@ -34,12 +34,13 @@ static void accept(struct receive *receive, const struct envelope *envelope,
 	struct rdm *rdm = envelope->peer->rdm;
 	struct transfer *transfer;
 
-	if (request->family == FAMILY_EAGER && !request->acked && !receive->buffer.on_device) {
-		const int status = copier_copy(
+	if (request->family == FAMILY_EAGER && !request->acked &&
+	    data_is_cheap_to_copy(&receive->buffer, request->length)) {
+		const int result = copier_copy(
 			&rdm->copier, &receive->buffer, 0, (void *)request->payload,
 			smaller(request->length, receive->buffer.length), INTO_BUFFER, NULL);
 
-		receive_finish(rdm, receive, envelope, status ? STATUS_REGION_CLOSED : STATUS_OK);
+		receive_finish(rdm, receive, envelope, data_status_of_copy(result));
 		return;
 	}
 	transfer = transfer_accept(envelope->peer, ROLE_RECEIVER, request);

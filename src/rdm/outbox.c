@@ -18,9 +18,8 @@ static ALWAYS_INLINE void post(struct rdm *rdm, struct packet *packet)
 		queue_read(queue, packet, packet->remote_address, packet->remote_key);
 	else
 		queue_write(queue, packet, packet->remote_address, packet->remote_key, immediate);
-	if (packet->action == ACTION_SEND && packet->piece_count == 1 &&
-	    packet->pieces[0].length <= rdm->inline_size)
-		queue_set_inline(queue, packet->bytes, packet->pieces[0].length);
+	if (packet->action == ACTION_SEND)
+		outbox_set_payload(rdm, packet);
 	else
 		queue_set_pieces(queue, packet->pieces, packet->piece_count);
 	queue_set_destination(queue, unlikely(packet->action == ACTION_SEND_BARE) ?
@@ -28,7 +27,7 @@ static ALWAYS_INLINE void post(struct rdm *rdm, struct packet *packet)
 					     &packet->peer->destination);
 }
 
-static COLD void fail_batch(struct rdm *rdm, struct packet *batch, const struct packet *end,
+COLD void outbox_fail_batch(struct rdm *rdm, struct packet *batch, const struct packet *end,
 			    int error)
 {
 	log_sparsely("%s refused a batch of requests: %s", endpoint_nic(&rdm->base)->name,
@@ -58,7 +57,7 @@ void outbox_flush(struct rdm *rdm)
 		rdm->outbox.end = &rdm->outbox.first;
 	error = queue_flush(&rdm->base.queue);
 	if (unlikely(error))
-		fail_batch(rdm, batch, packet, error);
+		outbox_fail_batch(rdm, batch, packet, error);
 }
 
 static void park(struct peer *peer, struct packet *packet)
@@ -141,7 +140,7 @@ static void back_off(struct peer *peer, struct packet *packet)
 	peer->resume_at =
 		time_now() + peer->backoff / 2 + random_number() % (peer->backoff / 2 + 1);
 	list_append(&peer->rdm->backing_off, &peer->in_backing_off);
-	endpoint_wake(&peer->rdm->base);
+	rdm_note_chore(peer->rdm);
 }
 
 uint64_t outbox_resume(struct rdm *rdm, uint64_t now)

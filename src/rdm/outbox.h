@@ -27,18 +27,61 @@ static inline void packet_put(struct rdm *rdm, struct packet *packet)
 	packet_pool_put(&rdm->pools[packet->size], packet);
 }
 
-static inline void outbox_add(struct peer *peer, struct packet *packet, enum purpose purpose)
+static inline void outbox_adopt(struct peer *peer, struct packet *packet, enum purpose purpose)
 {
 	packet->peer = peer;
 	packet->purpose = (uint8_t)purpose;
 	peer->packets++;
 	peer->rdm->packets++;
+}
+
+static inline void outbox_add(struct peer *peer, struct packet *packet, enum purpose purpose)
+{
+	outbox_adopt(peer, packet, purpose);
 	packets_append(unlikely(peer->backing_off) ? &peer->backlog : &peer->rdm->outbox, packet);
 }
 
 /* Posts what there is room for. Every call into the endpoint ends with this, unless told FI_MORE.
  */
 void outbox_flush(struct rdm *rdm);
+
+/* The device refused the packets from @batch up to @end. */
+void outbox_fail_batch(struct rdm *rdm, struct packet *batch, const struct packet *end, int error);
+
+static ALWAYS_INLINE void outbox_set_payload(struct rdm *rdm, const struct packet *packet)
+{
+	if (packet->piece_count == 1 && packet->pieces[0].length <= rdm->inline_size)
+		queue_set_inline(&rdm->base.queue, packet->bytes, packet->pieces[0].length);
+	else
+		queue_set_pieces(&rdm->base.queue, packet->pieces, packet->piece_count);
+}
+
+/* Adds and flushes, unless told that there is @more. With nothing ahead of it, it skips the list.
+ */
+static ALWAYS_INLINE void outbox_send_message(struct rdm *rdm, struct peer *peer,
+					      struct packet *packet, bool more)
+{
+	struct queue *queue = &rdm->base.queue;
+	int error;
+
+	if (unlikely(more || rdm->outbox.first || !rdm->send_room || peer->backing_off)) {
+		outbox_add(peer, packet, FOR_MESSAGE);
+		if (!more)
+			outbox_flush(rdm);
+		return;
+	}
+	outbox_adopt(peer, packet, FOR_MESSAGE);
+	rdm->send_room--;
+	queue_begin(queue);
+	queue_send(queue, packet, NULL);
+	outbox_set_payload(rdm, packet);
+	queue_set_destination(queue, &peer->destination);
+	error = queue_flush(queue);
+	if (unlikely(error)) {
+		packet->next = NULL;
+		outbox_fail_batch(rdm, packet, NULL, error);
+	}
+}
 
 /* Sends @size bytes that nobody waits for. Returns false if there is no packet to be had. */
 bool outbox_send_control(struct peer *peer, const void *bytes, size_t size);

@@ -108,6 +108,7 @@ static void retire(struct rdm *rdm, struct peer *peer)
 	peer->source = peer->index = FI_ADDR_NOTAVAIL;
 	list_unlink(&peer->in_all);
 	list_append(&rdm->peers.retired, &peer->in_all);
+	rdm->has_chores = true;
 	outbox_abandon(peer);
 	transfers_abort(peer, STATUS_ADDRESS_REMOVED);
 	arrivals_forget_early(peer);
@@ -232,7 +233,7 @@ void peer_watch(struct peer *peer)
 	if (!list_is_empty(&peer->in_watched))
 		return;
 	list_append(&peer->rdm->watched, &peer->in_watched);
-	endpoint_wake(&peer->rdm->base);
+	rdm_note_chore(peer->rdm);
 }
 
 void peer_add_duty(struct peer *peer, enum duty duty)
@@ -241,7 +242,7 @@ void peer_add_duty(struct peer *peer, enum duty duty)
 	if (!list_is_empty(&peer->in_owed))
 		return;
 	list_append(&peer->rdm->owed, &peer->in_owed);
-	endpoint_wake(&peer->rdm->base);
+	rdm_note_chore(peer->rdm);
 }
 
 static void free_peer(struct rdm *rdm, struct peer *peer)

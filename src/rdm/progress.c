@@ -28,10 +28,11 @@ static void report_remote_write(struct rdm *rdm, const event_t *event)
 	counter_note(rdm->base.counters[COUNT_REMOTE_WRITE], true);
 }
 
-static void handle_arrival_slowly(struct rdm *rdm, const event_t *event)
+static __attribute__((noinline)) void handle_arrival_slowly(struct rdm *rdm, const event_t *event)
 {
 	struct slot *slot = event_owner(event);
 
+	rdm->inbox.streak += slot != NULL;
 	if (event_status(event)) {
 		log_sparsely("a packet was lost on arrival: %s", status_text(event_status(event)));
 	} else if (event_is_remote_write(event)) {
@@ -41,6 +42,7 @@ static void handle_arrival_slowly(struct rdm *rdm, const event_t *event)
 	} else if (!arrive(rdm, as_pointer(slot->piece.addr), event->byte_len,
 			   event_source(event))) {
 		inbox_stall(&rdm->inbox, slot, event->byte_len, event_source(event));
+		rdm->has_chores = true;
 		return;
 	}
 	if (slot)
@@ -59,12 +61,14 @@ static ALWAYS_INLINE void handle_event(struct rdm *rdm, const event_t *event)
 			outbox_packet_failed(event_owner(event), event_status(event));
 		return;
 	}
-	rdm->inbox.streak += slot != NULL;
 	if (likely(!event_status(event) && !event_is_remote_write(event)) &&
-	    arrive_quickly(rdm, as_pointer(slot->piece.addr), event->byte_len, event_source(event)))
+	    arrive_quickly(rdm, as_pointer(slot->piece.addr), event->byte_len,
+			   event_source(event))) {
+		rdm->inbox.streak++;
 		inbox_recycle(&rdm->inbox, slot);
-	else
+	} else {
 		handle_arrival_slowly(rdm, event);
+	}
 }
 
 static bool is_reached_by_shm_alone(const struct peer *peer)
@@ -106,7 +110,7 @@ static void do_duties(struct peer *peer)
 		list_remove(&peer->in_owed);
 }
 
-static void do_the_rest(struct rdm *rdm)
+static __attribute__((noinline)) void do_chores(struct rdm *rdm)
 {
 	struct copy *copy;
 
@@ -131,26 +135,23 @@ static void do_the_rest(struct rdm *rdm)
 		list_append(&rdm->owed, first);
 	}
 	peers_sweep(rdm);
-}
-
-static ALWAYS_INLINE bool has_more_to_do(const struct rdm *rdm)
-{
 	/* Any transfer puts its peer on watch, so that covers their copies too. */
-	return !list_is_empty(&rdm->watched) || !list_is_empty(&rdm->owed) ||
-	       !list_is_empty(&rdm->backing_off) || !list_is_empty(&rdm->peers.retired) ||
-	       rdm->inbox.stalled;
+	rdm->has_chores = !list_is_empty(&rdm->watched) || !list_is_empty(&rdm->owed) ||
+			  !list_is_empty(&rdm->backing_off) ||
+			  !list_is_empty(&rdm->peers.retired) || rdm->inbox.stalled;
 }
 
 static ALWAYS_INLINE int take_events(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 	event_t events[EVENTS_AT_ONCE];
+	const event_t *event = events;
 	const int count = queue_poll(&endpoint->queue, events, EVENTS_AT_ONCE);
 
 	if (unlikely(!peers_are_current(rdm)))
 		peers_catch_up(rdm);
-	for (const event_t *event = events; event < events + count; event++)
-		handle_event(rdm, event);
+	for (int left = count; left > 0; left--)
+		handle_event(rdm, event++);
 	return count;
 }
 
@@ -162,8 +163,8 @@ static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
 	if (unlikely(count >= endpoint->queue.crowd))
 		endpoint_drain(endpoint, count, take_events);
 	local_poll(rdm);
-	if (unlikely(has_more_to_do(rdm)))
-		do_the_rest(rdm);
+	if (unlikely(rdm->has_chores))
+		do_chores(rdm);
 	if (rdm->outbox.first)
 		outbox_flush(rdm);
 	inbox_refill(rdm, count < EVENTS_AT_ONCE);

@@ -44,10 +44,7 @@ static ALWAYS_INLINE ssize_t receive_post(struct endpoint *endpoint, const struc
 			peer->users++;
 		matcher_add_receive(matcher, receive);
 	} else if (!status) {
-		/* A copy, so that only this branch has to put the call in memory. */
-		const struct call copy = *call;
-
-		status = receive_post_slowly(rdm, &copy);
+		status = receive_post_slowly(rdm, CALL_IN_MEMORY(call));
 	}
 	lock_drop(&endpoint->lock);
 	return status;

@@ -1,72 +1,129 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The message calls. A small message from host memory is one packet, and needs no transfer. */
+/* The message calls. A small message is one packet, and needs no transfer. */
+#include "mem/accelerator.h"
 #include "rdm/local.h"
 #include "rdm/proto/protocols.h"
 #include "rdm/receive.h"
 #include "rdm/select.h"
 
-static ssize_t send_by_transfer(struct rdm *rdm, struct call call)
+/* Returns the peer if the call needs only one packet, and nothing stands in its way. */
+static ALWAYS_INLINE struct peer *plain_peer(struct rdm *rdm, const struct call *call)
 {
-	struct transfer *transfer;
-	int status;
-
-	if (shm_send_quickly(rdm, &call))
-		return 0;
-	call.flags |= FI_SEND;
-	status = transfer_prepare(rdm, &call, true, &transfer);
-	if (!status)
-		transfer_launch(transfer, select_protocol);
-	return status;
-}
-
-static ALWAYS_INLINE bool send_quickly(struct rdm *rdm, const struct call *call)
-{
-	const bool tagged = call->flags & FI_TAGGED, has_data = call->flags & FI_REMOTE_CQ_DATA;
-	const size_t header = sizeof(struct wire_eager) + (tagged + has_data) * sizeof(uint64_t) +
-			      sizeof(uint32_t);
 	const size_t length = call->count == 1 ? call->buffers->iov_len : SIZE_MAX;
-	const size_t limit =
-		rdm->base.options
-			.limits[(call->flags & FI_INJECT ? LIMIT_INJECT_MSG : LIMIT_MSG) + tagged];
-	struct packet *packet;
+	const enum limit limit = (call->flags & FI_INJECT ? LIMIT_INJECT_MSG : LIMIT_MSG) +
+				 !!(call->flags & FI_TAGGED);
 	struct peer *peer;
-	uint8_t *next;
 
-	if (length > rdm->fast_limit || length > limit || call->flags & NOT_FOR_THE_SHORT_WAY ||
-	    (call_region(call, 0) && call_region(call, 0)->accelerator) ||
-	    call->peer >= rdm->peers.index_room)
-		return false;
+	if (length > rdm->fast_limit || length > rdm->base.options.limits[limit] ||
+	    call->flags & NOT_FOR_THE_SHORT_WAY || call->peer >= rdm->peers.index_room)
+		return NULL;
 	peer = rdm->peers.by_index[call->peer];
 	if (unlikely(!peer || !peer->plain || peer->neighbour || !peers_are_current(rdm) ||
 		     !order_has_room(peer) || rdm->operations >= rdm->base.transmit.size))
-		return false;
-	packet = likely(header + length <= SMALL_SIZE) ? packet_get(rdm, PACKET_SMALL, false) :
-							 packet_get(rdm, PACKET_LARGE, false);
-	if (unlikely(!packet))
-		return false;
-	packet->message = order_take(peer);
-	*(struct wire_eager *)packet->bytes =
-		(struct wire_eager){ TYPE_EAGER + tagged, WIRE_VERSION,
-				     FLAG_MESSAGE | FLAG_CONNECTION | (tagged ? FLAG_TAGGED : 0) |
-					     (has_data ? FLAG_CQ_DATA : 0),
-				     packet->message };
-	next = packet->bytes + sizeof(struct wire_eager);
+		return NULL;
+	return peer;
+}
+
+static ALWAYS_INLINE size_t header_size(const struct call *call)
+{
+	return sizeof(struct wire_eager) +
+	       (!!(call->flags & FI_TAGGED) + !!(call->flags & FI_REMOTE_CQ_DATA)) *
+		       sizeof(uint64_t) +
+	       sizeof(uint32_t);
+}
+
+static ALWAYS_INLINE struct packet *packet_to_hold(struct rdm *rdm, size_t size)
+{
+	return likely(size <= SMALL_SIZE) ? packet_get(rdm, PACKET_SMALL, false) :
+					    packet_get(rdm, PACKET_LARGE, false);
+}
+
+/* Puts a header in front of the payload that @packet has, and sends it. */
+static ALWAYS_INLINE void launch(struct rdm *rdm, struct peer *peer, struct packet *packet,
+				 const struct call *call)
+{
+	const bool tagged = call->flags & FI_TAGGED, has_data = call->flags & FI_REMOTE_CQ_DATA;
+	uint8_t *const bytes = packet->bytes, *next = bytes + sizeof(struct wire_eager);
+	const uint32_t message = order_take(peer);
+
+	memcpy(bytes, &(uint64_t){ wire_eager_start(tagged, has_data) | (uint64_t)message << 32 },
+	       sizeof(struct wire_eager));
 	if (tagged)
 		next = mempcpy(next, &call->tag, sizeof(call->tag));
 	if (has_data)
 		next = mempcpy(next, &call->data, sizeof(call->data));
-	next = mempcpy(next, &rdm->base.address.qkey, sizeof(uint32_t));
-	if (likely(length))
-		memcpy(next, call->buffers->iov_base, length);
-	packet_set_send(packet, header + length);
+	memcpy(next, &rdm->base.address.qkey, sizeof(uint32_t));
+	packet->message = message;
 	packet->context = call->context;
 	packet->flags = FI_SEND | (call->flags & (FI_MSG | FI_TAGGED | FI_COMPLETION));
-	packet->length = length;
+	packet->length = call->buffers->iov_len;
 	rdm->operations++;
-	outbox_add(peer, packet, FOR_MESSAGE);
-	if (!(call->flags & FI_MORE))
-		outbox_flush(rdm);
+	outbox_send_message(rdm, peer, packet, call->flags & FI_MORE);
+}
+
+static ALWAYS_INLINE bool send_quickly(struct rdm *rdm, const struct call *call)
+{
+	struct peer *peer =
+		call->count == 1 && call_region(call, 0) && call_region(call, 0)->accelerator ?
+			NULL :
+			plain_peer(rdm, call);
+	struct packet *packet =
+		peer ? packet_to_hold(rdm, header_size(call) + call->buffers->iov_len) : NULL;
+
+	if (unlikely(!packet))
+		return false;
+	copy_short(packet->bytes + header_size(call), call->buffers->iov_base,
+		   call->buffers->iov_len);
+	packet_set_send(packet, header_size(call) + call->buffers->iov_len);
+	launch(rdm, peer, packet, call);
 	return true;
+}
+
+/* In place if the NIC reaches it, or else through gdrcopy's window if that is the cheapest copy. */
+static bool send_from_device_quickly(struct rdm *rdm, const struct call *call)
+{
+	const struct region *region = call->count == 1 ? call_region(call, 0) : NULL;
+	struct peer *peer = region && region->accelerator ? plain_peer(rdm, call) : NULL;
+	const size_t header = header_size(call), length = peer ? call->buffers->iov_len : 0;
+	const int p2p = rdm->base.options.p2p;
+	struct packet *packet;
+	bool in_place;
+
+	if (!length || !region_holds(region, call->buffers->iov_base, length) ||
+	    (p2p == FI_HMEM_P2P_REQUIRED && !region->nic.mr))
+		return false;
+	in_place = region->nic.mr && p2p != FI_HMEM_P2P_DISABLED && !(call->flags & FI_INJECT) &&
+		   endpoint_nic(&rdm->base)->send_sges > 1;
+	packet = packet_to_hold(rdm, header + (in_place ? 0 : length));
+	if (!packet)
+		return false;
+	packet_set_send(packet, header + (in_place ? 0 : length));
+	if (in_place) {
+		packet->pieces[packet->piece_count++] =
+			piece_at(call->buffers->iov_base, length, region->nic.lkey);
+	} else if (!region->accelerator->copy_by_window(region, call->buffers->iov_base,
+							packet->bytes + header, length, FROM_BUFFER,
+							false)) {
+		packet_put(rdm, packet);
+		return false;
+	}
+	launch(rdm, peer, packet, call);
+	return true;
+}
+
+static __attribute__((noinline)) ssize_t send_anything(struct rdm *rdm, struct call *call)
+{
+	struct transfer *transfer;
+	int status;
+
+	if (shm_send_quickly(rdm, call) ||
+	    (!rdm->logs_choices && send_from_device_quickly(rdm, call)))
+		return 0;
+	call->flags |= FI_SEND;
+	status = transfer_prepare(rdm, call, true, &transfer);
+	if (!status)
+		transfer_launch(transfer, select_protocol);
+	return status;
 }
 
 static ALWAYS_INLINE ssize_t send_post(struct endpoint *endpoint, const struct call *call)
@@ -75,7 +132,7 @@ static ALWAYS_INLINE ssize_t send_post(struct endpoint *endpoint, const struct c
 
 	lock_take(&endpoint->lock);
 	if (unlikely(!send_quickly(rdm_of(endpoint), call)))
-		status = send_by_transfer(rdm_of(endpoint), *call);
+		status = send_anything(rdm_of(endpoint), CALL_IN_MEMORY(call));
 	lock_drop(&endpoint->lock);
 	return status;
 }

@@ -122,6 +122,15 @@ _Static_assert(offsetof(struct wire_acked_medium, length) == 16 &&
 		       offsetof(struct wire_atomic, id) == 20 && sizeof(struct fi_rma_iov) == 24,
 	       "protocol v4");
 
+/* The type, version and flags of an eager message between peers that have shaken hands. */
+static inline uint32_t wire_eager_start(bool tagged, bool has_data)
+{
+	const uint32_t flags = FLAG_MESSAGE | FLAG_CONNECTION | (tagged ? FLAG_TAGGED : 0) |
+			       (has_data ? FLAG_CQ_DATA : 0);
+
+	return (uint32_t)(TYPE_EAGER + tagged) | WIRE_VERSION << 8 | flags << 16;
+}
+
 enum {
 	SUBJECT_TRANSFER,
 	SUBJECT_MESSAGE,

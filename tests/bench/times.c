@@ -199,7 +199,7 @@ void measure_flood(void)
 	double start;
 	int status;
 
-	settings.count = (settings.count ? settings.count : 4096) / WINDOW * WINDOW;
+	settings.count = (settings.count ? settings.count : 1024) / WINDOW * WINDOW;
 	MUST(meeting == MAP_FAILED);
 	for (int node = 1; node <= settings.senders; node++)
 		if (!fork())
