@@ -4,6 +4,7 @@ SUBDIRS = . tests
 # Neither is a folder that the loader or libfabric searches, so installing replaces nothing.
 simdir = $(pkglibdir)/sim
 providerdir = $(pkglibdir)/provider
+tooldir = $(pkglibdir)/tools
 profiledir = $(pkgdatadir)/profiles
 
 AM_CPPFLAGS = -D_GNU_SOURCE
@@ -12,9 +13,16 @@ AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS)
 bin_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE quickstart docs
+EXTRA_DIST = quickstart
+dist_doc_DATA = LICENSE README.md
+manualdir = $(docdir)/docs
+dist_manual_DATA = \
+	docs/faults.md docs/finding-bugs.md docs/gpu-memory.md docs/installing.md \
+	docs/internals.md docs/options.md docs/provider.md docs/seeing.md docs/simulator.md \
+	docs/speed.md docs/trace.svg docs/tutorial.md
 examplesdir = $(docdir)/examples
-dist_examples_DATA = examples/blocks.c examples/cuda_send.cu
+dist_examples_DATA = examples/blocks.c examples/cuda_send.cu examples/fault_test.c examples/kv_cache.c
+dist_man_MANS = man/efasim.1 man/efasim_fault.3 man/fi_efakit.7
 noinst_DATA =
 
 include sim/Makefile.inc

@@ -2,7 +2,7 @@
 
 SIM_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/sim -Isim $(INIH_CFLAGS) \
 	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"' -DSIMDIR='"$(simdir)"' \
-	-DPROVIDERDIR='"$(providerdir)"' -DPROFILEDIR='"$(profiledir)"'
+	-DPROVIDERDIR='"$(providerdir)"' -DPROFILEDIR='"$(profiledir)"' -DTOOLDIR='"$(tooldir)"'
 
 include_HEADERS = sim/core/efasim.h
 pkgconfigdir = $(libdir)/pkgconfig
@@ -37,10 +37,10 @@ sim_core_libcommon_la_SOURCES = \
 	sim/core/base.c sim/core/base.h sim/core/board.c sim/core/board.h sim/core/call.c \
 	sim/core/call.h sim/core/cluster.c sim/core/cluster.h sim/core/counter.h \
 	sim/core/fault_spec.c sim/core/fault_spec.h sim/core/ini_file.c sim/core/ini_file.h \
-	sim/core/packet.c sim/core/packet.h sim/core/paths.c sim/core/paths.h sim/core/profile.c \
-	sim/core/profile.h sim/core/record.c sim/core/record.h sim/core/scenario.c \
-	sim/core/scenario.h sim/core/settings.c sim/core/settings.h sim/core/text.c \
-	sim/core/text.h sim/core/trace_file.c sim/core/trace_file.h
+	sim/core/packet.c sim/core/packet.h sim/core/paths.c sim/core/paths.h sim/core/pci.h \
+	sim/core/profile.c sim/core/profile.h sim/core/record.c sim/core/record.h \
+	sim/core/scenario.c sim/core/scenario.h sim/core/settings.c sim/core/settings.h \
+	sim/core/text.c sim/core/text.h sim/core/trace_file.c sim/core/trace_file.h
 
 lib_LTLIBRARIES = sim/core/libefasim.la
 sim_core_libefasim_la_CPPFLAGS = $(SIM_CPPFLAGS)
@@ -58,10 +58,18 @@ sim_cli_efasim_CPPFLAGS = $(SIM_CPPFLAGS) $(JANSSON_CFLAGS)
 sim_cli_efasim_LDADD = sim/core/libcommon.la $(JANSSON_LIBS)
 sim_cli_efasim_SOURCES = \
 	sim/cli/cli.h sim/cli/clusters.c sim/cli/clusters.h sim/cli/diagram.c \
-	sim/cli/environment.c sim/cli/fault.c sim/cli/launch.c sim/cli/listings.c sim/cli/main.c \
-	sim/cli/options.c sim/cli/options.h sim/cli/report.c sim/cli/run.c sim/cli/run.h \
-	sim/cli/status.c sim/cli/sweep.c sim/cli/tally.c sim/cli/timeline.c sim/cli/timeline.h \
-	sim/cli/trace.c
+	sim/cli/environment.c sim/cli/fault.c sim/cli/hardware.c sim/cli/launch.c \
+	sim/cli/listings.c sim/cli/main.c sim/cli/options.c sim/cli/options.h sim/cli/report.c \
+	sim/cli/run.c sim/cli/run.h sim/cli/status.c sim/cli/sweep.c sim/cli/tally.c \
+	sim/cli/timeline.c sim/cli/timeline.h sim/cli/topology.c sim/cli/trace.c
+
+# The commands for real devices. Their program binds to whichever verbs library the loader finds.
+dist_tool_SCRIPTS = sim/tools/capture sim/tools/doctor sim/tools/selftest
+tool_PROGRAMS = sim/tools/examine
+sim_tools_examine_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_tools_examine_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ -Wl,-rpath-link,sim/core/.libs
+sim_tools_examine_LDADD = sim/lib/libefa.so.1 sim/lib/libibverbs.so.1
+sim_tools_examine_SOURCES = sim/tools/behaviour.c sim/tools/examine.c sim/tools/examine.h
 
 # A stand-in must have exactly the soname that it stands in for, two of them share a base name, and
 # they find each other by $ORIGIN. Libtool allows none of that, so automake links them as programs.
@@ -84,14 +92,15 @@ sim_lib_libibverbs_so_1_DEPENDENCIES = $(core) sim/fake_ibv/libibverbs.map
 sim_lib_libibverbs_so_1_SOURCES = \
 	sim/fake_ibv/abi.h sim/fake_ibv/channel.c sim/fake_ibv/cq.c sim/fake_ibv/cq.h \
 	sim/fake_ibv/custody.c sim/fake_ibv/custody.h sim/fake_ibv/device.c sim/fake_ibv/device.h \
-	sim/fake_ibv/execute.c sim/fake_ibv/fork.c sim/fake_ibv/fork.h sim/fake_ibv/inbox.c \
-	sim/fake_ibv/inbox.h sim/fake_ibv/link.c sim/fake_ibv/link.h sim/fake_ibv/mr.c \
-	sim/fake_ibv/names.c sim/fake_ibv/nic.c sim/fake_ibv/nic.h sim/fake_ibv/pages.c \
-	sim/fake_ibv/pages.h sim/fake_ibv/pd.c sim/fake_ibv/pd.h sim/fake_ibv/poll.c \
-	sim/fake_ibv/post.c sim/fake_ibv/qp.c sim/fake_ibv/qp.h sim/fake_ibv/query.c \
-	sim/fake_ibv/queue_state.h sim/fake_ibv/rdma.c sim/fake_ibv/rdma.h sim/fake_ibv/receive.c \
-	sim/fake_ibv/region.c sim/fake_ibv/region.h sim/fake_ibv/reuse.c sim/fake_ibv/schedule.c \
-	sim/fake_ibv/sysfs.c sim/fake_ibv/unsupported.c sim/fake_ibv/work_faults.c
+	sim/fake_ibv/device_files.c sim/fake_ibv/execute.c sim/fake_ibv/fork.c sim/fake_ibv/fork.h \
+	sim/fake_ibv/inbox.c sim/fake_ibv/inbox.h sim/fake_ibv/link.c sim/fake_ibv/link.h \
+	sim/fake_ibv/mr.c sim/fake_ibv/names.c sim/fake_ibv/nic.c sim/fake_ibv/nic.h \
+	sim/fake_ibv/pages.c sim/fake_ibv/pages.h sim/fake_ibv/pd.c sim/fake_ibv/pd.h \
+	sim/fake_ibv/poll.c sim/fake_ibv/post.c sim/fake_ibv/qp.c sim/fake_ibv/qp.h \
+	sim/fake_ibv/query.c sim/fake_ibv/queue_state.h sim/fake_ibv/rdma.c sim/fake_ibv/rdma.h \
+	sim/fake_ibv/receive.c sim/fake_ibv/region.c sim/fake_ibv/region.h sim/fake_ibv/reuse.c \
+	sim/fake_ibv/schedule.c sim/fake_ibv/sysfs.c sim/fake_ibv/unsupported.c \
+	sim/fake_ibv/work_faults.c
 
 sim_lib_libefa_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libefa_so_1_CFLAGS = $(STAND_IN_CFLAGS)

@@ -3,7 +3,7 @@
 
 testsdir = $(pkglibdir)/tests
 stage = $(abs_builddir)/stage
-EXTRA_DIST = run layering documented manual fabtests fabtests.txt fuzz/run $(corpora)
+EXTRA_DIST = run layering documented manual fabtests fabtests.txt fuzz/run mpi/exercise.c $(corpora)
 corpora = $(srcdir)/fuzz/receive.txt $(srcdir)/fuzz/parsers.txt
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src -I$(top_srcdir)/sim $(FABRIC_CFLAGS) $(CMOCKA_CFLAGS) \
@@ -21,11 +21,12 @@ libsupport_a_SOURCES = support/gpu.c support/gpu.h support/harness.c support/har
 	support/traffic.c support/traffic.h
 
 suites = \
-	test_addresses test_checker test_cli test_completions test_cuda test_device test_faults \
-	test_gpu_copies test_gpu_paths test_interop test_killing test_memory test_messages \
-	test_model test_options test_outages test_p2p test_packets test_parsers test_receives \
-	test_rma test_same_node test_scripting test_sweeps test_threads test_traces test_units
-check_PROGRAMS = $(suites) workload $(recorders)
+	test_addresses test_checker test_cli test_clients test_completions test_cuda test_device \
+	test_examples test_faults test_gpu_copies test_gpu_paths test_hardware test_interop \
+	test_killing test_memory test_messages test_model test_options test_outages test_p2p \
+	test_packets test_parsers test_receives test_rma test_same_node test_scripting test_sweeps \
+	test_threads test_traces test_units
+check_PROGRAMS = $(suites) applications workload $(recorders)
 
 # The parts of the provider that are pure functions are tested by themselves.
 test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
@@ -69,8 +70,9 @@ without_gdrcopy_libshm_fi_so_LDADD = $(FABRIC_LIBS)
 
 install-tests: $(check_PROGRAMS)
 	$(MKDIR_P) "$(DESTDIR)$(testsdir)"
-	$(INSTALL_PROGRAM) $(suites) workload $(srcdir)/run "$(DESTDIR)$(testsdir)"
-	$(INSTALL_DATA) $(corpora) $(top_srcdir)/examples/cuda_send.cu "$(DESTDIR)$(testsdir)"
+	$(INSTALL_PROGRAM) $(suites) applications workload $(srcdir)/run "$(DESTDIR)$(testsdir)"
+	$(INSTALL_DATA) $(corpora) $(srcdir)/mpi/exercise.c $(top_srcdir)/examples/cuda_send.cu \
+		$(top_srcdir)/examples/fault_test.c $(top_srcdir)/examples/kv_cache.c "$(DESTDIR)$(testsdir)"
 	for recorder in $(recorders); do \
 		$(MKDIR_P) "$(DESTDIR)$(testsdir)/$${recorder%/*}" && \
 		$(INSTALL_PROGRAM) $$recorder "$(DESTDIR)$(testsdir)/$$recorder" || exit; \

@@ -147,6 +147,7 @@ static void endpoints_on_32_nics_cost_little_while_one_is_in_use(void)
 	OK(rank ? 0 : fi_inject(node.ep, "first", 5, node.peer));
 	assert_true(rank || (efasim_counter("mr.host_registered") == registrations &&
 			     efasim_counter("nic.sends") == 1));
+	meet();
 	shake_hands();
 	assert_true(efasim_counter("mr.bytes") - before < (int64_t)(4 * MIB));
 	disconnect_nodes();

@@ -2,9 +2,7 @@
 /* The efasim command, and programs from elsewhere that run under it. */
 #include "support/harness.h"
 
-#include <netinet/in.h>
 #include <signal.h>
-#include <sys/socket.h>
 
 static void a_mistake_is_named_with_the_nearest_cure_and_nothing_starts(void **state)
 {
@@ -124,19 +122,6 @@ static void the_demo_shows_both_paths_and_can_be_traced(void **state)
 	assert_null(strstr(command_output, "GPUDirect"));
 }
 
-static int free_port(void)
-{
-	struct sockaddr_in address = { .sin_family = AF_INET,
-				       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
-	const int fd = socket(AF_INET, SOCK_STREAM, 0);
-
-	assert_int_equal(bind(fd, (struct sockaddr *)&address, sizeof(address)), 0);
-	assert_int_equal(
-		getsockname(fd, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) }), 0);
-	close(fd);
-	return ntohs(address.sin_port);
-}
-
 /* Starts @program as a server on node 0 and, once it listens, as a client of that on node 1. */
 static void run_pair(const char *provider, const char *program, const char *server_port,
 		     const char *client_port)
@@ -219,33 +204,6 @@ static void our_variables_are_listed_and_a_bad_value_is_named(void **state)
 	assert_says("FI_EFA_RUNT_SIZE='lots' is not a whole number");
 }
 
-static void a_program_from_nvcc_sends_a_gpu_buffer(void **state)
-{
-	const char *path = "PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin";
-
-	if (shell("%s; command -v nvcc", path))
-		skip_without("the CUDA toolkit");
-	assert_runs(
-		"%s; nvcc -cudart shared '%s/cuda_send.cu' $(pkg-config --cflags --libs libfabric) -o cuda_send",
-		path, tests_folder());
-	assert_runs("efasim run -- ./cuda_send && efasim run --fault no-p2p -- ./cuda_send");
-	assert_says("4194304 bytes arrived intact\n4194304 bytes arrived intact\n");
-}
-
-static void a_program_that_is_linked_to_the_simulator_needs_no_launcher(void **state)
-{
-	assert_runs(
-		"echo '#include <efasim.h>\n#include <infiniband/verbs.h>\nint main(void) { int n; ibv_get_device_list(&n); "
-		"return efasim_fault(\"rnr\") + n; }' >linked.c");
-	assert_runs(
-		"lib='%s/../..'; cc linked.c -o linked $(pkg-config --define-variable=libdir=\"$lib\" --define-variable=includedir=\"$lib/../include\" --cflags --libs \"$lib/pkgconfig/efasim.pc\")",
-		tests_folder());
-	/* The sanitizers' runtime must come first, if the libraries have one. */
-	assert_int_equal(
-		shell("LD_PRELOAD=$(ldd linked | awk '/lib[at]san/ { print $3 }') EFASIM_PROFILE=p4d ./linked"),
-		4);
-}
-
 static void the_bounce_path_runs_on_a_real_gpu(void **state)
 {
 	if (shell("nvidia-smi -L | grep GPU"))
@@ -274,8 +232,6 @@ int main(void)
 		cmocka_unit_test(perftest_sends_and_reads_over_srd),
 		cmocka_unit_test(with_no_device_the_provider_steps_aside),
 		cmocka_unit_test(our_variables_are_listed_and_a_bad_value_is_named),
-		cmocka_unit_test(a_program_from_nvcc_sends_a_gpu_buffer),
-		cmocka_unit_test(a_program_that_is_linked_to_the_simulator_needs_no_launcher),
 		cmocka_unit_test(the_bounce_path_runs_on_a_real_gpu),
 	};
 

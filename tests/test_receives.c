@@ -110,6 +110,25 @@ static void a_peek_sees_a_message_and_a_claim_reserves_it(void)
 	end();
 }
 
+/* As Open MPI 5 does. */
+static void a_claim_may_give_its_descriptor_in_the_place_of_an_array(void)
+{
+	begin();
+	if (rank) {
+		peek_until_there(1, FI_CLAIM, context_for(1));
+		POST(fi_trecvmsg(node.ep,
+				 &(struct fi_msg_tagged){ &(struct iovec){ buffer.bytes, 64 },
+							  buffer.desc, 1, ANY, 1, 0, context_for(1),
+							  0 },
+				 FI_CLAIM | FI_COMPLETION));
+		await(context_for(1));
+		assert_pattern(buffer.bytes, 64, 1);
+	} else {
+		send_tagged(64, 1);
+	}
+	end();
+}
+
 static void a_discarded_message_completes_at_its_sender(void)
 {
 	begin();
@@ -398,6 +417,7 @@ static void more_sends_than_the_queue_holds_may_wait_for_their_receives(void)
 static const struct scenario scenarios[] = {
 	EVERYWHERE(vectors_are_gathered_and_scattered),
 	EVERYWHERE(a_peek_sees_a_message_and_a_claim_reserves_it),
+	SCENARIO(a_claim_may_give_its_descriptor_in_the_place_of_an_array),
 	EVERYWHERE(a_discarded_message_completes_at_its_sender),
 	ALONE(a_miss_writes_nothing_through_the_callers_entry),
 	EVERYWHERE(a_long_message_is_truncated_and_its_sender_succeeds),

@@ -8,11 +8,11 @@ static void seeds_that_fail_crash_or_hang_are_listed_with_their_commands(void **
 {
 	assert_int_equal(
 		shell("efasim sweep --seeds 3-7 --timeout 1 --fault rnr -- sh -c "
-		      "'echo seed $EFASIM_SEED; case $EFASIM_SEED in 4) exit 5;; 5) kill -SEGV $$;; 6) sleep 100 & echo $! >pid; wait;; esac'"),
+		      "'echo seed $EFASIM_SEED; case $EFASIM_SEED in 4) exit 5;; 5) kill -ILL $$;; 6) sleep 100 & echo $! >pid; wait;; esac'"),
 		1);
 	assert_says("failure (exit status 5): efasim run --fault rnr --seed 4 -- sh -c 'echo");
 	assert_says("    | seed 4\n");
-	assert_says("crash (Segmentation fault): efasim run --fault rnr --seed 5 --");
+	assert_says("crash (Illegal instruction): efasim run --fault rnr --seed 5 --");
 	assert_says("hang (over 1 s): efasim run --fault rnr --seed 6 --");
 	assert_says("3 of 5 runs");
 	assert_says("5 runs: 1 crashed, 1 hung, 0 had findings, 1 failed");

@@ -18,6 +18,10 @@ int command_sweep(int count, char **words);
 int command_fault(int count, char **words);
 int command_status(int count, char **words);
 int command_trace(int count, char **words);
+int command_env(int count, char **words);
+int command_doctor(int count, char **words);
+int command_selftest(int count, char **words);
+int command_capture(int count, char **words);
 int command_profiles(int count, char **words);
 int command_faults(int count, char **words);
 

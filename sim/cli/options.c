@@ -106,7 +106,7 @@ void print_quoted(const char *word, FILE *out)
 
 	for (const char *at = word; *at; at++)
 		plain &= isalnum((unsigned char)*at) || strchr("%+,-./:=@_", *at);
-	fputs(plain ? " " : " '", out);
+	fputs(plain ? "" : "'", out);
 	for (; *word; word++) {
 		if (*word == '\'')
 			fputs("'\\''", out);

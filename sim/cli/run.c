@@ -23,6 +23,7 @@ enum {
 	CLUSTER,
 	NODE,
 	NODES,
+	RANKS_PER_NODE,
 	IN_PROCESS,
 	CHECK,
 	STRICT,
@@ -47,6 +48,8 @@ static const struct cli_option options[] = {
 	[NODE] = { "--node", "EFASIM_NODE", "N",
 		   "the node to run on (default: the MPI rank, or 0)" },
 	[NODES] = { "--nodes", "EFASIM_NODES", "N", "start N copies, on nodes 0 to N-1" },
+	[RANKS_PER_NODE] = { "--ranks-per-node", "EFASIM_RANKS_PER_NODE", "N",
+			     "put so many MPI ranks on each node (default 1)" },
 	[IN_PROCESS] = { "--in-process", "EFASIM_IN_PROCESS", "N",
 			 "put N nodes in one process, on a virtual clock" },
 	[CHECK] = { "--check", "EFASIM_CHECK", "[=LIST]",
@@ -192,9 +195,10 @@ static void describe_option(int option, const char *value, FILE *out)
 		fprintf(out, "%s%s", yes ? " " : "", yes ? options[option].name : "");
 	} else if (argument && *argument == '[') {
 		snprintf(text, sizeof(text), "%s=%s", options[option].name, value);
+		fputc(' ', out);
 		print_quoted(text, out);
 	} else {
-		fprintf(out, " %s", options[option].name);
+		fprintf(out, " %s ", options[option].name);
 		print_quoted(value, out);
 	}
 }
@@ -214,8 +218,10 @@ char *run_describe(const struct run *run)
 	if (run->nodes)
 		fprintf(out, " --nodes %u", (unsigned int)run->nodes);
 	fputs(" --", out);
-	for (char **word = run->command; *word; word++)
+	for (char **word = run->command; *word; word++) {
+		fputc(' ', out);
 		print_quoted(*word, out);
+	}
 	fclose(out);
 	return text;
 }
@@ -259,7 +265,8 @@ int run_execute(const struct run *run, struct tally *tally, struct sim_error *er
 		if (!tally)
 			exit(launch_in_place(run->command));
 		if (!tally_open(error)) {
-			status = launch_and_wait(run, tally_update, tally);
+			if (!topology_prepare(error))
+				status = launch_and_wait(run, tally_update, tally);
 			tally_close(tally);
 		}
 	}
@@ -295,6 +302,9 @@ int command_run(int count, char **words)
 		return status;
 	if (run_check(&run, words, &error))
 		return usage_error(&error);
+	if (hardware_count_nics())
+		efasim_say(
+			"this machine's own EFA devices are hidden from the command; `efasim env` is for those");
 	/* A debugger follows an exec, but not a fork. */
 	steps_aside = !run.nodes && !run.strict && !run.stats && is_being_debugged();
 	repeat = run_describe(&run);

@@ -61,6 +61,12 @@ int run_execute(const struct run *run, struct tally *tally, struct sim_error *er
 
 int environment_prepare(const struct run *run, struct sim_error *error);
 
+/* After tally_open(): the settings and the hwloc topology that MPI needs. */
+int topology_prepare(struct sim_error *error);
+
+/* The real ones. */
+size_t hardware_count_nics(void);
+
 /* Returns only if the command cannot be started. */
 int launch_in_place(char **command);
 

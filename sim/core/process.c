@@ -276,8 +276,25 @@ static void after_fork_in_child(void)
 	after_fork_in_parent();
 }
 
+/* As a launcher would. It cannot wait for a device's first use, as libfabric makes that. */
+static void choose_provider(void)
+{
+	const char *name = efasim_setting("EFASIM_PROVIDER"),
+		   *path = efasim_setting("FI_PROVIDER_PATH");
+	struct sim_error error;
+	char folder[PATH_MAX];
+	bool stock = false;
+
+	if (name && efasim_parse_provider(name, &stock, &error))
+		efasim_say("%s", error.text);
+	if (!stock && !efasim_setting("EFASIM_LAUNCHERS") &&
+	    !efasim_installed_path(folder, PROVIDERDIR) && !(path && strstr(path, folder)))
+		efasim_setting_add("FI_PROVIDER_PATH", folder, ':', true, &error);
+}
+
 __attribute__((constructor)) static void on_load(void)
 {
+	choose_provider();
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 

@@ -89,8 +89,11 @@ int efasim_setting_node(uint32_t *node, struct sim_error *error)
 {
 	static const char *const sources[] = { "EFASIM_NODE", "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
 					       "PMI_RANK", "SLURM_PROCID" };
-	uint64_t value = 0;
+	const char *sharing = efasim_setting("EFASIM_RANKS_PER_NODE");
+	uint64_t value = 0, ranks = 1;
 
+	if (sharing && efasim_parse_number(sharing, 1, SIM_MAX_NODES, &ranks, error))
+		return efasim_refuse_within(error, "--ranks-per-node");
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
 		const char *text = efasim_setting(sources[i]);
 
@@ -98,6 +101,7 @@ int efasim_setting_node(uint32_t *node, struct sim_error *error)
 			continue;
 		if (efasim_parse_number(text, 0, SIM_MAX_NODES - 1, &value, error))
 			return efasim_refuse_within(error, "%s", sources[i]);
+		value /= i ? ranks : 1;
 		break;
 	}
 	*node = (uint32_t)value;

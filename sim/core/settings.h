@@ -41,7 +41,7 @@ int efasim_setting_set(const char *variable, const char *value, struct sim_error
 int efasim_setting_add(const char *variable, const char *entry, char separator, bool in_front,
 		       struct sim_error *error);
 
-/* EFASIM_NODE, else the rank that an MPI launcher gave this process, else 0. */
+/* EFASIM_NODE, else the node of the rank that an MPI launcher gave this process, else 0. */
 int efasim_setting_node(uint32_t *node, struct sim_error *error);
 
 /* The profile of @node: that entry of EFASIM_PROFILE, or its last if the list is shorter. */

@@ -5,15 +5,10 @@
 #define SIM_CUDA_CALL_H
 
 #include "core/fault.h"
+#include "core/pci.h"
 #include "fake_cuda/abi.h"
 
 #include <errno.h>
-
-/* GPUs sit on the odd buses between the NICs, spread evenly. */
-static inline unsigned int gpu_bus(const struct sim_profile *profile, int gpu)
-{
-	return 0x11 + 2 * (unsigned int)((uint64_t)gpu * larger(profile->nics / profile->gpus, 1));
-}
 
 static inline CUuuid gpu_uuid(const struct sim_node *node, int gpu)
 {

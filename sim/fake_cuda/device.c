@@ -20,7 +20,7 @@ static int attribute_of(CUdevice_attribute attribute, CUdevice gpu)
 	case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
 		return 32;
 	case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
-		return (int)gpu_bus(profile, gpu);
+		return (int)sim_gpu_bus(profile, gpu);
 	case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
 		return (int)profile->gpu_capability / 10;
 	case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
@@ -60,7 +60,7 @@ static CUresult write_bus_id(char *text, int size, CUdevice gpu)
 {
 	char id[32];
 
-	snprintf(id, sizeof(id), "0000:%02X:00.0", gpu_bus(&driver_node()->profile, gpu));
+	snprintf(id, sizeof(id), "0000:%02X:00.0", sim_gpu_bus(&driver_node()->profile, gpu));
 	return write_text(text, size, id);
 }
 

@@ -152,7 +152,8 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *place)
 
 	if (result)
 		return result;
-	*place = (nvmlPciInfo_t){ .bus = gpu_bus(&efasim_start()->profile, gpu_of(device)) & 0xff,
+	*place = (nvmlPciInfo_t){ .bus = sim_gpu_bus(&efasim_start()->profile, gpu_of(device)) &
+					 0xff,
 				  .pciDeviceId = NVIDIA_VENDOR };
 	snprintf(place->busIdLegacy, sizeof(place->busIdLegacy), "0000:%02X:00.0", place->bus);
 	snprintf(place->busId, sizeof(place->busId), "00000000:%02X:00.0", place->bus);

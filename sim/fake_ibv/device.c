@@ -2,6 +2,7 @@
 /* Listing, opening and closing devices. */
 #include "fake_ibv/device.h"
 
+#include "core/pci.h"
 #include "fake_ibv/cq.h"
 #include "fake_ibv/pd.h"
 #include "fake_ibv/qp.h"
@@ -12,7 +13,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define FIRST_BUS 0x10
 #define INTERRUPT_VECTORS 32
 
 /* The devices of a process's nodes. A forked child that is on another node has a second set. */
@@ -42,7 +42,7 @@ static int describe(struct device_set *set, const struct sim_node *first, uint32
 	device->first_node = first;
 	device->index = index;
 	device->position = set->count++;
-	device->bus = FIRST_BUS + 2 * index;
+	device->bus = sim_nic_bus(index);
 	device->slot = slot;
 	device->verbs.node_type = IBV_NODE_UNSPECIFIED;
 	device->verbs.transport_type = IBV_TRANSPORT_UNSPECIFIED;

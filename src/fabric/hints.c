@@ -115,8 +115,8 @@ static const char *fit_domain(struct fi_domain_attr *attr, const struct fi_domai
 	    wanted->data_progress > PROGRESS_CONTROL_UNIFIED)
 		return "an unknown threading, progress, av_type or resource_mgmt";
 	AT_MOST(cq_data_size);
-	if (wanted->mr_key_size && wanted->mr_key_size < sizeof(uint32_t))
-		return "mr_key_size";
+	/* mr_key_size is no limit: it is for keys that the application chooses, and ours are not.
+	 */
 	AT_MOST(cq_cnt);
 	AT_MOST(ep_cnt);
 	AT_MOST(tx_ctx_cnt);

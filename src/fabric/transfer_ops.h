@@ -30,6 +30,19 @@ static inline struct region *call_region(const struct call *call, size_t index)
 	return mr ? &mr->region : NULL;
 }
 
+/*
+ * Open MPI 5's MPI_Mrecv passes a descriptor where an array of them belongs. That is certain to
+ * show, as a descriptor starts with its class, which is no address.
+ */
+static inline void **descriptors_of(const struct fi_msg_tagged *message, uint64_t flags)
+{
+	const bool is_descriptor = flags & FI_CLAIM && !(flags & (FI_PEEK | FI_DISCARD)) &&
+				   message->iov_count == 1 && message->desc &&
+				   (uintptr_t)message->desc[0] == FI_CLASS_MR;
+
+	return is_descriptor ? (void **)&message->desc : message->desc;
+}
+
 struct call_copy {
 	struct call call;
 	struct iovec buffer;
@@ -55,8 +68,9 @@ static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct
 #define ONE_BUFFER .buffers = &(struct iovec){ (void *)buffer, length }, .count = 1
 #define ONE_DESCRIBED ONE_BUFFER, .descriptors = &descriptor
 #define MANY_BUFFERS .buffers = buffers, .descriptors = descriptors, .count = count
-#define FROM_MESSAGE(message)                                                                  \
-	.buffers = (message)->msg_iov, .descriptors = (message)->desc,                         \
+#define FROM_MESSAGE(message) MESSAGE_WITH(message, (message)->desc)
+#define MESSAGE_WITH(message, described_by)                                                    \
+	.buffers = (message)->msg_iov, .descriptors = (described_by),                          \
 	.count = (message)->iov_count, .peer = (message)->addr, .context = (message)->context, \
 	.data = (message)->data
 
@@ -107,8 +121,8 @@ static ssize_t name##_recvv(VECTORED, fi_addr_t peer, uint64_t tag, uint64_t ign
 { CALL(post_receive, MANY_BUFFERS, .peer = peer, .context = context, .tag = tag, .ignore = ignore, \
        .flags = FI_TAGGED | (USUAL(receive) & ~FI_MULTI_RECV)); } \
 static ssize_t name##_recvmsg(struct fid_ep *fid, const struct fi_msg_tagged *message, uint64_t flags) \
-{ CALL(post_receive, FROM_MESSAGE(message), .tag = message->tag, .ignore = message->ignore, \
-       .flags = FI_TAGGED | GIVEN(receive)); } \
+{ CALL(post_receive, MESSAGE_WITH(message, descriptors_of(message, flags)), .tag = message->tag, \
+       .ignore = message->ignore, .flags = FI_TAGGED | GIVEN(receive)); } \
 static ssize_t name##_send(SINGLE(const), void *descriptor, fi_addr_t peer, uint64_t tag, void *context) \
 { CALL(post_send, ONE_DESCRIBED, .peer = peer, .context = context, .tag = tag, \
        .flags = FI_TAGGED | USUAL(transmit)); } \

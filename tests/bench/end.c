@@ -130,12 +130,14 @@ bool data_is_right(const uint8_t *buffer, size_t size, unsigned int seed)
 	return right;
 }
 
+/* Returns NULL if the provider does not offer what the settings ask for. */
 static struct fi_info *find_info(int nic)
 {
 	const bool is_efa = !strncmp(settings.fabric, "efa", 3),
 		   is_tcp = !strcmp(settings.fabric, "tcp");
 	const bool verifies = !strcmp(settings.operation, "all");
 	struct fi_info *hints = fi_allocinfo(), *info;
+	int status;
 
 	hints->caps = (settings.tagged ? FI_TAGGED : FI_MSG) | (settings.gpu < 0 ? 0 : FI_HMEM) |
 		      (strcmp(settings.operation, "send") != 0 ? FI_RMA : 0) |
@@ -152,10 +154,17 @@ static struct fi_info *find_info(int nic)
 		hints->fabric_attr->name = strdup(settings.fabric);
 	if (settings.domain)
 		MUST(asprintf(&hints->domain_attr->name, "%s-rdm", settings.domain) < 0);
-	TRY(fi_getinfo(fi_version(), is_tcp ? "127.0.0.1" : NULL, NULL, is_tcp ? FI_SOURCE : 0,
-		       hints, &info));
+	status = fi_getinfo(fi_version(), is_tcp ? "127.0.0.1" : NULL, NULL, is_tcp ? FI_SOURCE : 0,
+			    hints, &info);
 	fi_freeinfo(hints);
-	hints = fi_dupinfo(nic && info->next ? info->next : info);
+	if (status == -FI_ENODATA)
+		return NULL;
+	check_call(status, "fi_getinfo");
+	/* It also answers to any name. */
+	hints = is_efa && !settings.tagged &&
+				strcmp(info->fabric_attr->name, settings.fabric) != 0 ?
+			NULL :
+			fi_dupinfo(nic && info->next ? info->next : info);
 	fi_freeinfo(info);
 	return hints;
 }
@@ -191,9 +200,10 @@ static void register_buffers(struct end *end)
 
 void end_open(struct end *end, int nic)
 {
-	struct fi_info *info = end->info = find_info(nic);
+	struct fi_info *info = end->info = end->info ? end->info : find_info(nic);
 	struct fid_fabric *fabric;
 
+	check_call(info ? 0 : -FI_ENODATA, "fi_getinfo");
 	TRY(fi_fabric(info->fabric_attr, &fabric, NULL));
 	TRY(fi_domain(fabric, info, &end->domain, NULL));
 	TRY(fi_av_open(end->domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &end->av, NULL));
@@ -289,6 +299,13 @@ static _Noreturn void notice_departure(void)
 
 void pair_connect(struct end *end)
 {
+	bool offered = (end->info = find_info(0));
+
+	/* If either cannot, both end with the status that says so. */
+	if (send(end->socket, &offered, 1, MSG_NOSIGNAL) != 1 ||
+	    recv(end->socket, &offered, 1, 0) != 1)
+		notice_departure();
+	check_call(offered ? 0 : -FI_ENODATA, "the other's fi_getinfo");
 	end_open(end, 0);
 	if (send(end->socket, &end->own, sizeof(end->own), MSG_NOSIGNAL) != sizeof(end->own) ||
 	    recv(end->socket, &end->other, sizeof(end->other), MSG_WAITALL) != sizeof(end->other))

@@ -51,7 +51,11 @@ static void time_each_size(long (*run)(struct end *end, size_t size, long count)
 		double start, elapsed;
 		long done;
 
-		run(&end, *size, count_for(*size) / 8 + 1);
+		/* At least one whole window, so that buffers have grown as far as they will. */
+		run(&end, *size,
+		    count_for(*size) > 8 * WINDOW ? count_for(*size) / 8 :
+		    count_for(*size) < WINDOW	  ? count_for(*size) :
+						    WINDOW);
 		pair_meet(&end);
 		data_fill(end.in, *size, 2);
 		pair_meet(&end);

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -138,6 +139,19 @@ int shell(const char *format, ...)
 	command_output[fread(command_output, 1, OUTPUT_SIZE - 1, output)] = '\0';
 	status = pclose(output);
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+int free_port(void)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET,
+				       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	const int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+	assert_int_equal(bind(fd, (struct sockaddr *)&address, sizeof(address)), 0);
+	assert_int_equal(
+		getsockname(fd, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) }), 0);
+	close(fd);
+	return ntohs(address.sin_port);
 }
 
 static char own_folder[] = "/tmp/efakit-test-XXXXXX";

@@ -114,6 +114,9 @@ extern char command_output[];
 			fail_msg("the command failed:\n%s", command_output); \
 	} while (0)
 
+/* On the loopback interface. */
+int free_port(void);
+
 /* For a group of tests that run commands: a folder of their own to run them in. */
 int enter_folder(void **state);
 int remove_folder(void **state);

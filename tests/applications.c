@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Programs that nobody here wrote, unmodified. They need three builds of MPI, so they are
+ * not among the tests that run by default. Each job has a network namespace of its own.
+ */
+#include "support/harness.h"
+
+/* Open MPI 5's launcher wants an interface besides loopback. */
+#define ISOLATED                                                                               \
+	"unshare --map-root-user --net sh -c 'ip link set lo up && "                           \
+	"ip link add name va type veth peer name vb && ip address add 127.9.0.1/24 dev va && " \
+	"ip link set va up && ip link set vb up && exec \"$@\"' sh "                           \
+	"env HOME=$PWD TMPDIR=$PWD OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 " \
+	"FI_LOG_LEVEL=info FI_LOG_PROV=efa "
+
+#define RANKS 4
+
+static const char *prefix_in(const char *variable)
+{
+	if (!getenv(variable))
+		skip_without(variable);
+	return getenv(variable);
+}
+
+/* The run's counter on that node, or in total for -1. */
+static long counter(const char *name, int node)
+{
+	assert_runs("awk '$1 == \"%s\" { print $%d }' job.log", name, node + 3);
+	assert_true(*command_output);
+	return strtol(command_output, NULL, 10);
+}
+
+/* What the job prints is left in job.log, and all but the provider's log in command_output. */
+static void run_job(const char *options, const char *command)
+{
+	assert_runs(ISOLATED
+		    "efasim run --cluster cluster --stats --strict %s -- %s >job.log 2>&1; "
+		    "status=$?; grep -v '^libfabric:' job.log | tail -100; exit $status",
+		    options, command);
+}
+
+static void assert_each_node_sent(int nodes)
+{
+	for (int node = 0; node < nodes; node++)
+		assert_true(counter("nic.sends", node) > 10);
+}
+
+static void assert_our_provider_carried_it(int nodes)
+{
+	assert_runs("grep -q 'efakit .* opened fabric efa' job.log");
+	assert_each_node_sent(nodes);
+}
+
+static void exercise(const char *prefix, const char *options, const char *settings,
+		     const char *argument)
+{
+	char command[1024];
+
+	assert_runs(
+		"OMPI_CC=cc MPICH_CC=cc %s/bin/mpicc -O2 '%s/exercise.c' -Wl,-rpath,%s/lib -o exercise",
+		prefix, tests_folder(), prefix);
+	snprintf(command, sizeof(command), "env %s %s/bin/mpirun -n %d ./exercise %s", settings,
+		 prefix, RANKS, argument);
+	run_job(options, command);
+	assert_says("4 ranks checked everything");
+}
+
+static void open_mpi_4(void **state)
+{
+	need_program("/usr/bin/mpicc", "Open MPI");
+	exercise("/usr", "", "", "");
+	assert_our_provider_carried_it(RANKS);
+}
+
+static void open_mpi_5(void **state)
+{
+	exercise(prefix_in("EFAKIT_OPENMPI"), "", "", "");
+	assert_our_provider_carried_it(RANKS);
+}
+
+static void open_mpi_5_with_two_ranks_on_a_node(void **state)
+{
+	exercise(prefix_in("EFAKIT_OPENMPI"), "--ranks-per-node 2", "", "");
+	assert_says("NODE 1\n");
+	assert_our_provider_carried_it(2);
+}
+
+static void open_mpi_5_on_gpus_with_p2p(void **state)
+{
+	exercise(prefix_in("EFAKIT_OPENMPI"), "", "OMPI_MCA_opal_cuda_support=1", "gpu");
+	assert_our_provider_carried_it(RANKS);
+	assert_true(counter("nic.gpu_bytes", -1) > (long)(4 * MIB * RANKS));
+}
+
+static void open_mpi_5_on_gpus_without_p2p(void **state)
+{
+	exercise(prefix_in("EFAKIT_OPENMPI"), "--fault no-p2p", "OMPI_MCA_opal_cuda_support=1",
+		 "gpu");
+	assert_our_provider_carried_it(RANKS);
+	assert_int_equal(counter("nic.gpu_bytes", -1), 0);
+}
+
+static void mpich_5(void **state)
+{
+	exercise(prefix_in("EFAKIT_MPICH"), "", "", "");
+	assert_our_provider_carried_it(RANKS);
+}
+
+static void run_hpcc(const char *options)
+{
+	need_program("hpcc", "hpcc");
+	/* A smaller matrix than in the example. */
+	assert_runs(
+		"sed 's/^1000 /500 /' /usr/share/doc/hpcc/examples/_hpccinf.txt >hpccinf.txt && rm -f hpccoutf.txt");
+	run_job(options, "/usr/bin/mpirun -n 4 hpcc");
+	assert_our_provider_carried_it(RANKS);
+	assert_runs("grep -x Success=1 hpccoutf.txt");
+}
+
+static void hpcc(void **state)
+{
+	run_hpcc("--profile hpc6a");
+}
+
+static void hpcc_under_reorder_and_rnr(void **state)
+{
+	run_hpcc("--profile hpc6a --fault reorder:depth=8,p=0.05 --fault rnr:p=0.01");
+}
+
+/* It shares no code with libfabric, so it tries the simulator from another side. */
+static void ucx_over_srd(void **state)
+{
+	exercise(
+		prefix_in("EFAKIT_OPENMPI"), "--profile hpc6a",
+		"OMPI_MCA_pml=ucx OMPI_MCA_osc=ucx OMPI_MCA_btl=self UCX_TLS=srd,self UCX_LOG_LEVEL=fatal "
+		"OMPI_MCA_opal_common_ucx_tls=any OMPI_MCA_opal_common_ucx_devices=any",
+		"");
+	assert_each_node_sent(RANKS);
+	assert_true(counter("nic.reads", -1) && counter("nic.writes", -1));
+	assert_runs("! grep 'opened fabric' job.log");
+}
+
+int main(int count, char **words)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(open_mpi_4),
+		cmocka_unit_test(open_mpi_5),
+		cmocka_unit_test(open_mpi_5_with_two_ranks_on_a_node),
+		cmocka_unit_test(open_mpi_5_on_gpus_with_p2p),
+		cmocka_unit_test(open_mpi_5_on_gpus_without_p2p),
+		cmocka_unit_test(mpich_5),
+		cmocka_unit_test(hpcc),
+		cmocka_unit_test(hpcc_under_reorder_and_rnr),
+		cmocka_unit_test(ucx_over_srd),
+	};
+
+	if (count > 1)
+		cmocka_set_test_filter(words[1]);
+	return cmocka_run_group_tests(tests, enter_folder, remove_folder);
+}

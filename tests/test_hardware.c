@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The commands for real devices, with the simulator in the place of one; and the real libraries. */
+#include "support/harness.h"
+
+#define SMALL_NODE \
+	"printf '[profile]\\nformat=1\\nbase=p5\\n[nic]\\ncount=2\\n[gpu]\\ncount=2\\n' >small.ini; "
+
+static void env_switches_the_provider_on_and_stock_is_back_without(void **state)
+{
+	static const char *const forms[][2] = { { "mpirun", "-x FI_PROVIDER_PATH=/" },
+						{ "mpiexec", "-genv FI_PROVIDER_PATH /" },
+						{ "slurm", "--export=ALL,FI_PROVIDER_PATH=/" } };
+
+	assert_runs("efasim run --provider stock -- sh -c 'fi_info -p efa | grep -m1 version; "
+		    "eval \"$(efasim env)\"; echo then; fi_info -p efa | grep -m1 version'");
+	assert_says("then\n    version: 1000.");
+	assert_true(strstr(command_output, "version: 1000.") > strstr(command_output, "then"));
+	for (size_t i = 0; i < COUNT_OF(forms); i++) {
+		assert_runs("FI_PROVIDER_PATH=/mine efasim env %s", forms[i][0]);
+		assert_says(forms[i][1]);
+		assert_says("/provider:/mine\n");
+	}
+	assert_int_equal(shell("efasim env slrum"), 2);
+	assert_says("did you mean 'slurm'?");
+}
+
+static void the_launcher_says_when_it_hides_real_devices_or_none_was_used(void **state)
+{
+	assert_runs("mkdir -p sys/efa sys/class/infiniband/rdmap0s6/device && "
+		    "ln -s $PWD/sys/efa sys/class/infiniband/rdmap0s6/device/driver && "
+		    "SYSFS_PATH=$PWD/sys efasim run -- true");
+	assert_says("own EFA devices are hidden");
+	assert_says("no process used the simulated device");
+	assert_runs("SYSFS_PATH=$PWD efasim run -- true");
+	assert_null(strstr(command_output, "hidden"));
+}
+
+static void beside_the_real_libraries_the_provider_loads_and_steps_aside(void **state)
+{
+	assert_runs("ldd '%s/../provider/libefa-fi.so'", tests_folder());
+	if (strstr(command_output, "efakit/sim") || strstr(command_output, "/../sim"))
+		skip_always_without("a build for real devices");
+	if (!shell("ls /sys/class/infiniband/*"))
+		skip_always_without("a machine without RDMA devices");
+	if (shell("ls ${CUDA_HOME:-/usr/local/cuda}/lib64/stubs/libcuda.so"))
+		skip_without("the CUDA toolkit");
+	assert_runs(
+		"mkdir stub && ln -s ${CUDA_HOME:-/usr/local/cuda}/lib64/stubs/libcuda.so stub/libcuda.so.1 && "
+		"eval \"$(efasim env)\" && export LD_LIBRARY_PATH=$PWD/stub && "
+		"LD_PRELOAD=$(ldd $(command -v efasim) | awk '/lib[at]san/ { print $3 }') && export LD_PRELOAD && "
+		"LD_BIND_NOW=1 fi_info -l | grep -A1 '^efa:' && ! fi_info -p efa -c FI_HMEM && fi_info -p tcp | head -1");
+	assert_says("version: 1000.");
+	assert_says("fi_getinfo: -61");
+	assert_says("provider: tcp");
+}
+
+static void capturing_a_simulated_profile_gives_it_back(void **state)
+{
+	assert_runs(
+		"plain() { efasim profiles $1 | sed 's/ *#.*//; s/ (assumed)//; /^description/d; /^$/d'; }; "
+		"for name in $(efasim profiles | sed '1d; s/ .*//'); do "
+		"efasim run --profile $name -- efasim capture $name.ini || exit; "
+		"plain $name >given; plain $name.ini | diff given - || exit; done");
+	assert_says("differs in 0 of 23 behaviours");
+	assert_int_equal(shell("efasim run -- efasim capture p5.ini"), 2);
+	assert_says("p5.ini is there already");
+}
+
+static void capture_lists_where_a_device_differs(void **state)
+{
+	assert_int_equal(shell("efasim run --fault rnr:count=1 -- efasim capture odd.ini"), 1);
+	assert_says("a send\n    device:    sender gets status 13, vendor_err 10;");
+	assert_says("differs in 1 of");
+}
+
+static void selftest_covers_each_nic_with_its_gpu_and_with_stock(void **state)
+{
+	assert_runs(SMALL_NODE "LD_PRELOAD=%s/lib/libfabric.so.1 efasim run --profile small.ini -- "
+			       "efasim selftest >/dev/null; cat efakit-selftest.md",
+		    libfabric_prefix(LIBFABRIC_2_6));
+	assert_says("| rdmap16s0 | efa, GPU 0, with efakit | 184 operations checked, GPUDirect |");
+	assert_says("| rdmap18s0 | efa, GPU 1, with efakit | 184 operations checked, GPUDirect |");
+	assert_says("| rdmap18s0 | efa, host, with stock | 184 operations checked");
+	assert_says("| rdmap18s0 | efa-direct, host, with stock | 50 operations checked");
+	assert_says(" GB/s, stock ");
+	assert_says("\n0 failed.");
+}
+
+static void selftest_fails_if_gpu_traffic_bounces_where_it_should_not(void **state)
+{
+	assert_runs("efasim run --profile g4dn -- efasim selftest");
+	assert_says("operations checked, bounce buffers");
+	assert_int_equal(shell("efasim run --profile g4dn -- efasim selftest --gpudirect yes"), 1);
+	assert_says("**FAILED**: this should be GPUDirect");
+}
+
+static void selftest_runs_between_two_instances(void **state)
+{
+	const int port = free_port();
+
+	assert_runs(
+		"run='efasim run --cluster two --profile hpc6a'; "
+		"$run --node 1 -- efasim selftest --listen 127.0.0.1:%d --report peer.md >/dev/null & "
+		"$run --node 0 --stats -- efasim selftest --connect 127.0.0.1:%d && wait $!",
+		port, port);
+	assert_says("efa, host, with stock | 184 operations checked");
+	assert_says("\n0 failed.");
+}
+
+static void doctor_names_each_problem_with_its_cure(void **state)
+{
+	assert_runs("efasim run --profile p4d -- efasim doctor");
+	assert_says("rdmap22s0: part 0xefa0, port up, RDMA read; nearest GPU 3");
+	assert_says("efakit 1000.1 on libfabric");
+	assert_says("GPU 0: GPUDirect");
+	assert_runs("efasim run --profile g4dn --provider stock -- efasim doctor");
+	assert_says("GPU 0 uses bounce buffers");
+	assert_says("eval \"$(efasim env)\"");
+	assert_int_equal(shell("ulimit -l 64; efasim run -- efasim doctor"), 1);
+	assert_says(
+		"64 KiB is too little for an endpoint\n                      cure: `ulimit -l unlimited`");
+}
+
+static void without_a_device_the_commands_say_so(void **state)
+{
+	if (!shell("ls /sys/class/infiniband/*"))
+		skip_always_without("a machine without RDMA devices");
+	assert_runs("efasim doctor");
+	assert_says("there is no EFA here");
+	assert_says("efakit 1000.1 on libfabric");
+	assert_int_equal(shell("efasim selftest"), 2);
+	assert_says("there is no EFA device here");
+	assert_int_equal(shell("efasim capture none.ini"), 2);
+	assert_says("there is no EFA device here");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(env_switches_the_provider_on_and_stock_is_back_without),
+		cmocka_unit_test(the_launcher_says_when_it_hides_real_devices_or_none_was_used),
+		cmocka_unit_test(beside_the_real_libraries_the_provider_loads_and_steps_aside),
+		cmocka_unit_test(capturing_a_simulated_profile_gives_it_back),
+		cmocka_unit_test(capture_lists_where_a_device_differs),
+		cmocka_unit_test(selftest_covers_each_nic_with_its_gpu_and_with_stock),
+		cmocka_unit_test(selftest_fails_if_gpu_traffic_bounces_where_it_should_not),
+		cmocka_unit_test(selftest_runs_between_two_instances),
+		cmocka_unit_test(doctor_names_each_problem_with_its_cure),
+		cmocka_unit_test(without_a_device_the_commands_say_so),
+	};
+
+	return cmocka_run_group_tests(tests, enter_folder, remove_folder);
+}
