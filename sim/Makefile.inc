@@ -93,14 +93,14 @@ sim_lib_libibverbs_so_1_SOURCES = \
 	sim/fake_ibv/abi.h sim/fake_ibv/channel.c sim/fake_ibv/cq.c sim/fake_ibv/cq.h \
 	sim/fake_ibv/custody.c sim/fake_ibv/custody.h sim/fake_ibv/device.c sim/fake_ibv/device.h \
 	sim/fake_ibv/device_files.c sim/fake_ibv/execute.c sim/fake_ibv/fork.c sim/fake_ibv/fork.h \
-	sim/fake_ibv/inbox.c sim/fake_ibv/inbox.h sim/fake_ibv/link.c sim/fake_ibv/link.h \
-	sim/fake_ibv/mr.c sim/fake_ibv/names.c sim/fake_ibv/nic.c sim/fake_ibv/nic.h \
-	sim/fake_ibv/pages.c sim/fake_ibv/pages.h sim/fake_ibv/pd.c sim/fake_ibv/pd.h \
-	sim/fake_ibv/poll.c sim/fake_ibv/post.c sim/fake_ibv/qp.c sim/fake_ibv/qp.h \
-	sim/fake_ibv/query.c sim/fake_ibv/queue_state.h sim/fake_ibv/rdma.c sim/fake_ibv/rdma.h \
-	sim/fake_ibv/receive.c sim/fake_ibv/region.c sim/fake_ibv/region.h sim/fake_ibv/reuse.c \
-	sim/fake_ibv/schedule.c sim/fake_ibv/sysfs.c sim/fake_ibv/unsupported.c \
-	sim/fake_ibv/work_faults.c
+	sim/fake_ibv/hw_counters.c sim/fake_ibv/hw_counters.h sim/fake_ibv/inbox.c \
+	sim/fake_ibv/inbox.h sim/fake_ibv/link.c sim/fake_ibv/link.h sim/fake_ibv/mr.c \
+	sim/fake_ibv/names.c sim/fake_ibv/nic.c sim/fake_ibv/nic.h sim/fake_ibv/pages.c \
+	sim/fake_ibv/pages.h sim/fake_ibv/pd.c sim/fake_ibv/pd.h sim/fake_ibv/poll.c \
+	sim/fake_ibv/post.c sim/fake_ibv/qp.c sim/fake_ibv/qp.h sim/fake_ibv/query.c \
+	sim/fake_ibv/queue_state.h sim/fake_ibv/rdma.c sim/fake_ibv/rdma.h sim/fake_ibv/receive.c \
+	sim/fake_ibv/region.c sim/fake_ibv/region.h sim/fake_ibv/reuse.c sim/fake_ibv/schedule.c \
+	sim/fake_ibv/sysfs.c sim/fake_ibv/unsupported.c sim/fake_ibv/work_faults.c
 
 sim_lib_libefa_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libefa_so_1_CFLAGS = $(STAND_IN_CFLAGS)

@@ -440,7 +440,34 @@ static void an_old_kernels_fork_takes_pinned_pages_unless_verbs_was_told(void)
 	assert_int_equal(!memcmp(a.memory, b.memory, 64), rank);
 }
 
+static long hw_counter(const struct port *port, const char *name)
+{
+	assert_runs("cat '%s/ports/1/hw_counters/%s'", port->context->device->ibdev_path, name);
+	return strtol(command_output, NULL, 10);
+}
+
+static void hw_counters_count_at_both_ends(void)
+{
+	port_open_pair(&a, &b);
+	assert_int_equal(hw_counter(&a, "send_wrs"), 0);
+	port_receive(&b, 0, MTU);
+	assert_int_equal(port_run(&a, SEND(.length = 100)), 0);
+	assert_int_equal(port_run(&a, READ(.length = 2000)), 0);
+	while (hw_counter(&b, "rdma_read_resp_bytes") != 2000)
+		usleep(50000);
+	assert_true(hw_counter(&a, "send_wrs") == 1 && hw_counter(&b, "recv_bytes") == 100);
+	assert_int_equal(port_run(&a, READ(.length = 30)), 0);
+	assert_int_equal(port_run(&a, WRITE(.length = 7)), 0);
+	assert_int_not_equal(port_run(&a, WRITE(.length = 7, .rkey = 1)), 0);
+	port_restart(&a);
+	assert_true(hw_counter(&a, "rdma_read_wrs") == 2 &&
+		    hw_counter(&a, "rdma_read_bytes") == 2030);
+	assert_true(hw_counter(&b, "rdma_write_recv_bytes") == 7 &&
+		    hw_counter(&b, "send_wrs") == 0);
+}
+
 static const struct scenario scenarios[] = {
+	ALONE(hw_counters_count_at_both_ends),
 	SCENARIO(an_old_kernels_fork_takes_pinned_pages_unless_verbs_was_told,
 		 .fault = "no-copy-on-fork"),
 	ALONE(a_send_arrives_with_its_source_and_immediate),

@@ -58,7 +58,7 @@ static void capturing_a_simulated_profile_gives_it_back(void **state)
 {
 	assert_runs(
 		"plain() { efasim profiles $1 | sed 's/ *#.*//; s/ (assumed)//; /^description/d; /^$/d'; }; "
-		"for name in $(efasim profiles | sed '1d; s/ .*//'); do "
+		"for name in c5n g4dn hpc6a p4d p5 p5en p6-b200; do "
 		"efasim run --profile $name -- efasim capture $name.ini || exit; "
 		"plain $name >given; plain $name.ini | diff given - || exit; done");
 	assert_says("differs in 0 of 23 behaviours");

@@ -327,6 +327,8 @@ static void open_ends(void)
 
 static void close_ends(void)
 {
+	/* The target of an emulated read has no completion that says when its NIC is done. */
+	progress_for(0.005);
 	for (int i = 0; i < end_count; i++)
 		buffer_close(&sums[i]);
 	FOR_EACH_RECORD(record) {

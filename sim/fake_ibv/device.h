@@ -6,6 +6,8 @@
 #include "core/fault.h"
 #include "fake_ibv/nic.h"
 
+#include <limits.h>
+
 /* Devices last as long as the process. */
 struct sim_device {
 	struct ibv_device verbs;
@@ -67,6 +69,9 @@ void context_release(const struct sim_context *context, enum sim_resource resour
 
 /* Fills in the device's paths, and makes the files that callers expect to find there. */
 int sysfs_describe(struct sim_device *device);
+
+/* Where any NIC's hw_counters lead to. */
+int sysfs_counters_folder(char folder[PATH_MAX], uint32_t nic);
 
 /* For the context's table of operations. */
 int query_device_ex(struct ibv_context *verbs, const struct ibv_query_device_ex_input *input,

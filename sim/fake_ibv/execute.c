@@ -2,7 +2,7 @@
 /* One attempt at a work request: the checks of the NIC that posts it, and those of the far one. */
 #include "core/packet.h"
 #include "core/trace.h"
-#include "fake_ibv/qp.h"
+#include "fake_ibv/hw_counters.h"
 #include "fake_ibv/rdma.h"
 
 /* The memory that a request gathers from or scatters to. */
@@ -123,7 +123,7 @@ static enum efa_status run_remotely(struct sim_qp *qp, struct sim_work *work, st
 				    bool answered)
 {
 	struct sim_link *link;
-	const enum efa_status status =
+	enum efa_status status =
 		link_resolve(&qp->send.links, work->destination, work->qp_number, &link);
 
 	if (status)
@@ -133,8 +133,11 @@ static enum efa_status run_remotely(struct sim_qp *qp, struct sim_work *work, st
 	if (link->slot->qp.datagram != qp->datagram ||
 	    atomic_load_explicit(&link->slot->qp.qkey, memory_order_relaxed) != work->qkey)
 		return EFA_REMOTE_BAD_QP;
-	return work->operation == SIM_SEND ? run_send(qp, work, link, local) :
-					     run_rdma(qp, work, link, local);
+	status = work->operation == SIM_SEND ? run_send(qp, work, link, local) :
+					       run_rdma(qp, work, link, local);
+	if (!status)
+		hw_counters_note(qp, link, work);
+	return status;
 }
 
 static enum efa_status check_request(const struct sim_qp *qp, const struct sim_work *work)

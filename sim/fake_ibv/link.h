@@ -9,6 +9,10 @@
 
 struct sim_relay;
 
+struct sim_traffic {
+	uint64_t requests, bytes;
+};
+
 struct sim_link {
 	uint32_t nic_id;
 	uint16_t qp_number;
@@ -26,6 +30,8 @@ struct sim_link {
 	/* The far side's handle for us, as of that count of changes to its handles. */
 	uint16_t ah;
 	uint32_t ah_changes;
+
+	struct sim_traffic uncounted[SIM_WRITE + 1]; /* by operation; see hw_counters.h */
 
 	pid_t pid; /* 0 if process_vm_readv() cannot reach it */
 	struct sim_relay *relay;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "fake_ibv/qp.h"
 
+#include "fake_ibv/hw_counters.h"
 #include "core/cluster.h"
 #include "fake_ibv/cq.h"
 
@@ -60,6 +61,7 @@ static int allocate_queues(struct sim_qp *qp)
 	send->sent = calloc(send->depth, sizeof(*send->sent));
 	send->links.own_nic = qp->context->nic_id;
 	schedule_init(qp);
+	hw_counters_init(qp);
 
 	receive->depth = next_power_of_two(qp->cap.max_recv_wr * sges) / sges;
 	receive->mask = next_power_of_two(receive->depth) - 1;
@@ -119,6 +121,7 @@ static void destroy(struct sim_qp *qp)
 		schedule_cancel(qp, false);
 		sim_unlock(&qp->send.lock);
 		efasim_event_cancel(&qp->send.event);
+		hw_counters_finish(qp);
 	}
 	cq_detach(qp, own, lingers);
 	if (sim_checking_any())

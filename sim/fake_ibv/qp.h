@@ -76,6 +76,9 @@ struct sim_send_queue {
 	struct sim_deferred_list overtaken;
 	struct sim_event event;
 
+	struct sim_event counting;
+	bool has_uncounted;
+
 	/* Written under the lock, and read by whoever polls. A slot is free once it is reaped. */
 	struct sim_sent *sent;
 	_Atomic uint32_t completed, reaped;

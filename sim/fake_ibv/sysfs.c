@@ -6,6 +6,8 @@
  *   sys/bus/pci/drivers/efa
  *   sys/node-<n>/<PCI address>/{vendor, device, numa_node, driver -> the above}
  *   sys/node-<n>/<PCI address>/infiniband/<name>/{node_type, device -> ../..}
+ *   sys/node-<n>/<PCI address>/infiniband/<name>/ports -> sys/ports/<NIC's id>
+ *   sys/ports/<NIC's id>/1/hw_counters/, from the NIC's first queue pair on
  *
  * Members of one node make the same files, in any order and at the same time.
  */
@@ -70,10 +72,15 @@ static int put_common(void)
 	return status ? status : put_file(path, "abi_version", VERBS_ABI);
 }
 
+int sysfs_counters_folder(char folder[PATH_MAX], uint32_t nic)
+{
+	return efasim_path(folder, "%s/ports/%u/1/hw_counters", root, nic);
+}
+
 static int put_device(const struct sim_device *device, const char *function)
 {
 	const char *folder = device->verbs.ibdev_path;
-	char part[16];
+	char part[16], ports[48];
 	int status;
 
 	snprintf(part, sizeof(part), "0x%04x", (unsigned int)device->node->profile.part);
@@ -86,6 +93,10 @@ static int put_device(const struct sim_device *device, const char *function)
 		status = put_link(function, "driver", "../../bus/pci/drivers/efa");
 	if (!status)
 		status = put_file(folder, "node_type", "7: unspecified");
+	snprintf(ports, sizeof(ports), "../../../../ports/%u",
+		 nic_id(device->node->number, device->index));
+	if (!status)
+		status = put_link(folder, "ports", ports);
 	return status ? status : put_link(folder, "device", "../..");
 }
 
