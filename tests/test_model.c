@@ -50,9 +50,8 @@ static bool may_fail;
 static uint64_t state;
 static double deadline;
 
-#define FOR_EACH_RECORD(name)                                   \
-	for (struct record *name = records; name < next_record; \
-	     name++) // NOLINT(bugprone-macro-parentheses)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is being declared
+#define FOR_EACH_RECORD(name) for (struct record *name = records; name < next_record; name++)
 
 static uint64_t draw(uint64_t below)
 {
@@ -276,8 +275,8 @@ static void add_fault(const char *format, uint64_t number)
 {
 	char spec[128];
 
-	snprintf(spec, sizeof(spec), format,
-		 (int)number); // NOLINT(clang-diagnostic-format-nonliteral)
+	// NOLINTNEXTLINE(clang-diagnostic-format-nonliteral)
+	snprintf(spec, sizeof(spec), format, (int)number);
 	printf("fault %s\n", spec);
 	OK(efasim_fault(spec));
 }

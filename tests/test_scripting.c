@@ -114,8 +114,10 @@ static void status_shows_why_a_stopped_process_is_stuck(void)
 /* The rest run commands of their own, outside the run that they are in. */
 static void leave_the_run(void)
 {
-	assert_int_equal(
-		chdir(getenv("EFASIM_CLUSTER")) || setenv("LSAN_OPTIONS", "detect_leaks=0", 1), 0);
+	const char *cluster = getenv("EFASIM_CLUSTER");
+
+	assert_int_equal(!cluster || chdir(cluster) || setenv("LSAN_OPTIONS", "detect_leaks=0", 1),
+			 0);
 	for (const char *const *name =
 		     (const char *[]){ "EFASIM_PROFILE", "EFASIM_NODE", "EFASIM_SEED",
 				       "EFASIM_PROVIDER", "EFASIM_CLUSTER", NULL };

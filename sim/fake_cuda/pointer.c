@@ -12,6 +12,7 @@ static CUresult put(void *place, const void *value, size_t size)
 	return CUDA_SUCCESS;
 }
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a type
 #define PUT(type, value) put(place, (type[]){ (type)(value) }, sizeof(type))
 
 /* @buffer is NULL for an address that CUDA does not know, which gets zeros. */

@@ -14,9 +14,11 @@
 #define KERNEL_ENOTSUPP 524 /* what the dma-buf code returns when the topology forbids P2P */
 #define POPULATE_READ 22    /* madvise() advice of Linux 5.14 */
 #define POPULATE_WRITE 23
+#define TYPE_DMABUF 3
 
 struct sim_mr {
 	struct ibv_mr verbs;
+	int type, access; /* as in rdma-core's own struct, which libfabric's unit tests read */
 	struct sim_slot *slot;
 	struct sim_gpu_view view;
 	struct sim_pages pages;
@@ -203,6 +205,8 @@ static struct ibv_mr *create(struct ibv_pd *pd, struct request request)
 	if (!mr)
 		return NULL;
 	mr->verbs = (struct ibv_mr){ pd->context, pd, request.address, request.length, 0, 0, 0 };
+	mr->type = request.dmabuf >= 0 ? TYPE_DMABUF : 0;
+	mr->access = (int)request.access;
 	request.access &= ~(unsigned int)IBV_ACCESS_OPTIONAL_RANGE;
 	error = pin(mr, &request, &site);
 	if (!error)

@@ -39,8 +39,8 @@ static __attribute__((noinline)) void handle_arrival_slowly(struct rdm *rdm, con
 		if (!slot)
 			queue_note_unsolicited(&rdm->base.queue);
 		report_remote_write(rdm, event);
-	} else if (!arrive(rdm, as_pointer(slot->piece.addr), event->byte_len,
-			   event_source(event))) {
+	} else if (slot && !arrive(rdm, as_pointer(slot->piece.addr), event->byte_len,
+				   event_source(event))) {
 		inbox_stall(&rdm->inbox, slot, event->byte_len, event_source(event));
 		rdm->has_chores = true;
 		return;

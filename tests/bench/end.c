@@ -109,7 +109,7 @@ void data_fill(uint8_t *buffer, size_t size, unsigned int seed)
 	MUST(!host);
 	for (size_t at = 0; at < size; at += PERIOD)
 		memcpy(host + at, period, size - at < PERIOD ? size - at : PERIOD);
-	if (settings.gpu >= 0) {
+	if (host != buffer) {
 		gpu_copy(buffer, host, size);
 		free(host);
 	}
