@@ -6,6 +6,7 @@
 #ifndef SIM_HW_COUNTERS_H
 #define SIM_HW_COUNTERS_H
 
+#include "core/clock.h"
 #include "fake_ibv/qp.h"
 
 #define HW_COUNTERS_LIFESPAN SECOND
@@ -22,7 +23,7 @@ static inline void hw_counters_note(struct sim_qp *qp, struct sim_link *link,
 	if (qp->send.has_uncounted)
 		return;
 	qp->send.has_uncounted = true;
-	efasim_event_schedule(&qp->send.counting, efasim_now() + HW_COUNTERS_LIFESPAN);
+	efasim_event_schedule(&qp->send.counting, sim_clock_peek() + HW_COUNTERS_LIFESPAN);
 }
 
 /* Once the queue pair does no more work. */
