@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Two processes on two simulated nodes exchange GPU buffers, and check every byte. It is an
- *ordinary libfabric program, but for asking the simulator's counters which way the data went.
+ * ordinary libfabric program, but for asking the simulator's counters which way the data went.
  *
  *	efasim run -- efakit-demo
  *	efasim run --fault no-p2p -- efakit-demo

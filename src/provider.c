@@ -28,8 +28,10 @@ struct fi_provider provider = {
 
 FI_EXT_INI
 {
-	/* An application that asks for a newer API is not shown this provider, nor the one it
-	 * hides. */
+	/*
+	 * An application that asks for a newer API is not shown this provider, nor the one it
+	 * hides.
+	 */
 	if (fi_version() > NEWEST_TESTED_API)
 		tell_user(
 			"efakit knows libfabric up to %u.%u, and this is %u.%u. If fi_getinfo finds no efa "

@@ -350,7 +350,8 @@ static void a_completion_channel_wakes_a_sleeper_once_for_each_arming(void)
 	assert_int_equal(poll(&(struct pollfd){ a.channel->fd, POLLIN, 0 }, 1, 20), 0);
 }
 
-/* Each sender is killed at some point of a stream of sends. The next must find the inbox in order.
+/*
+ * Each sender is killed at some point of a stream of sends. The next must find the inbox in order.
  */
 static void killing_senders_never_wedges_their_receiver(void)
 {

@@ -158,8 +158,10 @@ static void every_pairing_takes_its_path(void)
 	close_all(buffers);
 }
 
-/* The paths differ from one NIC to the next, but for this: none leads to memory that it cannot
- * reach. */
+/*
+ * The paths differ from one NIC to the next, but for this: none leads to memory that it cannot
+ * reach.
+ */
 static void every_pairing_arrives(void)
 {
 	static const size_t some[] = { 1, 9000, 70000, MIB };
@@ -189,7 +191,8 @@ static void every_pairing_arrives(void)
 	close_all(buffers);
 }
 
-/* Each end has four pieces of different kinds, and the two ends cut the data in different places.
+/*
+ * Each end has four pieces of different kinds, and the two ends cut the data in different places.
  */
 static void pass_mixed(const struct buffer *buffers, size_t size, size_t turn, uint64_t operation)
 {

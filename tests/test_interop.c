@@ -194,7 +194,8 @@ static void promise_small_messages(struct fid_ep *endpoint)
 		     sizeof(size_t)));
 }
 
-/* With these hints stock 1.22 receives straight into the application's buffers, on a second queue.
+/*
+ * With these hints stock 1.22 receives straight into the application's buffers, on a second queue.
  */
 static void a_peer_that_wants_no_header_gets_none(void)
 {

@@ -14,7 +14,8 @@
 
 static const size_t sizes[] = { 8, 8, 5000, 40000, 200000, LARGEST };
 
-/* A life is one process on a node. A tag is the sender's node, its life and the message's number.
+/*
+ * A life is one process on a node. A tag is the sender's node, its life and the message's number.
  */
 static struct {
 	struct {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Faults of the network and of whole processes: what each does, and what the provider makes of it.
+/*
+ * Faults of the network and of whole processes: what each does, and what the provider makes of it.
  */
 #include "support/nic.h"
 #include "support/traffic.h"

@@ -5,7 +5,6 @@
 
 static size_t load_script(int line, uint8_t *script, size_t room)
 {
-
 	size_t size = 0;
 
 	assert_int_equal(shell("sed -n %dp '%s/receive.txt' | base64 -d | od -An -v -tu1", line,

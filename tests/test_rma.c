@@ -164,7 +164,8 @@ static const int results[] = {
 	[FI_CSWAP_GE] = 12, [FI_CSWAP_GT] = 12, [FI_MSWAP] = 12,
 };
 
-/* Returns whether there is such an operation. The three requests follow each other without a wait.
+/*
+ * Returns whether there is such an operation. The three requests follow each other without a wait.
  */
 static bool try_atomic(enum fi_datatype type, enum fi_op op)
 {

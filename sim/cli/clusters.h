@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Clusters as the command sees them: those that it makes for one run, and those that are running.
+/*
+ * Clusters as the command sees them: those that it makes for one run, and those that are running.
  */
 #ifndef SIM_CLI_CLUSTERS_H
 #define SIM_CLI_CLUSTERS_H
@@ -28,8 +29,10 @@ json_t *clusters_running(struct sim_error *error);
 void cluster_visit_processes(void (*visit)(struct sim_process *process, void *context),
 			     void *context);
 
-/* Puts the cluster's board and then its launchers' in @boards, for the caller to close. Returns how
- * many. */
+/*
+ * Puts the cluster's board and then its launchers' in @boards, for the caller to close. Returns how
+ * many.
+ */
 size_t cluster_open_boards(struct sim_board **boards, size_t room);
 
 /* fault.c: every fault in force in the cluster. */

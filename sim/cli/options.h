@@ -12,7 +12,8 @@ struct cli_option {
 	const char *help;
 };
 
-/* A command's usage and options. @values gets the last value of each, which is "yes" for a switch.
+/*
+ * A command's usage and options. @values gets the last value of each, which is "yes" for a switch.
  */
 struct cli_syntax {
 	const char *usage;

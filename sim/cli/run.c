@@ -226,8 +226,10 @@ char *run_describe(const struct run *run)
 	return text;
 }
 
-/* A trace that is inherited belongs to an outer run, and is added to. Sets @fd to -1 if there is
- * none. */
+/*
+ * A trace that is inherited belongs to an outer run, and is added to. Sets @fd to -1 if there is
+ * none.
+ */
 static int start_trace(const struct run *run, int *fd, struct sim_error *error)
 {
 	char path[PATH_MAX];

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* `efasim status`: what the processes of a cluster show of themselves. The text is made from the
- * JSON. */
+/*
+ * `efasim status`: what the processes of a cluster show of themselves. The text is made from the
+ * JSON.
+ */
 #include "cli/clusters.h"
 #include "core/cluster.h"
 #include "core/packet.h"

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* `efasim sweep`: many runs of one command, each in a cluster of its own, and a list of the bad
- * ones. */
+/*
+ * `efasim sweep`: many runs of one command, each in a cluster of its own, and a list of the bad
+ * ones.
+ */
 #include "cli/run.h"
 #include "core/text.h"
 
@@ -217,7 +219,8 @@ static void sweep_seeds(struct sweep *sweep)
 	}
 }
 
-/* Makes the faults the user's own and then @extra, which leaves their random choices as they were.
+/*
+ * Makes the faults the user's own and then @extra, which leaves their random choices as they were.
  */
 static void set_faults(const struct sweep *sweep, const char *extra)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A trace that has been read back: timeline.c reads it, trace.c prints it, and diagram.c draws it.
+/*
+ * A trace that has been read back: timeline.c reads it, trace.c prints it, and diagram.c draws it.
  */
 #ifndef SIM_CLI_TIMELINE_H
 #define SIM_CLI_TIMELINE_H

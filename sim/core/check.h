@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The checker: mistakes that hardware punishes only sometimes. While it is off, asking costs a
- * load. */
+/*
+ * The checker: mistakes that hardware punishes only sometimes. While it is off, asking costs a
+ * load.
+ */
 #ifndef SIM_CHECK_H
 #define SIM_CHECK_H
 

@@ -96,8 +96,10 @@ static bool was_taken_down(const struct sim_rule *rule)
 	return false;
 }
 
-/* Removes those that were taken down, and from @source, all or the one with @id. Returns how many
- * of those. */
+/*
+ * Removes those that were taken down, and from @source, all or the one with @id. Returns how many
+ * of those.
+ */
 static uint32_t drop_rules(struct sim_process *self, int32_t source, int32_t id)
 {
 	uint32_t kept = 0, named = 0;

@@ -5,8 +5,10 @@
 
 #include "core/process.h"
 
-/* An event that a fault could match. What does not apply is SIM_ANY among the first three, else
- * zero. */
+/*
+ * An event that a fault could match. What does not apply is SIM_ANY among the first three, else
+ * zero.
+ */
 struct sim_site {
 	int32_t node, nic, gpu;
 	enum sim_memory memory;
@@ -37,7 +39,8 @@ bool efasim_fault_evaluate(enum sim_fault_kind kind, const struct sim_site *site
 /* Replaces the rules that came from EFASIM_FAULT with what it holds now. */
 int efasim_fault_load_environment(struct sim_error *error);
 
-/* Takes up the cluster's faults, now and whenever they change. The record must be in the cluster.
+/*
+ * Takes up the cluster's faults, now and whenever they change. The record must be in the cluster.
  */
 void efasim_fault_watch_cluster(void);
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Where a node's devices are. Each has a bus of its own, with the GPUs spread evenly among the
- * NICs. */
+/*
+ * Where a node's devices are. Each has a bus of its own, with the GPUs spread evenly among the
+ * NICs.
+ */
 #ifndef SIM_PCI_H
 #define SIM_PCI_H
 

@@ -28,7 +28,8 @@ uint64_t efasim_stack_hash(const struct sim_stack *stack)
 	return hash;
 }
 
-/* Whether a file is the simulator's, a sanitizer's or the C library's: nothing that a user wrote.
+/*
+ * Whether a file is the simulator's, a sanitizer's or the C library's: nothing that a user wrote.
  */
 static bool is_machinery(const char *path)
 {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Viewers reserve pid 0, so node N is pid N + 1. A process is the thread with its id as a member.
+/*
+ * Viewers reserve pid 0, so node N is pid N + 1. A process is the thread with its id as a member.
  */
 #include "core/trace.h"
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The timeline that EFASIM_TRACE asks for. Nothing that differs from run to run goes into it but
- * time. */
+/*
+ * The timeline that EFASIM_TRACE asks for. Nothing that differs from run to run goes into it but
+ * time.
+ */
 #ifndef SIM_TRACE_H
 #define SIM_TRACE_H
 

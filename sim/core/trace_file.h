@@ -15,8 +15,10 @@
 #define SIM_TRACE_START "efasim_trace"
 #define SIM_TRACE_FULL "efasim_trace_full"
 
-/* Returns a descriptor to append to, or -EINVAL. With @anew, a file that nobody has open is
- * emptied. */
+/*
+ * Returns a descriptor to append to, or -EINVAL. With @anew, a file that nobody has open is
+ * emptied.
+ */
 int efasim_trace_file_open(const char *path, bool anew, struct sim_error *error);
 void efasim_trace_file_close(int fd);
 

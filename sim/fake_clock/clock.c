@@ -100,8 +100,10 @@ SIM_EXPORT unsigned int sleep(unsigned int time)
 	return nanosleep(&rest, &rest) ? (unsigned int)rest.tv_sec : 0;
 }
 
-/* Passes virtual time until one of @set is ready or the time is up. Returns the time-out that is
- * left. */
+/*
+ * Passes virtual time until one of @set is ready or the time is up. Returns the time-out that is
+ * left.
+ */
 static int pass_time(struct pollfd *set, nfds_t count, int timeout_ms)
 {
 	uint64_t deadline;

@@ -136,7 +136,8 @@ CUresult block_map(const struct sim_block *block, uint64_t address, uint64_t siz
 					     block->gpu,
 					     block->rdma_capable };
 
-	/* The file itself rather than an empty reservation, so that a debugger can show the data.
+	/*
+	 * The file itself rather than an empty reservation, so that a debugger can show the data.
 	 */
 	if (mmap(as_pointer(address), size, PROT_NONE, MAP_SHARED | MAP_FIXED, block->fd, 0) ==
 		    MAP_FAILED ||

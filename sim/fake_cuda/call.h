@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What every entry point of the four libraries does first: join the cluster, and meet its faults.
+/*
+ * What every entry point of the four libraries does first: join the cluster, and meet its faults.
  */
 #ifndef SIM_CUDA_CALL_H
 #define SIM_CUDA_CALL_H

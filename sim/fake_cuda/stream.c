@@ -12,7 +12,8 @@
 #include <unistd.h>
 
 #define LEAST_DELAY (2 * MICROSECOND)
-/* The checker is to catch a missing wait every time, so it makes a copy that nobody asks for slow.
+/*
+ * The checker is to catch a missing wait every time, so it makes a copy that nobody asks for slow.
  */
 #define UNASKED_DELAY (sim_checking(SIM_CHECK_UNLANDED) ? 100 * MILLISECOND : 200 * MICROSECOND)
 #define PER_THREAD_STREAM 2 /* the highest of the handles that stand for a default stream */

@@ -85,8 +85,10 @@ void channel_remove(struct sim_cq *cq)
 
 void cq_notify(struct sim_cq *cq)
 {
-	/* Pairs with the fence in cq_arm(): either we see it armed, or its next poll sees the
-	 * entry. */
+	/*
+	 * Pairs with the fence in cq_arm(): either we see it armed, or its next poll sees the
+	 * entry.
+	 */
 	atomic_thread_fence(memory_order_seq_cst);
 	if (!cq->verbs.channel || !atomic_load(&cq->armed) || !atomic_exchange(&cq->armed, false))
 		return;
@@ -106,7 +108,8 @@ int cq_arm(struct ibv_cq *verbs, int solicited_only)
 	for (uint32_t i = 0; i < cq->source_count; i++) {
 		uint32_t off = ALARM_OFF;
 
-		/* One that has rung and is not yet answered stays so, or its event would be lost.
+		/*
+		 * One that has rung and is not yet answered stays so, or its event would be lost.
 		 */
 		if (cq->sources[i].receives)
 			atomic_compare_exchange_strong(

@@ -51,8 +51,10 @@ SIM_EXPORT struct ibv_cq_ex *efasim_create_cq(struct ibv_context *context,
 /* Makes a queue pair report to its two CQs. Returns an errno. */
 int cq_attach(struct sim_qp *qp);
 
-/* With @leave_entries, its entries that were never polled stay behind, as on the device.
- * With @to_heir, they then pass for those of the next queue pair with its number. */
+/*
+ * With @leave_entries, its entries that were never polled stay behind, as on the device.
+ * With @to_heir, they then pass for those of the next queue pair with its number.
+ */
 void cq_detach(struct sim_qp *qp, bool leave_entries, bool to_heir);
 
 /* Empties both queues of a queue pair that is being reset. */

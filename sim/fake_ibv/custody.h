@@ -12,7 +12,8 @@
 struct sim_qp;
 struct sim_loan;
 
-/* @read: the NIC reads the buffers, which must therefore not change. Returns NULL without memory.
+/*
+ * @read: the NIC reads the buffers, which must therefore not change. Returns NULL without memory.
  */
 struct sim_loan *loan_open(const struct sim_qp *qp, const struct ibv_sge *sges, uint32_t count,
 			   bool read, const char *call);

@@ -24,7 +24,8 @@ struct sim_context {
 	const struct sim_profile *profile;
 	uint32_t nic_id;
 
-	/* It grows at its front. A caller with newer headers checks its size before looking there.
+	/*
+	 * It grows at its front. A caller with newer headers checks its size before looking there.
 	 */
 	struct verbs_context verbs;
 };

@@ -89,7 +89,8 @@ static int pin_host(struct sim_mr *mr, const struct request *request, const stru
 	mr->view.bytes = request->address;
 	if (error || !madvise(first, length, advice))
 		return error;
-	/* A kernel that knows the advice accepts it for no bytes. On others, at least find holes.
+	/*
+	 * A kernel that knows the advice accepts it for no bytes. On others, at least find holes.
 	 */
 	if (!madvise(first, 0, advice) || msync(first, length, MS_ASYNC))
 		return EFAULT;

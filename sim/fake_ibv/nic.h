@@ -28,8 +28,10 @@ struct sim_slot {
 		struct {
 			uint64_t iova, length;
 			uint8_t *bytes; /* in the owner's address space */
-			/* The pages that it pinned and that the owner has since given up; see
-			 * pages.h. */
+			/*
+			 * The pages that it pinned and that the owner has since given up; see
+			 * pages.h.
+			 */
 			_Atomic uint64_t stale_start, stale_end; /* offsets in the region */
 			uint8_t *stale_bytes; /* stands for @bytes between those */
 		} region;

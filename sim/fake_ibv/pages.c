@@ -97,7 +97,8 @@ void pages_give_up(const void *address, size_t length)
 	const uint64_t end = round_up((uintptr_t)address + length, efasim_page_size());
 	const int saved_errno = errno;
 
-	/* A fork handler that runs before ours may unmap, and find the lock as the parent had it.
+	/*
+	 * A fork handler that runs before ours may unmap, and find the lock as the parent had it.
 	 */
 	if (watcher != getpid())
 		return;

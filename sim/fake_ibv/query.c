@@ -63,7 +63,8 @@ int query_device_ex(struct ibv_context *verbs, const struct ibv_query_device_ex_
 	return 0;
 }
 
-/* Verbs can only say lanes times the rate of a lane. Picks the fastest pair that is not too fast.
+/*
+ * Verbs can only say lanes times the rate of a lane. Picks the fastest pair that is not too fast.
  */
 static void describe_rate(uint64_t gbps, struct ibv_port_attr *attr)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A ring of links that are embedded in what they link. A link that is on no list is its own ring.
+/*
+ * A ring of links that are embedded in what they link. A link that is on no list is its own ring.
  */
 #ifndef BASE_LIST_H
 #define BASE_LIST_H

@@ -28,7 +28,6 @@ static inline bool library_is_at_least(uint32_t major, uint32_t minor)
 
 /* Deprecated in 2.0, where using their names draws a warning. */
 #define OLD_MR_BASIC (1 << 0)
-#define OLD_MR_SCALABLE (1 << 1)
 #define OLD_MODE_LOCAL_MR (1ULL << 55)
 
 #define MR_FLAG_DMABUF (1ULL << 40) /* since 1.20 */
@@ -36,7 +35,6 @@ static inline bool library_is_at_least(uint32_t major, uint32_t minor)
 #define MR_FLAG_HOST_ALLOCATION (1ULL << 45)
 #define MR_FLAG_DEVICE_ONLY (1ULL << 46)
 #define PROGRESS_CONTROL_UNIFIED 3
-#define EFA_FLAG_HIGH_PPS (1ULL << 60)
 #define ERROR_NO_RECEIVE 269 /* FI_ENORX */
 
 /* What fi_mr_attr's mr_iov points to under MR_FLAG_DMABUF. */

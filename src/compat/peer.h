@@ -17,7 +17,8 @@ static inline bool peer_interface_is_known(void)
 	return library_is_at_least(1, 22) && fi_version() <= NEWEST_TESTED_API;
 }
 
-/* In 1.22 a tagged message comes without its size, and the receive context is not bound but copied.
+/*
+ * In 1.22 a tagged message comes without its size, and the receive context is not bound but copied.
  */
 static inline bool peer_interface_is_first(void)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The inside of a direct endpoint. post.c gives work to the device, and endpoint.c takes it back.
+/*
+ * The inside of a direct endpoint. post.c gives work to the device, and endpoint.c takes it back.
  */
 #ifndef DIRECT_ENDPOINT_H
 #define DIRECT_ENDPOINT_H
@@ -33,8 +34,10 @@ struct direct {
 	/* Requests that FI_MORE has held back from the device, the latest first. */
 	struct operation *batch;
 
-	/* An RDMA of no bytes still needs a registered address. It has a page to itself, for
-	 * fork(). */
+	/*
+	 * An RDMA of no bytes still needs a registered address. It has a page to itself, for
+	 * fork().
+	 */
 	struct registration nothing;
 	void *spare_page;
 

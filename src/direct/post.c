@@ -14,8 +14,10 @@ static COLD ssize_t refuse_length(size_t length, size_t limit, const char *what)
 		      length, limit);
 }
 
-/* Describes the buffers to the device, but for their first @skip bytes. Returns how many, or an
- * error. */
+/*
+ * Describes the buffers to the device, but for their first @skip bytes. Returns how many, or an
+ * error.
+ */
 static ALWAYS_INLINE int gather(const struct call *call, size_t skip, piece_t *pieces)
 {
 	int count = 0;

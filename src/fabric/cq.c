@@ -203,8 +203,10 @@ static ssize_t wait_from(struct fid_cq *fid, void *buffer, size_t room, fi_addr_
 
 	if (cq->waiter.kind == FI_WAIT_NONE)
 		return refuse(FI_ENOSYS, "this completion queue was opened without a wait object");
-	/* Another thread may take what ended the wait. Only without a time-out is it worth
-	 * resuming. */
+	/*
+	 * Another thread may take what ended the wait. Only without a time-out is it worth
+	 * resuming.
+	 */
 	do {
 		in_time = waiter_wait(&cq->waiter, timeout_ms, has_enough, &wait);
 		result = cq_take(cq, buffer, room, sources);

@@ -95,7 +95,8 @@ static ALWAYS_INLINE void cq_write(struct cq *cq, const struct fi_cq_tagged_entr
 /* Gives out what is in the ring, without making progress. */
 ssize_t cq_take(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources);
 
-/* Reads an empty queue that only @endpoint and this thread use. Each kind of endpoint has a copy.
+/*
+ * Reads an empty queue that only @endpoint and this thread use. Each kind of endpoint has a copy.
  */
 static ALWAYS_INLINE ssize_t cq_read_through(struct cq *cq, void *buffer, size_t room,
 					     fi_addr_t *sources,

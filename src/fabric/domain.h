@@ -53,8 +53,10 @@ struct domain {
 	uint32_t unreachable_keys;
 };
 
-/* It is its own descriptor, as in the stock provider: there are programs that pass the one for the
- * other. */
+/*
+ * It is its own descriptor, as in the stock provider: there are programs that pass the one for the
+ * other.
+ */
 struct mr {
 	struct fid_mr fid;
 	struct region region;

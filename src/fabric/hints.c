@@ -115,7 +115,8 @@ static const char *fit_domain(struct fi_domain_attr *attr, const struct fi_domai
 	    wanted->data_progress > PROGRESS_CONTROL_UNIFIED)
 		return "an unknown threading, progress, av_type or resource_mgmt";
 	AT_MOST(cq_data_size);
-	/* mr_key_size is no limit: it is for keys that the application chooses, and ours are not.
+	/*
+	 * mr_key_size is no limit: it is for keys that the application chooses, and ours are not.
 	 */
 	AT_MOST(cq_cnt);
 	AT_MOST(ep_cnt);
@@ -158,8 +159,10 @@ static const char *fit_endpoint(struct fi_ep_attr *attr, const struct fi_ep_attr
 	AT_MOST(rx_ctx_cnt);
 	AT_MOST(auth_key_size);
 
-	/* Any division of the 64 bits works. The smallest values name formats with calls of their
-	 * own. */
+	/*
+	 * Any division of the 64 bits works. The smallest values name formats with calls of their
+	 * own.
+	 */
 	if (wanted->mem_tag_format && (!attr->mem_tag_format || wanted->mem_tag_format <= 2))
 		return attr->mem_tag_format ? "mem_tag_format" : NULL;
 	if (wanted->mem_tag_format)

@@ -50,7 +50,8 @@ static inline void waiter_ring(struct waiter *waiter)
 		waiter_ring_slowly(waiter);
 }
 
-/* Drives progress until @is_over says so. Returns false if @timeout_ms, unless negative, ran out.
+/*
+ * Drives progress until @is_over says so. Returns false if @timeout_ms, unless negative, ran out.
  */
 bool waiter_wait(struct waiter *waiter, int timeout_ms, bool (*is_over)(void *argument),
 		 void *argument);

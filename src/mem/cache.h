@@ -21,7 +21,8 @@ struct cache {
 
 void cache_init(struct cache *cache, struct protection *protection);
 
-/* Returns a region that a peer may read and, if the memory is writable, the NIC may fill; or NULL.
+/*
+ * Returns a region that a peer may read and, if the memory is writable, the NIC may fill; or NULL.
  */
 struct region *cache_lease(struct cache *cache, void *address, size_t length);
 void cache_return(struct cache *cache, struct region *region);

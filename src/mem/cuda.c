@@ -168,7 +168,8 @@ static int export_dmabuf(const struct region *region, uint64_t *offset)
 		return -FI_EOPNOTSUPP;
 	if (enter(region->context))
 		return -FI_EIO;
-	/* Where the GPU has two ways in, the NIC needs the one over PCIe. Elsewhere asking fails.
+	/*
+	 * Where the GPU has two ways in, the NIC needs the one over PCIe. Elsewhere asking fails.
 	 */
 	result = cuda.cuMemGetHandleForAddressRange(&fd, first, size,
 						    CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD,

@@ -162,8 +162,10 @@ void monitor_catch_up(uint64_t *seen,
 		const uintptr_t start = changes[*seen % LOG_SIZE].start;
 		const uintptr_t stop = changes[*seen % LOG_SIZE].end;
 
-		/* Checked after reading the entry: if it may have been overwritten, anything
-		 * changed. */
+		/*
+		 * Checked after reading the entry: if it may have been overwritten, anything
+		 * changed.
+		 */
 		if (logged - *seen >= LOG_SIZE) {
 			*seen = end;
 			changed(0, UINTPTR_MAX, argument);

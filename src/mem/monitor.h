@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Notices when the pages behind an address change, through userfaultfd. There is one to a process.
+/*
+ * Notices when the pages behind an address change, through userfaultfd. There is one to a process.
  */
 #ifndef MEM_MONITOR_H
 #define MEM_MONITOR_H

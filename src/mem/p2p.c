@@ -19,7 +19,8 @@ struct pair {
 	enum fi_hmem_iface iface;
 	int device;
 
-	/* Held throughout a registration while the verdict is unknown, so that one thread probes.
+	/*
+	 * Held throughout a registration while the verdict is unknown, so that one thread probes.
 	 */
 	pthread_mutex_t probing;
 	_Atomic enum efakit_p2p_verdict verdict;

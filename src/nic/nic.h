@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The EFA devices of this machine. They are found at first use, and last as long as the provider.
+/*
+ * The EFA devices of this machine. They are found at first use, and last as long as the provider.
  */
 #ifndef NIC_NIC_H
 #define NIC_NIC_H

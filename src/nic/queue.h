@@ -10,7 +10,6 @@
 
 #define RNR_RETRY_FOR_EVER 7
 #define EVENTS_AT_ONCE 32
-#define NO_ROUTE 0xffff
 #define DATAGRAM_PREFIX 40
 
 struct queue_request {

@@ -73,7 +73,8 @@ static ALWAYS_INLINE bool arrive_eagerly(struct rdm *rdm, const uint8_t *bytes, 
 	return true;
 }
 
-/* Handles the usual packet: an eager message from a known peer, in its turn, that a receive awaits.
+/*
+ * Handles the usual packet: an eager message from a known peer, in its turn, that a receive awaits.
  */
 static ALWAYS_INLINE bool arrive_quickly(struct rdm *rdm, const uint8_t *bytes, size_t size,
 					 uint32_t source)

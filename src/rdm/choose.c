@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/choose.h"
 
-/* Packets into or out of a GPU each cost a copy, so there a read pays as soon as one is not enough.
+/*
+ * Packets into or out of a GPU each cost a copy, so there a read pays as soon as one is not enough.
  */
 static bool is_worth_reading(const struct situation *situation)
 {

@@ -88,7 +88,8 @@ static struct packet *fetch_stage(struct transfer *transfer, uint64_t offset)
 	return stage;
 }
 
-/* Keeps two stages going, so that one is copied while the other is sent. Returns the current one.
+/*
+ * Keeps two stages going, so that one is copied while the other is sent. Returns the current one.
  */
 static const struct packet *stage_at(struct transfer *transfer, uint64_t offset)
 {
@@ -165,7 +166,8 @@ struct packet *data_gather(struct transfer *transfer, size_t header, uint64_t of
 			      streaming && segment->on_device ? stage_at(transfer, offset) : NULL);
 }
 
-/* The NIC can copy into a GPU that it reaches, by reading from this endpoint's own bounce buffer.
+/*
+ * The NIC can copy into a GPU that it reaches, by reading from this endpoint's own bounce buffer.
  */
 static bool land_by_local_read(struct transfer *transfer, struct packet *packet)
 {

@@ -19,8 +19,10 @@ struct packet *data_gather(struct transfer *transfer, size_t header, uint64_t of
 /* Puts what has arrived at @offset of the buffer. What lies beyond the buffer's end is dropped. */
 void data_scatter(struct transfer *transfer, uint64_t offset, const uint8_t *bytes, size_t size);
 
-/* Says that this range is about to arrive in pieces, and then that it has, so they can be copied as
- * one. */
+/*
+ * Says that this range is about to arrive in pieces, and then that it has, so they can be copied as
+ * one.
+ */
 void data_expect(struct transfer *transfer, uint64_t offset, uint64_t size);
 void data_flush(struct transfer *transfer);
 

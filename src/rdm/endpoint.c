@@ -12,7 +12,8 @@
 #define DEEPEST_RECEIVE_QUEUE 8192
 #define LINGER SECOND
 
-/* The stock provider asks for headerless sends only in this setting, and expects it of its peers.
+/*
+ * The stock provider asks for headerless sends only in this setting, and expects it of its peers.
  */
 static bool may_meet_bare_peers(const struct rdm *rdm, size_t max_msg_size)
 {
@@ -39,7 +40,8 @@ static int enable(struct endpoint *endpoint)
 	rdm->send_room = endpoint->queue.sends;
 	rdm->may_meet_bare_peers = may_meet_bare_peers(
 		rdm, smaller(rdm->info_max_msg_size, endpoint->options.limits[LIMIT_MSG]));
-	/* With these, anything can get through in the end, however little more can be registered.
+	/*
+	 * With these, anything can get through in the end, however little more can be registered.
 	 */
 	for (int size = PACKET_SMALL; size <= PACKET_LARGE && !status; size++)
 		status = packet_pool_grow(&rdm->pools[size], (enum packet_size)size,

@@ -109,7 +109,8 @@ int transfer_prepare(struct rdm *rdm, const struct call *call, bool ordered,
 		return (int)rdm_try_again(rdm);
 	*transfer = transfer_take(peer, ROLE_INITIATOR);
 	(*transfer)->ordered = ordered && !out_of_ids;
-	/* The window is full of messages that failed, and may stay so. This one fails as they did.
+	/*
+	 * The window is full of messages that failed, and may stay so. This one fails as they did.
 	 */
 	if (out_of_ids)
 		transfer_abort(*transfer, peer->failure);

@@ -9,8 +9,10 @@
 #include <unistd.h>
 
 #define MOST_SPARE 256
-/* With no neighbour in the address vector, only a stranger could be there: shm is asked that
- * rarely. */
+/*
+ * With no neighbour in the address vector, only a stranger could be there: shm is asked that
+ * rarely.
+ */
 #define POLLS_PER_GLANCE 64
 #define GLANCE_INTERVAL (100 * MILLISECOND)
 #define SHORTEST_NAP (20 * MICROSECOND)
@@ -61,7 +63,8 @@ void local_open(struct rdm *rdm)
 	if (!domain->domain || !endpoint->options.shared_memory ||
 	    (domain->has_gpus && !endpoint->options.cuda_permitted))
 		return;
-	/* It pins its memory through CUDA's runtime, which makes a context if the thread has none.
+	/*
+	 * It pins its memory through CUDA's runtime, which makes a context if the thread has none.
 	 */
 	rdm->local.is_put_off = domain->has_gpus && !accelerator_present()->is_used_by_thread();
 	if (!rdm->local.is_put_off)

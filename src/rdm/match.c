@@ -68,7 +68,8 @@ static struct receive *receive_at(const struct list *link)
 	return container_of(link, struct receive, link);
 }
 
-/* Returns the first that is left unindexed, because there are too many shapes; or the list's end.
+/*
+ * Returns the first that is left unindexed, because there are too many shapes; or the list's end.
  */
 static struct list *index_receives(struct matcher *matcher)
 {

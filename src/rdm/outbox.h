@@ -41,7 +41,8 @@ static inline void outbox_add(struct peer *peer, struct packet *packet, enum pur
 	packets_append(unlikely(peer->backing_off) ? &peer->backlog : &peer->rdm->outbox, packet);
 }
 
-/* Posts what there is room for. Every call into the endpoint ends with this, unless told FI_MORE.
+/*
+ * Posts what there is room for. Every call into the endpoint ends with this, unless told FI_MORE.
  */
 void outbox_flush(struct rdm *rdm);
 
@@ -56,7 +57,8 @@ static ALWAYS_INLINE void outbox_set_payload(struct rdm *rdm, const struct packe
 		queue_set_pieces(&rdm->base.queue, packet->pieces, packet->piece_count);
 }
 
-/* Adds and flushes, unless told that there is @more. With nothing ahead of it, it skips the list.
+/*
+ * Adds and flushes, unless told that there is @more. With nothing ahead of it, it skips the list.
  */
 static ALWAYS_INLINE void outbox_send_message(struct rdm *rdm, struct peer *peer,
 					      struct packet *packet, bool more)

@@ -95,7 +95,8 @@ static int bind_to_entry(struct peers *peers, struct peer *peer, const struct av
 	return 0;
 }
 
-/* As in the stock provider, removal ends the conversation: if it is inserted again, ids start at 0.
+/*
+ * As in the stock provider, removal ends the conversation: if it is inserted again, ids start at 0.
  */
 static void retire(struct rdm *rdm, struct peer *peer)
 {

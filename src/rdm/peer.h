@@ -42,7 +42,8 @@ static ALWAYS_INLINE struct peer *peer_from(struct rdm *rdm, uint32_t source, co
 	return peer_from_slowly(rdm, source, qkey);
 }
 
-/* Finds or makes the sender of a packet. Returns 0, -FI_ENOMEM, or another error if there is none.
+/*
+ * Finds or makes the sender of a packet. Returns 0, -FI_ENOMEM, or another error if there is none.
  */
 int peer_of_packet(struct rdm *rdm, uint32_t source, const struct parsed *packet,
 		   struct peer **peer);

@@ -53,7 +53,8 @@ static ALWAYS_INLINE ssize_t receive_post(struct endpoint *endpoint, const struc
 struct receive *receive_take_piece(struct rdm *rdm, struct receive *whole,
 				   const struct envelope *envelope);
 
-/* Takes a receive that has matched off its list. Returns NULL, and changes nothing, without memory.
+/*
+ * Takes a receive that has matched off its list. Returns NULL, and changes nothing, without memory.
  */
 static ALWAYS_INLINE struct receive *receive_take(struct rdm *rdm, struct receive *receive,
 						  const struct envelope *envelope)

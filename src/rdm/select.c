@@ -56,7 +56,8 @@ static struct situation situation_of(struct transfer *transfer)
 		.both_can_write = shared & FEATURE_WRITE,
 		.may_be_bare = rdm->may_meet_bare_peers,
 		.is_bare = peer->bare.ah,
-		/* With a runt that is all of the message, nothing comes back to show its delivery.
+		/*
+		 * With a runt that is all of the message, nothing comes back to show its delivery.
 		 */
 		.may_runt = shared & FEATURE_RUNT && !(transfer->flags & FI_DELIVERY_COMPLETE) &&
 			    peer->runt_bytes + rdm->mtu <= params.runt_size,

@@ -5,7 +5,8 @@
 
 #define RETRY_DELAY (10 * MILLISECOND)
 
-/* A slab has its pages to itself, so that keeping them from a forked child takes nothing else away.
+/*
+ * A slab has its pages to itself, so that keeping them from a forked child takes nothing else away.
  */
 static int add_slab(struct slabs *slabs, struct protection *protection, uint32_t count)
 {

@@ -20,8 +20,10 @@ struct slabs {
 	uint64_t retry_at; /* after a failure, which is slow and likely to happen again */
 };
 
-/* Adds @count buffers with zeroed descriptors. Returns 0 and the new slab first, or a negative
- * errno. */
+/*
+ * Adds @count buffers with zeroed descriptors. Returns 0 and the new slab first, or a negative
+ * errno.
+ */
 int slabs_grow(struct slabs *slabs, struct protection *protection, uint32_t count);
 
 void slabs_free(struct slabs *slabs, struct protection *protection);

@@ -179,7 +179,8 @@ static bool step(struct transfer *transfer)
 void transfer_run(struct transfer *transfer)
 {
 	struct peer *peer = transfer->peer;
-	/* Those that send data go in turn. The others have little to say, and someone waits for it.
+	/*
+	 * Those that send data go in turn. The others have little to say, and someone waits for it.
 	 */
 	const bool queues = transfer->role == ROLE_INITIATOR && transfer->needs & NEEDS_TURN &&
 			    !list_is_empty(&peer->blocked) &&

@@ -155,7 +155,8 @@ int transfer_prepare(struct rdm *rdm, const struct call *call, bool ordered,
 void transfer_launch(struct transfer *transfer,
 		     const struct protocol *(*choose)(struct transfer *transfer));
 
-/* Picks its protocol and starts that; or, if @choose returns NULL, waits for the peer's handshake.
+/*
+ * Picks its protocol and starts that; or, if @choose returns NULL, waits for the peer's handshake.
  */
 void transfer_start(struct transfer *transfer);
 

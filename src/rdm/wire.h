@@ -57,7 +57,8 @@ enum {
 	FLAG_ATOMIC = 1 << 5,
 	FLAG_AFTER_NACK = 1 << 13,
 
-	/* Of a handshake. Each adds a word to it, in this order, after that of the connection id.
+	/*
+	 * Of a handshake. Each adds a word to it, in this order, after that of the connection id.
 	 */
 	FLAG_HOST_ID = 1 << 0,
 	FLAG_PART = 1 << 1,

@@ -34,7 +34,8 @@ struct shm_arrival {
 /* Errors are positive libfabric numbers. */
 struct shm_owner {
 	struct shm_arrival *(*allocate)(struct shm_endpoint *endpoint);
-	/* Returns whether it has found buffers. If not, keep() follows, and shm_start() some day.
+	/*
+	 * Returns whether it has found buffers. If not, keep() follows, and shm_start() some day.
 	 */
 	bool (*match)(struct shm_arrival *arrival);
 	void (*keep)(struct shm_arrival *arrival);
@@ -96,7 +97,8 @@ enum shm_reach {
 	SHM_FOR_ALL,
 };
 
-/* What shm can carry to the endpoint of that name. It would wait for ever for one that is absent.
+/*
+ * What shm can carry to the endpoint of that name. It would wait for ever for one that is absent.
  */
 enum shm_reach shm_look_for(const struct shm_endpoint *endpoint, const char *name);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The benchmark's program. It uses libfabric and CUDA alone, so it runs on any provider and device.
+/*
+ * The benchmark's program. It uses libfabric and CUDA alone, so it runs on any provider and device.
  */
 #ifndef BENCH_MEASURE_H
 #define BENCH_MEASURE_H

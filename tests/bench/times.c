@@ -101,8 +101,10 @@ void post_rma(struct end *end, bool write, size_t size, int slot)
 		POST(end, fi_readmsg(end->endpoint, &message, FI_COMPLETION));
 }
 
-/* As in OSU's benchmarks, the receiver answers each window, having posted the receives for the
- * next. */
+/*
+ * As in OSU's benchmarks, the receiver answers each window, having posted the receives for the
+ * next.
+ */
 static void stream_messages(struct end *end, size_t size, int window, long windows)
 {
 	for (long i = 0; i <= windows; i++) {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* libFuzzer's entry to what efasim reads. The first byte says whether the rest is faults, a
- * scenario, a profile or a trace. */
+/*
+ * libFuzzer's entry to what efasim reads. The first byte says whether the rest is faults, a
+ * scenario, a profile or a trace.
+ */
 #include "fuzz/parsers.h"
 
 #include "cli/timeline.h"

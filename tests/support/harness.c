@@ -57,7 +57,6 @@ bool other_is_waiting(void)
 
 void swap_with_other(void *data, size_t size)
 {
-
 	assert_int_equal(send(TO_OTHER, data, size, MSG_NOSIGNAL), size);
 	while (while_waiting && !other_is_waiting())
 		while_waiting();
@@ -242,13 +241,15 @@ static void become_rank(const struct scenario *chosen, const char *folder, int t
 	choose_profile(chosen, folder);
 	setenv("EFASIM_FAULT", chosen->fault ? chosen->fault : "", 1);
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
-	/* Debian's libfabric links a library that would catch a crash, and leave a file about it.
+	/*
+	 * Debian's libfabric links a library that would catch a crash, and leave a file about it.
 	 */
 	setenv("IPATH_NO_BACKTRACE", "1", 1);
 	for (char *setting; (setting = strsep(&settings, " ")) && *setting;)
 		putenv(setting);
 	if (chosen->library[rank] == LIBFABRIC_CUDA) {
-		/* It may need a newer libefa than the system's, so efasim itself must not load it.
+		/*
+		 * It may need a newer libefa than the system's, so efasim itself must not load it.
 		 */
 		snprintf(text, sizeof(text), "%s/lib", libfabric_prefix(LIBFABRIC_CUDA));
 		setenv("LD_LIBRARY_PATH", text, 1);
@@ -331,7 +332,6 @@ static void launch(void **state)
 
 static char *label(const struct scenario *chosen)
 {
-
 	const char *details[] = { chosen->profile, chosen->fault, chosen->environment,
 				  chosen->one_node ? "one node" : NULL,
 				  chosen->direct ? "efa-direct" : NULL };

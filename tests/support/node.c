@@ -200,7 +200,8 @@ static bool read_one(const struct node *from)
 		assert_int_equal(count, 1);
 	}
 	outcome.entry = found.entry;
-	/* For an emulated write, the stock provider leaves the context of an earlier receive there.
+	/*
+	 * For an emulated write, the stock provider leaves the context of an earlier receive there.
 	 */
 	if (scenario->stock[rank] && !is_raw(from) && found.entry.flags & FI_REMOTE_WRITE)
 		outcome.entry.op_context = NULL;

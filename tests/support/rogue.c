@@ -12,7 +12,8 @@
 
 static struct port rogue = { .nic = 1, .unsolicited = true, .finite_retries = true };
 
-/* Peers may use the window, and the application lends the rest. A fence is on both sides of each.
+/*
+ * Peers may use the window, and the application lends the rest. A fence is on both sides of each.
  */
 static struct buffer window, lent, gpu;
 static uint8_t *arena;
@@ -62,7 +63,8 @@ void rogue_close(void)
 	free(arena);
 }
 
-/* A mark is four equal letters in the upper half of a word, whose lower half is added to its value.
+/*
+ * A mark is four equal letters in the upper half of a word, whose lower half is added to its value.
  */
 static void fill_in_marks(uint8_t *packet, size_t size)
 {
@@ -155,7 +157,8 @@ size_t rogue_play(const uint8_t *script, size_t size)
 
 		act(script[0]);
 		completions += settle();
-		/* A packet that is longer than the script is padded, so that scripts can be short.
+		/*
+		 * A packet that is longer than the script is padded, so that scripts can be short.
 		 */
 		memset(rogue.memory + OUTGOING, 0, length);
 		fill_in_marks(memcpy(rogue.memory + OUTGOING, script + 3, given), given);

@@ -15,8 +15,10 @@
 void rogue_open(void);
 void rogue_close(void);
 
-/* Plays a script to a fresh endpoint, and checks that it kept within its buffers. Returns
- * completions. */
+/*
+ * Plays a script to a fresh endpoint, and checks that it kept within its buffers. Returns
+ * completions.
+ */
 size_t rogue_play(const uint8_t *script, size_t size);
 
 #endif

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Checked traffic from rank 0 to rank 1. Both ranks call each of these, with a buffer of their own.
+/*
+ * Checked traffic from rank 0 to rank 1. Both ranks call each of these, with a buffer of their own.
  */
 #ifndef TESTS_TRAFFIC_H
 #define TESTS_TRAFFIC_H
 
 #include "node.h"
 
-/* On both sides of each size at which either provider changes protocol, or a packet or window ends.
+/*
+ * On both sides of each size at which either provider changes protocol, or a packet or window ends.
  */
 extern const size_t boundary_sizes[];
 extern const size_t boundary_count;

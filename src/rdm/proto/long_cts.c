@@ -8,13 +8,15 @@
  *	                              <-  CTS, and so on
  *
  * A stock sender replaces its credit with that of each CTS, so the next may leave only when the
- *last window has arrived whole.
+ * last window has arrived whole.
  */
 #include "base/params.h"
 #include "rdm/proto/protocols.h"
 
-/* Even with the budget spent a transfer gets this many, so a sender that has stalled stops no
- * other. */
+/*
+ * Even with the budget spent a transfer gets this many, so a sender that has stalled stops no
+ * other.
+ */
 #define FEWEST_PACKETS 4
 
 bool stream_send(struct transfer *transfer)

@@ -101,8 +101,10 @@ static bool send_nack(struct transfer *transfer)
 {
 	if (!reply_send_kind(transfer, TYPE_READ_NACK))
 		return false;
-	/* A write starts over as a new request, so this end of it is done, and has nothing to
-	 * report. */
+	/*
+	 * A write starts over as a new request, so this end of it is done, and has nothing to
+	 * report.
+	 */
 	if (transfer->role == ROLE_TARGET)
 		transfer->flags &= ~FI_REMOTE_CQ_DATA;
 	else

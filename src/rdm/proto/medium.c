@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Medium: a message in several packets, sent at once. Each has the whole header, as any may be
- * first. */
+/*
+ * Medium: a message in several packets, sent at once. Each has the whole header, as any may be
+ * first.
+ */
 #include "rdm/proto/protocols.h"
 
 bool segments_send(struct transfer *transfer, struct parsed *request, uint64_t end)

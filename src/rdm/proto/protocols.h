@@ -34,7 +34,8 @@ void request_begin(const struct peer *peer, enum packet_type type, struct parsed
 /* Fills in all that follows from the transfer. @type is the untagged one of a message. */
 void request_of(const struct transfer *transfer, enum packet_type type, struct parsed *request);
 
-/* Sends @request with up to @most bytes from where the transfer has got to. False if it must wait.
+/*
+ * Sends @request with up to @most bytes from where the transfer has got to. False if it must wait.
  */
 bool request_send(struct transfer *transfer, struct parsed *request, size_t most, bool streaming);
 
@@ -79,7 +80,8 @@ bool handshake_on_probe(struct peer *peer, const struct parsed *request);
 bool handshake_try_greeting(struct peer *peer);
 bool handshake_try_probe(struct peer *peer);
 
-/* reply.c. Tells the peer how a transfer has ended, if it is to be told. False if that must wait.
+/*
+ * reply.c. Tells the peer how a transfer has ended, if it is to be told. False if that must wait.
  */
 bool reply_send(struct transfer *transfer);
 bool reply_send_kind(struct transfer *transfer, enum packet_type type);
