@@ -31,6 +31,30 @@ static void addresses_are_inserted_looked_up_and_removed(void)
 	node_close(&node);
 }
 
+/* However little progress the receiver makes in between. */
+static void removal_ends_a_conversation_that_began_before_the_insertion(void)
+{
+	uint8_t name[sizeof(node.name)];
+	char byte;
+
+	node_open(&node);
+	swap_with_other(memcpy(name, node.name, sizeof(name)), sizeof(name));
+	if (!rank)
+		node.peer = node_insert(&node, name);
+	for (int round = 0; round < 3; round++) {
+		POST(rank ? fi_recv(node.ep, &byte, 1, NULL, FI_ADDR_UNSPEC, context_for(0)) :
+			    fi_send(node.ep, "x", 1, NULL, node.peer, context_for(0)));
+		await(context_for(0));
+		meet();
+		if (rank && !round)
+			node.peer = node_insert(&node, name);
+		OK(fi_av_remove(node.av, &node.peer, 1, 0));
+		node.peer = node_insert(&node, name);
+		meet();
+	}
+	node_close(&node);
+}
+
 static void removing_an_address_completes_each_send_in_flight_once(void)
 {
 	static const size_t sizes[] = { 8, 30000, 200000, 2 * MIB };
@@ -248,6 +272,7 @@ static const struct scenario scenarios[] = {
 	SCENARIO(a_completion_that_outlives_its_endpoint_is_dropped, .fault = "qp-reuse:node=0"),
 	SCENARIO(endpoints_on_32_nics_cost_little_while_one_is_in_use),
 	ALONE(addresses_are_inserted_looked_up_and_removed),
+	SCENARIO(removal_ends_a_conversation_that_began_before_the_insertion),
 	SCENARIO(removing_an_address_completes_each_send_in_flight_once),
 	SCENARIO(a_peer_that_restarts_with_its_old_number_is_another_peer,
 		 .profile = "p5\n[limits]\nqps = 1"),

@@ -117,7 +117,7 @@ static int insert(struct fid_av *fid, const void *addresses, size_t count, fi_ad
 	has_neighbours = !list_is_empty(&av->local);
 	pthread_mutex_unlock(&av->lock);
 	if (has_neighbours && av->domain->shm.has_gpus)
-		endpoints_note_neighbour(av);
+		endpoints_tell(av, AV_HAS_NEW_NEIGHBOUR);
 	return inserted;
 }
 
@@ -149,6 +149,7 @@ static int remove_many(struct fid_av *fid, fi_addr_t *indexes, size_t count, uin
 	struct av *av = av_of(fid);
 	int status = count && !indexes ? -FI_EINVAL : 0;
 
+	endpoints_tell(av, AV_WILL_REMOVE);
 	pthread_mutex_lock(&av->lock);
 	for (size_t i = 0; indexes && i < count; i++) {
 		if (av_entry_at(av, indexes[i]))

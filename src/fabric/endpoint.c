@@ -287,13 +287,13 @@ void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
 	atomic_fetch_add(&domain->users, 1);
 }
 
-void endpoints_note_neighbour(const struct av *av)
+void endpoints_tell(const struct av *av, enum av_news news)
 {
 	pthread_mutex_lock(&av->domain->lock);
 	list_for_each(endpoint, &av->domain->endpoints, struct endpoint, in_domain) {
 		lock_take(&endpoint->lock);
-		if (endpoint->av == av && endpoint->kind->note_neighbour)
-			endpoint->kind->note_neighbour(endpoint);
+		if (endpoint->av == av && endpoint->kind->hear_of_addresses)
+			endpoint->kind->hear_of_addresses(endpoint, news);
 		lock_drop(&endpoint->lock);
 	}
 	pthread_mutex_unlock(&av->domain->lock);

@@ -53,6 +53,11 @@ struct side {
 
 struct endpoint;
 
+enum av_news {
+	AV_HAS_NEW_NEIGHBOUR,
+	AV_WILL_REMOVE,
+};
+
 /* All but the first two run under the endpoint's lock. */
 struct endpoint_kind {
 	/* Opens the queue with endpoint_open_queue(). If it fails, close() must still be safe. */
@@ -71,8 +76,8 @@ struct endpoint_kind {
 	/* cq_read_through(), with this kind's progress inline. */
 	ssize_t (*read)(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources);
 
-	/* An address on this node was inserted. May be NULL. */
-	void (*note_neighbour)(struct endpoint *endpoint);
+	/* For what cannot wait until it next runs. May be NULL. */
+	void (*hear_of_addresses)(struct endpoint *endpoint, enum av_news news);
 };
 
 struct endpoint {
@@ -124,7 +129,8 @@ void endpoint_wake(struct endpoint *endpoint);
 /* Takes and drops the lock of each endpoint of a domain. */
 void endpoints_pass_by(struct domain *domain);
 
-void endpoints_note_neighbour(const struct av *av);
+/* Tells those that are bound to @av, whose lock must not be held. */
+void endpoints_tell(const struct av *av, enum av_news news);
 
 /* Whether the domain has endpoints, and all of them forbid P2P. */
 bool endpoints_forbid_p2p(struct domain *domain);

@@ -111,8 +111,8 @@ int rdm_open(struct domain *domain, const struct fi_info *info, enum offer offer
 	     struct fid_ep **fid)
 {
 	static const struct endpoint_kind kind = {
-		enable,		close_rdm, rdm_progress,	rdm_deadline,
-		receive_cancel, rdm_read,  local_note_insertion
+		enable,		close_rdm, rdm_progress,	   rdm_deadline,
+		receive_cancel, rdm_read,  peers_hear_of_addresses
 	};
 	const struct nic *nic = domain->protection.nic;
 	const size_t held_sizes[HELD_SIZES] = { 128, KIB, nic->mtu };

@@ -71,12 +71,6 @@ void local_open(struct rdm *rdm)
 		start_shm(rdm);
 }
 
-void local_note_insertion(struct endpoint *endpoint)
-{
-	if (rdm_of(endpoint)->local.is_put_off)
-		peers_catch_up(rdm_of(endpoint));
-}
-
 void local_close(struct rdm *rdm)
 {
 	struct local *local = &rdm->local;

@@ -20,7 +20,6 @@ struct neighbour {
 
 /* Does nothing where shm cannot serve, as the NIC then does. */
 void local_open(struct rdm *rdm);
-void local_note_insertion(struct endpoint *endpoint);
 void local_close(struct rdm *rdm);
 
 /* Whether an address on this node is one that uses shm. If so, its peer is to be met at once. */

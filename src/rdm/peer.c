@@ -178,6 +178,20 @@ void peers_catch_up(struct rdm *rdm)
 	pthread_mutex_unlock(&rdm->base.av->lock);
 }
 
+/*
+ * A neighbour may be what shm's opening was put off for. A stranger must be known by its entry
+ * before that goes, or the removal would not end the conversation.
+ */
+void peers_hear_of_addresses(struct endpoint *endpoint, enum av_news news)
+{
+	struct rdm *rdm = rdm_of(endpoint);
+
+	if (news == AV_HAS_NEW_NEIGHBOUR ?
+		    rdm->local.is_put_off :
+		    !list_is_empty(&rdm->peers.strangers) && !peers_are_current(rdm))
+		peers_catch_up(rdm);
+}
+
 int peer_at_slowly(struct rdm *rdm, fi_addr_t index, struct peer **peer)
 {
 	struct av *av = rdm->base.av;
