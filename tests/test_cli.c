@@ -3,6 +3,7 @@
 #include "support/harness.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 
 static void a_mistake_is_named_with_the_nearest_cure_and_nothing_starts(void **state)
 {
@@ -48,6 +49,20 @@ static void the_commands_status_and_signals_pass_through(void **state)
 		      "while :; do sleep 0.05; done' & "
 		      "until [ -e ready0 ] && [ -e ready1 ]; do sleep 0.01; done; kill $!; wait $!"),
 		9);
+}
+
+/* The time limit of every scenario depends on it. */
+static void an_alarm_that_the_launcher_inherits_reaches_the_command(void **state)
+{
+	int status;
+
+	if (!fork()) {
+		alarm(2);
+		execlp("efasim", "efasim", "run", "--nodes", "1", "--", "sleep", "30", NULL);
+		_exit(127);
+	}
+	wait(&status);
+	assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM);
 }
 
 static void the_users_own_libraries_stay_in_force(void **state)
@@ -218,6 +233,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_mistake_is_named_with_the_nearest_cure_and_nothing_starts),
 		cmocka_unit_test(the_commands_status_and_signals_pass_through),
+		cmocka_unit_test(an_alarm_that_the_launcher_inherits_reaches_the_command),
 		cmocka_unit_test(the_users_own_libraries_stay_in_force),
 		cmocka_unit_test(each_node_gets_its_profile_and_a_gid_of_its_own),
 		cmocka_unit_test(every_profile_is_listed_and_prints_as_a_file_that_gives_it_back),

@@ -387,6 +387,9 @@ static void run_seed(void)
 		collect_in_time();
 	efasim_fault_clear();
 	settle();
+	/* A packet that was lost may have yet to time out, which fails all that waits for its peer.
+	 */
+	progress_for(0.005);
 	/* One more between each pair of the busiest, with a tag that nothing else has. */
 	recovery = next_record;
 	for (int i = 0; i < 8; i++) {

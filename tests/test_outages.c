@@ -212,7 +212,33 @@ static void a_job_whose_packets_are_all_dropped_is_told_of_the_security_group(vo
 	disconnect_nodes();
 }
 
+/* The target has yet to learn whether the initiator can take an error packet. */
+static void a_write_whose_data_could_not_be_fetched_does_not_succeed(void)
+{
+	const int fault =
+		efasim_fault_add(rank ? "status:code=13,op=read" : "hold:packet=HANDSHAKE");
+	struct buffer buffer;
+	struct remote remote;
+
+	connect_nodes();
+	buffer = buffer_open(HOST, MIB);
+	remote = buffer_share(&buffer);
+	if (!rank)
+		POST(fi_write(node.ep, buffer.bytes, MIB, buffer.desc, node.peer, remote.address,
+			      remote.key, context_for(0)));
+	while (!efasim_fault_count(fault))
+		progress();
+	progress_for(0.01);
+	meet();
+	OK(efasim_fault_remove(fault));
+	if (!rank)
+		assert_int_not_equal(await_outcome(context_for(0)).entry.err, 0);
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
 static const struct scenario scenarios[] = {
+	SCENARIO(a_write_whose_data_could_not_be_fetched_does_not_succeed, .profile = "p4d"),
 	SCENARIO(a_partition_times_out_and_reads_differently_in_mid_job, .profile = IMPATIENT),
 	SCENARIO(a_partition_that_heals_in_time_only_delays, .fault = "partition:us=100000",
 		 .profile = "p5\n[timing]\ntimeout_ms = 4000"),

@@ -97,7 +97,9 @@ int launch_and_wait(const struct run *run, void (*tick)(void *context), void *co
 			tick(context);
 		else if (info.si_signo == SIGCHLD)
 			collect(&children);
-		else if (info.si_code != SI_KERNEL) /* what a terminal sends reaches them anyway */
+		/* What a terminal sends reaches them anyway, but not an alarm that was inherited.
+		 */
+		else if (info.si_code != SI_KERNEL || info.si_signo == SIGALRM)
 			signal_all(&children, info.si_signo);
 	}
 	free(children.pids);

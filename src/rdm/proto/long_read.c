@@ -9,7 +9,7 @@
  * A runting read sends its first bytes along, as a medium message would, to hide the round trip.
  * A receiver that cannot read answers with a NACK, and the sender goes on by long-CTS. We read even
  * into a buffer that the NIC cannot reach, by way of a bounce buffer, since old senders know no
- *NACK.
+ * NACK.
  */
 #include "rdm/proto/protocols.h"
 

@@ -39,18 +39,22 @@ static bool send_failure(struct transfer *transfer)
 bool reply_send(struct transfer *transfer)
 {
 	struct peer *peer = transfer->peer;
+	/* Nobody at this end hears of it, so the usual reply would lose the data in silence. */
+	const bool lost_by_target =
+		transfer->role == ROLE_TARGET && status_is_about_the_peer(transfer->status);
 
 	if (peer->gone || transfer->peer_gave_up)
 		return true;
 	/* Its handshake is on its way, since it has heard from us by now. */
 	if (transfer->status && transfer->role == ROLE_TARGET && transfer->knows_peer_id &&
-	    !handshake_is_known(peer) && !status_is_about_the_peer(transfer->status)) {
+	    !handshake_is_known(peer) && !lost_by_target) {
 		transfer->aborted = true;
 		transfer->needs = NEEDS_HANDSHAKE;
 		return true;
 	}
-	if (transfer->status && (handshake_features_of(peer) & FEATURE_PEER_ERROR ||
-				 (transfer->aborted && transfer->reply != REPLY_END_OF_READ)))
+	if (transfer->status &&
+	    (lost_by_target || handshake_features_of(peer) & FEATURE_PEER_ERROR ||
+	     (transfer->aborted && transfer->reply != REPLY_END_OF_READ)))
 		return send_failure(transfer);
 	if (transfer->reply == REPLY_END_OF_READ)
 		return reply_send_kind(transfer, TYPE_END_OF_READ);
