@@ -78,10 +78,10 @@ static void selftest_covers_each_nic_with_its_gpu_and_with_stock(void **state)
 	assert_runs(SMALL_NODE "LD_PRELOAD=%s/lib/libfabric.so.1 efasim run --profile small.ini -- "
 			       "efasim selftest >/dev/null; cat efakit-selftest.md",
 		    libfabric_prefix(LIBFABRIC_2_6));
-	assert_says("| rdmap16s0 | efa, GPU 0, with efakit | 184 operations checked, GPUDirect |");
-	assert_says("| rdmap18s0 | efa, GPU 1, with efakit | 184 operations checked, GPUDirect |");
-	assert_says("| rdmap18s0 | efa, host, with stock | 184 operations checked");
-	assert_says("| rdmap18s0 | efa-direct, host, with stock | 50 operations checked");
+	assert_says("| rdmap16s0 | efa, GPU 0, with efakit | 205 operations checked, GPUDirect |");
+	assert_says("| rdmap18s0 | efa, GPU 1, with efakit | 205 operations checked, GPUDirect |");
+	assert_says("| rdmap18s0 | efa, host, with stock | 211 operations checked");
+	assert_says("| rdmap18s0 | efa-direct, host, with stock | 75 operations checked");
 	assert_says(" GB/s, stock ");
 	assert_says("\n0 failed.");
 }
@@ -103,7 +103,7 @@ static void selftest_runs_between_two_instances(void **state)
 		"$run --node 1 -- efasim selftest --listen 127.0.0.1:%d --report peer.md >/dev/null & "
 		"$run --node 0 --stats -- efasim selftest --connect 127.0.0.1:%d && wait $!",
 		port, port);
-	assert_says("efa, host, with stock | 184 operations checked");
+	assert_says("efa, host, with stock | 211 operations checked");
 	assert_says("\n0 failed.");
 }
 

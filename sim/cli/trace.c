@@ -61,7 +61,7 @@ static int keep_only(struct timeline *timeline, const char *list, struct sim_err
 static void print_moments(const struct moment *moments, size_t count)
 {
 	printf("%12s %10s  %-12s %-13s %s\n", "TIME (us)", "TOOK", "NODE", "KIND", "EVENT");
-	for (const struct moment *moment = moments; moment < moments + count; moment++) {
+	for (const struct moment *moment = moments; count; moment++, count--) {
 		char where[32], took[32] = "";
 
 		snprintf(where, sizeof(where), moment->peer < 0 ? "%d" : "%d -> %d", moment->node,

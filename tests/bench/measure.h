@@ -128,7 +128,7 @@ static inline void post_send(struct end *end, size_t size, int slot, bool tagged
 }
 
 /* times.c */
-void post_rma(struct end *end, bool write, size_t size, int slot);
+void post_rma(struct end *end, bool write, size_t size, int slot, uint64_t flags);
 void measure_latency(void);
 void measure_stream(void);
 void measure_start(void);

@@ -81,7 +81,7 @@ void measure_latency(void)
 	time_each_size(ping_pong, true);
 }
 
-void post_rma(struct end *end, bool write, size_t size, int slot)
+void post_rma(struct end *end, bool write, size_t size, int slot, uint64_t flags)
 {
 	const struct fi_rma_iov range = { write ? end->other.in : end->other.out, size,
 					  end->other.key };
@@ -95,8 +95,8 @@ void post_rma(struct end *end, bool write, size_t size, int slot)
 					    0 };
 
 	if (write)
-		POST(end,
-		     fi_writemsg(end->endpoint, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE));
+		POST(end, fi_writemsg(end->endpoint, &message,
+				      flags | FI_COMPLETION | FI_DELIVERY_COMPLETE));
 	else
 		POST(end, fi_readmsg(end->endpoint, &message, FI_COMPLETION));
 }
@@ -138,7 +138,7 @@ static long stream(struct end *end, size_t size, long count)
 	}
 	for (long i = 0; end->first && i < windows; i++) {
 		for (int slot = 0; slot < window; slot++)
-			post_rma(end, settings.operation[0] == 'w', size, slot);
+			post_rma(end, settings.operation[0] == 'w', size, slot, 0);
 		await(end, window);
 	}
 	return windows * window;

@@ -16,37 +16,68 @@ static const size_t sizes[] = { 0,     1,     8,      32,     33,      4096,	409
 enum kind {
 	UNTAGGED,
 	TAGGED_LATE,
+	INJECTED,
 	WRITE,
+	WRITE_WITH_DATA,
 	READ,
 	KINDS
 };
 
+static void post(struct end *end, enum kind kind, size_t size, unsigned int seed)
+{
+	if (kind >= WRITE) {
+		post_rma(end, kind != READ, size, 0,
+			 kind == WRITE_WITH_DATA ? FI_REMOTE_CQ_DATA : 0);
+	} else if (kind == INJECTED) {
+		POST(end, fi_inject(end->endpoint, end->out, size, end->peer));
+		data_fill(end->out, size, seed + 1);
+	} else {
+		post_send(end, size, 0, kind == TAGGED_LATE);
+	}
+}
+
+/* Data is checked as soon as a completion has promised it. */
 static void pass(struct end *end, enum kind kind, size_t size, unsigned int seed)
 {
-	static const char *const names[] = { "an untagged message", "an unexpected tagged message",
-					     "a write", "a read" };
+	static const char *const names[] = { "an untagged message",
+					     "an unexpected tagged message",
+					     "an inject",
+					     "a write",
+					     "a write with CQ data",
+					     "a read" };
 	const bool gets_data = end->first == (kind == READ);
 
 	data_fill(gets_data ? end->in : end->out, size, seed + gets_data);
 	data_fill(end->in + size, GUARD, 0);
-	if (gets_data && kind == UNTAGGED)
+	if (gets_data && (kind == UNTAGGED || kind == INJECTED))
 		post_receive(end, size, 0, false, 0);
 	pair_meet(end);
-	if (end->first && kind >= WRITE)
-		post_rma(end, kind == WRITE, size, 0);
-	else if (end->first)
-		post_send(end, size, 0, kind == TAGGED_LATE);
+	if (end->first)
+		post(end, kind, size, seed);
 	if (kind == TAGGED_LATE)
 		pair_meet(end);
 	if (gets_data && kind == TAGGED_LATE)
 		post_receive(end, size, 0, true, 0);
-	await(end, end->first || kind < WRITE);
-	pair_meet(end);
+	await(end, end->first ? kind != INJECTED : kind != WRITE && kind != READ);
+	if (kind == WRITE)
+		pair_meet(end);
 	if (gets_data &&
 	    (!data_is_right(end->in, size, seed) || !data_is_right(end->in + size, GUARD, 0))) {
 		fprintf(stderr, "measure: %s of %zu bytes has wrong data\n", names[kind], size);
 		exit(1);
 	}
+	pair_meet(end);
+}
+
+static bool applies(enum kind kind, size_t size, bool has_rma)
+{
+	if (kind >= WRITE)
+		return has_rma;
+	/* An inject has no descriptor to say that it is from a GPU. The size is what stock takes
+	 * too. */
+	if (kind == INJECTED)
+		return settings.gpu < 0 && size <= (settings.tagged ? 4096 : 32);
+	return settings.tagged || (kind == UNTAGGED && size <= 8800);
 }
 
 /* Swaps one pattern after another into the peer's memory, and gets each back with the next. */
@@ -88,14 +119,9 @@ void verify(void)
 	settings.largest = sizes[count - 1] + GUARD;
 	pair_start(&end);
 	pair_connect(&end);
-	for (size_t i = 0; i < count * KINDS; i++) {
-		const enum kind kind = (enum kind)(i % KINDS);
-
-		if (kind >= WRITE   ? has_rma :
-		    settings.tagged ? kind == TAGGED_LATE || has_rma :
-				      kind == UNTAGGED && sizes[i / KINDS] <= 8800)
-			pass(&end, kind, sizes[i / KINDS], 2 * ++checked);
-	}
+	for (size_t i = 0; i < count * KINDS; i++)
+		if (applies((enum kind)(i % KINDS), sizes[i / KINDS], has_rma))
+			pass(&end, (enum kind)(i % KINDS), sizes[i / KINDS], 2 * ++checked);
 	if (end.info->caps & FI_ATOMIC && has_rma) {
 		pass_atomics(&end);
 		checked += ATOMICS;
