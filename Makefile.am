@@ -17,10 +17,10 @@ EXTRA_DIST = quickstart
 dist_doc_DATA = LICENSE README.md
 manualdir = $(docdir)/docs
 dist_manual_DATA = \
-	docs/applications.md docs/ec2.md docs/faults.md docs/fidelity.md docs/finding-bugs.md \
-	docs/gpu-memory.md docs/installing.md docs/internals.md docs/options.md docs/provider.md \
-	docs/seeing.md docs/simulator.md docs/speed.md docs/speed.svg docs/trace.svg \
-	docs/tutorial.md
+	docs/applications.md docs/ec2.md docs/fabtests.md docs/faults.md docs/fidelity.md \
+	docs/finding-bugs.md docs/gpu-memory.md docs/installing.md docs/internals.md \
+	docs/options.md docs/provider.md docs/seeing.md docs/simulator.md docs/speed.md \
+	docs/speed.svg docs/trace.svg docs/tutorial.md
 examplesdir = $(docdir)/examples
 dist_examples_DATA = examples/blocks.c examples/cuda_send.cu examples/fault_test.c examples/kv_cache.c
 dist_man_MANS = man/efasim.1 man/efasim_fault.3 man/fi_efakit.7
