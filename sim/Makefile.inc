@@ -160,7 +160,7 @@ sim_lib_libefasim_clock_so_CFLAGS = $(STAND_IN_CFLAGS)
 sim_lib_libefasim_clock_so_LINK = $(STAND_IN_LINK)
 sim_lib_libefasim_clock_so_LDADD = $(with_core)
 sim_lib_libefasim_clock_so_DEPENDENCIES = $(core)
-sim_lib_libefasim_clock_so_SOURCES = sim/fake_clock/clock.c
+sim_lib_libefasim_clock_so_SOURCES = sim/fake_clock/clock.c sim/fake_clock/shm.c
 
 # Programs open these libraries by their bare names too.
 bare_names = libibverbs.so.1 libefa.so.1 libcuda.so.1 libcudart.so.13 libnvidia-ml.so.1 libgdrapi.so.2

@@ -62,6 +62,23 @@ static void one_seed_gives_the_same_bytes_and_another_does_not(void **state)
 	assert_string_equal(command_output, "1\n");
 }
 
+/* Both runs have the same addresses, and libfabric 2.6 keeps shared memory under those. */
+static void a_run_does_not_meet_another_with_its_seed(void **state)
+{
+	const char *newest = libfabric_prefix(LIBFABRIC_2_6);
+
+	assert_runs(
+		"tour() { " TOUR " \"$@\" -- sh -c 'echo $$ >pid; exec %s/workload'; }; "
+		"both() { tour --trace $1.json && LD_PRELOAD=$newest tour --trace $1-newest.json; }; "
+		"newest=%s/lib/libfabric.so.1; both alone || exit; "
+		"LD_PRELOAD=$newest tour --cluster c --fault pause:after=20 & "
+		"until efasim fault wait 3 --cluster c; do sleep 0.1; done; paused=$(cat pid); "
+		"both beside; kill -KILL $paused; wait; "
+		"cmp alone.json beside.json && cmp alone-newest.json beside-newest.json",
+		tests_folder(), newest);
+	assert_says("pause:after=20 fired");
+}
+
 static void runs_that_overlap_share_a_trace_and_a_later_one_starts_anew(void **state)
 {
 	assert_runs(
@@ -127,6 +144,7 @@ int main(void)
 		cmocka_unit_test(
 			one_timeline_has_every_kind_of_event_and_an_arrow_for_each_arrival),
 		cmocka_unit_test(one_seed_gives_the_same_bytes_and_another_does_not),
+		cmocka_unit_test(a_run_does_not_meet_another_with_its_seed),
 		cmocka_unit_test(runs_that_overlap_share_a_trace_and_a_later_one_starts_anew),
 		cmocka_unit_test(a_trace_is_readable_after_a_crash),
 		cmocka_unit_test(a_trace_stops_at_its_limit_and_says_so),
