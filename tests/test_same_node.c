@@ -2,7 +2,21 @@
 /* Traffic between processes of one node, and what the shm provider is told. */
 #include "support/traffic.h"
 
+#include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
+#include <sys/mman.h>
+
+static bool shm_is_read_only;
+
+/* In the place of the C library's, for libfabric and the provider alike. */
+int shm_open(const char *name, int flags, mode_t mode)
+{
+	if (!shm_is_read_only)
+		return ((__typeof__(&shm_open))dlsym(RTLD_NEXT, "shm_open"))(name, flags, mode);
+	errno = EROFS;
+	return -1;
+}
 
 static int64_t requests_on_the_nic(void)
 {
@@ -60,6 +74,15 @@ static void only_one_end_uses_shm(void)
 		assert_true(requests_on_the_nic() > 0);
 		disconnect_nodes();
 	}
+}
+
+static void the_nic_serves_where_shared_memory_cannot_be_made(void)
+{
+	shm_is_read_only = true;
+	connect_nodes();
+	pass_a_flood(UNREGISTERED, 24);
+	assert_true(requests_on_the_nic() > 0);
+	disconnect_nodes();
 }
 
 static void rma_reaches_a_gpu_whatever_shm_can_do(void)
@@ -196,6 +219,8 @@ static const struct scenario scenarios[] = {
 	     .environment = "FI_EFA_ENABLE_SHM_TRANSFER=0"),
 	HERE(host_and_gpu_messages_keep_their_order, LIBFABRIC_CUDA),
 	HERE(only_one_end_uses_shm, LIBFABRIC_2_6),
+	HERE(the_nic_serves_where_shared_memory_cannot_be_made, LIBFABRIC_1_22),
+	HERE(the_nic_serves_where_shared_memory_cannot_be_made, LIBFABRIC_2_6),
 	HERE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_2_6),
 	HERE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_2_6, .fault = "no-p2p"),
 	HERE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_CUDA),

@@ -10,6 +10,7 @@
 #define MOST_PEERS 256
 #define NO_RMA ".no-rma"
 #define NO_ROOM ".no-room"
+#define TRIAL ".trial"
 #define NOTICE_SIZE (SHM_NAME_SIZE + sizeof(NO_ROOM))
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -231,12 +232,25 @@ static bool has_notice(const char *name, const char *notice, int flags)
 	return fd >= 0 && !close(fd);
 }
 
+/* An shm that cannot make its memory crashes, in fi_enable() or in the fi_close() after it. */
+static int try_making_memory(const char *name)
+{
+	char path[NOTICE_SIZE];
+
+	if (!has_notice(name, TRIAL, O_CREAT))
+		return -errno;
+	shm_unlink(notice_of(name, TRIAL, path));
+	return 0;
+}
+
 static int start(struct shm_endpoint *endpoint, struct shm_domain *domain)
 {
 	static const struct peer_cq_ops cq_ops = { sizeof(cq_ops), write_completion, write_error };
 	struct peer_context context = { sizeof(context), &endpoint->peer_cq };
-	int status;
+	int status = try_making_memory(endpoint->name);
 
+	if (status)
+		return status;
 	endpoint->peer_cq = (struct peer_cq){ { .fclass = FI_CLASS_PEER_CQ }, &cq_ops };
 	status = fi_cq_open(domain->domain,
 			    &(struct fi_cq_attr){ .flags = FI_PEER, .format = FI_CQ_FORMAT_TAGGED },
