@@ -177,6 +177,37 @@ static void a_blocked_reader_sleeps_until_there_is_a_message(void)
 	disconnect_nodes();
 }
 
+static void a_wait_ends_at_its_threshold_or_when_the_reader_is_full(void)
+{
+	static const struct {
+		size_t threshold, room, sent;
+	} waits[] = { { 3, 8, 3 }, { 100, 2, 2 }, { 0, 8, 1 } };
+	struct fi_cq_tagged_entry entries[8];
+	struct buffer buffer;
+
+	node.wait = FI_WAIT_UNSPEC;
+	node.condition = FI_CQ_COND_THRESHOLD;
+	choose_fabric();
+	connect_nodes();
+	buffer = buffer_open(HOST, 4096);
+	for (size_t i = 0; i < COUNT_OF(waits); i++) {
+		for (size_t word = 0; word < waits[i].sent; word++) {
+			/* One at a time, so that a reader who did not wait would find fewer. */
+			usleep(rank ? 0 : 20000);
+			post_word(&buffer, word, FI_COMPLETION);
+			if (!rank)
+				await(context_for(word));
+		}
+		if (rank)
+			assert_int_equal(fi_cq_sread(node.cq, entries, waits[i].room,
+						     &waits[i].threshold, -1),
+					 waits[i].sent);
+		meet();
+	}
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
 /* Only the provider's own timer can end these waits, as the device has given up. */
 static void a_blocked_sender_retries_a_receiver_that_was_not_ready(void)
 {
@@ -390,6 +421,9 @@ static const struct scenario scenarios[] = {
 	SCENARIO(an_error_keeps_its_place_among_the_completions),
 	ON_BOTH_FABRICS(selective_completion_and_a_counter_alone_drive_progress),
 	ON_BOTH_FABRICS(a_blocked_reader_sleeps_until_there_is_a_message),
+	ON_BOTH_FABRICS(a_wait_ends_at_its_threshold_or_when_the_reader_is_full),
+	SCENARIO(a_wait_ends_at_its_threshold_or_when_the_reader_is_full, BOTH(LIBFABRIC_2_6),
+		 .stock = { true, true }),
 	SCENARIO(a_blocked_sender_retries_a_receiver_that_was_not_ready),
 	ON_BOTH_FABRICS(writes_with_data_flood_a_small_queue_and_none_is_lost),
 	ON_BOTH_FABRICS(writes_with_data_that_overrun_the_nics_queue_are_not_lost_in_silence),

@@ -362,7 +362,7 @@ static void killing_senders_never_wedges_their_receiver(void)
 	for (size_t i = 0; i < 256; i++)
 		port_receive(&b, i * MTU, MTU);
 	for (uint32_t round = 1; round <= 40; round++) {
-		const pid_t sender = fork();
+		const pid_t sender = fork_or_fail();
 
 		if (!sender) {
 			prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -133,7 +133,7 @@ static void live(int own)
 
 static pid_t start(int own)
 {
-	const pid_t pid = fork();
+	const pid_t pid = fork_or_fail();
 
 	if (!pid)
 		live(own);

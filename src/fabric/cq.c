@@ -195,9 +195,8 @@ static ssize_t wait_from(struct fid_cq *fid, void *buffer, size_t room, fi_addr_
 			 const void *condition, int timeout_ms)
 {
 	struct cq *cq = cq_of(fid);
-	struct wait wait = { cq, cq->has_threshold && condition ?
-					 larger(*(const size_t *)condition, 1) :
-					 1 };
+	size_t threshold = cq->has_threshold && condition ? *(const size_t *)condition : 1;
+	struct wait wait = { cq, larger(smaller(threshold, room), 1) };
 	ssize_t result;
 	bool in_time;
 

@@ -270,6 +270,15 @@ static void become_rank(const struct scenario *chosen, const char *folder, int t
 	_exit(127);
 }
 
+pid_t fork_or_fail(void)
+{
+	const pid_t pid = fork();
+
+	if (pid < 0)
+		fail_msg("fork: %s", strerror(errno));
+	return pid;
+}
+
 /* Waits for every rank. The first to go wrong takes the other with it. */
 static bool collect(const struct scenario *chosen, pid_t pids[2])
 {
@@ -312,7 +321,7 @@ static void launch(void **state)
 	assert_non_null(mkdtemp(folder));
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
 	for (rank = 0; rank < 2 - chosen->alone; rank++) {
-		pids[rank] = fork();
+		pids[rank] = fork_or_fail();
 		if (!pids[rank])
 			become_rank(chosen, folder, ends[rank], fileno(output));
 	}

@@ -98,6 +98,9 @@ void forbid_system_call(long number);
 
 bool kernel_allows_userfaultfd(void);
 
+/* fork(), but a failure fails the test: kill() would take its -1 to mean every process. */
+pid_t fork_or_fail(void);
+
 /* Runs a shell command, and returns its exit status. What it prints is in command_output. */
 __attribute__((format(printf, 1, 2))) int shell(const char *format, ...);
 extern char command_output[];

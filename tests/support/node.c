@@ -68,7 +68,8 @@ int node_try_open(struct node *opened)
 				 .format = opened->format ? opened->format :
 					   is_raw(opened) ? FI_CQ_FORMAT_DATA :
 							    FI_CQ_FORMAT_TAGGED,
-				 .wait_obj = opened->wait };
+				 .wait_obj = opened->wait,
+				 .wait_cond = opened->condition };
 	find_info(opened);
 	OK(fi_fabric(opened->info->fabric_attr, &opened->fabric, NULL));
 	OK(fi_domain(opened->fabric, opened->info, &opened->domain, NULL));

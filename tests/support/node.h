@@ -31,6 +31,7 @@ struct node {
 	bool datagram, selective, with_counter;
 	enum fi_threading threading;
 	enum fi_wait_obj wait;
+	enum fi_cq_wait_cond condition;
 	enum fi_cq_format format;
 	size_t cq_size;
 	void (*change_hints)(struct fi_info *hints);
