@@ -56,7 +56,7 @@ static void an_alarm_that_the_launcher_inherits_reaches_the_command(void **state
 {
 	int status;
 
-	if (!fork()) {
+	if (!fork_or_fail()) {
 		alarm(2);
 		execlp("efasim", "efasim", "run", "--nodes", "1", "--", "sleep", "30", NULL);
 		_exit(127);

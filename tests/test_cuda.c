@@ -105,7 +105,7 @@ static void a_forked_child_cannot_use_its_parents_cuda(void)
 	int status;
 
 	use_gpu(0);
-	if (!fork())
+	if (!fork_or_fail())
 		_exit((int)cuInit(0));
 	wait(&status);
 	assert_int_equal(WEXITSTATUS(status), CUDA_ERROR_NOT_INITIALIZED);

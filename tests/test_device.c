@@ -432,7 +432,7 @@ static void an_old_kernels_fork_takes_pinned_pages_unless_verbs_was_told(void)
 	assert_int_equal(rank ? ibv_fork_init() : 0, 0);
 	port_open_pair(&a, &b);
 	assert_int_equal(ibv_fork_init(), rank ? 0 : EINVAL);
-	if (!fork())
+	if (!fork_or_fail())
 		_exit(msync(b.memory, 64, MS_ASYNC) != 0);
 	wait(&status);
 	assert_int_equal(WEXITSTATUS(status), rank);

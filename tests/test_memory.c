@@ -124,7 +124,7 @@ static void a_child_leaves_its_parents_endpoint_alone(void)
 
 	begin();
 	registrations_for(bytes);
-	if (!fork()) {
+	if (!fork_or_fail()) {
 		memset(bytes, 0, WHOLE);
 		assert_int_equal(try_register(&node, &status, 4, FI_HMEM_SYSTEM, &mr),
 				 -FI_EOPBADSTATE);

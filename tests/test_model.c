@@ -491,7 +491,7 @@ static void random_operations_under_random_faults_match_the_model(void)
 
 		/* Each seed has its own limit. */
 		alarm(2 * time_limit());
-		if (!fork())
+		if (!fork_or_fail())
 			become_seed(seed);
 		wait(&status);
 		if (status)

@@ -98,7 +98,7 @@ void forbid_system_call(long number);
 
 bool kernel_allows_userfaultfd(void);
 
-/* fork(), but a failure fails the test: kill() would take its -1 to mean every process. */
+/* A failure fails the test, where wait() would hide it and kill() take -1 for every process. */
 pid_t fork_or_fail(void);
 
 /* Runs a shell command, and returns its exit status. What it prints is in command_output. */

@@ -263,7 +263,7 @@ static int fail_allocations(void)
 	scarcity_install();
 	for (long after = 0; !WIFEXITED(status) || WEXITSTATUS(status) != NOT_STRUCK; after++) {
 		for (long count = 1; count <= 4; count += 3, runs++) {
-			if (!fork()) {
+			if (!fork_or_fail()) {
 				alarm(time_limit());
 				scarcity_fail(after, count);
 				tour_both();
