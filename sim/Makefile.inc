@@ -83,24 +83,42 @@ STAND_IN_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ \
 with_core = -Lsim/core/.libs -lefasim
 core = sim/core/libefasim.la
 
+# The NIC. Each of its two fronts has a copy of it, so that a post is not a call between libraries.
+noinst_LIBRARIES = sim/device/libdevice.a
+sim_device_libdevice_a_CPPFLAGS = $(SIM_CPPFLAGS) $(FABRIC_CFLAGS)
+sim_device_libdevice_a_CFLAGS = $(STAND_IN_CFLAGS)
+sim_device_libdevice_a_SOURCES = \
+	sim/device/bar.c sim/device/bar.h sim/device/channel.c sim/device/channel.h \
+	sim/device/cq.c sim/device/cq.h sim/device/device.c sim/device/device.h \
+	sim/device/engine.c sim/device/engine.h sim/device/execute.c sim/device/fork.c \
+	sim/device/fork.h sim/device/format.h sim/device/hw_counters.c sim/device/hw_counters.h \
+	sim/device/inbox.c sim/device/inbox.h sim/device/inflight.c sim/device/inflight.h \
+	sim/device/landing.c sim/device/landing.h sim/device/link.c sim/device/link.h \
+	sim/device/mr.c sim/device/mr.h sim/device/nic.c sim/device/nic.h sim/device/pages.c \
+	sim/device/pages.h sim/device/pd.c sim/device/pd.h sim/device/qp.c sim/device/qp.h \
+	sim/device/queue_state.h sim/device/rdma.c sim/device/rdma.h sim/device/receive.c \
+	sim/device/receive.h sim/device/region.c sim/device/region.h sim/device/reuse.c \
+	sim/device/rings.c sim/device/rings.h sim/device/schedule.c sim/device/sysfs.c \
+	sim/device/sysfs.h sim/device/watcher.c sim/device/watcher.h sim/device/work.h \
+	sim/device/work_faults.c sim/device/wqe.c sim/device/wqe.h sim/intercept/completions.c \
+	sim/intercept/device_files.c sim/intercept/device_files.h sim/intercept/endpoint.c \
+	sim/intercept/fabric.c sim/intercept/fabric.h sim/intercept/next.h sim/intercept/posts.h \
+	sim/intercept/waits.c sim/intercept/waits.h sim/intercept/wrapped.h
+device = sim/device/libdevice.a
+with_device = -Wl,--whole-archive,$(device),--no-whole-archive
+
 sim_lib_libibverbs_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libibverbs_so_1_CFLAGS = $(STAND_IN_CFLAGS)
-sim_lib_libibverbs_so_1_LINK = $(STAND_IN_LINK) \
+sim_lib_libibverbs_so_1_LINK = $(STAND_IN_LINK) $(with_device) \
 	-Wl,--version-script=$(srcdir)/sim/fake_ibv/libibverbs.map
 sim_lib_libibverbs_so_1_LDADD = $(with_core)
-sim_lib_libibverbs_so_1_DEPENDENCIES = $(core) sim/fake_ibv/libibverbs.map
+sim_lib_libibverbs_so_1_DEPENDENCIES = $(core) $(device) sim/fake_ibv/libibverbs.map
 sim_lib_libibverbs_so_1_SOURCES = \
 	sim/fake_ibv/abi.h sim/fake_ibv/channel.c sim/fake_ibv/cq.c sim/fake_ibv/cq.h \
-	sim/fake_ibv/custody.c sim/fake_ibv/custody.h sim/fake_ibv/device.c sim/fake_ibv/device.h \
-	sim/fake_ibv/device_files.c sim/fake_ibv/execute.c sim/fake_ibv/fork.c sim/fake_ibv/fork.h \
-	sim/fake_ibv/hw_counters.c sim/fake_ibv/hw_counters.h sim/fake_ibv/inbox.c \
-	sim/fake_ibv/inbox.h sim/fake_ibv/link.c sim/fake_ibv/link.h sim/fake_ibv/mr.c \
-	sim/fake_ibv/names.c sim/fake_ibv/nic.c sim/fake_ibv/nic.h sim/fake_ibv/pages.c \
-	sim/fake_ibv/pages.h sim/fake_ibv/pd.c sim/fake_ibv/pd.h sim/fake_ibv/poll.c \
+	sim/fake_ibv/device.c sim/fake_ibv/device.h sim/fake_ibv/fork.c sim/fake_ibv/mr.c \
+	sim/fake_ibv/names.c sim/fake_ibv/pd.c sim/fake_ibv/pd.h sim/fake_ibv/poll.c \
 	sim/fake_ibv/post.c sim/fake_ibv/qp.c sim/fake_ibv/qp.h sim/fake_ibv/query.c \
-	sim/fake_ibv/queue_state.h sim/fake_ibv/rdma.c sim/fake_ibv/rdma.h sim/fake_ibv/receive.c \
-	sim/fake_ibv/region.c sim/fake_ibv/region.h sim/fake_ibv/reuse.c sim/fake_ibv/schedule.c \
-	sim/fake_ibv/sysfs.c sim/fake_ibv/unsupported.c sim/fake_ibv/work_faults.c
+	sim/fake_ibv/unsupported.c
 
 sim_lib_libefa_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libefa_so_1_CFLAGS = $(STAND_IN_CFLAGS)

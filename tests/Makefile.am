@@ -11,7 +11,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src -I$(top_srcdir)/sim $(FABRIC_CFL
 AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS)
 AM_LDFLAGS = -Wl,--export-dynamic-symbol=__lsan_default_suppressions \
 	-Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../sim:$$ORIGIN/../..' -Wl,-rpath-link,../sim/lib
-LDADD = libsupport.a $(FABRIC_LIBS) $(CMOCKA_LIBS) -L../sim/lib -l:libefa.so.1 -l:libibverbs.so.1 \
+LDADD = libsupport.a -L../sim/lib -l:libefa.so.1 -l:libibverbs.so.1 $(FABRIC_LIBS) $(CMOCKA_LIBS) \
 	-l:libcuda.so.1 -l:libgdrapi.so.2 -L../sim/core/.libs -l:libefasim.so
 
 if HAVE_CMOCKA

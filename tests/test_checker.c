@@ -65,8 +65,8 @@ static void a_region_closed_under_a_receive_that_gets_a_packet(void)
 	port_receive(&b, 0, 8);
 	OK(ibv_dereg_mr(b.mr));
 	assert_findings(0);
-	OK(port_run(&a, SEND(.length = 8)));
-	port_await(&b);
+	assert_int_equal(port_run(&a, SEND(.length = 8)), 12);
+	assert_int_equal(port_await(&b).status, IBV_WC_LOC_PROT_ERR);
 	assert_findings(1);
 }
 

@@ -251,25 +251,29 @@ static void limits_are_the_nics_and_the_dead_give_theirs_back(void)
 static void sends_complete_to_the_full_depth_while_the_receiver_does_not_poll(void)
 {
 	enum {
-		DEPTH = 2048
+		DEPTH = 2048,
+		BUFFERS = 400
 	};
 
 	a.receives = DEPTH;
 	a.finite_retries = true;
 	port_open_to_other(&a);
 	for (int i = 0; rank && i < DEPTH; i++)
-		port_receive(&a, (size_t)i % 400 * MTU, MTU);
+		port_receive(&a, (size_t)i % BUFFERS * MTU, MTU);
 	meet();
 	for (int i = 0; !rank && i <= DEPTH; i++) {
 		fill_pattern(a.memory, MTU, (uint64_t)i);
 		assert_int_equal(port_run(&a, SEND(.length = MTU - i)), i < DEPTH ? 0 : 10);
 	}
 	meet();
+	/* Each packet has landed, before any poll, and over the earlier ones in its buffer. */
+	for (int i = DEPTH - BUFFERS; rank && i < DEPTH; i++)
+		assert_pattern(a.memory + (size_t)i % BUFFERS * MTU, MTU - i, (uint64_t)i);
 	for (int i = 0; rank && i < DEPTH; i++) {
 		const struct ibv_wc arrival = port_await(&a);
 
 		assert_int_equal(arrival.byte_len, MTU - i);
-		assert_pattern(a.memory + arrival.wr_id, arrival.byte_len, (uint64_t)i);
+		assert_int_equal(arrival.wr_id, i % BUFFERS * MTU);
 	}
 }
 

@@ -65,6 +65,25 @@ static int preload_sanitizer(struct sim_error *error)
 	return add_path("ASAN_OPTIONS", "verify_asan_link_order=0", true, error);
 }
 
+/* The simulator has to stand in front of fi_fabric(), even in a libfabric that the user preloads. */
+static int preload_libfabric_last(struct sim_error *error)
+{
+	char *copy = strdup(getenv("LD_PRELOAD"));
+	int status = copy ? unsetenv("LD_PRELOAD") : efasim_refuse(error, "out of memory");
+	const char *libfabric = NULL;
+
+	for (char *rest = copy, *entry; !status && (entry = strsep(&rest, ": "));) {
+		if (!libfabric && strstr(entry, "libfabric.so"))
+			libfabric = entry;
+		else if (*entry)
+			status = efasim_setting_add("LD_PRELOAD", entry, ':', false, error);
+	}
+	if (!status && libfabric)
+		status = efasim_setting_add("LD_PRELOAD", libfabric, ':', false, error);
+	free(copy);
+	return status;
+}
+
 int environment_prepare(const struct run *run, struct sim_error *error)
 {
 	const bool stock = run->stock, real_gpu = run->real_gpu;
@@ -93,6 +112,8 @@ int environment_prepare(const struct run *run, struct sim_error *error)
 	if (run->in_process &&
 	    (preload(devices, "libefasim-clock.so", error) ||
 	     (stock && efasim_setting_set("FI_EFA_ENABLE_SHM_TRANSFER", "0", error))))
+		return -EINVAL;
+	if (preload_libfabric_last(error))
 		return -EINVAL;
 	return stock ? environment_remove("FI_PROVIDER_PATH", provider, error) :
 		       add_path("FI_PROVIDER_PATH", provider, true, error);

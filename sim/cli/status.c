@@ -6,7 +6,7 @@
 #include "cli/clusters.h"
 #include "core/cluster.h"
 #include "core/packet.h"
-#include "fake_ibv/queue_state.h"
+#include "device/queue_state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -112,7 +112,7 @@ static void add_process(struct sim_process *process, void *nodes)
 	for (int i = 0; i < SIM_COUNTER_COUNT; i++)
 		json_object_set_new(counters, efasim_counter_names[i],
 				    json_integer(atomic_load(&process->counters[i])));
-	snprintf(pattern, sizeof(pattern), SIM_INBOX_PREFIX "*", process->id);
+	snprintf(pattern, sizeof(pattern), SIM_QP_FILE_PREFIX "*", process->id);
 	efasim_shared_list(pattern, add_queue, queues);
 	json_array_append_new(json_object_get(entry_for_node(nodes, process), "processes"),
 			      json_pack("{si so ss so so so}", "pid", pid, "program",

@@ -8,6 +8,7 @@
 #include "core/pci.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

@@ -5,20 +5,30 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+__thread bool efasim_reads_clock;
 
 uint64_t efasim_now(void)
 {
 	struct timespec now;
 
+	efasim_reads_clock = true;
 	clock_gettime(CLOCK_MONOTONIC, &now);
+	efasim_reads_clock = false;
 	return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
 uint64_t efasim_page_size(void)
 {
 	return (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+void efasim_yield(void)
+{
+	syscall(SYS_sched_yield);
 }
 
 int efasim_refuse(struct sim_error *error, const char *format, ...)

@@ -3,7 +3,6 @@
 #ifndef SIM_BASE_H
 #define SIM_BASE_H
 
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -68,6 +67,19 @@ static inline bool range_within(uint64_t start, uint64_t length, uint64_t base, 
 uint64_t efasim_now(void);
 uint64_t efasim_page_size(void);
 
+/* Set within efasim_now(), so that what stands in front of the C library can tell who is asking. */
+extern __thread bool efasim_reads_clock __attribute__((tls_model("initial-exec")));
+
+/* Gives up the core, without passing through anything that stands in front of sched_yield(). */
+void efasim_yield(void);
+
+/* Adds one to a count that has one writer at a time, or that is only a hint. */
+static inline void sim_bump(_Atomic uint32_t *count)
+{
+	atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1,
+			      memory_order_relaxed);
+}
+
 /* A lock for the data path, where a mutex would cost more than the work that it guards. */
 struct sim_lock {
 	atomic_bool held;
@@ -77,7 +89,7 @@ static inline void sim_lock(struct sim_lock *lock)
 {
 	/* The holder may have been preempted, and a laptop has few cores: give way at once. */
 	while (unlikely(atomic_exchange_explicit(&lock->held, true, memory_order_acquire)))
-		sched_yield();
+		efasim_yield();
 }
 
 static inline bool sim_try_lock(struct sim_lock *lock)

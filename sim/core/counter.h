@@ -24,7 +24,8 @@
 	X(GDR_COPIES, "gdr.copies", "gdrcopy copies")                                        \
 	X(LOST_COMPLETIONS, "nic.lost_completions", "completions that a full queue lost")    \
 	X(FINDINGS, "check.findings", "mistakes that the checker found")                     \
-	X(FAULTS, "faults.fired", "times that any fault fired")
+	X(FAULTS, "faults.fired", "times that any fault fired")                              \
+	X(VERBS_POSTS, "verbs.posts", "work requests that came through verbs, not straight by ring")
 
 #define SIM_COUNTER_ID(id, name, help) SIM_COUNT_##id,
 enum sim_counter {

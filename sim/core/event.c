@@ -106,7 +106,7 @@ void efasim_event_cancel(struct sim_event *event)
 	pthread_mutex_lock(&lock);
 	while (running == event) {
 		pthread_mutex_unlock(&lock);
-		sched_yield();
+		efasim_yield();
 		pthread_mutex_lock(&lock);
 	}
 	dequeue(event);

@@ -60,7 +60,8 @@ static bool matches(const struct sim_fault *fault, const struct sim_site *site)
 	       selects(fault->gpu, site->gpu) && selects(fault->resource, site->resource) &&
 	       (!is_limit(fault) || site->demand > fault->amount) &&
 	       (!fault->memory || fault->memory == site->memory) &&
-	       (!fault->call[0] || efasim_call_matches(fault->call, site->call));
+	       (!fault->call[0] || efasim_call_matches(fault->call, site->call) ||
+		(site->alias && efasim_call_matches(fault->call, site->alias)));
 }
 
 /* The functions from here to efasim_fault_evaluate() run under the process lock. */

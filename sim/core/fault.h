@@ -13,6 +13,7 @@ struct sim_site {
 	int32_t node, nic, gpu;
 	enum sim_memory memory;
 	const char *call;
+	const char *alias; /* another call that would have done the same, or NULL */
 
 	/* Of a work request. */
 	int32_t peer, peer_nic, operation, packet;

@@ -53,7 +53,7 @@ const struct sim_fault_key efasim_fault_keys[] = {
 	[MEMORY] = { "memory", "fail: only registrations of host or of gpu memory" },
 	[ERRNO] = { "errno",
 		    "fail: a name or a number (default EIO); CUDA gives its nearest code" },
-	[CODE] = { "code", "fail: what a CUDA or NVML function returns; status: the vendor_err" },
+	[CODE] = { "code", "fail: what a CUDA or NVML function returns; otherwise the vendor_err" },
 	[US] = { "us", "microseconds of a delay; or until a partition, outage or pause ends" },
 	[DEPTH] = { "depth", "reorder: how many later packets may pass one" },
 	[BYTES] = { "bytes", "memlock, bar1: the limit; takes K, M and G" },
@@ -121,6 +121,12 @@ const struct sim_fault_type efasim_fault_types[SIM_FAULT_KINDS] = {
 				 "what a destroyed queue pair had under way turns up once its number is reused" },
 	[SIM_FAULT_LINK] = { "link", 0, WORK_KEYS, "link",
 			     "a work request takes the profile's latency, and its share of the NIC's rate" },
+	[SIM_FAULT_UNKNOWN_SENDER] = { "unknown-sender", 0, WORK_KEYS & ~BIT(OPERATION),
+				       "unknown-sender:node=1,count=1",
+				       "a receive reports no address handle, though its node has one for the sender" },
+	[SIM_FAULT_FAILED_WRITE] = { "failed-write", BIT(CODE), BIT(PEER) | BIT(SIZE),
+				     "failed-write:node=1,code=7,count=1",
+				     "a write that takes no receive completes at its target with that vendor_err" },
 };
 
 static int parse_errno(const char *text, int32_t *number, struct sim_error *error)
@@ -241,7 +247,7 @@ static int parse_value(enum key key, char *text, struct sim_fault *fault, struct
 		return parse_errno(text, &fault->error_number, error);
 	case CODE:
 		return parse_index(text, 1,
-				   fault->kind == SIM_FAULT_STATUS ? LAST_DEVICE_STATUS + 1 : 1000,
+				   fault->kind == SIM_FAULT_FAIL ? 1000 : LAST_DEVICE_STATUS + 1,
 				   &fault->code, error);
 	case US:
 		return efasim_parse_number(text, 0, HOUR_US, &fault->amount, error);

@@ -32,6 +32,15 @@ static inline void sim_count(enum sim_counter counter, int64_t amount)
 	atomic_fetch_add_explicit(&sim_self()->counters[counter], amount, memory_order_relaxed);
 }
 
+/* For a counter that only ever changes under one lock. */
+static inline void sim_count_alone(enum sim_counter counter)
+{
+	_Atomic int64_t *count = &sim_self()->counters[counter];
+
+	atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1,
+			      memory_order_relaxed);
+}
+
 /*
  * Joins the cluster if this is the first use of a device, and returns the process's first node.
  * Returns NULL after saying why if the settings are wrong or the cluster is unusable.
@@ -47,15 +56,15 @@ void efasim_process_note_failure(struct sim_failure failure);
 
 /* Why one member wants the attention of another. */
 enum sim_bell {
-	SIM_BELL_COMPLETION, /* a queue that was armed has a new entry */
-	SIM_BELL_RELAY,	     /* some RDMA waits in the relay window */
+	SIM_BELL_LOOK,	/* its device has a packet to land, or doorbells to look at */
+	SIM_BELL_RELAY, /* some RDMA waits in the relay window */
 	SIM_BELLS
 };
 
 /* Has a thread of @process run its handler for @bell, whatever the program itself is doing. */
 void efasim_process_ring(struct sim_process *process, enum sim_bell bell);
 
-/* Sets a handler, from a constructor. Handlers must not wait for other members. */
+/* Handlers must not wait for other members. */
 void efasim_process_on_doorbell(enum sim_bell bell, void (*handler)(void));
 
 #endif

@@ -17,10 +17,13 @@
 #define MOST_BASES 8
 #define ASSUMED "(assumed)"
 
-#define KEY(name, type, field, low, high, help)                                              \
-	{                                                                                    \
-		name, SIM_VALUE_##type, offsetof(struct sim_profile, field), low, high, help \
+#define OPTIONAL_KEY(name, type, field, low, high, fallback, help)                            \
+	{                                                                                     \
+		name, SIM_VALUE_##type, offsetof(struct sim_profile, field), low, high, help, \
+			fallback                                                              \
 	}
+#define KEY(name, type, field, low, high, help) \
+	OPTIONAL_KEY(name, type, field, low, high, NULL, help)
 
 const struct sim_profile_key efasim_profile_keys[] = {
 	KEY("profile.format", NUMBER, format, 1, UINT32_MAX, "version of this file format"),
@@ -32,10 +35,20 @@ const struct sim_profile_key efasim_profile_keys[] = {
 	KEY("nic.rdma_write", FLAG, rdma_write, 0, 0, "RDMA write"),
 	KEY("nic.unsolicited_write", FLAG, unsolicited_write, 0, 0,
 	    "a write with immediate data need not consume a receive"),
+	OPTIONAL_KEY("nic.ordered_128", FLAG, ordered_128, 0, 0, "no",
+		     "each aligned 128 bytes land in order"),
+	OPTIONAL_KEY("nic.cq_doorbell", FLAG, cq_doorbell, 0, 0, "yes",
+		     "a completion queue has a doorbell even without a channel"),
 	KEY("limits.mtu", SIZE, mtu, 1024, SIM_MAX_MTU, "largest send"),
 	KEY("limits.inline", SIZE, inline_size, 0, SIM_MAX_INLINE, "largest inline send"),
+	OPTIONAL_KEY("limits.wide_inline", SIZE, wide_inline_size, 0, SIM_MAX_WIDE_INLINE, "0",
+		     "the same in a send entry of 128 bytes; 0 if there are none"),
 	KEY("limits.rdma_size", SIZE, max_rdma_size, 4096, 2 * GIB, "largest RDMA read or write"),
 	KEY("limits.send_queue", SIZE, send_queue, 2, 32768, "deepest send queue"),
+	OPTIONAL_KEY("limits.min_send_queue", SIZE, min_send_queue, 0, 1024, "0",
+		     "shallowest send queue"),
+	OPTIONAL_KEY("limits.send_batch", SIZE, send_batch, 0, 32768, "16",
+		     "send entries of 64 bytes to one doorbell; 0 for any number"),
 	KEY("limits.receive_queue", SIZE, receive_queue, 4, 32768,
 	    "deepest receive queue, in SGEs"),
 	KEY("limits.send_sges", NUMBER, send_sges, 1, 2, "SGEs in a send"),
@@ -166,13 +179,18 @@ static int check_complete(const struct reader *reader)
 		const bool inherited = reader->has_base && i > 0;
 		const bool moot = !strncmp(key->name, "gpu.", 4) && !reader->profile->gpus;
 
-		if (reader->given & 1ULL << i || inherited || moot || key->type == SIM_VALUE_TEXT)
+		if (reader->given & 1ULL << i || inherited || moot || key->fallback ||
+		    key->type == SIM_VALUE_TEXT)
 			continue;
 		return efasim_refuse(reader->error, "%s: '%s' is missing%s", reader->path,
 				     key->name,
 				     i ? "; set it, or start from a profile with 'base = p5'" :
 					 "; begin the file with [profile] and 'format = 1'");
 	}
+	if (reader->profile->min_send_queue > reader->profile->send_queue)
+		return efasim_refuse(reader->error,
+				     "%s: 'limits.min_send_queue' is more than 'limits.send_queue'",
+				     reader->path);
 	if (reader->profile->gpus && !reader->profile->gpu_memory)
 		return efasim_refuse(reader->error,
 				     "%s: there are GPUs, but 'gpu.memory' is not set",
@@ -187,6 +205,12 @@ static int read_file(const char *path, int depth, struct sim_profile *profile,
 	const struct sim_ini ini = { path, "profile", NULL, set_key, &reader, depth > 1 };
 
 	memset(profile, 0, sizeof(*profile));
+	for (size_t i = 0; i < ARRAY_SIZE(efasim_profile_keys); i++) {
+		const struct sim_profile_key *key = &efasim_profile_keys[i];
+
+		if (key->fallback && !parse_value(key, key->fallback, profile, error))
+			profile->assumed |= 1ULL << i;
+	}
 	return efasim_ini_read(&ini, error) ? -EINVAL : check_complete(&reader);
 }
 

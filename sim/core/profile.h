@@ -11,6 +11,7 @@
 #define SIM_MAX_GPUS 16
 #define SIM_MAX_MTU 32768
 #define SIM_MAX_INLINE 32
+#define SIM_MAX_WIDE_INLINE 80
 #define SIM_MAX_SGES 4
 #define SIM_MAX_MRS 262144    /* what fits a 24-bit key beside its generation */
 #define SIM_MAX_HANDLES 65535 /* QP numbers and address handles have 16 bits */
@@ -28,11 +29,16 @@ struct sim_profile {
 	bool rdma_read;
 	bool rdma_write;
 	bool unsolicited_write;
+	bool ordered_128;
+	bool cq_doorbell;
 
 	uint64_t mtu;
 	uint64_t inline_size;
+	uint64_t wide_inline_size;
 	uint64_t max_rdma_size;
 	uint64_t send_queue;
+	uint64_t min_send_queue;
+	uint64_t send_batch;
 	uint64_t receive_queue;
 	uint64_t send_sges;
 	uint64_t receive_sges;
@@ -72,6 +78,7 @@ struct sim_profile_key {
 	size_t offset;
 	uint64_t low, high;
 	const char *help;
+	const char *fallback; /* what is assumed if a file leaves it out; or NULL */
 };
 
 extern const struct sim_profile_key efasim_profile_keys[];

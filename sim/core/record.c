@@ -66,5 +66,7 @@ const char *efasim_status_text(unsigned int status)
 		[18] = "feature mismatch",
 	};
 
+	if (status == SIM_POST_FAILED)
+		return "a fault failed its doorbell";
 	return status < ARRAY_SIZE(texts) && texts[status] ? texts[status] : "unknown error";
 }

@@ -90,6 +90,9 @@ struct sim_call_count *efasim_find_call(struct sim_call_count calls[SIM_COUNTED_
 					const char *name);
 
 /* What the device's vendor_err means. */
+/* A store to a doorbell cannot return an error, so a `fail` fault puts this status in the CQE. */
+#define SIM_POST_FAILED 127
+
 const char *efasim_status_text(unsigned int status);
 
 #endif

@@ -21,6 +21,7 @@ enum kind {
 	FLAG,
 	PROFILES,
 	PROVIDER,
+	VERBS,
 	CHECKS,
 };
 
@@ -33,6 +34,7 @@ static const struct key {
 	{ "scenario.description", NULL, TEXT, 0, 0 },
 	{ "scenario.profile", "EFASIM_PROFILE", PROFILES, 0, 0 },
 	{ "scenario.provider", "EFASIM_PROVIDER", PROVIDER, 0, 0 },
+	{ "scenario.verbs", "EFASIM_VERBS", VERBS, 0, 0 },
 	{ "scenario.seed", "EFASIM_SEED", NUMBER, 0, UINT64_MAX - 1 },
 	{ "scenario.nodes", "EFASIM_NODES", NUMBER, 1, SIM_MAX_STARTED_NODES },
 	{ "scenario.in_process", "EFASIM_IN_PROCESS", NUMBER, 1, SIM_MAX_NODES_IN_PROCESS },
@@ -87,6 +89,8 @@ static int check_value(const struct key *key, const char *value, struct sim_erro
 		return efasim_parse_flag(value, &flag, error);
 	case PROVIDER:
 		return efasim_parse_provider(value, &flag, error);
+	case VERBS:
+		return efasim_parse_verbs(value, &flag, error);
 	case CHECKS:
 		return efasim_parse_checks(value, &checks, error);
 	default:

@@ -16,7 +16,8 @@ const char *const efasim_check_names[] = {
 	[SIM_CHECK_CHANGED] = "changed",     [SIM_CHECK_FREED] = "freed",
 	[SIM_CHECK_CLOSED] = "closed",	     [SIM_CHECK_STALE] = "stale",
 	[SIM_CHECK_GPU_FREED] = "gpu-freed", [SIM_CHECK_UNLANDED] = "unlanded",
-	[SIM_CHECK_LEAK] = "leak",
+	[SIM_CHECK_LEAK] = "leak",	     [SIM_CHECK_RING] = "ring",
+	[SIM_CHECK_RACE] = "race",
 };
 
 int efasim_parse_checks(const char *text, uint32_t *checks, struct sim_error *error)
@@ -51,6 +52,15 @@ int efasim_parse_provider(const char *name, bool *stock, struct sim_error *error
 	const int index = SIM_FIND_NAME(name, providers, "provider", error);
 
 	*stock = index == 1;
+	return index < 0 ? index : 0;
+}
+
+int efasim_parse_verbs(const char *name, bool *real, struct sim_error *error)
+{
+	static const char *const libraries[] = { "stand-in", "real" };
+	const int index = SIM_FIND_NAME(name, libraries, "kind of verbs library", error);
+
+	*real = index == 1;
 	return index < 0 ? index : 0;
 }
 

@@ -22,6 +22,8 @@ enum sim_check {
 	SIM_CHECK_GPU_FREED,
 	SIM_CHECK_UNLANDED,
 	SIM_CHECK_LEAK,
+	SIM_CHECK_RING,
+	SIM_CHECK_RACE,
 	SIM_CHECKS
 };
 
@@ -31,6 +33,7 @@ extern const char *const efasim_check_names[SIM_CHECKS];
 int efasim_parse_checks(const char *text, uint32_t *checks, struct sim_error *error);
 
 int efasim_parse_provider(const char *name, bool *stock, struct sim_error *error);
+int efasim_parse_verbs(const char *name, bool *real, struct sim_error *error);
 
 /* Returns the variable's value, or NULL if it is unset or empty. */
 const char *efasim_setting(const char *variable);

@@ -36,6 +36,13 @@ void efasim_sleep_while(_Atomic uint32_t *word, uint32_t value, uint64_t deadlin
 	errno = saved_errno;
 }
 
+void efasim_nap_while(_Atomic uint32_t *word, uint32_t value, uint64_t duration)
+{
+	const struct timespec time = { (time_t)(duration / SECOND), (long)(duration % SECOND) };
+
+	syscall(SYS_futex, word, FUTEX_WAIT, value, &time, NULL, 0);
+}
+
 void efasim_wake(_Atomic uint32_t *word)
 {
 	syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);

@@ -106,7 +106,7 @@ static void pause_briefly(unsigned int attempt)
 {
 	driver_leave(CUDA_SUCCESS);
 	if (attempt < 10000)
-		sched_yield();
+		efasim_yield();
 	else
 		usleep(50);
 	driver_lock();

@@ -8,7 +8,7 @@
 #ifndef SIM_ABI_H
 #define SIM_ABI_H
 
-#include "core/base.h"
+#include "device/format.h"
 
 /* Whatever verbs.h declares is exported. */
 #pragma GCC visibility push(default)
@@ -20,39 +20,6 @@
 #undef ibv_query_port
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
-
-#define EFA_VENDOR 0x1d0f
-#define EFA_FIRST_PART 0xefa0
-#define EFA_NO_AH 0xffff
-#define EFA_RETRY_FOR_EVER 7
-#define EFA_UD_HEADER 40
-
-/* What the device writes into a completion, and verbs hands on as vendor_err. */
-enum efa_status {
-	EFA_OK = 0,
-	EFA_FLUSHED = 1,
-	EFA_INTERNAL_ERROR = 2,
-	EFA_UNSUPPORTED_OPERATION = 3,
-	EFA_BAD_AH = 4,
-	EFA_BAD_LKEY = 5,
-	EFA_BAD_LENGTH = 6,
-	EFA_REMOTE_BAD_ADDRESS = 7,
-	EFA_REMOTE_ABORT = 8,
-	EFA_REMOTE_BAD_QP = 9,
-	EFA_REMOTE_NOT_READY = 10,
-	EFA_REMOTE_BAD_LENGTH = 11,
-	EFA_REMOTE_BAD_STATUS = 12,
-	EFA_UNRESPONSIVE = 13,
-	EFA_REMOTE_UNKNOWN_PEER = 14,
-	EFA_UNREACHABLE = 15,
-	EFA_REMOTE_FEATURE_MISMATCH = 18,
-
-	/* Not the device's: the simulator could not finish this yet, and will try again. */
-	SIM_BUSY = 255,
-	/* Nor are these: the attempt, or only the answer to it, has vanished. */
-	SIM_LOST = 254,
-	SIM_UNANSWERED = 253,
-};
 
 enum {
 	EFA_CAN_READ = 1 << 0,
@@ -76,11 +43,12 @@ struct efa_ah_attr {
 	uint16_t number;
 };
 
-/* Nothing is known of the interconnects that a region is reached through, so all stays zero. */
 struct efa_mr_attr {
 	uint64_t comp_mask;
 	uint16_t valid, interconnects[3];
 };
+
+#define EFA_DEPTH_INLINE_WRITE (1 << 0)
 
 struct efa_send_depth_attr {
 	uint64_t comp_mask;
@@ -94,6 +62,7 @@ struct efa_receive_depth_attr {
 
 #define EFA_DRIVER_QP_SRD 0
 #define EFA_QP_UNSOLICITED_WRITE (1 << 0)
+#define EFA_QP_INLINE_WRITE (1 << 1)
 #define EFA_WR_HINTS (1 << 0)
 
 struct efa_qp_attr {
@@ -102,6 +71,15 @@ struct efa_qp_attr {
 	uint16_t flags;
 	uint8_t service_level, reserved;
 	uint64_t wr_flags;
+};
+
+struct efa_wq_attr {
+	uint64_t comp_mask;
+	uint8_t *entries;
+	uint32_t entry_size, depth;
+	void *doorbell;
+	uint32_t max_batch;
+	uint16_t capabilities;
 };
 
 struct efa_qp_extension {
@@ -119,11 +97,23 @@ struct efa_cq_attr {
 	uint64_t external_memory[4];
 };
 
+struct efa_cq_ring_attr {
+	uint64_t comp_mask;
+	uint8_t *entries;
+	uint32_t entry_size, depth;
+	void *doorbell;
+};
+
 struct efa_cq_extension {
 	uint64_t comp_mask;
 	int (*read_gid)(struct efa_cq_extension *extension, union ibv_gid *gid);
 	bool (*is_unsolicited)(struct efa_cq_extension *extension);
 };
+
+/* Of ibv_query_qp_data_in_order(). */
+#define VERBS_ORDER_AS_BITS (1 << 0)
+#define VERBS_ORDER_OF_DEVICE (1 << 1)
+#define VERBS_ORDER_128_BYTES (1 << 1)
 
 /* The argument of ibv_reg_mr_ex(). */
 enum {
@@ -145,12 +135,5 @@ struct verbs_mr_attr {
 
 /* Exports a function under a name that the installed header may declare with other types. */
 #define EXPORT_AS(name) __asm__(#name) SIM_EXPORT
-
-/* Sets errno for a call that returns a pointer. */
-static inline void *fail_with(int error)
-{
-	errno = error;
-	return NULL;
-}
 
 #endif

@@ -1,76 +1,76 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "fake_ibv/cq.h"
 
+#include "intercept/fabric.h"
+
 #include <stdlib.h>
 
-/* Looking for an overrun takes a cache line from the senders, so a large queue does it seldom. */
-#define SMALL_QUEUE 256
-#define LOOK_INTERVAL 64
-
-static uint32_t capacity_for(const struct ibv_context *context, uint32_t wanted)
+static uint32_t flags_of(const struct ibv_cq_init_attr_ex *attr)
 {
-	struct sim_site site = context_site(context_of(context), NULL);
-	struct sim_effect limit;
-
-	site.demand = next_power_of_two(wanted);
-	return (uint32_t)(sim_fault_fires(SIM_FAULT_CQ_OVERRUN, &site, &limit) ? limit.amount :
-										 site.demand);
+	return attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
 }
 
-static int check_attributes(const struct ibv_context *context,
-			    const struct ibv_cq_init_attr_ex *attr)
+static int check_attributes(const struct ibv_cq_init_attr_ex *attr)
 {
-	const uint32_t flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
 	const struct ibv_pd *parent = attr->parent_domain;
 
 	if (attr->comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_PD | IBV_CQ_INIT_ATTR_MASK_FLAGS) ||
 	    attr->wc_flags & ~(uint64_t)IBV_WC_STANDARD_FLAGS ||
-	    flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED)
+	    flags_of(attr) & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED)
 		return EOPNOTSUPP;
-	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD &&
-	    (!parent || pd_of(parent)->real == pd_of(parent)))
-		return EINVAL;
-	if (!attr->cqe || attr->cqe > context_of(context)->profile->cq_entries ||
-	    attr->comp_vector >= (uint32_t)context->num_comp_vectors)
+	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD && (!parent || !pd_of(parent)->original))
 		return EINVAL;
 	return 0;
+}
+
+static void describe(struct standin_cq *cq, struct ibv_context *context,
+		     const struct ibv_cq_init_attr_ex *attr)
+{
+	cq->verbs.context = context;
+	cq->verbs.channel = attr->channel;
+	cq->verbs.cq_context = attr->cq_context;
+	cq->verbs.handle = cq->cq->number;
+	cq->verbs.cqe = (int)cq->cq->depth;
+	cq->sub_cqs = sim_device_sub_cqs(cq->cq->device);
+	pthread_mutex_init(&cq->verbs.mutex, NULL);
+	pthread_cond_init(&cq->verbs.cond, NULL);
+	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) {
+		cq->parent_domain = attr->parent_domain;
+		pd_hold(cq->parent_domain);
+	}
+	if (flags_of(attr) || (cq->parent_domain && pd_of(cq->parent_domain)->td))
+		cq->lock.elided_for = "a completion queue";
+	if (attr->channel)
+		__atomic_fetch_add(&attr->channel->refcnt, 1, __ATOMIC_RELAXED);
 }
 
 struct ibv_cq_ex *efasim_create_cq(struct ibv_context *context,
 				   const struct ibv_cq_init_attr_ex *attr, uint64_t efa_flags,
 				   const char *call)
 {
-	int error = injected(context, call), number;
-	struct sim_cq *cq;
+	int error = injected(context, call);
+	struct standin_cq *cq;
 
 	if (!error)
-		error = check_attributes(context, attr);
-	if (error)
-		return fail_with(error);
-	cq = calloc(1, sizeof(*cq));
+		error = check_attributes(attr);
+	cq = error ? fail_with(error) : calloc(1, sizeof(*cq));
 	if (!cq)
 		return NULL;
-	number = context_claim(context_of(context), SIM_CQ);
-	if (number < 0) {
+	cq->cq = sim_cq_create(
+		context_of(context)->device,
+		&(struct sim_cq_request){ .entries = attr->cqe,
+					  .entry_size = sizeof(struct efa_cqe),
+					  .vector = attr->comp_vector,
+					  .reports_gid = efa_flags & EFA_WC_GID,
+					  .channel = attr->channel ? attr->channel->fd : -1,
+					  .event_name = (uintptr_t)&cq->plain },
+		call);
+	if (!cq->cq) {
 		free(cq);
-		return fail_with(-number);
+		return NULL;
 	}
-	cq->verbs.context = context;
-	cq->verbs.channel = attr->channel;
-	cq->verbs.cq_context = attr->cq_context;
-	cq->verbs.handle = (uint32_t)number;
-	cq->verbs.cqe = (int)capacity_for(context, attr->cqe);
-	cq->look_interval = cq->until_look = cq->verbs.cqe <= SMALL_QUEUE ? 1 : LOOK_INTERVAL;
-	pthread_mutex_init(&cq->verbs.mutex, NULL);
-	pthread_cond_init(&cq->verbs.cond, NULL);
+	describe(cq, context, attr);
 	cq_set_readers(cq, attr->wc_flags, efa_flags);
-	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) {
-		cq->parent_domain = attr->parent_domain;
-		pd_hold(cq->parent_domain);
-	}
-	if (attr->channel)
-		channel_add(cq);
-	efasim_check_made(cq, "a completion queue", call);
 	return &cq->verbs;
 }
 
@@ -92,118 +92,35 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int size, void *user_c
 
 int ibv_destroy_cq(struct ibv_cq *verbs)
 {
-	struct sim_cq *cq = cq_of(verbs);
-	const int error = injected(verbs->context, __func__);
+	const bool own = !sim_device_inherited(context_of(verbs->context)->device);
+	struct standin_cq *cq = cq_of(verbs);
+	int error = injected(verbs->context, __func__);
+	uint32_t events_read;
 
-	if (error || cq->source_count)
-		return error ? error : EBUSY;
+	if (!error)
+		error = sim_cq_destroy(cq->cq, &events_read);
+	if (error)
+		return error;
+	/* Verbs waits, for ever if need be, until every event that was read is acknowledged. */
+	pthread_mutex_lock(&verbs->mutex);
+	while (own && verbs->comp_events_completed != events_read)
+		pthread_cond_wait(&verbs->cond, &verbs->mutex);
+	pthread_mutex_unlock(&verbs->mutex);
 	if (verbs->channel)
-		channel_remove(cq);
+		__atomic_fetch_sub(&verbs->channel->refcnt, 1, __ATOMIC_RELAXED);
 	if (cq->parent_domain)
 		pd_drop(cq->parent_domain);
-	context_release(context_of(verbs->context), SIM_CQ, verbs->handle);
-	efasim_check_destroyed(cq);
-	free(cq->sources);
 	free(cq);
 	return 0;
 }
 
-static struct sim_cq *cq_for(const struct sim_source *source)
+int efasim_expose_cq(const struct ibv_cq *verbs, const void *caller)
 {
-	const struct ibv_qp *verbs = &source->qp->verbs.qp_base;
+	int error = injected(verbs->context, "efadv_query_cq");
 
-	return cq_of(source->receives ? verbs->recv_cq : verbs->send_cq);
-}
-
-static int add_source(struct sim_source source)
-{
-	struct sim_cq *cq = cq_for(&source);
-	struct sim_source *sources;
-
-	sim_lock(&cq->lock);
-	channel_lock();
-	sources = realloc(cq->sources, (cq->source_count + 1) * sizeof(*sources));
-	if (sources) {
-		cq->sources = sources;
-		sources[cq->source_count++] = source;
-		/* A CQ may be armed before it has a queue pair. */
-		if (source.receives && atomic_load(&cq->armed))
-			atomic_store(inbox_alarm(&source.qp->receive.inbox), ALARM_SET);
-	}
-	channel_unlock();
-	sim_unlock(&cq->lock);
-	return sources ? 0 : ENOMEM;
-}
-
-int cq_attach(struct sim_qp *qp)
-{
-	const int error = add_source((struct sim_source){ qp, true });
-
-	return error ? error : add_source((struct sim_source){ qp, false });
-}
-
-/* Discards the entries that a source has waiting, and returns how many there were. */
-static uint32_t discard_entries(const struct sim_source *source)
-{
-	struct sim_send_queue *send = &source->qp->send;
-	struct sim_inbox *inbox = &source->qp->receive.inbox;
-	const struct sim_arrival *arrival;
-	uint32_t count = 0;
-
-	if (!source->receives)
-		return atomic_load(&send->completed) - atomic_load(&send->reaped);
-	for (; (arrival = inbox_peek(inbox)); count++)
-		inbox_consume(inbox, arrival);
-	return count;
-}
-
-static void remove_source(struct sim_source source, bool leave_entries, bool to_heir)
-{
-	struct sim_cq *cq = cq_for(&source);
-
-	sim_lock(&cq->lock);
-	channel_lock();
-	for (uint32_t i = 0; i < cq->source_count; i++) {
-		if (cq->sources[i].qp != source.qp || cq->sources[i].receives != source.receives)
-			continue;
-		if (leave_entries)
-			cq->orphans += discard_entries(&source);
-		cq->orphans_heir = to_heir ? source.qp->number : SIM_ANY;
-		cq->sources[i] = cq->sources[--cq->source_count];
-		cq->turn = 0;
-	}
-	channel_unlock();
-	sim_unlock(&cq->lock);
-}
-
-void cq_detach(struct sim_qp *qp, bool leave_entries, bool to_heir)
-{
-	remove_source((struct sim_source){ qp, true }, leave_entries, to_heir);
-	remove_source((struct sim_source){ qp, false }, leave_entries, to_heir);
-}
-
-void cq_forget_entries(struct sim_qp *qp)
-{
-	struct sim_cq *send_cq = cq_of(qp->verbs.qp_base.send_cq);
-	struct sim_cq *receive_cq = cq_of(qp->verbs.qp_base.recv_cq);
-
-	sim_lock(&send_cq->lock);
-	sim_lock(&qp->send.lock);
-	atomic_store(&qp->send.completed, (uint32_t)qp->send.posted);
-	atomic_store(&qp->send.reaped, (uint32_t)qp->send.posted);
-	sim_show(&qp_shown(qp)->sends_completed, (uint32_t)qp->send.posted);
-	sim_show(&qp_shown(qp)->sends_polled, (uint32_t)qp->send.posted);
-	sim_unlock(&qp->send.lock);
-	sim_unlock(&send_cq->lock);
-
-	sim_lock(&receive_cq->lock);
-	sim_lock(&qp->receive.lock);
-	inbox_reset(&qp->receive.inbox);
-	qp->receive.consumed = qp->receive.posted;
-	atomic_store(&qp->receive.reaped, qp->receive.posted);
-	sim_show(&qp_shown(qp)->receives_polled, qp->receive.posted);
-	if (sim_checking_any())
-		loans_forget(qp);
-	sim_unlock(&qp->receive.lock);
-	sim_unlock(&receive_cq->lock);
+	if (!error)
+		error = sim_check_ring_caller(caller);
+	if (!error)
+		sim_cq_expose(cq_of(verbs)->cq);
+	return error;
 }

@@ -2,10 +2,9 @@
 /* Listing, opening and closing devices. */
 #include "fake_ibv/device.h"
 
-#include "core/pci.h"
+#include "core/paths.h"
+#include "device/sysfs.h"
 #include "fake_ibv/cq.h"
-#include "fake_ibv/pd.h"
-#include "fake_ibv/qp.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -13,96 +12,98 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define INTERRUPT_VECTORS 32
-
-/* The devices of a process's nodes. A forked child that is on another node has a second set. */
-struct device_set {
-	const struct sim_node *node;
-	struct device_set *earlier;
-	uint32_t count;
-	struct sim_device devices[];
+struct standin_device {
+	struct ibv_device verbs;
+	struct sim_device *device;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct device_set *newest;
-static const struct sim_node *_Atomic current_node;
+/* Like the devices themselves, these last as long as the process. */
+struct standin_list {
+	const struct sim_device_list *list;
+	struct standin_list *earlier;
+	struct standin_device devices[];
+};
+
+static struct standin_list *_Atomic newest;
+
+SIM_EXPORT const char *ibv_get_sysfs_path(void);
+SIM_EXPORT int ibv_read_sysfs_file(const char *folder, const char *name, char *text, size_t size);
 
 static struct sim_device *device_of(const struct ibv_device *verbs)
 {
-	return OWNER_OF(verbs, struct sim_device, verbs);
+	return OWNER_OF(verbs, struct standin_device, verbs)->device;
 }
 
-/* The n-th node of a process has its NICs in slot n. */
-static int describe(struct device_set *set, const struct sim_node *first, uint32_t slot,
-		    uint32_t index)
+static void describe(struct standin_device *standin, struct sim_device *device)
 {
-	struct sim_device *device = &set->devices[set->count];
+	struct ibv_device *verbs = &standin->verbs;
 
-	device->node = first + slot;
-	device->first_node = first;
-	device->index = index;
-	device->position = set->count++;
-	device->bus = sim_nic_bus(index);
-	device->slot = slot;
-	device->verbs.node_type = IBV_NODE_UNSPECIFIED;
-	device->verbs.transport_type = IBV_TRANSPORT_UNSPECIFIED;
-	snprintf(device->verbs.name, sizeof(device->verbs.name), "rdmap%us%u", device->bus, slot);
-	snprintf(device->verbs.dev_name, sizeof(device->verbs.dev_name), "uverbs%u",
+	standin->device = device;
+	verbs->node_type = IBV_NODE_UNSPECIFIED;
+	verbs->transport_type = IBV_TRANSPORT_UNSPECIFIED;
+	snprintf(verbs->name, sizeof(verbs->name), "%s", device->name);
+	snprintf(verbs->dev_name, sizeof(verbs->dev_name), "uverbs%u", device->position);
+	sim_sysfs_folder(verbs->ibdev_path, sizeof(verbs->ibdev_path), device);
+	snprintf(verbs->dev_path, sizeof(verbs->dev_path), "%.*s_verbs/uverbs%u",
+		 (int)(strrchr(verbs->ibdev_path, '/') - verbs->ibdev_path), verbs->ibdev_path,
 		 device->position);
-	return sysfs_describe(device);
 }
 
-static struct device_set *make_devices(const struct sim_node *node)
+static struct standin_list *find_devices(void)
 {
-	struct device_set *set;
-	size_t nics = 0;
-	int status = 0;
+	struct sim_device_list *list = sim_devices();
+	struct standin_list *known = newest, *made;
 
-	for (uint32_t slot = 0; slot < node->count; slot++)
-		nics += node[slot].profile.nics;
-	set = calloc(1, sizeof(*set) + nics * sizeof(set->devices[0]));
-	if (!set)
+	if (!list || (known && known->list == list))
+		return list ? known : NULL;
+	made = calloc(1, sizeof(*made) + list->count * sizeof(made->devices[0]));
+	if (!made)
 		return NULL;
-	for (uint32_t slot = 0; slot < node->count; slot++)
-		for (uint32_t i = 0; i < node[slot].profile.nics && !status; i++)
-			status = describe(set, node, slot, i);
-	if (status) {
-		free(set);
-		return fail_with(-status);
-	}
-	set->node = node;
-	set->earlier = newest;
-	newest = set;
-	atomic_store(&current_node, node);
-	return set;
+	made->list = list;
+	made->earlier = known;
+	for (uint32_t i = 0; i < list->count; i++)
+		describe(&made->devices[i], &list->devices[i]);
+	if (atomic_compare_exchange_strong(&newest, &known, made))
+		return made;
+	free(made);
+	return known;
+}
+
+/* Only the launcher can put the real libraries under a program. */
+static bool is_wanted(void)
+{
+	const char *name = efasim_setting("EFASIM_VERBS");
+	struct sim_error error;
+	bool real = false;
+
+	if (name && efasim_parse_verbs(name, &real, &error))
+		efasim_say("%s", error.text);
+	else if (real)
+		efasim_say(
+			"EFASIM_VERBS asks for the real libibverbs, but this program has loaded the stand-in; start it with `efasim run`, and do not link it to the stand-ins");
+	else
+		return true;
+	return false;
 }
 
 struct ibv_device **ibv_get_device_list(int *count)
 {
 	const struct sim_node *node = efasim_start();
+	struct standin_list *known;
 	struct ibv_device **list;
-	struct device_set *set;
-	struct sim_effect effect;
 
 	if (count)
 		*count = 0;
-	if (!node)
+	if (!node || !is_wanted())
 		return fail_with(EINVAL);
-	if (sim_fault_fires(
-		    SIM_FAULT_FAIL,
-		    &(struct sim_site){ (int32_t)node->number, SIM_ANY, SIM_ANY, .call = __func__ },
-		    &effect))
-		return fail_with(effect.error_number);
-	pthread_mutex_lock(&lock);
-	set = newest && newest->node == node ? newest : make_devices(node);
-	pthread_mutex_unlock(&lock);
-	list = set ? calloc(set->count + 1, sizeof(struct ibv_device *)) : NULL;
+	known = sim_injected_on_node(node, __func__) ? NULL : find_devices();
+	list = known ? calloc(known->list->count + 1, sizeof(struct ibv_device *)) : NULL;
 	if (!list)
 		return NULL;
-	for (uint32_t i = 0; i < set->count; i++)
-		list[i] = &set->devices[i].verbs;
+	for (uint32_t i = 0; i < known->list->count; i++)
+		list[i] = &known->devices[i].verbs;
 	if (count)
-		*count = (int)set->count;
+		*count = (int)known->list->count;
 	return list;
 }
 
@@ -123,9 +124,7 @@ int ibv_get_device_index(struct ibv_device *device)
 
 __be64 ibv_get_device_guid(struct ibv_device *verbs)
 {
-	const struct sim_device *device = device_of(verbs);
-
-	return nic_gid(nic_id(device->node->number, device->index)).global.interface_id;
+	return sim_device_guid(device_of(verbs));
 }
 
 static void set_operations(struct verbs_context *verbs)
@@ -147,47 +146,43 @@ static void set_operations(struct verbs_context *verbs)
 	verbs->context.ops.post_recv = qp_post_receive;
 }
 
-static void destroy(struct sim_context *context)
+static void destroy(struct standin_context *context)
 {
 	if (context->verbs.context.cmd_fd >= 0)
 		close(context->verbs.context.cmd_fd);
 	if (context->verbs.context.async_fd >= 0)
 		close(context->verbs.context.async_fd);
+	free(context->qps);
 	free(context);
 }
 
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-	struct sim_context *context = calloc(1, sizeof(*context));
+	/* A child that kept its parent's list opens the same NIC of its own node. */
+	struct standin_list *known = find_devices();
+	const uint32_t position = device_of(device)->position;
+	struct standin_context *context;
 	struct ibv_context *verbs;
 	int error;
 
+	if (!known || position >= known->list->count)
+		return fail_with(ENODEV);
+	context = calloc(1, sizeof(*context));
 	if (!context)
 		return NULL;
-	context->device = device_of(device);
-	/* A child that kept its parent's list opens the same NIC of its own node. */
-	if (context_inherited(context)) {
-		int count;
-		struct ibv_device **list = ibv_get_device_list(&count);
-		const uint32_t index = context->device->position;
-
-		context->device = index < (uint32_t)count ? device_of(list[index]) : NULL;
-		ibv_free_device_list(list);
-	}
-	if (!context->device) {
-		free(context);
-		return fail_with(ENODEV);
-	}
-	context->profile = &context->device->node->profile;
-	context->nic_id = nic_id(context->device->node->number, context->device->index);
+	context->device = known->devices[position].device;
+	context->profile = context->device->profile;
 	set_operations(&context->verbs);
 	verbs = &context->verbs.context;
-	verbs->device = &context->device->verbs;
-	verbs->num_comp_vectors = INTERRUPT_VECTORS;
+	verbs->device = &known->devices[position].verbs;
+	verbs->num_comp_vectors = SIM_INTERRUPT_VECTORS;
+	context->qps = calloc(context->profile->qps, sizeof(*context->qps));
 	/* A context costs two descriptors on the device too. */
 	verbs->cmd_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 	verbs->async_fd = eventfd(0, EFD_CLOEXEC);
-	error = verbs->cmd_fd < 0 || verbs->async_fd < 0 ? errno : injected(verbs, __func__);
+	error = !context->qps || verbs->cmd_fd < 0 || verbs->async_fd < 0 ?
+			errno :
+			injected(verbs, __func__);
 	if (!error)
 		return verbs;
 	destroy(context);
@@ -214,83 +209,35 @@ void ibv_ack_async_event(struct ibv_async_event *event)
 {
 }
 
-int efasim_call_fails(const struct sim_context *context, const char *call)
+int efasim_call_fails(const struct ibv_context *verbs, const char *call)
 {
-	const struct sim_site site = context_site(context, call);
-	struct sim_effect effect;
-
-	if (!efasim_fault_evaluate(SIM_FAULT_FAIL, &site, &effect))
-		return 0;
-	errno = effect.error_number;
-	return effect.error_number;
+	return device_call_fails(context_of(verbs)->device, call, NULL);
 }
 
-bool context_inherited(const struct sim_context *context)
+const char *ibv_get_sysfs_path(void)
 {
-	return context->device->first_node != atomic_load(&current_node);
+	sim_devices();
+	return sim_sysfs_root();
 }
 
-static struct sim_nic *attach(struct sim_context *context)
+/* Returns the length of the text, without its last newline, or -1. */
+int ibv_read_sysfs_file(const char *folder, const char *name, char *text, size_t size)
 {
-	struct sim_nic *nic = context_nic(context);
+	char path[PATH_MAX];
+	ssize_t length;
+	int fd;
 
-	if (!nic && (nic = nic_attach(context->nic_id)))
-		atomic_store_explicit(&context->device->nic, nic, memory_order_release);
-	return nic;
-}
-
-bool context_is_exhausted(struct sim_context *context, enum sim_resource resource, uint64_t amount)
-{
-	struct sim_site site = context_site(context, NULL);
-	struct sim_effect effect;
-
-	if (!sim_faults_set(1U << SIM_FAULT_EXHAUST) || context_inherited(context) ||
-	    !attach(context))
-		return false;
-	site.resource = (int32_t)resource;
-	site.demand = nic_usage(context_nic(context), resource) + amount;
-	return efasim_fault_evaluate(SIM_FAULT_EXHAUST, &site, &effect);
-}
-
-int context_claim(struct sim_context *context, enum sim_resource resource)
-{
-	const struct sim_profile *profile = context->profile;
-	const uint64_t limits[SIM_RESOURCES] = {
-		[SIM_PD] = profile->pds, [SIM_CQ] = profile->cqs, [SIM_QP] = profile->qps,
-		[SIM_AH] = profile->ahs, [SIM_MR] = profile->mrs,
-	};
-
-	/* The kernel refuses commands from any process but the one that opened the device. */
-	if (context_inherited(context))
-		return -EACCES;
-	if (!attach(context) || context_is_exhausted(context, resource, 1))
-		return -ENOMEM;
-	return nic_claim(context_nic(context), resource, limits[resource]);
-}
-
-void context_release(const struct sim_context *context, enum sim_resource resource, uint32_t index)
-{
-	if (!context_inherited(context))
-		nic_release(context_nic(context), resource, index);
-}
-
-static void take_lock(void)
-{
-	pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void)
-{
-	pthread_mutex_unlock(&lock);
-}
-
-static void after_fork_in_child(void)
-{
-	atomic_store(&current_node, NULL);
-	drop_lock();
-}
-
-__attribute__((constructor)) static void on_load(void)
-{
-	pthread_atfork(take_lock, drop_lock, after_fork_in_child);
+	if (efasim_path(path, "%s/%s", folder, name))
+		return -1;
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return -1;
+	length = read(fd, text, size);
+	close(fd);
+	if (length > 0 && text[length - 1] == '\n')
+		length--;
+	if (length < 0 || (size_t)length == size)
+		return -1;
+	text[length] = '\0';
+	return (int)length;
 }

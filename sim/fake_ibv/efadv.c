@@ -21,8 +21,9 @@ struct ibv_cq_ex *efadv_create_cq(struct ibv_context *context,
 				  const struct efa_cq_attr *given, uint32_t size);
 struct efa_cq_extension *efadv_cq_from_ibv_cq_ex(struct ibv_cq_ex *cq);
 struct efa_qp_extension *efadv_qp_from_ibv_qp_ex(struct ibv_qp_ex *qp);
-int efadv_query_cq(void);
-int efadv_query_qp_wqs(void);
+int efadv_query_cq(struct ibv_cq *cq, struct efa_cq_ring_attr *attr, uint32_t size);
+int efadv_query_qp_wqs(struct ibv_qp *qp, struct efa_wq_attr *send, struct efa_wq_attr *receive,
+		       uint32_t size);
 void *efadv_create_comp_cntr(void);
 #pragma GCC visibility pop
 
@@ -54,7 +55,7 @@ int efadv_query_device(struct ibv_context *context, struct efa_device_attr *attr
 		.send_sges = (uint16_t)profile->send_sges,
 		.receive_sges = (uint16_t)profile->receive_sges,
 		.inline_size = (uint16_t)profile->inline_size,
-		.wide_inline_size = (uint16_t)profile->inline_size,
+		.wide_inline_size = (uint16_t)sim_device_most_inline(context_of(context)->device),
 		.capabilities = EFA_CAN_RETRY | EFA_CAN_REPORT_GID |
 				(profile->unsolicited_write ? EFA_CAN_WRITE_UNSOLICITED : 0),
 		.rdma_size = profile->rdma_read || profile->rdma_write ?
@@ -78,7 +79,7 @@ int efadv_query_ah(struct ibv_ah *ah, struct efa_ah_attr *attr, uint32_t size)
 	if (error || !HAS_FIELD(struct efa_ah_attr, number, size))
 		return error ? error : EINVAL;
 	memset(attr, 0, size);
-	attr->number = route_of(ah)->number;
+	attr->number = ah_of(ah)->number;
 	return 0;
 }
 
@@ -88,8 +89,12 @@ int efadv_query_mr(struct ibv_mr *mr, struct efa_mr_attr *attr, uint32_t size)
 
 	if (error || size < sizeof(*attr))
 		return error ? error : EINVAL;
-	memset(attr, 0, size);
-	return 0;
+	return write_extensible(
+		attr, size,
+		&(struct efa_mr_attr){
+			.valid = sim_mr_known_interconnects(mr_of(mr)->mr),
+			.interconnects = { SIM_INTERCONNECT, SIM_INTERCONNECT, SIM_INTERCONNECT } },
+		sizeof(*attr));
 }
 
 int efadv_get_max_sq_depth(struct ibv_context *context, const struct efa_send_depth_attr *attr,
@@ -98,9 +103,11 @@ int efadv_get_max_sq_depth(struct ibv_context *context, const struct efa_send_de
 	const struct sim_profile *profile = context_of(context)->profile;
 
 	if (size < sizeof(*attr) || attr->comp_mask || attr->send_sges > profile->send_sges ||
-	    attr->rdma_sges > 1 || attr->inline_size > profile->inline_size)
+	    attr->rdma_sges > (profile->rdma_read || profile->rdma_write) ||
+	    attr->inline_size > sim_device_most_inline(context_of(context)->device))
 		return -EINVAL;
-	return (int)profile->send_queue;
+	return (int)deepest_send_queue(
+		profile, wqe_size_for(attr->inline_size, attr->flags & EFA_DEPTH_INLINE_WRITE));
 }
 
 int efadv_get_max_rq_depth(struct ibv_context *context, const struct efa_receive_depth_attr *attr,
@@ -109,9 +116,9 @@ int efadv_get_max_rq_depth(struct ibv_context *context, const struct efa_receive
 	const struct sim_profile *profile = context_of(context)->profile;
 
 	if (!HAS_FIELD(struct efa_receive_depth_attr, sges, size) || attr->comp_mask ||
-	    attr->sges > profile->receive_sges)
+	    !attr->sges || attr->sges > profile->receive_sges)
 		return -EINVAL;
-	return (int)(profile->receive_queue / larger(attr->sges, 1));
+	return (int)(profile->receive_queue / attr->sges);
 }
 
 struct ibv_qp *efadv_create_driver_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
@@ -161,15 +168,37 @@ struct efa_qp_extension *efadv_qp_from_ibv_qp_ex(struct ibv_qp_ex *qp)
 	return &qp_of(&qp->qp_base)->extension;
 }
 
-/* These two would expose the device's rings. There are none, and callers fall back to verbs. */
-int efadv_query_cq(void)
+/* Only the first sub-CQ is shown. */
+int efadv_query_cq(struct ibv_cq *cq, struct efa_cq_ring_attr *attr, uint32_t size)
 {
-	return EOPNOTSUPP;
+	const struct sim_cq *rings = cq_of(cq)->cq;
+	const struct efa_cq_ring_attr ours = { .entries = rings->memory.bytes,
+					       .entry_size = rings->entry_size,
+					       .depth = rings->depth,
+					       .doorbell = (void *)rings->doorbell };
+	const int error = HAS_FIELD(struct efa_cq_ring_attr, depth, size) ?
+				  efasim_expose_cq(cq, __builtin_return_address(0)) :
+				  EINVAL;
+
+	if (!error)
+		memcpy(attr, &ours, smaller(size, sizeof(ours)));
+	return error;
 }
 
-int efadv_query_qp_wqs(void)
+int efadv_query_qp_wqs(struct ibv_qp *qp, struct efa_wq_attr *send, struct efa_wq_attr *receive,
+		       uint32_t size)
 {
-	return EOPNOTSUPP;
+	struct efa_wq_attr ours[2] = { 0 };
+	const int error =
+		HAS_FIELD(struct efa_wq_attr, max_batch, size) ?
+			efasim_expose_qp(qp, __builtin_return_address(0), &ours[0], &ours[1]) :
+			EINVAL;
+
+	if (error)
+		return error;
+	memcpy(send, &ours[0], smaller(size, sizeof(*ours)));
+	memcpy(receive, &ours[1], smaller(size, sizeof(*ours)));
+	return 0;
 }
 
 void *efadv_create_comp_cntr(void)

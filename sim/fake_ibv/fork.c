@@ -1,29 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Since Linux 5.12 a child gets copies of pinned pages, and nothing needs doing. Before that the
- * parent lost them at its next write, unless ibv_fork_init() kept them from the child altogether.
- */
-#include "fake_ibv/fork.h"
+/* Keeping registered pages from a child, where the kernel would not copy them. */
+#include "device/fork.h"
 
-#include "core/fault.h"
-#include "fake_ibv/pages.h"
+#include "fake_ibv/device.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 
-static atomic_bool old_kernel, enabled, too_late;
+static atomic_bool enabled, too_late;
 
 enum ibv_fork_status ibv_is_fork_initialized(void)
 {
-	const struct sim_node *node = efasim_start();
-	struct sim_effect effect;
-
-	if (node && !old_kernel)
-		old_kernel = sim_fault_fires(
-			SIM_FAULT_NO_COPY_ON_FORK,
-			&(struct sim_site){ (int32_t)node->number, SIM_ANY, SIM_ANY, .call = NULL },
-			&effect);
-	if (!old_kernel)
+	if (sim_kernel_copies_on_fork())
 		return IBV_FORK_UNNEEDED;
 	return enabled || getenv("RDMAV_FORK_SAFE") || getenv("IBV_FORK_SAFE") ? IBV_FORK_ENABLED :
 										 IBV_FORK_DISABLED;
@@ -37,7 +25,7 @@ int ibv_fork_init(void)
 	return too_late ? EINVAL : 0;
 }
 
-void fork_note_pinned(void *address, size_t length, bool pinned)
+void fork_guard_range(void *address, size_t length, bool pinned)
 {
 	const size_t within = (uintptr_t)address % efasim_page_size();
 
@@ -47,13 +35,12 @@ void fork_note_pinned(void *address, size_t length, bool pinned)
 			pinned ? MADV_DONTFORK : MADV_DOFORK);
 }
 
-static void after_fork_in_parent(void)
+static bool is_guarded(void)
 {
-	if (old_kernel && ibv_is_fork_initialized() == IBV_FORK_DISABLED)
-		pages_give_up(NULL, SIZE_MAX / 2);
+	return ibv_is_fork_initialized() == IBV_FORK_ENABLED;
 }
 
 __attribute__((constructor)) static void on_load(void)
 {
-	pthread_atfork(NULL, after_fork_in_parent, NULL);
+	sim_fork_ask(is_guarded);
 }

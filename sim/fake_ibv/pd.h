@@ -1,43 +1,44 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Protection domains, and the address handles that belong to them. */
-#ifndef SIM_PD_H
-#define SIM_PD_H
+/* Protection domains, and the address handles and regions that belong to them. */
+#ifndef STANDIN_PD_H
+#define STANDIN_PD_H
 
+#include "device/mr.h"
 #include "fake_ibv/device.h"
 
-/* The device's handle for one destination. Every ibv_ah that a domain has for it shares it. */
-struct sim_route {
-	uint32_t destination;
-	uint32_t key;
-	uint16_t number;
-	unsigned int users;
-	struct sim_route *next;
-};
-
-struct sim_pd {
+struct standin_pd {
 	struct ibv_pd verbs;
-	struct sim_pd *real; /* itself, unless it is a parent domain */
+	struct sim_pd *pd;
+	struct ibv_pd *original; /* of a parent domain */
 	struct ibv_td *td;
-	uint16_t number;
 	atomic_uint users;
-
-	pthread_mutex_t lock;
-	struct sim_route *routes;
 };
 
-struct sim_ah {
+struct standin_ah {
 	struct ibv_ah verbs;
-	struct sim_route *route;
+	struct sim_ah *ah;
+	uint16_t number;
 };
 
-static inline struct sim_pd *pd_of(const struct ibv_pd *verbs)
+struct standin_mr {
+	struct ibv_mr verbs;
+	int type, access; /* as in rdma-core's own struct, which libfabric's unit tests read */
+	struct sim_mr *mr;
+};
+
+static inline struct standin_pd *pd_of(const struct ibv_pd *verbs)
 {
-	return OWNER_OF(verbs, struct sim_pd, verbs);
+	return OWNER_OF(verbs, struct standin_pd, verbs);
 }
 
-static inline const struct sim_route *route_of(const struct ibv_ah *verbs)
+static inline struct standin_ah *ah_of(const struct ibv_ah *verbs)
 {
-	return OWNER_OF(verbs, const struct sim_ah, verbs)->route;
+	return OWNER_OF(verbs, struct standin_ah, verbs);
+}
+
+static inline struct standin_mr *mr_of(const struct ibv_mr *verbs)
+{
+	return OWNER_OF(verbs, struct standin_mr, verbs);
 }
 
 static inline void pd_hold(struct ibv_pd *verbs)

@@ -1,20 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Reading completions, one struct at a time or one field at a time. */
-#include "core/clock.h"
 #include "fake_ibv/cq.h"
 
-#include <time.h>
-
-/*
- * On hardware a process that spins keeps nobody from sending to it. Here its peer may need the very
- * core, so after this many empty polls it gives way. If that shows others to be waiting for the
- * core, it then sleeps for a share of the time that it has been idle: yielding alone leaves each
- * spinner its fair share.
- */
-#define POLLS_BEFORE_YIELD 128
-#define CROWDED_YIELD (20 * MICROSECOND)
-#define LONGEST_NAP (2 * MILLISECOND)
-#define IDLE_SHARE 4
+#include <endian.h>
 
 static enum ibv_wc_status verbs_status(enum efa_status status)
 {
@@ -29,7 +17,7 @@ static enum ibv_wc_status verbs_status(enum efa_status status)
 		[EFA_REMOTE_BAD_ADDRESS] = IBV_WC_REM_ACCESS_ERR,
 		[EFA_REMOTE_ABORT] = IBV_WC_REM_ABORT_ERR,
 		[EFA_REMOTE_BAD_QP] = IBV_WC_REM_INV_RD_REQ_ERR,
-		[EFA_REMOTE_NOT_READY] = IBV_WC_RNR_RETRY_EXC_ERR,
+		[EFA_REMOTE_RNR] = IBV_WC_RNR_RETRY_EXC_ERR,
 		[EFA_REMOTE_BAD_LENGTH] = IBV_WC_REM_INV_REQ_ERR,
 		[EFA_REMOTE_BAD_STATUS] = IBV_WC_BAD_RESP_ERR,
 		[EFA_UNRESPONSIVE] = IBV_WC_RESP_TIMEOUT_ERR,
@@ -43,222 +31,162 @@ static enum ibv_wc_status verbs_status(enum efa_status status)
 	return statuses[status];
 }
 
-static bool poll_send(struct sim_qp *qp, struct sim_completion *completion)
+static bool is_send(const struct efa_cqe *cqe)
 {
-	const struct sim_send_queue *send = &qp->send;
-	const uint32_t reaped = atomic_load_explicit(&send->reaped, memory_order_relaxed);
-	const struct sim_sent *sent = &send->sent[reaped & (send->depth - 1)];
-
-	if (reaped == atomic_load_explicit(&send->completed, memory_order_acquire))
-		return false;
-	if (unlikely(sent->loan))
-		loan_close(sent->loan);
-	/* The library has no opcode for a read, and calls it a send. */
-	*completion = (struct sim_completion){
-		.wr_id = sent->wr_id,
-		.status = (enum efa_status)sent->status,
-		.opcode = sent->operation == SIM_WRITE ? IBV_WC_RDMA_WRITE : IBV_WC_SEND,
-		.qp = qp,
-	};
-	return true;
+	return cqe->flags & EFA_CQE_SEND_QUEUE;
 }
 
-static inline bool take_next(struct sim_cq *cq)
+/* The library has no opcode for a read, and calls it a send. */
+static enum ibv_wc_opcode opcode_of(const struct efa_cqe *cqe)
 {
-	for (uint32_t left = cq->source_count; left; left--) {
-		const struct sim_source *source = &cq->sources[cq->turn];
-
-		if (++cq->turn == cq->source_count)
-			cq->turn = 0;
-		if (source->receives ? qp_poll_receive(source->qp, &cq->current) :
-				       poll_send(source->qp, &cq->current))
-			return true;
-	}
-	return false;
+	if (efa_cqe_operation(cqe) == SIM_WRITE)
+		return is_send(cqe) ? IBV_WC_RDMA_WRITE : IBV_WC_RECV_RDMA_WITH_IMM;
+	return is_send(cqe) ? IBV_WC_SEND : IBV_WC_RECV;
 }
 
-/* Frees the current entry's slot in its queue, which happens only as the caller moves on. */
-static inline void reap(struct sim_cq *cq)
+static uint32_t length_of(const struct efa_cqe *cqe)
 {
-	struct sim_qp *qp = cq->current.qp;
-	const bool received = cq->current.opcode & IBV_WC_RECV;
-	_Atomic uint32_t *reaped;
-	uint32_t count;
-
-	cq->current.qp = NULL;
-	if (!qp || cq->current.unsolicited || cq->current.inherited)
-		return;
-	reaped = received ? &qp->receive.reaped : &qp->send.reaped;
-	count = atomic_load_explicit(reaped, memory_order_relaxed) + 1;
-	sim_show(received ? &qp_shown(qp)->receives_polled : &qp_shown(qp)->sends_polled, count);
-	atomic_store_explicit(reaped, count, memory_order_release);
+	if (is_send(cqe))
+		return 0;
+	return cqe->length |
+	       (efa_cqe_operation(cqe) == SIM_WRITE ? (uint32_t)cqe->length_high << 16 : 0);
 }
 
-/* Counting the current one. */
-static uint32_t entries_waiting(const struct sim_cq *cq)
+static inline const struct efa_cqe *take_entry(struct standin_cq *cq)
 {
-	uint32_t count = cq->current.opcode & IBV_WC_RECV ? 1 : 0;
+	const uint32_t depth = (uint32_t)cq->verbs.cqe;
 
-	for (uint32_t i = 0; i < cq->source_count; i++) {
-		const struct sim_queue_state *shown = qp_shown(cq->sources[i].qp);
+	for (uint32_t left = cq->sub_cqs; left; left--) {
+		const uint32_t ring = cq->turn, position = cq->taken[ring];
+		const struct efa_cqe *cqe = (const struct efa_cqe *)cq->cq->sub_cqs[ring].entries +
+					    (position & (depth - 1));
 
-		count += cq->sources[i].receives ?
-				 sim_shown_between(&shown->arrivals, &shown->arrivals_polled) :
-				 sim_shown_between(&shown->sends_completed, &shown->sends_polled);
-	}
-	return count;
-}
-
-/*
- * A full queue drops what comes after, and the device says nothing. Returns whether there is still
- * a current entry.
- */
-static __attribute__((noinline)) bool apply_overrun(struct sim_cq *cq)
-{
-	static atomic_flag said = ATOMIC_FLAG_INIT;
-	const uint32_t capacity = (uint32_t)cq->verbs.cqe;
-	uint32_t waiting;
-	bool found = true;
-
-	for (; cq->doomed && found; cq->doomed--) {
-		sim_count(SIM_COUNT_LOST_COMPLETIONS, 1);
-		reap(cq);
-		found = take_next(cq);
-	}
-	waiting = found ? entries_waiting(cq) : 0;
-	cq->doomed = waiting > capacity ? waiting - capacity : 0;
-	cq->until_look = cq->doomed ? capacity : cq->look_interval;
-	if (cq->doomed && !atomic_flag_test_and_set(&said))
-		efasim_say("a completion queue of %u entries has overrun, and loses %u", capacity,
-			   cq->doomed);
-	return found;
-}
-
-/* rdma-core refuses an entry whose queue pair is gone. Older releases go by its number alone. */
-static __attribute__((noinline)) int take_orphan(struct sim_cq *cq)
-{
-	cq->orphans--;
-	for (uint32_t i = 0; i < cq->source_count; i++) {
-		if (cq->sources[i].qp->number == cq->orphans_heir) {
-			cq->current = (struct sim_completion){ .opcode = IBV_WC_SEND,
-							       .inherited = true,
-							       .qp = cq->sources[i].qp };
-			cq->verbs.wr_id = 0;
-			cq->verbs.status = IBV_WC_SUCCESS;
-			return 0;
+		cq->turn = (ring + 1) & (cq->sub_cqs - 1);
+		if ((__atomic_load_n(&cqe->flags, __ATOMIC_ACQUIRE) & EFA_CQE_PHASE) ==
+		    !(position & depth)) {
+			cq->taken[ring]++;
+			cq->consumed++;
+			return cqe;
 		}
 	}
-	return EINVAL;
+	return NULL;
 }
 
 /* Makes the next entry the current one. Returns 0, ENOENT, or EINVAL for one without its QP. */
-static inline int advance(struct sim_cq *cq)
+static inline int advance(struct standin_cq *cq)
 {
-	if (unlikely(cq->orphans))
-		return take_orphan(cq);
-	if (!take_next(cq) || (unlikely(!--cq->until_look) && !apply_overrun(cq))) {
-		cq->until_look = cq->look_interval;
-		cq->doomed = 0;
+	const struct efa_cqe *cqe = take_entry(cq);
+	const struct standin_qp_number *number;
+	struct request_table *table;
+
+	if (!cqe)
 		return ENOENT;
+	number = &context_of(cq->verbs.context)->qps[cqe->qp];
+	if (unlikely(!number->qp))
+		return EINVAL;
+	table = is_send(cqe) ? &number->qp->sends : &number->qp->receives;
+	if (cqe->flags & EFA_CQE_UNSOLICITED) {
+		table = NULL;
+	} else if (unlikely((cqe->request_id & ~table->mask) != table->generation ||
+			    !requests_in_flight(table))) {
+		if (!number->inherits)
+			return EINVAL;
+		table = NULL;
 	}
-	cq->verbs.wr_id = cq->current.wr_id;
-	cq->verbs.status = verbs_status(cq->current.status);
+	cq->current = cqe;
+	cq->current_table = table;
+	cq->verbs.wr_id = table ? table->wr_ids[cqe->request_id & table->mask] : 0;
+	cq->verbs.status = verbs_status(cqe->status);
 	return 0;
 }
 
-/* A thread is idle only if all the queues that it polls are. */
-static __thread struct {
-	uint32_t polls;
-	uint64_t since;
-} idle __attribute__((tls_model("initial-exec")));
-
-static __attribute__((noinline)) void give_way(void)
+/* Frees the current entry's slot in its queue, which happens only as the caller moves on. */
+static inline void reap(struct standin_cq *cq)
 {
-	const uint64_t before = efasim_now();
-
-	if (idle.polls == POLLS_BEFORE_YIELD)
-		idle.since = before;
-	sched_yield();
-	if (before - idle.since > CROWDED_YIELD && efasim_now() - before > CROWDED_YIELD)
-		nanosleep(&(struct timespec){ 0, (long)smaller((before - idle.since) / IDLE_SHARE,
-							       LONGEST_NAP) },
-			  NULL);
+	if (cq->current_table)
+		request_remove(cq->current_table, cq->current->request_id);
+	cq->current_table = NULL;
 }
 
-static inline void unlock_after_entries(struct sim_cq *cq)
+static inline void begin(struct standin_cq *cq, const char *call)
 {
-	const enum efa_status status = cq->current.status;
+	sim_before_poll(cq->cq, call);
+	standin_lock(&cq->lock, call);
+	cq->current = NULL;
+}
 
-	sim_unlock(&cq->lock);
+static inline void finish(struct standin_cq *cq, bool took_any)
+{
 	/* One that only hears of a receiver that is not ready is waiting for that too. */
-	if (status != EFA_REMOTE_NOT_READY)
-		idle.polls = 0;
-	if (sim_clock_is_virtual())
-		efasim_clock_polled(true);
-}
+	const bool found = cq->current && cq->current->status != EFA_REMOTE_RNR;
 
-static inline void unlock_empty(struct sim_cq *cq)
-{
-	sim_unlock(&cq->lock);
-	if (sim_clock_is_virtual()) {
-		efasim_clock_polled(false);
-		return;
+	if (took_any && cq->cq->doorbell) {
+		atomic_store_explicit(cq->cq->doorbell,
+				      cq->consumed | (cq->events & 3)
+							     << EFA_CQ_DOORBELL_EVENTS_SHIFT,
+				      memory_order_release);
+		sim_cq_consumed(cq->cq);
 	}
-	/* A thread would not wake in time for delays as short as a link's. */
-	if (sim_faults_set(1U << SIM_FAULT_LINK))
-		efasim_events_step(efasim_now());
-	if (++idle.polls % POLLS_BEFORE_YIELD == 0)
-		give_way();
+	standin_unlock(&cq->lock);
+	sim_after_verbs_poll(found);
 }
 
+/* What a send's completion does not have keeps its old bytes. */
+static void fill(struct ibv_wc *wc, const struct standin_cq *cq)
+{
+	const struct efa_cqe *cqe = cq->current;
+
+	wc->wr_id = cq->verbs.wr_id;
+	wc->status = cq->verbs.status;
+	wc->opcode = opcode_of(cqe);
+	wc->vendor_err = cqe->status;
+	wc->qp_num = cqe->qp;
+	wc->wc_flags = 0;
+	if (is_send(cqe))
+		return;
+	wc->byte_len = length_of(cqe);
+	wc->src_qp = cqe->source_qp;
+	wc->slid = cqe->ah;
+	wc->sl = 0;
+	if (cqe->flags & EFA_CQE_HAS_IMMEDIATE) {
+		wc->imm_data = htobe32(cqe->immediate);
+		wc->wc_flags = IBV_WC_WITH_IMM;
+	}
+}
+
+/* An entry without its QP is swallowed if a good one came before it in the same call. */
 int cq_poll(struct ibv_cq *verbs, int count, struct ibv_wc *entries)
 {
-	struct sim_cq *cq = cq_of(verbs);
-	const struct sim_completion *current = &cq->current;
+	struct standin_cq *cq = cq_of(verbs);
 	int error = injected(verbs->context, "ibv_poll_cq"), filled = 0;
 
 	if (error)
 		return -error;
-	sim_lock(&cq->lock);
+	begin(cq, "ibv_poll_cq");
 	while (filled < count && !(error = advance(cq))) {
-		entries[filled++] = (struct ibv_wc){
-			.wr_id = current->wr_id,
-			.status = cq->verbs.status,
-			.opcode = current->opcode,
-			.vendor_err = current->status,
-			.byte_len = current->length,
-			.imm_data = current->immediate,
-			.qp_num = current->qp->number,
-			.src_qp = current->source_qp,
-			.wc_flags = current->has_immediate ? IBV_WC_WITH_IMM : 0,
-			.slid = current->ah,
-		};
+		fill(&entries[filled++], cq);
 		reap(cq);
 	}
-	if (filled) {
-		unlock_after_entries(cq);
-		return filled;
-	}
-	unlock_empty(cq);
-	return error == ENOENT ? 0 : -error;
+	finish(cq, filled || error == EINVAL);
+	return filled || error == ENOENT ? filled : -error;
 }
 
-static struct sim_cq *cq_of_extended(const struct ibv_cq_ex *verbs)
+static struct standin_cq *cq_of_extended(const struct ibv_cq_ex *verbs)
 {
-	return OWNER_OF(verbs, struct sim_cq, verbs);
+	return OWNER_OF(verbs, struct standin_cq, verbs);
 }
 
 static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 {
-	struct sim_cq *cq = cq_of_extended(verbs);
+	struct standin_cq *cq = cq_of_extended(verbs);
 	int error = attr->comp_mask ? EINVAL : injected(verbs->context, "ibv_start_poll");
 
 	if (unlikely(error))
 		return error;
-	sim_lock(&cq->lock);
+	begin(cq, "ibv_start_poll");
 	error = advance(cq);
 	if (error)
-		unlock_empty(cq);
+		finish(cq, error == EINVAL);
 	return error;
 }
 
@@ -271,24 +199,24 @@ static int next_poll(struct ibv_cq_ex *verbs)
 static void end_poll(struct ibv_cq_ex *verbs)
 {
 	reap(cq_of_extended(verbs));
-	unlock_after_entries(cq_of_extended(verbs));
+	finish(cq_of_extended(verbs), true);
 }
 
-#define READER(type, name, value)                                                       \
-	static type read_##name(struct ibv_cq_ex *verbs)                                \
-	{                                                                               \
-		const struct sim_completion *current = &cq_of_extended(verbs)->current; \
-		return (type)(value);                                                   \
+#define READER(type, name, value)                                           \
+	static type read_##name(struct ibv_cq_ex *verbs)                    \
+	{                                                                   \
+		const struct efa_cqe *cqe = cq_of_extended(verbs)->current; \
+		return (type)(value);                                       \
 	}
 
-READER(enum ibv_wc_opcode, opcode, current->opcode)
-READER(uint32_t, vendor_err, current->status)
-READER(unsigned int, wc_flags, current->has_immediate ? IBV_WC_WITH_IMM : 0)
-READER(uint32_t, byte_len, current->length)
-READER(__be32, imm_data, current->immediate)
-READER(uint32_t, qp_num, current->qp->number)
-READER(uint32_t, src_qp, current->source_qp)
-READER(uint32_t, slid, current->ah)
+READER(enum ibv_wc_opcode, opcode, opcode_of(cqe))
+READER(uint32_t, vendor_err, cqe->status)
+READER(unsigned int, wc_flags, cqe->flags &EFA_CQE_HAS_IMMEDIATE ? IBV_WC_WITH_IMM : 0)
+READER(uint32_t, byte_len, length_of(cqe))
+READER(__be32, imm_data, htobe32(cqe->immediate))
+READER(uint32_t, qp_num, cqe->qp)
+READER(uint32_t, src_qp, cqe->source_qp)
+READER(uint32_t, slid, cqe->ah)
 
 static uint8_t read_zero(struct ibv_cq_ex *verbs)
 {
@@ -297,22 +225,22 @@ static uint8_t read_zero(struct ibv_cq_ex *verbs)
 
 static int read_gid(struct efa_cq_extension *extension, union ibv_gid *gid)
 {
-	const struct sim_completion *current =
-		&OWNER_OF(extension, struct sim_cq, extension)->current;
+	const struct efa_cqe *cqe = OWNER_OF(extension, struct standin_cq, extension)->current;
 
-	if (current->ah != EFA_NO_AH)
+	if (cqe->ah != EFA_NO_AH)
 		return -ENOENT;
-	*gid = nic_gid(current->source_nic);
+	memcpy(gid->raw, cqe->source_gid.raw, sizeof(gid->raw));
 	return 0;
 }
 
 static bool read_unsolicited(struct efa_cq_extension *extension)
 {
-	return OWNER_OF(extension, struct sim_cq, extension)->current.unsolicited;
+	return OWNER_OF(extension, struct standin_cq, extension)->current->flags &
+	       EFA_CQE_UNSOLICITED;
 }
 
 /* As on the device, a reader that was not asked for is a null pointer. */
-void cq_set_readers(struct sim_cq *cq, uint64_t fields, uint64_t efa_fields)
+void cq_set_readers(struct standin_cq *cq, uint64_t fields, uint64_t efa_fields)
 {
 	struct ibv_cq_ex *verbs = &cq->verbs;
 

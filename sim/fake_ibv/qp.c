@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "fake_ibv/qp.h"
 
-#include "fake_ibv/hw_counters.h"
-#include "core/cluster.h"
+#include "device/rings.h"
 #include "fake_ibv/cq.h"
+#include "intercept/fabric.h"
 
 #include <stdlib.h>
-#include <unistd.h>
-
-#define PRIVILEGED_QKEY 0x80000000
 
 static uint64_t supported_operations(const struct sim_profile *profile, bool datagram)
 {
@@ -25,7 +22,8 @@ static bool is_supported(const struct sim_profile *profile, const struct ibv_qp_
 			 const struct efa_qp_attr *efa_attr)
 {
 	const bool datagram = attr->qp_type == IBV_QPT_UD;
-	const unsigned int flags = profile->unsolicited_write ? EFA_QP_UNSOLICITED_WRITE : 0;
+	const unsigned int flags = (profile->unsolicited_write ? EFA_QP_UNSOLICITED_WRITE : 0) |
+				   (profile->rdma_write ? EFA_QP_INLINE_WRITE : 0);
 
 	if (!datagram &&
 	    (attr->qp_type != IBV_QPT_DRIVER || efa_attr->driver_type != EFA_DRIVER_QP_SRD))
@@ -38,151 +36,158 @@ static bool is_supported(const struct sim_profile *profile, const struct ibv_qp_
 }
 
 /* The receive queue's limit is in descriptors, and a receive takes one for each SGE. */
-static bool is_valid(const struct sim_profile *profile, const struct ibv_qp_init_attr_ex *attr)
+static bool is_valid(const struct sim_profile *profile, const struct ibv_qp_init_attr_ex *attr,
+		     uint32_t wqe_size)
 {
 	const struct ibv_qp_cap *cap = &attr->cap;
 
+	if (!cap->max_recv_sge)
+		efasim_say(
+			"a queue pair needs a max_recv_sge of 1 or more; 0 crashes the real libefa");
 	return attr->comp_mask & IBV_QP_INIT_ATTR_PD && attr->pd && attr->send_cq &&
-	       attr->recv_cq && !attr->srq && cap->max_send_sge <= profile->send_sges &&
-	       cap->max_recv_sge <= profile->receive_sges &&
-	       cap->max_send_wr <= profile->send_queue &&
-	       cap->max_recv_wr * larger(cap->max_recv_sge, 1) <= profile->receive_queue &&
-	       cap->max_inline_data <= profile->inline_size;
+	       attr->recv_cq && !attr->srq && cap->max_recv_sge &&
+	       cap->max_send_wr <= deepest_send_queue(profile, wqe_size) &&
+	       cap->max_recv_wr <= profile->receive_queue / cap->max_recv_sge;
 }
 
-static int allocate_queues(struct sim_qp *qp)
+static bool allocate_table(struct request_table *table, uint32_t depth)
 {
-	const uint32_t sges = (uint32_t)larger(qp->cap.max_recv_sge, 1);
-	struct sim_receive_queue *receive = &qp->receive;
-	struct sim_send_queue *send = &qp->send;
-
-	send->depth = next_power_of_two(qp->cap.max_send_wr);
-	send->batch = calloc(send->depth, sizeof(*send->batch));
-	send->sent = calloc(send->depth, sizeof(*send->sent));
-	send->links.own_nic = qp->context->nic_id;
-	schedule_init(qp);
-	hw_counters_init(qp);
-
-	receive->depth = next_power_of_two(qp->cap.max_recv_wr * sges) / sges;
-	receive->mask = next_power_of_two(receive->depth) - 1;
-	receive->stride = sizeof(struct sim_receive) + sges * sizeof(struct ibv_sge);
-	receive->entries = calloc(receive->mask + 1, receive->stride);
-
-	qp->cap.max_send_wr = send->depth;
-	qp->cap.max_recv_wr = receive->depth;
-	return send->batch && send->sent && receive->entries ? 0 : ENOMEM;
+	table->depth = depth;
+	table->mask = next_power_of_two(depth) - 1;
+	table->wr_ids = calloc(table->mask + 1, sizeof(*table->wr_ids));
+	table->free = calloc(table->mask + 1, sizeof(*table->free));
+	return table->wr_ids && table->free;
 }
 
-static int publish(struct sim_qp *qp, bool unsolicited_write)
+static struct standin_qp_number *number_of(const struct standin_qp *qp)
 {
-	const int number = context_claim(qp->context, SIM_QP);
-	struct sim_queue_state *shown;
-	uint32_t serial;
-
-	if (number < 0)
-		return -number;
-	qp->nic = context_nic(qp->context);
-	qp->number = (uint16_t)number;
-	qp->verbs.qp_base.qp_num = qp->verbs.qp_base.handle = qp->number;
-	qp->slot = nic_table(qp->nic, SIM_QP) + number;
-	qp->slot->pd = qp->pd;
-	qp->slot->qp.part = (uint16_t)qp->context->profile->part;
-	qp->slot->qp.datagram = qp->datagram;
-	qp->slot->qp.unsolicited_write = unsolicited_write;
-	atomic_store(&qp->slot->qp.qkey, 0);
-	atomic_store(&qp->slot->open, false);
-	serial = nic_publish(qp->nic, SIM_QP, qp->number);
-	if (inbox_create(&qp->receive.inbox, qp->context->nic_id, serial,
-			 qp->verbs.qp_base.recv_cq->channel))
-		return ENOMEM;
-	shown = qp_shown(qp);
-	shown->node = nic_node(qp->context->nic_id);
-	shown->nic = nic_index(qp->context->nic_id);
-	shown->number = qp->number;
-	shown->send_depth = qp->send.depth;
-	shown->receive_depth = qp->receive.depth;
-	shown->datagram = qp->datagram;
-	return 0;
+	return &context_of(qp->verbs.qp_base.context)->qps[qp->verbs.qp_base.qp_num];
 }
 
-static void destroy(struct sim_qp *qp)
+/* Forgets all that is in flight, so that its CQEs are refused. Unless it @lives, so are any. */
+static void start_generation(struct standin_qp *qp, bool lives)
 {
-	const bool own = !context_inherited(qp->context);
-	const struct sim_site site = context_site(qp->context, NULL);
-	struct sim_effect effect;
-	const bool lingers = own && sim_fault_fires(SIM_FAULT_QP_REUSE, &site, &effect);
+	struct request_table *tables[] = { &qp->sends, &qp->receives };
+	struct standin_cq *send_cq = cq_of(qp->verbs.qp_base.send_cq);
+	struct standin_cq *receive_cq = cq_of(qp->verbs.qp_base.recv_cq);
+	struct standin_cq *first = send_cq < receive_cq ? send_cq : receive_cq;
+	struct standin_cq *second = send_cq < receive_cq ? receive_cq : send_cq;
+	struct standin_qp_number *number = number_of(qp);
 
-	if (qp->slot)
-		context_release(qp->context, SIM_QP, qp->number);
-	if (own) {
-		sim_lock(&qp->send.lock);
-		if (lingers)
-			schedule_visit(qp, reuse_keep);
-		schedule_cancel(qp, false);
-		sim_unlock(&qp->send.lock);
-		efasim_event_cancel(&qp->send.event);
-		hw_counters_finish(qp);
+	sim_lock(&first->lock.lock);
+	if (second != first)
+		sim_lock(&second->lock.lock);
+	number->qp = lives ? qp : NULL;
+	number->generation += lives;
+	for (size_t i = 0; lives && i < ARRAY_SIZE(tables); i++) {
+		struct request_table *table = tables[i];
+
+		table->generation = (uint16_t)(number->generation * (table->mask + 1));
+		table->taken = table->returned = 0;
+		for (uint32_t index = 0; index < table->depth; index++)
+			table->free[index] = (uint16_t)index;
 	}
-	cq_detach(qp, own, lingers);
-	if (sim_checking_any())
-		loans_forget(qp);
-	efasim_check_destroyed(qp);
-	if (own && qp->slot)
-		efasim_shared_remove(qp->receive.inbox.name);
-	inbox_close(&qp->receive.inbox);
-	links_close(&qp->send.links);
-	pd_drop(qp->verbs.qp_base.pd);
-	free(qp->send.batch);
-	free(qp->send.sent);
-	free(qp->receive.entries);
+	sim_unlock(&second->lock.lock);
+	if (second != first)
+		sim_unlock(&first->lock.lock);
+}
+
+static void release(struct standin_qp *qp)
+{
+	free(qp->batch);
+	free(qp->sends.wr_ids);
+	free(qp->sends.free);
+	free(qp->receives.wr_ids);
+	free(qp->receives.free);
 	free(qp);
 }
 
-struct ibv_qp *efasim_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
-				const struct efa_qp_attr *efa_attr, const char *call)
+static bool shares_thread_domain(const struct ibv_pd *pd, const struct ibv_cq *cq)
 {
-	const struct sim_profile *profile = context_of(context)->profile;
-	struct sim_qp *qp;
-	int error;
+	return pd_of(pd)->td && cq_of(cq)->parent_domain == pd;
+}
 
-	if (injected(context, call))
-		return NULL;
-	if (!is_supported(profile, attr, efa_attr))
-		return fail_with(EOPNOTSUPP);
-	if (!is_valid(profile, attr))
-		return fail_with(EINVAL);
-	qp = calloc(1, sizeof(*qp));
-	if (!qp)
-		return NULL;
+static void describe(struct standin_qp *qp, struct ibv_context *context,
+		     const struct ibv_qp_init_attr_ex *attr)
+{
 	qp->verbs.qp_base = (struct ibv_qp){
 		.context = context,
 		.qp_context = attr->qp_context,
 		.pd = attr->pd,
 		.send_cq = attr->send_cq,
 		.recv_cq = attr->recv_cq,
+		.handle = qp->qp->number,
+		.qp_num = qp->qp->number,
 		.qp_type = attr->qp_type,
 	};
-	pd_hold(attr->pd);
-	qp->context = context_of(context);
-	qp->pd = pd_of(attr->pd)->number;
-	qp->datagram = attr->qp_type == IBV_QPT_UD;
 	qp->signal_all = attr->sq_sig_all;
-	qp->rnr_retry = EFA_RETRY_FOR_EVER;
 	qp->cap = attr->cap;
+	qp->cap.max_send_wr = qp->sends.depth;
+	qp->cap.max_recv_wr = qp->receives.depth;
 	qp->extended = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	if (qp->extended)
 		qp_set_builders(qp, attr->send_ops_flags);
-	error = allocate_queues(qp);
-	if (!error)
-		error = publish(qp, efa_attr->flags & EFA_QP_UNSOLICITED_WRITE);
-	if (!error)
-		error = cq_attach(qp);
-	if (error) {
-		destroy(qp);
-		return fail_with(error);
+	if (shares_thread_domain(attr->pd, attr->send_cq))
+		qp->send_lock.elided_for = "a send queue";
+	if (shares_thread_domain(attr->pd, attr->recv_cq))
+		qp->receive_lock.elided_for = "a receive queue";
+}
+
+static struct sim_qp_request request_for(const struct sim_profile *profile,
+					 const struct ibv_qp_init_attr_ex *attr)
+{
+	const struct ibv_qp_cap *cap = &attr->cap;
+	const uint32_t descriptors = next_power_of_two(cap->max_recv_wr * cap->max_recv_sge);
+
+	return (struct sim_qp_request){
+		.pd = pd_of(attr->pd)->pd,
+		.send_cq = cq_of(attr->send_cq)->cq,
+		.receive_cq = cq_of(attr->recv_cq)->cq,
+		.datagram = attr->qp_type == IBV_QPT_UD,
+		.send_depth = next_power_of_two(
+			(uint32_t)larger(cap->max_send_wr, profile->min_send_queue)),
+		.descriptors = descriptors,
+		.receive_depth = descriptors / cap->max_recv_sge,
+		.send_sges = cap->max_send_sge,
+		.receive_sges = cap->max_recv_sge,
+		.inline_size = cap->max_inline_data,
+	};
+}
+
+struct ibv_qp *efasim_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
+				const struct efa_qp_attr *efa_attr, const char *call)
+{
+	const struct sim_profile *profile = context_of(context)->profile;
+	const bool writes_inline = efa_attr->flags & EFA_QP_INLINE_WRITE;
+	const uint32_t wqe_size = wqe_size_for(attr->cap.max_inline_data, writes_inline);
+	struct sim_qp_request request;
+	struct standin_qp *qp;
+
+	if (injected(context, call))
+		return NULL;
+	if (!is_supported(profile, attr, efa_attr))
+		return fail_with(EOPNOTSUPP);
+	if (!is_valid(profile, attr, wqe_size))
+		return fail_with(EINVAL);
+	request = request_for(profile, attr);
+	request.wqe_size = wqe_size;
+	request.unsolicited_write = efa_attr->flags & EFA_QP_UNSOLICITED_WRITE;
+	qp = calloc(1, sizeof(*qp));
+	if (!qp)
+		return NULL;
+	qp->writes_inline = writes_inline;
+	qp->batch = calloc(request.send_depth, sizeof(*qp->batch));
+	if (qp->batch && allocate_table(&qp->sends, request.send_depth) &&
+	    allocate_table(&qp->receives, request.receive_depth))
+		qp->qp = sim_qp_create(&request, call);
+	if (!qp->qp) {
+		release(qp);
+		return NULL;
 	}
+	describe(qp, context, attr);
+	start_generation(qp, true);
+	pd_hold(attr->pd);
 	attr->cap = qp->cap;
-	efasim_check_made(qp, "a queue pair", call);
 	return &qp->verbs.qp_base;
 }
 
@@ -222,11 +227,17 @@ struct ibv_qp *efasim_create_plain_qp(struct ibv_pd *pd, struct ibv_qp_init_attr
 
 int ibv_destroy_qp(struct ibv_qp *verbs)
 {
+	struct standin_qp *qp = qp_of(verbs);
 	const int error = injected(verbs->context, __func__);
 
-	if (!error)
-		destroy(qp_of(verbs));
-	return error;
+	if (error)
+		return error;
+	start_generation(qp, false);
+	if (sim_qp_destroy(qp->qp))
+		number_of(qp)->inherits = true;
+	pd_drop(verbs->pd);
+	release(qp);
+	return 0;
 }
 
 struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *verbs)
@@ -234,116 +245,46 @@ struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *verbs)
 	return qp_of(verbs)->extended ? &qp_of(verbs)->verbs : NULL;
 }
 
-/* Any state but RESET may also go to RESET or ERR, with no attributes. */
-static bool transition_is_legal(const struct sim_qp *qp, enum ibv_qp_state from,
-				enum ibv_qp_state to, int mask)
-{
-	enum {
-		ADDRESS = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY
-	};
-	static const struct {
-		enum ibv_qp_state from, to;
-		int needs, takes;
-	} moves[] = {
-		{ IBV_QPS_RESET, IBV_QPS_INIT, ADDRESS, 0 },
-		{ IBV_QPS_INIT, IBV_QPS_INIT, 0, ADDRESS },
-		{ IBV_QPS_INIT, IBV_QPS_RTR, 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY },
-		{ IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN,
-		  IBV_QP_CUR_STATE | IBV_QP_QKEY | IBV_QP_RNR_RETRY },
-		{ IBV_QPS_RTS, IBV_QPS_RTS, 0, IBV_QP_CUR_STATE | IBV_QP_QKEY },
-		{ IBV_QPS_RTS, IBV_QPS_SQD, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY },
-		{ IBV_QPS_SQD, IBV_QPS_RTS, 0, IBV_QP_CUR_STATE | IBV_QP_QKEY },
-		{ IBV_QPS_SQD, IBV_QPS_SQD, 0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY },
-	};
-
-	mask &= ~IBV_QP_STATE;
-	if (qp->datagram && mask & IBV_QP_RNR_RETRY)
-		return false;
-	if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET))
-		return !mask;
-	for (size_t i = 0; i < ARRAY_SIZE(moves); i++)
-		if (moves[i].from == from && moves[i].to == to)
-			return (mask & ~moves[i].takes) == moves[i].needs;
-	return false;
-}
-
-static int check_modification(const struct sim_qp *qp, const struct ibv_qp_attr *attr, int mask,
-			      enum ibv_qp_state to)
-{
-	const int supported = IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY |
-			      IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_SQ_PSN |
-			      IBV_QP_RNR_RETRY;
-
-	if (context_inherited(qp->context))
-		return EACCES;
-	if (mask & IBV_QP_PORT && attr->port_num != 1)
-		return EINVAL;
-	if (mask & IBV_QP_QKEY && attr->qkey & PRIVILEGED_QKEY && geteuid())
-		return EPERM;
-	if (mask & ~supported)
-		return EOPNOTSUPP;
-	if (!transition_is_legal(qp, qp_state(qp), to, mask) ||
-	    (mask & IBV_QP_RNR_RETRY && attr->rnr_retry > EFA_RETRY_FOR_EVER))
-		return EINVAL;
-	return mask & IBV_QP_PKEY_INDEX && attr->pkey_index ? EOPNOTSUPP : 0;
-}
-
-static void enter_state(struct sim_qp *qp, enum ibv_qp_state state)
-{
-	const bool open = state == IBV_QPS_RTR || state == IBV_QPS_RTS || state == IBV_QPS_SQD;
-
-	atomic_store(&qp->slot->open, open);
-	sim_lock(&qp->send.lock);
-	atomic_store(&qp->state, state);
-	qp->verbs.qp_base.state = state;
-	sim_show(&qp_shown(qp)->state, state);
-	if (!open)
-		schedule_cancel(qp, state == IBV_QPS_ERR);
-	sim_unlock(&qp->send.lock);
-	if (state == IBV_QPS_RESET)
-		cq_forget_entries(qp);
-	else if (state == IBV_QPS_ERR)
-		cq_notify(cq_of(qp->verbs.qp_base.recv_cq));
-}
-
 int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
 {
-	struct sim_qp *qp = qp_of(verbs);
-	const enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : qp_state(qp);
+	const struct sim_qp_attributes wanted = { (enum sim_qp_state)attr->qp_state,
+						  attr->qkey,
+						  attr->sq_psn,
+						  attr->pkey_index,
+						  attr->port_num,
+						  attr->rnr_retry };
 	int error = injected(verbs->context, __func__);
 
 	if (!error)
-		error = check_modification(qp, attr, mask, to);
+		error = sim_qp_modify(qp_of(verbs)->qp, &wanted, (unsigned int)mask);
 	if (error)
 		return errno = error;
-	if (mask & IBV_QP_QKEY)
-		atomic_store(&qp->slot->qp.qkey, attr->qkey);
-	if (mask & IBV_QP_SQ_PSN)
-		qp->sq_psn = attr->sq_psn;
-	if (mask & IBV_QP_RNR_RETRY)
-		qp->rnr_retry = attr->rnr_retry;
-	enter_state(qp, to);
+	if (mask & IBV_QP_STATE)
+		verbs->state = attr->qp_state;
+	if (mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET)
+		start_generation(qp_of(verbs), true);
 	return 0;
 }
 
 int ibv_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask,
 		 struct ibv_qp_init_attr *init_attr)
 {
-	const int supported = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY |
-			      IBV_QP_SQ_PSN | IBV_QP_CAP | IBV_QP_RNR_RETRY;
-	const struct sim_qp *qp = qp_of(verbs);
-	const int error = injected(verbs->context, __func__);
+	const struct standin_qp *qp = qp_of(verbs);
+	int error = injected(verbs->context, __func__);
+	struct sim_qp_attributes now;
 
-	if (error || mask & ~supported)
-		return error ? error : EOPNOTSUPP;
+	if (!error)
+		error = sim_qp_query(qp->qp, &now, (unsigned int)mask);
+	if (error)
+		return error;
 	*attr = (struct ibv_qp_attr){
-		.qp_state = qp_state(qp),
-		.cur_qp_state = qp_state(qp),
-		.qkey = atomic_load(&qp->slot->qp.qkey),
-		.sq_psn = qp->sq_psn,
+		.qp_state = (enum ibv_qp_state)now.state,
+		.cur_qp_state = (enum ibv_qp_state)now.state,
+		.qkey = now.qkey,
+		.sq_psn = now.sq_psn,
 		.cap = qp->cap,
-		.port_num = 1,
-		.rnr_retry = qp->rnr_retry,
+		.port_num = now.port,
+		.rnr_retry = now.rnr_retry,
 	};
 	*init_attr =
 		(struct ibv_qp_init_attr){ verbs->qp_context, verbs->send_cq, verbs->recv_cq, NULL,
@@ -351,8 +292,49 @@ int ibv_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask,
 	return 0;
 }
 
-/* A memcpy() promises no order, so the simulated device promises none either. */
+/* Without the flag the question is about whole messages, which are never in order. */
 int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode operation, uint32_t flags)
 {
+	if ((flags & ~VERBS_ORDER_OF_DEVICE) != VERBS_ORDER_AS_BITS ||
+	    !context_of(qp->context)->profile->ordered_128)
+		return 0;
+	sim_promise_order();
+	return VERBS_ORDER_128_BYTES;
+}
+
+/* A device with a least depth cannot take one doorbell for its whole ring. */
+static uint32_t largest_batch(const struct sim_qp *qp)
+{
+	const struct sim_profile *profile = qp->device->profile;
+	const uint64_t batch = profile->send_batch ?
+				       profile->send_batch * EFA_WQE_SIZE / qp->made.wqe_size :
+				       UINT16_MAX;
+
+	return (uint32_t)(profile->min_send_queue ? smaller(batch, qp->made.send_depth - 1) :
+						    batch);
+}
+
+int efasim_expose_qp(const struct ibv_qp *verbs, const void *caller, struct efa_wq_attr *send,
+		     struct efa_wq_attr *receive)
+{
+	struct sim_qp *qp = qp_of(verbs)->qp;
+	int error = injected(verbs->context, "efadv_query_qp_wqs");
+
+	if (!error)
+		error = sim_device_inherited(qp->device) ? EACCES : sim_check_ring_caller(caller);
+	if (error)
+		return error;
+	sim_qp_expose(qp);
+	*send = (struct efa_wq_attr){ .entries = qp->rings.memory.bytes,
+				      .entry_size = qp->made.wqe_size,
+				      .depth = qp->made.send_depth,
+				      .doorbell = &sim_qp_doorbells(qp)->send,
+				      .max_batch = largest_batch(qp) };
+	*receive =
+		(struct efa_wq_attr){ .entries = qp->rings.memory.bytes + qp->rings.receive_offset,
+				      .entry_size = sizeof(struct efa_descriptor),
+				      .depth = qp->made.descriptors,
+				      .doorbell = &sim_qp_doorbells(qp)->receive,
+				      .max_batch = qp->made.descriptors };
 	return 0;
 }

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What a device says about itself. */
+#include "device/sysfs.h"
 #include "fake_ibv/device.h"
 
 #define PORT 1
-#define DEFAULT_PKEY 0xffff
 #define LINK_UP 5
 #define OLDEST_PORT_ATTR (offsetof(struct ibv_port_attr, flags) + 1)
 
@@ -63,55 +63,28 @@ int query_device_ex(struct ibv_context *verbs, const struct ibv_query_device_ex_
 	return 0;
 }
 
-/*
- * Verbs can only say lanes times the rate of a lane. Picks the fastest pair that is not too fast.
- */
-static void describe_rate(uint64_t gbps, struct ibv_port_attr *attr)
-{
-	enum {
-		X1 = 1,
-		X4 = 2,
-		X8 = 4,
-		X12 = 8,
-		EDR = 32,
-		HDR = 64,
-		NDR = 128
-	};
-	static const struct {
-		uint16_t gbps;
-		uint8_t width, speed;
-	} rates[] = { { 0, X1, EDR },	{ 50, X1, HDR },  { 100, X4, EDR },  { 200, X4, HDR },
-		      { 400, X8, HDR }, { 800, X8, NDR }, { 1200, X12, NDR } };
-
-	for (size_t i = 0; i < ARRAY_SIZE(rates) && rates[i].gbps <= gbps; i++) {
-		attr->active_width = rates[i].width;
-		attr->active_speed = rates[i].speed;
-	}
-}
-
 int query_port(struct ibv_context *verbs, uint8_t port, struct ibv_port_attr *attr, size_t size)
 {
 	const struct sim_profile *profile = context_of(verbs)->profile;
-	const enum ibv_mtu mtu = profile->mtu >= 4096 ? IBV_MTU_4096 :
-				 profile->mtu >= 2048 ? IBV_MTU_2048 :
-							IBV_MTU_1024;
+	const struct sim_port codes = sim_device_port(context_of(verbs)->device);
 	const int error = injected(verbs, "ibv_query_port");
-	struct ibv_port_attr known = {
+	const struct ibv_port_attr known = {
 		.state = IBV_PORT_ACTIVE,
-		.max_mtu = mtu,
-		.active_mtu = mtu,
+		.max_mtu = (enum ibv_mtu)codes.mtu,
+		.active_mtu = (enum ibv_mtu)codes.mtu,
 		.gid_tbl_len = 1,
 		.max_msg_sz = (uint32_t)profile->mtu,
 		.pkey_tbl_len = 1,
 		.lmc = 1,
 		.max_vl_num = 1,
+		.active_width = codes.width,
+		.active_speed = codes.speed,
 		.phys_state = LINK_UP,
 		.link_layer = IBV_LINK_LAYER_UNSPECIFIED,
 	};
 
 	if (error || port != PORT)
 		return error ? error : EINVAL;
-	describe_rate(profile->gbps, &known);
 	memset(attr, 0, size);
 	memcpy(attr, &known, smaller(size, OLDEST_PORT_ATTR));
 	return 0;
@@ -143,11 +116,19 @@ static int check_entry(struct ibv_context *verbs, const char *call, uint32_t por
 	return error;
 }
 
+static union ibv_gid gid_of(const struct ibv_context *verbs)
+{
+	union ibv_gid gid;
+
+	memcpy(gid.raw, nic_gid(context_of(verbs)->device->nic_id).raw, sizeof(gid.raw));
+	return gid;
+}
+
 int ibv_query_gid(struct ibv_context *verbs, uint8_t port, int index, union ibv_gid *gid)
 {
 	if (check_entry(verbs, __func__, port, index))
 		return -1;
-	*gid = nic_gid(context_of(verbs)->nic_id);
+	*gid = gid_of(verbs);
 	return 0;
 }
 
@@ -166,7 +147,7 @@ int _ibv_query_gid_ex(struct ibv_context *verbs, uint32_t port, uint32_t index,
 
 	if (error || flags || size < sizeof(*entry))
 		return error ? error : EINVAL;
-	*entry = (struct ibv_gid_entry){ .gid = nic_gid(context_of(verbs)->nic_id),
+	*entry = (struct ibv_gid_entry){ .gid = gid_of(verbs),
 					 .port_num = PORT,
 					 .gid_type = IBV_GID_TYPE_IB };
 	return 0;
@@ -184,11 +165,11 @@ int ibv_query_pkey(struct ibv_context *verbs, uint8_t port, int index, __be16 *p
 {
 	if (check_entry(verbs, __func__, port, index))
 		return -1;
-	*pkey = DEFAULT_PKEY;
+	*pkey = SIM_DEFAULT_PKEY;
 	return 0;
 }
 
 int ibv_get_pkey_index(struct ibv_context *verbs, uint8_t port, __be16 pkey)
 {
-	return check_entry(verbs, __func__, port, pkey != DEFAULT_PKEY) ? -1 : 0;
+	return check_entry(verbs, __func__, port, pkey != SIM_DEFAULT_PKEY) ? -1 : 0;
 }

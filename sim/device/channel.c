@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "device/channel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+static int reopen(int fd, int flags)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	return open(path, O_RDWR | O_CLOEXEC | flags);
+}
+
+int sim_channel_open(void)
+{
+	int ends[2], channel, error;
+
+	if (pipe2(ends, O_CLOEXEC))
+		return -1;
+	close(ends[1]);
+	channel = reopen(ends[0], 0);
+	error = errno;
+	close(ends[0]);
+	errno = error;
+	return channel;
+}
+
+int channel_attach(int channel)
+{
+	return reopen(channel, O_NONBLOCK);
+}
+
+bool channel_write(int attached, uint64_t event_name)
+{
+	if (write(attached, &event_name, sizeof(event_name)) == sizeof(event_name))
+		return true;
+	efasim_say("a completion event is lost, as nobody reads its channel: %s", strerror(errno));
+	return false;
+}
+
+uint32_t channel_detach(int attached, uint64_t event_name, bool withdraw)
+{
+	uint32_t withdrawn = 0;
+	uint64_t event;
+	int waiting = 0;
+
+	if (withdraw)
+		ioctl(attached, FIONREAD, &waiting);
+	for (; waiting > 0 && read(attached, &event, sizeof(event)) > 0;
+	     waiting -= (int)sizeof(event)) {
+		if (event == event_name)
+			withdrawn++;
+		else
+			channel_write(attached, event);
+	}
+	close(attached);
+	return withdrawn;
+}

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Completion queues: their rings, their doorbell, and the events that an armed one raises. */
+#ifndef SIM_CQ_H
+#define SIM_CQ_H
+
+#include "device/bar.h"
+#include "device/device.h"
+
+#define SIM_MAX_SUB_CQS 2
+
+struct sim_inflight;
+struct sim_held_cqe;
+
+struct sim_cq_request {
+	uint32_t entries, entry_size, vector;
+	bool reports_gid;
+	int channel;	     /* from sim_channel_open(), or -1 */
+	uint64_t event_name; /* what an event of this CQ reads as */
+};
+
+struct sim_sub_cq {
+	uint8_t *entries;
+	uint32_t produced, consumed;
+};
+
+struct sim_cq {
+	struct sim_device *device;
+	uint32_t number;
+	uint32_t depth, entry_size; /* of each sub-CQ */
+	uint32_t capacity;	    /* the depth, unless a fault leaves less */
+	bool reports_gid;
+	unsigned int users;
+
+	struct sim_bar_range memory; /* the rings, and then a page for the doorbell */
+	uint64_t doorbell_offset;    /* in that range */
+	_Atomic uint32_t *doorbell;  /* or NULL */
+	struct sim_sub_cq sub_cqs[SIM_MAX_SUB_CQS];
+	uint32_t produced, consumed; /* of all sub-CQs together */
+	uint32_t reported;	     /* the doorbell's count, without its wrap */
+	uint32_t turn;		     /* the sub-CQ that the program's next poll starts with */
+	bool has_reported;
+	uint32_t polls_at_first_entry;
+
+	int channel;
+	uint64_t event_name;
+	bool armed;
+	uint32_t events;
+
+	/* Whether the program has the ring; and has it outside of libfabric's calls. */
+	bool exposed, unattended;
+	const void *domain; /* the sim_caller.domain that it was made in */
+
+	/* CQEs that are not written until the next poll, for the checker or a failing poll. */
+	struct sim_held_cqe *held, **held_end;
+	struct sim_cq *next;
+};
+
+struct sim_cq *sim_cq_create(struct sim_device *device, const struct sim_cq_request *request,
+			     const char *call);
+
+/* Sets @events_read to how many of its events the program has taken from the channel. */
+int sim_cq_destroy(struct sim_cq *cq, uint32_t *events_read);
+
+/* Says that the program has been given the ring. */
+void sim_cq_expose(struct sim_cq *cq);
+
+/* After a verb has stored to the doorbell: for a poll that found something, and to arm it. */
+void sim_cq_consumed(struct sim_cq *cq);
+void sim_cq_arm(struct sim_cq *cq);
+
+/* The rest is under the device's lock. Writing a CQE ends the NIC's hold on @inflight. */
+void cq_write(struct sim_cq *cq, const struct efa_cqe *cqe, struct sim_inflight *inflight);
+
+/* Writes what is held, with no `fail` fault in the way. */
+void cq_write_held(struct sim_cq *cq);
+
+extern _Atomic uint32_t cqs_holding;
+
+/* Whether a poll has more to do than to read the ring. It needs no lock. */
+static inline bool cqs_may_hold(void)
+{
+	return atomic_load_explicit(&cqs_holding, memory_order_relaxed) ||
+	       sim_faults_set(1U << SIM_FAULT_FAIL);
+}
+
+/* A poll of the CQs that @poller stands for; see sim_before_poll(). */
+void cqs_release(const void *poller);
+
+/* The same for those whose polls the device cannot see coming. */
+void cqs_release_unwatched(void);
+
+void cqs_read_doorbells(void);
+
+/* The same, for those of @poller, in a call that may have armed them. */
+void cqs_assume_armed(const void *poller);
+
+#endif

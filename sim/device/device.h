@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The NICs that this process can open.
+ *
+ * The device takes decoded work requests and writes CQEs, and knows no library. A front (the
+ * stand-in libraries, or the kernel under the real ones) uses the functions whose names start with
+ * "sim_". They take the device's lock themselves, and return 0 or an errno, or NULL with errno set.
+ * Their @call is the function that the program called, for faults, the trace and the checker.
+ */
+#ifndef SIM_DEVICE_H
+#define SIM_DEVICE_H
+
+#include "core/fault.h"
+#include "device/nic.h"
+
+#include <errno.h>
+#include <limits.h>
+
+#define SIM_INTERRUPT_VECTORS 32
+
+/* A device lasts as long as the process. */
+struct sim_device {
+	char name[24];
+	const struct sim_profile *profile;
+	uint32_t nic_id;
+	uint32_t position;  /* in the list of devices, and so the N of /dev/infiniband/uverbsN */
+	uint32_t bus, slot; /* its PCI address is 0000:<bus>:<slot>.0 */
+	const struct sim_node *first_node; /* of its process */
+	struct sim_nic *nic;		   /* attached by the first resource */
+	struct sim_ah **ahs;		   /* this process's, by number */
+};
+
+/* The devices of a process's nodes. A forked child that is on another node has a second list. */
+struct sim_device_list {
+	const struct sim_node *first_node;
+	struct sim_device_list *earlier;
+	uint32_t count;
+	struct sim_device devices[];
+};
+
+/* Joins the cluster if need be. */
+struct sim_device_list *sim_devices(void);
+
+/* Whether a forked child has this device from its parent. What was made on it is the parent's. */
+bool sim_device_inherited(const struct sim_device *device);
+
+/* A CQ is this many rings, end to end. */
+static inline uint32_t sim_device_sub_cqs(const struct sim_device *device)
+{
+	return device->profile->part == EFA_FIRST_PART ? 2 : 1;
+}
+
+/* The most that a WQE of any width holds inline. */
+static inline uint32_t sim_device_most_inline(const struct sim_device *device)
+{
+	return (uint32_t)larger(device->profile->inline_size, device->profile->wide_inline_size);
+}
+
+/* In network order. */
+static inline uint64_t sim_device_guid(const struct sim_device *device)
+{
+	uint64_t guid;
+
+	memcpy(&guid, nic_gid(device->nic_id).raw + sizeof(guid), sizeof(guid));
+	return guid;
+}
+
+/* The port as InfiniBand has to describe it, in that specification's codes. */
+struct sim_port {
+	uint8_t mtu, width, speed;
+};
+
+struct sim_port sim_device_port(const struct sim_device *device);
+
+static inline struct sim_site device_site(const struct sim_device *device, const char *call)
+{
+	return (struct sim_site){ .node = (int32_t)nic_node(device->nic_id),
+				  .nic = (int32_t)nic_index(device->nic_id),
+				  .gpu = SIM_ANY,
+				  .call = call };
+}
+
+int device_call_fails(const struct sim_device *device, const char *call, const char *alias);
+
+/* The errno that a `fail` fault has in store for @call, or 0. It sets errno too. */
+static inline int sim_injected(const struct sim_device *device, const char *call)
+{
+	return sim_faults_set(1U << SIM_FAULT_FAIL) ? device_call_fails(device, call, NULL) : 0;
+}
+
+/* The same for a call that names no device. */
+int sim_injected_on_node(const struct sim_node *node, const char *call);
+
+/* Sets errno for a call that returns a pointer. */
+static inline void *fail_with(int error)
+{
+	errno = error;
+	return NULL;
+}
+
+/* Whether a fault leaves the NIC no room for @amount more. */
+bool device_is_exhausted(struct sim_device *device, enum sim_resource resource, uint64_t amount);
+
+/* Takes a slot on the NIC, within its profile's limit. Returns an index or -errno. */
+int device_claim(struct sim_device *device, enum sim_resource resource);
+void device_release(const struct sim_device *device, enum sim_resource resource, uint32_t index);
+
+#endif

@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "device/engine.h"
+
+#include "core/clock.h"
+#include "core/event.h"
+#include "core/thread.h"
+#include "device/cq.h"
+#include "device/landing.h"
+#include "device/rdma.h"
+#include "device/receive.h"
+#include "device/rings.h"
+#include "device/watcher.h"
+
+#include <pthread.h>
+
+/*
+ * On hardware a process that spins keeps nobody from sending to it. Here its peer may need the very
+ * core, so after this many empty polls it gives way. If that shows others to be waiting for the
+ * core, it then sleeps for a share of the time that it has been idle: yielding alone leaves each
+ * spinner its fair share.
+ */
+#define POLLS_BEFORE_YIELD 128
+#define CROWDED_YIELD (20 * MICROSECOND)
+#define LONGEST_NAP (2 * MILLISECOND)
+#define IDLE_SHARE 4
+#define AUDIT_INTERVAL (100 * MILLISECOND)
+#define LOOK_DELAY (20 * MICROSECOND)
+
+__thread struct sim_caller sim_caller;
+struct sim_engine engine;
+
+static _Atomic uint32_t calling_threads; /* that have posted or polled, and still run */
+static pthread_key_t thread_end;
+static _Atomic uint64_t audited_at;
+
+void engine_lock(void)
+{
+	sim_lock(&engine.lock);
+	sim_caller.in_device = true;
+}
+
+bool engine_try_lock(void)
+{
+	if (!sim_try_lock(&engine.lock))
+		return false;
+	sim_caller.in_device = true;
+	return true;
+}
+
+void engine_unlock(void)
+{
+	sim_caller.in_device = false;
+	sim_unlock(&engine.lock);
+}
+
+static __attribute__((cold, noinline)) void count_thread(void)
+{
+	sim_caller.is_counted = true;
+	atomic_fetch_add(&calling_threads, 1);
+	pthread_setspecific(thread_end, &sim_caller);
+}
+
+static void uncount_thread(void *unused)
+{
+	atomic_fetch_sub(&calling_threads, 1);
+}
+
+static inline void note_call(void)
+{
+	sim_bump(&engine.calls);
+	if (unlikely(!sim_caller.is_counted))
+		count_thread();
+}
+
+void engine_begin_command(void)
+{
+	sim_bump(&engine.calls);
+	engine_lock();
+	rings_serve("a doorbell");
+	receive_drain();
+	landings_check(true);
+	cqs_read_doorbells();
+}
+
+void engine_look(void)
+{
+	const uint32_t request = inbox_look_requested();
+
+	rings_serve("a doorbell");
+	receive_drain();
+	landings_check(true);
+	cqs_read_doorbells();
+	cqs_release_unwatched();
+	inbox_look_done(request);
+}
+
+/* The doorbell thread also serves RDMA for members that may hold their lock, so it never waits. */
+static void look_when_due(struct sim_event *event, uint64_t now)
+{
+	bool done = engine_try_lock();
+
+	if (done) {
+		engine_look();
+		done = !inbox_has_packet();
+		engine_unlock();
+		watcher_note_arrival();
+	}
+	if (!done)
+		efasim_event_schedule(event, larger(now, efasim_now()) + LOOK_DELAY);
+}
+
+static void look_on_request(void)
+{
+	static struct sim_event event = { .run = look_when_due };
+
+	look_when_due(&event, 0);
+}
+
+void engine_listen(void)
+{
+	efasim_process_on_doorbell(SIM_BELL_LOOK, look_on_request);
+	relay_listen();
+}
+
+void sim_after_post(const char *call)
+{
+	note_call();
+	if (!rings_were_rung())
+		return;
+	engine_lock();
+	rings_serve(call);
+	engine_unlock();
+}
+
+void sim_before_poll(const void *poller, const char *call)
+{
+	const bool rung = rings_were_rung(), arrived = inbox_has_packet();
+	const bool landed = landings_need_check(), holding = cqs_may_hold();
+
+	note_call();
+	sim_bump(&engine.polls);
+	inbox_note_polled();
+	if (!(rung | arrived | landed | holding))
+		return;
+	engine_lock();
+	if (rung)
+		rings_serve(call);
+	if (arrived)
+		receive_drain();
+	if (landed)
+		landings_check(false);
+	if (unlikely(holding))
+		cqs_release(poller);
+	engine_unlock();
+}
+
+void sim_before_sleep(const void *poller, const char *call)
+{
+	note_call();
+	engine_lock();
+	cqs_assume_armed(poller);
+	rings_serve(call);
+	receive_drain();
+	landings_check(true);
+	cqs_release(poller);
+	engine_unlock();
+}
+
+void sim_before_pause(const char *call)
+{
+	if (!rings_were_rung() && !inbox_has_packet() && !landings_need_check())
+		return;
+	engine_lock();
+	rings_serve(call);
+	receive_drain();
+	landings_check(true);
+	engine_unlock();
+}
+
+void sim_begin_closing(const char *call)
+{
+	sim_before_poll(sim_caller.domain, call);
+	watcher_note_closing(1);
+}
+
+void sim_end_closing(void)
+{
+	watcher_note_closing(-1);
+}
+
+/* A program that has been polling in vain may be waiting for a doorbell that it never rang. */
+static void audit(uint64_t now)
+{
+	if (now - atomic_load_explicit(&audited_at, memory_order_relaxed) < AUDIT_INTERVAL ||
+	    !engine_try_lock())
+		return;
+	atomic_store_explicit(&audited_at, now, memory_order_relaxed);
+	cqs_read_doorbells();
+	rings_audit(now);
+	engine_unlock();
+}
+
+/* The caller may hold a lock, so it naps only if no other thread posts or polls. */
+static __attribute__((noinline)) void give_way(void)
+{
+	const uint64_t before = efasim_now();
+	uint64_t idle;
+
+	if (sim_caller.idle_polls == POLLS_BEFORE_YIELD)
+		sim_caller.idle_since = before;
+	idle = before - sim_caller.idle_since;
+	audit(before);
+	efasim_yield();
+	if (idle > CROWDED_YIELD && efasim_now() - before > CROWDED_YIELD &&
+	    atomic_load(&calling_threads) == 1)
+		efasim_nap_while(&calling_threads, 1, smaller(idle / IDLE_SHARE, LONGEST_NAP));
+}
+
+void sim_after_poll(bool found)
+{
+	const uint32_t activity = atomic_load_explicit(&engine.activity, memory_order_relaxed);
+
+	found |= activity != sim_caller.activity;
+	sim_caller.activity = activity;
+	if (sim_clock_is_virtual()) {
+		efasim_clock_polled(found);
+		return;
+	}
+	if (found) {
+		sim_caller.idle_polls = 0;
+		return;
+	}
+	/* A thread would not wake in time for delays as short as a link's. */
+	if (sim_faults_set(1U << SIM_FAULT_LINK))
+		efasim_events_step(efasim_now());
+	if (++sim_caller.idle_polls % POLLS_BEFORE_YIELD == 0)
+		give_way();
+}
+
+/* The second thread then waits its turn, so that the program lives to report the finding. */
+void guard_enter(struct sim_guard *guard, const char *what, const char *call)
+{
+	if (sim_try_lock(&guard->lock))
+		return;
+	efasim_finding(SIM_CHECK_RACE, call, NULL,
+		       "two threads use %s at once, though it was made to take no lock", what);
+	sim_lock(&guard->lock);
+}
+
+static void after_fork_in_child(void)
+{
+	atomic_store(&calling_threads, sim_caller.is_counted);
+	engine_unlock();
+}
+
+/* Handlers run before a fork in reverse order, and this lock is taken before the device's others.
+ */
+static void add_fork_handlers(void)
+{
+	pthread_atfork(engine_lock, engine_unlock, after_fork_in_child);
+}
+
+void engine_start(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, add_fork_handlers);
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+	pthread_key_create(&thread_end, uncount_thread);
+}

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "device/hw_counters.h"
+
+#include "core/clock.h"
+#include "core/cluster.h"
+#include "device/engine.h"
+#include "device/sysfs.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define LIFESPAN SECOND
+
+static struct sim_ah *uncounted;
+
+/* The kernel driver's names. Those of packets on the wire are left out, as there is no wire. */
+static const struct {
+	const char *name;
+	enum sim_operation operation;
+	bool at_target, of_bytes;
+} counters[] = {
+	{ "send_wrs", SIM_SEND, false, false },
+	{ "send_bytes", SIM_SEND, false, true },
+	{ "recv_wrs", SIM_SEND, true, false },
+	{ "recv_bytes", SIM_SEND, true, true },
+	{ "rdma_read_wrs", SIM_READ, false, false },
+	{ "rdma_read_bytes", SIM_READ, false, true },
+	{ "rdma_read_resp_bytes", SIM_READ, true, true },
+	{ "rdma_write_wrs", SIM_WRITE, false, false },
+	{ "rdma_write_bytes", SIM_WRITE, false, true },
+	{ "rdma_write_recv_bytes", SIM_WRITE, true, true },
+};
+
+/* A file only ever grows, so a reader that takes no lock never finds it empty. */
+static void add(uint32_t nic, const char *name, uint64_t amount)
+{
+	char folder[PATH_MAX], path[PATH_MAX], text[32] = "";
+	int fd;
+
+	if (sysfs_counters_folder(folder, nic) || efasim_path(path, "%s/%s", folder, name))
+		return;
+	fd = open(path, O_RDWR | O_CLOEXEC | (amount ? 0 : O_CREAT | O_EXCL), 0600);
+	if (fd < 0)
+		return;
+	if (!flock(fd, LOCK_EX) && pread(fd, text, sizeof(text) - 1, 0) >= 0)
+		dprintf(fd, "%" PRIu64 "\n", (uint64_t)strtoull(text, NULL, 10) + amount);
+	/* A child that was forked meanwhile would otherwise keep the lock. */
+	flock(fd, LOCK_UN);
+	close(fd);
+}
+
+static void count(struct sim_ah *ah)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
+		const struct sim_traffic *traffic = &ah->uncounted[counters[i].operation];
+		const uint64_t amount = counters[i].of_bytes ? traffic->bytes : traffic->requests;
+
+		if (amount)
+			add(counters[i].at_target ? ah->destination : ah->pd->device->nic_id,
+			    counters[i].name, amount);
+	}
+	memset(ah->uncounted, 0, sizeof(ah->uncounted));
+	ah->has_uncounted = false;
+}
+
+void hw_counters_flush(void)
+{
+	for (; uncounted; uncounted = uncounted->next_uncounted)
+		count(uncounted);
+}
+
+static void flush_when_due(struct sim_event *event, uint64_t now)
+{
+	if (!engine_try_lock()) {
+		efasim_event_schedule(event, now + MILLISECOND);
+		return;
+	}
+	hw_counters_flush();
+	engine_unlock();
+}
+
+void hw_counters_enlist(struct sim_ah *ah)
+{
+	static struct sim_event flush = { .run = flush_when_due };
+
+	if (!uncounted)
+		efasim_event_schedule(&flush, sim_clock_peek() + LIFESPAN);
+	ah->has_uncounted = true;
+	ah->next_uncounted = uncounted;
+	uncounted = ah;
+}
+
+void hw_counters_create(const struct sim_device *device)
+{
+	char folder[PATH_MAX];
+
+	if (sysfs_counters_folder(folder, device->nic_id) || efasim_make_folders(folder))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
+		if (counters[i].operation != SIM_WRITE || device->profile->rdma_write)
+			add(device->nic_id, counters[i].name, 0);
+}
+
+static void after_fork_in_child(void)
+{
+	uncounted = NULL;
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+	pthread_atfork(NULL, NULL, after_fork_in_child);
+}

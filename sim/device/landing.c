@@ -1,0 +1,357 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "device/landing.h"
+
+#include "core/clock.h"
+#include "core/cluster.h"
+#include "device/engine.h"
+#include "device/rdma.h"
+#include "device/receive.h"
+#include "device/work.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PATIENCE (8 * MICROSECOND)	 /* with a receiver that seems to be polling */
+#define TIMER_INTERVAL (2 * MILLISECOND) /* for a sender that makes no further call */
+#define WOKEN_INTERVAL (100 * MICROSECOND)
+
+/*
+ * A receiver that cannot be written to is woken to land its packets. One that does not wake in this
+ * time is stopped. It cannot look at its buffers before its packets have landed, so they complete.
+ */
+#define STOPPED_AFTER (250 * MILLISECOND)
+
+/* Beyond this many lines, payloads leave the rest of the inbox to headers. */
+#define PAYLOAD_LINES (INBOX_LINES / 2)
+
+struct sim_landing {
+	struct sim_link *link;
+	uint32_t serial; /* of the link, when the packet went through it */
+	uint32_t position;
+	struct sim_qp *qp;
+	struct efa_cqe cqe;
+	struct sim_inflight *inflight;
+	struct sim_landing *next;
+};
+
+struct sim_peer *_Atomic awaited_peers;
+
+static struct sim_landing *spare_landings;
+static bool timer_is_set, timer_is_wanted;
+
+static struct sim_published published_at(const struct sim_link *link)
+{
+	return (struct sim_published){ link->file->descriptors, link->descriptors, link->nic,
+				       link->pd };
+}
+
+static uint16_t next_receive_of(const struct sim_link *link)
+{
+	return atomic_load_explicit(&link->peer->inbox->next_receive[link->qp_index],
+				    memory_order_relaxed);
+}
+
+bool receive_is_ready(const struct sim_link *link)
+{
+	const struct sim_published published = published_at(link);
+
+	return receive_is_published(&published, next_receive_of(link));
+}
+
+static bool write_payload(const struct sim_link *link, const struct sim_scatter *scatter,
+			  const uint8_t *payload)
+{
+	if (link->peer->is_self) {
+		receive_scatter(scatter, payload);
+		return true;
+	}
+	for (uint32_t i = 0; i < scatter->count; payload += scatter->reaches[i++].length)
+		if (!rdma_write_directly(link, &scatter->reaches[i], payload))
+			return false;
+	return true;
+}
+
+static bool write_parts(const struct sim_link *link, const struct sim_scatter *scatter,
+			const struct sim_packet *packet)
+{
+	static uint8_t whole[EFA_UD_HEADER + SIM_MAX_MTU];
+	uint8_t *end = whole;
+
+	if (packet->part_count == 1)
+		return write_payload(link, scatter, packet->parts->iov_base);
+	for (int i = 0; i < packet->part_count; i++)
+		end = mempcpy(end, packet->parts[i].iov_base, packet->parts[i].iov_len);
+	return write_payload(link, scatter, whole);
+}
+
+static bool receiver_is_polling(const struct sim_link *link)
+{
+	return !atomic_load_explicit(&link->peer->inbox->absent, memory_order_relaxed) &&
+	       !atomic_load_explicit(&link->file->alarm, memory_order_relaxed);
+}
+
+static bool lands_by_sender(const struct sim_link *link, const struct sim_packet *packet)
+{
+	return link->peer->is_self ||
+	       ((packet->lands_now || !receiver_is_polling(link) ||
+		 !inbox_has_room(link->peer->inbox, inbox_lines_for(packet->header.length),
+				 PAYLOAD_LINES)) &&
+		rdma_is_direct(link->peer));
+}
+
+/* With the inbox's turn. */
+static enum efa_status append(struct sim_link *link, struct sim_packet *packet)
+{
+	const struct sim_published published = published_at(link);
+	struct sim_inbox *inbox = link->peer->inbox;
+	struct sim_arrival *header = &packet->header;
+	struct sim_scatter scatter;
+	bool carries = false;
+
+	/* The owner closes the slot, and then takes the turn to wait for those who got past here.
+	 */
+	if (unlikely(link->serial != slot_key(link->slot) || !atomic_load(&link->slot->open)))
+		return EFA_REMOTE_BAD_QP;
+	if (!inbox_has_room(inbox, 1, INBOX_LINES))
+		return SIM_BUSY;
+	if (header->flags & ARRIVAL_TAKES_RECEIVE) {
+		header->receive = next_receive_of(link);
+		if (!receive_is_published(&published, header->receive))
+			return EFA_REMOTE_RNR;
+		header->status = (uint8_t)receive_plan(
+			&published, header->receive,
+			header->flags & ARRIVAL_IS_WRITE ? 0 : header->length, &scatter);
+		header->next_receive = scatter.next_receive;
+		carries = !header->status && scatter.count &&
+			  !(lands_by_sender(link, packet) && write_parts(link, &scatter, packet));
+	}
+	if (carries && !inbox_has_room(inbox, inbox_lines_for(header->length), INBOX_LINES))
+		return SIM_BUSY;
+	header->flags |= carries ? ARRIVAL_HAS_PAYLOAD : 0;
+	header->qp_index = link->qp_index;
+	packet->is_waiting = carries;
+	packet->position =
+		inbox_append(inbox, header, packet->parts, carries ? packet->part_count : 0);
+	sim_bump(&link->file->state.arrivals);
+	/* SRD.txt has the sender of a packet that meets a malformed receive hear of it. */
+	return !header->status			? EFA_OK :
+	       header->status == EFA_BAD_LENGTH ? EFA_REMOTE_BAD_LENGTH :
+						  EFA_REMOTE_BAD_STATUS;
+}
+
+/* Whether the owner must drain now: to raise an event, to land the payload, or to make room. */
+static bool needs_waking(const struct sim_link *link, const struct sim_packet *packet)
+{
+	struct sim_inbox *inbox = link->peer->inbox;
+
+	/* Pairs with the fence in receive_set_alarms(). */
+	if (link->slot->qp.has_channel)
+		atomic_thread_fence(memory_order_seq_cst);
+	if (atomic_load_explicit(&link->file->alarm, memory_order_relaxed))
+		return true;
+	if (packet->is_waiting)
+		return packet->lands_now || !receiver_is_polling(link);
+	return packet->position % (INBOX_LINES / 8) == 0 &&
+	       packet->position - atomic_load(&inbox->head) >= PAYLOAD_LINES;
+}
+
+enum efa_status packet_deliver(struct sim_link *link, struct sim_packet *packet)
+{
+	struct sim_peer *peer = link->peer;
+	enum efa_status status;
+
+	if (unlikely(peer->landings && (packet->lands_now || !receiver_is_polling(link))))
+		landings_flush(peer);
+	if (!inbox_take_turn(peer->inbox))
+		return SIM_BUSY;
+	status = append(link, packet);
+	sim_release(&peer->inbox->turn);
+	if (peer->is_self)
+		receive_drain();
+	if (status == EFA_REMOTE_RNR || status == EFA_REMOTE_BAD_QP)
+		return status;
+	if (peer->is_self ? inbox_has_packet() && !sim_clock_is_virtual() :
+			    status == SIM_BUSY || needs_waking(link, packet))
+		efasim_process_ring(peer->process, SIM_BELL_LOOK);
+	return status;
+}
+
+static void complete_first(struct sim_peer *peer)
+{
+	struct sim_landing *landing = peer->landings;
+
+	peer->landings = landing->next;
+	peer->awaited_since = 0;
+	peer->was_woken = false;
+	send_complete(landing->qp, &landing->cqe, landing->inflight);
+	landing->next = spare_landings;
+	spare_landings = landing;
+	if (peer->landings)
+		return;
+	peer->landings_end = &peer->landings;
+	if (awaited_peers == peer) {
+		atomic_store_explicit(&awaited_peers, peer->next_awaited, memory_order_relaxed);
+		return;
+	}
+	for (struct sim_peer *other = awaited_peers; other; other = other->next_awaited)
+		if (other->next_awaited == peer)
+			other->next_awaited = peer->next_awaited;
+}
+
+static void complete_landed(struct sim_peer *peer)
+{
+	const uint32_t head = atomic_load_explicit(&peer->inbox->head, memory_order_acquire);
+
+	while (peer->landings && (int32_t)(head - peer->landings->position) > 0)
+		complete_first(peer);
+}
+
+/* With the inbox's claim on landing. A link that has changed since led to a process that died. */
+static bool land_first(const struct sim_peer *peer)
+{
+	const struct sim_landing *landing = peer->landings;
+	struct sim_arrival *arrival = inbox_at(peer->inbox, landing->position);
+	struct sim_published published;
+	struct sim_scatter scatter;
+
+	if (landing->link->serial != landing->serial || sim_process_died(peer->process))
+		return true;
+	published = published_at(landing->link);
+	if (receive_plan(&published, arrival->receive, arrival->length, &scatter))
+		arrival->status = EFA_BAD_LKEY;
+	else if (!write_payload(landing->link, &scatter, (const uint8_t *)(arrival + 1)))
+		return false;
+	arrival->flags &= ~ARRIVAL_HAS_PAYLOAD;
+	return true;
+}
+
+static void check_when_due(struct sim_event *event, uint64_t now);
+
+static struct sim_event timer = { .run = check_when_due };
+
+static void wake_receiver(struct sim_peer *peer)
+{
+	const uint32_t head = atomic_load(&peer->inbox->head);
+	const uint64_t now = efasim_now();
+
+	if (!peer->was_woken) {
+		efasim_process_ring(peer->process, SIM_BELL_LOOK);
+		efasim_event_schedule(&timer, now + WOKEN_INTERVAL);
+		peer->was_woken = true;
+		peer->awaited_since = now;
+	}
+	peer->is_stopped = (peer->is_stopped && peer->stopped_at == head) ||
+			   now - peer->awaited_since >= STOPPED_AFTER;
+	peer->stopped_at = head;
+	while (peer->landings && (peer->is_stopped || sim_process_died(peer->process)))
+		complete_first(peer);
+}
+
+void landings_flush(struct sim_peer *peer)
+{
+	complete_landed(peer);
+	if (!peer->landings)
+		return;
+	atomic_store_explicit(&peer->inbox->absent, true, memory_order_relaxed);
+	if (rdma_is_direct(peer) &&
+	    sim_claim(&peer->inbox->landing, sim_self()->id) != SIM_CLAIM_BUSY) {
+		complete_landed(peer);
+		while (peer->landings && land_first(peer))
+			complete_first(peer);
+		sim_release(&peer->inbox->landing);
+	}
+	if (peer->landings)
+		wake_receiver(peer);
+}
+
+static bool has_waited_long(struct sim_peer *peer)
+{
+	const uint64_t now = efasim_now();
+
+	if (!peer->awaited_since)
+		peer->awaited_since = now;
+	return now - peer->awaited_since >= PATIENCE;
+}
+
+void landings_check(bool all)
+{
+	for (struct sim_peer *peer = awaited_peers, *next; peer; peer = next) {
+		next = peer->next_awaited;
+		complete_landed(peer);
+		if (peer->landings && (all || has_waited_long(peer)))
+			landings_flush(peer);
+	}
+}
+
+static bool awaits_any(const struct sim_qp *qp)
+{
+	for (const struct sim_peer *peer = awaited_peers; peer; peer = peer->next_awaited)
+		for (const struct sim_landing *landing = peer->landings; landing;
+		     landing = landing->next)
+			if (landing->qp == qp)
+				return true;
+	return false;
+}
+
+/* The receiver may be waiting likewise for this process, whose doorbell thread lacks the lock. */
+void landings_finish(const struct sim_qp *qp)
+{
+	for (landings_check(true); awaits_any(qp); landings_check(true)) {
+		receive_drain();
+		efasim_yield();
+	}
+}
+
+/* The timer goes on while there is traffic, so that a send seldom has to wake its thread. */
+static void check_when_due(struct sim_event *event, uint64_t now)
+{
+	bool again = true;
+
+	if (engine_try_lock()) {
+		landings_check(true);
+		again = timer_is_set = timer_is_wanted || awaited_peers;
+		timer_is_wanted = false;
+		engine_unlock();
+	}
+	if (again)
+		efasim_event_schedule(event, now + TIMER_INTERVAL);
+}
+
+void landing_await(struct sim_link *link, uint32_t position, struct sim_qp *qp,
+		   const struct efa_cqe *cqe, struct sim_inflight *inflight)
+{
+	struct sim_landing *landing = spare_landings ? spare_landings : malloc(sizeof(*landing));
+	struct sim_peer *peer = link->peer;
+
+	if (unlikely(!landing)) {
+		efasim_process_ring(peer->process, SIM_BELL_LOOK);
+		send_complete(qp, cqe, inflight);
+		return;
+	}
+	if (spare_landings)
+		spare_landings = landing->next;
+	*landing = (struct sim_landing){ link, link->serial, position, qp, *cqe, inflight, NULL };
+	if (!peer->landings) {
+		peer->next_awaited = awaited_peers;
+		atomic_store_explicit(&awaited_peers, peer, memory_order_relaxed);
+	}
+	*peer->landings_end = landing;
+	peer->landings_end = &landing->next;
+	timer_is_wanted = true;
+	if (unlikely(!timer_is_set)) {
+		timer_is_set = true;
+		efasim_event_schedule(&timer, efasim_now() + TIMER_INTERVAL);
+	}
+}
+
+static void after_fork_in_child(void)
+{
+	awaited_peers = NULL;
+	timer_is_set = false;
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+	pthread_atfork(NULL, NULL, after_fork_in_child);
+}

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What this process knows of the QPs that it sends to. A link is made by the first packet, and all
+ * QPs of a NIC share it, so mappings grow with the number of peers and not with the number of
+ * pairs.
+ */
+#ifndef SIM_LINK_H
+#define SIM_LINK_H
+
+#include "device/inbox.h"
+#include "device/nic.h"
+
+#include <sys/types.h>
+
+struct sim_relay;
+struct sim_landing;
+
+/* A process that is sent to, which may be this one. */
+struct sim_peer {
+	uint32_t member;
+	bool is_self;
+	pid_t pid; /* 0 if process_vm_readv() cannot reach it */
+	struct sim_process *process;
+	struct sim_inbox *inbox;
+	struct sim_relay *relay;
+	unsigned int links;
+	struct sim_peer *next;
+
+	/* The sends whose payloads wait in its inbox, the oldest first; see landing.h. */
+	struct sim_landing *landings, **landings_end;
+	struct sim_peer *next_awaited;
+	uint64_t awaited_since;
+	bool was_woken;
+	uint32_t
+		stopped_at; /* the head of its inbox when it was last given up on, if @is_stopped */
+	bool is_stopped;
+};
+
+struct sim_link {
+	uint32_t own_nic, nic_id;
+	uint16_t qp_number;
+	struct sim_link *next;
+
+	struct sim_nic *nic;
+	const struct sim_slot *slot;
+	uint32_t serial; /* the slot's key when the rest was filled in, or 0 */
+	uint16_t pd, qp_index;
+	uint32_t descriptors;
+	struct sim_peer *peer;
+	struct sim_qp_file *file;
+
+	/* The far side's AH for our NIC, as of that count of changes to its AHs. */
+	uint16_t ah;
+	uint32_t ah_changes;
+};
+
+/*
+ * Finds the QP that is at an address now and takes packets. Returns EFA_OK, EFA_UNREACHABLE if
+ * there is no such NIC, EFA_REMOTE_BAD_QP, or SIM_LOST if this process is short of something.
+ */
+enum efa_status link_resolve(uint32_t own_nic, uint32_t nic, uint16_t qp_number,
+			     struct sim_link **found);
+
+/* Frees the links whose QPs are gone. */
+void links_sweep(void);
+
+#endif

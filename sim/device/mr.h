@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Memory regions, as their owner has them. */
+#ifndef SIM_MR_H
+#define SIM_MR_H
+
+#include "core/gpu_memory.h"
+#include "device/pages.h"
+#include "device/pd.h"
+
+/* A region's interconnects are all this one: the NIC has a single PCIe link. */
+#define SIM_INTERCONNECT 0
+
+struct sim_mr_request {
+	const char *call;
+	void *address; /* without a dma-buf */
+	int dmabuf;    /* or -1 */
+	uint64_t offset, length, iova;
+	unsigned int access;
+};
+
+struct sim_mr {
+	struct sim_pd *pd;
+	uint32_t number, lkey, rkey;
+	uint64_t length;
+	struct sim_slot *slot;
+	struct sim_gpu_view view;
+	struct sim_pages pages;
+	uint64_t locked; /* what it adds to the memlock account */
+};
+
+/* It meets `fail` faults by itself, as only it can tell which kind of memory this is. */
+struct sim_mr *sim_mr_create(struct sim_pd *pd, struct sim_mr_request request);
+void sim_mr_destroy(struct sim_mr *mr, const char *call);
+
+/* Which of a region's interconnects are known: for receives, RDMA reads and RDMA arrivals. */
+static inline uint16_t sim_mr_known_interconnects(const struct sim_mr *mr)
+{
+	const struct sim_profile *profile = mr->pd->device->profile;
+
+	return (uint16_t)(1 | profile->rdma_read << 1 |
+			  (profile->rdma_read | profile->rdma_write) << 2);
+}
+
+#endif

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A registration pins pages, not addresses. When a process gives up registered memory, the device
+ * goes on using the old pages, and never sees whatever appears at that address next.
+ *
+ * So the calls that give up memory are interposed. What they are about to take is copied aside, and
+ * the region is pointed at the copy.
+ */
+#ifndef SIM_PAGES_H
+#define SIM_PAGES_H
+
+#include "device/nic.h"
+
+#include <sys/types.h>
+
+struct sim_pages {
+	struct sim_slot *slot;
+	uint64_t length;
+	uint8_t *copy;
+	struct sim_pages *next, **link;
+	pid_t owner;
+};
+
+void pages_watch(struct sim_pages *pages, struct sim_slot *slot);
+
+/* From now on, the NIC and the CPU see different pages there. */
+void pages_give_up(const void *address, size_t length);
+
+/* Does nothing for pages that are not watched. */
+void pages_unwatch(struct sim_pages *pages);
+
+#endif

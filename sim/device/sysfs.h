@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The files that describe each NIC. These return 0 or a negative errno. */
+#ifndef SIM_SYSFS_H
+#define SIM_SYSFS_H
+
+#include "device/device.h"
+
+#define SIM_VERBS_ABI 6
+#define SIM_DEFAULT_PKEY 0xffff
+
+/* Makes the files that callers expect to find in the device's folder. */
+int sysfs_describe(const struct sim_device *device);
+
+/* Where any NIC's hw_counters lead to. */
+int sysfs_counters_folder(char folder[PATH_MAX], uint32_t nic);
+
+/* The cluster's tree, or "/sys" before any device has been described. */
+const char *sim_sysfs_root(void);
+
+/* The device's own folder, as it is below that. */
+int sim_sysfs_folder(char *folder, size_t size, const struct sim_device *device);
+
+/*
+ * Makes a tree in which class/infiniband lists just these devices, as the real libibverbs wants,
+ * and puts its path in @tree.
+ */
+int sim_sysfs_list(char tree[PATH_MAX], const struct sim_device_list *list);
+
+#endif

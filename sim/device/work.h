@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A work request on its way through the device. All of this is under the device's lock. */
+#ifndef SIM_WORK_H
+#define SIM_WORK_H
+
+#include "device/link.h"
+#include "device/qp.h"
+
+struct sim_work {
+	const struct sim_wr *wr;
+	uint32_t destination, ah_key; /* the key is 0 if the WQE names no AH of the QP's domain */
+	uint32_t moved;
+	uint8_t packet;	    /* its protocol v4 type, if a fault or the trace may ask */
+	uint64_t id;	    /* its number among this queue pair's work requests */
+	uint64_t posted_at; /* for the trace */
+	struct sim_inflight *inflight;
+
+	/* Set while it waits for a receiver that makes no calls to look at its doorbells. */
+	bool awaits_look;
+	uint32_t look;
+
+	/* Set by an attempt whose payload has yet to land; see landing.h. */
+	struct sim_link *landing_link;
+	uint32_t landing_position;
+};
+
+/* schedule.c */
+void schedule_init(struct sim_qp *qp);
+void schedule_submit(struct sim_qp *qp, const struct sim_wr *wr, const char *call);
+
+/* Completes a request in error, without its having run. */
+void schedule_refuse(struct sim_qp *qp, const struct sim_wr *wr, enum efa_status status);
+
+/* Ends all deferred work: as flushed, or else without a completion. */
+void schedule_cancel(struct sim_qp *qp, bool flush);
+
+/* Calls @visit for each request that is deferred and has not arrived. */
+void schedule_visit(const struct sim_qp *qp,
+		    void (*visit)(const struct sim_qp *qp, const struct sim_work *work));
+
+static inline void send_complete(struct sim_qp *qp, const struct efa_cqe *cqe,
+				 struct sim_inflight *inflight)
+{
+	sim_show(&qp->file->state.sends_completed, ++qp->send.completed);
+	cq_write(qp->made.send_cq, cqe, inflight);
+}
+
+/* reuse.c */
+void reuse_keep(const struct sim_qp *qp, const struct sim_work *work);
+void reuse_release(const struct sim_qp *qp);
+
+/* execute.c. Work that was @deferred may find its regions being closed. */
+enum efa_status execute(struct sim_qp *qp, struct sim_work *work, bool deferred);
+void work_trace(const struct sim_qp *qp, const struct sim_work *work, enum efa_status status,
+		uint32_t receiver);
+
+/* Returns the AH that the request was posted with, or NULL if that has been destroyed. */
+static inline struct sim_ah *work_ah(const struct sim_qp *qp, const struct sim_work *work)
+{
+	struct sim_ah *ah = ah_find(qp->device, work->wr->ah);
+
+	return ah && ah->key == work->ah_key ? ah : NULL;
+}
+
+/* work_faults.c */
+void work_note_packet(const struct sim_qp *qp, struct sim_work *work);
+
+/* Copies the start of what a send carries. Returns how much of @size bytes there were. */
+size_t work_read_payload(const struct sim_qp *qp, const struct sim_work *work, uint8_t *bytes,
+			 size_t size);
+
+/* Takes the request's turn on the wire. Returns how long it is until it has arrived. */
+uint64_t work_time_on_link(const struct sim_qp *qp, const struct sim_work *work);
+bool work_meets_slowly(const struct sim_qp *qp, const struct sim_work *work,
+		       enum sim_fault_kind kind, struct sim_effect *effect);
+
+static inline bool work_meets(const struct sim_qp *qp, const struct sim_work *work,
+			      enum sim_fault_kind kind, struct sim_effect *effect)
+{
+	return sim_faults_set(1U << kind) && work_meets_slowly(qp, work, kind, effect);
+}
+
+/* Kills or stops the process, if a fault says so. */
+void work_strike_process(const struct sim_qp *qp, const struct sim_work *work);
+
+#define NETWORK_FAULTS                                                                 \
+	(1U << SIM_FAULT_PARTITION | 1U << SIM_FAULT_NIC_DOWN | 1U << SIM_FAULT_DROP | \
+	 1U << SIM_FAULT_STATUS)
+
+/* What those make of an attempt: EFA_OK, SIM_LOST, SIM_UNANSWERED or a status. */
+enum efa_status work_cross_network(const struct sim_qp *qp, const struct sim_work *work);
+
+#endif

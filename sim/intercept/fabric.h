@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Running the device inside a program's calls into libfabric, for a provider that drives the rings.
+ *
+ * fi_fabric() is interposed. From there each object of an efa provider gets its own copies of its
+ * tables of operations, which call the provider's and run the device before or after. No provider
+ * can tell. fabric.c does this for fabrics and domains, completions.c for CQs and counters, and
+ * endpoint.c for endpoints.
+ */
+#ifndef SIM_FABRIC_H
+#define SIM_FABRIC_H
+
+/*
+ * Returns EOPNOTSUPP if @caller, a return address, is in a provider that the program has reached
+ * some other way. Its rings would be slow and not replay, so it had better use verbs.
+ */
+int sim_check_ring_caller(const void *caller);
+
+#endif
