@@ -73,13 +73,14 @@ sim_tools_examine_SOURCES = sim/tools/behaviour.c sim/tools/examine.c sim/tools/
 
 # A stand-in must have exactly the soname that it stands in for, two of them share a base name, and
 # they find each other by $ORIGIN. Libtool allows none of that, so automake links them as programs.
+# Opened through the folder "gpu", one has its $ORIGIN a level deeper.
 sim_PROGRAMS = sim/lib/libibverbs.so.1 sim/lib/libefa.so.1 sim/lib/libcuda.so.1 \
 	sim/lib/libcudart.so.12 sim/lib/libcudart.so.13 sim/lib/libnvidia-ml.so.1 \
-	sim/lib/libgdrapi.so.2 sim/lib/libefasim-clock.so
+	sim/lib/libgdrapi.so.2 sim/lib/libefasim-clock.so sim/lib/libefasim-kernel.so
 STAND_IN_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
 STAND_IN_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ \
 	-Wl,-soname,$(@F),-z,nodelete,--no-as-needed \
-	-Wl,--enable-new-dtags,-rpath,'$$ORIGIN:$$ORIGIN/../..'
+	-Wl,--enable-new-dtags,-rpath,'$$ORIGIN:$$ORIGIN/../..:$$ORIGIN/../../..'
 with_core = -Lsim/core/.libs -lefasim
 core = sim/core/libefasim.la
 
@@ -119,6 +120,17 @@ sim_lib_libibverbs_so_1_SOURCES = \
 	sim/fake_ibv/names.c sim/fake_ibv/pd.c sim/fake_ibv/pd.h sim/fake_ibv/poll.c \
 	sim/fake_ibv/post.c sim/fake_ibv/qp.c sim/fake_ibv/qp.h sim/fake_ibv/query.c \
 	sim/fake_ibv/unsupported.c
+
+sim_lib_libefasim_kernel_so_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_lib_libefasim_kernel_so_CFLAGS = $(STAND_IN_CFLAGS)
+sim_lib_libefasim_kernel_so_LINK = $(STAND_IN_LINK) $(with_device)
+sim_lib_libefasim_kernel_so_LDADD = $(with_core)
+sim_lib_libefasim_kernel_so_DEPENDENCIES = $(core) $(device)
+sim_lib_libefasim_kernel_so_SOURCES = \
+	sim/fake_kernel/abi.h sim/fake_kernel/calls.c sim/fake_kernel/commands.c \
+	sim/fake_kernel/commands.h sim/fake_kernel/data_path.c sim/fake_kernel/data_path.h \
+	sim/fake_kernel/ioctl.c sim/fake_kernel/netlink.c sim/fake_kernel/objects.c \
+	sim/fake_kernel/objects.h sim/fake_kernel/queues.c
 
 sim_lib_libefa_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libefa_so_1_CFLAGS = $(STAND_IN_CFLAGS)
@@ -180,16 +192,22 @@ sim_lib_libefasim_clock_so_LDADD = $(with_core)
 sim_lib_libefasim_clock_so_DEPENDENCIES = $(core)
 sim_lib_libefasim_clock_so_SOURCES = sim/fake_clock/clock.c sim/fake_clock/shm.c
 
-# Programs open these libraries by their bare names too.
-bare_names = libibverbs.so.1 libefa.so.1 libcuda.so.1 libcudart.so.13 libnvidia-ml.so.1 libgdrapi.so.2
+# Programs open these libraries by their bare names too. Under the real verbs the search path has
+# the folder "gpu", which leads to the GPU's libraries alone.
+gpu_names = libcuda.so.1 libcudart.so.13 libnvidia-ml.so.1 libgdrapi.so.2
+bare_names = libibverbs.so.1 libefa.so.1 $(gpu_names)
 
 install-data-hook:
 	cd "$(DESTDIR)$(simdir)" && for name in $(bare_names); do \
 		rm -f "$${name%.*}" && $(LN_S) "$$name" "$${name%.*}" || exit; \
 	done
+	cd "$(DESTDIR)$(simdir)" && rm -rf gpu && mkdir gpu && for name in $(gpu_names); do \
+		$(LN_S) "../$$name" "../$${name%.*}" gpu || exit; \
+	done && $(LN_S) ../libcudart.so.12 ../libefasim-clock.so ../libefasim-kernel.so gpu
 
 uninstall-hook:
 	for name in $(bare_names); do rm -f "$(DESTDIR)$(simdir)/$${name%.*}"; done
+	rm -rf "$(DESTDIR)$(simdir)/gpu"
 
 if HAVE_CUDA
 # Compiles the stand-ins against the toolkit's own headers; see sim/fake_cuda/abi.h.

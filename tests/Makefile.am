@@ -17,15 +17,15 @@ LDADD = libsupport.a -L../sim/lib -l:libefa.so.1 -l:libibverbs.so.1 $(FABRIC_LIB
 if HAVE_CMOCKA
 check_LIBRARIES = libsupport.a
 libsupport_a_SOURCES = support/gpu.c support/gpu.h support/harness.c support/harness.h \
-	support/nic.c support/nic.h support/node.c support/node.h support/rogue.c support/rogue.h \
-	support/traffic.c support/traffic.h
+	support/nic.c support/nic.h support/node.c support/node.h support/ring.c support/ring.h \
+	support/rogue.c support/rogue.h support/traffic.c support/traffic.h
 
 suites = \
 	test_addresses test_checker test_cli test_clients test_completions test_cuda test_device \
 	test_examples test_faults test_gpu_copies test_gpu_paths test_hardware test_interop \
 	test_killing test_memory test_messages test_model test_options test_outages test_p2p \
-	test_packets test_parsers test_receives test_rma test_same_node test_scripting test_sweeps \
-	test_threads test_traces test_units
+	test_packets test_parsers test_receives test_rings test_rma test_same_node test_scripting \
+	test_stalls test_strictness test_sweeps test_threads test_traces test_units
 check_PROGRAMS = $(suites) applications workload $(recorders)
 
 # The parts of the provider that are pure functions are tested by themselves.

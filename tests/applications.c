@@ -128,16 +128,60 @@ static void hpcc_under_reorder_and_rnr(void **state)
 }
 
 /* It shares no code with libfabric, so it tries the simulator from another side. */
-static void ucx_over_srd(void **state)
+static void run_ucx(const char *options)
 {
 	exercise(
-		prefix_in("EFAKIT_OPENMPI"), "--profile hpc6a",
+		prefix_in("EFAKIT_OPENMPI"), options,
 		"OMPI_MCA_pml=ucx OMPI_MCA_osc=ucx OMPI_MCA_btl=self UCX_TLS=srd,self UCX_LOG_LEVEL=fatal "
 		"OMPI_MCA_opal_common_ucx_tls=any OMPI_MCA_opal_common_ucx_devices=any",
 		"");
 	assert_each_node_sent(RANKS);
 	assert_true(counter("nic.reads", -1) && counter("nic.writes", -1));
 	assert_runs("! grep 'opened fabric' job.log");
+}
+
+static void ucx_over_srd(void **state)
+{
+	run_ucx("--profile hpc6a");
+}
+
+static void ucx_on_real_verbs(void **state)
+{
+	run_ucx("--profile hpc6a --verbs real");
+}
+
+static void open_mpi_4_on_real_verbs(void **state)
+{
+	need_program("/usr/bin/mpicc", "Open MPI");
+	exercise("/usr", "--verbs real", "", "");
+	assert_our_provider_carried_it(RANKS);
+}
+
+static void open_mpi_5_on_real_verbs(void **state)
+{
+	exercise(prefix_in("EFAKIT_OPENMPI"), "--verbs real", "OMPI_MCA_opal_cuda_support=1",
+		 "gpu");
+	assert_our_provider_carried_it(RANKS);
+}
+
+static void mpich_5_on_real_verbs(void **state)
+{
+	exercise(prefix_in("EFAKIT_MPICH"), "--verbs real", "", "");
+	assert_our_provider_carried_it(RANKS);
+}
+
+/* Debian ships them compressed, among the documents of its package rdma-core. */
+static void rdma_cores_own_tests_of_efa(void **state)
+{
+	const char *tests = prefix_in("EFAKIT_RDMA_CORE_TESTS");
+
+	if (shell("/usr/bin/python3 -c 'import pyverbs'"))
+		skip_without("python3-pyverbs");
+	assert_runs("cp -r '%s' tests && gunzip tests/*.gz", tests);
+	run_job("--verbs real",
+		"/usr/bin/python3 tests/run_tests.py --dev rdmap16s0 test_efadv test_efa_srd");
+	assert_says("Ran 16 tests");
+	assert_says("\nOK\n");
 }
 
 int main(int count, char **words)
@@ -152,6 +196,11 @@ int main(int count, char **words)
 		cmocka_unit_test(hpcc),
 		cmocka_unit_test(hpcc_under_reorder_and_rnr),
 		cmocka_unit_test(ucx_over_srd),
+		cmocka_unit_test(ucx_on_real_verbs),
+		cmocka_unit_test(open_mpi_4_on_real_verbs),
+		cmocka_unit_test(open_mpi_5_on_real_verbs),
+		cmocka_unit_test(mpich_5_on_real_verbs),
+		cmocka_unit_test(rdma_cores_own_tests_of_efa),
 	};
 
 	if (count > 1)

@@ -231,7 +231,11 @@ static void with_qp_reuse_the_next_queue_pair_inherits_packets_and_completions(v
 		port_receive(&b, 0, 8);
 	assert_int_equal(port_post(&a, SEND(.length = 1)) || port_post(&a, SEND(.length = 2)), 0);
 	port_restart(&a);
-	assert_int_equal(port_await(&a).qp_num, a.qp->qp_num);
+	/* From release 63 the real library refuses it. The stand-in then plays an older one. */
+	if (getenv("EFASIM_VERBS"))
+		assert_int_equal(ibv_poll_cq(a.cq, 1, &(struct ibv_wc){ 0 }), -EINVAL);
+	else
+		assert_int_equal(port_await(&a).qp_num, a.qp->qp_num);
 	assert_int_equal(port_run(&a, SEND(.length = 3)), 0);
 	for (const char *length = "132"; *length; length++) {
 		const struct ibv_wc arrival = port_await(&b);

@@ -231,9 +231,21 @@ static void a_peer_that_wants_no_header_gets_none(void)
 		SCENARIO(messages_rma_and_atomics, STOCK_AT(0, release), .one_node = true)
 #define ROUGH "reorder:depth=8;rnr:p=0.3"
 
+static void stock_drives_the_rings(void)
+{
+	(scenario->direct ? efa_direct : messages_rma_and_atomics)();
+	assert_int_equal(efasim_counter("verbs.posts"), 0);
+	assert_true(rank || efasim_counter("nic.sends"));
+}
+
+#define ON_RINGS "FI_EFA_USE_DATA_PATH_DIRECT=1"
+
 static const struct scenario scenarios[] = {
-	SCENARIO(messages_rma_and_atomics, STOCK_AT_BOTH(LIBFABRIC_2_6)),
-	SCENARIO(efa_direct, STOCK_AT_BOTH(LIBFABRIC_2_6)),
+	SCENARIO(stock_drives_the_rings, STOCK_AT_BOTH(LIBFABRIC_2_6), .environment = ON_RINGS,
+		 .verbs = NEWEST_VERBS),
+	SCENARIO(stock_drives_the_rings, STOCK_AT_BOTH(LIBFABRIC_2_6), .environment = ON_RINGS),
+	SCENARIO(stock_drives_the_rings, STOCK_AT_BOTH(LIBFABRIC_2_6), .environment = ON_RINGS,
+		 .direct = true),
 	SCENARIO(datagrams, STOCK_AT_BOTH(LIBFABRIC_2_6)),
 	ALL_PAIRS(.profile = "c5n"),
 	ALL_PAIRS(.profile = "p4d"),

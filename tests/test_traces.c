@@ -62,6 +62,20 @@ static void one_seed_gives_the_same_bytes_and_another_does_not(void **state)
 	assert_string_equal(command_output, "1\n");
 }
 
+static void stock_replays_byte_for_byte_on_the_rings_of_both_fronts(void **state)
+{
+	const char *newest = libfabric_prefix(LIBFABRIC_2_6), *real = verbs_folder(NEWEST_VERBS);
+
+	assert_runs(
+		"export LD_PRELOAD=%s/lib/libfabric.so.1 FI_EFA_USE_DATA_PATH_DIRECT=1; "
+		"for verbs in stand-in real; do for run in 1 2 3; do " TOUR
+		" --provider stock --verbs $verbs --fault link:p=0.5 --seed $((run / 3)) --trace $run.json --stats -- "
+		"%s/workload host >stats 2>&1 && grep -q '^verbs.posts  *0' stats || { cat stats; exit 1; }; done; "
+		"cmp 1.json 2.json && ! cmp -s 1.json 3.json || exit; export LD_LIBRARY_PATH=%s; done",
+		newest, tests_folder(), real);
+	assert_true(count_events("1.json", "name", "LONGCTS_MSGRTM"));
+}
+
 /* Both runs have the same addresses, and libfabric 2.6 keeps shared memory under those. */
 static void a_run_does_not_meet_another_with_its_seed(void **state)
 {
@@ -144,6 +158,7 @@ int main(void)
 		cmocka_unit_test(
 			one_timeline_has_every_kind_of_event_and_an_arrow_for_each_arrival),
 		cmocka_unit_test(one_seed_gives_the_same_bytes_and_another_does_not),
+		cmocka_unit_test(stock_replays_byte_for_byte_on_the_rings_of_both_fronts),
 		cmocka_unit_test(a_run_does_not_meet_another_with_its_seed),
 		cmocka_unit_test(runs_that_overlap_share_a_trace_and_a_later_one_starts_anew),
 		cmocka_unit_test(a_trace_is_readable_after_a_crash),

@@ -6,11 +6,17 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#define NIC_LIBRARIES 2 /* at the front of the list below */
+#define KERNEL "libefasim-kernel.so"
+
+static const char *const verbs_libraries[] = { "libibverbs.so.1", "libefa.so.1" };
+static const char *const gpu_libraries[] = { "libcuda.so.1", "libcudart.so.13", "libcudart.so.12",
+					     "libnvidia-ml.so.1", "libgdrapi.so.2" };
 
 /* Takes an entry out of a ':' list, where an outer run may have put it. */
 static int environment_remove(const char *variable, const char *entry, struct sim_error *error)
@@ -50,6 +56,15 @@ static int preload(const char *folder, const char *name, struct sim_error *error
 	return add_path("LD_PRELOAD", strpbrk(path, " \t") ? name : path, false, error);
 }
 
+/* Undoes what an outer run may have done. */
+static int unload(const char *folder, const char *name, struct sim_error *error)
+{
+	char path[PATH_MAX];
+
+	efasim_path(path, "%s/%s", folder, name);
+	return environment_remove("LD_PRELOAD", strpbrk(path, " \t") ? name : path, error);
+}
+
 /* Libraries that were built with a sanitizer need its runtime, in programs that were not. */
 static int preload_sanitizer(struct sim_error *error)
 {
@@ -65,7 +80,8 @@ static int preload_sanitizer(struct sim_error *error)
 	return add_path("ASAN_OPTIONS", "verify_asan_link_order=0", true, error);
 }
 
-/* The simulator has to stand in front of fi_fabric(), even in a libfabric that the user preloads. */
+/* The simulator has to stand in front of fi_fabric(), even in a libfabric that the user preloads.
+ */
 static int preload_libfabric_last(struct sim_error *error)
 {
 	char *copy = strdup(getenv("LD_PRELOAD"));
@@ -84,13 +100,54 @@ static int preload_libfabric_last(struct sim_error *error)
 	return status;
 }
 
+/* Whether the loader finds a libefa for the command, or a shell that is to start one. */
+static bool has_real_libefa(const char *command)
+{
+	static const char script[] =
+		"LD_PRELOAD=\"$LD_PRELOAD:libefa.so.1\" ldd \"$(command -v \"$0\")\" /bin/sh 2>/dev/null |"
+		" grep -q '/libefa\\.so'";
+	const pid_t child = fork();
+	int status = 0;
+
+	if (!child) {
+		execl("/bin/sh", "sh", "-c", script, command, NULL);
+		_exit(0);
+	}
+	if (child > 0)
+		waitpid(child, &status, 0);
+	return !status;
+}
+
+static int choose_verbs(const struct run *run, const char *folder, struct sim_error *error)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(verbs_libraries); i++)
+		if ((run->real_verbs ? unload : preload)(folder, verbs_libraries[i], error))
+			return -EINVAL;
+	if (!run->real_verbs)
+		return unload(folder, KERNEL, error);
+	if (!has_real_libefa(run->command[0]))
+		return efasim_refuse(
+			error,
+			"--verbs real needs rdma-core's libefa.so.1, and the loader finds none; install ibverbs-providers (Debian, Ubuntu), libibverbs (Fedora, Amazon Linux) or rdma-core (conda-forge), or put its folder in LD_LIBRARY_PATH");
+	return preload(folder, KERNEL, error);
+}
+
+static int choose_search_path(const struct run *run, const char *folder, struct sim_error *error)
+{
+	char gpu_only[PATH_MAX];
+
+	if (efasim_path(gpu_only, "%s/gpu", folder))
+		return efasim_refuse(error, "the path of the installation is too long");
+	if (environment_remove("LD_LIBRARY_PATH", run->real_verbs ? folder : gpu_only, error))
+		return -EINVAL;
+	return run->real_gpu ? 0 :
+			       add_path("LD_LIBRARY_PATH", run->real_verbs ? gpu_only : folder,
+					true, error);
+}
+
 int environment_prepare(const struct run *run, struct sim_error *error)
 {
-	const bool stock = run->stock, real_gpu = run->real_gpu;
-	static const char *const libraries[] = { "libibverbs.so.1", "libefa.so.1",
-						 "libcuda.so.1",    "libcudart.so.13",
-						 "libcudart.so.12", "libnvidia-ml.so.1",
-						 "libgdrapi.so.2" };
+	const bool stock = run->stock;
 	char devices[PATH_MAX], provider[PATH_MAX], module[PATH_MAX];
 
 	if (efasim_installed_path(devices, SIMDIR) ||
@@ -102,11 +159,11 @@ int environment_prepare(const struct run *run, struct sim_error *error)
 			error, "the loader cannot use %.300s, as it has ':' or ';' in it", devices);
 	if (!stock && access(module, R_OK))
 		return efasim_refuse(error, "the installation has no %.300s", module);
-	if (preload_sanitizer(error) ||
-	    (!real_gpu && add_path("LD_LIBRARY_PATH", devices, true, error)))
+	if (preload_sanitizer(error) || choose_search_path(run, devices, error) ||
+	    choose_verbs(run, devices, error))
 		return -EINVAL;
-	for (size_t i = 0; i < (real_gpu ? NIC_LIBRARIES : ARRAY_SIZE(libraries)); i++)
-		if (preload(devices, libraries[i], error))
+	for (size_t i = 0; i < ARRAY_SIZE(gpu_libraries) && !run->real_gpu; i++)
+		if (preload(devices, gpu_libraries[i], error))
 			return -EINVAL;
 	/* To the stock provider, every NIC that it can open is on its own node. */
 	if (run->in_process &&

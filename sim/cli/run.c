@@ -17,6 +17,7 @@
 enum {
 	PROFILE,
 	PROVIDER,
+	VERBS,
 	FAULT,
 	SCENARIO,
 	SEED,
@@ -39,6 +40,8 @@ static const struct cli_option options[] = {
 		      "instance type, or a file; node i gets the i-th (default p5)" },
 	[PROVIDER] = { "--provider", "EFASIM_PROVIDER", "efakit|stock",
 		       "which efa provider libfabric loads (default efakit)" },
+	[VERBS] = { "--verbs", "EFASIM_VERBS", "stand-in|real",
+		    "whose libibverbs and libefa run (default stand-in)" },
 	[FAULT] = { "--fault", "EFASIM_FAULT", "SPEC",
 		    "a fault, as `efasim faults` lists; may be repeated" },
 	[SCENARIO] = { "--scenario", "EFASIM_SCENARIO", "FILE", "faults and options from a file" },
@@ -171,6 +174,7 @@ int run_check(struct run *run, char **command, struct sim_error *error)
 	*run = (struct run){ .command = command, .new_trace = given[TRACE] };
 	if (efasim_scenario_apply(error) || check_nodes(run, error) || check_profiles(error) ||
 	    (setting(PROVIDER) && efasim_parse_provider(setting(PROVIDER), &run->stock, error)) ||
+	    (setting(VERBS) && efasim_parse_verbs(setting(VERBS), &run->real_verbs, error)) ||
 	    efasim_fault_parse_list(setting(FAULT), faults, error) < 0 || check_seed(error) ||
 	    efasim_setting_checks(&checks, error) || check_stats(run, error) ||
 	    efasim_setting_trace_limit(&limit, error) ||

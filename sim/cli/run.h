@@ -42,7 +42,7 @@ enum stats {
 struct run {
 	char **command;
 	uint64_t nodes, in_process; /* 0 without those options */
-	bool stock, real_gpu, strict;
+	bool stock, real_verbs, real_gpu, strict;
 	bool new_trace, private_cluster;
 	enum stats stats;
 };

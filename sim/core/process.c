@@ -298,10 +298,8 @@ __attribute__((constructor)) static void on_load(void)
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-__attribute__((destructor)) static void on_exit_from_process(void)
+static void finish(int status, void *unused)
 {
-	if (!atomic_load(&own_node))
-		return;
 	efasim_check_leaks();
 	efasim_trace_finish();
 	atomic_fetch_or(&sim_self()->life, FUTEX_OWNER_DIED);
@@ -311,4 +309,11 @@ __attribute__((destructor)) static void on_exit_from_process(void)
 		fflush(NULL);
 		_exit(SIM_EXIT_FINDING);
 	}
+}
+
+/* A handler that is added now runs after all destructors, in which libraries may close devices. */
+__attribute__((destructor)) static void on_unload(void)
+{
+	if (atomic_load(&own_node) && on_exit(finish, NULL))
+		finish(0, NULL);
 }

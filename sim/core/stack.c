@@ -28,13 +28,12 @@ uint64_t efasim_stack_hash(const struct sim_stack *stack)
 	return hash;
 }
 
-/*
- * Whether a file is the simulator's, a sanitizer's or the C library's: nothing that a user wrote.
- */
+/* Whether a file is the simulator's, rdma-core's, a sanitizer's or the C library's. */
 static bool is_machinery(const char *path)
 {
-	static const char *const names[] = { "/libefasim", "/efakit/sim/", "/libc.so", "/ld-linux",
-					     "san.so" };
+	static const char *const names[] = { "/libefasim", "/efakit/sim/", "/libc.so",
+					     "/ld-linux",  "san.so",	   "/libibverbs.so",
+					     "/libefa.so" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (strstr(path, names[i]))

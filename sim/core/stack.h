@@ -10,7 +10,7 @@
 struct sim_stack {
 	const char *call;
 	int depth;
-	void *frames[24];
+	void *frames[32];
 };
 
 void efasim_stack_take(struct sim_stack *stack, const char *call);

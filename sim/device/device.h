@@ -65,12 +65,38 @@ static inline uint64_t sim_device_guid(const struct sim_device *device)
 	return guid;
 }
 
+static inline uint32_t sim_device_largest_rdma(const struct sim_device *device)
+{
+	const struct sim_profile *profile = device->profile;
+
+	return profile->rdma_read || profile->rdma_write ? (uint32_t)profile->max_rdma_size : 0;
+}
+
+/* Initializers for what verbs and the kernel both say of a device, under the same names. */
+#define SIM_DEVICE_ATTRIBUTES(device)                                                          \
+	.node_guid = sim_device_guid(device), .max_mr_size = (device)->profile->mr_size,       \
+	.page_size_cap = 0xfffff000, .vendor_id = EFA_VENDOR,                                  \
+	.vendor_part_id = (device)->profile->part, .hw_ver = (device)->profile->part,          \
+	.max_qp = (device)->profile->qps,                                                      \
+	.max_qp_wr = smaller((device)->profile->send_queue, (device)->profile->receive_queue), \
+	.max_sge = smaller((device)->profile->send_sges, (device)->profile->receive_sges),     \
+	.max_sge_rd = sim_device_largest_rdma(device) > 0, .max_cq = (device)->profile->cqs,   \
+	.max_cqe = (device)->profile->cq_entries, .max_mr = (device)->profile->mrs,            \
+	.max_pd = (device)->profile->pds, .max_ah = (device)->profile->ahs, .max_pkeys = 1,    \
+	.phys_port_cnt = 1
+
 /* The port as InfiniBand has to describe it, in that specification's codes. */
 struct sim_port {
 	uint8_t mtu, width, speed;
 };
 
 struct sim_port sim_device_port(const struct sim_device *device);
+
+/* The same for a port, which is active (4) and has its link up (5). */
+#define SIM_PORT_ATTRIBUTES(device, port)                                             \
+	.state = 4, .phys_state = 5, .max_mtu = (port).mtu, .active_mtu = (port).mtu, \
+	.active_width = (port).width, .active_speed = (port).speed, .gid_tbl_len = 1, \
+	.max_msg_sz = (device)->profile->mtu, .pkey_tbl_len = 1, .lmc = 1, .max_vl_num = 1
 
 static inline struct sim_site device_site(const struct sim_device *device, const char *call)
 {

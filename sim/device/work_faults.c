@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* A work request as a fault sees it, and the faults that are not about its timing. */
 #include "core/packet.h"
+#include "device/landing.h"
 #include "device/region.h"
 #include "device/work.h"
 
@@ -104,8 +105,11 @@ void work_strike_process(const struct sim_qp *qp, const struct sim_work *work)
 
 	if (work_meets(qp, work, SIM_FAULT_KILL, &effect))
 		raise(SIGKILL);
-	if (work_meets(qp, work, SIM_FAULT_PAUSE, &effect))
-		stop_for(effect.amount * MICROSECOND);
+	if (!work_meets(qp, work, SIM_FAULT_PAUSE, &effect))
+		return;
+	/* A NIC would finish what was posted before, though its process stands still. */
+	landings_check(true);
+	stop_for(effect.amount * MICROSECOND);
 }
 
 enum efa_status work_cross_network(const struct sim_qp *qp, const struct sim_work *work)

@@ -58,9 +58,7 @@ int efadv_query_device(struct ibv_context *context, struct efa_device_attr *attr
 		.wide_inline_size = (uint16_t)sim_device_most_inline(context_of(context)->device),
 		.capabilities = EFA_CAN_RETRY | EFA_CAN_REPORT_GID |
 				(profile->unsolicited_write ? EFA_CAN_WRITE_UNSOLICITED : 0),
-		.rdma_size = profile->rdma_read || profile->rdma_write ?
-				     (uint32_t)profile->max_rdma_size :
-				     0,
+		.rdma_size = sim_device_largest_rdma(context_of(context)->device),
 	};
 
 	if (error || !HAS_FIELD(struct efa_device_attr, wide_inline_size, size))

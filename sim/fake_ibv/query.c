@@ -4,7 +4,6 @@
 #include "fake_ibv/device.h"
 
 #define PORT 1
-#define LINK_UP 5
 #define OLDEST_PORT_ATTR (offsetof(struct ibv_port_attr, flags) + 1)
 
 int query_speed(struct ibv_context *verbs, uint32_t port, uint64_t *speed)
@@ -14,28 +13,9 @@ int query_gid_type(struct ibv_context *verbs, uint8_t port, unsigned int index, 
 
 static void describe_device(struct ibv_context *verbs, struct ibv_device_attr *attr)
 {
-	const struct sim_profile *profile = context_of(verbs)->profile;
+	const struct sim_device *device = context_of(verbs)->device;
 
-	*attr = (struct ibv_device_attr){
-		.fw_ver = "0.0.0.0",
-		.node_guid = ibv_get_device_guid(verbs->device),
-		.max_mr_size = profile->mr_size,
-		.page_size_cap = 0xfffff000,
-		.vendor_id = EFA_VENDOR,
-		.vendor_part_id = (uint32_t)profile->part,
-		.hw_ver = (uint32_t)profile->part,
-		.max_qp = (int)profile->qps,
-		.max_qp_wr = (int)smaller(profile->send_queue, profile->receive_queue),
-		.max_sge = (int)smaller(profile->send_sges, profile->receive_sges),
-		.max_sge_rd = profile->rdma_read || profile->rdma_write,
-		.max_cq = (int)profile->cqs,
-		.max_cqe = (int)profile->cq_entries,
-		.max_mr = (int)profile->mrs,
-		.max_pd = (int)profile->pds,
-		.max_ah = (int)profile->ahs,
-		.max_pkeys = 1,
-		.phys_port_cnt = 1,
-	};
+	*attr = (struct ibv_device_attr){ .fw_ver = "0.0.0.0", SIM_DEVICE_ATTRIBUTES(device) };
 }
 
 int ibv_query_device(struct ibv_context *verbs, struct ibv_device_attr *attr)
@@ -65,23 +45,10 @@ int query_device_ex(struct ibv_context *verbs, const struct ibv_query_device_ex_
 
 int query_port(struct ibv_context *verbs, uint8_t port, struct ibv_port_attr *attr, size_t size)
 {
-	const struct sim_profile *profile = context_of(verbs)->profile;
-	const struct sim_port codes = sim_device_port(context_of(verbs)->device);
+	const struct sim_device *device = context_of(verbs)->device;
+	const struct sim_port codes = sim_device_port(device);
+	const struct ibv_port_attr known = { SIM_PORT_ATTRIBUTES(device, codes) };
 	const int error = injected(verbs, "ibv_query_port");
-	const struct ibv_port_attr known = {
-		.state = IBV_PORT_ACTIVE,
-		.max_mtu = (enum ibv_mtu)codes.mtu,
-		.active_mtu = (enum ibv_mtu)codes.mtu,
-		.gid_tbl_len = 1,
-		.max_msg_sz = (uint32_t)profile->mtu,
-		.pkey_tbl_len = 1,
-		.lmc = 1,
-		.max_vl_num = 1,
-		.active_width = codes.width,
-		.active_speed = codes.speed,
-		.phys_state = LINK_UP,
-		.link_layer = IBV_LINK_LAYER_UNSPECIFIED,
-	};
 
 	if (error || port != PORT)
 		return error ? error : EINVAL;

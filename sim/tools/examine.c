@@ -169,6 +169,55 @@ static unsigned int gbps_of(const struct ibv_port_attr *port)
 				    1);
 }
 
+static struct ibv_qp *make_qp(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t depth)
+{
+	struct ibv_qp *qp =
+		ibv_create_qp(pd, &(struct ibv_qp_init_attr){ .send_cq = cq,
+							      .recv_cq = cq,
+							      .cap = { depth, 1, 1, 1, 0 },
+							      .qp_type = IBV_QPT_UD });
+
+	if (!qp)
+		give_up("cannot make a queue pair");
+	return qp;
+}
+
+/* What only a queue shows. With a libefa that does not hand out rings, some of it stays assumed. */
+static void print_queue_facts(void)
+{
+	int (*query_cq)(struct ibv_cq *, struct efa_cq_ring_attr *, uint32_t) =
+		dlsym(RTLD_DEFAULT, "efadv_query_cq");
+	int (*query_wqs)(struct ibv_qp *, struct efa_wq_attr *, struct efa_wq_attr *, uint32_t) =
+		dlsym(RTLD_DEFAULT, "efadv_query_qp_wqs");
+	struct ibv_pd *pd = ibv_alloc_pd(nics->context);
+	struct ibv_cq *cq = ibv_create_cq(nics->context, 1, NULL, NULL, 0);
+	struct efa_cq_ring_attr ring = { 0 };
+	struct efa_wq_attr sends, receives;
+	struct ibv_qp_init_attr made;
+	struct ibv_qp *qp;
+
+	if (!pd || !cq)
+		give_up("cannot make a domain and a completion queue");
+	qp = make_qp(pd, cq, 1);
+	printf("ordered_128 = %s\n",
+	       yes_if(ibv_query_qp_data_in_order(qp, IBV_WR_SEND, VERBS_ORDER_AS_BITS) &
+		      VERBS_ORDER_128_BYTES));
+	if (query_cq && !query_cq(cq, &ring, sizeof(ring)))
+		printf("cq_doorbell = %s\n", yes_if(ring.doorbell));
+	puts("\n[limits]");
+	if (!ibv_query_qp(qp, &(struct ibv_qp_attr){ 0 }, IBV_QP_CAP, &made))
+		printf("min_send_queue = %u\n",
+		       made.cap.max_send_wr > 1 ? made.cap.max_send_wr : 0);
+	ibv_destroy_qp(qp);
+	qp = make_qp(pd, cq, (uint32_t)nics->device.max_qp_wr);
+	if (query_wqs && !query_wqs(qp, &sends, &receives, sizeof(sends)))
+		printf("send_batch = %u\n",
+		       sends.max_batch + 1 < sends.depth ? sends.max_batch : 0);
+	ibv_destroy_qp(qp);
+	ibv_destroy_cq(cq);
+	ibv_dealloc_pd(pd);
+}
+
 /* Of the first NIC. A limit beyond what the simulator can have is cut down to that. */
 static void print_profile(void)
 {
@@ -180,6 +229,9 @@ static void print_profile(void)
 	} limits[] = {
 		{ "mtu", nics->port.max_msg_sz, SIM_MAX_MTU },
 		{ "inline", efa->inline_size, SIM_MAX_INLINE },
+		{ "wide_inline",
+		  efa->wide_inline_size > efa->inline_size ? efa->wide_inline_size : 0,
+		  SIM_MAX_WIDE_INLINE },
 		{ "send_queue", efa->send_queue, 32768 },
 		{ "receive_queue", efa->receive_queue, 32768 },
 		{ "send_sges", efa->send_sges, 2 },
@@ -195,11 +247,12 @@ static void print_profile(void)
 
 	printf("[profile]\nformat = %d\ndescription = captured, with firmware %.20s\n",
 	       SIM_PROFILE_FORMAT, device->fw_ver);
-	printf("\n[nic]\ncount = %d\npart = %#x\ngbps = %u\nrdma_read = %s\nrdma_write = %s\nunsolicited_write = %s\n\n[limits]\n",
+	printf("\n[nic]\ncount = %d\npart = %#x\ngbps = %u\nrdma_read = %s\nrdma_write = %s\nunsolicited_write = %s\n",
 	       (int)smaller((uint64_t)nic_count, SIM_MAX_NICS), device->vendor_part_id,
 	       gbps_of(&nics->port), yes_if(efa->capabilities & EFA_CAN_READ),
 	       yes_if(efa->capabilities & EFA_CAN_WRITE),
 	       yes_if(efa->capabilities & EFA_CAN_WRITE_UNSOLICITED));
+	print_queue_facts();
 	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
 		printf("%s = %llu", limits[i].key,
 		       (unsigned long long)smaller(limits[i].value, limits[i].most));

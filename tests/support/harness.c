@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "harness.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -209,6 +210,42 @@ const char *libfabric_prefix(enum libfabric library)
 	return getenv(variable);
 }
 
+const char *verbs_folder(enum verbs verbs)
+{
+	static char folder[PATH_MAX];
+	Dl_info library;
+
+	if (verbs == NEWEST_VERBS && !getenv("EFAKIT_RDMA_CORE"))
+		skip_without("rdma-core 65, with its two libraries in the folder EFAKIT_RDMA_CORE");
+	if (verbs == NEWEST_VERBS)
+		return getenv("EFAKIT_RDMA_CORE");
+	assert_true(dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &library));
+	snprintf(folder, sizeof(folder), "%.*s",
+		 (int)(strrchr(library.dli_fname, '/') - library.dli_fname), library.dli_fname);
+	return folder;
+}
+
+static enum verbs verbs_of(const struct scenario *chosen)
+{
+	const char *wanted = getenv("EFAKIT_TEST_VERBS");
+
+	if (chosen->verbs || !wanted)
+		return chosen->verbs;
+	return strcmp(wanted, "system") ? NEWEST_VERBS : SYSTEM_VERBS;
+}
+
+/* The tests' run path leads to the stand-ins, and the search path outranks it. */
+static void choose_real_verbs(enum verbs verbs)
+{
+	const char *rest = getenv("LD_LIBRARY_PATH");
+	char path[2 * PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s%s%s", rest ? rest : "", rest ? ":" : "",
+		 verbs_folder(verbs));
+	setenv("LD_LIBRARY_PATH", path, 1);
+	setenv("EFASIM_VERBS", "real", 1);
+}
+
 /* A profile that has more than names in it is written out. */
 static void choose_profile(const struct scenario *chosen, const char *folder)
 {
@@ -258,6 +295,8 @@ static void become_rank(const struct scenario *chosen, const char *folder, int t
 			 libfabric_prefix(chosen->library[rank]));
 		setenv("LD_PRELOAD", text, 1);
 	}
+	if (verbs_of(chosen))
+		choose_real_verbs(verbs_of(chosen));
 	/* What the stock provider leaks is not ours to find. */
 	if (chosen->stock[rank])
 		setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
@@ -316,6 +355,8 @@ static void launch(void **state)
 	for (int i = 0; i < 2; i++)
 		if (chosen->library[i])
 			libfabric_prefix(chosen->library[i]);
+	if (verbs_of(chosen))
+		verbs_folder(verbs_of(chosen));
 	output = tmpfile();
 	assert_non_null(output);
 	assert_non_null(mkdtemp(folder));
@@ -341,9 +382,12 @@ static void launch(void **state)
 
 static char *label(const struct scenario *chosen)
 {
-	const char *details[] = { chosen->profile, chosen->fault, chosen->environment,
+	const char *details[] = { chosen->profile,
+				  chosen->fault,
+				  chosen->environment,
 				  chosen->one_node ? "one node" : NULL,
-				  chosen->direct ? "efa-direct" : NULL };
+				  chosen->direct ? "efa-direct" : NULL,
+				  chosen->verbs ? "real verbs" : NULL };
 	size_t size;
 	char *text;
 	FILE *out = open_memstream(&text, &size);

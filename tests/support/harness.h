@@ -38,6 +38,12 @@ enum libfabric {
 	LIBFABRIC_CUDA, /* 2.6, built with CUDA and gdrcopy, as no package is */
 };
 
+enum verbs {
+	STAND_IN_VERBS,
+	SYSTEM_VERBS,
+	NEWEST_VERBS, /* the real libibverbs and libefa, alone in the folder EFAKIT_RDMA_CORE */
+};
+
 struct scenario {
 	const char *name;
 	void (*run)(void);
@@ -50,6 +56,7 @@ struct scenario {
 	const char *environment; /* NAME=value, separated by spaces */
 	enum libfabric library[2];
 	bool stock[2];
+	enum verbs verbs; /* EFAKIT_TEST_VERBS=system or newest moves those on the stand-ins */
 
 	int ends_by_signal[2], exits_with;
 	const char *says; /* somewhere in what they print */
@@ -129,6 +136,9 @@ void need_program(const char *name, const char *package);
 
 /* Where an optional release of libfabric is installed. Skips the test if it is not. */
 const char *libfabric_prefix(enum libfabric library);
+
+/* The folder of those real libraries. Skips the test if there is none. */
+const char *verbs_folder(enum verbs verbs);
 
 /* Skips the test for want of something that can be installed, or fails it if no skip is allowed. */
 void skip_without(const char *what);

@@ -35,14 +35,40 @@ static void start(struct port *port)
 			 0);
 }
 
-static void create_qp(struct port *port, uint32_t capabilities)
+static uint32_t capabilities_of(const struct port *port)
 {
+	struct efadv_device_attr device;
+
+	assert_int_equal(efadv_query_device(port->context, &device, sizeof(device)), 0);
+	return device.device_caps;
+}
+
+static void create_cq(struct port *port)
+{
+	struct ibv_cq_init_attr_ex attr = { .cqe = port->completions ? port->completions : 32768,
+					    .comp_mask = IBV_CQ_INIT_ATTR_MASK_PD };
+
+	if (!port->one_thread) {
+		port->cq = ibv_create_cq(port->context, (int)attr.cqe, port, port->channel, 0);
+		return;
+	}
+	attr.parent_domain = port->pd = ibv_alloc_parent_domain(
+		port->context,
+		&(struct ibv_parent_domain_init_attr){
+			.pd = port->pd,
+			.td = ibv_alloc_td(port->context, &(struct ibv_td_init_attr){ 0 }) });
+	port->cq = ibv_cq_ex_to_cq(ibv_create_cq_ex(port->context, &attr));
+}
+
+void port_add_qp(struct port *port)
+{
+	const uint32_t capabilities = capabilities_of(port);
 	struct efadv_qp_init_attr efa = { .flags = port->unsolicited ? QP_UNSOLICITED_WRITE : 0 };
 	struct ibv_qp_init_attr_ex attr = {
 		.send_cq = port->cq,
 		.recv_cq = port->cq,
 		.cap = { port->sends ? port->sends : 256, port->receives ? port->receives : 256, 2,
-			 1, 32 },
+			 1, port->inline_size ? port->inline_size : 32 },
 		.qp_type = port->datagram ? IBV_QPT_UD : IBV_QPT_DRIVER,
 		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
 		.pd = port->pd,
@@ -58,24 +84,21 @@ static void create_qp(struct port *port, uint32_t capabilities)
 				    efadv_create_qp_ex(port->context, &attr, &efa, sizeof(efa));
 	assert_non_null(port->qp);
 	port->builder = ibv_qp_to_qp_ex(port->qp);
+	start(port);
 }
 
 void port_open(struct port *port)
 {
-	struct efadv_device_attr device;
 	int access = IBV_ACCESS_LOCAL_WRITE;
 
 	port->context = open_nic(port->nic);
-	assert_int_equal(efadv_query_device(port->context, &device, sizeof(device)), 0);
-	access |= device.device_caps & DEVICE_HAS_READ ? IBV_ACCESS_REMOTE_READ : 0;
-	access |= device.device_caps & DEVICE_HAS_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0;
+	access |= capabilities_of(port) & DEVICE_HAS_READ ? IBV_ACCESS_REMOTE_READ : 0;
+	access |= capabilities_of(port) & DEVICE_HAS_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0;
 	port->pd = ibv_alloc_pd(port->context);
 	port->channel = port->with_channel ? ibv_create_comp_channel(port->context) : NULL;
-	port->cq = ibv_create_cq(port->context, port->completions ? (int)port->completions : 32768,
-				 port, port->channel, 0);
+	create_cq(port);
 	assert_true(port->pd && port->cq);
-	create_qp(port, device.device_caps);
-	start(port);
+	port_add_qp(port);
 	port->memory =
 		mmap(NULL, PORT_MEMORY, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	port->mr = (ibv_reg_mr)(port->pd, port->memory, PORT_MEMORY, access);
@@ -90,8 +113,7 @@ void port_open(struct port *port)
 void port_restart(struct port *port)
 {
 	assert_int_equal(ibv_destroy_qp(port->qp), 0);
-	create_qp(port, 0);
-	start(port);
+	port_add_qp(port);
 }
 
 void port_close(struct port *port)

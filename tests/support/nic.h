@@ -21,8 +21,9 @@ struct port {
 	/* Set these, or leave them zero. */
 	int nic;
 	bool datagram, unsolicited, with_channel, finite_retries;
+	bool one_thread; /* its queues are in a thread domain */
 	uint8_t retries;
-	uint32_t sends, receives, completions;
+	uint32_t sends, receives, completions, inline_size;
 
 	struct ibv_context *context;
 	struct ibv_pd *pd;
@@ -39,6 +40,9 @@ struct port {
 struct ibv_context *open_nic(int index);
 void port_open(struct port *port);
 void port_close(struct port *port);
+
+/* Gives a copy of a port a queue pair of its own. */
+void port_add_qp(struct port *port);
 
 /* Destroys its queue pair and makes another. */
 void port_restart(struct port *port);

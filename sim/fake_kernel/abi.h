@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What the efa kernel driver adds to the commands of uverbs, as of rdma-core 65's rdma/efa-abi.h.
+ * The installed header may be of any age, so the layouts are declared here under names of our own.
+ * An older library sends, and has room for, only the start of each.
+ */
+#ifndef KERNEL_ABI_H
+#define KERNEL_ABI_H
+
+#include "core/base.h"
+
+#define DRIVER_ABI 1
+
+enum {
+	LIBRARY_KNOWS_BATCH = 1 << 0,
+	LIBRARY_KNOWS_MIN_DEPTH = 1 << 1,
+};
+
+/* That querying the device and making an AH have answers from the driver. */
+#define DRIVER_ANSWERS_ALL 3
+
+struct context_answer {
+	uint32_t comp_mask, answers;
+	uint16_t sub_cqs, inline_size;
+	uint32_t send_ring_bytes;
+	uint16_t send_batch, min_send_queue, wide_inline_size;
+};
+
+enum {
+	CAN_READ = 1 << 0,
+	CAN_RETRY = 1 << 1,
+	CAN_NOTIFY = 1 << 2,
+	CAN_REPORT_GID = 1 << 3,
+	CAN_ORDER_128 = 1 << 4,
+	CAN_WRITE = 1 << 5,
+	CAN_WRITE_UNSOLICITED = 1 << 6,
+};
+
+struct device_answer {
+	uint32_t comp_mask, send_queue, receive_queue;
+	uint16_t send_sges, receive_sges;
+	uint32_t rdma_size, capabilities;
+};
+
+/* Of a PD or an AH. */
+struct number_answer {
+	uint32_t comp_mask;
+	uint16_t number, reserved;
+};
+
+enum {
+	CQ_HAS_CHANNEL = 1 << 0,
+	CQ_REPORTS_GID = 1 << 1,
+};
+
+struct cq_question {
+	uint32_t comp_mask, entry_size;
+	uint16_t sub_cqs;
+	uint8_t flags;
+};
+
+#define CQ_HAS_DOORBELL (1 << 0)
+
+/* A key is the offset in the device file at which to map. */
+struct cq_answer {
+	uint32_t comp_mask, reserved;
+	uint64_t ring_key, ring_size;
+	uint16_t number, reserved_too;
+	uint32_t doorbell_offset;
+	uint64_t doorbell_key;
+};
+
+#define QP_UNSOLICITED_WRITE (1 << 0)
+
+struct qp_question {
+	uint32_t comp_mask, receive_ring_bytes, send_ring_bytes, driver_type;
+	uint16_t flags;
+};
+
+struct qp_answer {
+	uint32_t comp_mask, receive_doorbell_offset, send_doorbell_offset, send_ring_offset;
+	uint64_t receive_ring_key, receive_ring_size;
+	uint64_t receive_doorbell_key, send_doorbell_key, send_ring_key;
+	uint16_t send_sub_cq, receive_sub_cq;
+};
+
+/* A method of the device that is newer than some headers, and its attributes. */
+#define METHOD_QUERY_PORT_SPEED 7
+enum {
+	SPEED_PORT,
+	SPEED_ANSWER
+};
+
+/* The driver's own method of a region, and its attributes. */
+#define METHOD_QUERY_MR 0x1000
+enum {
+	QUERY_MR_HANDLE = 0x1000,
+	QUERY_MR_VALID,
+	QUERY_MR_FIRST_INTERCONNECT,
+	QUERY_MR_END = QUERY_MR_FIRST_INTERCONNECT + 3,
+};
+
+#endif

@@ -1,0 +1,286 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The device files. Most methods are refused as an older kernel would refuse them, and libibverbs
+ * then wraps a command of the old kind in the one method that is for that.
+ */
+#undef _FORTIFY_SOURCE
+#include "fake_kernel/commands.h"
+#include "intercept/device_files.h"
+#include "intercept/next.h"
+
+#include <fcntl.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Sanitizers call these while they start, before they can check anything. */
+#define EARLY SIM_EXPORT __attribute__((no_sanitize("address", "thread", "undefined")))
+
+#define EXTENDED IB_USER_VERBS_CMD_FLAG_EXTENDED
+#define LONGEST_PART 512
+
+__thread const char *kernel_call;
+
+struct method_call {
+	int fd;
+	struct sim_device *device;
+	struct ib_uverbs_ioctl_hdr *header;
+};
+
+static struct ib_uverbs_attr *find_attribute(const struct method_call *call, uint16_t id)
+{
+	for (uint16_t i = 0; i < call->header->num_attrs; i++)
+		if (call->header->attrs[i].attr_id == id)
+			return &call->header->attrs[i];
+	return NULL;
+}
+
+static void *pointer_in(const struct ib_uverbs_attr *attribute)
+{
+	return (void *)(uintptr_t)attribute->data; // NOLINT(performance-no-int-to-ptr)
+}
+
+/* An input of up to 8 bytes is in the attribute itself. */
+static void get(const struct method_call *call, uint16_t id, void *to, size_t size)
+{
+	const struct ib_uverbs_attr *attribute = find_attribute(call, id);
+
+	if (attribute)
+		memcpy(to,
+		       attribute->len > sizeof(attribute->data) ? pointer_in(attribute) :
+								  &attribute->data,
+		       smaller(attribute->len, size));
+}
+
+/* A handle has no length. */
+static uint64_t get_number(const struct method_call *call, uint16_t id)
+{
+	const struct ib_uverbs_attr *attribute = find_attribute(call, id);
+	uint64_t number = attribute && !attribute->len ? attribute->data : 0;
+
+	get(call, id, &number, sizeof(number));
+	return number;
+}
+
+static void put(const struct method_call *call, uint16_t id, const void *from, size_t size)
+{
+	struct ib_uverbs_attr *attribute = find_attribute(call, id);
+
+	if (!attribute)
+		return;
+	memcpy(pointer_in(attribute), from, smaller(attribute->len, size));
+	attribute->flags |= UVERBS_ATTR_F_VALID_OUTPUT;
+}
+
+static int invoke_write(const struct method_call *call)
+{
+	static const struct {
+		uint32_t number;
+		int (*run)(const struct command *command);
+		const char *call;
+	} commands[] = {
+		{ IB_USER_VERBS_CMD_GET_CONTEXT, open_context, "ibv_open_device" },
+		{ IB_USER_VERBS_CMD_QUERY_DEVICE, query_device, "ibv_query_device" },
+		{ EXTENDED | IB_USER_VERBS_EX_CMD_QUERY_DEVICE, query_device,
+		  "ibv_query_device_ex" },
+		{ IB_USER_VERBS_CMD_QUERY_PORT, query_port, "ibv_query_port" },
+		{ IB_USER_VERBS_CMD_ALLOC_PD, allocate_pd, "ibv_alloc_pd" },
+		{ IB_USER_VERBS_CMD_DEALLOC_PD, free_pd, "ibv_dealloc_pd" },
+		{ IB_USER_VERBS_CMD_REG_MR, register_mr, "ibv_reg_mr" },
+		{ IB_USER_VERBS_CMD_DEREG_MR, deregister_mr, "ibv_dereg_mr" },
+		{ IB_USER_VERBS_CMD_CREATE_AH, create_ah, "ibv_create_ah" },
+		{ IB_USER_VERBS_CMD_DESTROY_AH, destroy_ah, "ibv_destroy_ah" },
+		{ IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, create_channel,
+		  "ibv_create_comp_channel" },
+		{ IB_USER_VERBS_CMD_CREATE_CQ, create_cq, "ibv_create_cq" },
+		{ EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_CQ, create_cq_extended,
+		  "ibv_create_cq_ex" },
+		{ IB_USER_VERBS_CMD_DESTROY_CQ, destroy_cq, "ibv_destroy_cq" },
+		{ IB_USER_VERBS_CMD_CREATE_QP, create_qp, "ibv_create_qp" },
+		{ IB_USER_VERBS_CMD_MODIFY_QP, modify_qp, "ibv_modify_qp" },
+		{ EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_QP, modify_qp, "ibv_modify_qp" },
+		{ IB_USER_VERBS_CMD_QUERY_QP, query_qp, "ibv_query_qp" },
+		{ IB_USER_VERBS_CMD_DESTROY_QP, destroy_qp, "ibv_destroy_qp" },
+	};
+	const uint64_t number = get_number(call, UVERBS_ATTR_WRITE_CMD);
+	_Alignas(uint64_t) uint8_t parts[4][LONGEST_PART] = { 0 };
+	size_t i = 0;
+	int error;
+
+	while (i < ARRAY_SIZE(commands) && commands[i].number != number)
+		i++;
+	if (i == ARRAY_SIZE(commands))
+		return EOPNOTSUPP;
+	/* The library finds out whether this method is there by sending too little. */
+	if (!find_attribute(call, UVERBS_ATTR_CORE_IN))
+		return ENOSPC;
+	get(call, UVERBS_ATTR_CORE_IN, parts[0], LONGEST_PART);
+	get(call, UVERBS_ATTR_UHW_IN, parts[1], LONGEST_PART);
+	error = commands[i].run(&(struct command){ call->fd, call->device,
+						   kernel_call ? kernel_call : commands[i].call,
+						   parts[0], parts[1], parts[2], parts[3] });
+	if (error)
+		return error;
+	put(call, UVERBS_ATTR_CORE_OUT, parts[2], LONGEST_PART);
+	put(call, UVERBS_ATTR_UHW_OUT, parts[3], LONGEST_PART);
+	return 0;
+}
+
+static void put_gid(const struct method_call *call, uint16_t id)
+{
+	struct ibv_gid_entry entry = { .port_num = 1, .gid_type = IBV_GID_TYPE_IB };
+
+	memcpy(entry.gid.raw, nic_gid(call->device->nic_id).raw, sizeof(entry.gid.raw));
+	put(call, id, &entry, sizeof(entry));
+}
+
+static int query_gid(const struct method_call *call)
+{
+	if (get_number(call, UVERBS_ATTR_QUERY_GID_ENTRY_PORT) != 1 ||
+	    get_number(call, UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX) ||
+	    get_number(call, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS))
+		return EINVAL;
+	put_gid(call, UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY);
+	return 0;
+}
+
+static int query_gid_table(const struct method_call *call)
+{
+	const struct ib_uverbs_attr *room =
+		find_attribute(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
+
+	if (!room || room->len < sizeof(struct ibv_gid_entry) ||
+	    get_number(call, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS))
+		return EINVAL;
+	put_gid(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
+	put(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, &(uint64_t){ 1 }, sizeof(uint64_t));
+	return 0;
+}
+
+/* In units of 100 Mb/s. */
+static int query_speed(const struct method_call *call)
+{
+	if (get_number(call, SPEED_PORT) != 1)
+		return EINVAL;
+	put(call, SPEED_ANSWER, &(uint64_t){ call->device->profile->gbps * 10 }, sizeof(uint64_t));
+	return 0;
+}
+
+static int register_dmabuf(const struct method_call *call)
+{
+	const struct sim_mr_request request = {
+		.call = "ibv_reg_dmabuf_mr",
+		.dmabuf = (int)get_number(call, UVERBS_ATTR_REG_DMABUF_MR_FD),
+		.offset = get_number(call, UVERBS_ATTR_REG_DMABUF_MR_OFFSET),
+		.length = get_number(call, UVERBS_ATTR_REG_DMABUF_MR_LENGTH),
+		.iova = get_number(call, UVERBS_ATTR_REG_DMABUF_MR_IOVA),
+		.access = (unsigned int)get_number(call, UVERBS_ATTR_REG_DMABUF_MR_ACCESS_FLAGS),
+	};
+	struct ib_uverbs_attr *handle = find_attribute(call, UVERBS_ATTR_REG_DMABUF_MR_HANDLE);
+	const struct kernel_object *object;
+
+	if (!handle || request.dmabuf < 0)
+		return handle ? EBADF : EINVAL;
+	object = create_mr(call->device, get_number(call, UVERBS_ATTR_REG_DMABUF_MR_PD_HANDLE),
+			   request);
+	if (!object)
+		return errno;
+	handle->data = object->handle;
+	put(call, UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, &object->mr->lkey, sizeof(uint32_t));
+	put(call, UVERBS_ATTR_REG_DMABUF_MR_RESP_RKEY, &object->mr->rkey, sizeof(uint32_t));
+	return 0;
+}
+
+static int query_mr(const struct method_call *call)
+{
+	const struct kernel_object *object =
+		object_find(get_number(call, QUERY_MR_HANDLE), OBJECT_MR, call->device);
+
+	if (!object)
+		return ENOENT;
+	put(call, QUERY_MR_VALID, &(uint16_t){ sim_mr_known_interconnects(object->mr) },
+	    sizeof(uint16_t));
+	for (int id = QUERY_MR_FIRST_INTERCONNECT; id < QUERY_MR_END; id++)
+		put(call, (uint16_t)id, &(uint16_t){ SIM_INTERCONNECT }, sizeof(uint16_t));
+	return 0;
+}
+
+static int run_method(const struct method_call *call)
+{
+	static const struct {
+		uint16_t object, method;
+		int (*run)(const struct method_call *call);
+	} methods[] = {
+		{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE, invoke_write },
+		{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, query_gid },
+		{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, query_gid_table },
+		{ UVERBS_OBJECT_DEVICE, METHOD_QUERY_PORT_SPEED, query_speed },
+		{ UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, register_dmabuf },
+		{ UVERBS_OBJECT_MR, METHOD_QUERY_MR, query_mr },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
+		if (methods[i].object == call->header->object_id &&
+		    methods[i].method == call->header->method_id)
+			return methods[i].run(call);
+	return EPROTONOSUPPORT;
+}
+
+EARLY int ioctl(int fd, unsigned long request, ...)
+{
+	struct sim_device *device = request == RDMA_VERBS_IOCTL ? file_device(fd) : NULL;
+	va_list rest;
+	void *argument;
+	int error;
+
+	va_start(rest, request);
+	argument = va_arg(rest, void *);
+	va_end(rest);
+	if (!device)
+		return NEXT(ioctl)(fd, request, argument);
+	error = run_method(&(struct method_call){ fd, device, argument });
+	if (error)
+		errno = error;
+	return error ? -1 : 0;
+}
+
+static int open_device_file(const char *path, int flags)
+{
+	const unsigned long position = strtoul(path + strlen(SIM_DEVICE_FILES), NULL, 10);
+	struct sim_device_list *list = sim_devices();
+	int fd;
+
+	if (!list || position >= list->count) {
+		errno = ENOENT;
+		return -1;
+	}
+	fd = openat(AT_FDCWD, sim_redirect(path), flags & ~O_CREAT);
+	if (fd < 0 || file_opened(fd, &list->devices[position]))
+		return fd;
+	close(fd);
+	errno = ENOMEM;
+	return -1;
+}
+
+#define DEFINE_OPEN(name)                                                    \
+	EARLY int name(const char *path, int flags, ...)                     \
+	{                                                                    \
+		va_list rest;                                                \
+		mode_t mode;                                                 \
+                                                                             \
+		if (sim_redirect(path) != path)                              \
+			return open_device_file(path, flags);                \
+		va_start(rest, flags);                                       \
+		mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? \
+			       va_arg(rest, mode_t) :                        \
+			       0;                                            \
+		va_end(rest);                                                \
+		return NEXT(name)(path, flags, mode);                        \
+	}
+
+DEFINE_OPEN(open)
+DEFINE_OPEN(open64)

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The simulator under load that could make it stall in silence. */
+#include "support/node.h"
+
+#include <pthread.h>
+#include <sys/resource.h>
+
+static long lines_in(const char *path)
+{
+	FILE *file = fopen(path, "r");
+	long lines = 0;
+
+	assert_non_null(file);
+	for (int c; (c = fgetc(file)) != EOF;)
+		lines += c == '\n';
+	fclose(file);
+	return lines;
+}
+
+/* A mapping for each pair of QPs would come to more than the kernel allows a process. */
+static void many_endpoints_speak_all_to_all(void)
+{
+	enum {
+		COUNT = 200
+	};
+	static uint8_t names[COUNT][32];
+	static uint32_t heard[COUNT][COUNT];
+	static struct fid_ep *endpoints[COUNT];
+	fi_addr_t peers[COUNT];
+	struct fi_cq_tagged_entry entries[64];
+
+	node.cq_size = (size_t)COUNT * COUNT;
+	connect_nodes();
+	for (size_t i = 0; i < COUNT; i++)
+		endpoints[i] = endpoint_beside(&node, node.cq, names[i]);
+	swap_with_other(names, sizeof(names));
+	for (size_t i = 0; i < COUNT; i++)
+		peers[i] = node_insert(&node, names[i]);
+	for (size_t i = 0; rank && i < (size_t)COUNT * COUNT; i++)
+		OK(fi_trecv(endpoints[i / COUNT], &heard[i / COUNT][i % COUNT], sizeof(uint32_t),
+			    NULL, peers[i % COUNT], 0, 0, NULL));
+	meet();
+	for (uint32_t i = 0; !rank && i < COUNT * COUNT; i++)
+		POST(fi_tinject(endpoints[i % COUNT], &i, sizeof(i), peers[i / COUNT], 0));
+	for (ssize_t done = (ssize_t)completions_kept(), count;
+	     rank && done<(ssize_t)COUNT * COUNT; done += count> 0 ? count : 0) {
+		count = fi_cq_read(node.cq, entries, COUNT_OF(entries));
+		assert_true(count > 0 || count == -FI_EAGAIN);
+	}
+	for (uint32_t i = 0; rank && i < COUNT * COUNT; i++)
+		assert_int_equal(heard[i / COUNT][i % COUNT], i);
+	meet();
+	assert_in_range(lines_in("/proc/self/maps"), 1, 10000);
+}
+
+static void a_burst_arrives_under_a_cap_on_address_space(void)
+{
+	enum {
+		COUNT = 200,
+		SIZE = 8000
+	};
+	struct buffer buffer;
+	FILE *file = fopen("/proc/self/statm", "r");
+	char pages[32];
+	rlim_t cap;
+
+	connect_nodes();
+	shake_hands();
+	buffer = buffer_open(HOST, SIZE);
+	buffer_fill(&buffer, 0, SIZE, (uint64_t)rank);
+	assert_non_null(fgets(pages, sizeof(pages), file));
+	fclose(file);
+	cap = strtoul(pages, NULL, 10) * (rlim_t)getpagesize() + 400 * MIB;
+	if (rank)
+		OK(setrlimit(RLIMIT_AS, &(struct rlimit){ cap, cap }));
+	while_waiting = NULL;
+	for (int i = 0; i < COUNT; i++)
+		POST(rank ? fi_trecv(node.ep, buffer.bytes, SIZE, buffer.desc, FI_ADDR_UNSPEC, 1, 0,
+				     NULL) :
+			    fi_tsend(node.ep, buffer.bytes, SIZE, buffer.desc, node.peer, 1, NULL));
+	if (!rank)
+		progress_for(0.2);
+	meet();
+	while_waiting = progress;
+	for (int i = 0; i < COUNT; i++)
+		assert_int_equal(await_any().entry.err, 0);
+	buffer_check(&buffer, 0, SIZE, 0);
+	meet();
+}
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic int pollers;
+static _Atomic bool stop;
+
+static void *keep_a_core_busy(void *unused)
+{
+	while (!stop)
+		;
+	return NULL;
+}
+
+/* Yielding is no voluntary switch, and neither is the lock while it is taken by trying. */
+static void *poll_under_a_lock(void *naps)
+{
+	struct rusage before, after;
+	struct fi_cq_tagged_entry entry;
+
+	assert_int_equal(fi_cq_read(node.cq, &entry, 1), -FI_EAGAIN);
+	for (pollers++; pollers < 2;)
+		;
+	getrusage(RUSAGE_THREAD, &before);
+	for (const double end = seconds_now() + 1; seconds_now() < end;) {
+		if (pthread_mutex_trylock(&lock))
+			continue;
+		assert_int_equal(fi_cq_read(node.cq, &entry, 1), -FI_EAGAIN);
+		pthread_mutex_unlock(&lock);
+	}
+	getrusage(RUSAGE_THREAD, &after);
+	*(long *)naps = after.ru_nvcsw - before.ru_nvcsw;
+	for (pollers++; pollers < 4;)
+		;
+	return NULL;
+}
+
+static void an_idle_poll_takes_no_nap_while_other_threads_poll(void)
+{
+	pthread_t busy, threads[2];
+	long naps[2];
+	cpu_set_t one_core;
+
+	node_open(&node);
+	CPU_ZERO(&one_core);
+	CPU_SET(sched_getcpu(), &one_core);
+	OK(sched_setaffinity(0, sizeof(one_core), &one_core));
+	OK(pthread_create(&busy, NULL, keep_a_core_busy, NULL));
+	for (size_t i = 0; i < COUNT_OF(threads); i++)
+		OK(pthread_create(&threads[i], NULL, poll_under_a_lock, &naps[i]));
+	for (size_t i = 0; i < COUNT_OF(threads); i++)
+		pthread_join(threads[i], NULL);
+	stop = true;
+	pthread_join(busy, NULL);
+	assert_in_range(naps[0] + naps[1], 0, 10);
+}
+
+static const struct scenario scenarios[] = {
+	SCENARIO(many_endpoints_speak_all_to_all, .environment = "FI_EFA_RX_SIZE=256"),
+	SCENARIO(a_burst_arrives_under_a_cap_on_address_space),
+	ALONE(an_idle_poll_takes_no_nap_while_other_threads_poll),
+};
+
+RUN_SCENARIOS(scenarios)
