@@ -153,6 +153,23 @@ static void a_lost_completion_keeps_its_slot(void)
 		assert_int_equal(port_post(&a, READ(.length = 8)), i < 4 ? 0 : ENOMEM);
 }
 
+/* Such a poll does not tell the CQ's doorbell, and yet the ring must go round. */
+static void polls_that_read_to_the_end_leave_room(void)
+{
+	struct ibv_cq_ex *cq;
+
+	a.completions = 4;
+	port_open_pair(&a, &b);
+	cq = (struct ibv_cq_ex *)a.cq;
+	for (uint64_t id = 0; id < 20; id++) {
+		assert_int_equal(port_post(&a, READ(.length = 8, .id = id)), 0);
+		assert_int_equal(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }), 0);
+		assert_int_equal(cq->wr_id, id);
+		assert_int_equal(ibv_next_poll(cq), ENOENT);
+		ibv_end_poll(cq);
+	}
+}
+
 static void a_known_sender_may_be_reported_as_unknown(void)
 {
 	port_open_pair(&a, &b);
@@ -233,6 +250,7 @@ static const struct scenario scenarios[] = {
 	ON_BOTH_FRONTS(arming_over_an_unread_entry_raises_an_event, .alone = true),
 	ON_BOTH_FRONTS(a_second_inline_call_overwrites_and_an_ah_is_only_a_number, .alone = true),
 	ON_BOTH_FRONTS(a_lost_completion_keeps_its_slot, .alone = true),
+	ON_BOTH_FRONTS(polls_that_read_to_the_end_leave_room, .alone = true),
 	ON_BOTH_FRONTS(a_known_sender_may_be_reported_as_unknown, .alone = true,
 		       .fault = "unknown-sender:nic=1,count=1"),
 	ON_BOTH_FRONTS(a_segment_attached_over_a_region_is_not_what_the_nic_sees, .alone = true),

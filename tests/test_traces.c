@@ -68,8 +68,8 @@ static void stock_replays_byte_for_byte_on_the_rings_of_both_fronts(void **state
 
 	assert_runs(
 		"export LD_PRELOAD=%s/lib/libfabric.so.1 FI_EFA_USE_DATA_PATH_DIRECT=1; "
-		"for verbs in stand-in real; do for run in 1 2 3; do " TOUR
-		" --provider stock --verbs $verbs --fault link:p=0.5 --seed $((run / 3)) --trace $run.json --stats -- "
+		"for verbs in stand-in real; do for run in 1 2 3; do efasim run --in-process 2 "
+		"--fault reorder:depth=4 --fault rnr:p=0.2 --provider stock --verbs $verbs --fault link:p=0.5 --seed $((run / 3)) --trace $run.json --stats -- "
 		"%s/workload host >stats 2>&1 && grep -q '^verbs.posts  *0' stats || { cat stats; exit 1; }; done; "
 		"cmp 1.json 2.json && ! cmp -s 1.json 3.json || exit; export LD_LIBRARY_PATH=%s; done",
 		newest, tests_folder(), real);

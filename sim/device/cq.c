@@ -162,24 +162,24 @@ static void consume_one(struct sim_cq *cq)
 	cq->consumed++;
 }
 
+static void consume_to(struct sim_cq *cq, uint32_t count)
+{
+	while ((int32_t)(count - cq->consumed) > 0 && cq->consumed != cq->produced)
+		consume_one(cq);
+}
+
 static void note_report(struct sim_cq *cq, uint16_t count)
 {
-	const uint32_t reported = cq->has_reported ?
-					  cq->reported + (uint16_t)(count - cq->reported) :
-					  cq->produced - (uint16_t)(cq->produced - count);
+	const uint16_t behind = (uint16_t)(cq->produced - count);
 
-	if ((int32_t)(cq->produced - reported) < 0 ||
-	    (!cq->has_reported && reported > cq->produced)) {
+	if (behind > cq->depth * sim_device_sub_cqs(cq->device) + ENTRIES_BETWEEN_READS &&
+	    behind > UINT16_MAX - ENTRIES_BETWEEN_READS)
 		ring_mistake(
 			NULL,
-			"the doorbell of CQ %u counts %u consumed entries, where %u have been written and %u were consumed before",
-			cq->number, count, cq->produced & UINT16_MAX, cq->reported & UINT16_MAX);
-		return;
-	}
-	cq->has_reported = true;
-	cq->reported = reported;
-	while ((int32_t)(reported - cq->consumed) > 0)
-		consume_one(cq);
+			"the doorbell of CQ %u counts %u consumed entries, where %u have been written",
+			cq->number, count, cq->produced & UINT16_MAX);
+	else
+		consume_to(cq, cq->produced - behind);
 }
 
 static void raise_event(struct sim_cq *cq)
@@ -227,12 +227,16 @@ static bool read_doorbell(struct sim_cq *cq, bool may_be_hidden)
 	return true;
 }
 
-void sim_cq_consumed(struct sim_cq *cq)
+uint32_t sim_cq_consumed(struct sim_cq *cq, uint32_t count)
 {
+	if (sim_device_inherited(cq->device))
+		return count;
 	engine_lock();
-	if (!sim_device_inherited(cq->device))
-		read_doorbell(cq, false);
+	read_doorbell(cq, false);
+	consume_to(cq, count);
+	count = cq->consumed;
 	engine_unlock();
+	return count;
 }
 
 void sim_cq_arm(struct sim_cq *cq)
@@ -247,27 +251,20 @@ void sim_cq_arm(struct sim_cq *cq)
 	sim_before_sleep(cq, "ibv_req_notify_cq");
 }
 
-/* Whether the program tells the device how far it has read, or has certainly read nothing. */
-static bool knows_consumer(const struct sim_cq *cq)
-{
-	return cq->doorbell &&
-	       (cq->has_reported || !cq->exposed ||
-		(!cq->unattended && cq->polls_at_first_entry == atomic_load(&engine.polls)));
-}
-
-/* A full ring loses the new entry. If the device cannot tell, it writes over the oldest. */
+/*
+ * A ring that is known to be full loses the new entry. Of a program that reads the ring itself,
+ * that is known only if it has not polled for a whole lap: libefa and the stock provider both leave
+ * the doorbell alone after a poll that read to the end. In doubt the device writes on.
+ */
 static __attribute__((noinline)) bool make_room(struct sim_cq *cq, struct sim_sub_cq *ring)
 {
 	static atomic_flag said = ATOMIC_FLAG_INIT;
 
 	read_doorbell(cq, false);
+	if (cq->exposed && ring->produced - ring->consumed >= cq->capacity)
+		consume_to(cq, cq->unattended ? cq->produced : cq->produced_at_poll);
 	if (ring->produced - ring->consumed < cq->capacity)
 		return true;
-	if (!knows_consumer(cq)) {
-		qp_show_polled(cq, entry_at(cq, ring, ring->consumed++));
-		cq->consumed++;
-		return true;
-	}
 	sim_count(SIM_COUNT_LOST_COMPLETIONS, 1);
 	if (!atomic_flag_test_and_set(&said))
 		efasim_say(
@@ -281,13 +278,15 @@ static inline void push(struct sim_cq *cq, const struct efa_cqe *cqe)
 	const bool second = cqe->flags & EFA_CQE_RECEIVE_QUEUE && cq->sub_cqs[1].entries;
 	struct sim_sub_cq *ring = &cq->sub_cqs[second];
 	struct efa_cqe *entry = entry_at(cq, ring, ring->produced);
+	const uint32_t polls = atomic_load_explicit(&engine.polls, memory_order_relaxed);
 	const size_t rest = offsetof(struct efa_cqe, qp);
 
-	if (unlikely(cq->channel >= 0 || !(cq->produced % ENTRIES_BETWEEN_READS))) {
-		if (!cq->produced)
-			cq->polls_at_first_entry = atomic_load(&engine.polls);
-		read_doorbell(cq, false);
+	if (cq->polls != polls) {
+		cq->polls = polls;
+		cq->produced_at_poll = cq->produced;
 	}
+	if (unlikely(cq->channel >= 0 || !(cq->produced % ENTRIES_BETWEEN_READS)))
+		read_doorbell(cq, false);
 	if (unlikely(ring->produced - ring->consumed >= cq->capacity) && !make_room(cq, ring))
 		return;
 	entry->request_id = cqe->request_id;

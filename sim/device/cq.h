@@ -36,10 +36,9 @@ struct sim_cq {
 	_Atomic uint32_t *doorbell;  /* or NULL */
 	struct sim_sub_cq sub_cqs[SIM_MAX_SUB_CQS];
 	uint32_t produced, consumed; /* of all sub-CQs together */
-	uint32_t reported;	     /* the doorbell's count, without its wrap */
 	uint32_t turn;		     /* the sub-CQ that the program's next poll starts with */
-	bool has_reported;
-	uint32_t polls_at_first_entry;
+	uint32_t polls,
+		produced_at_poll; /* as of the last poll, of any CQ, that an entry followed */
 
 	int channel;
 	uint64_t event_name;
@@ -64,8 +63,10 @@ int sim_cq_destroy(struct sim_cq *cq, uint32_t *events_read);
 /* Says that the program has been given the ring. */
 void sim_cq_expose(struct sim_cq *cq);
 
-/* After a verb has stored to the doorbell: for a poll that found something, and to arm it. */
-void sim_cq_consumed(struct sim_cq *cq);
+/* After a verb has polled, and @count entries are consumed in all. Returns that, or a later count.
+ */
+uint32_t sim_cq_consumed(struct sim_cq *cq, uint32_t count);
+
 void sim_cq_arm(struct sim_cq *cq);
 
 /* The rest is under the device's lock. Writing a CQE ends the NIC's hold on @inflight. */

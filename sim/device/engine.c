@@ -138,20 +138,20 @@ void sim_before_poll(const void *poller, const char *call)
 	const bool landed = landings_need_check(), holding = cqs_may_hold();
 
 	note_call();
-	sim_bump(&engine.polls);
 	inbox_note_polled();
-	if (!(rung | arrived | landed | holding))
-		return;
-	engine_lock();
-	if (rung)
-		rings_serve(call);
-	if (arrived)
-		receive_drain();
-	if (landed)
-		landings_check(false);
-	if (unlikely(holding))
-		cqs_release(poller);
-	engine_unlock();
+	if (rung | arrived | landed | holding) {
+		engine_lock();
+		if (rung)
+			rings_serve(call);
+		if (arrived)
+			receive_drain();
+		if (landed)
+			landings_check(false);
+		if (unlikely(cqs_may_hold()))
+			cqs_release(poller);
+		engine_unlock();
+	}
+	sim_bump(&engine.polls);
 }
 
 void sim_before_sleep(const void *poller, const char *call)
@@ -164,6 +164,7 @@ void sim_before_sleep(const void *poller, const char *call)
 	landings_check(true);
 	cqs_release(poller);
 	engine_unlock();
+	sim_bump(&engine.polls);
 }
 
 void sim_before_pause(const char *call)

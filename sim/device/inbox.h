@@ -69,7 +69,7 @@ struct sim_arrival {
 
 struct sim_inbox {
 	/* Senders read these for each packet, and they seldom change. */
-	atomic_bool absent;   /* the owner has not polled since a packet last had to wait for it */
+	atomic_bool polling;  /* the owner has polled since a packet last had to wait for it */
 	atomic_bool in_order; /* the owner relies on each 128 bytes landing in order */
 	_Atomic uint32_t looks_requested, looks_done;
 
@@ -116,8 +116,8 @@ static inline void inbox_note_polled(void)
 {
 	struct sim_inbox *inbox = atomic_load_explicit(&own_inbox, memory_order_acquire);
 
-	if (inbox && unlikely(atomic_load_explicit(&inbox->absent, memory_order_relaxed)))
-		atomic_store_explicit(&inbox->absent, false, memory_order_relaxed);
+	if (inbox && unlikely(!atomic_load_explicit(&inbox->polling, memory_order_relaxed)))
+		atomic_store_explicit(&inbox->polling, true, memory_order_relaxed);
 }
 
 /* Makes this process's inbox, unless it has one. Returns 0 or an errno. */

@@ -87,7 +87,7 @@ static bool write_parts(const struct sim_link *link, const struct sim_scatter *s
 
 static bool receiver_is_polling(const struct sim_link *link)
 {
-	return !atomic_load_explicit(&link->peer->inbox->absent, memory_order_relaxed) &&
+	return atomic_load_explicit(&link->peer->inbox->polling, memory_order_relaxed) &&
 	       !atomic_load_explicit(&link->file->alarm, memory_order_relaxed);
 }
 
@@ -253,7 +253,7 @@ void landings_flush(struct sim_peer *peer)
 	complete_landed(peer);
 	if (!peer->landings)
 		return;
-	atomic_store_explicit(&peer->inbox->absent, true, memory_order_relaxed);
+	atomic_store_explicit(&peer->inbox->polling, false, memory_order_relaxed);
 	if (rdma_is_direct(peer) &&
 	    sim_claim(&peer->inbox->landing, sim_self()->id) != SIM_CLAIM_BUSY) {
 		complete_landed(peer);

@@ -57,7 +57,6 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **verbs, vo
 	if (read(channel->fd, (void *)verbs, sizeof(uint64_t)) != sizeof(uint64_t))
 		return -1;
 	*user_context = (*verbs)->cq_context;
-	atomic_fetch_add(&cq_of(*verbs)->events, 1);
 	return 0;
 }
 

@@ -17,8 +17,7 @@ struct standin_cq {
 	struct standin_lock lock;
 	uint32_t taken[SIM_MAX_SUB_CQS];
 	uint32_t sub_cqs, turn;
-	uint16_t consumed;
-	_Atomic uint32_t events;
+	uint32_t consumed;
 	const struct efa_cqe *current;
 	struct request_table *current_table; /* that has the current entry's id, or NULL */
 };

@@ -120,13 +120,8 @@ static inline void finish(struct standin_cq *cq, bool took_any)
 	/* One that only hears of a receiver that is not ready is waiting for that too. */
 	const bool found = cq->current && cq->current->status != EFA_REMOTE_RNR;
 
-	if (took_any && cq->cq->doorbell) {
-		atomic_store_explicit(cq->cq->doorbell,
-				      cq->consumed | (cq->events & 3)
-							     << EFA_CQ_DOORBELL_EVENTS_SHIFT,
-				      memory_order_release);
-		sim_cq_consumed(cq->cq);
-	}
+	if (took_any)
+		sim_cq_consumed(cq->cq, cq->consumed);
 	standin_unlock(&cq->lock);
 	sim_after_verbs_poll(found);
 }

@@ -88,10 +88,19 @@ static int complete_batch(struct ibv_qp_ex *verbs)
 	return error;
 }
 
-static void end_polling(struct kernel_cq *cq, bool took_any, bool found)
+/* The library leaves the doorbell alone after some polls, so the entries are counted here too. */
+static void note_consumed(struct kernel_cq *cq, int count)
 {
-	if (took_any)
-		sim_cq_consumed(cq->cq);
+	uint32_t known = atomic_fetch_add(&cq->consumed, (uint32_t)count) + (uint32_t)count;
+	const uint32_t latest = sim_cq_consumed(cq->cq, known);
+
+	atomic_compare_exchange_strong(&cq->consumed, &known, latest);
+}
+
+static void end_polling(struct kernel_cq *cq, int count, bool found)
+{
+	if (count)
+		note_consumed(cq, count);
 	leave(&cq->queue);
 	sim_after_verbs_poll(found);
 }
@@ -106,7 +115,8 @@ static int poll_cq(struct ibv_cq *verbs, int room, struct ibv_wc *entries)
 	sim_before_poll(cq->cq, "ibv_poll_cq");
 	enter(&cq->queue, "ibv_poll_cq");
 	count = real.poll_cq(verbs, room, entries);
-	end_polling(cq, count > 0, count > 0 && entries[count - 1].vendor_err != EFA_REMOTE_RNR);
+	end_polling(cq, count < 0 ? 1 : count,
+		    count > 0 && entries[count - 1].vendor_err != EFA_REMOTE_RNR);
 	return count;
 }
 
@@ -121,18 +131,29 @@ static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 	enter(&cq->queue, "ibv_start_poll");
 	error = cq->start_poll(verbs, attr);
 	if (error)
-		end_polling(cq, false, false);
+		end_polling(cq, error != ENOENT && !attr->comp_mask, false);
+	else
+		cq->batch = 1;
 	return error;
 }
 
-/* The library leaves the doorbell alone if its last look found nothing, so the device may lag. */
+static int next_poll(struct ibv_cq_ex *verbs)
+{
+	struct kernel_cq *cq = cq_of(ibv_cq_ex_to_cq(verbs));
+	const int error = cq->next_poll(verbs);
+
+	cq->batch += error != ENOENT;
+	return error;
+}
+
 static void end_poll(struct ibv_cq_ex *verbs)
 {
 	struct kernel_cq *cq = cq_of(ibv_cq_ex_to_cq(verbs));
 	const bool found = verbs->status != IBV_WC_RNR_RETRY_EXC_ERR;
+	const int count = cq->batch;
 
 	cq->end_poll(verbs);
-	end_polling(cq, true, found);
+	end_polling(cq, count, found);
 }
 
 static int arm(struct ibv_cq *verbs, int solicited_only)
@@ -170,6 +191,8 @@ void wrap_cq(struct ibv_cq *verbs)
 	engine_lock();
 	if (!cq->start_poll && extended->start_poll) {
 		cq->start_poll = extended->start_poll;
+		cq->next_poll = extended->next_poll;
+		extended->next_poll = next_poll;
 		cq->end_poll = extended->end_poll;
 		extended->start_poll = start_poll;
 		extended->end_poll = end_poll;

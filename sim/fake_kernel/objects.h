@@ -26,9 +26,12 @@ struct unlocked_queue {
 
 struct kernel_cq {
 	struct sim_cq *cq;
+	_Atomic uint32_t consumed;
+	int batch; /* the entries since start_poll() */
 
 	/* The library's own operations, and what the program made it with. */
 	int (*start_poll)(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
+	int (*next_poll)(struct ibv_cq_ex *cq);
 	void (*end_poll)(struct ibv_cq_ex *cq);
 	const struct ibv_pd *threaded_parent;
 	struct unlocked_queue queue;

@@ -3,7 +3,7 @@
  * A tour of the provider, between two nodes of one process, that expects any call to fail. It
  * aborts on wrong data, or on an operation that ends twice or never. It exits with 1 if it met an
  * error. `workload allocations` repeats the tour, failing each of the provider's allocations in
- * turn.
+ * turn. `workload host` leaves out GPU memory, which no packaged stock provider takes.
  */
 #include "support/node.h"
 #include "sweep/scarcity.h"
@@ -34,7 +34,7 @@ static struct end {
 } ends[2];
 
 static uint8_t scratch[LARGEST];
-static bool met_error;
+static bool met_error, host_only;
 
 static bool fine(ssize_t status)
 {
@@ -201,8 +201,8 @@ static void operate_all(bool direct)
 {
 	static const size_t sizes[] = { 8, 4000, 30000, 100000, LARGEST };
 
-	for (enum memory memory = direct ? HOST : UNREGISTERED; memory <= (direct ? HOST : GPU);
-	     memory++) {
+	for (enum memory memory = direct ? HOST : UNREGISTERED;
+	     memory <= (direct || host_only ? HOST : GPU); memory++) {
 		for (size_t i = 0; i < KINDS * COUNT_OF(sizes); i++) {
 			const enum kind kind = (enum kind)(i % KINDS);
 			const size_t size = sizes[i / KINDS];
@@ -222,9 +222,10 @@ static void operate_all(bool direct)
 static void tour(bool direct)
 {
 	struct fi_info *list = NULL, *second,
-		       *hints = node_hints(&(struct node){
-			       .fabric_name = direct ? "efa-direct" : NULL,
-			       .caps = FI_MSG | FI_RMA | (direct ? 0 : FI_ATOMIC | FI_HMEM) });
+		       *hints = node_hints(
+			       &(struct node){ .fabric_name = direct ? "efa-direct" : NULL,
+					       .caps = FI_MSG | FI_RMA | (direct ? 0 : FI_ATOMIC) |
+						       (direct || host_only ? 0 : FI_HMEM) });
 	const int status = fi_getinfo(fi_version(), NULL, NULL, 0, hints, &list);
 	fi_addr_t address;
 
@@ -234,8 +235,8 @@ static void tour(bool direct)
 		return;
 	for (second = list; second && !strstr(second->domain_attr->name, "s1-");)
 		second = second->next;
-	if (fine(!second || second == list) && open_end(&ends[0], list, !direct) &&
-	    open_end(&ends[1], second, !direct) &&
+	if (fine(!second || second == list) && open_end(&ends[0], list, !direct && !host_only) &&
+	    open_end(&ends[1], second, !direct && !host_only) &&
 	    fine(fi_av_insert(ends[0].node.av, ends[1].node.name, 1, &address, 0, NULL) != 1) &&
 	    fine(fi_av_insert(ends[1].node.av, ends[0].node.name, 1, &address, 0, NULL) != 1))
 		operate_all(direct);
@@ -284,6 +285,7 @@ int main(int count, char **words)
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	if (count > 1 && !strcmp(words[1], "allocations"))
 		return fail_allocations();
+	host_only = count > 1 && !strcmp(words[1], "host");
 	tour_both();
 	return met_error;
 }
