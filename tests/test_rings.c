@@ -224,10 +224,10 @@ static void await_finding(void)
 	assert_int_equal(efasim_counter("nic.sends"), 0);
 }
 
-/* Makes the mistake that MISTAKE names. */
+/* Makes the mistake that the scenario names. */
 static void a_mistake_is_a_finding(void)
 {
-	const char *mistake = getenv("MISTAKE");
+	const char *mistake = strrchr(scenario->environment, '=') + 1;
 	uint8_t *receive, *send;
 
 	a.port.sends = 4;

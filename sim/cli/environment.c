@@ -84,7 +84,8 @@ static int preload_sanitizer(struct sim_error *error)
  */
 static int preload_libfabric_last(struct sim_error *error)
 {
-	char *copy = strdup(getenv("LD_PRELOAD"));
+	const char *list = getenv("LD_PRELOAD");
+	char *copy = strdup(list ? list : "");
 	int status = copy ? unsetenv("LD_PRELOAD") : efasim_refuse(error, "out of memory");
 	const char *libfabric = NULL;
 

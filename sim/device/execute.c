@@ -23,6 +23,7 @@ struct grh {
 /* The memory that a request gathers from or scatters to. */
 struct local {
 	struct iovec parts[3]; /* the first is kept for a datagram's header */
+	struct grh header;
 	_Atomic uint32_t *holds[2];
 	int count;
 	uint64_t gpu_bytes;
@@ -48,7 +49,9 @@ static enum efa_status find_local(const struct sim_qp *qp, const struct sim_wr *
 
 		if (!sge->length)
 			continue;
-		if (hold && slot && !(local->holds[i] = region_hold(slot)))
+		if (!slot)
+			return EFA_BAD_LKEY;
+		if (hold && !(local->holds[i] = region_hold(slot)))
 			return SIM_BUSY;
 		bytes = region_resolve(slot, &reach);
 		if (!bytes)
@@ -122,18 +125,16 @@ static bool pretends_rnr(const struct sim_qp *qp, const struct sim_work *work)
 static enum efa_status run_send(const struct sim_qp *qp, struct sim_work *work,
 				struct sim_link *link, struct local *local)
 {
-	struct grh header;
-
 	if (pretends_rnr(qp, work))
 		return EFA_REMOTE_RNR;
 	if (!qp->made.datagram)
 		return deliver(qp, work, link, ARRIVAL_TAKES_RECEIVE, local->parts + 1,
 			       local->count);
-	header = (struct grh){ .version_class_and_flow = htobe32(6U << 28),
-			       .payload_length = htobe16((uint16_t)work->wr->length),
-			       .source = nic_gid(qp->device->nic_id),
-			       .destination = nic_gid(link->nic_id) };
-	local->parts[0] = (struct iovec){ &header, EFA_UD_HEADER };
+	local->header = (struct grh){ .version_class_and_flow = htobe32(6U << 28),
+				      .payload_length = htobe16((uint16_t)work->wr->length),
+				      .source = nic_gid(qp->device->nic_id),
+				      .destination = nic_gid(link->nic_id) };
+	local->parts[0] = (struct iovec){ &local->header, EFA_UD_HEADER };
 	return deliver(qp, work, link, ARRIVAL_TAKES_RECEIVE, local->parts, local->count + 1);
 }
 

@@ -217,6 +217,7 @@ enum efa_status link_resolve(uint32_t own_nic, uint32_t nic, uint16_t qp_number,
 		if (status)
 			return status;
 	}
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a link that is connected has a peer
 	if (unlikely(sim_process_died(link->peer->process) ||
 		     !atomic_load_explicit(&link->slot->open, memory_order_acquire)))
 		return EFA_REMOTE_BAD_QP;

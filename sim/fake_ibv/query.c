@@ -85,7 +85,7 @@ static int check_entry(struct ibv_context *verbs, const char *call, uint32_t por
 
 static union ibv_gid gid_of(const struct ibv_context *verbs)
 {
-	union ibv_gid gid;
+	union ibv_gid gid = { 0 };
 
 	memcpy(gid.raw, nic_gid(context_of(verbs)->device->nic_id).raw, sizeof(gid.raw));
 	return gid;

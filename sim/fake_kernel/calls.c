@@ -50,23 +50,22 @@ static void *cached_real(void *_Atomic *cache, const char *soname, const char *n
  * Calls @function unless a fault fails @name on @context, which gives @failure with errno set.
  * What the library calls of its own accord is not a call of the program's.
  */
-#define CALL(name, context, failure, function, ...)                        \
-	({                                                                 \
-		const char *const outer = kernel_call;                     \
-		const __auto_type real = (function);                       \
-		const struct ibv_context *const where = (context);         \
-		__typeof__(real(__VA_ARGS__)) result;                      \
-                                                                           \
-		if (!real)                                                 \
-			errno = EOPNOTSUPP;                                \
-		if (!real || (!outer && where && injected(where, name))) { \
-			result = failure;                                  \
-		} else {                                                   \
-			kernel_call = outer ? outer : name;                \
-			result = real(__VA_ARGS__);                        \
-			kernel_call = outer;                               \
-		}                                                          \
-		result;                                                    \
+#define CALL(name, context, failure, function, ...)                 \
+	({                                                          \
+		const char *const outer = kernel_call;              \
+		const __auto_type real = (function);                \
+		__typeof__(real(__VA_ARGS__)) result;               \
+                                                                    \
+		if (!real)                                          \
+			errno = EOPNOTSUPP;                         \
+		if (!real || (!outer && injected(context, name))) { \
+			result = failure;                           \
+		} else {                                            \
+			kernel_call = outer ? outer : name;         \
+			result = real(__VA_ARGS__);                 \
+			kernel_call = outer;                        \
+		}                                                   \
+		result;                                             \
 	})
 
 #define UNWRAP(...) __VA_ARGS__

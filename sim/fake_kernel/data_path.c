@@ -29,6 +29,7 @@ static void leave(struct unlocked_queue *queue)
 }
 
 /* A fault takes each request of a list for one call, so they are posted one at a time then. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define DEFINE_POST(name, type, queue, call)                                                  \
 	static int name(struct ibv_qp *verbs, type *wr, type **bad)                           \
 	{                                                                                     \
@@ -52,7 +53,6 @@ static void leave(struct unlocked_queue *queue)
 		return error;                                                                 \
 	}
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
 DEFINE_POST(post_send, struct ibv_send_wr, sends, "ibv_post_send")
 DEFINE_POST(post_recv, struct ibv_recv_wr, receives, "ibv_post_recv")
 // NOLINTEND(bugprone-macro-parentheses)

@@ -15,10 +15,10 @@ void wrap_cq(struct ibv_cq *verbs);
 /* Also wraps its CQs and its context. */
 void wrap_qp(struct kernel_qp *qp);
 
-/* The errno that a `fail` fault has in store for @call, or 0. */
+/* The errno that a `fail` fault has in store for @call, or 0. @context may be NULL. */
 static inline int injected(const struct ibv_context *context, const char *call)
 {
-	return sim_faults_set(1U << SIM_FAULT_FAIL) ?
+	return sim_faults_set(1U << SIM_FAULT_FAIL) && context ?
 		       device_call_fails(file_device(context->cmd_fd), call, NULL) :
 		       0;
 }

@@ -164,9 +164,11 @@ static int query_gid_table(const struct method_call *call)
 /* In units of 100 Mb/s. */
 static int query_speed(const struct method_call *call)
 {
+	const uint64_t speed = call->device->profile->gbps * 10;
+
 	if (get_number(call, SPEED_PORT) != 1)
 		return EINVAL;
-	put(call, SPEED_ANSWER, &(uint64_t){ call->device->profile->gbps * 10 }, sizeof(uint64_t));
+	put(call, SPEED_ANSWER, &speed, sizeof(speed));
 	return 0;
 }
 
@@ -199,11 +201,12 @@ static int query_mr(const struct method_call *call)
 {
 	const struct kernel_object *object =
 		object_find(get_number(call, QUERY_MR_HANDLE), OBJECT_MR, call->device);
+	uint16_t valid;
 
 	if (!object)
 		return ENOENT;
-	put(call, QUERY_MR_VALID, &(uint16_t){ sim_mr_known_interconnects(object->mr) },
-	    sizeof(uint16_t));
+	valid = sim_mr_known_interconnects(object->mr);
+	put(call, QUERY_MR_VALID, &valid, sizeof(valid));
 	for (int id = QUERY_MR_FIRST_INTERCONNECT; id < QUERY_MR_END; id++)
 		put(call, (uint16_t)id, &(uint16_t){ SIM_INTERCONNECT }, sizeof(uint16_t));
 	return 0;

@@ -28,8 +28,8 @@ void wrap_fid(struct wrapped_fid *wrapper, struct fid *fid, struct wrapped_domai
 	      int (*close)(struct fid *fid))
 {
 	wrapper->domain = domain;
-	if (WRAP_TABLE(fid->ops, wrapper->ops))
-		wrapper->ops.ours.close = close;
+	COPY_TABLE(fid->ops, wrapper->ops);
+	wrapper->ops.ours.close = close;
 }
 
 int close_wrapped(struct fid *fid)

@@ -17,15 +17,17 @@
 			type ours;      \
 			void *room[24]; \
 		};                      \
-		type *real;             \
+		__typeof__(type) *real; \
 	}
 
-/* Unless that is done: points @field at a copy of its table. Returns whether it did so now. */
-#define WRAP_TABLE(field, table)                                                              \
-	((field) && (field) != &(table).ours &&                                               \
-	 (memcpy((table).room, (field),                                                       \
-		 smaller(larger((field)->size, sizeof((table).ours)), sizeof((table).room))), \
-	  (table).real = (field), (field) = &(table).ours))
+/* Points @field at a copy of its table. */
+#define COPY_TABLE(field, table)                                                             \
+	(memcpy((table).room, (field),                                                       \
+		smaller(larger((field)->size, sizeof((table).ours)), sizeof((table).room))), \
+	 (table).real = (field), (field) = &(table).ours)
+
+/* The same, if there is a table and that is not done yet. Returns whether it did so. */
+#define WRAP_TABLE(field, table) ((field) && (field) != &(table).ours && COPY_TABLE(field, table))
 
 /* Stands in front of one operation, if the provider has it. */
 #define WRAP(table, name, wrapper) \
