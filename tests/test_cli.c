@@ -111,6 +111,42 @@ static void a_profile_may_be_saved_as_people_save_them(void **state)
 	assert_says("format 2 needs a newer efasim");
 }
 
+/* A whole profile of format 1, with none of the keys that it has gained since. */
+static void a_profile_of_the_first_release_opens_whole(void **state)
+{
+	assert_runs(
+		"printf '[profile]\\nformat = 1\\n[nic]\\ncount = 2\\npart = 0xefa2\\ngbps = 200\\nrdma_read = yes\\n"
+		"rdma_write = yes\\nunsolicited_write = yes (assumed)\\n[limits]\\nmtu = 8928\\ninline = 32\\n"
+		"rdma_size = 1G\\nsend_queue = 8\\nreceive_queue = 32768\\nsend_sges = 2\\nreceive_sges = 3\\n"
+		"qps = 256\\ncqs = 512\\ncq_entries = 32768\\npds = 256\\nmrs = 262144\\nmr_size = 192G\\nahs = 1024\\n"
+		"[timing]\\nlatency_us = 16\\nrnr_delay_us = 50\\ntimeout_ms = 1000\\n' >first.ini && "
+		"efasim profiles first.ini");
+	assert_says("send_queue = 8 ");
+	assert_says("wide_inline = 0 (assumed)");
+	assert_says("cq_doorbell = yes (assumed)");
+	/* Nor does one that is based on an installed profile mind that profile's least depth. */
+	assert_runs(
+		"printf '[profile]\\nformat=1\\nbase=p5en\\n[limits]\\nsend_queue=8\\n' >small.ini && "
+		"efasim run --nodes 1 --profile small.ini -- efakit-demo");
+}
+
+static void the_real_verbs_run_or_the_launcher_says_what_to_install(void **state)
+{
+	assert_runs(
+		"efasim run --verbs real -- sh -c 'ibv_devinfo -d rdmap16s0 && ldd $(command -v ibv_devinfo)'");
+	assert_says("PORT_ACTIVE");
+	assert_null(strstr(command_output, "sim/libibverbs"));
+	assert_int_equal(shell("efasim run --verbs rael -- true"), 2);
+	assert_says("did you mean 'real'?");
+	if (shell("unshare --map-root-user --mount true"))
+		skip_without("user namespaces");
+	assert_int_equal(
+		shell("unshare --map-root-user --mount sh -c 'mount --bind /dev/null $(realpath %s/libefa.so.1) && efasim run --verbs real -- true'",
+		      verbs_folder(SYSTEM_VERBS)),
+		2);
+	assert_says("install ibverbs-providers");
+}
+
 static void the_next_run_removes_what_a_killed_one_left(void **state)
 {
 	assert_runs(
@@ -238,6 +274,8 @@ int main(void)
 		cmocka_unit_test(each_node_gets_its_profile_and_a_gid_of_its_own),
 		cmocka_unit_test(every_profile_is_listed_and_prints_as_a_file_that_gives_it_back),
 		cmocka_unit_test(a_profile_may_be_saved_as_people_save_them),
+		cmocka_unit_test(a_profile_of_the_first_release_opens_whole),
+		cmocka_unit_test(the_real_verbs_run_or_the_launcher_says_what_to_install),
 		cmocka_unit_test(the_next_run_removes_what_a_killed_one_left),
 		cmocka_unit_test(the_demo_shows_both_paths_and_can_be_traced),
 		cmocka_unit_test(stock_passes_fi_pingpong_on_the_systems_libfabric),

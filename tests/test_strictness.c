@@ -33,6 +33,20 @@ static void data_has_landed_when_its_send_completes(void)
 	}
 }
 
+/* Memcheck names its library in LD_PRELOAD, and sees only what the process itself has stored. */
+static void under_memcheck_a_receiver_stores_its_own_data(void)
+{
+	if (rank)
+		setenv("LD_PRELOAD", "vgpreload_memcheck-amd64-linux.so", 1);
+	port_open_to_other(&a);
+	fill_pattern(a.memory + 64, 8, (uint64_t)rank);
+	if (!rank)
+		assert_int_equal(port_run(&a, WRITE(.offset = 64, .length = 8)), 0);
+	meet();
+	assert_pattern(a.memory + (rank ? 0 : 64), 8, 0);
+	assert_int_equal(efasim_counter("nic.relayed"), !rank);
+}
+
 static void the_sender_hears_of_a_receive_with_a_bad_key(void)
 {
 	port_open_to_other(&a);
@@ -258,6 +272,7 @@ static const struct scenario scenarios[] = {
 	ALONE(a_write_that_takes_no_receive_may_fail_at_its_target, .profile = "p5en",
 	      .fault = "failed-write:code=7,count=1"),
 	SCENARIO(each_128_bytes_land_in_order_where_that_is_promised, .profile = "p5en"),
+	SCENARIO(under_memcheck_a_receiver_stores_its_own_data),
 	ALONE(no_order_is_promised_elsewhere),
 };
 

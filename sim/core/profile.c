@@ -187,10 +187,6 @@ static int check_complete(const struct reader *reader)
 				     i ? "; set it, or start from a profile with 'base = p5'" :
 					 "; begin the file with [profile] and 'format = 1'");
 	}
-	if (reader->profile->min_send_queue > reader->profile->send_queue)
-		return efasim_refuse(reader->error,
-				     "%s: 'limits.min_send_queue' is more than 'limits.send_queue'",
-				     reader->path);
 	if (reader->profile->gpus && !reader->profile->gpu_memory)
 		return efasim_refuse(reader->error,
 				     "%s: there are GPUs, but 'gpu.memory' is not set",
@@ -260,6 +256,8 @@ int efasim_profile_load(const char *name, struct sim_profile *profile, struct si
 
 	if (load(name, 0, profile, error))
 		return -EINVAL;
+	/* A file may lower the greatest depth below its base's least. */
+	profile->min_send_queue = smaller(profile->min_send_queue, profile->send_queue / 2);
 	snprintf(profile->name, sizeof(profile->name), "%s", slash ? slash + 1 : name);
 	return 0;
 }

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/inbox.h"
 
-#include "core/cluster.h"
+#include "core/clock.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+
+#define LONGEST_BLOCK SECOND
 
 _Static_assert(sizeof(struct sim_arrival) == 32, "a line holds a header and 32 bytes");
 
@@ -34,11 +37,16 @@ static struct sim_qp_name inbox_name(uint32_t owner)
  */
 int inbox_create(void)
 {
+	const char *preloaded = getenv("LD_PRELOAD");
+
+	if (own_inbox)
+		return 0;
+	own_inbox = efasim_shared_create(inbox_name(sim_self()->id).text, sizeof(struct sim_inbox),
+					 offsetof(struct sim_inbox, ring) + INBOX_LINE);
 	if (!own_inbox)
-		own_inbox = efasim_shared_create(inbox_name(sim_self()->id).text,
-						 sizeof(struct sim_inbox),
-						 offsetof(struct sim_inbox, ring) + INBOX_LINE);
-	return own_inbox ? 0 : ENOMEM;
+		return ENOMEM;
+	own_inbox->is_under_memcheck = preloaded && strstr(preloaded, "vgpreload_memcheck");
+	return 0;
 }
 
 struct sim_inbox *inbox_map(uint32_t owner)
@@ -68,18 +76,51 @@ static void pass(struct sim_inbox *inbox, const struct sim_arrival *arrival, uin
 	atomic_store_explicit(&inbox->tail, end, memory_order_release);
 }
 
-bool inbox_take_turn(struct sim_inbox *inbox)
+void inbox_note_blocked(const _Atomic uint32_t *word)
 {
-	const enum sim_claim claim = sim_claim(&inbox->turn, sim_self()->id);
+	static uint64_t first_at, last_at;
+	static uint32_t holder, told_of;
+	const uint32_t member = atomic_load(word);
+	const uint64_t now = sim_clock_peek();
 
-	/* Finishes what a killed sender left half done. */
-	if (unlikely(claim == SIM_CLAIM_INHERITED)) {
-		const struct sim_arrival *last = inbox_at(inbox, inbox->tail);
+	if (member != holder || now - last_at > LONGEST_BLOCK / 10)
+		first_at = now;
+	holder = member;
+	last_at = now;
+	if (!member || member == told_of || now - first_at < LONGEST_BLOCK)
+		return;
+	told_of = member;
+	efasim_say(
+		"process %d stands still in the middle of a packet, and others to the same receiver wait until it goes on or ends",
+		efasim_member_pid(member));
+}
 
-		if (last->lines)
-			pass(inbox, last, inbox->tail + last->lines);
+/* Whoever inherits the turn finishes what a killed sender left half done. */
+bool inbox_settle_claim(struct sim_inbox *inbox, enum sim_claim claim)
+{
+	const struct sim_arrival *last;
+
+	if (claim == SIM_CLAIM_BUSY) {
+		inbox_note_blocked(&inbox->turn);
+		return false;
 	}
-	return claim != SIM_CLAIM_BUSY;
+	last = inbox_at(inbox, inbox->tail);
+	if (last->lines)
+		pass(inbox, last, inbox->tail + last->lines);
+	return true;
+}
+
+/* The dead sender may have had the inbox's turn too, and a receive that does not show as taken. */
+bool qp_settle_claim(struct sim_qp_file *file, struct sim_inbox *inbox, enum sim_claim claim)
+{
+	if (claim == SIM_CLAIM_BUSY) {
+		inbox_note_blocked(&file->turn);
+		return false;
+	}
+	while (!inbox_take_turn(inbox))
+		efasim_yield();
+	sim_release(&inbox->turn);
+	return true;
 }
 
 bool inbox_has_room(struct sim_inbox *inbox, uint32_t lines, uint32_t most)

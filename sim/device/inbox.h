@@ -7,12 +7,14 @@
  * process, from which the owner writes the CQEs. Its payload goes with it, unless the sender has
  * put that in the receive's buffer already; see landing.h.
  *
- * Senders take turns. One store makes a packet visible and two more move the cursors past it, so
- * whoever inherits the turn from a killed sender can tell how far it got.
+ * Senders take turns, first at the QP and then at the inbox. One store makes a packet visible and
+ * two more move the cursors past it, so whoever inherits the turn from a killed sender can tell how
+ * far it got.
  */
 #ifndef SIM_INBOX_H
 #define SIM_INBOX_H
 
+#include "core/cluster.h"
 #include "core/process.h"
 #include "device/format.h"
 #include "device/queue_state.h"
@@ -30,6 +32,7 @@
 
 struct sim_qp_file {
 	struct sim_queue_state state;
+	_Atomic uint32_t turn; /* of the sender that is choosing a receive, or writing into it */
 	_Alignas(INBOX_LINE) atomic_bool alarm; /* the owner wants to hear of each packet at once */
 	atomic_bool unattended; /* a receive may have been rung, and not be published yet */
 	_Alignas(INBOX_LINE) struct efa_descriptor descriptors[];
@@ -69,8 +72,9 @@ struct sim_arrival {
 
 struct sim_inbox {
 	/* Senders read these for each packet, and they seldom change. */
-	atomic_bool polling;  /* the owner has polled since a packet last had to wait for it */
-	atomic_bool in_order; /* the owner relies on each 128 bytes landing in order */
+	atomic_bool polling;	/* the owner has polled since a packet last had to wait for it */
+	atomic_bool in_order;	/* the owner relies on each 128 bytes landing in order */
+	bool is_under_memcheck; /* which takes what another process has written for undefined */
 	_Atomic uint32_t looks_requested, looks_done;
 
 	/* The senders', under @turn. */
@@ -127,8 +131,26 @@ int inbox_create(void);
 struct sim_inbox *inbox_map(uint32_t owner);
 void inbox_unmap(struct sim_inbox *inbox);
 
-/* Returns false if another sender has the turn and keeps it. */
-bool inbox_take_turn(struct sim_inbox *inbox);
+/* Says so, once, if the member that holds @word has kept this process waiting for long. */
+void inbox_note_blocked(const _Atomic uint32_t *word);
+
+bool inbox_settle_claim(struct sim_inbox *inbox, enum sim_claim claim);
+bool qp_settle_claim(struct sim_qp_file *file, struct sim_inbox *inbox, enum sim_claim claim);
+
+/* These two return false if another sender has the turn and keeps it. */
+static inline bool inbox_take_turn(struct sim_inbox *inbox)
+{
+	const enum sim_claim claim = sim_claim(&inbox->turn, sim_self()->id);
+
+	return claim == SIM_CLAIM_TAKEN || inbox_settle_claim(inbox, claim);
+}
+
+static inline bool qp_take_turn(struct sim_qp_file *file, struct sim_inbox *inbox)
+{
+	const enum sim_claim claim = sim_claim(&file->turn, sim_self()->id);
+
+	return claim == SIM_CLAIM_TAKEN || qp_settle_claim(file, inbox, claim);
+}
 
 /* With the turn: whether @lines more would leave no more than @most in use. */
 bool inbox_has_room(struct sim_inbox *inbox, uint32_t lines, uint32_t most);

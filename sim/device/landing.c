@@ -91,30 +91,55 @@ static bool receiver_is_polling(const struct sim_link *link)
 	       !atomic_load_explicit(&link->file->alarm, memory_order_relaxed);
 }
 
-static bool lands_by_sender(const struct sim_link *link, const struct sim_packet *packet)
+/* Returns false if the inbox is busy, or would have more than @most lines in use. */
+static inline bool try_append(const struct sim_link *link, struct sim_packet *packet, bool carries,
+			      uint32_t most)
 {
-	return link->peer->is_self ||
-	       ((packet->lands_now || !receiver_is_polling(link) ||
-		 !inbox_has_room(link->peer->inbox, inbox_lines_for(packet->header.length),
-				 PAYLOAD_LINES)) &&
-		rdma_is_direct(link->peer));
+	struct sim_inbox *inbox = link->peer->inbox;
+	struct sim_arrival *header = &packet->header;
+	bool has_room;
+
+	if (!inbox_take_turn(inbox))
+		return false;
+	has_room = inbox_has_room(inbox, carries ? inbox_lines_for(header->length) : 1, most);
+	if (has_room) {
+		header->flags |= carries ? ARRIVAL_HAS_PAYLOAD : 0;
+		packet->is_waiting = carries;
+		packet->position = inbox_append(inbox, header, packet->parts,
+						carries ? packet->part_count : 0);
+	}
+	sim_release(&inbox->turn);
+	return has_room;
 }
 
-/* With the inbox's turn. */
+/* The copy into another process is slow, so it is made without the turn of the whole inbox. */
+static bool append_with_payload(const struct sim_link *link, struct sim_packet *packet,
+				const struct sim_scatter *scatter)
+{
+	const bool is_self = link->peer->is_self;
+
+	if (!is_self && !packet->lands_now && receiver_is_polling(link) &&
+	    try_append(link, packet, true, PAYLOAD_LINES))
+		return true;
+	return try_append(
+		link, packet,
+		!((is_self || rdma_is_direct(link->peer)) && write_parts(link, scatter, packet)),
+		INBOX_LINES);
+}
+
+/* With the QP's turn. */
 static enum efa_status append(struct sim_link *link, struct sim_packet *packet)
 {
 	const struct sim_published published = published_at(link);
-	struct sim_inbox *inbox = link->peer->inbox;
 	struct sim_arrival *header = &packet->header;
 	struct sim_scatter scatter;
-	bool carries = false;
 
 	/* The owner closes the slot, and then takes the turn to wait for those who got past here.
 	 */
 	if (unlikely(link->serial != slot_key(link->slot) || !atomic_load(&link->slot->open)))
 		return EFA_REMOTE_BAD_QP;
-	if (!inbox_has_room(inbox, 1, INBOX_LINES))
-		return SIM_BUSY;
+	scatter.count = 0;
+	header->qp_index = link->qp_index;
 	if (header->flags & ARRIVAL_TAKES_RECEIVE) {
 		header->receive = next_receive_of(link);
 		if (!receive_is_published(&published, header->receive))
@@ -123,16 +148,10 @@ static enum efa_status append(struct sim_link *link, struct sim_packet *packet)
 			&published, header->receive,
 			header->flags & ARRIVAL_IS_WRITE ? 0 : header->length, &scatter);
 		header->next_receive = scatter.next_receive;
-		carries = !header->status && scatter.count &&
-			  !(lands_by_sender(link, packet) && write_parts(link, &scatter, packet));
 	}
-	if (carries && !inbox_has_room(inbox, inbox_lines_for(header->length), INBOX_LINES))
+	if (!header->status && scatter.count ? !append_with_payload(link, packet, &scatter) :
+					       !try_append(link, packet, false, INBOX_LINES))
 		return SIM_BUSY;
-	header->flags |= carries ? ARRIVAL_HAS_PAYLOAD : 0;
-	header->qp_index = link->qp_index;
-	packet->is_waiting = carries;
-	packet->position =
-		inbox_append(inbox, header, packet->parts, carries ? packet->part_count : 0);
 	sim_bump(&link->file->state.arrivals);
 	/* SRD.txt has the sender of a packet that meets a malformed receive hear of it. */
 	return !header->status			? EFA_OK :
@@ -163,10 +182,10 @@ enum efa_status packet_deliver(struct sim_link *link, struct sim_packet *packet)
 
 	if (unlikely(peer->landings && (packet->lands_now || !receiver_is_polling(link))))
 		landings_flush(peer);
-	if (!inbox_take_turn(peer->inbox))
+	if (!qp_take_turn(link->file, peer->inbox))
 		return SIM_BUSY;
 	status = append(link, packet);
-	sim_release(&peer->inbox->turn);
+	sim_release(&link->file->turn);
 	if (peer->is_self)
 		receive_drain();
 	if (status == EFA_REMOTE_RNR || status == EFA_REMOTE_BAD_QP)

@@ -22,7 +22,7 @@ enum efa_status rdma_move(struct sim_link *link, const struct sim_reach *remote,
 static inline bool rdma_is_direct(const struct sim_peer *peer)
 {
 	/* The kernel's copy promises no order within 128 bytes. */
-	return peer->pid && !inbox_promises_order() &&
+	return peer->pid && !peer->inbox->is_under_memcheck && !inbox_promises_order() &&
 	       !atomic_load_explicit(&peer->inbox->in_order, memory_order_relaxed);
 }
 

@@ -216,8 +216,10 @@ static bool try_to_drain(void)
 
 	if (!inbox_has_packet())
 		return true;
-	if (sim_claim(&inbox->landing, sim_self()->id) == SIM_CLAIM_BUSY)
+	if (sim_claim(&inbox->landing, sim_self()->id) == SIM_CLAIM_BUSY) {
+		inbox_note_blocked(&inbox->landing);
 		return false;
+	}
 	head = atomic_load_explicit(&inbox->own_head, memory_order_relaxed);
 	for (; (lines = atomic_load_explicit(&inbox_at(inbox, head)->lines, memory_order_acquire));
 	     head += lines)
@@ -238,7 +240,7 @@ void receive_close(struct sim_qp *qp, bool flush)
 	const struct sim_published published = published_by(qp);
 	struct sim_scatter scatter;
 
-	while (!inbox_take_turn(own_inbox))
+	while (!qp_take_turn(qp->file, own_inbox))
 		efasim_yield();
 	while (!try_to_drain())
 		efasim_yield();
@@ -253,7 +255,7 @@ void receive_close(struct sim_qp *qp, bool flush)
 	}
 	qp->receive.completed = qp->receive.published;
 	atomic_store(&own_inbox->next_receive[qp->index], qp->receive.published);
-	sim_release(&own_inbox->turn);
+	sim_release(&qp->file->turn);
 }
 
 /* The owner sets an alarm and then drains; a sender appends and then looks. One sees the other. */
