@@ -2,6 +2,7 @@
 /* The simulated NIC, for a program that drives its rings. */
 #include "support/ring.h"
 
+#include <dlfcn.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/resource.h>
@@ -72,6 +73,20 @@ static void a_program_that_makes_no_call_is_served(void)
 	meet();
 	assert_int_equal(efasim_counter("verbs.posts"), 0);
 	assert_int_equal(efasim_counter("nic.sends"), !rank);
+}
+
+static void a_program_may_post_by_verbs_and_read_only_the_cq_ring(void)
+{
+	int (*query_cq)(struct ibv_cq *, struct ring *, uint32_t) =
+		dlsym(RTLD_DEFAULT, "efadv_query_cq");
+
+	port_open_to_other(&a.port);
+	assert_int_equal(query_cq(a.port.cq, &a.completions, offsetof(struct ring, max_batch)), 0);
+	port_receive(&a.port, 0, 8);
+	meet();
+	assert_int_equal(port_post(&a.port, SEND(.offset = 8, .length = 8)), 0);
+	assert_int_equal(spin(&a).status + spin(&a).status, 0);
+	meet();
 }
 
 static void phases_flip_and_counts_wrap_at_65536(void)
@@ -295,6 +310,7 @@ static void two_threads_on_a_qp_without_a_lock_are_a_finding(void)
 
 static const struct scenario scenarios[] = {
 	SCENARIO(a_program_that_makes_no_call_is_served),
+	SCENARIO(a_program_may_post_by_verbs_and_read_only_the_cq_ring),
 	ALONE(phases_flip_and_counts_wrap_at_65536, .environment = CHECKED),
 	ALONE(phases_flip_and_counts_wrap_at_65536, .profile = "p5\n[nic]\ncq_doorbell = no"),
 	ALONE(reads_and_writes_go_by_ring),

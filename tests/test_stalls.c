@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The simulator under load that could make it stall in silence. */
+#include "support/nic.h"
 #include "support/node.h"
 
 #include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 static long lines_in(const char *path)
 {
@@ -142,7 +146,82 @@ static void an_idle_poll_takes_no_nap_while_other_threads_poll(void)
 	assert_in_range(naps[0] + naps[1], 0, 10);
 }
 
+static struct port a, b;
+
+static void send_numbered(uint32_t count)
+{
+	for (uint32_t sent = 0, done = 0; done < count; done++) {
+		while (sent < count &&
+		       !port_post(&a, SEND(.length = (size_t)rank, .immediate = sent + 1)))
+			sent++;
+		assert_int_equal(port_await(&a).vendor_err, 0);
+	}
+}
+
+/* The receiver sends to itself meanwhile, so that the two keep meeting at its QP. */
+static void senders_that_contend_keep_their_order(void)
+{
+	enum {
+		COUNT = 15000
+	};
+	uint32_t last[2] = { 0 };
+
+	b.receives = 2 * COUNT;
+	port_open(&b);
+	port_open(&a);
+	a.peer = b.name;
+	swap_with_other(&a.peer, sizeof(a.peer));
+	port_connect(&a, rank ? &b.name : &a.peer);
+	for (int i = 0; rank && i < 2 * COUNT; i++)
+		port_receive(&b, 0, 8);
+	meet();
+	send_numbered(COUNT);
+	meet();
+	for (int i = 0; rank && i < 2 * COUNT; i++) {
+		const struct ibv_wc arrival = port_await(&b);
+
+		assert_int_equal(arrival.imm_data, ++last[arrival.byte_len]);
+	}
+}
+
+static void drop_the_region(void)
+{
+	OK(ibv_dereg_mr(b.mr));
+}
+
+static void a_fork_handler_of_the_programs_may_call_verbs(void)
+{
+	int status;
+
+	OK(pthread_atfork(drop_the_region, NULL, NULL));
+	port_open(&b);
+	if (!fork_or_fail())
+		_exit(0);
+	assert_true(wait(&status) > 0 && !status);
+	assert_int_equal(efasim_counter("mr.bytes"), 0);
+}
+
+static void close_and_leave(int signal)
+{
+	_exit(ibv_destroy_qp(b.qp) || ibv_destroy_ah(b.ah)); // NOLINT(bugprone-signal-handler)
+}
+
+/* The signal comes from the device's own copy, so the device is certainly in the middle of a step.
+ */
+static void a_signals_handler_may_close_things_on_its_way_out(void)
+{
+	port_open_pair(&a, &b);
+	port_receive(&b, 0, 8);
+	signal(SIGSEGV, close_and_leave);
+	OK(mprotect(a.memory, 4 * KIB, PROT_NONE));
+	port_post(&a, SEND(.length = 8));
+	fail();
+}
+
 static const struct scenario scenarios[] = {
+	SCENARIO(senders_that_contend_keep_their_order),
+	ALONE(a_fork_handler_of_the_programs_may_call_verbs),
+	ALONE(a_signals_handler_may_close_things_on_its_way_out),
 	SCENARIO(many_endpoints_speak_all_to_all, .environment = "FI_EFA_RX_SIZE=256"),
 	SCENARIO(a_burst_arrives_under_a_cap_on_address_space),
 	ALONE(an_idle_poll_takes_no_nap_while_other_threads_poll),

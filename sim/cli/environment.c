@@ -158,6 +158,10 @@ int environment_prepare(const struct run *run, struct sim_error *error)
 	if (strpbrk(devices, ":;"))
 		return efasim_refuse(
 			error, "the loader cannot use %.300s, as it has ':' or ';' in it", devices);
+	if (run->real_gpu && strpbrk(devices, " \t"))
+		return efasim_refuse(
+			error, "--real-gpu cannot preload from %.300s, as it has a space in it",
+			devices);
 	if (!stock && access(module, R_OK))
 		return efasim_refuse(error, "the installation has no %.300s", module);
 	if (preload_sanitizer(error) || choose_search_path(run, devices, error) ||

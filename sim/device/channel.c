@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static int reopen(int fd, int flags)
@@ -37,9 +38,14 @@ int channel_attach(int channel)
 
 bool channel_write(int attached, uint64_t event_name)
 {
-	if (write(attached, &event_name, sizeof(event_name)) == sizeof(event_name))
+	static atomic_flag said = ATOMIC_FLAG_INIT;
+
+	/* A thread could be cancelled in write(), with the device's lock. */
+	if (syscall(SYS_write, attached, &event_name, sizeof(event_name)) == sizeof(event_name))
 		return true;
-	efasim_say("a completion event is lost, as nobody reads its channel: %s", strerror(errno));
+	if (!atomic_flag_test_and_set(&said))
+		efasim_say("a completion event is lost, as nobody reads its channel: %s",
+			   strerror(errno));
 	return false;
 }
 

@@ -137,8 +137,10 @@ int sim_cq_destroy(struct sim_cq *cq, uint32_t *events_read)
 void sim_cq_expose(struct sim_cq *cq)
 {
 	engine_lock();
-	cq->exposed = true;
+	any_ring_exposed = cq->exposed = true;
 	cq->unattended |= !sim_caller.domain;
+	watcher_start();
+	receive_set_alarms(cq);
 	engine_unlock();
 }
 

@@ -2,7 +2,6 @@
 #include "device/device.h"
 
 #include "core/pci.h"
-#include "device/engine.h"
 #include "device/sysfs.h"
 
 #include <pthread.h>
@@ -61,7 +60,6 @@ struct sim_device_list *sim_devices(void)
 
 	if (!node)
 		return fail_with(EINVAL);
-	engine_start();
 	pthread_mutex_lock(&lock);
 	list = newest && newest->first_node == node ? newest : make_list(node);
 	pthread_mutex_unlock(&lock);
@@ -181,7 +179,7 @@ static void after_fork_in_child(void)
 	drop_lock();
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor(101))) static void on_load(void)
 {
 	pthread_atfork(take_lock, drop_lock, after_fork_in_child);
 }

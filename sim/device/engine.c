@@ -33,24 +33,27 @@ static _Atomic uint32_t calling_threads; /* that have posted or polled, and stil
 static pthread_key_t thread_end;
 static _Atomic uint64_t audited_at;
 
+/* A signal's handler may exit, and so close things, while its thread has the lock already. */
 void engine_lock(void)
 {
-	sim_lock(&engine.lock);
-	sim_caller.in_device = true;
+	if (!sim_caller.in_device++)
+		sim_lock(&engine.lock);
 }
 
 bool engine_try_lock(void)
 {
-	if (!sim_try_lock(&engine.lock))
-		return false;
-	sim_caller.in_device = true;
-	return true;
+	if (!sim_caller.in_device++ && sim_try_lock(&engine.lock))
+		return true;
+	sim_caller.in_device--;
+	return false;
 }
 
 void engine_unlock(void)
 {
-	sim_caller.in_device = false;
-	sim_unlock(&engine.lock);
+	if (sim_caller.in_device == 1)
+		sim_unlock(&engine.lock);
+	atomic_signal_fence(memory_order_seq_cst);
+	sim_caller.in_device--;
 }
 
 static __attribute__((cold, noinline)) void count_thread(void)
@@ -76,6 +79,8 @@ void engine_begin_command(void)
 {
 	sim_bump(&engine.calls);
 	engine_lock();
+	if (engine_was_interrupted())
+		return;
 	rings_serve("a doorbell");
 	receive_drain();
 	landings_check(true);
@@ -254,21 +259,12 @@ static void after_fork_in_child(void)
 	engine_unlock();
 }
 
-/* Handlers run before a fork in reverse order, and this lock is taken before the device's others.
+/*
+ * Handlers run before a fork in reverse order. This lock is taken after any of the program's, and
+ * before the device's others, whose constructors therefore have a priority.
  */
-static void add_fork_handlers(void)
-{
-	pthread_atfork(engine_lock, engine_unlock, after_fork_in_child);
-}
-
-void engine_start(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, add_fork_handlers);
-}
-
 __attribute__((constructor)) static void on_load(void)
 {
 	pthread_key_create(&thread_end, uncount_thread);
+	pthread_atfork(engine_lock, engine_unlock, after_fork_in_child);
 }

@@ -21,7 +21,7 @@ struct sim_caller {
 	 */
 	const void *domain;
 	const char *waiting_in; /* the call that may wait for a CQE before it returns, or NULL */
-	bool in_device;
+	uint8_t in_device;	/* how often it has the lock */
 	bool is_counted, has_called_fabric;
 	uint32_t idle_polls, activity;
 	uint64_t idle_since;
@@ -36,12 +36,15 @@ extern struct sim_engine {
 	_Atomic uint32_t activity;     /* the CQEs written, but for those that only report RNR */
 } engine;
 
-/* Before the first use of a device. */
-void engine_start(void);
-
 void engine_lock(void);
 bool engine_try_lock(void);
 void engine_unlock(void);
+
+/* Under the lock: whether this is a signal's handler, and the device is in the middle of a step. */
+static inline bool engine_was_interrupted(void)
+{
+	return sim_caller.in_device > 1;
+}
 
 /* Takes the lock for a command, once the device has done all that it was asked before. */
 void engine_begin_command(void);

@@ -223,7 +223,7 @@ void inflight_note_memory_freed(const void *address, size_t length, const char *
 	leave();
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor(101))) static void on_load(void)
 {
 	pthread_atfork(enter, leave, leave);
 }

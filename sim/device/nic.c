@@ -230,7 +230,7 @@ static void forget_in_child(void)
 	drop_lock();
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor(101))) static void on_load(void)
 {
 	pthread_atfork(take_lock, drop_lock, forget_in_child);
 }

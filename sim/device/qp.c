@@ -160,7 +160,7 @@ bool sim_qp_destroy(struct sim_qp *qp)
 	engine_begin_command();
 	if (lingers)
 		schedule_visit(qp, reuse_keep);
-	if (own) {
+	if (own && !engine_was_interrupted()) {
 		rings_check_all_rung(qp);
 		stop(qp, false);
 		efasim_event_cancel(&qp->send.event);

@@ -76,6 +76,9 @@ struct sim_send_queue {
 	uint32_t completed;
 	struct sim_deferred_list waiting; /* by due time */
 	struct sim_deferred_list overtaken;
+	struct sim_deferred_list
+		behind;	  /* one that found the simulator busy, and keeps its place */
+	uint32_t blocked; /* the number of those */
 	struct sim_event event;
 };
 

@@ -267,7 +267,7 @@ void receive_set_alarms(const struct sim_cq *cq)
 		if (!qp || qp->made.receive_cq != cq)
 			continue;
 		atomic_store(&qp->file->unattended, qp->rings.unattended);
-		atomic_store(&qp->file->alarm, cq->armed || qp->rings.unattended);
+		atomic_store(&qp->file->alarm, cq->armed || cq->unattended || qp->rings.unattended);
 	}
 	atomic_thread_fence(memory_order_seq_cst);
 }

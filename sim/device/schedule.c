@@ -31,6 +31,7 @@ struct sim_deferred {
 	uint64_t due;
 	uint32_t retries;
 	uint64_t gives_up_at; /* set once it has been lost */
+	bool is_blocked;      /* the simulator was busy, and later requests to its QP wait for it */
 	bool has_arrived;     /* though no answer has */
 	int32_t held_by;
 	bool on_link;	 /* so its acknowledgement takes time too */
@@ -161,10 +162,61 @@ static void settle(struct sim_qp *qp, struct sim_deferred *entry, enum efa_statu
 	free(entry);
 }
 
+static bool goes_to(const struct sim_work *work, uint32_t destination, uint16_t qp_number)
+{
+	return work->destination == destination && work->wr->dest_qp == qp_number;
+}
+
+/* As settle(), for a request that no fault has put off. Returns whether it is blocked now. */
+static bool settle_in_order(struct sim_qp *qp, struct sim_deferred *entry, enum efa_status status)
+{
+	const bool is_blocked = status == SIM_BUSY;
+
+	qp->send.blocked += is_blocked - entry->is_blocked;
+	entry->is_blocked = is_blocked;
+	settle(qp, entry, status);
+	return is_blocked;
+}
+
+/* Tries a blocked request again, and then those behind it until another is blocked. */
+static void unblock(struct sim_qp *qp, struct sim_deferred *blocked)
+{
+	const uint32_t destination = blocked->work.destination;
+	const uint16_t qp_number = blocked->wr.dest_qp;
+	bool is_blocked = settle_in_order(qp, blocked, execute(qp, &blocked->work, true));
+
+	for (struct sim_deferred *entry = qp->send.behind.first, *next; entry && !is_blocked;
+	     entry = next) {
+		next = entry->later;
+		if (!goes_to(&entry->work, destination, qp_number))
+			continue;
+		take_out(&qp->send.behind, entry);
+		is_blocked = settle_in_order(qp, entry, execute(qp, &entry->work, true));
+	}
+}
+
+static __attribute__((noinline)) bool waits_behind_another(struct sim_qp *qp,
+							   const struct sim_work *work)
+{
+	struct sim_deferred *entry = qp->send.waiting.first;
+
+	while (entry &&
+	       !(entry->is_blocked && goes_to(&entry->work, work->destination, work->wr->dest_qp)))
+		entry = entry->later;
+	if (!entry)
+		return false;
+	entry = defer(qp, work);
+	if (entry)
+		put_in(qp, &qp->send.behind, entry, 0);
+	return true;
+}
+
 static void resume(struct sim_qp *qp, struct sim_deferred_list *list, struct sim_deferred *entry)
 {
 	take_out(list, entry);
-	if (entry->finished) {
+	if (entry->is_blocked) {
+		unblock(qp, entry);
+	} else if (entry->finished) {
 		complete(qp, &entry->work, entry->status);
 		free(entry);
 	} else if (entry->held_by && efasim_fault_count(entry->held_by) >= 0) {
@@ -225,16 +277,19 @@ static struct sim_deferred *put_off(struct sim_qp *qp, const struct sim_work *wo
 
 static void run_now(struct sim_qp *qp, struct sim_work *work)
 {
-	const enum efa_status status = execute(qp, work, false);
 	struct sim_deferred *entry;
+	enum efa_status status;
 
+	if (unlikely(qp->send.blocked) && waits_behind_another(qp, work))
+		return;
+	status = execute(qp, work, false);
 	if (!status && !sim_faults_set(1U << SIM_FAULT_LATE_COMPLETION)) {
 		complete(qp, work, status);
 		return;
 	}
 	entry = defer(qp, work);
 	if (entry)
-		settle(qp, entry, status);
+		settle_in_order(qp, entry, status);
 }
 
 static __attribute__((noinline)) void submit_observed(struct sim_qp *qp, struct sim_work *work,
@@ -326,7 +381,8 @@ void schedule_init(struct sim_qp *qp)
 void schedule_visit(const struct sim_qp *qp,
 		    void (*visit)(const struct sim_qp *qp, const struct sim_work *work))
 {
-	const struct sim_deferred_list *lists[] = { &qp->send.overtaken, &qp->send.waiting };
+	const struct sim_deferred_list *lists[] = { &qp->send.behind, &qp->send.overtaken,
+						    &qp->send.waiting };
 
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		for (const struct sim_deferred *entry = lists[i]->last; entry;
@@ -337,8 +393,10 @@ void schedule_visit(const struct sim_qp *qp,
 
 void schedule_cancel(struct sim_qp *qp, bool flush)
 {
-	struct sim_deferred_list *lists[] = { &qp->send.overtaken, &qp->send.waiting };
+	struct sim_deferred_list *lists[] = { &qp->send.overtaken, &qp->send.waiting,
+					      &qp->send.behind };
 
+	qp->send.blocked = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
 		for (struct sim_deferred *entry = lists[i]->first, *next; entry; entry = next) {
 			next = entry->later;

@@ -119,7 +119,7 @@ int efasim_expose_cq(const struct ibv_cq *verbs, const void *caller)
 	int error = injected(verbs->context, "efadv_query_cq");
 
 	if (!error)
-		error = sim_check_ring_caller(caller);
+		error = sim_check_ring_caller(cq_of(verbs)->cq, caller);
 	if (!error)
 		sim_cq_expose(cq_of(verbs)->cq);
 	return error;

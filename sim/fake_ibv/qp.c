@@ -321,7 +321,9 @@ int efasim_expose_qp(const struct ibv_qp *verbs, const void *caller, struct efa_
 	int error = injected(verbs->context, "efadv_query_qp_wqs");
 
 	if (!error)
-		error = sim_device_inherited(qp->device) ? EACCES : sim_check_ring_caller(caller);
+		error = sim_device_inherited(qp->device) ?
+				EACCES :
+				sim_check_ring_caller(qp->made.send_cq, caller);
 	if (error)
 		return error;
 	sim_qp_expose(qp);

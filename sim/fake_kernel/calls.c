@@ -291,7 +291,8 @@ SHIM(struct ibv_context *, ibv_open_device, struct ibv_device *device)
 
 SHIM(int, efadv_query_cq, struct ibv_cq *cq, void *attr, uint32_t size)
 {
-	int error = sim_check_ring_caller(__builtin_return_address(0));
+	int error =
+		sim_check_ring_caller(object_at(cq->handle)->cq.cq, __builtin_return_address(0));
 
 	if (!error)
 		error = CALL("efadv_query_cq", cq->context, errno, REAL(EFA, efadv_query_cq), cq,
@@ -303,7 +304,8 @@ SHIM(int, efadv_query_cq, struct ibv_cq *cq, void *attr, uint32_t size)
 
 SHIM(int, efadv_query_qp_wqs, struct ibv_qp *qp, void *send, void *receive, uint32_t size)
 {
-	int error = sim_check_ring_caller(__builtin_return_address(0));
+	int error = sim_check_ring_caller(object_at(qp->send_cq->handle)->cq.cq,
+					  __builtin_return_address(0));
 
 	if (!error)
 		error = CALL("efadv_query_qp_wqs", qp->context, errno,

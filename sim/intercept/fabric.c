@@ -13,11 +13,11 @@ struct wrapped_fabric {
 	WRAPPED_TABLE(struct fi_ops_fabric) ops;
 };
 
-int sim_check_ring_caller(const void *caller)
+int sim_check_ring_caller(const struct sim_cq *cq, const void *caller)
 {
 	Dl_info library;
 
-	if (sim_caller.domain || !dladdr(caller, &library))
+	if (cq->domain || !dladdr(caller, &library))
 		return 0;
 	return strstr(library.dli_fname, "/libfabric.so") || strstr(library.dli_fname, "-fi.so") ?
 		       EOPNOTSUPP :

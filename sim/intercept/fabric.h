@@ -10,10 +10,12 @@
 #ifndef SIM_FABRIC_H
 #define SIM_FABRIC_H
 
+#include "device/cq.h"
+
 /*
- * Returns EOPNOTSUPP if @caller, a return address, is in a provider that the program has reached
- * some other way. Its rings would be slow and not replay, so it had better use verbs.
+ * Returns EOPNOTSUPP if @caller, a return address, is in a provider that made @cq without
+ * passing through here. Its rings would be slow and not replay, so it had better use verbs.
  */
-int sim_check_ring_caller(const void *caller);
+int sim_check_ring_caller(const struct sim_cq *cq, const void *caller);
 
 #endif
