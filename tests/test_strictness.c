@@ -135,7 +135,7 @@ static void arming_over_an_unread_entry_raises_an_event(void)
 
 static void a_second_inline_call_overwrites_and_an_ah_is_only_a_number(void)
 {
-	struct port third = { .nic = 2 };
+	static struct port third = { .nic = 2 };
 
 	port_open_pair(&a, &b);
 	port_open(&third);

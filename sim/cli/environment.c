@@ -101,12 +101,12 @@ static int preload_libfabric_last(struct sim_error *error)
 	return status;
 }
 
-/* Whether the loader finds a libefa for the command, or a shell that is to start one. */
+/* False only if ldd works, and finds a libefa neither for the command nor for a shell. */
 static bool has_real_libefa(const char *command)
 {
 	static const char script[] =
-		"LD_PRELOAD=\"$LD_PRELOAD:libefa.so.1\" ldd \"$(command -v \"$0\")\" /bin/sh 2>/dev/null |"
-		" grep -q '/libefa\\.so'";
+		"case $(LD_PRELOAD=\"$LD_PRELOAD:libefa.so.1\" ldd \"$(command -v \"$0\")\" /bin/sh 2>/dev/null) in "
+		"*/libefa.so*) ;; */libc.so*) exit 9;; esac";
 	const pid_t child = fork();
 	int status = 0;
 
@@ -116,7 +116,7 @@ static bool has_real_libefa(const char *command)
 	}
 	if (child > 0)
 		waitpid(child, &status, 0);
-	return !status;
+	return status != W_EXITCODE(9, 0);
 }
 
 static int choose_verbs(const struct run *run, const char *folder, struct sim_error *error)

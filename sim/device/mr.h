@@ -20,6 +20,8 @@ struct sim_mr_request {
 
 struct sim_mr {
 	struct sim_pd *pd;
+	const void
+		*front; /* keeps a leak checker from minding the front's object while this lives */
 	uint32_t number, lkey, rkey;
 	uint64_t length;
 	struct sim_slot *slot;

@@ -22,6 +22,7 @@ static struct ibv_mr *create(struct ibv_pd *pd, struct sim_mr_request request)
 	}
 	mr->verbs = (struct ibv_mr){ pd->context,    pd,	   request.address, request.length,
 				     mr->mr->number, mr->mr->lkey, mr->mr->rkey };
+	mr->mr->front = mr;
 	mr->type = request.dmabuf >= 0 ? TYPE_DMABUF : 0;
 	mr->access = (int)request.access;
 	if (mr->mr->view.gpu == SIM_ANY)

@@ -18,6 +18,17 @@
 /* Sanitizers read the clock while they start, before they can check anything. */
 #define EARLY __attribute__((no_sanitize("address", "thread", "undefined")))
 
+/* Within a call that may block, ThreadSanitizer sees accesses but not the lock around them. */
+#ifdef __SANITIZE_THREAD__
+// NOLINTBEGIN(bugprone-reserved-identifier)
+void __tsan_ignore_thread_begin(void);
+void __tsan_ignore_thread_end(void);
+// NOLINTEND(bugprone-reserved-identifier)
+#define UNWATCHED(statement) (__tsan_ignore_thread_begin(), (statement), __tsan_ignore_thread_end())
+#else
+#define UNWATCHED(statement) (statement)
+#endif
+
 static __typeof__(clock_gettime) *next_clock_gettime;
 
 static bool may_run_device(void)
@@ -85,25 +96,25 @@ SIM_EXPORT int sched_yield(void)
 
 SIM_EXPORT int usleep(useconds_t time)
 {
-	pause_in(__func__);
+	UNWATCHED(pause_in(__func__));
 	return NEXT(usleep)(time);
 }
 
 SIM_EXPORT int nanosleep(const struct timespec *time, struct timespec *rest)
 {
-	pause_in(__func__);
+	UNWATCHED(pause_in(__func__));
 	return NEXT(nanosleep)(time, rest);
 }
 
 SIM_EXPORT int poll(struct pollfd *set, nfds_t count, int timeout_ms)
 {
-	sleep_in(__func__, timeout_ms);
+	UNWATCHED(sleep_in(__func__, timeout_ms));
 	return NEXT(poll)(set, count, timeout_ms);
 }
 
 SIM_EXPORT int epoll_wait(int fd, struct epoll_event *events, int room, int timeout_ms)
 {
-	sleep_in(__func__, timeout_ms);
+	UNWATCHED(sleep_in(__func__, timeout_ms));
 	return NEXT(epoll_wait)(fd, events, room, timeout_ms);
 }
 
