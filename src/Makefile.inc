@@ -25,8 +25,8 @@ src_libefa_fi_la_SOURCES = \
 	src/mem/accelerator.h src/mem/cache.c src/mem/cache.h src/mem/copier.c src/mem/copier.h \
 	src/mem/cuda.c src/mem/cuda_api.c src/mem/cuda_api.h src/mem/gdrcopy.c src/mem/gdrcopy.h \
 	src/mem/monitor.c src/mem/monitor.h src/mem/p2p.c src/mem/p2p.h src/mem/region.c \
-	src/mem/region.h src/mem/vector.h src/nic/nic.c src/nic/nic.h src/nic/protection.c \
-	src/nic/protection.h src/nic/queue.c src/nic/queue.h src/nic/status.c src/nic/status.h \
+	src/mem/region.h src/mem/vector.h src/nic/nic.c src/nic/nic.h src/nic/pd.c \
+	src/nic/pd.h src/nic/qp.c src/nic/qp.h src/nic/status.c src/nic/status.h \
 	src/provider.c src/rdm/arithmetic.c src/rdm/arithmetic.h src/rdm/arrive.c \
 	src/rdm/arrive.h src/rdm/atomic.c src/rdm/choose.c src/rdm/choose.h src/rdm/data.c \
 	src/rdm/data.h src/rdm/endpoint.c src/rdm/endpoint.h src/rdm/inbox.c src/rdm/inbox.h \

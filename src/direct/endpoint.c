@@ -25,7 +25,7 @@ static COLD void fail(struct direct *direct, const struct operation *operation, 
 
 COLD void direct_fail_batch(struct direct *direct, int error)
 {
-	log_warning("%s refused a batch of requests: %s", direct->base.queue.nic->name,
+	log_warning("%s refused a batch of requests: %s", direct->base.qp.nic->name,
 		    strerror(-error));
 	for (struct operation *operation = direct->batch, *next; operation; operation = next) {
 		next = operation->next;
@@ -34,35 +34,35 @@ COLD void direct_fail_batch(struct direct *direct, int error)
 	}
 }
 
-static fi_addr_t source_of_event(const struct direct *direct, const event_t *event)
+static fi_addr_t source_of_cqe(const struct direct *direct, const cqe_t *cqe)
 {
 	struct av *av = direct->base.av;
 	const struct av_entry *entry;
 	fi_addr_t source;
 
 	pthread_mutex_lock(&av->lock);
-	entry = av_find_source(av, event_source(event), NULL);
+	entry = av_find_source(av, cqe_source(cqe), NULL);
 	source = entry ? entry->source : FI_ADDR_NOTAVAIL;
 	pthread_mutex_unlock(&av->lock);
 	return source;
 }
 
 /* Senders tend to come in runs, so the last answer is kept until the address vector changes. */
-static fi_addr_t find_source(struct direct *direct, const event_t *event)
+static fi_addr_t find_source(struct direct *direct, const cqe_t *cqe)
 {
 	const uint64_t changes =
 		atomic_load_explicit(&direct->base.av->changes, memory_order_acquire);
 
-	if (direct->last.source != event_source(event) || direct->last.av_changes != changes) {
-		direct->last.source = event_source(event);
+	if (direct->last.source != cqe_source(cqe) || direct->last.av_changes != changes) {
+		direct->last.source = cqe_source(cqe);
 		direct->last.av_changes = changes;
-		direct->last.answer = source_of_event(direct, event);
+		direct->last.answer = source_of_cqe(direct, cqe);
 	}
 	return direct->last.answer;
 }
 
 static ALWAYS_INLINE void report_arrival(struct direct *direct, const struct operation *operation,
-					 const event_t *event, bool written, bool has_data)
+					 const cqe_t *cqe, bool written, bool has_data)
 {
 	if ((operation->flags & FI_COMPLETION || has_data) && likely(direct->base.receive.cq))
 		cq_write(direct->base.receive.cq,
@@ -70,11 +70,11 @@ static ALWAYS_INLINE void report_arrival(struct direct *direct, const struct ope
 				 .op_context = operation->context,
 				 .flags = (written ? FI_RMA | FI_REMOTE_WRITE : FI_MSG | FI_RECV) |
 					  (has_data ? FI_REMOTE_CQ_DATA : 0),
-				 .len = event->byte_len,
+				 .len = cqe->byte_len,
 				 .buf = written ? NULL : operation->buffer,
-				 .data = has_data ? event->imm_data : 0 },
+				 .data = has_data ? cqe->imm_data : 0 },
 			 cq_wants_source(direct->base.receive.cq) && direct->base.caps & FI_SOURCE ?
-				 find_source(direct, event) :
+				 find_source(direct, cqe) :
 				 FI_ADDR_NOTAVAIL);
 	counter_note(direct->base.counters[written ? COUNT_REMOTE_WRITE : COUNT_RECEIVE], true);
 }
@@ -91,38 +91,37 @@ static ALWAYS_INLINE void report_departure(struct direct *direct, const struct o
 }
 
 /* An error, or an arrival with CQ data. A write may have taken no receive. */
-static __attribute__((noinline)) void handle_unusual(struct direct *direct, const event_t *event)
+static __attribute__((noinline)) void handle_unusual(struct direct *direct, const cqe_t *cqe)
 {
 	static const struct operation unsolicited = { 0 };
-	struct operation *operation = event_owner(event);
+	struct operation *operation = cqe_owner(cqe);
 
 	if (!operation)
-		queue_note_unsolicited(&direct->base.queue);
-	if (!event_status(event))
-		report_arrival(direct, operation ? operation : &unsolicited, event,
-			       event_is_remote_write(event), true);
+		qp_note_unsolicited(&direct->base.qp);
+	if (!cqe_status(cqe))
+		report_arrival(direct, operation ? operation : &unsolicited, cqe,
+			       cqe_is_remote_write(cqe), true);
 	else if (operation)
-		fail(direct, operation, event_status(event));
+		fail(direct, operation, cqe_status(cqe));
 	if (operation)
 		release(operation->flags & FI_RECV ? &direct->free_receives : &direct->free_sends,
 			operation);
 }
 
-static ALWAYS_INLINE int take_events(struct endpoint *endpoint)
+static ALWAYS_INLINE int take_cqes(struct endpoint *endpoint)
 {
 	struct direct *direct = direct_of(endpoint);
-	event_t events[EVENTS_AT_ONCE];
-	const event_t *event = events;
-	const int count = queue_poll(&endpoint->queue, events, EVENTS_AT_ONCE);
+	cqe_t cqes[CQES_AT_ONCE];
+	const cqe_t *cqe = cqes;
+	const int count = qp_poll(&endpoint->qp, cqes, CQES_AT_ONCE);
 
-	for (int left = count; left > 0; left--, event++) {
-		struct operation *operation = event_owner(event);
+	for (int left = count; left > 0; left--, cqe++) {
+		struct operation *operation = cqe_owner(cqe);
 
-		if (unlikely(event_status(event) ||
-			     (event_is_arrival(event) && event_has_immediate(event)))) {
-			handle_unusual(direct, event);
-		} else if (event_is_arrival(event)) {
-			report_arrival(direct, operation, event, false, false);
+		if (unlikely(cqe_status(cqe) || (cqe_is_arrival(cqe) && cqe_has_immediate(cqe)))) {
+			handle_unusual(direct, cqe);
+		} else if (cqe_is_arrival(cqe)) {
+			report_arrival(direct, operation, cqe, false, false);
 			release(&direct->free_receives, operation);
 		} else {
 			report_departure(direct, operation);
@@ -138,10 +137,10 @@ static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
 
 	if (unlikely(direct_of(endpoint)->batch))
 		direct_flush(direct_of(endpoint));
-	count = take_events(endpoint);
-	if (unlikely(count >= endpoint->queue.crowd))
-		endpoint_drain(endpoint, count, take_events);
-	return count == EVENTS_AT_ONCE || count < 0;
+	count = take_cqes(endpoint);
+	if (unlikely(count >= endpoint->qp.overrun_threshold))
+		endpoint_drain(endpoint, count, take_cqes);
+	return count == CQES_AT_ONCE || count < 0;
 }
 
 static ssize_t read_completions(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources)
@@ -158,11 +157,11 @@ static int enable(struct endpoint *endpoint)
 {
 	struct direct *direct = direct_of(endpoint);
 	const struct nic *nic = endpoint_nic(endpoint);
-	const struct queue *queue = &endpoint->queue;
+	const struct qp *qp = &endpoint->qp;
 	const size_t *limits = endpoint->options.limits;
-	int status = endpoint_open_queue(
+	int status = endpoint_open_qp(
 		endpoint,
-		(struct queue_request){
+		(struct qp_request){
 			.sends = (uint32_t)smaller(endpoint->transmit.size, nic->send_queue),
 			.receives = (uint32_t)smaller(endpoint->receive.size, nic->receive_queue),
 			.receive_sges = (uint32_t)direct->receive_buffers });
@@ -174,22 +173,22 @@ static int enable(struct endpoint *endpoint)
 			smaller(direct->inline_size,
 				smaller(limits[LIMIT_MSG], limits[LIMIT_INJECT_MSG])) +
 			1;
-	direct->operations = calloc(queue->sends + queue->receives, sizeof(*direct->operations));
+	direct->operations = calloc(qp->sends + qp->receives, sizeof(*direct->operations));
 	direct->spare_page = aligned_alloc(page_size(), page_size());
 	if (!direct->operations || !direct->spare_page)
 		return -FI_ENOMEM;
 	if (endpoint->caps & FI_RMA)
-		status = registration_open(&endpoint->domain->protection,
+		status = registration_open(&endpoint->domain->pd,
 					   &(struct registration_request){ direct->spare_page, 1,
 									   NIC_MAY_FILL, true, -1,
 									   0 },
 					   &direct->nothing);
 	if (status) {
-		registration_explain(&endpoint->domain->protection, status, page_size());
+		registration_explain(&endpoint->domain->pd, status, page_size());
 		return status;
 	}
-	for (uint32_t i = queue->sends + queue->receives; i--;)
-		release(i < queue->sends ? &direct->free_sends : &direct->free_receives,
+	for (uint32_t i = qp->sends + qp->receives; i--;)
+		release(i < qp->sends ? &direct->free_sends : &direct->free_receives,
 			&direct->operations[i]);
 	return 0;
 }
@@ -200,8 +199,8 @@ static void close_direct(struct endpoint *endpoint)
 
 	if (direct->batch && !nic_is_inherited(endpoint_nic(endpoint)))
 		direct_flush(direct);
-	queue_close(&endpoint->queue);
-	registration_close(&endpoint->domain->protection, &direct->nothing);
+	qp_close(&endpoint->qp);
+	registration_close(&endpoint->domain->pd, &direct->nothing);
 	if (!nic_is_inherited(endpoint_nic(endpoint)))
 		free(direct->spare_page);
 	free(direct->operations);
@@ -213,7 +212,7 @@ int direct_open(struct domain *domain, const struct fi_info *info, enum offer of
 {
 	static const struct endpoint_kind kind = { enable, close_direct,     progress, deadline,
 						   NULL,   read_completions, NULL };
-	const struct nic *nic = domain->protection.nic;
+	const struct nic *nic = domain->pd.nic;
 	const bool has_rma = offer == OFFER_DIRECT && nic->can_read && nic->can_write;
 	struct direct *direct;
 

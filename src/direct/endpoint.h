@@ -61,7 +61,7 @@ void direct_fail_batch(struct direct *direct, int error);
 /* Rings the doorbell for the batch. If that fails, each of its operations ends in an error. */
 static ALWAYS_INLINE void direct_flush(struct direct *direct)
 {
-	const int error = queue_flush(&direct->base.queue);
+	const int error = qp_flush(&direct->base.qp);
 
 	if (unlikely(error))
 		direct_fail_batch(direct, error);

@@ -18,7 +18,7 @@ static COLD ssize_t refuse_length(size_t length, size_t limit, const char *what)
  * Describes the buffers to the device, but for their first @skip bytes. Returns how many, or an
  * error.
  */
-static ALWAYS_INLINE int gather(const struct call *call, size_t skip, piece_t *pieces)
+static ALWAYS_INLINE int gather(const struct call *call, size_t skip, sge_t *sges)
 {
 	int count = 0;
 
@@ -32,8 +32,8 @@ static ALWAYS_INLINE int gather(const struct call *call, size_t skip, piece_t *p
 		if (unlikely(!region))
 			return refuse(FI_EINVAL,
 				      "this endpoint needs a descriptor for each buffer");
-		pieces[count++] = piece_at((char *)call->buffers[i].iov_base + skipped,
-					   call->buffers[i].iov_len - skipped, region->nic.lkey);
+		sges[count++] = sge_at((char *)call->buffers[i].iov_base + skipped,
+				       call->buffers[i].iov_len - skipped, region->nic.lkey);
 	}
 	return count;
 }
@@ -84,22 +84,22 @@ static ALWAYS_INLINE struct operation *begin(struct direct *direct, const struct
 	operation->counter = direct->base.counters[count_for(flags)];
 	direct->batch = operation;
 	if (!operation->next)
-		queue_begin(&direct->base.queue);
+		qp_begin(&direct->base.qp);
 	return operation;
 }
 
-static ALWAYS_INLINE void aim_at(struct queue *queue, const struct av_entry *peer)
+static ALWAYS_INLINE void aim_at(struct qp *qp, const struct av_entry *peer)
 {
-	const struct route *route = atomic_load_explicit(&peer->route, memory_order_relaxed);
+	const struct ah *ah = atomic_load_explicit(&peer->ah, memory_order_relaxed);
 
-	queue_set_destination(
-		queue, &(struct destination){ route->ah, peer->address.qp, peer->address.qkey });
+	qp_set_destination(qp,
+			   &(struct destination){ ah->ibv, peer->address.qp, peer->address.qkey });
 }
 
 static ALWAYS_INLINE void finish(struct direct *direct, const struct call *call,
 				 const struct av_entry *peer)
 {
-	aim_at(&direct->base.queue, peer);
+	aim_at(&direct->base.qp, peer);
 	if (!(call->flags & FI_MORE))
 		direct_flush(direct);
 }
@@ -126,7 +126,7 @@ static __attribute__((noinline)) ssize_t send_anything(struct endpoint *endpoint
 		endpoint->options.limits[call->flags & FI_INJECT ? LIMIT_INJECT_MSG : LIMIT_MSG];
 	const bool inlined = length <= direct->inline_size && is_on_host(call);
 	const uint32_t immediate = (uint32_t)call->data;
-	piece_t pieces[VECTOR_LIMIT];
+	sge_t sges[VECTOR_LIMIT];
 	uint8_t spare[LONGEST_INLINE];
 	struct operation *operation;
 	int count = 0;
@@ -142,18 +142,17 @@ static __attribute__((noinline)) ssize_t send_anything(struct endpoint *endpoint
 	if (unlikely(!inlined && call->flags & FI_INJECT))
 		return refuse(FI_EOPNOTSUPP,
 			      "this endpoint stages nothing, so it cannot inject from a GPU");
-	if (!inlined && (count = gather(call, direct->prefix, pieces)) < 0)
+	if (!inlined && (count = gather(call, direct->prefix, sges)) < 0)
 		return count;
 	lock_take(&endpoint->lock);
 	operation = begin(direct, call, FI_MSG | FI_SEND, length);
 	if (likely(operation)) {
-		queue_send(&endpoint->queue, operation,
-			   call->flags & FI_REMOTE_CQ_DATA ? &immediate : NULL);
+		qp_send(&endpoint->qp, operation,
+			call->flags & FI_REMOTE_CQ_DATA ? &immediate : NULL);
 		if (inlined)
-			queue_set_inline(&endpoint->queue, flatten(call, direct->prefix, spare),
-					 length);
+			qp_set_inline(&endpoint->qp, flatten(call, direct->prefix, spare), length);
 		else
-			queue_set_pieces(&endpoint->queue, pieces, (size_t)count);
+			qp_set_sges(&endpoint->qp, sges, (size_t)count);
 		finish(direct, call, peer);
 	}
 	lock_drop(&endpoint->lock);
@@ -163,7 +162,7 @@ static __attribute__((noinline)) ssize_t send_anything(struct endpoint *endpoint
 /* Under the lock. The usual send is one small buffer of host memory, and not part of a batch. */
 static ALWAYS_INLINE bool send_quickly(struct direct *direct, const struct call *call)
 {
-	struct queue *queue = &direct->base.queue;
+	struct qp *qp = &direct->base.qp;
 	const struct av_entry *peer;
 	struct operation *operation;
 	size_t length;
@@ -176,9 +175,9 @@ static ALWAYS_INLINE bool send_quickly(struct direct *direct, const struct call 
 	if (!peer || length >= direct->short_below)
 		return false;
 	operation = begin(direct, call, FI_MSG | FI_SEND, length);
-	queue_send(queue, operation, NULL);
-	queue_set_inline(queue, call->buffers->iov_base, length);
-	aim_at(queue, peer);
+	qp_send(qp, operation, NULL);
+	qp_set_inline(qp, call->buffers->iov_base, length);
+	aim_at(qp, peer);
 	direct_flush(direct);
 	return true;
 }
@@ -196,9 +195,9 @@ static ALWAYS_INLINE ssize_t post_send(struct endpoint *endpoint, const struct c
 static ALWAYS_INLINE ssize_t post_receive(struct endpoint *endpoint, const struct call *call)
 {
 	struct direct *direct = direct_of(endpoint);
-	piece_t pieces[VECTOR_LIMIT];
+	sge_t sges[VECTOR_LIMIT];
 	struct operation *operation;
-	posting_t posting, *rest;
+	recv_wr_t wr, *rest;
 	int count, status = 0;
 
 	if (unlikely((call->count > 1 && call->count > direct->receive_buffers) ||
@@ -207,17 +206,17 @@ static ALWAYS_INLINE ssize_t post_receive(struct endpoint *endpoint, const struc
 			      "a receive has too many buffers, or no room for its prefix");
 	if (unlikely(call->flags & (FI_MULTI_RECV | FI_PEEK | FI_CLAIM)))
 		return refuse(FI_EBADFLAGS, "this endpoint has only plain receives");
-	count = gather(call, 0, pieces);
+	count = gather(call, 0, sges);
 	if (unlikely(count < 0))
 		return count;
 	/* The device must be given a descriptor, even for a receive of nothing. */
 	if (unlikely(!count))
-		pieces[count++] = piece_at(direct->spare_page, 0, direct->nothing.lkey);
+		sges[count++] = sge_at(direct->spare_page, 0, direct->nothing.lkey);
 	lock_take(&endpoint->lock);
 	operation = direct->free_receives;
 	if (likely(operation)) {
-		posting = posting_of(operation, pieces, (size_t)count);
-		status = queue_post_receives(&endpoint->queue, &posting, &rest);
+		wr = recv_wr_of(operation, sges, (size_t)count);
+		status = qp_post_receives(&endpoint->qp, &wr, &rest);
 	}
 	if (likely(operation && !status)) {
 		direct->free_receives = operation->next;
@@ -237,7 +236,7 @@ static ALWAYS_INLINE ssize_t post_rma(struct endpoint *endpoint, const struct ca
 	const size_t limit =
 		endpoint->options.limits[call->flags & FI_INJECT ? LIMIT_INJECT_RMA : LIMIT_RMA];
 	const uint32_t immediate = (uint32_t)call->data;
-	piece_t piece = piece_at(direct->spare_page, 0, direct->nothing.lkey);
+	sge_t sge = sge_at(direct->spare_page, 0, direct->nothing.lkey);
 	struct operation *operation;
 
 	if (unlikely(!peer))
@@ -251,19 +250,19 @@ static ALWAYS_INLINE ssize_t post_rma(struct endpoint *endpoint, const struct ca
 				     call->flags & FI_INJECT ? "an injected write" : "an RMA");
 	if (unlikely(length && key_is_unreachable(call->remote->key)))
 		return refuse(FI_EINVAL, "that key is of a region which no NIC can reach");
-	if (unlikely(gather(call, 0, &piece) < 0))
+	if (unlikely(gather(call, 0, &sge) < 0))
 		return -FI_EINVAL;
 	lock_take(&endpoint->lock);
 	operation = begin(direct, call, FI_RMA | (call->flags & (FI_READ | FI_WRITE)), length);
 	if (likely(operation)) {
 		if (call->flags & FI_READ)
-			queue_read(&endpoint->queue, operation, call->remote->addr,
-				   (uint32_t)call->remote->key);
+			qp_read(&endpoint->qp, operation, call->remote->addr,
+				(uint32_t)call->remote->key);
 		else
-			queue_write(&endpoint->queue, operation, call->remote->addr,
-				    (uint32_t)call->remote->key,
-				    call->flags & FI_REMOTE_CQ_DATA ? &immediate : NULL);
-		queue_set_pieces(&endpoint->queue, &piece, 1);
+			qp_write(&endpoint->qp, operation, call->remote->addr,
+				 (uint32_t)call->remote->key,
+				 call->flags & FI_REMOTE_CQ_DATA ? &immediate : NULL);
+		qp_set_sges(&endpoint->qp, &sge, 1);
 		finish(direct, call, peer);
 	}
 	lock_drop(&endpoint->lock);

@@ -3,7 +3,7 @@
 
 #include "fabric/endpoint.h"
 #include "fabric/ops.h"
-#include "nic/queue.h"
+#include "nic/qp.h"
 
 #include <stdio.h>
 
@@ -47,14 +47,14 @@ static struct av_entry *take_entry(struct av *av)
 	return entry;
 }
 
-/* The route is made now, because a passive target of RDMA must know its initiators. */
+/* The AH is made now, because a passive target of RDMA must know its initiators. */
 static int insert_one(struct av *av, const struct address *address, const fi_addr_t *user_id,
 		      fi_addr_t *index)
 {
 	static const uint8_t no_gid[sizeof(address->gid)];
 	const struct av_entry *known = av_find(av, address);
 	struct av_entry *entry;
-	struct route *route;
+	struct ah *ah;
 	int status;
 
 	if (known) {
@@ -63,12 +63,12 @@ static int insert_one(struct av *av, const struct address *address, const fi_add
 	}
 	if (!memcmp(address->gid, no_gid, sizeof(no_gid)))
 		return refuse(FI_EADDRNOTAVAIL, "an address to be inserted has no GID");
-	status = route_hold(&av->domain->protection, address->gid, &route);
+	status = ah_hold(&av->domain->pd, address->gid, &ah);
 	if (status)
 		return status;
 	entry = take_entry(av);
 	if (!entry) {
-		route_drop(&av->domain->protection, route);
+		ah_drop(&av->domain->pd, ah);
 		return -FI_ENOMEM;
 	}
 	entry->address = *address;
@@ -76,11 +76,11 @@ static int insert_one(struct av *av, const struct address *address, const fi_add
 	entry->serial = atomic_fetch_add(&av->changes, 1) + 1;
 	index_add(&av->by_address, &entry->by_address, address_key(address));
 	index_add(&av->by_source, &entry->by_source,
-		  (struct key){ .a = source_of(route->number, address->qp) });
+		  (struct key){ .a = source_of(ah->number, address->qp) });
 	list_init(&entry->in_local);
 	if (av->domain->offer == OFFER_RDM && nic_is_of_this_node(address->gid))
 		list_append(&av->local, &entry->in_local);
-	atomic_store_explicit(&entry->route, route, memory_order_release);
+	atomic_store_explicit(&entry->ah, ah, memory_order_release);
 	*index = entry->index;
 	return 0;
 }
@@ -134,7 +134,7 @@ static int insert_named(struct fid_av *fid, const char *node, const char *servic
 
 static void remove_entry(struct av *av, struct av_entry *entry)
 {
-	route_drop(&av->domain->protection, atomic_exchange(&entry->route, NULL));
+	ah_drop(&av->domain->pd, atomic_exchange(&entry->ah, NULL));
 	index_remove(&av->by_address, &entry->by_address);
 	index_remove(&av->by_source, &entry->by_source);
 	list_unlink(&entry->in_local);

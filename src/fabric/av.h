@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An address vector. An entry is the address and its route and no more: what an endpoint knows of a
+ * An address vector. An entry is the address and its AH and no more: what an endpoint knows of a
  * peer is the endpoint's, and is made when they first talk.
  */
 #ifndef FABRIC_AV_H
@@ -11,7 +11,7 @@
 
 struct av_entry {
 	struct address address;
-	struct route *_Atomic route; /* NULL while the entry is free */
+	struct ah *_Atomic ah; /* NULL while the entry is free */
 	fi_addr_t index;
 	fi_addr_t source; /* what completions call it: its index, or the application's own id */
 	uint64_t serial;  /* differs each time that the entry is filled */
@@ -47,7 +47,7 @@ static inline const struct av_entry *av_entry_at(const struct av *av, fi_addr_t 
 {
 	const struct av_entry *entry = table_at(&av->entries, index);
 
-	return entry && atomic_load_explicit(&entry->route, memory_order_acquire) ? entry : NULL;
+	return entry && atomic_load_explicit(&entry->ah, memory_order_acquire) ? entry : NULL;
 }
 
 /* These two need the lock. Of several entries with one source, the second finds the newest. */

@@ -16,10 +16,10 @@ static int close_domain(struct fid *fid)
 	if (atomic_load(&domain->users))
 		return refuse(FI_EBUSY, "the domain still has %u objects open",
 			      atomic_load(&domain->users));
-	if (!nic_is_inherited(domain->protection.nic))
+	if (!nic_is_inherited(domain->pd.nic))
 		shm_domain_close(&domain->shm);
 	cache_close(&domain->cache);
-	protection_close(&domain->protection);
+	pd_close(&domain->pd);
 	index_clear(&domain->keys);
 	table_free(&domain->mrs);
 	atomic_fetch_sub(&domain->fabric->users, 1);
@@ -50,8 +50,7 @@ static enum efakit_p2p_verdict query_verdict(struct fid_domain *fid, enum fi_hme
 {
 	const char *unused;
 
-	return p2p_verdict(domain_of(&fid->fid)->protection.nic, iface, device,
-			   reason ? reason : &unused);
+	return p2p_verdict(domain_of(&fid->fid)->pd.nic, iface, device, reason ? reason : &unused);
 }
 
 static bool is_reachable(struct fid_mr *fid)
@@ -93,7 +92,7 @@ static int open_endpoint(struct fid_domain *fid, struct fi_info *info, struct fi
 	if (!info || !info->ep_attr || !info->tx_attr || !info->rx_attr ||
 	    info->ep_attr->type == FI_EP_MSG)
 		return refuse(FI_EINVAL, "an endpoint needs an info from fi_getinfo");
-	if (nic_is_inherited(domain->protection.nic))
+	if (nic_is_inherited(domain->pd.nic))
 		return refuse(FI_EOPBADSTATE,
 			      "this domain was opened before a fork, and is the parent's");
 	status = endpoint_makers[offer_of(domain->fabric, info)].open(
@@ -110,7 +109,7 @@ static int query_atomic(struct fid_domain *fid, enum fi_datatype datatype, enum 
 	const struct endpoint_maker *maker = &endpoint_makers[domain->offer];
 
 	return maker->query_atomic ?
-		       maker->query_atomic(domain->protection.nic, datatype, op, attr, flags) :
+		       maker->query_atomic(domain->pd.nic, datatype, op, attr, flags) :
 		       -FI_EOPNOTSUPP;
 }
 
@@ -132,7 +131,7 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 		return refuse(FI_EINVAL, "there is no domain '%s'",
 			      attr && attr->name ? attr->name : "");
 	domain = calloc(1, sizeof(*domain));
-	status = domain ? protection_open(&domain->protection, nic) : -FI_ENOMEM;
+	status = domain ? pd_open(&domain->pd, nic) : -FI_ENOMEM;
 	if (status) {
 		free(domain);
 		return status;
@@ -146,7 +145,7 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 	domain->low_latency = attr->tclass == FI_TC_LOW_LATENCY;
 	domain->mr_mode = attr->mr_mode;
 	domain->mrs.entry_size = sizeof(struct mr);
-	cache_init(&domain->cache, &domain->protection);
+	cache_init(&domain->cache, &domain->pd);
 	if (domain->offer == OFFER_RDM &&
 	    (info->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM)) != FI_REMOTE_COMM)
 		shm_domain_open(&domain->shm, domain->needs_locks, info->caps & FI_HMEM);

@@ -37,7 +37,7 @@ struct domain {
 	int mr_mode;
 	atomic_uint users;
 
-	struct protection protection;
+	struct pd pd;
 	struct cache cache;
 	struct shm_domain shm;
 

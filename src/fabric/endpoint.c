@@ -21,14 +21,14 @@ static struct waiter *waiter_at(const struct endpoint *endpoint, int index)
 
 /* Events leave far faster than they come, so one that gives all it can hold was full, or nearly. */
 void endpoint_drain(struct endpoint *endpoint, int count,
-		    int (*take_events)(struct endpoint *endpoint))
+		    int (*take_cqes)(struct endpoint *endpoint))
 {
 	uint32_t total = (uint32_t)count;
 
-	while (count == EVENTS_AT_ONCE && total < endpoint->queue.entries &&
-	       (count = take_events(endpoint)) > 0)
+	while (count == CQES_AT_ONCE && total < endpoint->qp.entries &&
+	       (count = take_cqes(endpoint)) > 0)
 		total += (uint32_t)count;
-	if (total >= endpoint->queue.entries)
+	if (total >= endpoint->qp.entries)
 		endpoint_fail(endpoint,
 			      &(struct fi_cq_tagged_entry){ .flags = FI_RMA | FI_REMOTE_WRITE },
 			      &(struct failure){ .status = STATUS_DEVICE_OVERRUN,
@@ -37,7 +37,7 @@ void endpoint_drain(struct endpoint *endpoint, int count,
 
 void endpoint_wake(struct endpoint *endpoint)
 {
-	for (int i = 0; endpoint->queue.channel && i < WAITERS; i++)
+	for (int i = 0; endpoint->qp.channel && i < WAITERS; i++)
 		if (waiter_at(endpoint, i))
 			waiter_ring(waiter_at(endpoint, i));
 }
@@ -117,7 +117,7 @@ static int bind_to(struct fid *fid, struct fid *other, uint64_t flags)
 	}
 }
 
-int endpoint_open_queue(struct endpoint *endpoint, struct queue_request request)
+int endpoint_open_qp(struct endpoint *endpoint, struct qp_request request)
 {
 	int status;
 
@@ -128,9 +128,9 @@ int endpoint_open_queue(struct endpoint *endpoint, struct queue_request request)
 	for (int i = 0; i < WAITERS; i++)
 		request.can_wait |=
 			waiter_at(endpoint, i) && waiter_can_sleep(waiter_at(endpoint, i));
-	status = queue_open(&endpoint->queue, &endpoint->domain->protection, &request);
-	endpoint->address.qp = endpoint->queue.number;
-	endpoint->address.qkey = endpoint->queue.qkey;
+	status = qp_open(&endpoint->qp, &endpoint->domain->pd, &request);
+	endpoint->address.qp = endpoint->qp.number;
+	endpoint->address.qkey = endpoint->qp.qkey;
 	return status;
 }
 
@@ -159,7 +159,7 @@ static int enable(struct endpoint *endpoint)
 		return refuse(
 			FI_ENOCQ,
 			"an endpoint needs a completion queue for each direction that it has");
-	if (endpoint->queue.qp)
+	if (endpoint->qp.ibv)
 		return refuse(FI_EOPBADSTATE, "this endpoint has failed to start; close it");
 	status = endpoint->kind->enable(endpoint);
 	for (int i = 0; i < WAITERS && !status; i++)
@@ -301,7 +301,7 @@ void endpoints_tell(const struct av *av, enum av_news news)
 
 void endpoints_pass_by(struct domain *domain)
 {
-	if (!domain->needs_locks || nic_is_inherited(domain->protection.nic))
+	if (!domain->needs_locks || nic_is_inherited(domain->pd.nic))
 		return;
 	pthread_mutex_lock(&domain->lock);
 	list_for_each(endpoint, &domain->endpoints, struct endpoint, in_domain) {

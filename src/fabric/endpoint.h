@@ -6,7 +6,7 @@
 #include "fabric/av.h"
 #include "fabric/counter.h"
 #include "fabric/cq.h"
-#include "nic/queue.h"
+#include "nic/qp.h"
 
 /* In the order of their options. */
 enum limit {
@@ -89,7 +89,7 @@ struct endpoint {
 	struct av *av;
 	struct side transmit, receive;
 	struct counter *counters[COUNTS];
-	struct queue queue;
+	struct qp qp;
 
 	enum offer offer;
 	uint64_t caps, mode, order;
@@ -106,7 +106,7 @@ static inline struct endpoint *endpoint_of(const struct fid *fid)
 
 static inline const struct nic *endpoint_nic(const struct endpoint *endpoint)
 {
-	return endpoint->domain->protection.nic;
+	return endpoint->domain->pd.nic;
 }
 
 /* Sets up a zeroed endpoint, with every kind of transfer unsupported. */
@@ -114,14 +114,14 @@ void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
 		   struct domain *domain, const struct fi_info *info, enum offer offer);
 
 /* The caller gives the depths, and this the rest. */
-int endpoint_open_queue(struct endpoint *endpoint, struct queue_request request);
+int endpoint_open_qp(struct endpoint *endpoint, struct qp_request request);
 
 /*
  * Empties the device's queue after a poll that found @count events, and tells the application if it
  * was full. @take_events handles one more poll's, and returns how many.
  */
 void endpoint_drain(struct endpoint *endpoint, int count,
-		    int (*take_events)(struct endpoint *endpoint));
+		    int (*take_cqes)(struct endpoint *endpoint));
 
 /* Tells sleepers that the endpoint's deadline has come closer. */
 void endpoint_wake(struct endpoint *endpoint);

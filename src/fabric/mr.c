@@ -43,11 +43,11 @@ static int close_mr(struct fid *fid)
 	index_remove(&domain->keys, &mr->by_key);
 	atomic_fetch_add(&mr->region.generation, 1);
 	lock_drop(&domain->key_lock);
-	if (!nic_is_inherited(domain->protection.nic))
+	if (!nic_is_inherited(domain->pd.nic))
 		shm_region_close(&mr->region);
 	/* A peer's operation may be copying. Once each endpoint has been between calls, none is. */
 	endpoints_pass_by(domain);
-	region_close(&mr->region, &domain->protection);
+	region_close(&mr->region, &domain->pd);
 	keep_mr(domain, mr);
 	atomic_fetch_sub(&domain->users, 1);
 	return 0;
@@ -88,7 +88,7 @@ static int read_request(struct domain *domain, const struct fi_mr_attr *attr, ui
 	    attr->access & ~(ACCESS_FLAGS | FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC))
 		return refuse(FI_EBADFLAGS, "a region cannot have flags %#lx or access %#lx",
 			      (unsigned long)flags, (unsigned long)attr->access);
-	if (nic_is_inherited(domain->protection.nic))
+	if (nic_is_inherited(domain->pd.nic))
 		return refuse(FI_EOPBADSTATE,
 			      "this domain was opened before a fork, and is the parent's");
 	*request = (struct region_request){ .nic.dmabuf = -1 };
@@ -118,15 +118,15 @@ static int read_request(struct domain *domain, const struct fi_mr_attr *attr, ui
 static int open_region(struct domain *domain, struct region *region,
 		       const struct region_request *request)
 {
-	int status = region_open(region, &domain->protection, request);
+	int status = region_open(region, &domain->pd, request);
 
 	if (status == -ENOMEM && request->nic.of_host && cache_flush(&domain->cache))
-		status = region_open(region, &domain->protection, request);
+		status = region_open(region, &domain->pd, request);
 	if (status && request->nic.of_host)
-		registration_explain(&domain->protection, status, request->nic.length);
+		registration_explain(&domain->pd, status, request->nic.length);
 	if (status || !region->why_unreachable || domain->offer == OFFER_RDM)
 		return status;
-	region_close(region, &domain->protection);
+	region_close(region, &domain->pd);
 	tell_user("this fabric has no bounce buffers, and the NIC cannot reach the GPU buffer: %s; "
 		  "use the efa fabric",
 		  region->why_unreachable);

@@ -3,7 +3,7 @@
 #include "fabric/address.h"
 #include "fabric/info.h"
 #include "mem/vector.h"
-#include "nic/queue.h"
+#include "nic/qp.h"
 
 #include <stdio.h>
 

@@ -134,7 +134,7 @@ static int check_p2p(struct endpoint *endpoint, int mode)
 	if (mode == FI_HMEM_P2P_DISABLED &&
 	    (!is_rdm(endpoint) || !endpoint->options.cuda_permitted))
 		return refuse(FI_EOPNOTSUPP, "this endpoint has no way but P2P to reach a GPU");
-	return mode == FI_HMEM_P2P_REQUIRED ? p2p_demand(&endpoint->domain->protection) : 0;
+	return mode == FI_HMEM_P2P_REQUIRED ? p2p_demand(&endpoint->domain->pd) : 0;
 }
 
 /* Applications take success as proof that GPUDirect works, so it must be known now. */
@@ -143,7 +143,7 @@ static int check_without_cuda(struct endpoint *endpoint)
 	if (endpoint->options.p2p == FI_HMEM_P2P_DISABLED || !endpoint->options.rdma)
 		return refuse(FI_EOPNOTSUPP,
 			      "without P2P and RDMA read, GPU memory needs CUDA calls");
-	return p2p_demand(&endpoint->domain->protection);
+	return p2p_demand(&endpoint->domain->pd);
 }
 
 static int check_rdma(const struct endpoint *endpoint, bool wanted)
@@ -204,9 +204,9 @@ static int check(struct endpoint *endpoint, int name, union value *value)
 	case OPTION_EFA_SENDRECV_IN_ORDER:
 	case OPTION_EFA_WRITE_IN_ORDER:
 		/* The efa fabric may copy or split any transfer. */
-		if (value->flag && (is_rdm(endpoint) ||
-				    !queue_would_keep_order(&endpoint->domain->protection,
-							    name == OPTION_EFA_WRITE_IN_ORDER)))
+		if (value->flag &&
+		    (is_rdm(endpoint) || !qp_would_keep_order(&endpoint->domain->pd,
+							      name == OPTION_EFA_WRITE_IN_ORDER)))
 			return refuse(FI_EOPNOTSUPP,
 				      "this endpoint cannot place each 128 bytes in order");
 		return 0;

@@ -80,7 +80,7 @@ static int add_member(struct waiter *waiter, struct endpoint *endpoint)
 	if (!members)
 		return -FI_ENOMEM;
 	waiter->members = members;
-	status = waiter_can_sleep(waiter) ? watch(waiter, queue_descriptor(&endpoint->queue)) : 0;
+	status = waiter_can_sleep(waiter) ? watch(waiter, qp_descriptor(&endpoint->qp)) : 0;
 	if (!status)
 		members[waiter->member_count++] = endpoint;
 	return status;
@@ -110,8 +110,8 @@ void waiter_remove(struct waiter *waiter, struct endpoint *endpoint)
 		waiter->members[position] = waiter->members[--waiter->member_count];
 		note_only_member(waiter);
 		/* A forked child shares the set with its parent. */
-		if (waiter_can_sleep(waiter) && !nic_is_inherited(endpoint->queue.nic))
-			epoll_ctl(waiter->poller, EPOLL_CTL_DEL, queue_descriptor(&endpoint->queue),
+		if (waiter_can_sleep(waiter) && !nic_is_inherited(endpoint->qp.nic))
+			epoll_ctl(waiter->poller, EPOLL_CTL_DEL, qp_descriptor(&endpoint->qp),
 				  NULL);
 	}
 	lock_drop(&waiter->lock);
@@ -137,7 +137,7 @@ static uint64_t arm_member(struct endpoint *endpoint)
 	bool armed;
 
 	lock_take(&endpoint->lock);
-	armed = !queue_arm(&endpoint->queue);
+	armed = !qp_arm(&endpoint->qp);
 	/* What came before the arming raises no event, and one pass may not get through it all. */
 	deadline = endpoint->kind->progress(endpoint) ? 0 : endpoint->kind->deadline(endpoint);
 	lock_drop(&endpoint->lock);

@@ -20,9 +20,9 @@ static struct key key_of(const void *address)
 	return (struct key){ .a = (uintptr_t)address };
 }
 
-void cache_init(struct cache *cache, struct protection *protection)
+void cache_init(struct cache *cache, struct pd *pd)
 {
-	*cache = (struct cache){ .protection = protection, .seen = monitor_position() };
+	*cache = (struct cache){ .pd = pd, .seen = monitor_position() };
 	pthread_mutex_init(&cache->lock, NULL);
 	list_init(&cache->kept);
 }
@@ -31,7 +31,7 @@ static void close_if_unused(struct cache *cache, struct entry *entry)
 {
 	if (entry->leases || entry->kept)
 		return;
-	region_close(&entry->region, cache->protection);
+	region_close(&entry->region, cache->pd);
 	free(entry);
 }
 
@@ -112,15 +112,15 @@ static struct entry *add(struct cache *cache, void *address, size_t length)
 	bool watched = params.mr_cache_enable && params.mr_max_cached_count && !nic_hides_pages() &&
 		       monitor_watch(address, length);
 	struct entry *entry = calloc(1, sizeof(*entry));
-	int status = entry ? region_open(&entry->region, cache->protection, &request) : -FI_EAGAIN;
+	int status = entry ? region_open(&entry->region, cache->pd, &request) : -FI_EAGAIN;
 
 	if (status == -ENOMEM && evict_unused(cache))
-		status = region_open(&entry->region, cache->protection, &request);
+		status = region_open(&entry->region, cache->pd, &request);
 	/* Read-only pages are replaced, with no notice, if they are made writable and written. */
 	if (status == -EFAULT) {
 		watched = false;
 		request.nic.access = PEER_MAY_READ;
-		status = region_open(&entry->region, cache->protection, &request);
+		status = region_open(&entry->region, cache->pd, &request);
 	}
 	if (status) {
 		free(entry);

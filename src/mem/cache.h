@@ -11,7 +11,7 @@
 
 /* One to a domain. Thread-safe. */
 struct cache {
-	struct protection *protection;
+	struct pd *pd;
 	pthread_mutex_t lock;
 	struct list kept; /* the least recently used first */
 	struct index by_address;
@@ -19,7 +19,7 @@ struct cache {
 	uint64_t seen;
 };
 
-void cache_init(struct cache *cache, struct protection *protection);
+void cache_init(struct cache *cache, struct pd *pd);
 
 /*
  * Returns a region that a peer may read and, if the memory is writable, the NIC may fill; or NULL.

@@ -70,7 +70,7 @@ static bool is_shortage(int status)
 	return status == -ENOMEM || status == -EPERM || status == -EMFILE;
 }
 
-static int try_dmabuf(struct pair *pair, struct region *region, struct protection *protection,
+static int try_dmabuf(struct pair *pair, struct region *region, struct pd *pd,
 		      struct registration_request request)
 {
 	const bool exported_here = request.dmabuf < 0;
@@ -80,8 +80,8 @@ static int try_dmabuf(struct pair *pair, struct region *region, struct protectio
 		return -FI_EOPNOTSUPP;
 	if (exported_here)
 		request.dmabuf = region->accelerator->export_dmabuf(region, &request.dmabuf_offset);
-	status = request.dmabuf < 0 ? request.dmabuf :
-				      registration_open(protection, &request, &region->nic);
+	status =
+		request.dmabuf < 0 ? request.dmabuf : registration_open(pd, &request, &region->nic);
 	if (exported_here && request.dmabuf >= 0)
 		close(request.dmabuf);
 	if (status == -EOPNOTSUPP || status == -EPROTONOSUPPORT || status == -KERNEL_ENOTSUPP)
@@ -90,7 +90,7 @@ static int try_dmabuf(struct pair *pair, struct region *region, struct protectio
 }
 
 /* Returns what registering a single page of the buffer comes to. */
-static int try_one_page(struct protection *protection, struct registration_request request)
+static int try_one_page(struct pd *pd, struct registration_request request)
 {
 	const size_t rest_of_page = page_size() - (uintptr_t)request.address % page_size();
 	struct registration trial;
@@ -99,17 +99,17 @@ static int try_one_page(struct protection *protection, struct registration_reque
 	if (request.length <= rest_of_page)
 		return -EFAULT;
 	request.length = rest_of_page;
-	status = registration_open(protection, &request, &trial);
+	status = registration_open(pd, &request, &trial);
 	if (!status)
-		registration_close(protection, &trial);
+		registration_close(pd, &trial);
 	return status;
 }
 
 /* Returns why the region cannot be reached, or NULL if it now can. */
-static const char *attempt(struct pair *pair, struct region *region, struct protection *protection,
+static const char *attempt(struct pair *pair, struct region *region, struct pd *pd,
 			   struct registration_request request)
 {
-	const int by_dmabuf = try_dmabuf(pair, region, protection, request);
+	const int by_dmabuf = try_dmabuf(pair, region, pd, request);
 	int by_address;
 
 	if (!by_dmabuf) {
@@ -117,7 +117,7 @@ static const char *attempt(struct pair *pair, struct region *region, struct prot
 		return NULL;
 	}
 	request.dmabuf = -1;
-	by_address = registration_open(protection, &request, &region->nic);
+	by_address = registration_open(pd, &request, &region->nic);
 	if (!by_address) {
 		decide(pair, EFAKIT_P2P_SUPPORTED,
 		       "dma-buf failed, but its address was registered");
@@ -125,7 +125,7 @@ static const char *attempt(struct pair *pair, struct region *region, struct prot
 	}
 	if (by_address == -EFAULT && pair->verdict == EFAKIT_P2P_UNKNOWN &&
 	    !is_shortage(by_dmabuf)) {
-		by_address = try_one_page(protection, request);
+		by_address = try_one_page(pd, request);
 		if (!by_address)
 			decide(pair, EFAKIT_P2P_SUPPORTED,
 			       "one page was registered, though not all of the buffer");
@@ -143,11 +143,9 @@ static const char *attempt(struct pair *pair, struct region *region, struct prot
 	return "the NIC or the GPU's aperture has no room for it now";
 }
 
-void p2p_register(struct region *region, struct protection *protection,
-		  const struct registration_request *request)
+void p2p_register(struct region *region, struct pd *pd, const struct registration_request *request)
 {
-	struct pair *pair =
-		find_pair(protection->nic, region->accelerator->iface, region->device, true);
+	struct pair *pair = find_pair(pd->nic, region->accelerator->iface, region->device, true);
 	const bool may_probe = pair && pair->verdict == EFAKIT_P2P_UNKNOWN;
 
 	if (!pair) {
@@ -158,7 +156,7 @@ void p2p_register(struct region *region, struct protection *protection,
 		pthread_mutex_lock(&pair->probing);
 	region->why_unreachable = pair->verdict == EFAKIT_P2P_UNSUPPORTED ?
 					  pair->reason :
-					  attempt(pair, region, protection, *request);
+					  attempt(pair, region, pd, *request);
 	if (may_probe)
 		pthread_mutex_unlock(&pair->probing);
 }
@@ -191,7 +189,7 @@ enum efakit_p2p_verdict p2p_verdict_so_far(const struct nic *nic)
 }
 
 struct trial {
-	struct protection *protection;
+	struct pd *pd;
 	const struct accelerator *accelerator;
 };
 
@@ -206,23 +204,23 @@ static int try_sample(void *address, size_t length, void *argument)
 
 	if (status)
 		return status;
-	p2p_register(&region, trial->protection, &request);
-	region_close(&region, trial->protection);
+	p2p_register(&region, trial->pd, &request);
+	region_close(&region, trial->pd);
 	if (region.why_unreachable)
 		return refuse(FI_EOPNOTSUPP, "P2P was demanded, but %s", region.why_unreachable);
 	return 0;
 }
 
-int p2p_demand(struct protection *protection)
+int p2p_demand(struct pd *pd)
 {
-	const enum efakit_p2p_verdict known = p2p_verdict_so_far(protection->nic);
-	struct trial trial = { protection, accelerator_present() };
+	const enum efakit_p2p_verdict known = p2p_verdict_so_far(pd->nic);
+	struct trial trial = { pd, accelerator_present() };
 
 	if (!trial.accelerator)
 		return refuse(FI_EINVAL, "P2P was demanded, but this machine has no GPU");
 	if (known == EFAKIT_P2P_UNSUPPORTED)
 		return refuse(FI_EOPNOTSUPP, "P2P was demanded, but %s cannot use it",
-			      protection->nic->name);
+			      pd->nic->name);
 	return known == EFAKIT_P2P_SUPPORTED ? 0 :
 					       trial.accelerator->with_sample(try_sample, &trial);
 }

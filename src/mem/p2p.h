@@ -10,8 +10,7 @@
 #include "mem/region.h"
 
 /* Gives the region its registration with the NIC, or else sets its why_unreachable. */
-void p2p_register(struct region *region, struct protection *protection,
-		  const struct registration_request *request);
+void p2p_register(struct region *region, struct pd *pd, const struct registration_request *request);
 
 enum efakit_p2p_verdict p2p_verdict(const struct nic *nic, enum fi_hmem_iface iface, int device,
 				    const char **reason);
@@ -20,7 +19,7 @@ enum efakit_p2p_verdict p2p_verdict(const struct nic *nic, enum fi_hmem_iface if
 enum efakit_p2p_verdict p2p_verdict_so_far(const struct nic *nic);
 
 /* For a caller that must know before there is any buffer. Returns 0 if P2P works. */
-int p2p_demand(struct protection *protection);
+int p2p_demand(struct pd *pd);
 
 void p2p_forget_all(void);
 

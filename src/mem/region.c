@@ -23,7 +23,7 @@ const struct accelerator *accelerator_present(void)
 	return NULL;
 }
 
-static int open_on_device(struct region *region, struct protection *protection,
+static int open_on_device(struct region *region, struct pd *pd,
 			  const struct region_request *request)
 {
 	const int status = region->accelerator->adopt(region);
@@ -35,14 +35,13 @@ static int open_on_device(struct region *region, struct protection *protection,
 	else if (request->keep_from_nic)
 		region->why_unreachable = "the domain's endpoints forbid P2P";
 	if (!region->why_unreachable)
-		p2p_register(region, protection, &request->nic);
+		p2p_register(region, pd, &request->nic);
 	/* The two share the GPU's aperture, and the NIC has more use for it. */
 	region->accelerator->open_window(region);
 	return 0;
 }
 
-int region_open(struct region *region, struct protection *protection,
-		const struct region_request *request)
+int region_open(struct region *region, struct pd *pd, const struct region_request *request)
 {
 	const size_t kept = offsetof(struct region, start);
 
@@ -50,20 +49,19 @@ int region_open(struct region *region, struct protection *protection,
 	region->start = request->nic.address;
 	region->length = request->nic.length;
 	if (request->iface == FI_HMEM_SYSTEM)
-		return region->length ? registration_open(protection, &request->nic, &region->nic) :
-					0;
+		return region->length ? registration_open(pd, &request->nic, &region->nic) : 0;
 	region->accelerator = accelerator_for(request->iface);
 	if (!region->accelerator)
 		return refuse(FI_ENOSYS,
 			      "memory of %s cannot be registered: only host and CUDA memory can",
 			      fi_tostr(&request->iface, FI_TYPE_HMEM_IFACE));
-	return open_on_device(region, protection, request);
+	return open_on_device(region, pd, request);
 }
 
-void region_close(struct region *region, struct protection *protection)
+void region_close(struct region *region, struct pd *pd)
 {
-	registration_close(protection, &region->nic);
-	if (region->accelerator && !nic_is_inherited(protection->nic))
+	registration_close(pd, &region->nic);
+	if (region->accelerator && !nic_is_inherited(pd->nic))
 		region->accelerator->abandon(region);
 	region->length = 0;
 }

@@ -4,7 +4,7 @@
 #define MEM_REGION_H
 
 #include "compat/fabric.h"
-#include "nic/protection.h"
+#include "nic/pd.h"
 
 struct accelerator;
 struct window;
@@ -39,9 +39,8 @@ struct region_request {
 };
 
 /* Device memory that the NIC cannot reach is no error. Returns 0 or a negative error. */
-int region_open(struct region *region, struct protection *protection,
-		const struct region_request *request);
-void region_close(struct region *region, struct protection *protection);
+int region_open(struct region *region, struct pd *pd, const struct region_request *request);
+void region_close(struct region *region, struct pd *pd);
 
 static inline uint32_t region_generation(const struct region *region)
 {

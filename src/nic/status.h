@@ -12,13 +12,13 @@ enum status {
 	STATUS_FLUSHED = 1,
 	STATUS_INTERNAL = 2,
 	STATUS_UNSUPPORTED = 3,
-	STATUS_BAD_ROUTE = 4,
+	STATUS_BAD_AH = 4,
 	STATUS_BAD_LOCAL_KEY = 5,
 	STATUS_TOO_LONG = 6,
 	STATUS_BAD_REMOTE_KEY = 7,
 	STATUS_RESET_BY_PEER = 8,
-	STATUS_NO_SUCH_QUEUE = 9,
-	STATUS_NOT_READY = 10,
+	STATUS_NO_SUCH_QP = 9,
+	STATUS_RNR = 10,
 	STATUS_RECEIVE_TOO_SHORT = 11,
 	STATUS_BAD_RESPONSE = 12,
 	STATUS_STOPPED_ANSWERING = 13,
@@ -43,7 +43,7 @@ enum status {
 /* Whether anything else that is sent to that peer now would fail too. */
 static inline bool status_is_about_the_peer(int status)
 {
-	return status == STATUS_RESET_BY_PEER || status == STATUS_NO_SUCH_QUEUE ||
+	return status == STATUS_RESET_BY_PEER || status == STATUS_NO_SUCH_QP ||
 	       status == STATUS_STOPPED_ANSWERING || status == STATUS_NEVER_ANSWERED;
 }
 

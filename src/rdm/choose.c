@@ -26,7 +26,7 @@ enum choice choose_for_message(const struct situation *situation)
 }
 
 /*
- * RMA always waits for the handshake: the target of an RDMA must have a route back, and has one by
+ * RMA always waits for the handshake: the target of an RDMA must have an AH for us, and has one by
  * then. A local buffer that the NIC cannot reach is no obstacle, as the RDMA can use a bounce
  * buffer.
  */

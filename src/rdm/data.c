@@ -114,9 +114,9 @@ static struct packet *gather_in_place(struct rdm *rdm, size_t header, const stru
 
 	if (packet) {
 		packet_set_send(packet, header);
-		packet->piece_count = header > 0;
-		packet->pieces[packet->piece_count++] =
-			piece_at(segment->start + within, size, segment->region->nic.lkey);
+		packet->sge_count = header > 0;
+		packet->sges[packet->sge_count++] =
+			sge_at(segment->start + within, size, segment->region->nic.lkey);
 	}
 	return packet;
 }
@@ -184,9 +184,9 @@ static bool land_by_local_read(struct transfer *transfer, struct packet *packet)
 	packet->staged = false;
 	packet->remote_address = (uintptr_t)packet->bytes;
 	packet->remote_key = packet->slab->registration.rkey;
-	packet->piece_count = 1;
-	packet->pieces[0] =
-		piece_at(segment->start + within, packet->length, segment->region->nic.lkey);
+	packet->sge_count = 1;
+	packet->sges[0] =
+		sge_at(segment->start + within, packet->length, segment->region->nic.lkey);
 	packet->transfer = transfer;
 	transfer->busy++;
 	outbox_add(peer_self(rdm), packet, FOR_TRANSFER);
@@ -335,10 +335,10 @@ static struct packet *next_rdma(struct transfer *transfer, enum action action, s
 	set_staged(packet, transfer->issued, in_place ? size : smaller(size, packet->capacity));
 	packet->staged = !in_place && size;
 	packet->action = (uint8_t)action;
-	packet->piece_count = 1;
-	packet->pieces[0] =
-		in_place ? piece_at(segment->start + within, size, segment->region->nic.lkey) :
-			   piece_at(packet->bytes, packet->length, packet->lkey);
+	packet->sge_count = 1;
+	packet->sges[0] = in_place ?
+				  sge_at(segment->start + within, size, segment->region->nic.lkey) :
+				  sge_at(packet->bytes, packet->length, packet->lkey);
 	return packet;
 }
 

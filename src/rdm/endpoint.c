@@ -28,26 +28,25 @@ static int enable(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 	const struct nic *nic = endpoint_nic(endpoint);
-	int status = endpoint_open_queue(
-		endpoint, (struct queue_request){ .sends = (uint32_t)(params.tx_queue_size ?
-									      params.tx_queue_size :
-									      nic->send_queue),
-						  .receives = DEEPEST_RECEIVE_QUEUE,
-						  .receive_sges = 1 });
+	int status = endpoint_open_qp(
+		endpoint, (struct qp_request){ .sends = (uint32_t)(params.tx_queue_size ?
+									   params.tx_queue_size :
+									   nic->send_queue),
+					       .receives = DEEPEST_RECEIVE_QUEUE,
+					       .receive_sges = 1 });
 
 	if (status)
 		return status;
-	rdm->send_room = endpoint->queue.sends;
+	rdm->send_room = endpoint->qp.sends;
 	rdm->may_meet_bare_peers = may_meet_bare_peers(
 		rdm, smaller(rdm->info_max_msg_size, endpoint->options.limits[LIMIT_MSG]));
 	/*
 	 * With these, anything can get through in the end, however little more can be registered.
 	 */
 	for (int size = PACKET_SMALL; size <= PACKET_LARGE && !status; size++)
-		status = packet_pool_grow(&rdm->pools[size], (enum packet_size)size,
-					  rdm_protection(rdm));
+		status = packet_pool_grow(&rdm->pools[size], (enum packet_size)size, rdm_pd(rdm));
 	if (status)
-		registration_explain(rdm_protection(rdm), status, 96 * (size_t)rdm->mtu);
+		registration_explain(rdm_pd(rdm), status, 96 * (size_t)rdm->mtu);
 	else
 		status = inbox_open(rdm);
 	if (!status)
@@ -86,7 +85,7 @@ static void close_rdm(struct endpoint *endpoint)
 	receives_cancel_from(rdm, NULL);
 	if (endpoint->enabled && !inherited)
 		linger(rdm);
-	queue_close(&endpoint->queue);
+	qp_close(&endpoint->qp);
 	while (rdm->copier.pending && !inherited)
 		copier_poll(&rdm->copier);
 	receives_forget_messages(rdm);
@@ -94,8 +93,8 @@ static void close_rdm(struct endpoint *endpoint)
 	transfers_free(rdm);
 	peers_free(rdm);
 	for (int size = 0; size < PACKET_SIZES; size++)
-		slabs_free(&rdm->pools[size].slabs, rdm_protection(rdm));
-	slabs_free(&rdm->inbox.slabs, rdm_protection(rdm));
+		slabs_free(&rdm->pools[size].slabs, rdm_pd(rdm));
+	slabs_free(&rdm->inbox.slabs, rdm_pd(rdm));
 	copier_close(&rdm->copier, inherited);
 	for (int i = 0; i < HELD_SIZES; i++)
 		pool_empty(&rdm->held[i]);
@@ -114,7 +113,7 @@ int rdm_open(struct domain *domain, const struct fi_info *info, enum offer offer
 		enable,		close_rdm, rdm_progress,	   rdm_deadline,
 		receive_cancel, rdm_read,  peers_hear_of_addresses
 	};
-	const struct nic *nic = domain->protection.nic;
+	const struct nic *nic = domain->pd.nic;
 	const size_t held_sizes[HELD_SIZES] = { 128, KIB, nic->mtu };
 	struct rdm *rdm = calloc(1, sizeof(*rdm));
 

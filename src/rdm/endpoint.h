@@ -55,7 +55,7 @@ struct peer {
 	struct list in_all, in_strangers, in_owed, in_backing_off, in_watched;
 
 	struct address address;
-	struct route *route;
+	struct ah *ah;
 	struct neighbour *neighbour; /* if it is on this node, and shm knows it */
 	fi_addr_t index;	     /* in the address vector, or FI_ADDR_NOTAVAIL */
 	uint64_t serial;	     /* of that entry */
@@ -77,15 +77,15 @@ struct peers {
 
 /* A posted receive buffer. */
 struct slot {
-	posting_t posting;
-	piece_t piece;
+	recv_wr_t wr;
+	sge_t sge;
 	uint32_t size, source; /* of its packet, while that is stalled */
 };
 
 struct inbox {
 	struct slabs slabs;
-	posting_t *unposted;
-	posting_t *stalled; /* their packets could not be handled for want of memory */
+	recv_wr_t *unposted;
+	recv_wr_t *stalled; /* their packets could not be handled for want of memory */
 	uint32_t streak;    /* arrivals since a poll last found no more */
 	uint32_t grow_at;   /* the streak that shows there to be too few buffers */
 	uint32_t granted;   /* packets that senders have been cleared to send */
@@ -146,9 +146,9 @@ static inline struct rdm *rdm_of(const struct endpoint *endpoint)
 	return container_of(endpoint, struct rdm, base);
 }
 
-static inline struct protection *rdm_protection(const struct rdm *rdm)
+static inline struct pd *rdm_pd(const struct rdm *rdm)
 {
-	return &rdm->base.domain->protection;
+	return &rdm->base.domain->pd;
 }
 
 static inline void rdm_note_chore(struct rdm *rdm)

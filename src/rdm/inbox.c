@@ -12,15 +12,15 @@ static int add_buffers(struct rdm *rdm, uint32_t wanted)
 {
 	struct inbox *inbox = &rdm->inbox;
 	struct slabs *slabs = &inbox->slabs;
-	const uint32_t count = (uint32_t)smaller(wanted, rdm->base.queue.receives - slabs->count);
-	const int status = count ? slabs_grow(slabs, rdm_protection(rdm), count) : 0;
+	const uint32_t count = (uint32_t)smaller(wanted, rdm->base.qp.receives - slabs->count);
+	const int status = count ? slabs_grow(slabs, rdm_pd(rdm), count) : 0;
 
 	for (uint32_t i = count; !status && i--;) {
 		struct slot *slot = (struct slot *)slabs->first->descriptors + i;
 
-		slot->piece =
-			piece_at(slab_buffer(slabs, i), rdm->mtu, slabs->first->registration.lkey);
-		slot->posting = posting_of(slot, &slot->piece, 1);
+		slot->sge =
+			sge_at(slab_buffer(slabs, i), rdm->mtu, slabs->first->registration.lkey);
+		slot->wr = recv_wr_of(slot, &slot->sge, 1);
 		inbox_recycle(inbox, slot);
 	}
 	return status;
@@ -41,7 +41,7 @@ int inbox_open(struct rdm *rdm)
 		status = add_buffers(rdm, count);
 	}
 	if (status)
-		registration_explain(rdm_protection(rdm), status, IDLE_BUFFERS * (size_t)rdm->mtu);
+		registration_explain(rdm_pd(rdm), status, IDLE_BUFFERS * (size_t)rdm->mtu);
 	else
 		inbox_refill(rdm, true);
 	return status;
@@ -55,28 +55,28 @@ COLD void inbox_grow(struct rdm *rdm)
 	add_buffers(rdm, count < WORKING_BUFFERS ? WORKING_BUFFERS - count : count);
 	inbox->streak = 0;
 	inbox->grow_at =
-		inbox->slabs.count < rdm->base.queue.receives ? inbox->slabs.count : UINT32_MAX;
+		inbox->slabs.count < rdm->base.qp.receives ? inbox->slabs.count : UINT32_MAX;
 }
 
 void inbox_stall(struct inbox *inbox, struct slot *slot, uint32_t size, uint32_t source)
 {
 	slot->size = size;
 	slot->source = source;
-	slot->posting.next = inbox->stalled;
-	inbox->stalled = &slot->posting;
+	slot->wr.next = inbox->stalled;
+	inbox->stalled = &slot->wr;
 }
 
 /* The network keeps no order, so it does not matter that these have lost theirs. */
 void inbox_retry_stalled(struct rdm *rdm)
 {
-	posting_t *stalled = rdm->inbox.stalled;
+	recv_wr_t *stalled = rdm->inbox.stalled;
 
 	rdm->inbox.stalled = NULL;
 	while (stalled) {
-		struct slot *slot = container_of(stalled, struct slot, posting);
+		struct slot *slot = container_of(stalled, struct slot, wr);
 
 		stalled = stalled->next;
-		if (arrive(rdm, as_pointer(slot->piece.addr), slot->size, slot->source))
+		if (arrive(rdm, as_pointer(slot->sge.addr), slot->size, slot->source))
 			inbox_recycle(&rdm->inbox, slot);
 		else
 			inbox_stall(&rdm->inbox, slot, slot->size, slot->source);

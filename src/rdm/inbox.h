@@ -9,8 +9,8 @@ int inbox_open(struct rdm *rdm);
 
 static inline void inbox_recycle(struct inbox *inbox, struct slot *slot)
 {
-	slot->posting.next = inbox->unposted;
-	inbox->unposted = &slot->posting;
+	slot->wr.next = inbox->unposted;
+	inbox->unposted = &slot->wr;
 }
 
 /* Keeps a packet where it is, to be handled again later. */
@@ -23,7 +23,7 @@ void inbox_grow(struct rdm *rdm);
 static ALWAYS_INLINE void inbox_refill(struct rdm *rdm, bool drained)
 {
 	struct inbox *inbox = &rdm->inbox;
-	posting_t *rest = NULL;
+	recv_wr_t *rest = NULL;
 
 	if (unlikely(inbox->streak >= inbox->grow_at))
 		inbox_grow(rdm);
@@ -31,7 +31,7 @@ static ALWAYS_INLINE void inbox_refill(struct rdm *rdm, bool drained)
 		inbox->streak = 0;
 	if (inbox->unposted)
 		inbox->unposted =
-			queue_post_receives(&rdm->base.queue, inbox->unposted, &rest) ? rest : NULL;
+			qp_post_receives(&rdm->base.qp, inbox->unposted, &rest) ? rest : NULL;
 }
 
 #endif

@@ -7,24 +7,24 @@
 
 static ALWAYS_INLINE void post(struct rdm *rdm, struct packet *packet)
 {
-	struct queue *queue = &rdm->base.queue;
+	struct qp *qp = &rdm->base.qp;
 	const uint32_t *immediate = packet->has_immediate ? &packet->immediate : NULL;
 
 	if (likely(packet->action == ACTION_SEND))
-		queue_send(queue, packet, NULL);
+		qp_send(qp, packet, NULL);
 	else if (packet->action == ACTION_SEND_BARE)
-		queue_send(queue, packet, immediate);
+		qp_send(qp, packet, immediate);
 	else if (packet->action == ACTION_READ)
-		queue_read(queue, packet, packet->remote_address, packet->remote_key);
+		qp_read(qp, packet, packet->remote_address, packet->remote_key);
 	else
-		queue_write(queue, packet, packet->remote_address, packet->remote_key, immediate);
+		qp_write(qp, packet, packet->remote_address, packet->remote_key, immediate);
 	if (packet->action == ACTION_SEND)
 		outbox_set_payload(rdm, packet);
 	else
-		queue_set_pieces(queue, packet->pieces, packet->piece_count);
-	queue_set_destination(queue, unlikely(packet->action == ACTION_SEND_BARE) ?
-					     &packet->peer->bare :
-					     &packet->peer->destination);
+		qp_set_sges(qp, packet->sges, packet->sge_count);
+	qp_set_destination(qp, unlikely(packet->action == ACTION_SEND_BARE) ?
+				       &packet->peer->bare :
+				       &packet->peer->destination);
 }
 
 COLD void outbox_fail_batch(struct rdm *rdm, struct packet *batch, const struct packet *end,
@@ -47,7 +47,7 @@ void outbox_flush(struct rdm *rdm)
 
 	if (!batch || unlikely(!rdm->send_room))
 		return;
-	queue_begin(&rdm->base.queue);
+	qp_begin(&rdm->base.qp);
 	do {
 		post(rdm, packet);
 		packet = packet->next;
@@ -55,7 +55,7 @@ void outbox_flush(struct rdm *rdm)
 	rdm->outbox.first = packet;
 	if (likely(!packet))
 		rdm->outbox.end = &rdm->outbox.first;
-	error = queue_flush(&rdm->base.queue);
+	error = qp_flush(&rdm->base.qp);
 	if (unlikely(error))
 		outbox_fail_batch(rdm, batch, packet, error);
 }
@@ -166,7 +166,7 @@ static bool is_worth_repeating(const struct packet *packet, int status)
 	if (packet->peer->retired)
 		return false;
 	/* An application that manages resources itself is told, once the device has given up. */
-	if (status == STATUS_NOT_READY)
+	if (status == STATUS_RNR)
 		return !has_owner || packet->peer->rdm->base.domain->manages_resources;
 	/* With no owner there is nobody to tell, and the peer is waiting for it. */
 	return status == SEND_AGAIN ||
@@ -201,22 +201,22 @@ COLD void outbox_packet_failed(struct packet *packet, int status)
 	struct peer *peer = packet->peer;
 	const bool lost = status_is_about_the_peer(status);
 
-	if (lost || (status == STATUS_NOT_READY && !peer->rdm->base.domain->manages_resources)) {
+	if (lost || (status == STATUS_RNR && !peer->rdm->base.domain->manages_resources)) {
 		peer->failure = status;
 		peer->troubled = true;
 	}
 	if (is_worth_repeating(packet, status)) {
 		back_off(peer, packet);
-		if (peer->failure == STATUS_NOT_READY)
-			transfers_abort_blocked(peer, STATUS_NOT_READY);
+		if (peer->failure == STATUS_RNR)
+			transfers_abort_blocked(peer, STATUS_RNR);
 		return;
 	}
-	if (peer->retired && (status == STATUS_NOT_READY || status == SEND_AGAIN))
+	if (peer->retired && (status == STATUS_RNR || status == SEND_AGAIN))
 		status = STATUS_ADDRESS_REMOVED;
 	peer->packets--;
 	peer->rdm->packets--;
 	/* No other endpoint will have its qkey, so that one is for good. */
-	peer->gone |= status == STATUS_NO_SUCH_QUEUE;
+	peer->gone |= status == STATUS_NO_SUCH_QP;
 	if (lost)
 		transfers_abort(peer, status);
 	if (packet->purpose == FOR_TRANSFER) {

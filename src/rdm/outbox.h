@@ -17,7 +17,7 @@ static ALWAYS_INLINE struct packet *packet_get(struct rdm *rdm, enum packet_size
 	struct packet_pool *pool = &rdm->pools[size];
 
 	if (unlikely(pool->spare_count <= (for_control ? 0 : pool->reserve)) &&
-	    packet_pool_grow(pool, size, rdm_protection(rdm)))
+	    packet_pool_grow(pool, size, rdm_pd(rdm)))
 		return NULL;
 	return packet_pool_take(pool);
 }
@@ -51,10 +51,10 @@ void outbox_fail_batch(struct rdm *rdm, struct packet *batch, const struct packe
 
 static ALWAYS_INLINE void outbox_set_payload(struct rdm *rdm, const struct packet *packet)
 {
-	if (packet->piece_count == 1 && packet->pieces[0].length <= rdm->inline_size)
-		queue_set_inline(&rdm->base.queue, packet->bytes, packet->pieces[0].length);
+	if (packet->sge_count == 1 && packet->sges[0].length <= rdm->inline_size)
+		qp_set_inline(&rdm->base.qp, packet->bytes, packet->sges[0].length);
 	else
-		queue_set_pieces(&rdm->base.queue, packet->pieces, packet->piece_count);
+		qp_set_sges(&rdm->base.qp, packet->sges, packet->sge_count);
 }
 
 /*
@@ -63,7 +63,7 @@ static ALWAYS_INLINE void outbox_set_payload(struct rdm *rdm, const struct packe
 static ALWAYS_INLINE void outbox_send_message(struct rdm *rdm, struct peer *peer,
 					      struct packet *packet, bool more)
 {
-	struct queue *queue = &rdm->base.queue;
+	struct qp *qp = &rdm->base.qp;
 	int error;
 
 	if (unlikely(more || rdm->outbox.first || !rdm->send_room || peer->backing_off)) {
@@ -74,11 +74,11 @@ static ALWAYS_INLINE void outbox_send_message(struct rdm *rdm, struct peer *peer
 	}
 	outbox_adopt(peer, packet, FOR_MESSAGE);
 	rdm->send_room--;
-	queue_begin(queue);
-	queue_send(queue, packet, NULL);
+	qp_begin(qp);
+	qp_send(qp, packet, NULL);
 	outbox_set_payload(rdm, packet);
-	queue_set_destination(queue, &peer->destination);
-	error = queue_flush(queue);
+	qp_set_destination(qp, &peer->destination);
+	error = qp_flush(qp);
 	if (unlikely(error)) {
 		packet->next = NULL;
 		outbox_fail_batch(rdm, packet, NULL, error);

@@ -21,14 +21,13 @@ void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, uin
 					.access = NIC_MAY_FILL | (exposed ? PEER_MAY_READ : 0) };
 }
 
-int packet_pool_grow(struct packet_pool *pool, enum packet_size size, struct protection *protection)
+int packet_pool_grow(struct packet_pool *pool, enum packet_size size, struct pd *pd)
 {
 	struct slabs *slabs = &pool->slabs;
 	/* A registration is slow, so a pool that keeps growing takes larger steps. */
 	const uint32_t count =
 		(uint32_t)larger(pool->per_slab, slabs->retry_at ? 0 : slabs->count / 4);
-	const int status =
-		slabs->count < pool->most ? slabs_grow(slabs, protection, count) : -FI_EAGAIN;
+	const int status = slabs->count < pool->most ? slabs_grow(slabs, pd, count) : -FI_EAGAIN;
 
 	for (uint32_t i = count; !status && i--;) {
 		struct packet *packet = (struct packet *)slabs->first->descriptors + i;

@@ -3,7 +3,7 @@
 #ifndef RDM_PACKET_H
 #define RDM_PACKET_H
 
-#include "nic/queue.h"
+#include "nic/qp.h"
 #include "rdm/slab.h"
 #include "rdm/wire.h"
 
@@ -44,12 +44,12 @@ struct packet {
 	uint32_t lkey, capacity;
 	uint8_t size; /* enum packet_size */
 	uint8_t action, purpose;
-	uint8_t piece_count;
+	uint8_t sge_count;
 	bool has_immediate;
 	bool staged; /* its data is in its own buffer, and @length bytes at @offset of the
 			transfer's */
 	uint32_t message;
-	piece_t pieces[2];
+	sge_t sges[2];
 
 	union {
 		struct transfer *transfer;
@@ -102,8 +102,7 @@ struct packet_pool {
 /* @exposed: the NIC is to read from the buffers by RDMA, on their way to a GPU. */
 void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, uint32_t most,
 		       bool exposed);
-int packet_pool_grow(struct packet_pool *pool, enum packet_size size,
-		     struct protection *protection);
+int packet_pool_grow(struct packet_pool *pool, enum packet_size size, struct pd *pd);
 
 static inline struct packet *packet_pool_take(struct packet_pool *pool)
 {
@@ -125,8 +124,8 @@ static inline void packet_pool_put(struct packet_pool *pool, struct packet *pack
 static inline void packet_set_send(struct packet *packet, size_t size)
 {
 	packet->action = ACTION_SEND;
-	packet->piece_count = 1;
-	packet->pieces[0] = piece_at(packet->bytes, size, packet->lkey);
+	packet->sge_count = 1;
+	packet->sges[0] = sge_at(packet->bytes, size, packet->lkey);
 }
 
 #endif

@@ -41,23 +41,23 @@ struct peer *peer_from_slowly(struct rdm *rdm, uint32_t source, const uint32_t *
 /* Finds or makes a peer. A new one is a stranger. */
 static int meet(struct rdm *rdm, const struct address *address, struct peer **found)
 {
-	struct route *route;
+	struct ah *ah;
 	struct peer *peer;
-	const int status = route_hold(rdm_protection(rdm), address->gid, &route);
+	const int status = ah_hold(rdm_pd(rdm), address->gid, &ah);
 
 	if (status)
 		return status == -FI_ENOMEM ? -FI_ENOSPC : status;
-	*found = peer_from_slowly(rdm, source_of(route->number, address->qp), &address->qkey);
+	*found = peer_from_slowly(rdm, source_of(ah->number, address->qp), &address->qkey);
 	peer = *found ? NULL : calloc(1, sizeof(*peer));
 	if (!peer) {
-		route_drop(rdm_protection(rdm), route);
+		ah_drop(rdm_pd(rdm), ah);
 		return *found ? 0 : -FI_ENOMEM;
 	}
 	peer->rdm = rdm;
-	peer->destination = (struct destination){ route->ah, address->qp, address->qkey };
+	peer->destination = (struct destination){ ah->ibv, address->qp, address->qkey };
 	peer->source = peer->index = FI_ADDR_NOTAVAIL;
 	peer->address = *address;
-	peer->route = route;
+	peer->ah = ah;
 	packets_init(&peer->backlog);
 	packets_init(&peer->parked);
 	list_init(&peer->early_packets);
@@ -69,7 +69,7 @@ static int meet(struct rdm *rdm, const struct address *address, struct peer **fo
 	list_append(&rdm->peers.all, &peer->in_all);
 	list_append(&rdm->peers.strangers, &peer->in_strangers);
 	index_add(&rdm->peers.by_source, &peer->by_source,
-		  key_of(source_of(route->number, address->qp)));
+		  key_of(source_of(ah->number, address->qp)));
 	*found = peer;
 	return 0;
 }
@@ -268,7 +268,7 @@ static void free_peer(struct rdm *rdm, struct peer *peer)
 	list_remove(&peer->in_watched);
 	if (peer->neighbour)
 		peer->neighbour->peer = NULL;
-	route_drop(rdm_protection(rdm), peer->route);
+	ah_drop(rdm_pd(rdm), peer->ah);
 	free(peer->gaps);
 	free(peer);
 }

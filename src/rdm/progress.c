@@ -11,37 +11,37 @@
 /* How soon to come back to something that ran out of memory, which raises no event. */
 #define RETRY_DELAY MILLISECOND
 
-static void report_remote_write(struct rdm *rdm, const event_t *event)
+static void report_remote_write(struct rdm *rdm, const cqe_t *cqe)
 {
 	const struct parsed anonymous = { 0 };
 	struct peer *peer;
 
-	if (peer_of_packet(rdm, event_source(event), &anonymous, &peer))
+	if (peer_of_packet(rdm, cqe_source(cqe), &anonymous, &peer))
 		peer = NULL;
 	if (rdm->base.receive.cq)
 		cq_write(rdm->base.receive.cq,
 			 &(struct fi_cq_tagged_entry){ .flags = FI_RMA | FI_REMOTE_WRITE |
 								FI_REMOTE_CQ_DATA,
-						       .len = event->byte_len,
-						       .data = event->imm_data },
+						       .len = cqe->byte_len,
+						       .data = cqe->imm_data },
 			 peer ? peer->source : FI_ADDR_NOTAVAIL);
 	counter_note(rdm->base.counters[COUNT_REMOTE_WRITE], true);
 }
 
-static __attribute__((noinline)) void handle_arrival_slowly(struct rdm *rdm, const event_t *event)
+static __attribute__((noinline)) void handle_arrival_slowly(struct rdm *rdm, const cqe_t *cqe)
 {
-	struct slot *slot = event_owner(event);
+	struct slot *slot = cqe_owner(cqe);
 
 	rdm->inbox.streak += slot != NULL;
-	if (event_status(event)) {
-		log_sparsely("a packet was lost on arrival: %s", status_text(event_status(event)));
-	} else if (event_is_remote_write(event)) {
+	if (cqe_status(cqe)) {
+		log_sparsely("a packet was lost on arrival: %s", status_text(cqe_status(cqe)));
+	} else if (cqe_is_remote_write(cqe)) {
 		if (!slot)
-			queue_note_unsolicited(&rdm->base.queue);
-		report_remote_write(rdm, event);
-	} else if (slot && !arrive(rdm, as_pointer(slot->piece.addr), event->byte_len,
-				   event_source(event))) {
-		inbox_stall(&rdm->inbox, slot, event->byte_len, event_source(event));
+			qp_note_unsolicited(&rdm->base.qp);
+		report_remote_write(rdm, cqe);
+	} else if (slot &&
+		   !arrive(rdm, as_pointer(slot->sge.addr), cqe->byte_len, cqe_source(cqe))) {
+		inbox_stall(&rdm->inbox, slot, cqe->byte_len, cqe_source(cqe));
 		rdm->has_chores = true;
 		return;
 	}
@@ -49,25 +49,24 @@ static __attribute__((noinline)) void handle_arrival_slowly(struct rdm *rdm, con
 		inbox_recycle(&rdm->inbox, slot);
 }
 
-static ALWAYS_INLINE void handle_event(struct rdm *rdm, const event_t *event)
+static ALWAYS_INLINE void handle_cqe(struct rdm *rdm, const cqe_t *cqe)
 {
-	struct slot *slot = event_owner(event);
+	struct slot *slot = cqe_owner(cqe);
 
-	if (!event_is_arrival(event)) {
+	if (!cqe_is_arrival(cqe)) {
 		rdm->send_room++;
-		if (likely(!event_status(event)))
-			outbox_packet_succeeded(rdm, event_owner(event));
+		if (likely(!cqe_status(cqe)))
+			outbox_packet_succeeded(rdm, cqe_owner(cqe));
 		else
-			outbox_packet_failed(event_owner(event), event_status(event));
+			outbox_packet_failed(cqe_owner(cqe), cqe_status(cqe));
 		return;
 	}
-	if (likely(!event_status(event) && !event_is_remote_write(event)) &&
-	    arrive_quickly(rdm, as_pointer(slot->piece.addr), event->byte_len,
-			   event_source(event))) {
+	if (likely(!cqe_status(cqe) && !cqe_is_remote_write(cqe)) &&
+	    arrive_quickly(rdm, as_pointer(slot->sge.addr), cqe->byte_len, cqe_source(cqe))) {
 		rdm->inbox.streak++;
 		inbox_recycle(&rdm->inbox, slot);
 	} else {
-		handle_arrival_slowly(rdm, event);
+		handle_arrival_slowly(rdm, cqe);
 	}
 }
 
@@ -90,7 +89,7 @@ static void watch_peers(struct rdm *rdm, uint64_t now)
 		if (list_is_empty(&peer->transfers) && !is_owed_a_word(peer))
 			list_remove(&peer->in_watched);
 		else if (is_reached_by_shm_alone(peer) && local_peer_has_left(peer))
-			transfers_abort(peer, STATUS_NO_SUCH_QUEUE);
+			transfers_abort(peer, STATUS_NO_SUCH_QP);
 		else if (!is_reached_by_shm_alone(peer) && !peer->heard && !peer->packets)
 			peer_add_duty(peer, DUTY_PROBE);
 		peer->heard = false;
@@ -141,34 +140,34 @@ static __attribute__((noinline)) void do_chores(struct rdm *rdm)
 			  !list_is_empty(&rdm->peers.retired) || rdm->inbox.stalled;
 }
 
-static ALWAYS_INLINE int take_events(struct endpoint *endpoint)
+static ALWAYS_INLINE int take_cqes(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
-	event_t events[EVENTS_AT_ONCE];
-	const event_t *event = events;
-	const int count = queue_poll(&endpoint->queue, events, EVENTS_AT_ONCE);
+	cqe_t cqes[CQES_AT_ONCE];
+	const cqe_t *cqe = cqes;
+	const int count = qp_poll(&endpoint->qp, cqes, CQES_AT_ONCE);
 
 	if (unlikely(!peers_are_current(rdm)))
 		peers_catch_up(rdm);
 	for (int left = count; left > 0; left--)
-		handle_event(rdm, event++);
+		handle_cqe(rdm, cqe++);
 	return count;
 }
 
 static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
-	const int count = take_events(endpoint);
+	const int count = take_cqes(endpoint);
 
-	if (unlikely(count >= endpoint->queue.crowd))
-		endpoint_drain(endpoint, count, take_events);
+	if (unlikely(count >= endpoint->qp.overrun_threshold))
+		endpoint_drain(endpoint, count, take_cqes);
 	local_poll(rdm);
 	if (unlikely(rdm->has_chores))
 		do_chores(rdm);
 	if (rdm->outbox.first)
 		outbox_flush(rdm);
-	inbox_refill(rdm, count < EVENTS_AT_ONCE);
-	return count == EVENTS_AT_ONCE || count < 0;
+	inbox_refill(rdm, count < CQES_AT_ONCE);
+	return count == CQES_AT_ONCE || count < 0;
 }
 
 bool rdm_progress(struct endpoint *endpoint)

@@ -15,7 +15,7 @@ static ALWAYS_INLINE struct peer *plain_peer(struct rdm *rdm, const struct call 
 	struct peer *peer;
 
 	if (length > rdm->fast_limit || length > rdm->base.options.limits[limit] ||
-	    call->flags & NOT_FOR_THE_SHORT_WAY || call->peer >= rdm->peers.index_room)
+	    call->flags & SLOW_PATH_FLAGS || call->peer >= rdm->peers.index_room)
 		return NULL;
 	peer = rdm->peers.by_index[call->peer];
 	if (unlikely(!peer || !peer->plain || peer->neighbour || !peers_are_current(rdm) ||
@@ -99,8 +99,8 @@ static bool send_from_device_quickly(struct rdm *rdm, const struct call *call)
 		return false;
 	packet_set_send(packet, header + (in_place ? 0 : length));
 	if (in_place) {
-		packet->pieces[packet->piece_count++] =
-			piece_at(call->buffers->iov_base, length, region->nic.lkey);
+		packet->sges[packet->sge_count++] =
+			sge_at(call->buffers->iov_base, length, region->nic.lkey);
 	} else if (!region->accelerator->copy_by_window(region, call->buffers->iov_base,
 							packet->bytes + header, length, FROM_BUFFER,
 							false)) {

@@ -8,7 +8,7 @@
 /*
  * A slab has its pages to itself, so that keeping them from a forked child takes nothing else away.
  */
-static int add_slab(struct slabs *slabs, struct protection *protection, uint32_t count)
+static int add_slab(struct slabs *slabs, struct pd *pd, uint32_t count)
 {
 	const size_t length = round_up(count * slab_stride(slabs), page_size());
 	struct slab *slab = calloc(1, sizeof(*slab) + count * slabs->descriptor_size);
@@ -19,7 +19,7 @@ static int add_slab(struct slabs *slabs, struct protection *protection, uint32_t
 
 	if (start != MAP_FAILED)
 		status = registration_open(
-			protection,
+			pd,
 			&(struct registration_request){ start, length, slabs->access, true, -1, 0 },
 			&slab->registration);
 	if (status) {
@@ -35,13 +35,13 @@ static int add_slab(struct slabs *slabs, struct protection *protection, uint32_t
 	return 0;
 }
 
-int slabs_grow(struct slabs *slabs, struct protection *protection, uint32_t count)
+int slabs_grow(struct slabs *slabs, struct pd *pd, uint32_t count)
 {
 	int status;
 
 	if (slabs->retry_at && time_now() < slabs->retry_at)
 		return -FI_EAGAIN;
-	status = add_slab(slabs, protection, count);
+	status = add_slab(slabs, pd, count);
 	if (status && !slabs->retry_at)
 		log_info("making do with %u buffers of %zu bytes: %s", slabs->count,
 			 slabs->buffer_size, strerror(-status));
@@ -49,13 +49,13 @@ int slabs_grow(struct slabs *slabs, struct protection *protection, uint32_t coun
 	return status;
 }
 
-void slabs_free(struct slabs *slabs, struct protection *protection)
+void slabs_free(struct slabs *slabs, struct pd *pd)
 {
 	for (struct slab *slab; (slab = slabs->first); free(slab)) {
 		slabs->first = slab->next;
-		registration_close(protection, &slab->registration);
+		registration_close(pd, &slab->registration);
 		/* In a child the pages may be missing, and something else may be in their place. */
-		if (nic_is_inherited(protection->nic))
+		if (nic_is_inherited(pd->nic))
 			continue;
 		copier_unpin(&slab->memory);
 		munmap(slab->memory.start, slab->memory.length);

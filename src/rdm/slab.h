@@ -24,9 +24,9 @@ struct slabs {
  * Adds @count buffers with zeroed descriptors. Returns 0 and the new slab first, or a negative
  * errno.
  */
-int slabs_grow(struct slabs *slabs, struct protection *protection, uint32_t count);
+int slabs_grow(struct slabs *slabs, struct pd *pd, uint32_t count);
 
-void slabs_free(struct slabs *slabs, struct protection *protection);
+void slabs_free(struct slabs *slabs, struct pd *pd);
 
 static inline size_t slab_stride(const struct slabs *slabs)
 {

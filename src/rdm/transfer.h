@@ -12,7 +12,7 @@
 #include "fabric/transfer_ops.h"
 #include "rdm/outbox.h"
 
-#define NOT_FOR_THE_SHORT_WAY (FI_DELIVERY_COMPLETE | FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE)
+#define SLOW_PATH_FLAGS (FI_DELIVERY_COMPLETE | FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE)
 
 enum role {
 	ROLE_INITIATOR,

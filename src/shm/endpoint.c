@@ -175,7 +175,7 @@ static ssize_t write_completion(struct peer_cq *cq, void *context, uint64_t flag
 static ssize_t write_error(struct peer_cq *cq, const struct fi_cq_err_entry *entry)
 {
 	struct shm_endpoint *endpoint = container_of(cq, struct shm_endpoint, peer_cq);
-	void *context = entry->op_context ? entry->op_context : endpoint->posting;
+	void *context = entry->op_context ? entry->op_context : endpoint->wr;
 	const int error = entry->err ? abs(entry->err) : FI_EIO;
 
 	log_sparsely("an operation in shm failed: %s", fi_strerror(error));

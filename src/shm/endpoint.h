@@ -59,7 +59,7 @@ struct shm_endpoint {
 	struct peer_cq peer_cq;
 	struct peer_receiver receiver;
 	struct list arrivals, startable;
-	void *posting; /* the context of the operation that is being posted: an error may lack it */
+	void *wr; /* the context of the operation that is being posted: an error may lack it */
 	size_t lead;
 	char name[SHM_NAME_SIZE];
 	unsigned int peers;

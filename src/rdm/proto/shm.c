@@ -20,7 +20,7 @@ bool shm_send_quickly(struct rdm *rdm, const struct call *call)
 	fi_addr_t to;
 	ssize_t status;
 
-	if (!shm || call->count != 1 || call->flags & NOT_FOR_THE_SHORT_WAY ||
+	if (!shm || call->count != 1 || call->flags & SLOW_PATH_FLAGS ||
 	    (call_region(call, 0) && call_region(call, 0)->accelerator) ||
 	    buffer->iov_len > smaller(rdm->base.options.limits[LIMIT_INJECT_MSG + tagged],
 				      rdm->base.options.limits[LIMIT_MSG + tagged]) ||
@@ -170,7 +170,7 @@ void shm_on_done(void *context, int error)
 	if (error)
 		transfer_abort(transfer, STATUS_SHM_FAILED);
 	/* Otherwise this is inside advance(), which goes on with it. */
-	if (transfer->peer->rdm->local.shm.posting == transfer)
+	if (transfer->peer->rdm->local.shm.wr == transfer)
 		return;
 	land(transfer);
 	transfer_run(transfer);
@@ -186,14 +186,14 @@ static bool advance(struct transfer *transfer)
 		ssize_t status;
 
 		transfer->busy++;
-		shm->posting = transfer;
+		shm->wr = transfer;
 		if (!(transfer->flags & FI_ATOMIC))
 			status = post_whole(transfer, shm->fid, neighbour->in_shm);
 		else if (!transfer->requested)
 			status = post_atomic(transfer, shm->fid, neighbour->in_shm, &size);
 		else
 			status = post_fence(transfer, shm->fid, neighbour->in_shm);
-		shm->posting = NULL;
+		shm->wr = NULL;
 		if (status) {
 			transfer->busy--;
 			if (status != -FI_EAGAIN)

@@ -1,24 +1,24 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A protection domain on one NIC, with its address handles and registrations. Thread-safe. */
-#ifndef NIC_PROTECTION_H
-#define NIC_PROTECTION_H
+#ifndef NIC_PD_H
+#define NIC_PD_H
 
 #include "base/index.h"
 #include "nic/nic.h"
 
 #include <pthread.h>
 
-struct protection {
+struct pd {
 	const struct nic *nic;
-	struct ibv_pd *pd;
+	struct ibv_pd *ibv;
 	pthread_mutex_t lock;
-	struct index routes;
+	struct index ahs;
 	atomic_size_t host_bytes; /* registered now, for explaining a failure */
 };
 
 /* The one address handle for a remote NIC, shared by all that talk to it. */
-struct route {
-	struct ibv_ah *ah;
+struct ah {
+	struct ibv_ah *ibv;
 	uint16_t number; /* what a packet from there has as its source */
 	unsigned int users;
 	struct node by_gid;
@@ -39,11 +39,11 @@ enum {
 };
 
 /* These return 0 or a negative errno, which libfabric's error numbers are. */
-int protection_open(struct protection *protection, const struct nic *nic);
-void protection_close(struct protection *protection);
+int pd_open(struct pd *pd, const struct nic *nic);
+void pd_close(struct pd *pd);
 
-int route_hold(struct protection *protection, const uint8_t gid[16], struct route **route);
-void route_drop(struct protection *protection, struct route *route);
+int ah_hold(struct pd *pd, const uint8_t gid[16], struct ah **ah);
+void ah_drop(struct pd *pd, struct ah *ah);
 
 /* Access that the NIC lacks is left out. With a @dmabuf of -1, the memory is found by address. */
 struct registration_request {
@@ -55,12 +55,12 @@ struct registration_request {
 	uint64_t dmabuf_offset;
 };
 
-int registration_open(struct protection *protection, const struct registration_request *request,
+int registration_open(struct pd *pd, const struct registration_request *request,
 		      struct registration *registration);
-void registration_close(struct protection *protection, struct registration *registration);
+void registration_close(struct pd *pd, struct registration *registration);
 
 /* Tells the user why @needed bytes of host memory could not be registered, and what to do. */
-void registration_explain(const struct protection *protection, int error, size_t needed);
+void registration_explain(const struct pd *pd, int error, size_t needed);
 
 /* Fills @interconnects as efadv_query_mr() does. */
 int registration_query(const struct registration *registration, uint16_t interconnects[4]);

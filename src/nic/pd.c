@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "nic/protection.h"
+#include "nic/pd.h"
 
 #include "compat/efadv.h"
 
@@ -7,24 +7,24 @@
 #include <dlfcn.h>
 #include <sys/resource.h>
 
-int protection_open(struct protection *protection, const struct nic *nic)
+int pd_open(struct pd *pd, const struct nic *nic)
 {
-	*protection = (struct protection){ .nic = nic, .pd = ibv_alloc_pd(nic->context) };
-	if (!protection->pd)
+	*pd = (struct pd){ .nic = nic, .ibv = ibv_alloc_pd(nic->context) };
+	if (!pd->ibv)
 		return refuse(errno, "%s has no protection domain to give: %s", nic->name,
 			      strerror(errno));
-	pthread_mutex_init(&protection->lock, NULL);
+	pthread_mutex_init(&pd->lock, NULL);
 	return 0;
 }
 
-void protection_close(struct protection *protection)
+void pd_close(struct pd *pd)
 {
-	if (!nic_is_inherited(protection->nic))
-		NIC_RELEASE(protection->nic, ibv_dealloc_pd, protection->pd);
-	index_clear(&protection->routes);
+	if (!nic_is_inherited(pd->nic))
+		NIC_RELEASE(pd->nic, ibv_dealloc_pd, pd->ibv);
+	index_clear(&pd->ahs);
 }
 
-static int explain_route(const struct nic *nic, const uint8_t gid[16], int error)
+static int explain_ah(const struct nic *nic, const uint8_t gid[16], int error)
 {
 	char text[INET6_ADDRSTRLEN] = "";
 
@@ -37,95 +37,94 @@ static int explain_route(const struct nic *nic, const uint8_t gid[16], int error
 		      text, nic->name, strerror(error));
 }
 
-static int add_route(struct protection *protection, const uint8_t gid[16], struct key key,
-		     struct route **added)
+static int add_ah(struct pd *pd, const uint8_t gid[16], struct key key, struct ah **added)
 {
 	struct ibv_ah_attr attr = { .is_global = 1, .port_num = 1 };
-	struct route *route = calloc(1, sizeof(*route));
+	struct ah *ah = calloc(1, sizeof(*ah));
 	struct efadv_ah_attr found;
 	int error;
 
-	if (!route)
+	if (!ah)
 		return -FI_ENOMEM;
 	memcpy(attr.grh.dgid.raw, gid, sizeof(attr.grh.dgid.raw));
-	route->ah = ibv_create_ah(protection->pd, &attr);
-	error = route->ah ? efadv_query_ah(route->ah, &found, sizeof(found)) : errno;
-	if (!route->ah || error) {
-		if (route->ah)
-			NIC_RELEASE(protection->nic, ibv_destroy_ah, route->ah);
-		free(route);
-		return explain_route(protection->nic, gid, error ? error : EIO);
+	ah->ibv = ibv_create_ah(pd->ibv, &attr);
+	error = ah->ibv ? efadv_query_ah(ah->ibv, &found, sizeof(found)) : errno;
+	if (!ah->ibv || error) {
+		if (ah->ibv)
+			NIC_RELEASE(pd->nic, ibv_destroy_ah, ah->ibv);
+		free(ah);
+		return explain_ah(pd->nic, gid, error ? error : EIO);
 	}
-	route->number = found.ahn;
-	index_add(&protection->routes, &route->by_gid, key);
-	*added = route;
+	ah->number = found.ahn;
+	index_add(&pd->ahs, &ah->by_gid, key);
+	*added = ah;
 	return 0;
 }
 
-int route_hold(struct protection *protection, const uint8_t gid[16], struct route **route)
+int ah_hold(struct pd *pd, const uint8_t gid[16], struct ah **ah)
 {
 	struct key key = { 0 };
 	int status = 0;
 
 	memcpy(&key, gid, 16);
-	pthread_mutex_lock(&protection->lock);
-	*route = index_get(&protection->routes, key, struct route, by_gid);
-	if (!*route)
-		status = add_route(protection, gid, key, route);
-	if (*route)
-		(*route)->users++;
-	pthread_mutex_unlock(&protection->lock);
+	pthread_mutex_lock(&pd->lock);
+	*ah = index_get(&pd->ahs, key, struct ah, by_gid);
+	if (!*ah)
+		status = add_ah(pd, gid, key, ah);
+	if (*ah)
+		(*ah)->users++;
+	pthread_mutex_unlock(&pd->lock);
 	return status;
 }
 
-void route_drop(struct protection *protection, struct route *route)
+void ah_drop(struct pd *pd, struct ah *ah)
 {
-	pthread_mutex_lock(&protection->lock);
-	if (!--route->users) {
-		index_remove(&protection->routes, &route->by_gid);
-		if (!nic_is_inherited(protection->nic))
-			NIC_RELEASE(protection->nic, ibv_destroy_ah, route->ah);
-		free(route);
+	pthread_mutex_lock(&pd->lock);
+	if (!--ah->users) {
+		index_remove(&pd->ahs, &ah->by_gid);
+		if (!nic_is_inherited(pd->nic))
+			NIC_RELEASE(pd->nic, ibv_destroy_ah, ah->ibv);
+		free(ah);
 	}
-	pthread_mutex_unlock(&protection->lock);
+	pthread_mutex_unlock(&pd->lock);
 }
 
-int registration_open(struct protection *protection, const struct registration_request *request,
+int registration_open(struct pd *pd, const struct registration_request *request,
 		      struct registration *registration)
 {
-	const struct nic *nic = protection->nic;
+	const struct nic *nic = pd->nic;
 	const unsigned int access =
 		request->access & (NIC_MAY_FILL | (nic->can_read ? PEER_MAY_READ : 0) |
 				   (nic->can_write ? PEER_MAY_WRITE : 0));
 	struct ibv_mr *mr;
 
 	if (request->dmabuf >= 0)
-		mr = ibv_reg_dmabuf_mr(protection->pd, request->dmabuf_offset, request->length,
+		mr = ibv_reg_dmabuf_mr(pd->ibv, request->dmabuf_offset, request->length,
 				       (uintptr_t)request->address, request->dmabuf, (int)access);
 	else
-		mr = (ibv_reg_mr)(protection->pd, request->address, request->length, (int)access);
+		mr = (ibv_reg_mr)(pd->ibv, request->address, request->length, (int)access);
 	if (!mr)
 		return errno ? -errno : -FI_EIO;
 	*registration = (struct registration){ mr, mr->lkey, mr->rkey, access, request->of_host };
 	if (request->of_host)
-		atomic_fetch_add(&protection->host_bytes, request->length);
+		atomic_fetch_add(&pd->host_bytes, request->length);
 	return 0;
 }
 
-void registration_close(struct protection *protection, struct registration *registration)
+void registration_close(struct pd *pd, struct registration *registration)
 {
-	if (registration->mr && !nic_is_inherited(protection->nic)) {
+	if (registration->mr && !nic_is_inherited(pd->nic)) {
 		if (registration->of_host)
-			atomic_fetch_sub(&protection->host_bytes, registration->mr->length);
-		NIC_RELEASE(protection->nic, ibv_dereg_mr, registration->mr);
+			atomic_fetch_sub(&pd->host_bytes, registration->mr->length);
+		NIC_RELEASE(pd->nic, ibv_dereg_mr, registration->mr);
 	}
 	*registration = (struct registration){ 0 };
 }
 
-void registration_explain(const struct protection *protection, int error, size_t needed)
+void registration_explain(const struct pd *pd, int error, size_t needed)
 {
-	const size_t held = atomic_load(&protection->host_bytes);
-	const struct nic *nic = protection->nic;
+	const size_t held = atomic_load(&pd->host_bytes);
+	const struct nic *nic = pd->nic;
 	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
 
 	getrlimit(RLIMIT_MEMLOCK, &limit);
