@@ -222,6 +222,11 @@ static void run(struct node *node)
 		       "sends", "reads", "gdrcopy", "CUDA");
 	for (size_t i = 0; i < sizeof(sizes) / sizeof(sizes[0]); i++)
 		exchange(node, sizes[i]);
+	if (node->number == 0)
+		printf("\n  Requests posted through verbs (verbs.posts): %ld%s\n",
+		       (long)counter("verbs.posts"),
+		       counter("verbs.posts") ? "" :
+						", so the provider drove the NIC's rings itself");
 	MUST(fi_close(&node->endpoint->fid));
 	swap_with_other(node, &done, 1);
 	MUST(fi_close(&node->mr->fid));

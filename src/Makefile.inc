@@ -7,27 +7,30 @@ PROVIDER_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src $(FABRIC_CFLAGS)
 provider_LTLIBRARIES = src/libefa-fi.la
 src_libefa_fi_la_CPPFLAGS = $(PROVIDER_CPPFLAGS)
 # Packets are read through several header types, and lists through the structs that hold them.
-src_libefa_fi_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-strict-aliasing $(PROVIDER_CFLAGS)
+# Gathering neighbouring fields in vector registers costs the data path more than it saves.
+src_libefa_fi_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-strict-aliasing \
+	-fno-tree-slp-vectorize $(PROVIDER_CFLAGS)
 # It is never unloaded, as its fork handlers and an application's fi_info may outlive libfabric's use.
 src_libefa_fi_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete
 src_libefa_fi_la_LIBADD = $(FABRIC_LIBS)
 src_libefa_fi_la_SOURCES = \
 	src/base/base.c src/base/base.h src/base/index.c src/base/index.h src/base/list.h \
 	src/base/params.c src/base/params.h src/base/pool.h src/base/table.h src/compat/efadv.h \
-	src/compat/fabric.h src/compat/peer.h src/direct/direct.h src/direct/endpoint.c \
-	src/direct/endpoint.h src/direct/post.c src/fabric/address.c src/fabric/address.h \
-	src/fabric/av.c src/fabric/av.h src/fabric/counter.c src/fabric/counter.h \
-	src/fabric/cq.c src/fabric/cq.h src/fabric/domain.c src/fabric/domain.h \
-	src/fabric/endpoint.c src/fabric/endpoint.h src/fabric/eq.c src/fabric/fabric.c \
-	src/fabric/hints.c src/fabric/info.c src/fabric/info.h src/fabric/mr.c \
-	src/fabric/nic_info.c src/fabric/offer.c src/fabric/ops.c src/fabric/ops.h \
-	src/fabric/options.c src/fabric/transfer_ops.h src/fabric/waiter.c src/fabric/waiter.h \
-	src/mem/accelerator.h src/mem/cache.c src/mem/cache.h src/mem/copier.c src/mem/copier.h \
-	src/mem/cuda.c src/mem/cuda_api.c src/mem/cuda_api.h src/mem/gdrcopy.c src/mem/gdrcopy.h \
-	src/mem/monitor.c src/mem/monitor.h src/mem/p2p.c src/mem/p2p.h src/mem/region.c \
-	src/mem/region.h src/mem/vector.h src/nic/nic.c src/nic/nic.h src/nic/pd.c \
-	src/nic/pd.h src/nic/qp.c src/nic/qp.h src/nic/status.c src/nic/status.h \
-	src/provider.c src/rdm/arithmetic.c src/rdm/arithmetic.h src/rdm/arrive.c \
+	src/compat/efadv_calls.h src/compat/fabric.h src/compat/peer.h src/direct/direct.h \
+	src/direct/endpoint.c src/direct/endpoint.h src/direct/post.c src/fabric/address.c \
+	src/fabric/address.h src/fabric/av.c src/fabric/av.h src/fabric/counter.c \
+	src/fabric/counter.h src/fabric/cq.c src/fabric/cq.h src/fabric/domain.c \
+	src/fabric/domain.h src/fabric/endpoint.c src/fabric/endpoint.h src/fabric/eq.c \
+	src/fabric/fabric.c src/fabric/hints.c src/fabric/info.c src/fabric/info.h \
+	src/fabric/mr.c src/fabric/nic_info.c src/fabric/offer.c src/fabric/ops.c \
+	src/fabric/ops.h src/fabric/options.c src/fabric/transfer_ops.h src/fabric/waiter.c \
+	src/fabric/waiter.h src/mem/accelerator.h src/mem/cache.c src/mem/cache.h \
+	src/mem/copier.c src/mem/copier.h src/mem/cuda.c src/mem/cuda_api.c src/mem/cuda_api.h \
+	src/mem/gdrcopy.c src/mem/gdrcopy.h src/mem/monitor.c src/mem/monitor.h src/mem/p2p.c \
+	src/mem/p2p.h src/mem/region.c src/mem/region.h src/mem/vector.h src/nic/backend.h \
+	src/nic/barrier.h src/nic/nic.c src/nic/nic.h src/nic/pd.c src/nic/pd.h src/nic/qp.c \
+	src/nic/qp.h src/nic/rings.c src/nic/status.c src/nic/status.h src/nic/verbs.c \
+	src/nic/work.h src/provider.c src/rdm/arithmetic.c src/rdm/arithmetic.h src/rdm/arrive.c \
 	src/rdm/arrive.h src/rdm/atomic.c src/rdm/choose.c src/rdm/choose.h src/rdm/data.c \
 	src/rdm/data.h src/rdm/endpoint.c src/rdm/endpoint.h src/rdm/inbox.c src/rdm/inbox.h \
 	src/rdm/initiate.c src/rdm/local.c src/rdm/local.h src/rdm/local_receive.c \

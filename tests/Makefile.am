@@ -21,7 +21,8 @@ libsupport_a_SOURCES = support/gpu.c support/gpu.h support/harness.c support/har
 	support/rogue.c support/rogue.h support/traffic.c support/traffic.h
 
 suites = \
-	test_addresses test_checker test_cli test_clients test_completions test_cuda test_device \
+	test_addresses test_checker test_cli test_clients test_completions test_cuda test_data_path \
+	test_device \
 	test_examples test_faults test_gpu_copies test_gpu_paths test_hardware test_interop \
 	test_killing test_memory test_messages test_model test_options test_outages test_p2p \
 	test_packets test_parsers test_receives test_rings test_rma test_same_node test_scripting \

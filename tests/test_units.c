@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Protocol choice against a table, and the matcher against a plain search. */
+/* Protocol choice against a table, the matcher against a plain search, and rings against bytes. */
+#include "nic/backend.h"
 #include "rdm/choose.h"
 #include "rdm/match.h"
 
@@ -133,11 +134,104 @@ static void the_matcher_finds_what_a_plain_search_does(void **state)
 	}
 }
 
+void verbs_post_sends(struct qp *qp, uint32_t wqes)
+{
+	fail_msg("a QP on the rings has called the verbs back end");
+}
+
+/* Posts @wr to a new ring, and compares the entry with @hex and the zeros that must follow. */
+static void assert_wqe(size_t entry_size, struct send_wr wr, const char *hex)
+{
+	uint64_t ring[2 * WIDE_WQE_SIZE / sizeof(uint64_t)];
+	uint8_t expected[WIDE_WQE_SIZE] = { 0 };
+	struct qp qp = { 0 };
+	uint32_t doorbell = 0;
+
+	for (uint8_t *next = expected; *hex; hex += 2 + (hex[2] == ' '))
+		*next++ = (uint8_t)strtoul((char[]){ hex[0], hex[1], 0 }, NULL, 16);
+	memset(ring, 0xee, sizeof(ring));
+	sq_init(&qp.sq, ring, 2, entry_size, 1);
+	qp.sq.doorbell = &doorbell;
+	wr.id = 0x0201;
+	wr.to = &(struct destination){ .qp = 0x0403, .ah = 0x0605, .qkey = 0x0a090807 };
+	qp_post_send(&qp, &wr, false);
+	assert_memory_equal(ring, expected, entry_size);
+	assert_int_equal(((uint8_t *)ring)[entry_size], 0xee);
+	assert_int_equal(doorbell, 1);
+}
+
+#define HEADER(control, length, immediate)                \
+	"0102 " control "1c 0304 " length "00 " immediate \
+	" 05060000 0708090a 000000000000000000000000 "
+
+/* The bytes are those of rdma-core's efa_io_defs.h, where an immediate is swapped on its way. */
+static void a_wqe_has_the_devices_layout(void **state)
+{
+	const struct sge sges[] = { { 0x11, 0x131415, 0x1617181920212223 }, { 0x31, 0x32, 0x33 } };
+	const struct send_wr write = { .opcode = OPCODE_WRITE,
+				       .has_immediate = true,
+				       .immediate = 0xa1a2a3a4,
+				       .remote_address = 0xb1b2b3b4b5b6b7b8,
+				       .rkey = 0xc1c2c3c4,
+				       .sges = sges,
+				       .sge_count = 1 };
+	struct send_wr inline_write = write;
+
+	assert_wqe(WQE_SIZE, (struct send_wr){ .sges = sges, .sge_count = 2 },
+		   HEADER("80", "02",
+			  "00000000") "11000000 15141300 2322212019181716 31000000 32000000 33");
+	assert_wqe(WIDE_WQE_SIZE, (struct send_wr){ .sges = sges, .sge_count = 1 },
+		   HEADER("80", "01", "00000000") "11000000 15141300 2322212019181716");
+	assert_wqe(WQE_SIZE,
+		   (struct send_wr){ .is_inline = true,
+				     .inline_data = "abcdefghijklmnop",
+				     .inline_length = 11 },
+		   HEADER("a0", "0b", "00000000") "6162636465666768 696a6b");
+	assert_wqe(
+		WQE_SIZE, write,
+		HEADER("92", "01",
+		       "a1a2a3a4") "11000000 c4c3c2c1 b8b7b6b5b4b3b2b1 11000000 15141300 2322212019181716");
+	inline_write.is_inline = true;
+	inline_write.inline_data = "abcdefghijklmnopqrstuvwx";
+	inline_write.inline_length = 19;
+	assert_wqe(
+		WIDE_WQE_SIZE, inline_write,
+		HEADER("b2", "13",
+		       "a1a2a3a4") "13000000 c4c3c2c1 b8b7b6b5b4b3b2b1 6162636465666768 696a6b6c6d6e6f70 717273");
+}
+
+static void the_send_doorbell_covers_no_more_than_a_batch_and_counts_modulo_65536(void **state)
+{
+	uint64_t ring[8][WQE_SIZE / sizeof(uint64_t)];
+	struct qp qp = { 0 };
+	uint32_t doorbell = 0;
+
+	sq_init(&qp.sq, ring, 8, WQE_SIZE, 3);
+	qp.sq.doorbell = &doorbell;
+	for (uint32_t count = 1; count <= 70000; count++) {
+		const bool is_held =
+			qp_post_send(&qp,
+				     &(struct send_wr){ .id = (uint16_t)count,
+							.to = &(struct destination){ 0 },
+							.is_inline = true },
+				     true);
+		const uint64_t first_word = ring[(count - 1) % 8][0];
+
+		assert_int_equal(is_held, count % 3 != 0);
+		assert_int_equal(doorbell, count / 3 * 3 % 65536);
+		assert_int_equal(first_word & 0xffff, count % 65536);
+		assert_int_equal(first_word >> 24 & 1, (count - 1) / 8 % 2);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_situation_has_its_protocol),
 		cmocka_unit_test(the_matcher_finds_what_a_plain_search_does),
+		cmocka_unit_test(a_wqe_has_the_devices_layout),
+		cmocka_unit_test(
+			the_send_doorbell_covers_no_more_than_a_batch_and_counts_modulo_65536),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

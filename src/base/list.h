@@ -23,17 +23,21 @@ static inline bool list_is_empty(const struct list *list)
 
 static inline void list_append(struct list *list, struct list *link)
 {
+	struct list *last = list->previous;
+
 	link->next = list;
-	link->previous = list->previous;
-	list->previous->next = link;
+	link->previous = last;
+	last->next = link;
 	list->previous = link;
 }
 
 /* Leaves @link dangling, for one that is about to be freed or appended elsewhere. */
 static inline void list_unlink(const struct list *link)
 {
-	link->previous->next = link->next;
-	link->next->previous = link->previous;
+	struct list *next = link->next, *previous = link->previous;
+
+	previous->next = next;
+	next->previous = previous;
 }
 
 static inline void list_remove(struct list *link)

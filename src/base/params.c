@@ -75,7 +75,6 @@ static void accept_others(void)
 {
 	static const char *const names[] = {
 		"efa_cq_read_size",
-
 		"implicit_av_size",
 		"internal_rx_refill_threshold",
 		"mtu_size",
@@ -91,8 +90,6 @@ static void accept_others(void)
 		"shm_max_medium_size",
 		"track_mr",
 		"tx_iov_limit",
-		"use_data_path_direct",
-		"use_huge_page",
 		"use_sm2",
 		"zcpy_rx_seed",
 	};

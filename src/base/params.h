@@ -23,6 +23,10 @@
 	  "Use the device's RDMA read and write (default: wherever it has them)")                        \
 	X(use_unsolicited_write_recv, BOOL, 1, 0, 1,                                                     \
 	  "Let a write with CQ data arrive without a receive, if the device can (default: yes)")         \
+	X(use_data_path_direct, BOOL, 1, 0, 1,                                                           \
+	  "Drive the device's rings without libefa, where that can be done (default: yes)")              \
+	X(use_huge_page, BOOL, 1, 0, 1,                                                                  \
+	  "Put large pools of buffers in huge pages, if the system has any (default: yes)")              \
 	X(enable_shm_transfer, BOOL, 1, 0, 1,                                                            \
 	  "Use libfabric's shm provider within a node (default: yes)")                                   \
 	X(use_zcpy_rx, BOOL, 1, 0, 1,                                                                    \

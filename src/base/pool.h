@@ -16,15 +16,19 @@ static inline void pool_init(struct pool *pool, size_t size, size_t most_kept)
 	*pool = (struct pool){ .size = size, .room = most_kept };
 }
 
-static inline void *pool_get(struct pool *pool)
+/* There must be a spare one. */
+static inline void *pool_take(struct pool *pool)
 {
 	void *object = pool->spare;
 
-	if (unlikely(!object))
-		return malloc(pool->size);
 	memcpy(&pool->spare, object, sizeof(void *));
 	pool->room++;
 	return object;
+}
+
+static inline void *pool_get(struct pool *pool)
+{
+	return likely(pool->spare) ? pool_take(pool) : malloc(pool->size);
 }
 
 static inline void pool_put(struct pool *pool, void *object)

@@ -2,6 +2,8 @@
 #include "direct/endpoint.h"
 #include "fabric/transfer_ops.h"
 
+#define UNPLAIN_RECEIVE (FI_MULTI_RECV | FI_PEEK | FI_CLAIM)
+
 static COLD ssize_t explain_no_room(const struct endpoint *endpoint)
 {
 	return endpoint->enabled ? -FI_EAGAIN :
@@ -14,11 +16,17 @@ static COLD ssize_t refuse_length(size_t length, size_t limit, const char *what)
 		      length, limit);
 }
 
+static COLD ssize_t refuse_gpu_inject(void)
+{
+	return refuse(FI_EOPNOTSUPP,
+		      "this endpoint stages nothing, so it cannot inject from a GPU");
+}
+
 /*
  * Describes the buffers to the device, but for their first @skip bytes. Returns how many, or an
  * error.
  */
-static ALWAYS_INLINE int gather(const struct call *call, size_t skip, sge_t *sges)
+static ALWAYS_INLINE int gather(const struct call *call, size_t skip, struct sge *sges)
 {
 	int count = 0;
 
@@ -64,74 +72,75 @@ static ALWAYS_INLINE const void *flatten(const struct call *call, size_t skip, u
 	return spare;
 }
 
-/* Under the lock. Opens a batch if none is, and adds an operation to it; or returns NULL. */
-static ALWAYS_INLINE struct operation *begin(struct direct *direct, const struct call *call,
-					     uint64_t flags, size_t length)
+/*
+ * Under the lock, with a free operation. Posts @wr, which lacks only its id, destination and CQ
+ * data.
+ */
+static ALWAYS_INLINE void post_wr(struct direct *direct, const struct call *call,
+				  struct send_wr *wr, const struct destination *to, uint64_t flags,
+				  size_t length)
 {
 	struct operation *operation = direct->free_sends;
 
-	if (unlikely(!operation)) {
-		if (direct->batch)
-			direct_flush(direct);
-		return NULL;
-	}
-	direct->free_sends = operation->next;
-	operation->next = direct->batch;
+	direct->free_sends = operation->next_free;
 	operation->context = call->context;
 	operation->flags = flags | (call->flags & FI_COMPLETION);
 	operation->length = length;
 	operation->peer = call->peer;
-	operation->counter = direct->base.counters[count_for(flags)];
-	direct->batch = operation;
-	if (!operation->next)
-		qp_begin(&direct->base.qp);
-	return operation;
+	wr->id = operation->id;
+	wr->to = to;
+	wr->on_rings = call->is_exclusive;
+	wr->has_immediate = call->flags & FI_REMOTE_CQ_DATA && wr->opcode != OPCODE_READ;
+	wr->immediate = (uint32_t)call->data;
+	if (qp_post_send(&direct->base.qp, wr, call->flags & FI_MORE) && !call->is_exclusive)
+		endpoint_leave_unrung(&direct->base);
 }
 
-static ALWAYS_INLINE void aim_at(struct qp *qp, const struct av_entry *peer)
+static __attribute__((noinline)) ssize_t post_if_room(struct direct *direct,
+						      const struct call *call, struct send_wr *wr,
+						      const struct destination *to, uint64_t flags,
+						      size_t length)
 {
-	const struct ah *ah = atomic_load_explicit(&peer->ah, memory_order_relaxed);
+	bool has_room;
 
-	qp_set_destination(qp,
-			   &(struct destination){ ah->ibv, peer->address.qp, peer->address.qkey });
+	endpoint_lock_to_post(&direct->base);
+	has_room = direct->free_sends;
+	if (has_room)
+		post_wr(direct, call, wr, to, flags, length);
+	else
+		qp_flush_sends(&direct->base.qp);
+	lock_drop(&direct->base.lock);
+	return has_room ? 0 : explain_no_room(&direct->base);
 }
 
-static ALWAYS_INLINE void finish(struct direct *direct, const struct call *call,
-				 const struct av_entry *peer)
+static const struct destination *find_destination(const struct endpoint *endpoint, fi_addr_t index)
 {
-	aim_at(&direct->base.qp, peer);
-	if (!(call->flags & FI_MORE))
-		direct_flush(direct);
-}
+	const struct destination *to =
+		likely(endpoint->av) ? av_destination_at(endpoint->av, index) : NULL;
 
-static ALWAYS_INLINE const struct av_entry *find_peer(const struct endpoint *endpoint,
-						      fi_addr_t index)
-{
-	const struct av_entry *peer =
-		likely(endpoint->av) ? av_entry_at(endpoint->av, index) : NULL;
-
-	if (unlikely(!peer))
+	if (unlikely(!to))
 		log_warning("address %lu is not in the address vector", (unsigned long)index);
-	return peer;
+	return to;
 }
 
-static __attribute__((noinline)) ssize_t send_anything(struct endpoint *endpoint,
+static __attribute__((noinline)) ssize_t send_anything(struct direct *direct,
 						       const struct call *call)
 {
-	struct direct *direct = direct_of(endpoint);
-	const struct av_entry *peer = find_peer(endpoint, call->peer);
+	const struct endpoint *endpoint = &direct->base;
+	const struct destination *to = find_destination(endpoint, call->peer);
 	const size_t whole = total_length(call->buffers, call->count),
 		     length = whole - direct->prefix;
 	const size_t limit =
 		endpoint->options.limits[call->flags & FI_INJECT ? LIMIT_INJECT_MSG : LIMIT_MSG];
-	const bool inlined = length <= direct->inline_size && is_on_host(call);
-	const uint32_t immediate = (uint32_t)call->data;
-	sge_t sges[VECTOR_LIMIT];
-	uint8_t spare[LONGEST_INLINE];
-	struct operation *operation;
+	struct sge sges[VECTOR_LIMIT];
+	uint8_t spare[WIDE_INLINE_SIZE];
+	struct send_wr wr = { .opcode = OPCODE_SEND,
+			      .is_inline = length <= endpoint->qp.inline_size && is_on_host(call),
+			      .sges = sges,
+			      .inline_length = length };
 	int count = 0;
 
-	if (unlikely(!peer))
+	if (unlikely(!to))
 		return -FI_EINVAL;
 	if (unlikely(whole < direct->prefix ||
 		     (call->count > 1 && call->count > direct->send_buffers)))
@@ -139,46 +148,39 @@ static __attribute__((noinline)) ssize_t send_anything(struct endpoint *endpoint
 	if (unlikely(length > limit))
 		return refuse_length(length, limit,
 				     call->flags & FI_INJECT ? "an inject" : "a send");
-	if (unlikely(!inlined && call->flags & FI_INJECT))
-		return refuse(FI_EOPNOTSUPP,
-			      "this endpoint stages nothing, so it cannot inject from a GPU");
-	if (!inlined && (count = gather(call, direct->prefix, sges)) < 0)
+	if (unlikely(!endpoint->enabled))
+		return explain_no_room(endpoint);
+	if (unlikely(!wr.is_inline && call->flags & FI_INJECT))
+		return refuse_gpu_inject();
+	if (!wr.is_inline && (count = gather(call, direct->prefix, sges)) < 0)
 		return count;
-	lock_take(&endpoint->lock);
-	operation = begin(direct, call, FI_MSG | FI_SEND, length);
-	if (likely(operation)) {
-		qp_send(&endpoint->qp, operation,
-			call->flags & FI_REMOTE_CQ_DATA ? &immediate : NULL);
-		if (inlined)
-			qp_set_inline(&endpoint->qp, flatten(call, direct->prefix, spare), length);
-		else
-			qp_set_sges(&endpoint->qp, sges, (size_t)count);
-		finish(direct, call, peer);
-	}
-	lock_drop(&endpoint->lock);
-	return likely(operation) ? 0 : explain_no_room(endpoint);
+	/* A send of nothing has no SGE to give, whatever memory it names. */
+	wr.is_inline = !count;
+	wr.sge_count = (size_t)count;
+	wr.inline_data = wr.is_inline ? flatten(call, direct->prefix, spare) : NULL;
+	return post_if_room(direct, call, &wr, to, FI_MSG | FI_SEND, length);
 }
 
-/* Under the lock. The usual send is one small buffer of host memory, and not part of a batch. */
-static ALWAYS_INLINE bool send_quickly(struct direct *direct, const struct call *call)
+/* Under the lock. The usual send is one small buffer of host memory. */
+static ALWAYS_INLINE bool post_send_at_once(struct endpoint *endpoint, const struct call *call)
 {
-	struct qp *qp = &direct->base.qp;
-	const struct av_entry *peer;
-	struct operation *operation;
+	struct direct *direct = direct_of(endpoint);
+	const struct destination *to;
 	size_t length;
 
-	if (call->count != 1 || call->flags & (FI_MORE | FI_REMOTE_CQ_DATA) || direct->batch ||
-	    !direct->free_sends || !is_on_host(call))
+	if (call->count != 1 || !direct->free_sends || !is_on_host(call))
 		return false;
 	length = call->buffers->iov_len;
-	peer = av_entry_at(direct->base.av, call->peer);
-	if (!peer || length >= direct->short_below)
+	to = av_destination_at(direct->base.av, call->peer);
+	if (!to || length >= direct->inline_below)
 		return false;
-	operation = begin(direct, call, FI_MSG | FI_SEND, length);
-	qp_send(qp, operation, NULL);
-	qp_set_inline(qp, call->buffers->iov_base, length);
-	aim_at(qp, peer);
-	direct_flush(direct);
+	ASSUME(length <= INLINE_SIZE);
+	post_wr(direct, call,
+		&(struct send_wr){ .opcode = OPCODE_SEND,
+				   .is_inline = true,
+				   .inline_data = call->buffers->iov_base,
+				   .inline_length = length },
+		to, FI_MSG | FI_SEND, length);
 	return true;
 }
 
@@ -186,25 +188,41 @@ static ALWAYS_INLINE ssize_t post_send(struct endpoint *endpoint, const struct c
 {
 	bool sent;
 
-	lock_take(&endpoint->lock);
-	sent = send_quickly(direct_of(endpoint), call);
+	endpoint_lock_to_post(endpoint);
+	sent = post_send_at_once(endpoint, call);
 	lock_drop(&endpoint->lock);
-	return likely(sent) ? 0 : send_anything(endpoint, CALL_IN_MEMORY(call));
+	return likely(sent) ? 0 : send_anything(direct_of(endpoint), CALL_IN_MEMORY(call));
 }
 
-static ALWAYS_INLINE ssize_t post_receive(struct endpoint *endpoint, const struct call *call)
+/* Under the lock, with a free operation. */
+static ALWAYS_INLINE void post_sges(struct direct *direct, const struct call *call,
+				    const struct sge *sges, int count)
 {
-	struct direct *direct = direct_of(endpoint);
-	sge_t sges[VECTOR_LIMIT];
-	struct operation *operation;
-	recv_wr_t wr, *rest;
-	int count, status = 0;
+	struct operation *operation = direct->free_receives;
+
+	direct->free_receives = operation->next_free;
+	operation->context = call->context;
+	operation->flags = FI_MSG | FI_RECV | (call->flags & FI_COMPLETION);
+	operation->buffer = call->count ? call->buffers->iov_base : NULL;
+	for (int i = 0; i < count; i++)
+		qp_add_descriptor(&direct->base.qp,
+				  recv_descriptor_of(operation->id, sges[i], !i, i == count - 1));
+	if (!(call->flags & FI_MORE))
+		qp_ring_rq(&direct->base.qp, direct->base.qp.rq.unrung, call->is_exclusive);
+}
+
+static __attribute__((noinline)) ssize_t receive_anything(struct direct *direct,
+							  const struct call *call)
+{
+	struct sge sges[VECTOR_LIMIT];
+	bool has_room;
+	int count;
 
 	if (unlikely((call->count > 1 && call->count > direct->receive_buffers) ||
 		     total_length(call->buffers, call->count) < direct->prefix))
 		return refuse(FI_EINVAL,
 			      "a receive has too many buffers, or no room for its prefix");
-	if (unlikely(call->flags & (FI_MULTI_RECV | FI_PEEK | FI_CLAIM)))
+	if (unlikely(call->flags & UNPLAIN_RECEIVE))
 		return refuse(FI_EBADFLAGS, "this endpoint has only plain receives");
 	count = gather(call, 0, sges);
 	if (unlikely(count < 0))
@@ -212,34 +230,63 @@ static ALWAYS_INLINE ssize_t post_receive(struct endpoint *endpoint, const struc
 	/* The device must be given a descriptor, even for a receive of nothing. */
 	if (unlikely(!count))
 		sges[count++] = sge_at(direct->spare_page, 0, direct->nothing.lkey);
-	lock_take(&endpoint->lock);
-	operation = direct->free_receives;
-	if (likely(operation)) {
-		wr = recv_wr_of(operation, sges, (size_t)count);
-		status = qp_post_receives(&endpoint->qp, &wr, &rest);
-	}
-	if (likely(operation && !status)) {
-		direct->free_receives = operation->next;
-		operation->context = call->context;
-		operation->flags = FI_MSG | FI_RECV | (call->flags & FI_COMPLETION);
-		operation->buffer = call->count ? call->buffers->iov_base : NULL;
-	}
-	lock_drop(&endpoint->lock);
-	return likely(operation) && status != -ENOMEM ? status : explain_no_room(endpoint);
+	endpoint_lock_to_post(&direct->base);
+	has_room = direct->free_receives;
+	if (has_room)
+		post_sges(direct, call, sges, count);
+	else
+		qp_flush_receives(&direct->base.qp);
+	lock_drop(&direct->base.lock);
+	return has_room ? 0 : explain_no_room(&direct->base);
 }
 
-static ALWAYS_INLINE ssize_t post_rma(struct endpoint *endpoint, const struct call *call)
+/* Under the lock. The usual receive is one registered buffer. */
+static ALWAYS_INLINE bool post_receive_at_once(struct endpoint *endpoint, const struct call *call)
 {
 	struct direct *direct = direct_of(endpoint);
-	const struct av_entry *peer = find_peer(endpoint, call->peer);
+	const struct region *region = call->count == 1 ? call_region(call, 0) : NULL;
+	struct sge sge;
+
+	if (!region || call->flags & UNPLAIN_RECEIVE || call->buffers->iov_len <= direct->prefix ||
+	    !direct->free_receives)
+		return false;
+	sge = sge_at(call->buffers->iov_base, smaller(call->buffers->iov_len, UINT16_MAX),
+		     region->nic.lkey);
+	post_sges(direct, call, &sge, 1);
+	return true;
+}
+
+static ALWAYS_INLINE ssize_t post_receive(struct endpoint *endpoint, const struct call *call)
+{
+	bool posted;
+
+	endpoint_lock_to_post(endpoint);
+	posted = post_receive_at_once(endpoint, call);
+	lock_drop(&endpoint->lock);
+	return likely(posted) ? 0 : receive_anything(direct_of(endpoint), CALL_IN_MEMORY(call));
+}
+
+static ALWAYS_INLINE struct send_wr rdma_of(const struct call *call, const struct sge *sge)
+{
+	return (struct send_wr){ .opcode = call->flags & FI_READ ? OPCODE_READ : OPCODE_WRITE,
+				 .remote_address = call->remote->addr,
+				 .rkey = (uint32_t)call->remote->key,
+				 .sges = sge,
+				 .sge_count = 1 };
+}
+
+static __attribute__((noinline)) ssize_t rma_anything(struct direct *direct,
+						      const struct call *call)
+{
+	const struct endpoint *endpoint = &direct->base;
+	const struct destination *to = find_destination(endpoint, call->peer);
 	const size_t length = total_length(call->buffers, call->count);
 	const size_t limit =
 		endpoint->options.limits[call->flags & FI_INJECT ? LIMIT_INJECT_RMA : LIMIT_RMA];
-	const uint32_t immediate = (uint32_t)call->data;
-	sge_t sge = sge_at(direct->spare_page, 0, direct->nothing.lkey);
-	struct operation *operation;
+	struct sge sge = sge_at(direct->spare_page, 0, direct->nothing.lkey);
+	struct send_wr wr;
 
-	if (unlikely(!peer))
+	if (unlikely(!to))
 		return -FI_EINVAL;
 	if (unlikely(call->count > 1 || call->remote_count != 1 || length > call->remote->len))
 		return refuse(
@@ -250,23 +297,57 @@ static ALWAYS_INLINE ssize_t post_rma(struct endpoint *endpoint, const struct ca
 				     call->flags & FI_INJECT ? "an injected write" : "an RMA");
 	if (unlikely(length && key_is_unreachable(call->remote->key)))
 		return refuse(FI_EINVAL, "that key is of a region which no NIC can reach");
-	if (unlikely(gather(call, 0, &sge) < 0))
+	if (unlikely(!endpoint->enabled))
+		return explain_no_room(endpoint);
+	wr = rdma_of(call, &sge);
+	if (length && length <= endpoint->qp.inline_write_size && call->flags & FI_WRITE &&
+	    is_on_host(call)) {
+		wr.is_inline = true;
+		wr.inline_data = call->buffers->iov_base;
+		wr.inline_length = length;
+	} else if (unlikely(length && call->flags & FI_INJECT)) {
+		return refuse_gpu_inject();
+	} else if (unlikely(gather(call, 0, &sge) < 0)) {
 		return -FI_EINVAL;
-	lock_take(&endpoint->lock);
-	operation = begin(direct, call, FI_RMA | (call->flags & (FI_READ | FI_WRITE)), length);
-	if (likely(operation)) {
-		if (call->flags & FI_READ)
-			qp_read(&endpoint->qp, operation, call->remote->addr,
-				(uint32_t)call->remote->key);
-		else
-			qp_write(&endpoint->qp, operation, call->remote->addr,
-				 (uint32_t)call->remote->key,
-				 call->flags & FI_REMOTE_CQ_DATA ? &immediate : NULL);
-		qp_set_sges(&endpoint->qp, &sge, 1);
-		finish(direct, call, peer);
 	}
+	return post_if_room(direct, call, &wr, to, FI_RMA | (call->flags & (FI_READ | FI_WRITE)),
+			    length);
+}
+
+/* Under the lock. The usual RMA is of one registered buffer that is too long to go inline. */
+static ALWAYS_INLINE bool post_rma_at_once(struct endpoint *endpoint, const struct call *call)
+{
+	struct direct *direct = direct_of(endpoint);
+	const struct region *region = call->count == 1 ? call_region(call, 0) : NULL;
+	const struct destination *to;
+	struct send_wr wr;
+	struct sge sge;
+	size_t length;
+
+	if (!region || call->remote_count != 1 || call->flags & FI_INJECT || !direct->free_sends)
+		return false;
+	length = call->buffers->iov_len;
+	if (length <= direct->base.qp.inline_write_size || length > call->remote->len ||
+	    length > direct->base.options.limits[LIMIT_RMA] ||
+	    key_is_unreachable(call->remote->key))
+		return false;
+	to = av_destination_at(direct->base.av, call->peer);
+	if (!to)
+		return false;
+	sge = sge_at(call->buffers->iov_base, length, region->nic.lkey);
+	wr = rdma_of(call, &sge);
+	post_wr(direct, call, &wr, to, FI_RMA | (call->flags & (FI_READ | FI_WRITE)), length);
+	return true;
+}
+
+static ALWAYS_INLINE ssize_t post_rma(struct endpoint *endpoint, const struct call *call)
+{
+	bool posted;
+
+	endpoint_lock_to_post(endpoint);
+	posted = post_rma_at_once(endpoint, call);
 	lock_drop(&endpoint->lock);
-	return likely(operation) ? 0 : explain_no_room(endpoint);
+	return likely(posted) ? 0 : rma_anything(direct_of(endpoint), CALL_IN_MEMORY(call));
 }
 
 DEFINE_MESSAGE_OPS(direct_message_ops, post_send, post_receive)

@@ -3,7 +3,6 @@
 
 #include "fabric/endpoint.h"
 #include "fabric/ops.h"
-#include "nic/qp.h"
 
 #include <stdio.h>
 
@@ -35,6 +34,24 @@ const struct av_entry *av_find_source(const struct av *av, uint32_t source, cons
 	return NULL;
 }
 
+static bool reserve_destinations(struct av *av, size_t needed)
+{
+	struct destinations *old = av->destinations, *grown;
+	const size_t kept = old ? old->count : 0, count = larger(2 * kept, 16);
+
+	if (needed <= kept)
+		return true;
+	grown = malloc(sizeof(*grown) + count * sizeof(*grown->at));
+	if (!grown)
+		return false;
+	grown->outgrown = old;
+	grown->count = count;
+	for (size_t i = 0; i < count; i++)
+		grown->at[i] = i < kept ? old->at[i] : (struct destination){ .ah = UNKNOWN_AH };
+	av->destinations = grown;
+	return true;
+}
+
 static struct av_entry *take_entry(struct av *av)
 {
 	const fi_addr_t next_index = table_count(&av->entries);
@@ -42,7 +59,7 @@ static struct av_entry *take_entry(struct av *av)
 
 	if (entry)
 		av->free_entries = entry->next_free;
-	else if ((entry = table_extend(&av->entries)))
+	else if (reserve_destinations(av, next_index + 1) && (entry = table_extend(&av->entries)))
 		entry->index = next_index;
 	return entry;
 }
@@ -72,6 +89,8 @@ static int insert_one(struct av *av, const struct address *address, const fi_add
 		return -FI_ENOMEM;
 	}
 	entry->address = *address;
+	av->destinations->at[entry->index] =
+		(struct destination){ address->qp, ah->number, address->qkey };
 	entry->source = user_id ? *user_id : entry->index;
 	entry->serial = atomic_fetch_add(&av->changes, 1) + 1;
 	index_add(&av->by_address, &entry->by_address, address_key(address));
@@ -116,7 +135,7 @@ static int insert(struct fid_av *fid, const void *addresses, size_t count, fi_ad
 	}
 	has_neighbours = !list_is_empty(&av->local);
 	pthread_mutex_unlock(&av->lock);
-	if (has_neighbours && av->domain->shm.has_gpus)
+	if (has_neighbours)
 		endpoints_tell(av, AV_HAS_NEW_NEIGHBOUR);
 	return inserted;
 }
@@ -134,6 +153,7 @@ static int insert_named(struct fid_av *fid, const char *node, const char *servic
 
 static void remove_entry(struct av *av, struct av_entry *entry)
 {
+	av->destinations->at[entry->index].ah = UNKNOWN_AH;
 	ah_drop(&av->domain->pd, atomic_exchange(&entry->ah, NULL));
 	index_remove(&av->by_address, &entry->by_address);
 	index_remove(&av->by_source, &entry->by_source);
@@ -198,6 +218,10 @@ static int close_av(struct fid *fid)
 	index_clear(&av->by_address);
 	index_clear(&av->by_source);
 	table_free(&av->entries);
+	for (struct destinations *all = av->destinations, *older; all; all = older) {
+		older = all->outgrown;
+		free(all);
+	}
 	atomic_fetch_sub(&av->domain->users, 1);
 	free(av);
 	return 0;
@@ -218,8 +242,10 @@ int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **
 	if (attr->name || attr->flags & ~(FI_SYMMETRIC | FI_AV_USER_ID))
 		return refuse(FI_ENOSYS, "an address vector cannot be shared or asynchronous");
 	av = calloc(1, sizeof(*av));
-	if (!av)
+	if (!av || !reserve_destinations(av, 1)) {
+		free(av);
 		return -FI_ENOMEM;
+	}
 	if (attr->type == FI_AV_UNSPEC)
 		attr->type = FI_AV_TABLE;
 	av->fid = (struct fid_av){ { FI_CLASS_AV, context, &fid_ops }, &av_ops };

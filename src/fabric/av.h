@@ -8,6 +8,7 @@
 
 #include "fabric/address.h"
 #include "fabric/domain.h"
+#include "nic/work.h"
 
 struct av_entry {
 	struct address address;
@@ -23,8 +24,16 @@ struct av_entry {
 	struct list in_local;
 };
 
+/* Each entry's destination, in one array. One that has been outgrown is kept for its readers. */
+struct destinations {
+	struct destinations *outgrown;
+	size_t count;
+	struct destination at[]; /* with UNKNOWN_AH where there is no entry */
+};
+
 struct av {
 	struct fid_av fid;
+	struct destinations *_Atomic destinations;
 	struct domain *domain;
 	atomic_uint users;
 
@@ -48,6 +57,17 @@ static inline const struct av_entry *av_entry_at(const struct av *av, fi_addr_t 
 	const struct av_entry *entry = table_at(&av->entries, index);
 
 	return entry && atomic_load_explicit(&entry->ah, memory_order_acquire) ? entry : NULL;
+}
+
+/* The same, for the data path. */
+static ALWAYS_INLINE const struct destination *av_destination_at(const struct av *av,
+								 fi_addr_t index)
+{
+	const struct destinations *all =
+		atomic_load_explicit(&av->destinations, memory_order_acquire);
+
+	return likely(index < all->count && all->at[index].ah != UNKNOWN_AH) ? &all->at[index] :
+									       NULL;
 }
 
 /* These two need the lock. Of several entries with one source, the second finds the newest. */

@@ -63,9 +63,11 @@ void cq_write_error(struct cq *cq, const struct fi_cq_tagged_entry *entry,
 	if (explanation)
 		log_sparsely("an operation failed: %s", explanation);
 	/* Nothing later may overtake it. */
-	if (cq->reader.room)
-		cq->reader.room = 0;
-	lock_take(&cq->lock);
+	if (cq->reader.left) {
+		cq->reader.withheld = cq->reader.left;
+		cq->reader.left = 0;
+	}
+	cq_lock_to_add(cq);
 	if (cq->tail - cq->head <= cq->mask || cq_grow(cq))
 		*at(cq, cq->tail++) = (struct completion){ *entry, failure->source, failure->status,
 							   failure->excess, explanation };
@@ -103,6 +105,13 @@ ssize_t cq_take(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources)
 	return taken;
 }
 
+ssize_t cq_end_reading_slowly(struct cq *cq, size_t taken)
+{
+	taken -= cq->reader.withheld;
+	cq->reader.withheld = 0;
+	return taken ? (ssize_t)taken : cq_take(cq, NULL, 0, NULL);
+}
+
 static __attribute__((noinline)) ssize_t read_by_ring(struct cq *cq, void *buffer, size_t room,
 						      fi_addr_t *sources)
 {
@@ -117,13 +126,29 @@ static __attribute__((noinline)) ssize_t read_by_ring(struct cq *cq, void *buffe
 	return cq_take(cq, buffer, room, sources);
 }
 
-static ssize_t read_from(struct fid_cq *fid, void *buffer, size_t room, fi_addr_t *sources)
+/* For a queue that needs no lock and holds nothing. */
+static __attribute__((noinline)) ssize_t read_unlocked(struct cq *cq, void *buffer, size_t room,
+						       fi_addr_t *sources)
+{
+	if (cq->waiter.member_count == 1) {
+		cq->waiter.only = cq->waiter.members->endpoint;
+		return cq->waiter.only->kind->read(cq, buffer, room, sources);
+	}
+	cq_begin_reading(cq, buffer, room, sources);
+	waiter_progress(&cq->waiter);
+	return cq_end_reading(cq, room);
+}
+
+static ALWAYS_INLINE ssize_t read_from(struct fid_cq *fid, void *buffer, size_t room,
+				       fi_addr_t *sources)
 {
 	struct cq *cq = cq_of(fid);
 
-	if (likely(cq->waiter.only && cq->head == cq->tail))
+	if (likely(cq->waiter.only))
 		return cq->waiter.only->kind->read(cq, buffer, room, sources);
-	return read_by_ring(cq, buffer, room, sources);
+	if (cq->lock.needed || cq->head != cq->tail || cq->overrun)
+		return read_by_ring(cq, buffer, room, sources);
+	return waiter_glance(&cq->waiter) ? -FI_EAGAIN : read_unlocked(cq, buffer, room, sources);
 }
 
 static ssize_t read_plain(struct fid_cq *fid, void *buffer, size_t room)

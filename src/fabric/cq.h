@@ -18,7 +18,7 @@ struct completion {
 struct cq {
 	struct fid_cq fid;
 	struct domain *domain;
-	struct waiter waiter;
+	struct waiter waiter; /* has its only member while the ring is empty and needs no lock */
 	size_t entry_size;
 	bool has_threshold;
 	atomic_bool signalled;
@@ -27,13 +27,14 @@ struct cq {
 	struct {
 		char *next;
 		fi_addr_t *sources;
-		size_t taken, room;
+		size_t left;
+		size_t withheld; /* what was left when an error came, which nothing may pass */
 	} reader;
 
 	struct lock lock; /* taken after an endpoint's */
 	struct completion *ring;
 	size_t mask, head, tail;
-	bool overrun;
+	bool overrun;		/* an entry was lost, and the application has yet to be told */
 	char *last_explanation; /* lent to the application until its next error */
 };
 
@@ -51,11 +52,13 @@ static ALWAYS_INLINE void cq_copy_out(const struct cq *cq, void *place,
 	const size_t size = cq->entry_size;
 
 	out->op_context = entry->op_context;
-	if (likely(size >= sizeof(struct fi_cq_data_entry))) {
+	if (likely(size == sizeof(struct fi_cq_tagged_entry))) {
 		out->buf = entry->buf;
 		out->data = entry->data;
-		if (size == sizeof(struct fi_cq_tagged_entry))
-			out->tag = entry->tag;
+		out->tag = entry->tag;
+	} else if (size == sizeof(struct fi_cq_data_entry)) {
+		out->buf = entry->buf;
+		out->data = entry->data;
 	} else if (size < sizeof(struct fi_cq_msg_entry)) {
 		return;
 	}
@@ -66,21 +69,32 @@ static ALWAYS_INLINE void cq_copy_out(const struct cq *cq, void *place,
 /* Whether anyone may look at the source of the next entry. */
 static inline bool cq_wants_source(const struct cq *cq)
 {
-	return cq->reader.taken >= cq->reader.room || cq->reader.sources;
+	return !cq->reader.left || cq->reader.sources;
+}
+
+/* The next read must start with the ring, and so cannot go straight to an endpoint. */
+static ALWAYS_INLINE void cq_lock_to_add(struct cq *cq)
+{
+	if (cq->lock.needed)
+		lock_take(&cq->lock);
+	else
+		cq->waiter.only = NULL;
 }
 
 static ALWAYS_INLINE void cq_write(struct cq *cq, const struct fi_cq_tagged_entry *entry,
 				   fi_addr_t source)
 {
-	if (likely(cq->reader.taken < cq->reader.room)) {
-		if (cq->reader.sources)
-			cq->reader.sources[cq->reader.taken] = source;
-		cq->reader.taken++;
-		cq_copy_out(cq, cq->reader.next, entry);
-		cq->reader.next += cq->entry_size;
+	if (likely(cq->reader.left)) {
+		char *place = cq->reader.next;
+
+		if (unlikely(cq->reader.sources))
+			*cq->reader.sources++ = source;
+		cq->reader.left--;
+		cq->reader.next = place + cq->entry_size;
+		cq_copy_out(cq, place, entry);
 		return;
 	}
-	lock_take(&cq->lock);
+	cq_lock_to_add(cq);
 	if (likely(cq->tail - cq->head <= cq->mask) || cq_grow(cq)) {
 		struct completion *completion = &cq->ring[cq->tail++ & cq->mask];
 
@@ -95,22 +109,40 @@ static ALWAYS_INLINE void cq_write(struct cq *cq, const struct fi_cq_tagged_entr
 /* Gives out what is in the ring, without making progress. */
 ssize_t cq_take(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources);
 
+/* Between these two, entries go into the caller's buffer. The ring is empty, and needs no lock. */
+static ALWAYS_INLINE void cq_begin_reading(struct cq *cq, void *buffer, size_t room,
+					   fi_addr_t *sources)
+{
+	cq->reader.next = buffer;
+	cq->reader.sources = sources;
+	cq->reader.left = room;
+}
+
+ssize_t cq_end_reading_slowly(struct cq *cq, size_t taken);
+
+static ALWAYS_INLINE ssize_t cq_end_reading(struct cq *cq, size_t room)
+{
+	const size_t taken = room - cq->reader.left;
+
+	cq->reader.left = 0;
+	if (unlikely(cq->head != cq->tail))
+		return cq_end_reading_slowly(cq, taken);
+	if (likely(taken))
+		return (ssize_t)taken;
+	return -FI_EAGAIN;
+}
+
 /*
- * Reads an empty queue that only @endpoint and this thread use. Each kind of endpoint has a copy.
+ * Reads an empty queue that only one endpoint and this thread use. Each kind of endpoint has a
+ * copy.
  */
 static ALWAYS_INLINE ssize_t cq_read_through(struct cq *cq, void *buffer, size_t room,
 					     fi_addr_t *sources,
 					     bool (*progress)(struct endpoint *endpoint))
 {
-	cq->reader.next = buffer;
-	cq->reader.sources = sources;
-	cq->reader.taken = 0;
-	cq->reader.room = room;
+	cq_begin_reading(cq, buffer, room, sources);
 	progress(cq->waiter.only);
-	cq->reader.room = 0;
-	if (likely(cq->reader.taken))
-		return (ssize_t)cq->reader.taken;
-	return cq->head == cq->tail && !cq->overrun ? -FI_EAGAIN : cq_take(cq, NULL, 0, NULL);
+	return cq_end_reading(cq, room);
 }
 
 struct failure {

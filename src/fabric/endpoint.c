@@ -19,27 +19,45 @@ static struct waiter *waiter_at(const struct endpoint *endpoint, int index)
 	return endpoint->counters[index - 2] ? &endpoint->counters[index - 2]->waiter : NULL;
 }
 
-/* Events leave far faster than they come, so one that gives all it can hold was full, or nearly. */
-void endpoint_drain(struct endpoint *endpoint, int count,
+/* CQEs leave far faster than they come, so one that gives all it can hold was full, or nearly. */
+void endpoint_drain(struct endpoint *endpoint, size_t total, bool has_more,
 		    int (*take_cqes)(struct endpoint *endpoint))
 {
-	uint32_t total = (uint32_t)count;
+	struct qp *qp = &endpoint->qp;
 
-	while (count == CQES_AT_ONCE && total < endpoint->qp.entries &&
-	       (count = take_cqes(endpoint)) > 0)
-		total += (uint32_t)count;
-	if (total >= endpoint->qp.entries)
-		endpoint_fail(endpoint,
-			      &(struct fi_cq_tagged_entry){ .flags = FI_RMA | FI_REMOTE_WRITE },
-			      &(struct failure){ .status = STATUS_DEVICE_OVERRUN,
-						 .source = FI_ADDR_NOTAVAIL });
+	while (has_more && total < qp->entries) {
+		const int count = take_cqes(endpoint);
+
+		total += count > 0 ? (size_t)count : 0;
+		has_more = count == CQES_AT_ONCE;
+	}
+	if (total < qp->entries && !qp->was_lapped)
+		return;
+	qp->was_lapped = false;
+	qp_note_unsolicited(qp);
+	endpoint_fail(
+		endpoint, &(struct fi_cq_tagged_entry){ .flags = FI_RMA | FI_REMOTE_WRITE },
+		&(struct failure){ .status = STATUS_DEVICE_OVERRUN, .source = FI_ADDR_NOTAVAIL });
 }
 
 void endpoint_wake(struct endpoint *endpoint)
 {
-	for (int i = 0; endpoint->qp.channel && i < WAITERS; i++)
-		if (waiter_at(endpoint, i))
-			waiter_ring(waiter_at(endpoint, i));
+	const bool was_dozing = endpoint_is_dozing(endpoint) &&
+				atomic_fetch_and(&endpoint->hindrances, ~HINDRANCE_DOZING);
+
+	for (int i = 0; (was_dozing || endpoint->qp.can_wait) && i < WAITERS; i++) {
+		struct waiter *waiter = waiter_at(endpoint, i);
+
+		if (waiter && was_dozing)
+			waiter_note_woken(waiter);
+		if (waiter)
+			waiter_ring(waiter);
+	}
+}
+
+static void wake_for_qp(struct qp *qp)
+{
+	endpoint_wake(endpoint_of_qp(qp));
 }
 
 static void bind_side(struct side *side, struct cq *cq, uint64_t flags)
@@ -79,6 +97,7 @@ static int bind_counter(struct endpoint *endpoint, struct counter *counter, uint
 	for (int i = 0; i < COUNTS; i++) {
 		if (flags & count_flags[i]) {
 			endpoint->counters[i] = counter;
+			endpoint->has_counters = true;
 			atomic_fetch_add(&counter->waiter.bindings, 1);
 		}
 	}
@@ -124,6 +143,7 @@ int endpoint_open_qp(struct endpoint *endpoint, struct qp_request request)
 	request.datagram = endpoint->offer == OFFER_DATAGRAM;
 	request.unsolicited_write = endpoint->options.unsolicited_write;
 	request.low_latency = endpoint->low_latency;
+	request.on_deferred = wake_for_qp;
 	request.rnr_retry = (uint8_t)endpoint->options.rnr_retry;
 	for (int i = 0; i < WAITERS; i++)
 		request.can_wait |=
@@ -159,7 +179,7 @@ static int enable(struct endpoint *endpoint)
 		return refuse(
 			FI_ENOCQ,
 			"an endpoint needs a completion queue for each direction that it has");
-	if (endpoint->qp.ibv)
+	if (qp_is_open(&endpoint->qp))
 		return refuse(FI_EOPBADSTATE, "this endpoint has failed to start; close it");
 	status = endpoint->kind->enable(endpoint);
 	for (int i = 0; i < WAITERS && !status; i++)
@@ -168,6 +188,8 @@ static int enable(struct endpoint *endpoint)
 	if (status)
 		leave_waiters(endpoint);
 	endpoint->enabled = !status;
+	if (!status && !endpoint->lock.needed && !endpoint->qp.verbs)
+		atomic_fetch_and(&endpoint->hindrances, ~HINDRANCE_NOT_EXCLUSIVE);
 	return status;
 }
 
@@ -265,6 +287,7 @@ void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
 					 .atomic = &no_atomic_ops,
 					 .collective = &no_collective_ops };
 	endpoint->lock.needed = domain->needs_locks;
+	endpoint->hindrances = HINDRANCE_NOT_EXCLUSIVE;
 	endpoint->kind = kind;
 	endpoint->domain = domain;
 	endpoint->offer = offer;
@@ -273,6 +296,8 @@ void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
 	endpoint->order = info->tx_attr->msg_order;
 	endpoint->low_latency = info->tx_attr->tclass ? info->tx_attr->tclass == FI_TC_LOW_LATENCY :
 							domain->low_latency;
+	endpoint->wide_inject =
+		offer_needs_wide_wqes(endpoint_nic(endpoint), offer, info->tx_attr->inject_size);
 	endpoint->transmit.flags = info->tx_attr->op_flags;
 	endpoint->transmit.size =
 		info->tx_attr->size ? info->tx_attr->size : endpoint_nic(endpoint)->send_queue;
@@ -292,7 +317,7 @@ void endpoints_tell(const struct av *av, enum av_news news)
 	pthread_mutex_lock(&av->domain->lock);
 	list_for_each(endpoint, &av->domain->endpoints, struct endpoint, in_domain) {
 		lock_take(&endpoint->lock);
-		if (endpoint->av == av && endpoint->kind->hear_of_addresses)
+		if (endpoint->av == av)
 			endpoint->kind->hear_of_addresses(endpoint, news);
 		lock_drop(&endpoint->lock);
 	}
@@ -321,6 +346,14 @@ bool endpoints_forbid_p2p(struct domain *domain)
 		all &= endpoint->options.p2p == FI_HMEM_P2P_DISABLED;
 	pthread_mutex_unlock(&domain->lock);
 	return all;
+}
+
+void endpoint_fail_remote_write(struct endpoint *endpoint, int status)
+{
+	endpoint_fail(endpoint,
+		      &(struct fi_cq_tagged_entry){ .flags = FI_RMA | FI_REMOTE_WRITE |
+							     FI_REMOTE_CQ_DATA },
+		      &(struct failure){ .status = status, .source = FI_ADDR_NOTAVAIL });
 }
 
 void endpoint_fail(struct endpoint *endpoint, const struct fi_cq_tagged_entry *entry,

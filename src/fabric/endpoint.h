@@ -33,6 +33,7 @@ enum count {
 
 struct options {
 	size_t limits[LIMITS], highest_limits[LIMITS];
+	size_t lowest_message_limit; /* tagged or not, and injected or not */
 	size_t min_multi_receive;
 	size_t rnr_retry;
 	int p2p;
@@ -60,10 +61,10 @@ enum av_news {
 
 /* All but the first two run under the endpoint's lock. */
 struct endpoint_kind {
-	/* Opens the queue with endpoint_open_queue(). If it fails, close() must still be safe. */
+	/* Opens the QP with endpoint_open_queue(). If it fails, close() must still be safe. */
 	int (*enable)(struct endpoint *endpoint);
 
-	/* Closes the queue, and frees the endpoint. */
+	/* Closes the QP, and frees the endpoint. */
 	void (*close)(struct endpoint *endpoint);
 
 	/* Returns whether it stopped with more to do. */
@@ -72,18 +73,29 @@ struct endpoint_kind {
 	/* When it needs progress if the device stays silent, or NEVER. */
 	uint64_t (*deadline)(struct endpoint *endpoint);
 
+	/* Whether it needs no progress until a CQE comes, or until it calls endpoint_wake(). */
+	bool (*is_idle)(struct endpoint *endpoint);
+
 	int (*cancel)(struct endpoint *endpoint, void *context);
 	/* cq_read_through(), with this kind's progress inline. */
 	ssize_t (*read)(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources);
 
-	/* For what cannot wait until it next runs. May be NULL. */
+	/* For what cannot wait until it next runs. */
 	void (*hear_of_addresses)(struct endpoint *endpoint, enum av_news news);
+};
+
+/* Why a call cannot just write to the device's rings. */
+enum hindrance {
+	HINDRANCE_NOT_EXCLUSIVE = 1 << 0, /* it needs its lock, is on verbs, or is not enabled */
+	HINDRANCE_DOZING = 1 << 1,	  /* some waiter only watches its CQ; see waiter.h */
 };
 
 struct endpoint {
 	struct fid_ep fid;
 	struct lock lock;
 	bool enabled;
+	atomic_uchar hindrances;
+	bool has_counters;
 	const struct endpoint_kind *kind;
 	struct domain *domain;
 	struct av *av;
@@ -94,6 +106,7 @@ struct endpoint {
 	enum offer offer;
 	uint64_t caps, mode, order;
 	bool low_latency;
+	bool wide_inject; /* its inject size takes wide WQEs */
 	struct address address;
 	struct options options;
 	struct list in_domain;
@@ -104,9 +117,25 @@ static inline struct endpoint *endpoint_of(const struct fid *fid)
 	return container_of(fid, struct endpoint, fid.fid);
 }
 
+static inline struct endpoint *endpoint_of_qp(const struct qp *qp)
+{
+	return container_of(qp, struct endpoint, qp);
+}
+
 static inline const struct nic *endpoint_nic(const struct endpoint *endpoint)
 {
 	return endpoint->domain->pd.nic;
+}
+
+static inline bool endpoint_is_dozing(const struct endpoint *endpoint)
+{
+	return atomic_load_explicit(&endpoint->hindrances, memory_order_relaxed) & HINDRANCE_DOZING;
+}
+
+/* Whether it is enabled and awake, drives the device's rings, and needs no lock. */
+static inline bool endpoint_is_exclusive(const struct endpoint *endpoint)
+{
+	return !atomic_load_explicit(&endpoint->hindrances, memory_order_relaxed);
 }
 
 /* Sets up a zeroed endpoint, with every kind of transfer unsupported. */
@@ -117,14 +146,35 @@ void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
 int endpoint_open_qp(struct endpoint *endpoint, struct qp_request request);
 
 /*
- * Empties the device's queue after a poll that found @count events, and tells the application if it
- * was full. @take_events handles one more poll's, and returns how many.
+ * Empties the device's CQ after a poll that found @total CQEs, and tells the application if it
+ * was full. @take_cqes handles one more poll's, and returns how many.
  */
-void endpoint_drain(struct endpoint *endpoint, int count,
+void endpoint_drain(struct endpoint *endpoint, size_t total, bool has_more,
 		    int (*take_cqes)(struct endpoint *endpoint));
 
-/* Tells sleepers that the endpoint's deadline has come closer. */
+/*
+ * Tells its waiters, and whoever sleeps on them, that the endpoint has work which no CQE announces.
+ */
 void endpoint_wake(struct endpoint *endpoint);
+
+/* For a call that posts. It may leave work that no CQE announces, so the endpoint must be awake. */
+static ALWAYS_INLINE void endpoint_lock_to_post(struct endpoint *endpoint)
+{
+	lock_take(&endpoint->lock);
+	if (unlikely(endpoint_is_dozing(endpoint)))
+		endpoint_wake(endpoint);
+}
+
+/*
+ * Before a call returns with WQEs that FI_MORE keeps from the device. Another CPU may ring for
+ * them, and its fence does not empty this one's write-combining buffers. rdma-core's
+ * mmio_wc_spinunlock() fences for the same reason.
+ */
+static ALWAYS_INLINE void endpoint_leave_unrung(const struct endpoint *endpoint)
+{
+	if (endpoint->lock.needed)
+		barrier_after_wqes();
+}
 
 /* Takes and drops the lock of each endpoint of a domain. */
 void endpoints_pass_by(struct domain *domain);
@@ -149,6 +199,16 @@ static inline enum count count_for(uint64_t flags)
 		return flags & FI_READ ? COUNT_READ : COUNT_WRITE;
 	return flags & FI_REMOTE_READ ? COUNT_REMOTE_READ : COUNT_REMOTE_WRITE;
 }
+
+/* Counts an operation that has succeeded, by the flags of its completion. */
+static ALWAYS_INLINE void endpoint_count(const struct endpoint *endpoint, uint64_t flags)
+{
+	if (unlikely(endpoint->has_counters))
+		counter_note(endpoint->counters[count_for(flags)], true);
+}
+
+/* Reports a write with CQ data that failed here, at its target, and that has no context. */
+void endpoint_fail_remote_write(struct endpoint *endpoint, int status);
 
 /* Reports an operation that failed, which is done whether or not a completion was asked for. */
 void endpoint_fail(struct endpoint *endpoint, const struct fi_cq_tagged_entry *entry,

@@ -171,13 +171,18 @@ static const char *fit_endpoint(struct fi_ep_attr *attr, const struct fi_ep_attr
 }
 
 static const char *fit_transmit(struct fi_tx_attr *attr, const struct fi_tx_attr *wanted,
-				enum offer offer, uint32_t api)
+				const struct nic *nic, enum offer offer, uint32_t api)
 {
 	if (wanted->op_flags & ~TX_OP_FLAGS ||
 	    (offer == OFFER_DATAGRAM && wanted->op_flags & FI_DELIVERY_COMPLETE))
 		return "transmit op_flags";
 	if (wanted->msg_order & ~attr->msg_order || wanted->comp_order)
 		return "transmit order";
+	/* Wide WQEs cost half of the send queue, so only hints that need them get them. */
+	if (offer_needs_wide_wqes(nic, offer, wanted->inject_size)) {
+		attr->inject_size = nic->wide_inline_size;
+		attr->size = smaller(attr->size, nic->wide_send_queue);
+	}
 	AT_MOST(inject_size);
 	AT_MOST(iov_limit);
 	AT_MOST(rma_iov_limit);
@@ -221,7 +226,7 @@ static const char *fit(struct fi_info *info, enum offer offer, const struct nic 
 	if (!misfit && hints->ep_attr)
 		misfit = fit_endpoint(info->ep_attr, hints->ep_attr);
 	if (!misfit && hints->tx_attr)
-		misfit = fit_transmit(info->tx_attr, hints->tx_attr, offer, api);
+		misfit = fit_transmit(info->tx_attr, hints->tx_attr, nic, offer, api);
 	if (!misfit && hints->rx_attr)
 		misfit = fit_receive(info->rx_attr, hints->rx_attr, offer);
 	if (hints->fabric_attr)

@@ -24,6 +24,7 @@ enum offer {
 /* offer.c. Everything that is possible, before any hints; or NULL without memory. */
 struct fi_info *offer_describe(const struct nic *nic, enum offer offer, uint32_t api);
 size_t offer_inject_size(const struct nic *nic, enum offer offer);
+bool offer_needs_wide_wqes(const struct nic *nic, enum offer offer, size_t inject_size);
 size_t offer_receive_depth(const struct nic *nic);
 
 /* Finds the NIC behind a domain's name. */

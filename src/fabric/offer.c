@@ -19,6 +19,11 @@ size_t offer_inject_size(const struct nic *nic, enum offer offer)
 				    nic->inline_size;
 }
 
+bool offer_needs_wide_wqes(const struct nic *nic, enum offer offer, size_t inject_size)
+{
+	return offer == OFFER_DIRECT && inject_size > nic->inline_size && nic->wide_inline_size;
+}
+
 size_t offer_receive_depth(const struct nic *nic)
 {
 	return larger(nic->receive_queue / 4, 1);

@@ -29,10 +29,20 @@ static bool rdma_by_default(const struct endpoint *endpoint)
 	return nic->can_read && (params.use_device_rdma || !is_rdm(endpoint));
 }
 
+static void note_limits(struct options *options)
+{
+	const size_t *limits = options->limits;
+
+	options->lowest_message_limit =
+		smaller(smaller(limits[LIMIT_MSG], limits[LIMIT_TAGGED]),
+			smaller(limits[LIMIT_INJECT_MSG], limits[LIMIT_INJECT_TAGGED]));
+}
+
 void options_init(struct endpoint *endpoint)
 {
 	const struct nic *nic = endpoint_nic(endpoint);
-	const size_t inject = offer_inject_size(nic, endpoint->offer);
+	const size_t inject = endpoint->wide_inject ? nic->wide_inline_size :
+						      offer_inject_size(nic, endpoint->offer);
 	struct options *options = &endpoint->options;
 
 	*options = (struct options){
@@ -53,8 +63,11 @@ void options_init(struct endpoint *endpoint)
 		options->limits[LIMIT_MSG] = nic->mtu;
 		options->limits[LIMIT_INJECT_MSG] = inject;
 		options->limits[LIMIT_RMA] = endpoint->caps & FI_RMA ? nic->rdma_size : 0;
+		options->limits[LIMIT_INJECT_RMA] =
+			endpoint->wide_inject && endpoint->caps & FI_RMA ? inject : 0;
 	}
 	memcpy(options->highest_limits, options->limits, sizeof(options->limits));
+	note_limits(options);
 }
 
 /* The size of an option's value, or 0 if this endpoint has no such option. */
@@ -237,6 +250,7 @@ int options_set(struct fid *fid, int level, int name, const void *given, size_t 
 	if (!status && place) {
 		lock_take(&endpoint->lock);
 		memcpy(place, &value, size);
+		note_limits(&endpoint->options);
 		lock_drop(&endpoint->lock);
 	}
 	return status;

@@ -3,6 +3,10 @@
  * libfabric has nine calls for each kind of transfer, which differ only in how they pass their
  * arguments. These macros make them from one inline function for each direction, so every call is
  * specialised, and the common one pays for no loop or flag that it does not have.
+ *
+ * Beside each such function there is one whose name ends in _at_once, which is tried first if the
+ * endpoint is exclusive. It does the usual case or returns false, and calls nothing, so that it
+ * needs hardly any registers saved.
  */
 #ifndef FABRIC_TRANSFER_OPS_H
 #define FABRIC_TRANSFER_OPS_H
@@ -21,6 +25,7 @@ struct call {
 	uint64_t data, tag, ignore;
 	const struct fi_rma_iov *remote;
 	size_t remote_count;
+	bool is_exclusive; /* endpoint_is_exclusive() is known to hold */
 };
 
 static inline struct region *call_region(const struct call *call, size_t index)
@@ -47,6 +52,7 @@ struct call_copy {
 	struct call call;
 	struct iovec buffer;
 	void *descriptor;
+	struct fi_rma_iov remote;
 };
 
 static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct call *call)
@@ -58,6 +64,10 @@ static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct
 		copy->descriptor = call->descriptors ? *call->descriptors : NULL;
 		copy->call.buffers = &copy->buffer;
 		copy->call.descriptors = &copy->descriptor;
+	}
+	if (__builtin_constant_p(call->remote_count) && call->remote_count == 1) {
+		copy->remote = *call->remote;
+		copy->call.remote = &copy->remote;
 	}
 	return &copy->call;
 }
@@ -75,71 +85,104 @@ static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct
 	.data = (message)->data
 
 /* What a call's flags are if it takes none, if it takes some, and if it is an inject. */
-#define USUAL(side) (endpoint_of(&fid->fid)->side.flags)
-#define GIVEN(side) ((flags & ~CALL_KINDS) | endpoint_of(&fid->fid)->side.always)
+#define USUAL(side) \
+	(endpoint_of(&fid->fid)->side.flags & ~(CALL_KINDS | FI_MORE | FI_REMOTE_CQ_DATA))
+#define GIVEN(side) ((flags | endpoint_of(&fid->fid)->side.always) & ~CALL_KINDS)
 #define INJECTED FI_INJECT
 #define CALL_KINDS \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ | FI_WRITE)
 
-#define CALL(function, ...) \
-	return function(endpoint_of(&fid->fid), &(const struct call){ __VA_ARGS__ })
+#define DEFINE_CALL(name, post, arguments, parameters, ...)                                     \
+	static __attribute__((noinline)) ssize_t name##_fully parameters                        \
+	{                                                                                       \
+		return post(endpoint_of(&fid->fid), &(const struct call){ __VA_ARGS__ });       \
+	}                                                                                       \
+	static ssize_t name parameters                                                          \
+	{                                                                                       \
+		if (likely(endpoint_is_exclusive(endpoint_of(&fid->fid)) &&                     \
+			   post##_at_once(                                                      \
+				   endpoint_of(&fid->fid),                                      \
+				   &(const struct call){ __VA_ARGS__, .is_exclusive = true }))) \
+			return 0;                                                               \
+		return name##_fully arguments;                                                  \
+	}
 
 #define SINGLE(qualifier) struct fid_ep *fid, qualifier void *buffer, size_t length
 #define VECTORED struct fid_ep *fid, const struct iovec *buffers, void **descriptors, size_t count
 
 // clang-format off
 #define DEFINE_MESSAGE_OPS(name, post_send, post_receive) \
-static ssize_t name##_recv(SINGLE(), void *descriptor, fi_addr_t peer, void *context) \
-{ CALL(post_receive, ONE_DESCRIBED, .peer = peer, .context = context, .flags = FI_MSG | USUAL(receive)); } \
-static ssize_t name##_recvv(VECTORED, fi_addr_t peer, void *context) \
-{ CALL(post_receive, MANY_BUFFERS, .peer = peer, .context = context, .flags = FI_MSG | USUAL(receive)); } \
-static ssize_t name##_recvmsg(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags) \
-{ CALL(post_receive, FROM_MESSAGE(message), .flags = FI_MSG | GIVEN(receive)); } \
-static ssize_t name##_send(SINGLE(const), void *descriptor, fi_addr_t peer, void *context) \
-{ CALL(post_send, ONE_DESCRIBED, .peer = peer, .context = context, .flags = FI_MSG | USUAL(transmit)); } \
-static ssize_t name##_sendv(VECTORED, fi_addr_t peer, void *context) \
-{ CALL(post_send, MANY_BUFFERS, .peer = peer, .context = context, .flags = FI_MSG | USUAL(transmit)); } \
-static ssize_t name##_sendmsg(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags) \
-{ CALL(post_send, FROM_MESSAGE(message), .flags = FI_MSG | GIVEN(transmit)); } \
-static ssize_t name##_inject(SINGLE(const), fi_addr_t peer) \
-{ CALL(post_send, ONE_BUFFER, .peer = peer, .flags = FI_MSG | INJECTED); } \
-static ssize_t name##_senddata(SINGLE(const), void *descriptor, uint64_t data, fi_addr_t peer, \
-			       void *context) \
-{ CALL(post_send, ONE_DESCRIBED, .peer = peer, .context = context, .data = data, \
-       .flags = FI_MSG | FI_REMOTE_CQ_DATA | USUAL(transmit)); } \
-static ssize_t name##_injectdata(SINGLE(const), uint64_t data, fi_addr_t peer) \
-{ CALL(post_send, ONE_BUFFER, .peer = peer, .data = data, .flags = FI_MSG | FI_REMOTE_CQ_DATA | INJECTED); } \
+DEFINE_CALL(name##_recv, post_receive, (fid, buffer, length, descriptor, peer, context), \
+	(SINGLE(), void *descriptor, fi_addr_t peer, void *context), \
+	ONE_DESCRIBED, .peer = peer, .context = context, .flags = FI_MSG | USUAL(receive)) \
+DEFINE_CALL(name##_recvv, post_receive, (fid, buffers, descriptors, count, peer, context), \
+	(VECTORED, fi_addr_t peer, void *context), \
+	MANY_BUFFERS, .peer = peer, .context = context, .flags = FI_MSG | USUAL(receive)) \
+DEFINE_CALL(name##_recvmsg, post_receive, (fid, message, flags), \
+	(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags), \
+	FROM_MESSAGE(message), .flags = FI_MSG | GIVEN(receive)) \
+DEFINE_CALL(name##_send, post_send, (fid, buffer, length, descriptor, peer, context), \
+	(SINGLE(const), void *descriptor, fi_addr_t peer, void *context), \
+	ONE_DESCRIBED, .peer = peer, .context = context, .flags = FI_MSG | USUAL(transmit)) \
+DEFINE_CALL(name##_sendv, post_send, (fid, buffers, descriptors, count, peer, context), \
+	(VECTORED, fi_addr_t peer, void *context), \
+	MANY_BUFFERS, .peer = peer, .context = context, .flags = FI_MSG | USUAL(transmit)) \
+DEFINE_CALL(name##_sendmsg, post_send, (fid, message, flags), \
+	(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags), \
+	FROM_MESSAGE(message), .flags = FI_MSG | GIVEN(transmit)) \
+DEFINE_CALL(name##_inject, post_send, (fid, buffer, length, peer), \
+	(SINGLE(const), fi_addr_t peer), \
+	ONE_BUFFER, .peer = peer, .flags = FI_MSG | INJECTED) \
+DEFINE_CALL(name##_senddata, post_send, (fid, buffer, length, descriptor, data, peer, context), \
+	(SINGLE(const), void *descriptor, uint64_t data, fi_addr_t peer, void *context), \
+	ONE_DESCRIBED, .peer = peer, .context = context, .data = data, \
+	.flags = FI_MSG | FI_REMOTE_CQ_DATA | USUAL(transmit)) \
+DEFINE_CALL(name##_injectdata, post_send, (fid, buffer, length, data, peer), \
+	(SINGLE(const), uint64_t data, fi_addr_t peer), \
+	ONE_BUFFER, .peer = peer, .data = data, .flags = FI_MSG | FI_REMOTE_CQ_DATA | INJECTED) \
 struct fi_ops_msg name = { sizeof(name), name##_recv, name##_recvv, name##_recvmsg, name##_send, \
 	name##_sendv, name##_sendmsg, name##_inject, name##_senddata, name##_injectdata };
 
 #define DEFINE_TAGGED_OPS(name, post_send, post_receive) \
-static ssize_t name##_recv(SINGLE(), void *descriptor, fi_addr_t peer, uint64_t tag, uint64_t ignore, \
-			   void *context) \
-{ CALL(post_receive, ONE_DESCRIBED, .peer = peer, .context = context, .tag = tag, .ignore = ignore, \
-       .flags = FI_TAGGED | (USUAL(receive) & ~FI_MULTI_RECV)); } \
-static ssize_t name##_recvv(VECTORED, fi_addr_t peer, uint64_t tag, uint64_t ignore, void *context) \
-{ CALL(post_receive, MANY_BUFFERS, .peer = peer, .context = context, .tag = tag, .ignore = ignore, \
-       .flags = FI_TAGGED | (USUAL(receive) & ~FI_MULTI_RECV)); } \
-static ssize_t name##_recvmsg(struct fid_ep *fid, const struct fi_msg_tagged *message, uint64_t flags) \
-{ CALL(post_receive, MESSAGE_WITH(message, descriptors_of(message, flags)), .tag = message->tag, \
-       .ignore = message->ignore, .flags = FI_TAGGED | GIVEN(receive)); } \
-static ssize_t name##_send(SINGLE(const), void *descriptor, fi_addr_t peer, uint64_t tag, void *context) \
-{ CALL(post_send, ONE_DESCRIBED, .peer = peer, .context = context, .tag = tag, \
-       .flags = FI_TAGGED | USUAL(transmit)); } \
-static ssize_t name##_sendv(VECTORED, fi_addr_t peer, uint64_t tag, void *context) \
-{ CALL(post_send, MANY_BUFFERS, .peer = peer, .context = context, .tag = tag, \
-       .flags = FI_TAGGED | USUAL(transmit)); } \
-static ssize_t name##_sendmsg(struct fid_ep *fid, const struct fi_msg_tagged *message, uint64_t flags) \
-{ CALL(post_send, FROM_MESSAGE(message), .tag = message->tag, .flags = FI_TAGGED | GIVEN(transmit)); } \
-static ssize_t name##_inject(SINGLE(const), fi_addr_t peer, uint64_t tag) \
-{ CALL(post_send, ONE_BUFFER, .peer = peer, .tag = tag, .flags = FI_TAGGED | INJECTED); } \
-static ssize_t name##_senddata(SINGLE(const), void *descriptor, uint64_t data, fi_addr_t peer, \
-			       uint64_t tag, void *context) \
-{ CALL(post_send, ONE_DESCRIBED, .peer = peer, .context = context, .data = data, .tag = tag, \
-       .flags = FI_TAGGED | FI_REMOTE_CQ_DATA | USUAL(transmit)); } \
-static ssize_t name##_injectdata(SINGLE(const), uint64_t data, fi_addr_t peer, uint64_t tag) \
-{ CALL(post_send, ONE_BUFFER, .peer = peer, .data = data, .tag = tag, \
-       .flags = FI_TAGGED | FI_REMOTE_CQ_DATA | INJECTED); } \
+DEFINE_CALL(name##_recv, post_receive, (fid, buffer, length, descriptor, peer, tag, ignore, \
+	context), \
+	(SINGLE(), void *descriptor, fi_addr_t peer, uint64_t tag, uint64_t ignore, \
+	void *context), \
+	ONE_DESCRIBED, .peer = peer, .context = context, .tag = tag, .ignore = ignore, \
+	.flags = FI_TAGGED | (USUAL(receive) & ~FI_MULTI_RECV)) \
+DEFINE_CALL(name##_recvv, post_receive, (fid, buffers, descriptors, count, peer, tag, ignore, \
+	context), \
+	(VECTORED, fi_addr_t peer, uint64_t tag, uint64_t ignore, void *context), \
+	MANY_BUFFERS, .peer = peer, .context = context, .tag = tag, .ignore = ignore, \
+	.flags = FI_TAGGED | (USUAL(receive) & ~FI_MULTI_RECV)) \
+DEFINE_CALL(name##_recvmsg, post_receive, (fid, message, flags), \
+	(struct fid_ep *fid, const struct fi_msg_tagged *message, uint64_t flags), \
+	MESSAGE_WITH(message, descriptors_of(message, flags)), .tag = message->tag, \
+	.ignore = message->ignore, .flags = FI_TAGGED | GIVEN(receive)) \
+DEFINE_CALL(name##_send, post_send, (fid, buffer, length, descriptor, peer, tag, context), \
+	(SINGLE(const), void *descriptor, fi_addr_t peer, uint64_t tag, void *context), \
+	ONE_DESCRIBED, .peer = peer, .context = context, .tag = tag, \
+	.flags = FI_TAGGED | USUAL(transmit)) \
+DEFINE_CALL(name##_sendv, post_send, (fid, buffers, descriptors, count, peer, tag, context), \
+	(VECTORED, fi_addr_t peer, uint64_t tag, void *context), \
+	MANY_BUFFERS, .peer = peer, .context = context, .tag = tag, \
+	.flags = FI_TAGGED | USUAL(transmit)) \
+DEFINE_CALL(name##_sendmsg, post_send, (fid, message, flags), \
+	(struct fid_ep *fid, const struct fi_msg_tagged *message, uint64_t flags), \
+	FROM_MESSAGE(message), .tag = message->tag, .flags = FI_TAGGED | GIVEN(transmit)) \
+DEFINE_CALL(name##_inject, post_send, (fid, buffer, length, peer, tag), \
+	(SINGLE(const), fi_addr_t peer, uint64_t tag), \
+	ONE_BUFFER, .peer = peer, .tag = tag, .flags = FI_TAGGED | INJECTED) \
+DEFINE_CALL(name##_senddata, post_send, (fid, buffer, length, descriptor, data, peer, tag, \
+	context), \
+	(SINGLE(const), void *descriptor, uint64_t data, fi_addr_t peer, uint64_t tag, \
+	void *context), \
+	ONE_DESCRIBED, .peer = peer, .context = context, .data = data, .tag = tag, \
+	.flags = FI_TAGGED | FI_REMOTE_CQ_DATA | USUAL(transmit)) \
+DEFINE_CALL(name##_injectdata, post_send, (fid, buffer, length, data, peer, tag), \
+	(SINGLE(const), uint64_t data, fi_addr_t peer, uint64_t tag), \
+	ONE_BUFFER, .peer = peer, .data = data, .tag = tag, \
+	.flags = FI_TAGGED | FI_REMOTE_CQ_DATA | INJECTED) \
 struct fi_ops_tagged name = { sizeof(name), name##_recv, name##_recvv, name##_recvmsg, name##_send, \
 	name##_sendv, name##_sendmsg, name##_inject, name##_senddata, name##_injectdata };
 
@@ -149,29 +192,40 @@ struct fi_ops_tagged name = { sizeof(name), name##_recv, name##_recvv, name##_re
 #define RANGES_OF(message) .remote = (message)->rma_iov, .remote_count = (message)->rma_iov_count
 
 #define DEFINE_RMA_OPS(name, post) \
-static ssize_t name##_read(SINGLE(), void *descriptor, TARGET, void *context) \
-{ CALL(post, ONE_DESCRIBED, ONE_RANGE(length), .context = context, \
-       .flags = FI_READ | (USUAL(transmit) & ~FI_INJECT)); } \
-static ssize_t name##_readv(VECTORED, TARGET, void *context) \
-{ CALL(post, MANY_BUFFERS, ONE_RANGE(total_length(buffers, count)), .context = context, \
-       .flags = FI_READ | (USUAL(transmit) & ~FI_INJECT)); } \
-static ssize_t name##_readmsg(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags) \
-{ CALL(post, FROM_MESSAGE(message), RANGES_OF(message), \
-       .flags = FI_READ | (GIVEN(transmit) & ~(FI_INJECT | FI_REMOTE_CQ_DATA))); } \
-static ssize_t name##_write(SINGLE(const), void *descriptor, TARGET, void *context) \
-{ CALL(post, ONE_DESCRIBED, ONE_RANGE(length), .context = context, .flags = FI_WRITE | USUAL(transmit)); } \
-static ssize_t name##_writev(VECTORED, TARGET, void *context) \
-{ CALL(post, MANY_BUFFERS, ONE_RANGE(total_length(buffers, count)), .context = context, \
-       .flags = FI_WRITE | USUAL(transmit)); } \
-static ssize_t name##_writemsg(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags) \
-{ CALL(post, FROM_MESSAGE(message), RANGES_OF(message), .flags = FI_WRITE | GIVEN(transmit)); } \
-static ssize_t name##_inject(SINGLE(const), TARGET) \
-{ CALL(post, ONE_BUFFER, ONE_RANGE(length), .flags = FI_WRITE | INJECTED); } \
-static ssize_t name##_writedata(SINGLE(const), void *descriptor, uint64_t data, TARGET, void *context) \
-{ CALL(post, ONE_DESCRIBED, ONE_RANGE(length), .context = context, .data = data, \
-       .flags = FI_WRITE | FI_REMOTE_CQ_DATA | USUAL(transmit)); } \
-static ssize_t name##_injectdata(SINGLE(const), uint64_t data, TARGET) \
-{ CALL(post, ONE_BUFFER, ONE_RANGE(length), .data = data, .flags = FI_WRITE | FI_REMOTE_CQ_DATA | INJECTED); } \
+DEFINE_CALL(name##_read, post, (fid, buffer, length, descriptor, peer, address, key, context), \
+	(SINGLE(), void *descriptor, TARGET, void *context), \
+	ONE_DESCRIBED, ONE_RANGE(length), .context = context, \
+	.flags = FI_READ | (USUAL(transmit) & ~FI_INJECT)) \
+DEFINE_CALL(name##_readv, post, (fid, buffers, descriptors, count, peer, address, key, context), \
+	(VECTORED, TARGET, void *context), \
+	MANY_BUFFERS, ONE_RANGE(total_length(buffers, count)), .context = context, \
+	.flags = FI_READ | (USUAL(transmit) & ~FI_INJECT)) \
+DEFINE_CALL(name##_readmsg, post, (fid, message, flags), \
+	(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags), \
+	FROM_MESSAGE(message), RANGES_OF(message), \
+	.flags = FI_READ | (GIVEN(transmit) & ~(FI_INJECT | FI_REMOTE_CQ_DATA))) \
+DEFINE_CALL(name##_write, post, (fid, buffer, length, descriptor, peer, address, key, context), \
+	(SINGLE(const), void *descriptor, TARGET, void *context), \
+	ONE_DESCRIBED, ONE_RANGE(length), .context = context, .flags = FI_WRITE | USUAL(transmit)) \
+DEFINE_CALL(name##_writev, post, (fid, buffers, descriptors, count, peer, address, key, context), \
+	(VECTORED, TARGET, void *context), \
+	MANY_BUFFERS, ONE_RANGE(total_length(buffers, count)), .context = context, \
+	.flags = FI_WRITE | USUAL(transmit)) \
+DEFINE_CALL(name##_writemsg, post, (fid, message, flags), \
+	(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags), \
+	FROM_MESSAGE(message), RANGES_OF(message), .flags = FI_WRITE | GIVEN(transmit)) \
+DEFINE_CALL(name##_inject, post, (fid, buffer, length, peer, address, key), \
+	(SINGLE(const), TARGET), \
+	ONE_BUFFER, ONE_RANGE(length), .flags = FI_WRITE | INJECTED) \
+DEFINE_CALL(name##_writedata, post, (fid, buffer, length, descriptor, data, peer, address, key, \
+	context), \
+	(SINGLE(const), void *descriptor, uint64_t data, TARGET, void *context), \
+	ONE_DESCRIBED, ONE_RANGE(length), .context = context, .data = data, \
+	.flags = FI_WRITE | FI_REMOTE_CQ_DATA | USUAL(transmit)) \
+DEFINE_CALL(name##_injectdata, post, (fid, buffer, length, data, peer, address, key), \
+	(SINGLE(const), uint64_t data, TARGET), \
+	ONE_BUFFER, ONE_RANGE(length), .data = data, \
+	.flags = FI_WRITE | FI_REMOTE_CQ_DATA | INJECTED) \
 struct fi_ops_rma name = { sizeof(name), name##_read, name##_readv, name##_readmsg, name##_write, \
 	name##_writev, name##_writemsg, name##_inject, name##_writedata, name##_injectdata };
 // clang-format on

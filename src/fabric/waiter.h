@@ -2,6 +2,11 @@
 /*
  * What completion queues and counters have in common: reading one drives the endpoints that are
  * bound to it, and one can be slept on until any of those needs driving.
+ *
+ * Each endpoint has a device CQ of its own, so a read would cost more with each idle member. Among
+ * more than a few, an idle one therefore dozes: a read loads one byte of its CQ, and only of
+ * GLANCES such members in turn. It is driven again when that byte changes or it calls
+ * endpoint_wake(), and now and then in any case.
  */
 #ifndef FABRIC_WAITER_H
 #define FABRIC_WAITER_H
@@ -10,11 +15,25 @@
 
 struct endpoint;
 
+#define GLANCES 16
+
+struct member {
+	const uint8_t *watched; /* from qp_watch(), at the last review */
+	uint8_t value;		/* that it has while there is no CQE */
+	struct endpoint *endpoint;
+};
+
 struct waiter {
 	struct lock lock; /* taken before an endpoint's */
-	struct endpoint **members;
-	size_t member_count;
-	struct endpoint *only; /* the one member, if nothing needs a lock */
+
+	/* First those that are awake, then those that doze, and then GLANCES that never change. */
+	struct member *members;
+	size_t member_count, awake_count;
+	size_t next_glance, next_turn; /* positions among those that doze */
+	uint32_t countdown;	       /* reads until the next review */
+	atomic_bool has_woken;	       /* a dozing member has called endpoint_wake() */
+
+	struct endpoint *only; /* for a CQ, which sets it; a change of members clears it */
 	atomic_uint bindings;
 
 	enum fi_wait_obj kind;
@@ -37,6 +56,35 @@ int waiter_add(struct waiter *waiter, struct endpoint *endpoint);
 void waiter_remove(struct waiter *waiter, struct endpoint *endpoint);
 
 void waiter_progress(struct waiter *waiter);
+
+static inline void waiter_note_woken(struct waiter *waiter)
+{
+	atomic_store_explicit(&waiter->has_woken, true, memory_order_release);
+}
+
+static ALWAYS_INLINE bool member_has_cqe(const struct member *member)
+{
+	return atomic_load_explicit((const _Atomic uint8_t *)member->watched,
+				    memory_order_relaxed) != member->value;
+}
+
+/* Under the lock. Does all of waiter_progress() and returns true, if that is only to glance. */
+static ALWAYS_INLINE bool waiter_glance(struct waiter *waiter)
+{
+	const size_t next = waiter->next_glance + GLANCES;
+	const struct member *member = waiter->members + waiter->next_glance;
+
+	if (waiter->awake_count || waiter->countdown == 1 ||
+	    atomic_load_explicit(&waiter->has_woken, memory_order_relaxed))
+		return false;
+#pragma GCC unroll 16
+	for (const struct member *end = member + GLANCES; member != end; member++)
+		if (unlikely(member_has_cqe(member)))
+			return false;
+	waiter->next_glance = next < waiter->member_count ? next : 0;
+	waiter->countdown--;
+	return true;
+}
 
 /* From now on, anything new makes the descriptor readable. Look for what is old after this. */
 void waiter_arm(struct waiter *waiter);

@@ -30,6 +30,21 @@ static inline void vector_init(struct vector *vector)
 	vector->on_device = false;
 }
 
+/* The same as vector_init() and vector_add(), for one buffer that is known to be host memory. */
+static ALWAYS_INLINE void vector_init_on_host(struct vector *vector, const void *start,
+					      size_t length, struct region *region)
+{
+	vector->length = length;
+	vector->count = length > 0;
+	vector->on_device = false;
+	vector->segments[0] = (struct segment){ (uint8_t *)start,
+						length,
+						region,
+						region ? region_generation(region) : 0,
+						false,
+						false };
+}
+
 /* Adds a buffer, unless it is empty. Returns false if it is on a device but outside @region. */
 static inline bool vector_add(struct vector *vector, const void *start, size_t length,
 			      struct region *region)

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "nic/nic.h"
-
 #include "base/params.h"
-#include "compat/efadv.h"
+#include "nic/backend.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
+
+struct libefa libefa;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -58,6 +59,24 @@ static void find_on_pci(struct nic *nic, const char *folder)
 					 (uint8_t)fields[2], (uint8_t)fields[3] };
 }
 
+/* The send ring's limit is in bytes, so it holds fewer wide WQEs. */
+static void describe_wide_wqes(struct nic *nic, uint32_t inline_size)
+{
+	struct efadv_sq_depth_attr attr = {
+		.flags = nic->can_write ? SQ_DEPTH_INLINE_WRITE : 0,
+		.max_inline_data = (uint32_t)smaller(inline_size, WIDE_INLINE_SIZE),
+	};
+	int depth;
+
+	if (attr.max_inline_data <= nic->inline_size || !libefa.get_max_sq_depth)
+		return;
+	depth = libefa.get_max_sq_depth(nic->context, &attr, sizeof(attr));
+	if (depth <= 0)
+		return;
+	nic->wide_inline_size = attr.max_inline_data;
+	nic->wide_send_queue = (uint32_t)smaller((uint32_t)depth, nic->send_queue);
+}
+
 static int describe(struct nic *nic)
 {
 	struct efadv_device_attr efa;
@@ -83,18 +102,21 @@ static int describe(struct nic *nic)
 	nic->can_write = efa.device_caps & DEVICE_HAS_WRITE;
 	nic->can_write_unsolicited = efa.device_caps & DEVICE_HAS_UNSOLICITED_WRITE;
 	nic->can_set_rnr_retry = efa.device_caps & DEVICE_HAS_RNR_RETRY;
+	nic->can_report_gid = efa.device_caps & DEVICE_HAS_SOURCE_GID && libefa.create_cq &&
+			      libefa.cq_from_ibv_cq_ex;
 	nic->mtu = port.max_msg_sz;
-	nic->inline_size = efa.inline_buf_size;
+	nic->inline_size = (uint32_t)smaller(efa.inline_buf_size, WIDE_INLINE_SIZE);
 	nic->rdma_size = efa.max_rdma_size;
 	nic->send_queue = efa.max_sq_wr;
 	nic->receive_queue = efa.max_rq_wr;
-	nic->send_sges = efa.max_sq_sge;
-	nic->receive_sges = efa.max_rq_sge;
+	nic->send_sges = (uint32_t)smaller(efa.max_sq_sge, MOST_SEND_SGES);
+	nic->receive_sges = (uint32_t)smaller(efa.max_rq_sge, MOST_RECEIVE_SGES);
 	nic->qps = (uint32_t)device.max_qp;
 	nic->cqs = (uint32_t)device.max_cq;
 	nic->cq_entries = (uint32_t)device.max_cqe;
 	nic->mrs = (uint32_t)device.max_mr;
 	nic->ahs = (uint32_t)device.max_ah;
+	describe_wide_wqes(nic, efa.inline_buf_size_ex);
 	return 0;
 }
 
@@ -142,6 +164,18 @@ bool nic_hides_pages(void)
 	return ibv_is_fork_initialized() == IBV_FORK_ENABLED;
 }
 
+static void look_up_libefa(void)
+{
+#define LOOK_UP(name) libefa.name = (__typeof__(libefa.name))dlsym(RTLD_DEFAULT, "efadv_" #name)
+
+	LOOK_UP(create_cq);
+	LOOK_UP(cq_from_ibv_cq_ex);
+	LOOK_UP(query_mr);
+	LOOK_UP(query_cq);
+	LOOK_UP(query_qp_wqs);
+	LOOK_UP(get_max_sq_depth);
+}
+
 static void discover(void)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
@@ -151,6 +185,7 @@ static void discover(void)
 		log_info("there are no RDMA devices: %s", strerror(errno));
 		return;
 	}
+	look_up_libefa();
 	for (struct ibv_device **device = devices; *device; device++) {
 		struct nic *nic = open_nic(*device);
 

@@ -7,13 +7,12 @@
 
 #include "base/base.h"
 
-#include <infiniband/verbs.h>
-
 #define FIRST_GENERATION_PART 0xefa0
+#define NIC_NAME_SIZE 64
 
 struct nic {
 	struct ibv_context *context;
-	char name[IBV_SYSFS_NAME_MAX];
+	char name[NIC_NAME_SIZE];
 	char firmware[64];
 	uint8_t gid[16];
 	uint32_t vendor, part, hardware_version;
@@ -22,9 +21,10 @@ struct nic {
 	bool on_pci;
 	struct fi_pci_attr pci;
 
-	bool can_read, can_write, can_write_unsolicited, can_set_rnr_retry;
+	bool can_read, can_write, can_write_unsolicited, can_set_rnr_retry, can_report_gid;
 	uint32_t mtu, inline_size, rdma_size;
 	uint32_t send_queue, receive_queue, send_sges, receive_sges;
+	uint32_t wide_inline_size, wide_send_queue; /* with 128-byte WQEs; 0 if it has none */
 	uint32_t qps, cqs, cq_entries, mrs, ahs;
 
 	unsigned int forks;
@@ -47,19 +47,5 @@ static inline bool nic_is_inherited(const struct nic *nic)
 {
 	return nic->forks != fork_count();
 }
-
-/*
- * Destroys a verbs object. Memory that the device may still use is freed next, so a failure, which
- * may be a passing one of the device's admin queue, is tried again.
- */
-#define NIC_RELEASE(nic, function, object)                                         \
-	do {                                                                       \
-		int error_, tries_ = 3;                                            \
-		while ((error_ = function(object)) && --tries_)                    \
-			;                                                          \
-		if (error_)                                                        \
-			log_warning("%s failed on %s: %s", #function, (nic)->name, \
-				    strerror(error_));                             \
-	} while (0)
 
 #endif

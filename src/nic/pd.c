@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "nic/pd.h"
-
-#include "compat/efadv.h"
+#include "nic/backend.h"
 
 #include <arpa/inet.h>
-#include <dlfcn.h>
 #include <sys/resource.h>
+
+_Static_assert(NIC_MAY_FILL == (int)IBV_ACCESS_LOCAL_WRITE &&
+		       PEER_MAY_WRITE == (int)IBV_ACCESS_REMOTE_WRITE &&
+		       PEER_MAY_READ == (int)IBV_ACCESS_REMOTE_READ,
+	       "access is passed to verbs as it is");
 
 int pd_open(struct pd *pd, const struct nic *nic)
 {
@@ -13,6 +15,12 @@ int pd_open(struct pd *pd, const struct nic *nic)
 	if (!pd->ibv)
 		return refuse(errno, "%s has no protection domain to give: %s", nic->name,
 			      strerror(errno));
+	/* Only the pages that hold an AH are ever touched. */
+	pd->by_number = calloc(UNKNOWN_AH + 1, sizeof(*pd->by_number));
+	if (!pd->by_number) {
+		pd_close(pd);
+		return -FI_ENOMEM;
+	}
 	pthread_mutex_init(&pd->lock, NULL);
 	return 0;
 }
@@ -22,6 +30,7 @@ void pd_close(struct pd *pd)
 	if (!nic_is_inherited(pd->nic))
 		NIC_RELEASE(pd->nic, ibv_dealloc_pd, pd->ibv);
 	index_clear(&pd->ahs);
+	free(pd->by_number);
 }
 
 static int explain_ah(const struct nic *nic, const uint8_t gid[16], int error)
@@ -56,17 +65,25 @@ static int add_ah(struct pd *pd, const uint8_t gid[16], struct key key, struct a
 		return explain_ah(pd->nic, gid, error ? error : EIO);
 	}
 	ah->number = found.ahn;
+	atomic_store_explicit(&pd->by_number[ah->number], ah->ibv, memory_order_release);
 	index_add(&pd->ahs, &ah->by_gid, key);
 	*added = ah;
 	return 0;
 }
 
-int ah_hold(struct pd *pd, const uint8_t gid[16], struct ah **ah)
+static struct key gid_key(const uint8_t gid[16])
 {
 	struct key key = { 0 };
-	int status = 0;
 
 	memcpy(&key, gid, 16);
+	return key;
+}
+
+int ah_hold(struct pd *pd, const uint8_t gid[16], struct ah **ah)
+{
+	const struct key key = gid_key(gid);
+	int status = 0;
+
 	pthread_mutex_lock(&pd->lock);
 	*ah = index_get(&pd->ahs, key, struct ah, by_gid);
 	if (!*ah)
@@ -82,11 +99,24 @@ void ah_drop(struct pd *pd, struct ah *ah)
 	pthread_mutex_lock(&pd->lock);
 	if (!--ah->users) {
 		index_remove(&pd->ahs, &ah->by_gid);
+		atomic_store_explicit(&pd->by_number[ah->number], NULL, memory_order_relaxed);
 		if (!nic_is_inherited(pd->nic))
 			NIC_RELEASE(pd->nic, ibv_destroy_ah, ah->ibv);
 		free(ah);
 	}
 	pthread_mutex_unlock(&pd->lock);
+}
+
+uint16_t ah_number_of(struct pd *pd, const uint8_t gid[16])
+{
+	const struct ah *ah;
+	uint16_t number;
+
+	pthread_mutex_lock(&pd->lock);
+	ah = index_get(&pd->ahs, gid_key(gid), struct ah, by_gid);
+	number = ah ? ah->number : UNKNOWN_AH;
+	pthread_mutex_unlock(&pd->lock);
+	return number;
 }
 
 int registration_open(struct pd *pd, const struct registration_request *request,
@@ -105,7 +135,9 @@ int registration_open(struct pd *pd, const struct registration_request *request,
 		mr = (ibv_reg_mr)(pd->ibv, request->address, request->length, (int)access);
 	if (!mr)
 		return errno ? -errno : -FI_EIO;
-	*registration = (struct registration){ mr, mr->lkey, mr->rkey, access, request->of_host };
+	/* The device knows 24 bits of an lkey, and a descriptor has flags in the others. */
+	*registration = (struct registration){ mr, mr->lkey & LKEY_MASK, mr->rkey, access,
+					       request->of_host };
 	if (request->of_host)
 		atomic_fetch_add(&pd->host_bytes, request->length);
 	return 0;
@@ -147,14 +179,12 @@ void registration_explain(const struct pd *pd, int error, size_t needed)
 
 int registration_query(const struct registration *registration, uint16_t interconnects[4])
 {
-	efadv_query_mr_function *query =
-		(efadv_query_mr_function *)dlsym(RTLD_DEFAULT, "efadv_query_mr");
 	struct efadv_mr_attr attr;
 	int error;
 
-	if (!query || !registration->mr)
-		return query ? -FI_EINVAL : -FI_ENOSYS;
-	error = query(registration->mr, &attr, sizeof(attr));
+	if (!libefa.query_mr || !registration->mr)
+		return libefa.query_mr ? -FI_EINVAL : -FI_ENOSYS;
+	error = libefa.query_mr(registration->mr, &attr, sizeof(attr));
 	if (!error)
 		memcpy(interconnects, attr.interconnects, sizeof(attr.interconnects));
 	return -error;

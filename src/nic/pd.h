@@ -13,6 +13,8 @@ struct pd {
 	struct ibv_pd *ibv;
 	pthread_mutex_t lock;
 	struct index ahs;
+	struct ibv_ah *_Atomic
+		*by_number;	  /* for the verbs back end, which reads it without the lock */
 	atomic_size_t host_bytes; /* registered now, for explaining a failure */
 };
 
@@ -33,9 +35,9 @@ struct registration {
 };
 
 enum {
-	NIC_MAY_FILL = IBV_ACCESS_LOCAL_WRITE,
-	PEER_MAY_READ = IBV_ACCESS_REMOTE_READ,
-	PEER_MAY_WRITE = IBV_ACCESS_REMOTE_WRITE,
+	NIC_MAY_FILL = 1 << 0,
+	PEER_MAY_WRITE = 1 << 1,
+	PEER_MAY_READ = 1 << 2,
 };
 
 /* These return 0 or a negative errno, which libfabric's error numbers are. */
@@ -44,6 +46,9 @@ void pd_close(struct pd *pd);
 
 int ah_hold(struct pd *pd, const uint8_t gid[16], struct ah **ah);
 void ah_drop(struct pd *pd, struct ah *ah);
+
+/* The number of the AH that is held for @gid, or UNKNOWN_AH. */
+uint16_t ah_number_of(struct pd *pd, const uint8_t gid[16]);
 
 /* Access that the NIC lacks is left out. With a @dmabuf of -1, the memory is found by address. */
 struct registration_request {

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "nic/qp.h"
-
-#include "compat/efadv.h"
+/* Making a QP and its CQ, which is done through verbs whichever back end then drives them. */
+#include "nic/backend.h"
 
 #include <fcntl.h>
 
@@ -10,23 +9,30 @@
 /* A write that consumes no receive still takes an entry, and nothing limits how many come. */
 #define ROOM_FOR_UNSOLICITED 16384
 
-static struct ibv_qp *create_qp(const struct qp *qp, struct ibv_pd *pd,
-				const struct qp_request *request, struct ibv_qp_cap *granted)
+/*
+ * The ids of both queues fit 16 bits together, and a doorbell's count cannot be taken for another.
+ */
+#define DEEPEST_QUEUE 32768
+
+static struct ibv_qp *create_qp(const struct qp *qp, const struct qp_request *request,
+				struct ibv_qp_cap *granted)
 {
-	const struct nic *nic = qp->nic;
+	const struct nic *nic = qp->pd->nic;
+	struct ibv_cq *cq = ibv_cq_ex_to_cq(qp->objects->cq);
 	struct efadv_qp_init_attr efa = {
-		.flags = request->unsolicited_write ? QP_UNSOLICITED_WRITE : 0,
+		.flags = (request->unsolicited_write ? QP_UNSOLICITED_WRITE : 0) |
+			 (qp->inline_write_size ? QP_INLINE_WRITE : 0),
 		.sl = request->low_latency ? SERVICE_LEVEL_LOW_LATENCY : 0,
 	};
 	struct ibv_qp_init_attr_ex attr = {
-		.send_cq = qp->cq,
-		.recv_cq = qp->cq,
+		.send_cq = cq,
+		.recv_cq = cq,
 		.cap = { request->sends, request->receives, nic->send_sges, request->receive_sges,
-			 nic->inline_size },
+			 qp->inline_size },
 		.qp_type = request->datagram ? IBV_QPT_UD : IBV_QPT_DRIVER,
 		.sq_sig_all = 1,
 		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-		.pd = pd,
+		.pd = qp->objects->parent_domain ? qp->objects->parent_domain : qp->pd->ibv,
 		.send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM,
 	};
 	struct ibv_qp *made;
@@ -47,14 +53,48 @@ static struct ibv_qp *create_qp(const struct qp *qp, struct ibv_pd *pd,
 	return made;
 }
 
-static int start(const struct qp *qp, const struct qp_request *request)
+/*
+ * libefa takes no lock for a QP and a CQ that share a thread domain, and our caller serialises them
+ * anyway. Before rdma-core 59 there are no thread domains, which costs only the locks.
+ */
+static void create_thread_domain(struct qp *qp)
 {
-	const bool sets_retry = !request->datagram && qp->nic->can_set_rnr_retry;
+	struct ibv_context *context = qp->pd->nic->context;
+	struct qp_objects *objects = qp->objects;
+
+	objects->td = ibv_alloc_td(context, &(struct ibv_td_init_attr){ 0 });
+	if (objects->td)
+		objects->parent_domain = ibv_alloc_parent_domain(
+			context, &(struct ibv_parent_domain_init_attr){ .pd = qp->pd->ibv,
+									.td = objects->td });
+}
+
+static struct ibv_cq_ex *create_cq(const struct qp *qp, uint32_t entries)
+{
+	struct ibv_context *context = qp->pd->nic->context;
+	struct efadv_cq_init_attr efa = { .wc_flags = CQ_WITH_SOURCE_GID };
+	struct ibv_cq_init_attr_ex attr = {
+		.cqe = entries,
+		.channel = qp->objects->channel,
+		.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_IMM | IBV_WC_EX_WITH_SRC_QP |
+			    IBV_WC_EX_WITH_SLID,
+		.comp_mask = qp->objects->parent_domain ? IBV_CQ_INIT_ATTR_MASK_PD : 0,
+		.parent_domain = qp->objects->parent_domain,
+	};
+
+	return qp->reads_gid ? libefa.create_cq(context, &attr, &efa, sizeof(efa)) :
+			       ibv_create_cq_ex(context, &attr);
+}
+
+static int move_to_rts(const struct qp *qp, const struct qp_request *request)
+{
+	const struct nic *nic = qp->pd->nic;
+	const bool sets_retry = !request->datagram && nic->can_set_rnr_retry;
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
 				    .qkey = qp->qkey,
 				    .port_num = 1,
 				    .rnr_retry = request->rnr_retry };
-	struct ibv_qp *made = &qp->ibv->qp_base;
+	struct ibv_qp *made = &qp->objects->qp->qp_base;
 	int error = ibv_modify_qp(made, &attr,
 				  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
 
@@ -66,12 +106,12 @@ static int start(const struct qp *qp, const struct qp_request *request)
 		error = ibv_modify_qp(made, &attr,
 				      IBV_QP_STATE | IBV_QP_SQ_PSN |
 					      (sets_retry ? IBV_QP_RNR_RETRY : 0));
-	return error ? refuse(error, "%s cannot start a queue pair: %s", qp->nic->name,
+	return error ? refuse(error, "%s cannot start a queue pair: %s", nic->name,
 			      strerror(error)) :
 		       0;
 }
 
-static int explain(const struct nic *nic, const char *what, uint32_t limit)
+static int explain_shortage(const struct nic *nic, const char *what, uint32_t limit)
 {
 	const int error = errno ? errno : EIO;
 
@@ -85,73 +125,104 @@ static int explain(const struct nic *nic, const char *what, uint32_t limit)
 	return -error;
 }
 
-static int create(struct qp *qp, struct ibv_pd *pd, struct qp_request request)
+static void limit_depths(const struct nic *nic, struct qp_request *request)
 {
-	const struct nic *nic = qp->nic;
+	const uint32_t most_sends = request->wide ? nic->wide_send_queue : nic->send_queue;
+
+	request->sends = (uint32_t)smaller(smaller(request->sends, DEEPEST_QUEUE),
+					   smaller(most_sends, nic->cq_entries / 2));
+	request->receives = (uint32_t)smaller(
+		smaller(request->receives,
+			smaller(nic->receive_queue, DEEPEST_QUEUE) / request->receive_sges),
+		nic->cq_entries - request->sends);
+}
+
+static int create_objects(struct qp *qp, const struct qp_request *request)
+{
+	const struct nic *nic = qp->pd->nic;
+	const uint32_t entries = request->sends + request->receives +
+				 (request->unsolicited_write ? ROOM_FOR_UNSOLICITED : 0);
+	struct qp_objects *objects = qp->objects;
 	struct ibv_qp_cap granted;
 	struct ibv_qp *made;
 
-	request.sends =
-		(uint32_t)smaller(request.sends, smaller(nic->send_queue, nic->cq_entries / 2));
-	request.receives = (uint32_t)smaller(request.receives,
-					     smaller(nic->receive_queue / request.receive_sges,
-						     nic->cq_entries - request.sends));
-	if (request.can_wait) {
-		qp->channel = ibv_create_comp_channel(nic->context);
-		if (!qp->channel || fcntl(qp->channel->fd, F_SETFL, O_NONBLOCK))
+	if (request->can_wait) {
+		objects->channel = ibv_create_comp_channel(nic->context);
+		if (!objects->channel || fcntl(objects->channel->fd, F_SETFL, O_NONBLOCK))
 			return refuse(errno, "cannot make a completion channel: %s",
 				      strerror(errno));
 	}
-	qp->cq = ibv_create_cq(
-		nic->context,
-		(int)smaller(request.sends + request.receives +
-				     (request.unsolicited_write ? ROOM_FOR_UNSOLICITED : 0),
-			     nic->cq_entries),
-		NULL, qp->channel, 0);
-	if (!qp->cq)
-		return explain(nic, "completion queue", nic->cqs);
-	made = create_qp(qp, pd, &request, &granted);
+	create_thread_domain(qp);
+	objects->cq = create_cq(qp, (uint32_t)smaller(entries, nic->cq_entries));
+	if (!objects->cq)
+		return explain_shortage(nic, "completion queue", nic->cqs);
+	made = create_qp(qp, request, &granted);
 	if (!made)
-		return explain(nic, "queue pair", nic->qps);
-	qp->ibv = ibv_qp_to_qp_ex(made);
-	qp->ibv->wr_flags = 0;
+		return explain_shortage(nic, "queue pair", nic->qps);
+	objects->qp = ibv_qp_to_qp_ex(made);
+	objects->qp->wr_flags = 0;
 	qp->number = (uint16_t)made->qp_num;
-	qp->sends = (uint32_t)smaller(request.sends, granted.max_send_wr);
-	qp->receives = (uint32_t)smaller(request.receives, granted.max_recv_wr);
-	qp->entries = (uint32_t)qp->cq->cqe;
-	qp->overrun_threshold = INT32_MAX;
-	if (qp->entries < qp->sends + qp->receives)
-		qp_note_unsolicited(qp);
-	return start(qp, &request);
+	qp->sends = (uint32_t)smaller(request->sends, granted.max_send_wr);
+	qp->receives = (uint32_t)smaller(request->receives, granted.max_recv_wr);
+	qp->entries = (uint32_t)objects->cq->cqe;
+	qp->full_poll = (int)smaller(qp->entries, CQES_AT_ONCE);
+	qp->overrun_threshold = qp->entries < qp->sends + qp->receives ? qp->full_poll : INT32_MAX;
+	return move_to_rts(qp, request);
 }
 
-int qp_open(struct qp *qp, struct pd *pd, const struct qp_request *request)
+int qp_open(struct qp *qp, struct pd *pd, const struct qp_request *wanted)
 {
+	const struct nic *nic = pd->nic;
+	struct qp_request request = *wanted;
 	int status;
 
-	*qp = (struct qp){ .nic = pd->nic };
+	limit_depths(nic, &request);
+	*qp = (struct qp){
+		.pd = pd,
+		.objects = calloc(1, sizeof(*qp->objects)),
+		.can_wait = request.can_wait,
+		.reads_gid = nic->can_report_gid,
+		.inline_size = request.wide ? nic->wide_inline_size : nic->inline_size,
+		.inline_write_size = request.wide && nic->can_write ? nic->wide_inline_size : 0,
+	};
 	/*
 	 * The qkey tells this queue pair from an earlier one with its number. The stock provider
 	 * sends every datagram to qkey 0, whatever the address says.
 	 */
-	if (!request->datagram)
+	if (!request.datagram)
 		qp->qkey = random_number() % (PRIVILEGED_QKEY - 1) + 1;
-	status = create(qp, pd->ibv, *request);
+	status = qp->objects ? create_objects(qp, &request) : -FI_ENOMEM;
+	if (!status && !rings_open(qp))
+		status = verbs_open(qp, &request);
 	if (status)
 		qp_close(qp);
+	else
+		log_info("QP %u of %s is driven through %s, with %zu-byte WQEs", qp->number,
+			 nic->name, qp->verbs ? "verbs" : "its rings", qp->sq.entry_size);
 	return status;
+}
+
+static void destroy_objects(const struct nic *nic, const struct qp_objects *objects)
+{
+	if (objects->qp)
+		NIC_RELEASE(nic, ibv_destroy_qp, &objects->qp->qp_base);
+	if (objects->cq)
+		NIC_RELEASE(nic, ibv_destroy_cq, ibv_cq_ex_to_cq(objects->cq));
+	if (objects->parent_domain)
+		NIC_RELEASE(nic, ibv_dealloc_pd, objects->parent_domain);
+	if (objects->td)
+		NIC_RELEASE(nic, ibv_dealloc_td, objects->td);
+	if (objects->channel)
+		NIC_RELEASE(nic, ibv_destroy_comp_channel, objects->channel);
 }
 
 void qp_close(struct qp *qp)
 {
-	if (qp->nic && !nic_is_inherited(qp->nic)) {
-		if (qp->ibv)
-			NIC_RELEASE(qp->nic, ibv_destroy_qp, &qp->ibv->qp_base);
-		if (qp->cq)
-			NIC_RELEASE(qp->nic, ibv_destroy_cq, qp->cq);
-		if (qp->channel)
-			NIC_RELEASE(qp->nic, ibv_destroy_comp_channel, qp->channel);
-	}
+	if (qp->objects && !nic_is_inherited(qp->pd->nic))
+		destroy_objects(qp->pd->nic, qp->objects);
+	if (qp->verbs)
+		verbs_close(qp);
+	free(qp->objects);
 	*qp = (struct qp){ 0 };
 }
 
@@ -163,7 +234,7 @@ bool qp_would_keep_order(struct pd *pd, bool of_writes)
 
 	if (qp_open(&trial, pd, &request))
 		return false;
-	found = ibv_query_qp_data_in_order(&trial.ibv->qp_base,
+	found = ibv_query_qp_data_in_order(&trial.objects->qp->qp_base,
 					   of_writes ? IBV_WR_RDMA_WRITE : IBV_WR_SEND,
 					   IN_ORDER_RETURN_CAPS);
 	qp_close(&trial);
@@ -172,17 +243,46 @@ bool qp_would_keep_order(struct pd *pd, bool of_writes)
 
 int qp_descriptor(const struct qp *qp)
 {
-	return qp->channel ? qp->channel->fd : -1;
+	return qp->can_wait ? qp->objects->channel->fd : -1;
 }
 
-int qp_arm(struct qp *qp)
+bool qp_arm(struct qp *qp)
 {
+	unsigned int events = 0;
 	struct ibv_cq *cq;
 	void *unused;
 
-	if (!qp->channel)
-		return -FI_ENOSYS;
-	while (!ibv_get_cq_event(qp->channel, &cq, &unused))
+	if (!qp->can_wait)
+		return false;
+	for (; !ibv_get_cq_event(qp->objects->channel, &cq, &unused); events++)
 		ibv_ack_cq_events(cq, 1);
-	return -ibv_req_notify_cq(qp->cq, 0);
+	if (qp->verbs)
+		return !ibv_req_notify_cq(ibv_cq_ex_to_cq(qp->objects->cq), 0);
+	rings_arm(qp, events);
+	return true;
+}
+
+int qp_poll_slowly(struct qp *qp)
+{
+	return qp->verbs ? verbs_poll(qp) : rings_poll_slowly(qp);
+}
+
+const uint8_t *qp_watch(struct qp *qp, uint8_t *now)
+{
+	if (qp->verbs)
+		return NULL;
+	/*
+	 * A lap may leave that byte as it was, so each of the rare polls from now on looks for one.
+	 */
+	qp->cq.countdown = 1;
+	*now = cqe_load_flags(qp->cq.next);
+	return (*now ^ qp->cq.phase) & CQE_PHASE ? &qp->cq.next->flags : NULL;
+}
+
+/* A write has the upper half of its length where a send has the GID. */
+uint32_t qp_source_by_gid(const struct qp *qp, const struct cqe *cqe)
+{
+	if (!qp->reads_gid || cqe_is_write(cqe))
+		return cqe->source;
+	return source_of(ah_number_of(qp->pd, cqe->gid), (uint16_t)(cqe->source >> 16));
 }

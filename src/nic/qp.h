@@ -1,179 +1,401 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A queue pair with a completion queue of its own. The data path is inline, and is all that would
- * change if it wrote to the device's rings itself. The caller serialises everything.
+ * A queue pair with its completion queue. The caller serialises everything.
+ *
+ * The data path is inline, and always writes WQEs to a ring and reads CQEs from one. With the rings
+ * back end (rings.c) those are the device's own. With the verbs back end (verbs.c) they are in
+ * ordinary memory, and verbs calls take the place of the doorbells and of the device's stores.
+ *
+ * No two QPs share a CQ: one peer's unsolicited writes could fill a shared one, and cost other
+ * endpoints their completions. So a CQ ends with its QP, no CQE is ever of an earlier QP that had
+ * the same number, and a request id needs no generation. It is a plain 16-bit index of the
+ * caller's.
  */
 #ifndef NIC_QP_H
 #define NIC_QP_H
 
+#include "nic/barrier.h"
 #include "nic/pd.h"
+#include "nic/work.h"
 
 #define RNR_RETRY_FOR_EVER 7
 #define CQES_AT_ONCE 32
 #define DATAGRAM_PREFIX 40
+
+struct qp;
 
 struct qp_request {
 	bool datagram;
 	bool unsolicited_write;
 	bool low_latency;
 	bool can_wait;
+	bool wide; /* 128-byte WQEs, for more inline data and for inline writes */
 	uint8_t rnr_retry;
 	uint32_t sends, receives, receive_sges;
+
+	/* Says that the QP needs a poll of which no CQ event will tell. May be NULL. */
+	void (*on_deferred)(struct qp *qp);
+};
+
+struct sq {
+	uint8_t *next, *start, *end;
+	uint64_t
+		control; /* WQE_ALWAYS and this lap's phase, in their place in a WQE's first word */
+	size_t entry_size;
+	uint32_t *doorbell;
+	uint32_t unrung, max_batch; /* WQEs that no doorbell has covered yet, and that one may */
+	uint16_t rung;
+};
+
+struct rq {
+	struct recv_descriptor *next, *start, *end;
+	uint32_t *doorbell;
+	uint32_t unrung;
+	uint16_t rung;
+};
+
+/* The CQ's doorbell, from rdma-core's efa_io_regs_defs.h. */
+#define CQ_DOORBELL_CONSUMED 0xffffU
+#define CQ_DOORBELL_EVENTS_SHIFT 29
+#define CQ_DOORBELL_EVENTS (3U << CQ_DOORBELL_EVENTS_SHIFT)
+#define CQ_DOORBELL_ARM (1U << 31)
+
+struct cq_ring {
+	const struct cqe *next, *start, *end;
+	uint8_t phase;	    /* that a new entry has at @next */
+	uint32_t consumed;  /* as the doorbell takes it, with the count of events beside it */
+	uint32_t *doorbell; /* or, without one, points to @no_doorbell */
+	uint32_t no_doorbell;
+	uint32_t countdown; /* empty polls until qp_poll_slowly() */
 };
 
 struct qp {
-	struct ibv_qp_ex *ibv;
-	struct ibv_cq *cq;
-	struct ibv_comp_channel *channel;
-	const struct nic *nic;
+	struct sq sq;
+	struct rq rq;
+	struct cq_ring cq;
+	struct verbs_state *verbs; /* NULL on the rings */
+
+	int overrun_threshold; /* so many CQEs in one poll may mean that the CQ was full */
+	int full_poll;	       /* the most that one poll can find */
+	bool was_lapped;       /* the device has overwritten CQEs that were not read */
+	bool reads_gid;
+
 	uint32_t sends, receives; /* its depths */
-	uint32_t entries;	  /* that its completion queue holds; the device drops any more */
-	int overrun_threshold;	  /* so many events in one poll may mean that it was full */
+	uint32_t entries;	  /* that its CQ holds */
+	uint32_t inline_size, inline_write_size;
 	uint16_t number;
 	uint32_t qkey;
+
+	struct pd *pd;
+	struct qp_objects *objects; /* libibverbs' */
+	bool can_wait;
 };
-
-/* Where a work request goes. */
-struct destination {
-	struct ibv_ah *ah;
-	uint32_t qp, qkey;
-};
-
-typedef struct ibv_sge sge_t;
-typedef struct ibv_wc cqe_t;
-
-/* A receive that is ready to be posted, alone or in a chain. */
-typedef struct ibv_recv_wr recv_wr_t;
 
 int qp_open(struct qp *qp, struct pd *pd, const struct qp_request *request);
 void qp_close(struct qp *qp);
 
+static inline bool qp_is_open(const struct qp *qp)
+{
+	return qp->objects;
+}
+
 /* Whether the NIC places each aligned 128 bytes of a send, or of a write, in order. */
 bool qp_would_keep_order(struct pd *pd, bool of_writes);
 
-/* The descriptor that becomes readable at the next event after queue_arm(), or -1. */
+/* The descriptor that becomes readable at the next CQE after qp_arm(), or -1. */
 int qp_descriptor(const struct qp *qp);
-int qp_arm(struct qp *qp);
+
+/* Returns whether that succeeded. If not, a sleeper must look for itself. */
+bool qp_arm(struct qp *qp);
+
+/* Whether the QP needs a poll of which no CQ event will tell. */
+bool qp_has_deferred(const struct qp *qp);
 
 /*
- * A batch is queue_begin(), then for each request what it does, its data and its destination, and
- * then queue_flush(). If that returns an error, none of the batch was posted.
+ * Gives a byte that keeps the value *@now until there is a CQE to read. It may be loaded without
+ * the caller's lock. Returns NULL if there is a CQE already, or if only a poll can tell.
  */
-static inline void qp_begin(struct qp *qp)
+const uint8_t *qp_watch(struct qp *qp, uint8_t *now);
+
+/* The back ends' parts of the functions below. */
+void verbs_post_sends(struct qp *qp, uint32_t wqes);
+void verbs_post_receives(struct qp *qp, uint32_t descriptors);
+int qp_poll_slowly(struct qp *qp);
+uint32_t qp_source_by_gid(const struct qp *qp, const struct cqe *cqe);
+
+/* Hands the device the @unrung WQEs that have been written. */
+static ALWAYS_INLINE void qp_ring_sq(struct qp *qp, uint32_t unrung, bool on_rings)
 {
-	ibv_wr_start(qp->ibv);
+	struct sq *sq = &qp->sq;
+	const uint16_t count = (uint16_t)(sq->rung + unrung);
+
+	sq->unrung = 0;
+	if (!on_rings && unlikely(qp->verbs)) {
+		verbs_post_sends(qp, unrung);
+		return;
+	}
+	sq->rung = count;
+	barrier_after_wqes();
+	doorbell_write(sq->doorbell, count);
 }
 
-static inline int qp_flush(struct qp *qp)
+static ALWAYS_INLINE void qp_ring_rq(struct qp *qp, uint32_t unrung, bool on_rings)
 {
-	return -ibv_wr_complete(qp->ibv);
+	struct rq *rq = &qp->rq;
+	const uint16_t count = (uint16_t)(rq->rung + unrung);
+
+	rq->unrung = 0;
+	if (!on_rings && unlikely(qp->verbs)) {
+		verbs_post_receives(qp, unrung);
+		return;
+	}
+	rq->rung = count;
+	barrier_after_descriptors();
+	doorbell_write(rq->doorbell, count);
 }
 
-/* @immediate may be NULL. Verbs calls it big-endian, but the stock provider does not swap it. */
-static inline void qp_send(struct qp *qp, void *owner, const uint32_t *immediate)
+static ALWAYS_INLINE void qp_flush_sends(struct qp *qp)
 {
-	qp->ibv->wr_id = (uintptr_t)owner;
-	if (immediate)
-		ibv_wr_send_imm(qp->ibv, *immediate);
-	else
-		ibv_wr_send(qp->ibv);
+	if (qp->sq.unrung)
+		qp_ring_sq(qp, qp->sq.unrung, false);
 }
 
-static inline void qp_read(struct qp *qp, void *owner, uint64_t address, uint32_t key)
+static ALWAYS_INLINE void qp_flush_receives(struct qp *qp)
 {
-	qp->ibv->wr_id = (uintptr_t)owner;
-	ibv_wr_rdma_read(qp->ibv, key, address);
+	if (qp->rq.unrung)
+		qp_ring_rq(qp, qp->rq.unrung, false);
 }
 
-static inline void qp_write(struct qp *qp, void *owner, uint64_t address, uint32_t key,
-			    const uint32_t *immediate)
+static ALWAYS_INLINE bool qp_has_unrung(const struct qp *qp)
 {
-	qp->ibv->wr_id = (uintptr_t)owner;
-	if (immediate)
-		ibv_wr_rdma_write_imm(qp->ibv, key, address, *immediate);
-	else
-		ibv_wr_rdma_write(qp->ibv, key, address);
+	return qp->sq.unrung | qp->rq.unrung;
 }
 
-static inline void qp_set_sges(struct qp *qp, const sge_t *sges, size_t count)
+/* The 8 bytes at @at of inline data, with zeros past its end. Nothing past its end is read. */
+static ALWAYS_INLINE uint64_t inline_word(const uint8_t *data, size_t length, size_t at)
 {
-	ibv_wr_set_sge_list(qp->ibv, count, sges);
+	uint64_t word = 0;
+
+	if (length >= at + sizeof(word)) {
+		memcpy(&word, data + at, sizeof(word));
+	} else if (length > at && at) {
+		memcpy(&word, data + length - sizeof(word), sizeof(word));
+		word >>= 8 * (at + sizeof(word) - length);
+	} else if (length > at) {
+		while (length--)
+			word = word << 8 | data[length];
+	}
+	return word;
 }
 
-static inline void qp_set_inline(struct qp *qp, const void *data, size_t length)
+static ALWAYS_INLINE void wqe_store_sge(volatile uint64_t *words, struct sge sge)
 {
-	ibv_wr_set_inline_data(qp->ibv, (void *)data, length);
+	words[0] = sge.length | (uint64_t)sge.lkey << 32;
+	words[1] = sge.address;
 }
 
-static inline void qp_set_destination(struct qp *qp, const struct destination *to)
+/* Stores the @count words that follow the first @at bytes of inline data. */
+static ALWAYS_INLINE void wqe_store_inline(volatile uint64_t *words, size_t count,
+					   const uint8_t *data, size_t length, size_t at)
 {
-	ibv_wr_set_ud_addr(qp->ibv, to->ah, to->qp, to->qkey);
+	if (length <= at) {
+#pragma GCC unroll 8
+		for (size_t i = 0; i < count; i++)
+			words[i] = 0;
+		return;
+	}
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++)
+		words[i] = inline_word(data, length, at + i * sizeof(*words));
 }
 
-static inline sge_t sge_at(const void *address, size_t length, uint32_t lkey)
+/*
+ * Stores a struct wqe, whole, in rising 8-byte words, and never loads from it: that is how
+ * mmio_memcpy_x64() in rdma-core's util/mmio.h fills a write-combining buffer, so that the entry
+ * leaves as one burst. The words are volatile so that the compiler cannot split or reorder them.
+ */
+static ALWAYS_INLINE void wqe_store(uint8_t *entry, uint64_t lap_control, const struct send_wr *wr)
 {
-	return (sge_t){ (uintptr_t)address, (uint32_t)length, lkey };
+	volatile uint64_t *words = (volatile uint64_t *)entry;
+	const size_t inlined = wr->is_inline ? wr->inline_length : 0;
+	const bool is_send = wr->opcode == OPCODE_SEND;
+	const uint64_t control = wr->opcode | (wr->has_immediate ? WQE_HAS_IMMEDIATE : 0) |
+				 (wr->is_inline ? WQE_IS_INLINE : 0);
+
+	words[0] = lap_control | wr->id | control << 16 | (uint64_t)wr->to->qp << 32 |
+		   (uint64_t)(wr->is_inline ? inlined : wr->sge_count) << 48;
+	words[1] = (wr->has_immediate ? immediate_swap(wr->immediate) : 0) | (uint64_t)wr->to->ah
+										     << 32;
+	words[2] = wr->to->qkey;
+	words[3] = 0;
+	if (!is_send)
+		wqe_store_sge(&words[4],
+			      (struct sge){ wr->is_inline ? (uint32_t)inlined : wr->sges->length,
+					    wr->rkey, wr->remote_address });
+	if (wr->is_inline) {
+		wqe_store_inline(&words[is_send ? 4 : 6], is_send ? 4 : 2, wr->inline_data,
+				 wr->is_padded ? INLINE_SIZE : inlined, 0);
+	} else if (is_send) {
+		wqe_store_sge(&words[4], wr->sges[0]);
+		wqe_store_sge(&words[6], wr->sge_count > 1 ? wr->sges[1] : (struct sge){ 0 });
+	} else {
+		wqe_store_sge(&words[6], wr->sges[0]);
+	}
 }
 
-static inline recv_wr_t recv_wr_of(void *owner, sge_t *sges, size_t count)
+/* The second half of a wide WQE, which follows the first in the same way. */
+static ALWAYS_INLINE void wqe_store_wide(uint8_t *half, const struct send_wr *wr)
 {
-	return (recv_wr_t){ .wr_id = (uintptr_t)owner, .sg_list = sges, .num_sge = (int)count };
+	wqe_store_inline((volatile uint64_t *)half, 8, wr->inline_data,
+			 wr->is_inline && !wr->is_padded ? wr->inline_length : 0,
+			 wr->opcode == OPCODE_SEND ? 32 : 16);
 }
 
-/* On an error, *@rest is the first of the chain that was not posted. */
-static inline int qp_post_receives(struct qp *qp, recv_wr_t *chain, recv_wr_t **rest)
+/*
+ * The caller keeps no more than qp->sends in flight. With @more, the doorbell is left to a later
+ * call, unless the device's limit on a batch is reached; returns whether it was. A request that
+ * cannot be posted ends in a CQE with an error, like any other that fails.
+ */
+static ALWAYS_INLINE bool qp_post_send(struct qp *qp, const struct send_wr *wr, bool more)
 {
-	return -ibv_post_recv(&qp->ibv->qp_base, chain, rest);
+	struct sq *sq = &qp->sq;
+	const uint32_t unrung = sq->unrung + 1;
+	uint8_t *next = sq->next;
+
+	if (unrung == 1)
+		barrier_before_wqes();
+	wqe_store(next, sq->control, wr);
+	next += WQE_SIZE;
+	if (unlikely(sq->entry_size != WQE_SIZE)) {
+		wqe_store_wide(next, wr);
+		next += WQE_SIZE;
+	}
+	if (unlikely(next == sq->end)) {
+		next = sq->start;
+		sq->control ^= (uint64_t)WQE_PHASE << 16;
+	}
+	sq->next = next;
+	if (more && unrung != sq->max_batch) {
+		sq->unrung = unrung;
+		return true;
+	}
+	qp_ring_sq(qp, unrung, wr->on_rings);
+	return false;
 }
 
-/* Returns how many events there were, or a negative errno. */
-static inline int qp_poll(struct qp *qp, cqe_t *cqes, int room)
+/* The caller keeps no more than qp->receives in flight, and rings only after a WR's last one. */
+static ALWAYS_INLINE void qp_add_descriptor(struct qp *qp, struct recv_descriptor descriptor)
 {
-	return ibv_poll_cq(qp->cq, room, cqes);
+	struct rq *rq = &qp->rq;
+	struct recv_descriptor *next = rq->next;
+	const struct recv_descriptor *end = rq->end;
+	const uint32_t unrung = rq->unrung + 1;
+
+	*next++ = descriptor;
+	rq->next = next;
+	if (unlikely(next == end))
+		rq->next = rq->start;
+	rq->unrung = unrung;
 }
 
-/* Nothing but the size of the completion queue limits the writes that consume no receive. */
+/*
+ * Acquire order is for the compiler and for ThreadSanitizer; the NIC needs barrier_after_phase().
+ */
+static ALWAYS_INLINE uint8_t cqe_load_flags(const struct cqe *cqe)
+{
+	return atomic_load_explicit((const volatile _Atomic uint8_t *)&cqe->flags,
+				    memory_order_acquire);
+}
+
+/* The next CQE, or NULL. *@flags gets its flags, but for the phase. */
+static ALWAYS_INLINE const struct cqe *cq_ring_peek(const struct cq_ring *cq, uint8_t *flags)
+{
+	const struct cqe *cqe = cq->next;
+
+	ASSUME(cqe);
+	*flags = cqe_load_flags(cqe) ^ cq->phase;
+	return *flags & CQE_PHASE ? NULL : cqe;
+}
+
+static ALWAYS_INLINE bool cq_ring_has_next(const struct cq_ring *cq)
+{
+	return cq_ring_peek(cq, &(uint8_t){ 0 });
+}
+
+/* For a ring that looks empty: stands for a poll, unless that would have more to do. */
+static ALWAYS_INLINE bool cq_ring_skip_poll(struct cq_ring *cq)
+{
+	if (unlikely(cq->countdown == 1))
+		return false;
+	cq->countdown--;
+	return true;
+}
+
+/* Moves on from @cqe, which is the next. */
+static ALWAYS_INLINE void cq_ring_pass(struct cq_ring *cq, const struct cqe *cqe)
+{
+	cq->next = ++cqe;
+	if (unlikely(cqe == cq->end)) {
+		cq->next = cq->start;
+		cq->phase ^= CQE_PHASE;
+	}
+}
+
+static ALWAYS_INLINE void cq_ring_count(struct cq_ring *cq, size_t cqes)
+{
+	cq->consumed =
+		(cq->consumed + (uint32_t)cqes) & (CQ_DOORBELL_CONSUMED | CQ_DOORBELL_EVENTS);
+}
+
+/* Tells the device, if it wants to know, that @count more CQEs have been read. */
+static ALWAYS_INLINE void cq_ring_acknowledge(struct cq_ring *cq, size_t count)
+{
+	cq_ring_count(cq, count);
+	doorbell_write(cq->doorbell, cq->consumed);
+}
+
+/*
+ * Gives up to CQES_AT_ONCE entries to @handle, in place. Returns how many, or a negative errno.
+ * @handle may write requests but must not ring for them: until the poll ends, the device does not
+ * know that its CQ has room for their completions.
+ */
+static ALWAYS_INLINE int qp_poll(struct qp *qp,
+				 void (*handle)(struct qp *qp, const struct cqe *cqe))
+{
+	struct cq_ring *cq = &qp->cq;
+	int count = 0;
+
+	if (!cq_ring_has_next(cq)) {
+		const int found = likely(--cq->countdown) ? 0 : qp_poll_slowly(qp);
+
+		if (found <= 0)
+			return found;
+	}
+	do {
+		const struct cqe *cqe = cq->next;
+
+		barrier_after_phase();
+		cq_ring_pass(cq, cqe);
+		handle(qp, cqe);
+	} while (++count < CQES_AT_ONCE && cq_ring_has_next(cq));
+	cq_ring_acknowledge(cq, (size_t)count);
+	return count;
+}
+
+/* Nothing but the size of the CQ limits the writes that consume no receive. */
 static inline void qp_note_unsolicited(struct qp *qp)
 {
-	qp->overrun_threshold = (int)smaller(qp->entries, CQES_AT_ONCE);
+	qp->overrun_threshold = qp->full_poll;
 }
 
-/* NULL for a write that consumed no receive. */
-static inline void *cqe_owner(const cqe_t *cqe)
+/*
+ * The source of an arrival. The device may not know an AH that has just been made, and then gives
+ * the sender's GID instead; UNKNOWN_AH stays only if there is no AH for that.
+ */
+static inline uint32_t qp_source_of(const struct qp *qp, const struct cqe *cqe)
 {
-	return as_pointer(cqe->wr_id);
-}
-
-/* One of enum status; never STATUS_OK if verbs calls it an error. */
-static inline int cqe_status(const cqe_t *cqe)
-{
-	return likely(!cqe->status) ? 0 : cqe->vendor_err ? (int)cqe->vendor_err : 2;
-}
-
-static inline bool cqe_is_arrival(const cqe_t *cqe)
-{
-	return cqe->opcode & IBV_WC_RECV;
-}
-
-static inline bool cqe_is_remote_write(const cqe_t *cqe)
-{
-	return cqe->opcode == IBV_WC_RECV_RDMA_WITH_IMM;
-}
-
-static inline bool cqe_has_immediate(const cqe_t *cqe)
-{
-	return cqe->wc_flags & IBV_WC_WITH_IMM;
-}
-
-/* The number of the sender's AH and that of its queue pair. */
-static inline uint32_t source_of(uint16_t ah, uint16_t qp)
-{
-	return (uint32_t)ah << 16 | qp;
-}
-
-static inline uint32_t cqe_source(const cqe_t *cqe)
-{
-	return source_of(cqe->slid, (uint16_t)cqe->src_qp);
+	return likely((uint16_t)cqe->source != UNKNOWN_AH) ? cqe->source :
+							     qp_source_by_gid(qp, cqe);
 }
 
 #endif

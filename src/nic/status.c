@@ -15,7 +15,7 @@ static const struct meaning *meaning_of(int status)
 	static const struct meaning meanings[] = {
 		{ STATUS_OK, 0, "success" },
 		{ STATUS_FLUSHED, FI_EHOSTDOWN,
-		  "flushed, as its queue pair or its route was closed" },
+		  "flushed, as its queue pair or its address handle was closed" },
 		{ STATUS_INTERNAL, FI_EINVAL, "the NIC had an internal error" },
 		{ STATUS_UNSUPPORTED, FI_EINVAL, "the NIC does not support this operation" },
 		{ STATUS_BAD_AH, FI_EINVAL, "the NIC does not know the address handle" },
@@ -60,11 +60,15 @@ static const struct meaning *meaning_of(int status)
 	};
 	static const struct meaning unknown = { STATUS_INTERNAL, FI_EOTHER,
 						"an error that is not known here" };
+	static const struct meaning newer = {
+		STATUS_INTERNAL, FI_EIO,
+		"the NIC could not carry out the request, and gave a status that is not known here"
+	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
 		if ((int)meanings[i].status == status)
 			return &meanings[i];
-	return &unknown;
+	return status > STATUS_FEATURE_MISMATCH && status < STATUS_NOT_POSTED ? &newer : &unknown;
 }
 
 int status_error(int status)

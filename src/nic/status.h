@@ -26,6 +26,9 @@ enum status {
 	STATUS_NEVER_ANSWERED = 15,
 	STATUS_FEATURE_MISMATCH = 18,
 
+	/* In a CQE that the verbs back end makes for a request which libibverbs refused. */
+	STATUS_NOT_POSTED = 255,
+
 	/* The provider's, clear of both the device's and the stock provider's. */
 	STATUS_TRUNCATED = 8192,
 	STATUS_CANCELLED,
@@ -33,7 +36,7 @@ enum status {
 	STATUS_ADDRESS_REMOVED,
 	STATUS_REGION_CLOSED,
 	STATUS_COPY_FAILED,
-	STATUS_POST_FAILED,
+	STATUS_POST_FAILED, /* what the application is told for STATUS_NOT_POSTED */
 	STATUS_PEER_GAVE_UP,
 	STATUS_OVERRUN,
 	STATUS_SHM_FAILED,
@@ -45,6 +48,12 @@ static inline bool status_is_about_the_peer(int status)
 {
 	return status == STATUS_RESET_BY_PEER || status == STATUS_NO_SUCH_QP ||
 	       status == STATUS_STOPPED_ANSWERING || status == STATUS_NEVER_ANSWERED;
+}
+
+/* The status that the application is given for a CQE's. */
+static inline int status_of_cqe(int status)
+{
+	return status == STATUS_NOT_POSTED ? STATUS_POST_FAILED : status;
 }
 
 /* The positive libfabric error number that goes with @status. */

@@ -34,6 +34,15 @@ void held_put(struct rdm *rdm, struct held *held)
 	pool_put(&rdm->held[held->pool], held);
 }
 
+void eager_deliver(struct rdm *rdm, struct receive *receive, const struct envelope *envelope,
+		   const uint8_t *payload)
+{
+	receive_take(rdm, receive, envelope);
+	copy_short(receive->buffer.segments[0].start, payload,
+		   smaller(envelope->length, receive->buffer.length));
+	receive_finish(rdm, receive, envelope, STATUS_OK);
+}
+
 /* The packet is the next in its sender's order, or a later part of a message that has begun. */
 static bool handle_in_turn(struct peer *peer, const struct parsed *packet)
 {

@@ -36,6 +36,32 @@ bool arrive(struct rdm *rdm, const uint8_t *bytes, size_t size, uint32_t source)
 bool arrivals_catch_up(struct peer *peer);
 void arrivals_forget_early(struct peer *peer);
 
+/* Gives an eager message to a receive that is one buffer of host memory, and reports that. */
+void eager_deliver(struct rdm *rdm, struct receive *receive, const struct envelope *envelope,
+		   const uint8_t *payload);
+
+/* The same, if the message fits and the receive wants a completion. Returns whether it did. */
+static ALWAYS_INLINE bool eager_deliver_whole(struct rdm *rdm, struct receive *receive,
+					      const struct envelope *envelope,
+					      const uint8_t *payload)
+{
+	uint8_t *start = receive->buffer.segments[0].start;
+
+	if (unlikely(envelope->length > receive->buffer.length ||
+		     !(receive->flags & FI_COMPLETION) || !rdm->base.receive.cq))
+		return false;
+	receive_unlist(matcher_for(rdm, envelope->flags), receive);
+	copy_short(start, payload, envelope->length);
+	cq_write(rdm->base.receive.cq,
+		 &(struct fi_cq_tagged_entry){ receive->context, envelope->flags | FI_RECV,
+					       envelope->length, start, envelope->data,
+					       envelope->tag },
+		 envelope->peer->source);
+	endpoint_count(&rdm->base, FI_RECV);
+	pool_put(&rdm->receives, receive);
+	return true;
+}
+
 static ALWAYS_INLINE bool arrive_eagerly(struct rdm *rdm, const uint8_t *bytes, size_t size,
 					 uint32_t source, bool tagged, bool has_data)
 {
@@ -66,10 +92,8 @@ static ALWAYS_INLINE bool arrive_eagerly(struct rdm *rdm, const uint8_t *bytes, 
 		     receive->flags & FI_MULTI_RECV))
 		return false;
 	envelope.peer->next_expected++;
-	receive_take(rdm, receive, &envelope);
-	copy_short(receive->buffer.segments[0].start, bytes + payload_at,
-		   smaller(envelope.length, receive->buffer.length));
-	receive_finish(rdm, receive, &envelope, STATUS_OK);
+	if (!eager_deliver_whole(rdm, receive, &envelope, bytes + payload_at))
+		eager_deliver(rdm, receive, ENVELOPE_IN_MEMORY(&envelope), bytes + payload_at);
 	return true;
 }
 

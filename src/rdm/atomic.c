@@ -149,7 +149,7 @@ static ssize_t post(struct fid_ep *fid, const struct atomic_call *call)
 	struct transfer *transfer;
 	int status;
 
-	lock_take(&endpoint->lock);
+	endpoint_lock_to_post(endpoint);
 	status = transfer_prepare(rdm_of(endpoint), &common, true, &transfer);
 	if (!status) {
 		status = describe(transfer, call);

@@ -24,20 +24,33 @@ static bool may_meet_bare_peers(const struct rdm *rdm, size_t max_msg_size)
 	       !(endpoint->order & FI_ORDER_SAS) && max_msg_size <= rdm->mtu;
 }
 
+/*
+ * Wide WQEs take more inline, but the send queue holds half as many. So they are used only where
+ * that still holds all that the endpoint accepts, which must leave without further calls.
+ */
+static int open_qp(struct rdm *rdm)
+{
+	const struct nic *nic = endpoint_nic(&rdm->base);
+	const size_t needed = params.tx_queue_size ? params.tx_queue_size : rdm->base.transmit.size;
+
+	return endpoint_open_qp(
+		&rdm->base, (struct qp_request){ .wide = needed <= nic->wide_send_queue,
+						 .sends = (uint32_t)(params.tx_queue_size ?
+									     params.tx_queue_size :
+									     nic->send_queue),
+						 .receives = DEEPEST_RECEIVE_QUEUE,
+						 .receive_sges = 1 });
+}
+
 static int enable(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
-	const struct nic *nic = endpoint_nic(endpoint);
-	int status = endpoint_open_qp(
-		endpoint, (struct qp_request){ .sends = (uint32_t)(params.tx_queue_size ?
-									   params.tx_queue_size :
-									   nic->send_queue),
-					       .receives = DEEPEST_RECEIVE_QUEUE,
-					       .receive_sges = 1 });
+	int status = open_qp(rdm);
 
+	if (!status)
+		status = outbox_open(rdm);
 	if (status)
 		return status;
-	rdm->send_room = endpoint->qp.sends;
 	rdm->may_meet_bare_peers = may_meet_bare_peers(
 		rdm, smaller(rdm->info_max_msg_size, endpoint->options.limits[LIMIT_MSG]));
 	/*
@@ -94,7 +107,8 @@ static void close_rdm(struct endpoint *endpoint)
 	peers_free(rdm);
 	for (int size = 0; size < PACKET_SIZES; size++)
 		slabs_free(&rdm->pools[size].slabs, rdm_pd(rdm));
-	slabs_free(&rdm->inbox.slabs, rdm_pd(rdm));
+	inbox_close(rdm);
+	outbox_close(rdm);
 	copier_close(&rdm->copier, inherited);
 	for (int i = 0; i < HELD_SIZES; i++)
 		pool_empty(&rdm->held[i]);
@@ -110,8 +124,14 @@ int rdm_open(struct domain *domain, const struct fi_info *info, enum offer offer
 	     struct fid_ep **fid)
 {
 	static const struct endpoint_kind kind = {
-		enable,		close_rdm, rdm_progress,	   rdm_deadline,
-		receive_cancel, rdm_read,  peers_hear_of_addresses
+		.enable = enable,
+		.close = close_rdm,
+		.progress = rdm_progress,
+		.deadline = rdm_deadline,
+		.is_idle = rdm_is_idle,
+		.cancel = receive_cancel,
+		.read = rdm_read,
+		.hear_of_addresses = peers_hear_of_addresses,
 	};
 	const struct nic *nic = domain->pd.nic;
 	const size_t held_sizes[HELD_SIZES] = { 128, KIB, nic->mtu };
@@ -126,11 +146,13 @@ int rdm_open(struct domain *domain, const struct fi_info *info, enum offer offer
 	rdm->base.fid.atomic = &rdm_atomic_ops;
 	rdm->local.countdown = UINT32_MAX;
 	rdm->mtu = nic->mtu;
-	rdm->inline_size = nic->inline_size;
+	rdm->largest_write = nic->rdma_size;
+	rdm->largest_read = smaller(nic->rdma_size, params.inter_read_segment_size);
 	rdm->info_max_msg_size =
 		info->ep_attr->max_msg_size ? info->ep_attr->max_msg_size : SIZE_MAX;
 	rdm->fast_limit = smaller(nic->mtu - LONGEST_EAGER_HEADER,
 				  larger(params.inter_min_read_message_size, 1) - 1);
+	rdm->inline_below = nic->inline_size >= INLINE_SIZE ? rdm->fast_limit + 1 : 0;
 	rdm->logs_choices = fi_log_enabled(&provider, FI_LOG_DEBUG, FI_LOG_CORE);
 	rdm->copier.permitted = &rdm->base.options.cuda_permitted;
 	rdm->transfers.entry_size = sizeof(struct transfer);

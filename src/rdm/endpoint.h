@@ -35,17 +35,20 @@ struct peer {
 	uint32_t early;			   /* packets that wait for earlier ones */
 	fi_addr_t source;		   /* for completions */
 
-	bool plain;			   /* its packets need only the usual header */
+	bool plain; /* its packets need only the usual header, and shm has none */
 	bool greeted, has_answered, asked; /* we sent a handshake; it did; we tried to draw one */
 	bool heard;			   /* since the last watch */
 	bool troubled; /* something is to be undone when a packet next gets through */
 	bool backing_off, gone, retired;
+	bool is_bare; /* it wants no header, and its messages go to @bare */
 
 	int failure; /* why the last packet to it failed, if the application hears of such */
 	uint64_t features;
+	uint64_t
+		rdma_flags; /* FI_READ, FI_WRITE and FI_REMOTE_CQ_DATA, if the NICs do them alone */
 	uint32_t part;
-	struct destination bare; /* if it wants no header */
-	uint64_t runt_bytes;	 /* sent ahead of its reads, and not yet complete */
+	struct destination bare;
+	uint64_t runt_bytes; /* sent ahead of its reads, and not yet complete */
 
 	struct packets backlog, parked;
 	uint64_t backoff, resume_at;
@@ -75,20 +78,22 @@ struct peers {
 	struct peer *self;
 };
 
-/* A posted receive buffer. */
+/* A receive buffer. Its place in the inbox's array is its request id. */
 struct slot {
-	recv_wr_t wr;
-	sge_t sge;
-	uint32_t size, source; /* of its packet, while that is stalled */
+	struct recv_descriptor descriptor;
+
+	/* While its packet is stalled. */
+	uint32_t size, source;
+	struct slot *next;
 };
 
 struct inbox {
 	struct slabs slabs;
-	recv_wr_t *unposted;
-	recv_wr_t *stalled; /* their packets could not be handled for want of memory */
-	uint32_t streak;    /* arrivals since a poll last found no more */
-	uint32_t grow_at;   /* the streak that shows there to be too few buffers */
-	uint32_t granted;   /* packets that senders have been cleared to send */
+	struct slot *slots;
+	struct slot *stalled; /* their packets could not be handled for want of memory */
+	uint32_t streak;      /* arrivals since a poll last found no more */
+	uint32_t grow_at;     /* the streak that shows there to be too few buffers */
+	uint32_t granted;     /* packets that senders have been cleared to send */
 };
 
 struct local {
@@ -114,13 +119,18 @@ struct rdm {
 	 * does not count, or it could keep out the very message that the receiver is waiting for.
 	 */
 	size_t operations;
-	size_t fast_limit; /* messages up to this size may take the short way */
-	uint32_t mtu, inline_size;
+	size_t fast_limit;   /* messages up to this size may take the short way */
+	size_t inline_below; /* the same for those that fit a WQE; 0 if the NIC has less room in one
+			      */
+	size_t largest_read, largest_write; /* that are one work request */
+	uint32_t mtu;
 
 	struct packet_pool pools[PACKET_SIZES];
 	struct packets outbox;
-	uint32_t send_room; /* in the device's queue */
-	uint32_t packets;   /* anywhere between the outbox and their completion */
+	struct packet **posted; /* by request id */
+	uint16_t *free_ids;
+	uint32_t send_room; /* in the device's queue: so many ids are free */
+	uint32_t packets;   /* on their way, but for those that count as operations */
 	struct inbox inbox;
 
 	struct matcher matchers[2]; /* untagged and tagged */
@@ -133,8 +143,8 @@ struct rdm {
 	struct copier copier;
 	struct local local;
 
-	bool has_chores; /* any of these lists, the retired peers or the stalled packets may have
-			    some */
+	/* Whether any of these lists, the retired peers or the stalled packets may have some. */
+	unsigned int has_chores;
 	struct list owed, backing_off, watched; /* peers */
 	uint64_t next_watch;
 	size_t info_max_msg_size;
@@ -161,6 +171,7 @@ static inline void rdm_note_chore(struct rdm *rdm)
 bool rdm_progress(struct endpoint *endpoint);
 ssize_t rdm_read(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources);
 uint64_t rdm_deadline(struct endpoint *endpoint);
+bool rdm_is_idle(struct endpoint *endpoint);
 
 /* For a call that cannot go on. Makes some progress, since the caller is about to ask again. */
 ssize_t rdm_try_again(struct rdm *rdm);

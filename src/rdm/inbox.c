@@ -12,16 +12,16 @@ static int add_buffers(struct rdm *rdm, uint32_t wanted)
 {
 	struct inbox *inbox = &rdm->inbox;
 	struct slabs *slabs = &inbox->slabs;
-	const uint32_t count = (uint32_t)smaller(wanted, rdm->base.qp.receives - slabs->count);
+	const uint32_t first = slabs->count;
+	const uint32_t count = (uint32_t)smaller(wanted, rdm->base.qp.receives - first);
 	const int status = count ? slabs_grow(slabs, rdm_pd(rdm), count) : 0;
 
-	for (uint32_t i = count; !status && i--;) {
-		struct slot *slot = (struct slot *)slabs->first->descriptors + i;
+	for (uint32_t id = first; id < slabs->count; id++) {
+		const struct sge buffer = sge_at(slab_buffer(slabs, id - first), rdm->mtu,
+						 slabs->first->registration.lkey);
 
-		slot->sge =
-			sge_at(slab_buffer(slabs, i), rdm->mtu, slabs->first->registration.lkey);
-		slot->wr = recv_wr_of(slot, &slot->sge, 1);
-		inbox_recycle(inbox, slot);
+		inbox->slots[id].descriptor = recv_descriptor_of((uint16_t)id, buffer, true, true);
+		inbox_recycle(rdm, &inbox->slots[id]);
 	}
 	return status;
 }
@@ -31,9 +31,11 @@ int inbox_open(struct rdm *rdm)
 	struct inbox *inbox = &rdm->inbox;
 	int status = -FI_ENOMEM;
 
-	inbox->slabs = (struct slabs){ .buffer_size = rdm->mtu,
-				       .descriptor_size = sizeof(struct slot),
-				       .access = NIC_MAY_FILL };
+	/* Only the slots that get a buffer are ever touched. */
+	inbox->slots = malloc(rdm->base.qp.receives * sizeof(*inbox->slots));
+	if (!inbox->slots)
+		return -FI_ENOMEM;
+	inbox->slabs = (struct slabs){ .buffer_size = rdm->mtu, .access = NIC_MAY_FILL };
 	inbox->grow_at = 1;
 	for (uint32_t count = IDLE_BUFFERS; status == -FI_ENOMEM && count >= FEWEST_BUFFERS;
 	     count /= 4) {
@@ -45,6 +47,12 @@ int inbox_open(struct rdm *rdm)
 	else
 		inbox_refill(rdm, true);
 	return status;
+}
+
+void inbox_close(struct rdm *rdm)
+{
+	slabs_free(&rdm->inbox.slabs, rdm_pd(rdm));
+	free(rdm->inbox.slots);
 }
 
 COLD void inbox_grow(struct rdm *rdm)
@@ -62,23 +70,24 @@ void inbox_stall(struct inbox *inbox, struct slot *slot, uint32_t size, uint32_t
 {
 	slot->size = size;
 	slot->source = source;
-	slot->wr.next = inbox->stalled;
-	inbox->stalled = &slot->wr;
+	slot->next = inbox->stalled;
+	inbox->stalled = slot;
 }
 
 /* The network keeps no order, so it does not matter that these have lost theirs. */
 void inbox_retry_stalled(struct rdm *rdm)
 {
-	recv_wr_t *stalled = rdm->inbox.stalled;
+	struct slot *stalled = rdm->inbox.stalled;
 
 	rdm->inbox.stalled = NULL;
 	while (stalled) {
-		struct slot *slot = container_of(stalled, struct slot, wr);
+		struct slot *slot = stalled;
 
 		stalled = stalled->next;
-		if (arrive(rdm, as_pointer(slot->sge.addr), slot->size, slot->source))
-			inbox_recycle(&rdm->inbox, slot);
+		if (arrive(rdm, slot_bytes(slot), slot->size, slot->source))
+			inbox_recycle(rdm, slot);
 		else
 			inbox_stall(&rdm->inbox, slot, slot->size, slot->source);
 	}
+	qp_flush_receives(&rdm->base.qp);
 }

@@ -6,11 +6,17 @@
 #include "rdm/endpoint.h"
 
 int inbox_open(struct rdm *rdm);
+void inbox_close(struct rdm *rdm);
 
-static inline void inbox_recycle(struct inbox *inbox, struct slot *slot)
+static inline const uint8_t *slot_bytes(const struct slot *slot)
 {
-	slot->wr.next = inbox->unposted;
-	inbox->unposted = &slot->wr;
+	return as_pointer(slot->descriptor.address);
+}
+
+/* The device hears of the buffer at inbox_refill(), which follows any arrival. */
+static ALWAYS_INLINE void inbox_recycle(struct rdm *rdm, const struct slot *slot)
+{
+	qp_add_descriptor(&rdm->base.qp, slot->descriptor);
 }
 
 /* Keeps a packet where it is, to be handled again later. */
@@ -23,15 +29,12 @@ void inbox_grow(struct rdm *rdm);
 static ALWAYS_INLINE void inbox_refill(struct rdm *rdm, bool drained)
 {
 	struct inbox *inbox = &rdm->inbox;
-	recv_wr_t *rest = NULL;
 
 	if (unlikely(inbox->streak >= inbox->grow_at))
 		inbox_grow(rdm);
 	if (drained)
 		inbox->streak = 0;
-	if (inbox->unposted)
-		inbox->unposted =
-			qp_post_receives(&rdm->base.qp, inbox->unposted, &rest) ? rest : NULL;
+	qp_ring_rq(&rdm->base.qp, rdm->base.qp.rq.unrung, false);
 }
 
 #endif

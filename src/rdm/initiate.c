@@ -93,7 +93,7 @@ int transfer_prepare(struct rdm *rdm, const struct call *call, bool ordered,
 
 	if (!rdm->base.enabled)
 		return refuse(FI_EOPBADSTATE, "the endpoint is not enabled");
-	if (call->flags & (FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE))
+	if (call->flags & UNSUPPORTED_FLAGS)
 		return refuse(FI_EBADFLAGS,
 			      "FI_FENCE, FI_TRIGGER and FI_COMMIT_COMPLETE are not supported");
 	status = peer_at(rdm, call->peer, &peer);

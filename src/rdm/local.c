@@ -93,6 +93,7 @@ static void pair(struct neighbour *neighbour, struct peer *peer)
 	neighbour->peer = peer;
 	neighbour->has_chosen = false;
 	peer->neighbour = neighbour;
+	peer->plain = false;
 }
 
 bool local_matters(struct rdm *rdm, const struct address *address)
@@ -175,6 +176,8 @@ void local_poll_slowly(struct rdm *rdm)
 	if (local->shm.fid)
 		shm_progress(&local->shm);
 	local->countdown = !local->shm.fid ? UINT32_MAX : local->in_use ? 1 : POLLS_PER_GLANCE;
+	if (local->in_use && unlikely(endpoint_is_dozing(&rdm->base)))
+		endpoint_wake(&rdm->base);
 }
 
 uint64_t local_deadline(struct rdm *rdm, uint64_t now)

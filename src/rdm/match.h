@@ -22,6 +22,10 @@ struct envelope {
 	uint64_t flags; /* FI_MSG or FI_TAGGED, and FI_REMOTE_CQ_DATA */
 };
 
+/* For a branch that is not inline: a copy, so that the other branches keep it all in registers. */
+#define ENVELOPE_IN_MEMORY(of) \
+	(&(const struct envelope){ (of)->peer, (of)->tag, (of)->data, (of)->length, (of)->flags })
+
 /* What a receive accepts. An untagged one has zeros for its tag and its mask. */
 struct pattern {
 	struct peer *peer; /* or NULL for any */
@@ -115,9 +119,9 @@ static inline struct receive *matcher_find_receive(struct matcher *matcher,
 
 	if (list_is_empty(&matcher->receives))
 		return NULL;
-	return pattern_accepts(&oldest->pattern, envelope) ?
+	return likely(pattern_accepts(&oldest->pattern, envelope)) ?
 		       oldest :
-		       matcher_search_receives(matcher, envelope);
+		       matcher_search_receives(matcher, ENVELOPE_IN_MEMORY(envelope));
 }
 
 void matcher_add_message(struct matcher *matcher, struct message *message);

@@ -5,59 +5,89 @@
 #include "rdm/peer.h"
 #include "rdm/proto/protocols.h"
 
-static ALWAYS_INLINE void post(struct rdm *rdm, struct packet *packet)
+int outbox_open(struct rdm *rdm)
 {
-	struct qp *qp = &rdm->base.qp;
-	const uint32_t *immediate = packet->has_immediate ? &packet->immediate : NULL;
+	const uint32_t depth = rdm->base.qp.sends;
 
-	if (likely(packet->action == ACTION_SEND))
-		qp_send(qp, packet, NULL);
-	else if (packet->action == ACTION_SEND_BARE)
-		qp_send(qp, packet, immediate);
-	else if (packet->action == ACTION_READ)
-		qp_read(qp, packet, packet->remote_address, packet->remote_key);
-	else
-		qp_write(qp, packet, packet->remote_address, packet->remote_key, immediate);
-	if (packet->action == ACTION_SEND)
-		outbox_set_payload(rdm, packet);
-	else
-		qp_set_sges(qp, packet->sges, packet->sge_count);
-	qp_set_destination(qp, unlikely(packet->action == ACTION_SEND_BARE) ?
-				       &packet->peer->bare :
-				       &packet->peer->destination);
+	rdm->posted = malloc(depth * sizeof(struct packet *));
+	rdm->free_ids = malloc(depth * sizeof(*rdm->free_ids));
+	if (!rdm->posted || !rdm->free_ids)
+		return -FI_ENOMEM;
+	for (rdm->send_room = 0; rdm->send_room < depth; rdm->send_room++)
+		rdm->free_ids[rdm->send_room] = (uint16_t)(depth - 1 - rdm->send_room);
+	return 0;
 }
 
-COLD void outbox_fail_batch(struct rdm *rdm, struct packet *batch, const struct packet *end,
-			    int error)
+void outbox_close(struct rdm *rdm)
 {
-	log_sparsely("%s refused a batch of requests: %s", endpoint_nic(&rdm->base)->name,
-		     strerror(-error));
-	for (struct packet *next; batch != end; batch = next) {
-		next = batch->next;
-		rdm->send_room++;
-		outbox_packet_failed(batch, error == -ENOMEM ? SEND_AGAIN : STATUS_POST_FAILED);
+	free(rdm->posted);
+	free(rdm->free_ids);
+}
+
+/* Whether all of a packet's data is in its own buffer, and is no more than @limit. */
+static bool can_inline(const struct packet *packet, uint32_t limit)
+{
+	return packet->sge_count == 1 && packet->sges[0].length <= limit &&
+	       packet->sges[0].address == (uintptr_t)packet->bytes;
+}
+
+/* Writes a packet's WQE, and leaves the doorbell to the caller. */
+static void post_packet(struct rdm *rdm, struct packet *packet)
+{
+	struct qp *qp = &rdm->base.qp;
+	struct send_wr wr = { .id = outbox_take_id(rdm, packet),
+			      .to = &packet->peer->destination,
+			      .sges = packet->sges,
+			      .sge_count = packet->sge_count,
+			      .inline_data = packet->bytes,
+			      .inline_length = packet->sges[0].length };
+
+	if (likely(packet->action == ACTION_SEND || packet->action == ACTION_SEND_INLINE)) {
+		wr.is_inline =
+			packet->action == ACTION_SEND_INLINE || can_inline(packet, qp->inline_size);
+		qp_post_send(qp, &wr, true);
+		return;
 	}
+	wr.has_immediate = packet->has_immediate && packet->action != ACTION_READ;
+	wr.immediate = packet->immediate;
+	wr.remote_address = packet->remote_address;
+	wr.rkey = packet->remote_key;
+	if (packet->action == ACTION_SEND_BARE) {
+		wr.to = &packet->peer->bare;
+	} else if (packet->action == ACTION_READ) {
+		wr.opcode = OPCODE_READ;
+	} else {
+		wr.opcode = OPCODE_WRITE;
+		wr.is_inline = wr.inline_length && can_inline(packet, qp->inline_write_size);
+	}
+	qp_post_send(qp, &wr, true);
 }
 
 void outbox_flush(struct rdm *rdm)
 {
-	struct packet *const batch = rdm->outbox.first;
-	struct packet *packet = batch;
-	int error;
+	struct packet *packet = rdm->outbox.first;
 
-	if (!batch || unlikely(!rdm->send_room))
-		return;
-	qp_begin(&rdm->base.qp);
-	do {
-		post(rdm, packet);
-		packet = packet->next;
-	} while (--rdm->send_room && packet);
+	for (; packet && rdm->send_room; packet = packet->next)
+		post_packet(rdm, packet);
 	rdm->outbox.first = packet;
 	if (likely(!packet))
 		rdm->outbox.end = &rdm->outbox.first;
-	error = qp_flush(&rdm->base.qp);
-	if (unlikely(error))
-		outbox_fail_batch(rdm, batch, packet, error);
+	qp_flush_sends(&rdm->base.qp);
+}
+
+void outbox_post(struct packet *packet, bool more)
+{
+	struct peer *peer = packet->peer;
+	struct rdm *rdm = peer->rdm;
+
+	if (outbox_is_clear(rdm, peer))
+		post_packet(rdm, packet);
+	else
+		packets_append(peer->backing_off ? &peer->backlog : &rdm->outbox, packet);
+	if (more)
+		endpoint_leave_unrung(&rdm->base);
+	else
+		outbox_flush(rdm);
 }
 
 static void park(struct peer *peer, struct packet *packet)
@@ -161,7 +191,7 @@ uint64_t outbox_resume(struct rdm *rdm, uint64_t now)
 
 static bool is_worth_repeating(const struct packet *packet, int status)
 {
-	const bool has_owner = packet->purpose == FOR_TRANSFER || packet->purpose == FOR_MESSAGE;
+	const bool has_owner = packet->purpose != FOR_CONTROL && packet->purpose != FOR_GAP;
 
 	if (packet->peer->retired)
 		return false;
@@ -169,8 +199,7 @@ static bool is_worth_repeating(const struct packet *packet, int status)
 	if (status == STATUS_RNR)
 		return !has_owner || packet->peer->rdm->base.domain->manages_resources;
 	/* With no owner there is nobody to tell, and the peer is waiting for it. */
-	return status == SEND_AGAIN ||
-	       (!has_owner && !status_is_about_the_peer(status) && status != STATUS_FLUSHED);
+	return !has_owner && !status_is_about_the_peer(status) && status != STATUS_FLUSHED;
 }
 
 /*
@@ -187,7 +216,7 @@ static bool is_last_word(const struct packet *packet)
 		(packet->peer->features & FEATURE_PEER_ERROR || !packet->peer->has_answered));
 }
 
-static void fail_message(struct peer *peer, struct packet *packet, int status)
+static void fail_operation(struct peer *peer, struct packet *packet, int status)
 {
 	endpoint_fail(&peer->rdm->base,
 		      &(struct fi_cq_tagged_entry){ .op_context = packet->context,
@@ -211,10 +240,10 @@ COLD void outbox_packet_failed(struct packet *packet, int status)
 			transfers_abort_blocked(peer, STATUS_RNR);
 		return;
 	}
-	if (peer->retired && (status == STATUS_RNR || status == SEND_AGAIN))
+	if (peer->retired && status == STATUS_RNR)
 		status = STATUS_ADDRESS_REMOVED;
 	peer->packets--;
-	peer->rdm->packets--;
+	peer->rdm->packets -= !purpose_is_operation(packet->purpose);
 	/* No other endpoint will have its qkey, so that one is for good. */
 	peer->gone |= status == STATUS_NO_SUCH_QP;
 	if (lost)
@@ -223,9 +252,9 @@ COLD void outbox_packet_failed(struct packet *packet, int status)
 		transfer_packet_done(packet, status);
 		return;
 	}
-	if (packet->purpose == FOR_MESSAGE)
-		fail_message(peer, packet, status);
-	if (packet->purpose != FOR_CONTROL)
+	if (purpose_is_operation(packet->purpose))
+		fail_operation(peer, packet, status);
+	if (packet->purpose == FOR_MESSAGE || packet->purpose == FOR_GAP)
 		gap_open(peer, packet->message, !lost);
 	if (packet->purpose == FOR_CONTROL && is_last_word(packet) && !peer->gone)
 		park(peer, packet);

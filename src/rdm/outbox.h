@@ -8,7 +8,11 @@
 #ifndef RDM_OUTBOX_H
 #define RDM_OUTBOX_H
 
+#include "fabric/transfer_ops.h"
 #include "rdm/endpoint.h"
+
+int outbox_open(struct rdm *rdm);
+void outbox_close(struct rdm *rdm);
 
 /* Returns NULL if there is none and the pool cannot grow. Only control packets take the reserve. */
 static ALWAYS_INLINE struct packet *packet_get(struct rdm *rdm, enum packet_size size,
@@ -22,22 +26,33 @@ static ALWAYS_INLINE struct packet *packet_get(struct rdm *rdm, enum packet_size
 	return packet_pool_take(pool);
 }
 
+/* The same for a small packet, without growing the pool. */
+static ALWAYS_INLINE struct packet *packet_get_spare(struct rdm *rdm)
+{
+	struct packet_pool *pool = &rdm->pools[PACKET_SMALL];
+
+	if (unlikely(pool->spare_count <= pool->reserve))
+		return NULL;
+	return packet_pool_take(pool);
+}
+
 static inline void packet_put(struct rdm *rdm, struct packet *packet)
 {
 	packet_pool_put(&rdm->pools[packet->size], packet);
 }
 
-static inline void outbox_adopt(struct peer *peer, struct packet *packet, enum purpose purpose)
+static inline void outbox_adopt(struct rdm *rdm, struct peer *peer, struct packet *packet,
+				enum purpose purpose)
 {
 	packet->peer = peer;
 	packet->purpose = (uint8_t)purpose;
 	peer->packets++;
-	peer->rdm->packets++;
+	rdm->packets += !purpose_is_operation(purpose);
 }
 
 static inline void outbox_add(struct peer *peer, struct packet *packet, enum purpose purpose)
 {
-	outbox_adopt(peer, packet, purpose);
+	outbox_adopt(peer->rdm, peer, packet, purpose);
 	packets_append(unlikely(peer->backing_off) ? &peer->backlog : &peer->rdm->outbox, packet);
 }
 
@@ -46,50 +61,43 @@ static inline void outbox_add(struct peer *peer, struct packet *packet, enum pur
  */
 void outbox_flush(struct rdm *rdm);
 
-/* The device refused the packets from @batch up to @end. */
-void outbox_fail_batch(struct rdm *rdm, struct packet *batch, const struct packet *end, int error);
-
-static ALWAYS_INLINE void outbox_set_payload(struct rdm *rdm, const struct packet *packet)
+/* Gives a packet a request id. There must be room in the send queue. */
+static ALWAYS_INLINE uint16_t outbox_take_id(struct rdm *rdm, struct packet *packet)
 {
-	if (packet->sge_count == 1 && packet->sges[0].length <= rdm->inline_size)
-		qp_set_inline(&rdm->base.qp, packet->bytes, packet->sges[0].length);
-	else
-		qp_set_sges(&rdm->base.qp, packet->sges, packet->sge_count);
+	const uint16_t id = rdm->free_ids[--rdm->send_room];
+
+	rdm->posted[id] = packet;
+	return id;
 }
 
-/*
- * Adds and flushes, unless told that there is @more. With nothing ahead of it, it skips the list.
- */
-static ALWAYS_INLINE void outbox_send_message(struct rdm *rdm, struct peer *peer,
-					      struct packet *packet, bool more)
+static ALWAYS_INLINE struct packet *outbox_return_id(struct rdm *rdm, uint16_t id)
 {
-	struct qp *qp = &rdm->base.qp;
-	int error;
-
-	if (unlikely(more || rdm->outbox.first || !rdm->send_room || peer->backing_off)) {
-		outbox_add(peer, packet, FOR_MESSAGE);
-		if (!more)
-			outbox_flush(rdm);
-		return;
-	}
-	outbox_adopt(peer, packet, FOR_MESSAGE);
-	rdm->send_room--;
-	qp_begin(qp);
-	qp_send(qp, packet, NULL);
-	outbox_set_payload(rdm, packet);
-	qp_set_destination(qp, &peer->destination);
-	error = qp_flush(qp);
-	if (unlikely(error)) {
-		packet->next = NULL;
-		outbox_fail_batch(rdm, packet, NULL, error);
-	}
+	rdm->free_ids[rdm->send_room++] = id;
+	return rdm->posted[id];
 }
+
+/* Whether a packet for @peer has nothing ahead of it, and so may skip the outbox. */
+static ALWAYS_INLINE bool outbox_is_clear(const struct rdm *rdm, const struct peer *peer)
+{
+	return !rdm->outbox.first && rdm->send_room && !peer->backing_off;
+}
+
+/* Posts the packet of @call past a clear outbox. @wr lacks only its id and its destination. */
+static ALWAYS_INLINE void outbox_post_now(struct rdm *rdm, struct peer *peer, struct packet *packet,
+					  struct send_wr *wr, const struct call *call)
+{
+	wr->id = outbox_take_id(rdm, packet);
+	wr->to = &peer->destination;
+	wr->on_rings = call->is_exclusive;
+	if (qp_post_send(&rdm->base.qp, wr, call->flags & FI_MORE) && !call->is_exclusive)
+		endpoint_leave_unrung(&rdm->base);
+}
+
+/* Posts a packet that has been adopted, in its turn. With @more, the doorbell is left for later. */
+void outbox_post(struct packet *packet, bool more);
 
 /* Sends @size bytes that nobody waits for. Returns false if there is no packet to be had. */
 bool outbox_send_control(struct peer *peer, const void *bytes, size_t size);
-
-/* Beside those of enum status: the device had no room after all. */
-#define SEND_AGAIN (-1)
 
 void outbox_packet_failed(struct packet *packet, int status);
 void outbox_packet_succeeded_slowly(struct packet *packet);
@@ -120,7 +128,7 @@ static inline void order_note_delivered(struct peer *peer, uint32_t message)
 	peer->undelivered[message / ID_BLOCK % 2]--;
 }
 
-/* Reports a message that needed no transfer. */
+/* Reports an operation that needed no transfer. */
 static ALWAYS_INLINE void message_report(struct rdm *rdm, void *context, uint64_t flags,
 					 size_t length)
 {
@@ -130,7 +138,7 @@ static ALWAYS_INLINE void message_report(struct rdm *rdm, void *context, uint64_
 						       .flags = flags & ~FI_COMPLETION,
 						       .len = length },
 			 FI_ADDR_NOTAVAIL);
-	counter_note(rdm->base.counters[COUNT_SEND], true);
+	endpoint_count(&rdm->base, flags);
 }
 
 /* Ends the life of a packet that the device has carried out. */
@@ -139,15 +147,16 @@ static ALWAYS_INLINE void outbox_packet_succeeded(struct rdm *rdm, struct packet
 	struct peer *peer = packet->peer;
 
 	peer->packets--;
-	rdm->packets--;
 	peer->heard = true;
 	if (unlikely(peer->troubled))
 		outbox_peer_recovered(peer);
-	if (unlikely(packet->purpose != FOR_MESSAGE)) {
+	if (likely(packet->purpose == FOR_MESSAGE)) {
+		order_note_delivered(peer, packet->message);
+	} else if (packet->purpose != FOR_RMA) {
+		rdm->packets--;
 		outbox_packet_succeeded_slowly(packet);
 		return;
 	}
-	order_note_delivered(peer, packet->message);
 	message_report(rdm, packet->context, packet->flags, packet->length);
 	rdm->operations--;
 	packet_put(rdm, packet);

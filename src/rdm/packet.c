@@ -27,9 +27,10 @@ int packet_pool_grow(struct packet_pool *pool, enum packet_size size, struct pd 
 	/* A registration is slow, so a pool that keeps growing takes larger steps. */
 	const uint32_t count =
 		(uint32_t)larger(pool->per_slab, slabs->retry_at ? 0 : slabs->count / 4);
+	const uint32_t before = slabs->count;
 	const int status = slabs->count < pool->most ? slabs_grow(slabs, pd, count) : -FI_EAGAIN;
 
-	for (uint32_t i = count; !status && i--;) {
+	for (uint32_t i = slabs->count - before; i--;) {
 		struct packet *packet = (struct packet *)slabs->first->descriptors + i;
 
 		packet->bytes = slab_buffer(slabs, i);

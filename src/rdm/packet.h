@@ -24,7 +24,8 @@ _Static_assert(LONGEST_HEADER <= SMALL_SIZE, "a small packet holds any header");
 
 enum action {
 	ACTION_SEND,
-	ACTION_SEND_BARE, /* to the second queue of a peer that wants no header */
+	ACTION_SEND_INLINE, /* its own buffer, of which only the first SGE's length is set */
+	ACTION_SEND_BARE,   /* to the second queue of a peer that wants no header */
 	ACTION_READ,
 	ACTION_WRITE,
 	ACTION_NONE, /* it only holds data on its way to or from a GPU */
@@ -33,9 +34,16 @@ enum action {
 enum purpose {
 	FOR_TRANSFER,
 	FOR_MESSAGE, /* an eager one, all by itself */
+	FOR_RMA,     /* a read or a write that is one work request, and has no transfer */
 	FOR_CONTROL, /* nobody waits for it */
 	FOR_GAP,     /* it takes the place of a message that failed */
 };
+
+/* Whether such a packet is a whole operation of the application's, which has no transfer. */
+static inline bool purpose_is_operation(enum purpose purpose)
+{
+	return purpose == FOR_MESSAGE || purpose == FOR_RMA;
+}
 
 struct packet {
 	struct packet *next;
@@ -49,13 +57,13 @@ struct packet {
 	bool staged; /* its data is in its own buffer, and @length bytes at @offset of the
 			transfer's */
 	uint32_t message;
-	sge_t sges[2];
+	struct sge sges[2];
 
 	union {
 		struct transfer *transfer;
 		void *context;
 	};
-	uint64_t flags; /* of a message's completion */
+	uint64_t flags; /* of its completion, if it has no transfer */
 	uint64_t offset, length;
 
 	uint64_t remote_address;

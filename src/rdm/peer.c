@@ -54,7 +54,7 @@ static int meet(struct rdm *rdm, const struct address *address, struct peer **fo
 		return *found ? 0 : -FI_ENOMEM;
 	}
 	peer->rdm = rdm;
-	peer->destination = (struct destination){ ah->ibv, address->qp, address->qkey };
+	peer->destination = (struct destination){ address->qp, ah->number, address->qkey };
 	peer->source = peer->index = FI_ADDR_NOTAVAIL;
 	peer->address = *address;
 	peer->ah = ah;
@@ -186,6 +186,7 @@ void peers_hear_of_addresses(struct endpoint *endpoint, enum av_news news)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 
+	endpoint_wake(endpoint);
 	if (news == AV_HAS_NEW_NEIGHBOUR ?
 		    rdm->local.is_put_off :
 		    !list_is_empty(&rdm->peers.strangers) && !peers_are_current(rdm))

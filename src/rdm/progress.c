@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* One pass over all that an endpoint can do: the device's events, copies, timers and duties. */
+/* One pass over all that an endpoint can do: the device's CQEs, copies, timers and duties. */
 #include "rdm/arrive.h"
 #include "rdm/inbox.h"
 #include "rdm/local.h"
@@ -11,62 +11,88 @@
 /* How soon to come back to something that ran out of memory, which raises no event. */
 #define RETRY_DELAY MILLISECOND
 
-static void report_remote_write(struct rdm *rdm, const cqe_t *cqe)
+static __attribute__((noinline)) fi_addr_t find_writer(struct rdm *rdm, const struct cqe *cqe)
 {
-	const struct parsed anonymous = { 0 };
+	static const struct parsed anonymous;
 	struct peer *peer;
 
-	if (peer_of_packet(rdm, cqe_source(cqe), &anonymous, &peer))
-		peer = NULL;
-	if (rdm->base.receive.cq)
-		cq_write(rdm->base.receive.cq,
-			 &(struct fi_cq_tagged_entry){ .flags = FI_RMA | FI_REMOTE_WRITE |
-								FI_REMOTE_CQ_DATA,
-						       .len = cqe->byte_len,
-						       .data = cqe->imm_data },
-			 peer ? peer->source : FI_ADDR_NOTAVAIL);
-	counter_note(rdm->base.counters[COUNT_REMOTE_WRITE], true);
+	if (unlikely(!peers_are_current(rdm)))
+		peers_catch_up(rdm);
+	return peer_of_packet(rdm, cqe->source, &anonymous, &peer) ? FI_ADDR_NOTAVAIL :
+								     peer->source;
 }
 
-static __attribute__((noinline)) void handle_arrival_slowly(struct rdm *rdm, const cqe_t *cqe)
+/* A write with CQ data has landed, or has failed to. */
+static ALWAYS_INLINE void handle_remote_write(struct rdm *rdm, const struct cqe *cqe)
 {
-	struct slot *slot = cqe_owner(cqe);
+	const uint64_t flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
+	struct cq *cq = rdm->base.receive.cq;
 
-	rdm->inbox.streak += slot != NULL;
-	if (cqe_status(cqe)) {
-		log_sparsely("a packet was lost on arrival: %s", status_text(cqe_status(cqe)));
-	} else if (cqe_is_remote_write(cqe)) {
-		if (!slot)
-			qp_note_unsolicited(&rdm->base.qp);
-		report_remote_write(rdm, cqe);
-	} else if (slot &&
-		   !arrive(rdm, as_pointer(slot->sge.addr), cqe->byte_len, cqe_source(cqe))) {
-		inbox_stall(&rdm->inbox, slot, cqe->byte_len, cqe_source(cqe));
+	if (cqe_is_unsolicited(cqe)) {
+		qp_note_unsolicited(&rdm->base.qp);
+	} else {
+		rdm->inbox.streak++;
+		inbox_recycle(rdm, &rdm->inbox.slots[cqe->id]);
+	}
+	if (unlikely(cqe->status)) {
+		endpoint_fail_remote_write(&rdm->base, cqe->status);
+		return;
+	}
+	if (likely(cq))
+		cq_write(cq,
+			 &(struct fi_cq_tagged_entry){ .flags = flags,
+						       .len = cqe_write_length(cqe),
+						       .data = cqe_immediate(cqe) },
+			 cq_wants_source(cq) ? find_writer(rdm, cqe) : FI_ADDR_NOTAVAIL);
+	endpoint_count(&rdm->base, flags);
+}
+
+static __attribute__((noinline)) void handle_packet_slowly(struct rdm *rdm, const struct cqe *cqe)
+{
+	struct slot *slot = &rdm->inbox.slots[cqe->id];
+	const uint32_t source = cqe->status ? 0 : qp_source_of(&rdm->base.qp, cqe);
+
+	if (unlikely(!peers_are_current(rdm)))
+		peers_catch_up(rdm);
+	if (cqe->status) {
+		log_sparsely("a receive buffer came back without a packet: %s",
+			     status_text(status_of_cqe(cqe->status)));
+	} else if (!arrive(rdm, slot_bytes(slot), cqe->length, source)) {
+		inbox_stall(&rdm->inbox, slot, cqe->length, source);
 		rdm->has_chores = true;
 		return;
 	}
-	if (slot)
-		inbox_recycle(&rdm->inbox, slot);
+	inbox_recycle(rdm, slot);
 }
 
-static ALWAYS_INLINE void handle_cqe(struct rdm *rdm, const cqe_t *cqe)
+static ALWAYS_INLINE void handle_packet(struct rdm *rdm, const struct cqe *cqe)
 {
-	struct slot *slot = cqe_owner(cqe);
+	const struct slot *slot = &rdm->inbox.slots[cqe->id];
+
+	rdm->inbox.streak++;
+	/* Another thread may have changed the address vector since this pass began. */
+	if (likely(!cqe->status && peers_are_current(rdm)) &&
+	    arrive_quickly(rdm, slot_bytes(slot), cqe->length, cqe->source))
+		inbox_recycle(rdm, slot);
+	else
+		handle_packet_slowly(rdm, cqe);
+}
+
+static ALWAYS_INLINE void handle_cqe(struct qp *qp, const struct cqe *cqe)
+{
+	struct rdm *rdm = rdm_of(endpoint_of_qp(qp));
 
 	if (!cqe_is_arrival(cqe)) {
-		rdm->send_room++;
-		if (likely(!cqe_status(cqe)))
-			outbox_packet_succeeded(rdm, cqe_owner(cqe));
+		struct packet *packet = outbox_return_id(rdm, cqe->id);
+
+		if (likely(!cqe->status))
+			outbox_packet_succeeded(rdm, packet);
 		else
-			outbox_packet_failed(cqe_owner(cqe), cqe_status(cqe));
-		return;
-	}
-	if (likely(!cqe_status(cqe) && !cqe_is_remote_write(cqe)) &&
-	    arrive_quickly(rdm, as_pointer(slot->sge.addr), cqe->byte_len, cqe_source(cqe))) {
-		rdm->inbox.streak++;
-		inbox_recycle(&rdm->inbox, slot);
+			outbox_packet_failed(packet, status_of_cqe(cqe->status));
+	} else if (cqe->flags & (CQE_OF_WRITE | CQE_UNSOLICITED)) {
+		handle_remote_write(rdm, cqe);
 	} else {
-		handle_arrival_slowly(rdm, cqe);
+		handle_packet(rdm, cqe);
 	}
 }
 
@@ -76,17 +102,11 @@ static bool is_reached_by_shm_alone(const struct peer *peer)
 	       !peer->greeted;
 }
 
-/* It may be waiting for that, and only a probe would show that it can be reached again. */
-static bool is_owed_a_word(const struct peer *peer)
-{
-	return (peer->parked.first || peer->gaps) && !peer->gone;
-}
-
 static void watch_peers(struct rdm *rdm, uint64_t now)
 {
 	rdm->next_watch = now + WATCH_INTERVAL;
 	list_for_each(peer, &rdm->watched, struct peer, in_watched) {
-		if (list_is_empty(&peer->transfers) && !is_owed_a_word(peer))
+		if (!peer_needs_watching(peer))
 			list_remove(&peer->in_watched);
 		else if (is_reached_by_shm_alone(peer) && local_peer_has_left(peer))
 			transfers_abort(peer, STATUS_NO_SUCH_QP);
@@ -140,33 +160,35 @@ static __attribute__((noinline)) void do_chores(struct rdm *rdm)
 			  !list_is_empty(&rdm->peers.retired) || rdm->inbox.stalled;
 }
 
-static ALWAYS_INLINE int take_cqes(struct endpoint *endpoint)
+/* It is asked in each pass, so it takes one branch and not three. */
+static ALWAYS_INLINE bool has_pending_work(const struct rdm *rdm)
 {
-	struct rdm *rdm = rdm_of(endpoint);
-	cqe_t cqes[CQES_AT_ONCE];
-	const cqe_t *cqe = cqes;
-	const int count = qp_poll(&endpoint->qp, cqes, CQES_AT_ONCE);
+	return (rdm->has_chores | rdm->base.qp.sq.unrung) | (uintptr_t)rdm->outbox.first;
+}
 
-	if (unlikely(!peers_are_current(rdm)))
-		peers_catch_up(rdm);
-	for (int left = count; left > 0; left--)
-		handle_cqe(rdm, cqe++);
-	return count;
+static int take_cqes(struct endpoint *endpoint)
+{
+	return qp_poll(&endpoint->qp, handle_cqe);
 }
 
 static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
-	const int count = take_cqes(endpoint);
+	int count;
 
+	if (unlikely(!peers_are_current(rdm)))
+		peers_catch_up(rdm);
+	count = qp_poll(&endpoint->qp, handle_cqe);
 	if (unlikely(count >= endpoint->qp.overrun_threshold))
-		endpoint_drain(endpoint, count, take_cqes);
+		endpoint_drain(endpoint, (size_t)count, count == CQES_AT_ONCE, take_cqes);
 	local_poll(rdm);
-	if (unlikely(rdm->has_chores))
-		do_chores(rdm);
-	if (rdm->outbox.first)
+	if (unlikely(has_pending_work(rdm))) {
+		if (rdm->has_chores)
+			do_chores(rdm);
 		outbox_flush(rdm);
-	inbox_refill(rdm, count < CQES_AT_ONCE);
+	}
+	if (rdm->inbox.streak)
+		inbox_refill(rdm, count < CQES_AT_ONCE);
 	return count == CQES_AT_ONCE || count < 0;
 }
 
@@ -190,9 +212,20 @@ uint64_t rdm_deadline(struct endpoint *endpoint)
 		return now;
 	if (!list_is_empty(&rdm->watched))
 		deadline = smaller(deadline, rdm->next_watch);
-	if (!list_is_empty(&rdm->owed) || rdm->inbox.stalled || rdm->inbox.unposted)
+	if (!list_is_empty(&rdm->owed) || rdm->inbox.stalled)
 		deadline = smaller(deadline, now + RETRY_DELAY);
 	return deadline;
+}
+
+bool rdm_is_idle(struct endpoint *endpoint)
+{
+	struct rdm *rdm = rdm_of(endpoint);
+
+	if (has_pending_work(rdm) || rdm->local.in_use || !peers_are_current(rdm))
+		return false;
+	/* Passes are rare from now on, so each one asks shm. */
+	rdm->local.countdown = 1;
+	return true;
 }
 
 ssize_t rdm_try_again(struct rdm *rdm)

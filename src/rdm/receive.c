@@ -6,9 +6,7 @@
 
 static void take_off_list(struct rdm *rdm, struct receive *receive)
 {
-	matcher_remove_receive(matcher_for(rdm, receive->flags), receive);
-	if (receive->pattern.peer)
-		receive->pattern.peer->users--;
+	receive_unlist(matcher_for(rdm, receive->flags), receive);
 }
 
 static bool is_used_up(const struct rdm *rdm, const struct receive *whole)

@@ -17,41 +17,56 @@ static inline struct matcher *matcher_for(struct rdm *rdm, uint64_t flags)
 /* Under the lock. */
 ssize_t receive_post_slowly(struct rdm *rdm, const struct call *call);
 
-static ALWAYS_INLINE ssize_t receive_post(struct endpoint *endpoint, const struct call *call)
+/* Under the lock. The usual receive is one buffer of host memory, and no message waits. */
+static ALWAYS_INLINE bool receive_post_at_once(struct endpoint *endpoint, const struct call *call)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 	struct matcher *matcher = matcher_for(rdm, call->flags);
-	const struct region *region = call->count == 1 ? call_region(call, 0) : NULL;
+	struct region *region = call->count == 1 ? call_region(call, 0) : NULL;
 	struct peer *peer = NULL;
+	struct receive *receive;
+
+	if (call->count != 1 || call->flags & UNUSUAL_RECEIVE || !rdm->receives.spare ||
+	    !list_is_empty(&matcher->messages) || (region && region->accelerator))
+		return false;
+	if (call->peer != FI_ADDR_UNSPEC && endpoint->caps & FI_DIRECTED_RECV) {
+		peer = peer_known_at(rdm, call->peer);
+		if (!peer)
+			return false;
+	}
+	receive = pool_take(&rdm->receives);
+	receive->pattern = (struct pattern){ peer, call->tag, call->ignore };
+	receive->context = call->context;
+	receive->flags = call->flags;
+	receive->whole = NULL;
+	vector_init_on_host(&receive->buffer, call->buffers->iov_base, call->buffers->iov_len,
+			    region);
+	if (peer)
+		peer->users++;
+	matcher_add_receive(matcher, receive);
+	return true;
+}
+
+static ALWAYS_INLINE ssize_t receive_post(struct endpoint *endpoint, const struct call *call)
+{
 	ssize_t status = 0;
 
-	lock_take(&endpoint->lock);
-	if (call->peer != FI_ADDR_UNSPEC && endpoint->caps & FI_DIRECTED_RECV)
-		status = peer_at(rdm, call->peer, &peer);
-	if (likely(!status && call->count == 1 && !(call->flags & UNUSUAL_RECEIVE) &&
-		   rdm->receives.spare && list_is_empty(&matcher->messages) &&
-		   (!region || !region->accelerator))) {
-		struct receive *receive = pool_get(&rdm->receives);
-
-		receive->pattern = (struct pattern){ peer, call->tag, call->ignore };
-		receive->context = call->context;
-		receive->flags = call->flags;
-		receive->whole = NULL;
-		vector_init(&receive->buffer);
-		vector_add(&receive->buffer, call->buffers->iov_base, call->buffers->iov_len,
-			   call_region(call, 0));
-		if (peer)
-			peer->users++;
-		matcher_add_receive(matcher, receive);
-	} else if (!status) {
-		status = receive_post_slowly(rdm, CALL_IN_MEMORY(call));
-	}
+	endpoint_lock_to_post(endpoint);
+	if (!receive_post_at_once(endpoint, call))
+		status = receive_post_slowly(rdm_of(endpoint), CALL_IN_MEMORY(call));
 	lock_drop(&endpoint->lock);
 	return status;
 }
 
 struct receive *receive_take_piece(struct rdm *rdm, struct receive *whole,
 				   const struct envelope *envelope);
+
+static ALWAYS_INLINE void receive_unlist(struct matcher *matcher, struct receive *receive)
+{
+	matcher_remove_receive(matcher, receive);
+	if (receive->pattern.peer)
+		receive->pattern.peer->users--;
+}
 
 /*
  * Takes a receive that has matched off its list. Returns NULL, and changes nothing, without memory.
@@ -61,9 +76,7 @@ static ALWAYS_INLINE struct receive *receive_take(struct rdm *rdm, struct receiv
 {
 	if (unlikely(receive->flags & FI_MULTI_RECV))
 		return receive_take_piece(rdm, receive, envelope);
-	matcher_remove_receive(matcher_for(rdm, envelope->flags), receive);
-	if (receive->pattern.peer)
-		receive->pattern.peer->users--;
+	receive_unlist(matcher_for(rdm, envelope->flags), receive);
 	return receive;
 }
 
@@ -93,7 +106,7 @@ static ALWAYS_INLINE void receive_finish(struct rdm *rdm, struct receive *receiv
 		const struct fi_cq_tagged_entry entry = receive_entry(receive, envelope);
 
 		cq_write(rdm->base.receive.cq, &entry, envelope->peer->source);
-		counter_note(rdm->base.counters[COUNT_RECEIVE], true);
+		endpoint_count(&rdm->base, FI_RECV);
 		pool_put(&rdm->receives, receive);
 		return;
 	}

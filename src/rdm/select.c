@@ -21,8 +21,9 @@ static bool may_be_exposed(const struct transfer *transfer)
 static void add_rma_facts(struct transfer *transfer, struct situation *situation)
 {
 	const struct rdm *rdm = transfer->peer->rdm;
-	const uint64_t agreed = ~(handshake_features(rdm) ^ handshake_features_of(transfer->peer));
 
+	/* Where peers are taken to be like us, no handshake need ever come to set this. */
+	transfer->peer->rdma_flags = handshake_rdma_flags(transfer->peer);
 	situation->eager_limit -= transfer->remote_count * sizeof(struct fi_rma_iov);
 	situation->read_threshold = params.inter_min_read_write_size;
 	situation->has_cq_data = transfer->flags & FI_REMOTE_CQ_DATA;
@@ -32,7 +33,7 @@ static void add_rma_facts(struct transfer *transfer, struct situation *situation
 	if (!situation->has_cq_data || !situation->both_can_write || !situation->target_reachable)
 		return;
 	data_expose_if_worthwhile(transfer, 0);
-	situation->one_request = agreed & FEATURE_UNSOLICITED_WRITE &&
+	situation->one_request = transfer->peer->rdma_flags & FI_REMOTE_CQ_DATA &&
 				 transfer->buffer.count <= 1 && transfer->remote_count == 1 &&
 				 transfer->length <= endpoint_nic(&rdm->base)->rdma_size &&
 				 (transfer->length <= rdm->mtu || data_is_exposed(transfer, 0));
@@ -55,7 +56,7 @@ static struct situation situation_of(struct transfer *transfer)
 		.both_can_read = handshake_allows_reads(peer),
 		.both_can_write = shared & FEATURE_WRITE,
 		.may_be_bare = rdm->may_meet_bare_peers,
-		.is_bare = peer->bare.ah,
+		.is_bare = peer->is_bare,
 		/*
 		 * With a runt that is all of the message, nothing comes back to show its delivery.
 		 */
@@ -66,6 +67,11 @@ static struct situation situation_of(struct transfer *transfer)
 	if (transfer->flags & FI_RMA)
 		add_rma_facts(transfer, &situation);
 	return situation;
+}
+
+void select_log_choice(size_t length, const char *memory, const struct protocol *protocol)
+{
+	log_at(FI_LOG_DEBUG, "%zu bytes of %s memory go by %s\n", length, memory, protocol->name);
 }
 
 const struct protocol *select_protocol(struct transfer *transfer)
@@ -99,10 +105,10 @@ const struct protocol *select_protocol(struct transfer *transfer)
 		transfer->peer->runt_bytes += transfer->runt;
 	}
 	if (choice && unlikely(transfer->peer->rdm->logs_choices))
-		log_at(FI_LOG_DEBUG, "%zu bytes of %s memory go by %s\n", (size_t)transfer->length,
-		       !situation.on_device ? "host" :
-		       situation.exposable  ? "P2P GPU" :
-					      "bounced GPU",
-		       protocols[choice]->name);
+		select_log_choice(transfer->length,
+				  !situation.on_device ? "host" :
+				  situation.exposable  ? "P2P GPU" :
+							 "bounced GPU",
+				  protocols[choice]);
 	return protocols[choice];
 }

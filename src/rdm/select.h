@@ -8,4 +8,6 @@
 /* Returns NULL until the peer has answered, if that matters. */
 const struct protocol *select_protocol(struct transfer *transfer);
 
+void select_log_choice(size_t length, const char *memory, const struct protocol *protocol);
+
 #endif

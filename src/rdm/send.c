@@ -6,22 +6,30 @@
 #include "rdm/receive.h"
 #include "rdm/select.h"
 
-/* Returns the peer if the call needs only one packet, and nothing stands in its way. */
+/* Returns the call's peer, if nothing stands in the way of an eager message to it. */
+static ALWAYS_INLINE struct peer *ready_peer(struct rdm *rdm, const struct call *call)
+{
+	struct peer *peer;
+
+	if (call->flags & SLOW_PATH_FLAGS || call->peer >= rdm->peers.index_room)
+		return NULL;
+	peer = rdm->peers.by_index[call->peer];
+	if (unlikely(!peer || !peer->plain || !peers_are_current(rdm) || !order_has_room(peer) ||
+		     rdm->operations >= rdm->base.transmit.size))
+		return NULL;
+	return peer;
+}
+
+/* The same, if the call needs only one packet. */
 static ALWAYS_INLINE struct peer *plain_peer(struct rdm *rdm, const struct call *call)
 {
 	const size_t length = call->count == 1 ? call->buffers->iov_len : SIZE_MAX;
 	const enum limit limit = (call->flags & FI_INJECT ? LIMIT_INJECT_MSG : LIMIT_MSG) +
 				 !!(call->flags & FI_TAGGED);
-	struct peer *peer;
 
-	if (length > rdm->fast_limit || length > rdm->base.options.limits[limit] ||
-	    call->flags & SLOW_PATH_FLAGS || call->peer >= rdm->peers.index_room)
-		return NULL;
-	peer = rdm->peers.by_index[call->peer];
-	if (unlikely(!peer || !peer->plain || peer->neighbour || !peers_are_current(rdm) ||
-		     !order_has_room(peer) || rdm->operations >= rdm->base.transmit.size))
-		return NULL;
-	return peer;
+	return length <= rdm->fast_limit && length <= rdm->base.options.limits[limit] ?
+		       ready_peer(rdm, call) :
+		       NULL;
 }
 
 static ALWAYS_INLINE size_t header_size(const struct call *call)
@@ -38,16 +46,16 @@ static ALWAYS_INLINE struct packet *packet_to_hold(struct rdm *rdm, size_t size)
 					    packet_get(rdm, PACKET_LARGE, false);
 }
 
-/* Puts a header in front of the payload that @packet has, and sends it. */
-static ALWAYS_INLINE void launch(struct rdm *rdm, struct peer *peer, struct packet *packet,
-				 const struct call *call)
+/* Puts a header in front of the payload that @packet has, and makes it the call's message. */
+static ALWAYS_INLINE void make_eager(struct rdm *rdm, struct peer *peer, struct packet *packet,
+				     const struct call *call)
 {
 	const bool tagged = call->flags & FI_TAGGED, has_data = call->flags & FI_REMOTE_CQ_DATA;
 	uint8_t *const bytes = packet->bytes, *next = bytes + sizeof(struct wire_eager);
 	const uint32_t message = order_take(peer);
 
-	memcpy(bytes, &(uint64_t){ wire_eager_start(tagged, has_data) | (uint64_t)message << 32 },
-	       sizeof(struct wire_eager));
+	memcpy(bytes, &(uint32_t){ wire_eager_start(tagged, has_data) }, sizeof(uint32_t));
+	((struct wire_eager *)bytes)->message = message;
 	if (tagged)
 		next = mempcpy(next, &call->tag, sizeof(call->tag));
 	if (has_data)
@@ -58,7 +66,7 @@ static ALWAYS_INLINE void launch(struct rdm *rdm, struct peer *peer, struct pack
 	packet->flags = FI_SEND | (call->flags & (FI_MSG | FI_TAGGED | FI_COMPLETION));
 	packet->length = call->buffers->iov_len;
 	rdm->operations++;
-	outbox_send_message(rdm, peer, packet, call->flags & FI_MORE);
+	outbox_adopt(rdm, peer, packet, FOR_MESSAGE);
 }
 
 static ALWAYS_INLINE bool send_quickly(struct rdm *rdm, const struct call *call)
@@ -75,7 +83,45 @@ static ALWAYS_INLINE bool send_quickly(struct rdm *rdm, const struct call *call)
 	copy_short(packet->bytes + header_size(call), call->buffers->iov_base,
 		   call->buffers->iov_len);
 	packet_set_send(packet, header_size(call) + call->buffers->iov_len);
-	launch(rdm, peer, packet, call);
+	make_eager(rdm, peer, packet, call);
+	outbox_post(packet, call->flags & FI_MORE);
+	return true;
+}
+
+/* A message of host memory that fits a WQE with its header. Its packet is for sending it again. */
+static ALWAYS_INLINE bool send_post_at_once(struct endpoint *endpoint, const struct call *call)
+{
+	struct rdm *rdm = rdm_of(endpoint);
+	const size_t header = header_size(call);
+	const size_t length = call->count == 1 ? call->buffers->iov_len : SIZE_MAX;
+	struct packet *packet;
+	struct peer *peer;
+	uint8_t *bytes;
+
+	if (length > INLINE_SIZE - header || length >= rdm->inline_below ||
+	    length > endpoint->options.lowest_message_limit ||
+	    (call_region(call, 0) && call_region(call, 0)->accelerator))
+		return false;
+	peer = ready_peer(rdm, call);
+	packet = peer && outbox_is_clear(rdm, peer) ? packet_get_spare(rdm) : NULL;
+	if (unlikely(!packet))
+		return false;
+	bytes = packet->bytes;
+#pragma GCC unroll 3
+	for (size_t at = 0; header + at < INLINE_SIZE; at += sizeof(uint64_t)) {
+		const uint64_t word = inline_word(call->buffers->iov_base, length, at);
+
+		memcpy(bytes + header + at, &word, sizeof(word));
+	}
+	packet->action = ACTION_SEND_INLINE;
+	packet->sges[0].length = (uint32_t)(header + length);
+	make_eager(rdm, peer, packet, call);
+	outbox_post_now(rdm, peer, packet,
+			&(struct send_wr){ .is_inline = true,
+					   .is_padded = true,
+					   .inline_data = bytes,
+					   .inline_length = header + length },
+			call);
 	return true;
 }
 
@@ -107,7 +153,8 @@ static bool send_from_device_quickly(struct rdm *rdm, const struct call *call)
 		packet_put(rdm, packet);
 		return false;
 	}
-	launch(rdm, peer, packet, call);
+	make_eager(rdm, peer, packet, call);
+	outbox_post(packet, call->flags & FI_MORE);
 	return true;
 }
 
@@ -130,8 +177,8 @@ static ALWAYS_INLINE ssize_t send_post(struct endpoint *endpoint, const struct c
 {
 	ssize_t status = 0;
 
-	lock_take(&endpoint->lock);
-	if (unlikely(!send_quickly(rdm_of(endpoint), call)))
+	endpoint_lock_to_post(endpoint);
+	if (unlikely(!send_post_at_once(endpoint, call) && !send_quickly(rdm_of(endpoint), call)))
 		status = send_anything(rdm_of(endpoint), CALL_IN_MEMORY(call));
 	lock_drop(&endpoint->lock);
 	return status;

@@ -21,8 +21,8 @@ struct slabs {
 };
 
 /*
- * Adds @count buffers with zeroed descriptors. Returns 0 and the new slab first, or a negative
- * errno.
+ * Adds @count buffers with zeroed descriptors, or somewhat fewer if that fills whole huge pages.
+ * Returns 0 and the new slab first, or a negative errno.
  */
 int slabs_grow(struct slabs *slabs, struct pd *pd, uint32_t count);
 

@@ -5,7 +5,6 @@
 #include "rdm/proto/protocols.h"
 
 #define INDEX_BITS 20
-#define PACKETS_PER_PEER 128
 
 bool transfer_reserve(struct rdm *rdm)
 {
@@ -100,6 +99,9 @@ void transfer_free(struct transfer *transfer)
 	rdm->inbox.granted -= transfer->granted;
 	list_unlink(&transfer->in_peer);
 	list_unlink(&transfer->in_blocked);
+	/* While any peer is watched, each pass of progress reads the clock. */
+	if (!peer_needs_watching(transfer->peer))
+		list_remove(&transfer->peer->in_watched);
 	transfer->peer->users--;
 	transfer->peer = NULL;
 	transfer->next_spare = rdm->spare_transfers;

@@ -12,7 +12,11 @@
 #include "fabric/transfer_ops.h"
 #include "rdm/outbox.h"
 
-#define SLOW_PATH_FLAGS (FI_DELIVERY_COMPLETE | FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE)
+#define UNSUPPORTED_FLAGS (FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE)
+#define SLOW_PATH_FLAGS (FI_DELIVERY_COMPLETE | UNSUPPORTED_FLAGS)
+
+/* The most packets in flight with which a transfer may make another, so that no peer takes all. */
+#define PACKETS_PER_PEER 128
 
 enum role {
 	ROLE_INITIATOR,

@@ -44,6 +44,17 @@ bool handshake_allows_reads(const struct peer *peer)
 		(peer->part == FIRST_GENERATION_PART) == (own == FIRST_GENERATION_PART));
 }
 
+uint64_t handshake_rdma_flags(const struct peer *peer)
+{
+	const uint64_t ours = handshake_features(peer->rdm), theirs = handshake_features_of(peer);
+	uint64_t flags = handshake_allows_reads(peer) ? FI_READ : 0;
+
+	if (ours & theirs & FEATURE_WRITE)
+		flags |= FI_WRITE |
+			 ((ours ^ theirs) & FEATURE_UNSOLICITED_WRITE ? 0 : FI_REMOTE_CQ_DATA);
+	return flags;
+}
+
 bool handshake_try_greeting(struct peer *peer)
 {
 	const struct rdm *rdm = peer->rdm;
@@ -114,12 +125,16 @@ bool handshake_arrive(struct peer *peer, const struct parsed *packet)
 	next_word(packet, FLAG_HOST_ID, &at, word);
 	if (next_word(packet, FLAG_PART, &at, word))
 		peer->part = word[0];
-	if (next_word(packet, FLAG_SECOND_QUEUE, &at, word) && peer->features & WANTS_NO_HEADER)
-		peer->bare = (struct destination){ peer->destination.ah, word[0], word[1] };
+	if (next_word(packet, FLAG_SECOND_QUEUE, &at, word) && peer->features & WANTS_NO_HEADER) {
+		peer->bare =
+			(struct destination){ (uint16_t)word[0], peer->destination.ah, word[1] };
+		peer->is_bare = true;
+	}
 	peer->has_answered = true;
 	peer->plain =
 		(peer->features & (WANTS_CONNECTION | WANTS_CONSTANT_HEADER)) == WANTS_CONNECTION &&
-		!peer->bare.ah;
+		!peer->is_bare && !peer->neighbour;
+	peer->rdma_flags = handshake_rdma_flags(peer);
 	if (peer->troubled)
 		outbox_peer_recovered(peer);
 	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {

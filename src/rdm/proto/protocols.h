@@ -72,6 +72,10 @@ uint64_t handshake_features(const struct rdm *rdm);
 bool handshake_is_known(const struct peer *peer);
 uint64_t handshake_features_of(const struct peer *peer);
 bool handshake_allows_reads(const struct peer *peer);
+
+/* Which of FI_READ, FI_WRITE and FI_REMOTE_CQ_DATA the two NICs can do by themselves. */
+uint64_t handshake_rdma_flags(const struct peer *peer);
+
 void handshake_send(struct peer *peer);
 void handshake_ask(struct peer *peer);
 bool handshake_arrive(struct peer *peer, const struct parsed *packet);

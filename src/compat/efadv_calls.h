@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* libefa's functions, apart from its structs so that they can be declared over the real header. */
+#ifndef COMPAT_EFADV_CALLS_H
+#define COMPAT_EFADV_CALLS_H
+
+#include <infiniband/verbs.h>
+
+struct efadv_ah_attr;
+struct efadv_cq;
+struct efadv_cq_attr;
+struct efadv_cq_init_attr;
+struct efadv_device_attr;
+struct efadv_mr_attr;
+struct efadv_qp_init_attr;
+struct efadv_sq_depth_attr;
+struct efadv_wq_attr;
+
+// NOLINTBEGIN(readability-redundant-declaration)
+int efadv_query_device(struct ibv_context *context, struct efadv_device_attr *attr, uint32_t size);
+int efadv_query_ah(struct ibv_ah *ah, struct efadv_ah_attr *attr, uint32_t size);
+struct ibv_qp *efadv_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
+				  struct efadv_qp_init_attr *efa_attr, uint32_t size);
+
+/*
+ * The provider looks these up at run time, since linking to one would keep an older libefa from
+ * loading. They came with rdma-core 43, 43, 50, 59, 59 and 63.
+ */
+struct ibv_cq_ex *efadv_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
+				  struct efadv_cq_init_attr *efa_attr, uint32_t size);
+struct efadv_cq *efadv_cq_from_ibv_cq_ex(struct ibv_cq_ex *cq);
+int efadv_query_mr(struct ibv_mr *mr, struct efadv_mr_attr *attr, uint32_t size);
+int efadv_query_cq(struct ibv_cq *cq, struct efadv_cq_attr *attr, uint32_t size);
+int efadv_query_qp_wqs(struct ibv_qp *qp, struct efadv_wq_attr *sq, struct efadv_wq_attr *rq,
+		       uint32_t size);
+int efadv_get_max_sq_depth(struct ibv_context *context, struct efadv_sq_depth_attr *attr,
+			   uint32_t size);
+// NOLINTEND(readability-redundant-declaration)
+
+#endif
