@@ -78,5 +78,19 @@ AC_SUBST([CUDA_HOME])
 AC_SUBST([CUDA_MAJOR])
 AM_CONDITIONAL([HAVE_CUDA], [test -n "$CUDA_HOME"])
 
+AC_ARG_WITH([newer-headers],
+  [AS_HELP_STRING([--with-newer-headers="DIR..."],
+    [also check our libefa and libfabric declarations against the headers in each DIR/include])])
+CHECKED_HEADERS=/usr/include
+AS_CASE([$with_libfabric], [""|yes], [], [CHECKED_HEADERS="$CHECKED_HEADERS $with_libfabric/include"])
+AS_CASE([$with_newer_headers], [yes|no], [with_newer_headers=])
+for dir in $with_newer_headers; do
+  AS_IF([test -e "$dir/include/infiniband/efadv.h" || test -e "$dir/include/rdma/fabric.h"], [],
+    [AC_MSG_ERROR([there are no headers of libefa or libfabric in $dir/include])])
+  CHECKED_HEADERS="$CHECKED_HEADERS $dir/include"
+done
+AS_IF([test "$cross_compiling" = yes], [CHECKED_HEADERS=${CHECKED_HEADERS#/usr/include}])
+AC_SUBST([CHECKED_HEADERS])
+
 AC_CONFIG_FILES([Makefile tests/Makefile sim/efasim.pc])
 AC_OUTPUT

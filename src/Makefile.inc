@@ -53,6 +53,20 @@ else
 src_libefa_fi_la_LIBADD += -lefa -libverbs
 endif
 
+# The stamp says what was compared with what.
+declaration_checks = src/compat/check_efadv.c src/compat/check_fabric.c tests/check_stand_ins.c
+EXTRA_DIST += src/compat/check src/compat/check.h $(declaration_checks)
+noinst_DATA += src/compat/declarations.checked
+CLEANFILES += src/compat/declarations.checked
+src/compat/declarations.checked: src/compat/check src/compat/check.h $(declaration_checks) \
+		src/compat/efadv.h src/compat/efadv_calls.h src/compat/fabric.h src/compat/peer.h \
+		sim/fake_ibv/abi.h Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && for source in $(declaration_checks); do \
+		$(SHELL) $(srcdir)/src/compat/check \
+			"$(CC) -std=gnu11 $(AM_CPPFLAGS) -I$(srcdir)/src -I$(srcdir)/sim $(CPPFLAGS)" \
+			$(srcdir)/$$source $(CHECKED_HEADERS) || exit; \
+	done >$@.new && mv $@.new $@
+
 if HAVE_CUDA
 noinst_DATA += src/mem/declarations.checked
 CLEANFILES += src/mem/declarations.checked

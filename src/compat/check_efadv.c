@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Compares efadv.h with rdma-core's own. It is compiled by the script `check`, and never linked. */
+#include "compat/check.h"
+
+/* Our structs have the real ones' names, so here they get others. */
+#define COMPAT_EFADV_CALLS_H
+#define efadv_device_attr our_device_attr
+#define efadv_ah_attr our_ah_attr
+#define efadv_qp_init_attr our_qp_init_attr
+#define efadv_sq_depth_attr our_sq_depth_attr
+#define efadv_wq_attr our_wq_attr
+#define efadv_cq_init_attr our_cq_init_attr
+#define efadv_cq_attr our_cq_attr
+#define efadv_cq our_cq
+#define efadv_mr_attr our_mr_attr
+#include "compat/efadv.h"
+#undef COMPAT_EFADV_CALLS_H
+#undef efadv_device_attr
+#undef efadv_ah_attr
+#undef efadv_qp_init_attr
+#undef efadv_sq_depth_attr
+#undef efadv_wq_attr
+#undef efadv_cq_init_attr
+#undef efadv_cq_attr
+#undef efadv_cq
+#undef efadv_mr_attr
+
+#include <infiniband/efadv.h>
+
+/* A function that is declared again with another type is an error. */
+#include "compat/efadv_calls.h"
+
+#define FIELD(type, field) SAME_FIELD(struct our_##type, field, struct efadv_##type, field)
+
+SAME_VALUE(DEVICE_HAS_READ, EFADV_DEVICE_ATTR_CAPS_RDMA_READ);
+SAME_VALUE(DEVICE_HAS_RNR_RETRY, EFADV_DEVICE_ATTR_CAPS_RNR_RETRY);
+FIELD(device_attr, max_sq_wr);
+FIELD(device_attr, max_rq_wr);
+FIELD(device_attr, max_sq_sge);
+FIELD(device_attr, max_rq_sge);
+FIELD(device_attr, inline_buf_size);
+FIELD(device_attr, device_caps);
+FIELD(device_attr, max_rdma_size);
+FIELD(ah_attr, ahn);
+FIELD(qp_init_attr, driver_qp_type);
+SAME_VALUE(0, EFADV_QP_DRIVER_TYPE_SRD);
+
+#ifdef HAS_wc_read_sgid
+SAME_VALUE(DEVICE_HAS_SOURCE_GID, EFADV_DEVICE_ATTR_CAPS_CQ_WITH_SGID);
+SAME_VALUE(CQ_WITH_SOURCE_GID, EFADV_WC_EX_WITH_SGID);
+FIELD(cq_init_attr, wc_flags);
+FIELD(cq, wc_read_sgid);
+#endif
+
+#ifdef HAS_EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE
+SAME_VALUE(DEVICE_HAS_WRITE, EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE);
+#endif
+
+#ifdef HAS_IBV_QUERY_QP_DATA_IN_ORDER_RETURN_CAPS
+SAME_VALUE(IN_ORDER_RETURN_CAPS, IBV_QUERY_QP_DATA_IN_ORDER_RETURN_CAPS);
+SAME_VALUE(IN_ORDER_128_BYTES, IBV_QUERY_QP_DATA_IN_ORDER_ALIGNED_128_BYTES);
+#endif
+
+#ifdef HAS_efadv_query_mr
+SAME_VALUE(sizeof(struct our_mr_attr), sizeof(struct efadv_mr_attr));
+SAME_FIELD(struct our_mr_attr, interconnects[0], struct efadv_mr_attr, ic_id_validity);
+SAME_FIELD(struct our_mr_attr, interconnects[1], struct efadv_mr_attr, recv_ic_id);
+SAME_FIELD(struct our_mr_attr, interconnects[2], struct efadv_mr_attr, rdma_read_ic_id);
+SAME_FIELD(struct our_mr_attr, interconnects[3], struct efadv_mr_attr, rdma_recv_ic_id);
+#endif
+
+#ifdef HAS_EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV
+SAME_VALUE(DEVICE_HAS_UNSOLICITED_WRITE, EFADV_DEVICE_ATTR_CAPS_UNSOLICITED_WRITE_RECV);
+SAME_VALUE(QP_UNSOLICITED_WRITE, EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV);
+FIELD(qp_init_attr, flags);
+#endif
+
+#ifdef HAS_efadv_query_qp_wqs
+FIELD(qp_init_attr, sl);
+FIELD(wq_attr, buffer);
+FIELD(wq_attr, entry_size);
+FIELD(wq_attr, num_entries);
+FIELD(wq_attr, doorbell);
+FIELD(wq_attr, max_batch);
+FIELD(cq_attr, buffer);
+FIELD(cq_attr, entry_size);
+FIELD(cq_attr, num_entries);
+#endif
+
+#ifdef HAS_efadv_get_max_sq_depth
+SAME_VALUE(QP_INLINE_WRITE, EFADV_QP_FLAGS_INLINE_WRITE);
+SAME_VALUE(SQ_DEPTH_INLINE_WRITE, EFADV_SQ_DEPTH_ATTR_INLINE_WRITE);
+FIELD(device_attr, inline_buf_size_ex);
+FIELD(cq_attr, doorbell);
+FIELD(sq_depth_attr, flags);
+FIELD(sq_depth_attr, max_send_sge);
+FIELD(sq_depth_attr, max_rdma_sge);
+FIELD(sq_depth_attr, max_inline_data);
+#endif
+
+#ifdef HAS_EFADV_WQ_CAPS_64_BIT_REQ_ID
+FIELD(wq_attr, caps);
+#endif
