@@ -250,7 +250,8 @@ static void no_order_is_promised_elsewhere(void)
 	assert_int_equal(ibv_query_qp_data_in_order(a.qp, IBV_WR_RDMA_WRITE, 3), 0);
 }
 
-/* The system's libraries may be too old for writes or generations, so they run what needs neither.
+/*
+ * The system's libraries may be too old for writes or generations, so they run what needs neither.
  */
 #define ON_BOTH_FRONTS(...) SCENARIO(__VA_ARGS__), SCENARIO(__VA_ARGS__, .verbs = SYSTEM_VERBS)
 

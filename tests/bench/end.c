@@ -198,6 +198,17 @@ static void register_buffers(struct end *end)
 	data_fill(end->out, settings.largest, 1);
 }
 
+struct fid_ep *end_add_endpoint(const struct end *end)
+{
+	struct fid_ep *endpoint;
+
+	TRY(fi_endpoint(end->domain, end->info, &endpoint, NULL));
+	TRY(fi_ep_bind(endpoint, &end->av->fid, 0));
+	TRY(fi_ep_bind(endpoint, &end->cq->fid, FI_TRANSMIT | FI_RECV));
+	TRY(fi_enable(endpoint));
+	return endpoint;
+}
+
 void end_open(struct end *end, int nic)
 {
 	struct fi_info *info = end->info = end->info ? end->info : find_info(nic);
@@ -211,10 +222,7 @@ void end_open(struct end *end, int nic)
 		       &(struct fi_cq_attr){ .format = settings.tagged ? FI_CQ_FORMAT_TAGGED :
 									 FI_CQ_FORMAT_DATA },
 		       &end->cq, NULL));
-	TRY(fi_endpoint(end->domain, info, &end->endpoint, NULL));
-	TRY(fi_ep_bind(end->endpoint, &end->av->fid, 0));
-	TRY(fi_ep_bind(end->endpoint, &end->cq->fid, FI_TRANSMIT | FI_RECV));
-	TRY(fi_enable(end->endpoint));
+	end->endpoint = end_add_endpoint(end);
 	TRY(fi_getname(&end->endpoint->fid, end->own.name, &(size_t){ NAME_SIZE }));
 	register_buffers(end);
 }

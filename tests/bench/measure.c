@@ -5,7 +5,12 @@
 #include <unistd.h>
 
 struct settings settings = {
-	.fabric = "efa", .operation = "send", .threading = "domain", .gpu = -1, .senders = 64
+	.fabric = "efa",
+	.operation = "send",
+	.threading = "domain",
+	.gpu = -1,
+	.senders = 64,
+	.endpoints = 32,
 };
 
 static const struct {
@@ -17,9 +22,13 @@ static const struct {
 	{ "stream", measure_stream, "microseconds for each operation of a window, for each size" },
 	{ "start", measure_start, "milliseconds from fi_getinfo to the first message" },
 	{ "flood", measure_flood, "milliseconds for many senders to reach one receiver" },
-	{ "work", measure_work, "messages between two NICs of one process, for callgrind" },
+	{ "work", measure_work,
+	  "messages or batched writes between two NICs of one process, for callgrind" },
+	{ "empty", measure_empty_reads, "reads of a CQ whose endpoints are idle, for callgrind" },
 	{ "memory", measure_memory,
 	  "KiB that an endpoint in use has registered, on the simulator" },
+	{ "unused", measure_idle_memory,
+	  "KiB that an endpoint with no peer and no receive has registered" },
 	{ "address", measure_address, "bytes of memory for each address that is never used" },
 	{ "idle", measure_idling, "milliseconds of CPU time in a second of waiting" },
 	{ "verify", verify, "checks every byte of messages, RMA and atomics of many sizes" },
@@ -45,6 +54,7 @@ static const struct {
 	{ "addresses", NULL, &settings.addresses, "further entries in the address vector" },
 	{ "standing", NULL, &settings.standing, "receives and unexpected messages of other tags" },
 	{ "senders", NULL, &settings.senders, "processes in a flood" },
+	{ "endpoints", NULL, &settings.endpoints, "that share the CQ in `empty` (default 32)" },
 };
 
 static int usage(const char *word)

@@ -21,7 +21,7 @@
 /* The NAME=VALUE words of the command line; measure.c describes them. */
 extern struct settings {
 	const char *fabric, *operation, *threading, *peer, *domain, *meet;
-	long count, gpu, addresses, standing, senders;
+	long count, gpu, addresses, standing, senders, endpoints;
 	size_t sizes[MOST_SIZES], size_count, largest;
 	bool tagged;
 } settings;
@@ -59,6 +59,7 @@ double seconds_now(void);
 
 /* Opens an endpoint on the NIC that is so many after the first, or after the chosen one. */
 void end_open(struct end *end, int nic);
+struct fid_ep *end_add_endpoint(const struct end *end);
 void end_insert(struct end *end, const char *name);
 void end_close(struct end *end);
 
@@ -136,7 +137,9 @@ void measure_flood(void);
 
 /* costs.c */
 void measure_work(void);
+void measure_empty_reads(void);
 void measure_memory(void);
+void measure_idle_memory(void);
 void measure_address(void);
 void measure_idling(void);
 

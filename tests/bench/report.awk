@@ -88,11 +88,18 @@ END {
 	print "\n]}" >json
 
 	print "\n| Limit | Figure | At most | |\n|---|---|---|---|"
-	limit("efa, 8-byte message", "", "stock", 0.25)
-	limit("efa-direct, 8-byte message", "", "stock", 0.5)
+	limit("efa, 8-byte message", "", "stock", 0.17)
+	limit("efa-direct, 8-byte message", "", "stock", 0.35)
+	limit("efa, write with CQ data in a batch of 16", "", "stock", 0.35)
+	limit("efa-direct, write with CQ data in a batch of 16", "", "stock", 0.35)
+	limit("efa, empty read of a CQ with 32 idle endpoints", "", "stock", 1)
+	limit("efa-direct, empty read of a CQ with 32 idle endpoints", "", "stock", 1)
+	limit("efa, 64 KiB message", "", "stock", 1)
 	limit("efa, among 10,000 addresses", "", "2 addresses", 1.1)
 	limit("efa, past 50,000 other tags", "", "50 tags", 1.1)
-	limit("registered by an endpoint", "", "ours", 4096)
+	limit("registered by an idle endpoint", "", "ours", 1024)
+	limit("registered by an endpoint in use", "", "stock", 0.75)
+	limit("registered by an endpoint in use", "", "ours", 4096)
 	limit("an address that is never used", "", "ours", 256)
 	limit("efa latency", 8, "stock", 0.6)
 	limit("efa-direct latency", 8, "shm", 2)
