@@ -14,36 +14,46 @@ src_libefa_fi_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-strict-aliasing 
 src_libefa_fi_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete
 src_libefa_fi_la_LIBADD = $(FABRIC_LIBS)
 src_libefa_fi_la_SOURCES = \
+	src/provider.c \
 	src/base/base.c src/base/base.h src/base/index.c src/base/index.h src/base/list.h \
-	src/base/params.c src/base/params.h src/base/pool.h src/base/table.h src/compat/efadv.h \
-	src/compat/efadv_calls.h src/compat/fabric.h src/compat/peer.h src/direct/direct.h \
-	src/direct/endpoint.c src/direct/endpoint.h src/direct/post.c src/fabric/address.c \
-	src/fabric/address.h src/fabric/av.c src/fabric/av.h src/fabric/counter.c \
-	src/fabric/counter.h src/fabric/cq.c src/fabric/cq.h src/fabric/domain.c \
-	src/fabric/domain.h src/fabric/endpoint.c src/fabric/endpoint.h src/fabric/eq.c \
-	src/fabric/fabric.c src/fabric/hints.c src/fabric/info.c src/fabric/info.h \
-	src/fabric/mr.c src/fabric/nic_info.c src/fabric/offer.c src/fabric/ops.c \
-	src/fabric/ops.h src/fabric/options.c src/fabric/transfer_ops.h src/fabric/waiter.c \
-	src/fabric/waiter.h src/mem/accelerator.h src/mem/cache.c src/mem/cache.h \
-	src/mem/copier.c src/mem/copier.h src/mem/cuda.c src/mem/cuda_api.c src/mem/cuda_api.h \
-	src/mem/gdrcopy.c src/mem/gdrcopy.h src/mem/monitor.c src/mem/monitor.h src/mem/p2p.c \
-	src/mem/p2p.h src/mem/region.c src/mem/region.h src/mem/vector.h src/nic/backend.h \
-	src/nic/barrier.h src/nic/nic.c src/nic/nic.h src/nic/pd.c src/nic/pd.h src/nic/qp.c \
-	src/nic/qp.h src/nic/rings.c src/nic/status.c src/nic/status.h src/nic/verbs.c \
-	src/nic/work.h src/provider.c src/rdm/arithmetic.c src/rdm/arithmetic.h src/rdm/arrive.c \
-	src/rdm/arrive.h src/rdm/atomic.c src/rdm/choose.c src/rdm/choose.h src/rdm/data.c \
-	src/rdm/data.h src/rdm/endpoint.c src/rdm/endpoint.h src/rdm/inbox.c src/rdm/inbox.h \
-	src/rdm/initiate.c src/rdm/local.c src/rdm/local.h src/rdm/local_receive.c \
-	src/rdm/match.c src/rdm/match.h src/rdm/message.c src/rdm/message.h src/rdm/outbox.c \
-	src/rdm/outbox.h src/rdm/packet.c src/rdm/packet.h src/rdm/peer.c src/rdm/peer.h \
-	src/rdm/progress.c src/rdm/proto/atomic.c src/rdm/proto/bare.c src/rdm/proto/eager.c \
-	src/rdm/proto/emulated_read.c src/rdm/proto/gap.c src/rdm/proto/handshake.c \
-	src/rdm/proto/long_cts.c src/rdm/proto/long_read.c src/rdm/proto/medium.c \
-	src/rdm/proto/protocols.h src/rdm/proto/rdma.c src/rdm/proto/reply.c \
-	src/rdm/proto/request.c src/rdm/proto/shm.c src/rdm/rdm.h src/rdm/receive.c \
-	src/rdm/receive.h src/rdm/rma.c src/rdm/select.c src/rdm/select.h src/rdm/send.c \
-	src/rdm/slab.c src/rdm/slab.h src/rdm/transfer.c src/rdm/transfer.h src/rdm/wire.c \
-	src/rdm/wire.h src/shm/domain.c src/shm/domain.h src/shm/endpoint.c src/shm/endpoint.h
+	src/base/params.c src/base/params.h src/base/pool.h src/base/table.h \
+	src/compat/efadv.h src/compat/efadv_calls.h src/compat/fabric.h src/compat/peer.h \
+	src/direct/direct.h src/direct/endpoint.c src/direct/endpoint.h src/direct/post.c \
+	src/fabric/address.c src/fabric/address.h src/fabric/av.c src/fabric/av.h \
+	src/fabric/counter.c src/fabric/counter.h src/fabric/cq.c src/fabric/cq.h \
+	src/fabric/domain.c src/fabric/domain.h src/fabric/endpoint.c src/fabric/endpoint.h \
+	src/fabric/eq.c src/fabric/fabric.c src/fabric/hints.c src/fabric/info.c src/fabric/info.h \
+	src/fabric/mr.c src/fabric/nic_info.c src/fabric/offer.c src/fabric/ops.c src/fabric/ops.h \
+	src/fabric/options.c src/fabric/transfer_ops.h src/fabric/waiter.c src/fabric/waiter.h \
+	src/mem/accelerator.h src/mem/cache.c src/mem/cache.h src/mem/copier.c src/mem/copier.h \
+	src/mem/cuda.c src/mem/cuda_api.c src/mem/cuda_api.h src/mem/gdrcopy.c src/mem/gdrcopy.h \
+	src/mem/monitor.c src/mem/monitor.h src/mem/p2p.c src/mem/p2p.h src/mem/region.c \
+	src/mem/region.h src/mem/vector.h \
+	src/nic/backend.h src/nic/barrier.h src/nic/nic.c src/nic/nic.h src/nic/pd.c src/nic/pd.h \
+	src/nic/qp.c src/nic/qp.h src/nic/rings.c src/nic/status.c src/nic/status.h \
+	src/nic/verbs.c src/nic/work.h
+
+# The efa fabric.
+src_libefa_fi_la_SOURCES += \
+	src/rdm/deferred.c src/rdm/dispatch.c src/rdm/dispatch.h src/rdm/eager.c \
+	src/rdm/endpoint.h src/rdm/submit.c \
+	src/rdm/api/atomic.c src/rdm/api/endpoint.c src/rdm/api/rdm.h src/rdm/api/rma.c \
+	src/rdm/io/packet.c src/rdm/io/packet.h src/rdm/io/rxq.c src/rdm/io/rxq.h \
+	src/rdm/io/slab.c src/rdm/io/slab.h src/rdm/io/txq.c src/rdm/io/txq.h src/rdm/io/wire.c \
+	src/rdm/io/wire.h \
+	src/rdm/match/match.c src/rdm/match/match.h src/rdm/match/receive.c \
+	src/rdm/match/receive.h \
+	src/rdm/peer/handshake.c src/rdm/peer/order.c src/rdm/peer/table.c src/rdm/peer/table.h \
+	src/rdm/proto/arithmetic.c src/rdm/proto/arithmetic.h src/rdm/proto/atomic.c \
+	src/rdm/proto/eager.c src/rdm/proto/emulated_read.c src/rdm/proto/inbound.c \
+	src/rdm/proto/inbound.h src/rdm/proto/long_cts.c src/rdm/proto/long_read.c \
+	src/rdm/proto/medium.c src/rdm/proto/protocols.h src/rdm/proto/rdma.c \
+	src/rdm/proto/request.c src/rdm/proto/select.c src/rdm/proto/select.h \
+	src/rdm/proto/zero_copy.c \
+	src/rdm/shm/domain.c src/rdm/shm/domain.h src/rdm/shm/endpoint.c src/rdm/shm/endpoint.h \
+	src/rdm/shm/path.c src/rdm/shm/path.h src/rdm/shm/receive.c src/rdm/shm/send.c \
+	src/rdm/xfer/choose.c src/rdm/xfer/choose.h src/rdm/xfer/reply.c src/rdm/xfer/staging.c \
+	src/rdm/xfer/staging.h src/rdm/xfer/transfer.c src/rdm/xfer/transfer.h
 
 if SIMULATED_DEVICE
 src_libefa_fi_la_LDFLAGS += -Wl,sim/lib/libefa.so.1,sim/lib/libibverbs.so.1 \

@@ -6,7 +6,7 @@
 #include "mem/gdrcopy.h"
 #include "mem/monitor.h"
 #include "mem/p2p.h"
-#include "rdm/rdm.h"
+#include "rdm/api/rdm.h"
 
 static void clean_up(void)
 {

@@ -31,7 +31,7 @@ check_PROGRAMS = $(suites) applications workload $(recorders)
 
 # The parts of the provider that are pure functions are tested by themselves.
 test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
-test_units_SOURCES = test_units.c ../src/base/index.c ../src/rdm/choose.c ../src/rdm/match.c
+test_units_SOURCES = test_units.c ../src/base/index.c ../src/rdm/xfer/choose.c ../src/rdm/match/match.c
 
 test_scripting_LDADD = $(LDADD) $(JANSSON_LIBS)
 test_traces_LDADD = $(LDADD) $(JANSSON_LIBS)

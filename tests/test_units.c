@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Protocol choice against a table, the matcher against a plain search, and rings against bytes. */
 #include "nic/backend.h"
-#include "rdm/choose.h"
-#include "rdm/match.h"
+#include "rdm/xfer/choose.h"
+#include "rdm/match/match.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

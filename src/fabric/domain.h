@@ -7,7 +7,7 @@
 #include "fabric/info.h"
 #include "mem/cache.h"
 #include "mem/vector.h"
-#include "shm/domain.h"
+#include "rdm/shm/domain.h"
 
 struct domain;
 

@@ -5,9 +5,9 @@
 
 #include "base/pool.h"
 #include "fabric/endpoint.h"
-#include "rdm/match.h"
-#include "rdm/packet.h"
-#include "shm/endpoint.h"
+#include "rdm/match/match.h"
+#include "rdm/io/packet.h"
+#include "rdm/shm/endpoint.h"
 
 /*
  * Message ids are counted in blocks, and at most two blocks may have any that are undelivered. That

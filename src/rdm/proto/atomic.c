@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Atomics: one request, in order with messages, which the target's CPU carries out. */
-#include "rdm/arithmetic.h"
-#include "rdm/arrive.h"
+#include "rdm/proto/arithmetic.h"
+#include "rdm/dispatch.h"
 #include "rdm/proto/protocols.h"
 
 static void start(struct transfer *transfer)

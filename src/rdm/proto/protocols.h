@@ -8,8 +8,8 @@
 #ifndef RDM_PROTO_PROTOCOLS_H
 #define RDM_PROTO_PROTOCOLS_H
 
-#include "rdm/data.h"
-#include "rdm/peer.h"
+#include "rdm/xfer/staging.h"
+#include "rdm/peer/table.h"
 
 extern const struct protocol eager_protocol, medium_protocol, long_cts_protocol, long_read_protocol,
 	emulated_read_protocol, rdma_protocol, atomic_protocol, bare_protocol, shm_protocol;

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "rdm/io/packet.h"
+
+#define CONTROL_RESERVE 32
+#define MOST_BULKS 16
+
+void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, uint32_t most,
+		       bool exposed)
+{
+	const size_t sizes[PACKET_SIZES] = { SMALL_SIZE, mtu, BULK_SIZE };
+
+	pools[PACKET_SMALL] = (struct packet_pool){ .reserve = CONTROL_RESERVE,
+						    .per_slab = 192,
+						    .most = UINT32_MAX };
+	pools[PACKET_LARGE] = (struct packet_pool){ .per_slab = 16, .most = most };
+	pools[PACKET_BULK] = (struct packet_pool){ .per_slab = 1, .most = MOST_BULKS };
+	for (int size = 0; size < PACKET_SIZES; size++)
+		pools[size].slabs =
+			(struct slabs){ .buffer_size = sizes[size],
+					.descriptor_size = sizeof(struct packet),
+					.access = NIC_MAY_FILL | (exposed ? PEER_MAY_READ : 0) };
+}
+
+int packet_pool_grow(struct packet_pool *pool, enum packet_size size, struct pd *pd)
+{
+	struct slabs *slabs = &pool->slabs;
+	/* A registration is slow, so a pool that keeps growing takes larger steps. */
+	const uint32_t count =
+		(uint32_t)larger(pool->per_slab, slabs->retry_at ? 0 : slabs->count / 4);
+	const uint32_t before = slabs->count;
+	const int status = slabs->count < pool->most ? slabs_grow(slabs, pd, count) : -FI_EAGAIN;
+
+	for (uint32_t i = slabs->count - before; i--;) {
+		struct packet *packet = (struct packet *)slabs->first->descriptors + i;
+
+		packet->bytes = slab_buffer(slabs, i);
+		packet->lkey = slabs->first->registration.lkey;
+		packet->capacity = (uint32_t)slabs->buffer_size;
+		packet->size = (uint8_t)size;
+		packet->slab = slabs->first;
+		packet->copy.host = &slabs->first->memory;
+		list_init(&packet->copy.link);
+		packet_pool_put(pool, packet);
+	}
+	return status;
+}

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "rdm/shm/domain.h"
+
+#include "base/params.h"
+#include "compat/peer.h"
+#include "mem/accelerator.h"
+
+#include <link.h>
+
+#define CAPS \
+	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SOURCE | FI_DIRECTED_RECV | FI_LOCAL_COMM)
+
+static int open_with(struct shm_domain *shm, bool threaded, bool with_gpus)
+{
+	struct fi_info *hints = fi_allocinfo();
+	int status = -FI_ENOMEM;
+
+	if (hints && (hints->fabric_attr->prov_name = strdup("shm"))) {
+		hints->caps = CAPS | (with_gpus ? FI_HMEM : 0);
+		hints->ep_attr->type = FI_EP_RDM;
+		hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+		hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | (with_gpus ? FI_MR_HMEM : 0);
+		/* Each of its endpoints is used only under the lock of the one that owns it. */
+		hints->domain_attr->threading = threaded ? FI_THREAD_COMPLETION : FI_THREAD_DOMAIN;
+		hints->domain_attr->av_type = FI_AV_TABLE;
+		status = fi_getinfo(PEER_API, NULL, NULL, GETINFO_HIDDEN, hints, &shm->info);
+	}
+	fi_freeinfo(hints);
+	if (!status)
+		status = fi_fabric(shm->info->fabric_attr, &shm->fabric, NULL);
+	if (!status)
+		status = fi_domain(shm->fabric, shm->info, &shm->domain, NULL);
+	if (status)
+		shm_domain_close(shm);
+	return status;
+}
+
+/* It offers FI_HMEM whatever it was built with. A registration tells, and touches no memory. */
+static bool accepts_gpu_memory(const struct shm_domain *shm)
+{
+	static char stand_in;
+	const struct accelerator *accelerator = accelerator_present();
+	struct region region = { .start = (uint8_t *)&stand_in,
+				 .length = 1,
+				 .accelerator = accelerator };
+	const struct shm_domain trial = { .domain = shm->domain, .has_gpus = true };
+
+	if (accelerator)
+		shm_region_open(&trial, &region, FI_SEND, 0);
+	if (!region.shm)
+		return false;
+	shm_region_close(&region);
+	return true;
+}
+
+/* Not memmem(): the address sanitizer objects to a read that runs from one variable to the next. */
+__attribute__((no_sanitize("address"))) static bool names_gdrcopy(const char *segment, size_t size)
+{
+	static const char name[] = "gdr_copy_to_mapping";
+	size_t matched = 0;
+
+	for (size_t i = 0; i < size && matched < sizeof(name); i++)
+		matched = segment[i] == name[matched] ? matched + 1 : segment[i] == name[0];
+	return matched == sizeof(name);
+}
+
+/* Stops at the object that holds the code at @argument: with 1 if it names gdrcopy, else -1. */
+static int look_for_gdrcopy(struct dl_phdr_info *object, size_t size, void *argument)
+{
+	const ElfW(Phdr) *const end = object->dlpi_phdr + object->dlpi_phnum;
+	bool holds_code = false;
+
+	for (const ElfW(Phdr) *part = object->dlpi_phdr; part < end; part++)
+		holds_code |= part->p_type == PT_LOAD &&
+			      range_within((uintptr_t)argument, 1,
+					   object->dlpi_addr + part->p_vaddr, part->p_memsz);
+	if (!holds_code)
+		return 0;
+	for (const ElfW(Phdr) *part = object->dlpi_phdr; part < end; part++)
+		if (part->p_type == PT_LOAD && (part->p_flags & (PF_R | PF_W)) == PF_R &&
+		    names_gdrcopy(as_pointer(object->dlpi_addr + part->p_vaddr), part->p_filesz))
+			return 1;
+	return -1;
+}
+
+/*
+ * Given a window, a libfabric with CUDA but without gdrcopy silently copies nothing, and one that
+ * was told not to use gdrcopy crashes. No call says which build this is, but only one with gdrcopy
+ * has the names of its functions in it. Without gdrcopy, or with it off, no region has a window.
+ */
+static bool was_built_with_gdrcopy(const struct shm_domain *shm)
+{
+	return dl_iterate_phdr(look_for_gdrcopy, (void *)shm->domain->mr->regattr) > 0;
+}
+
+void shm_domain_open(struct shm_domain *shm, bool threaded, bool wants_gpus)
+{
+	int status;
+
+	if (!params.enable_shm_transfer || !peer_interface_is_known()) {
+		log_info("traffic within the node will use the NIC, as %s",
+			 params.enable_shm_transfer ? "the shm of this libfabric cannot be shared" :
+						      "FI_EFA_ENABLE_SHM_TRANSFER is off");
+		return;
+	}
+
+	if (wants_gpus && !open_with(shm, threaded, true) && accepts_gpu_memory(shm)) {
+		shm->has_gpus = true;
+		shm->takes_windows = was_built_with_gdrcopy(shm);
+		return;
+	}
+	/* With FI_HMEM, shm would give up its single-copy path for nothing. */
+	shm_domain_close(shm);
+	status = open_with(shm, threaded, false);
+	if (status)
+		log_warning("traffic within the node will use the NIC, as shm cannot be opened: %s",
+			    fi_strerror(-status));
+}
+
+void shm_domain_close(struct shm_domain *shm)
+{
+	if (shm->domain)
+		fi_close(&shm->domain->fid);
+	if (shm->fabric)
+		fi_close(&shm->fabric->fid);
+	fi_freeinfo(shm->info);
+	shm->domain = NULL;
+	shm->fabric = NULL;
+	shm->info = NULL;
+}
+
+void shm_region_open(const struct shm_domain *shm, struct region *region, uint64_t access,
+		     uint64_t key)
+{
+	const struct iovec buffer = { region->start, region->length };
+	union peer_mr_attr request;
+	uint64_t flags = region->is_shareable ? MR_FLAG_DEVICE_ONLY : 0;
+
+	if (!shm->domain ||
+	    (region->accelerator ? !shm->has_gpus : !(access & (FI_REMOTE_READ | FI_REMOTE_WRITE))))
+		return;
+	memset(&request, 0, sizeof(request));
+	request.attr.mr_iov = &buffer;
+	request.attr.iov_count = 1;
+	request.attr.access = access;
+	request.attr.requested_key = key;
+	request.attr.iface = region->accelerator ? region->accelerator->iface : FI_HMEM_SYSTEM;
+	request.attr.device.cuda = region->device;
+	if (region->window && shm->takes_windows) {
+		request.hmem_data = region->window;
+		flags |= MR_FLAG_HAS_WINDOW;
+	}
+	if (fi_mr_regattr(shm->domain, &request.attr, flags, &region->shm))
+		region->shm = NULL;
+}
+
+void shm_region_close(struct region *region)
+{
+	if (region->shm)
+		fi_close(&region->shm->fid);
+	region->shm = NULL;
+}
