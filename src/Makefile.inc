@@ -1,6 +1,7 @@
 # The provider. It exports fi_prov_ini and nothing else.
 
 include_HEADERS += src/efakit.h
+EXTRA_DIST += src/layers
 
 PROVIDER_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src $(FABRIC_CFLAGS)
 
