@@ -30,7 +30,7 @@ include sim/Makefile.inc
 include src/Makefile.inc
 
 bin_PROGRAMS += examples/efakit-demo
-examples_efakit_demo_CPPFLAGS = $(PROVIDER_CPPFLAGS)
+examples_efakit_demo_CPPFLAGS = $(PROVIDER_CPPFLAGS) -I$(srcdir)/src/include
 examples_efakit_demo_LDADD = $(FABRIC_LIBS)
 examples_efakit_demo_SOURCES = examples/demo.c
 

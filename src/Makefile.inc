@@ -1,6 +1,6 @@
 # The provider. It exports fi_prov_ini and nothing else.
 
-include_HEADERS += src/efakit.h
+include_HEADERS += src/include/efakit.h
 EXTRA_DIST += src/layers
 
 PROVIDER_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src $(FABRIC_CFLAGS)
@@ -24,7 +24,7 @@ src_libefa_fi_la_SOURCES = \
 	src/fabric/counter.c src/fabric/counter.h src/fabric/cq.c src/fabric/cq.h \
 	src/fabric/domain.c src/fabric/domain.h src/fabric/endpoint.c src/fabric/endpoint.h \
 	src/fabric/eq.c src/fabric/fabric.c src/fabric/hints.c src/fabric/info.c src/fabric/info.h \
-	src/fabric/mr.c src/fabric/nic_info.c src/fabric/offer.c src/fabric/ops.c src/fabric/ops.h \
+	src/fabric/mr.c src/fabric/nic_info.c src/fabric/attributes.c src/fabric/ops.c src/fabric/ops.h \
 	src/fabric/options.c src/fabric/transfer_ops.h src/fabric/waiter.c src/fabric/waiter.h \
 	src/mem/accelerator.h src/mem/cache.c src/mem/cache.h src/mem/copier.c src/mem/copier.h \
 	src/mem/cuda.c src/mem/cuda_api.c src/mem/cuda_api.h src/mem/gdrcopy.c src/mem/gdrcopy.h \

@@ -8,7 +8,7 @@
 #include "mem/p2p.h"
 #include "rdm/api/rdm.h"
 
-static void clean_up(void)
+static void provider_cleanup(void)
 {
 	monitor_stop();
 	gdrcopy_stop();
@@ -23,7 +23,7 @@ struct fi_provider provider = {
 	.name = PROVIDER_NAME,
 	.getinfo = info_get,
 	.fabric = fabric_open,
-	.cleanup = clean_up,
+	.cleanup = provider_cleanup,
 };
 
 FI_EXT_INI
@@ -39,8 +39,8 @@ FI_EXT_INI
 			FI_MAJOR(NEWEST_TESTED_API), FI_MINOR(NEWEST_TESTED_API),
 			FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
 	params_load();
-	endpoint_makers[OFFER_RDM] = (struct endpoint_maker){ rdm_open, rdm_query_atomic };
-	endpoint_makers[OFFER_DIRECT] = endpoint_makers[OFFER_DATAGRAM] =
-		(struct endpoint_maker){ .open = direct_open };
+	fabric_hooks[INFO_RDM] = (struct fabric_hooks){ rdm_open, rdm_query_atomic };
+	fabric_hooks[INFO_DIRECT] = fabric_hooks[INFO_DGRAM] =
+		(struct fabric_hooks){ .open = direct_open };
 	return &provider;
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The lazy probe: when it happens, what it decides, and what it must not decide. */
-#include "efakit.h"
+#include "include/efakit.h"
 #include "support/traffic.h"
 
 #include <pthread.h>

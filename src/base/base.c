@@ -56,7 +56,7 @@ static void count_fork(void)
 	atomic_fetch_add(&forks, 1);
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void register_fork_counter(void)
 {
 	pthread_atfork(NULL, NULL, count_fork);
 }

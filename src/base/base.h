@@ -129,7 +129,7 @@ extern struct fi_provider provider;
 __attribute__((format(printf, 1, 2))) void tell_user(const char *format, ...);
 
 /* Logs why a call is refused, and evaluates to the negative @error. */
-#define refuse(error, ...)                \
+#define log_error(error, ...)             \
 	({                                \
 		log_warning(__VA_ARGS__); \
 		-(error);                 \

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "base/index.h"
 
-static struct node **bucket_of(const struct index *index, struct key key)
+static struct node **index_bucket(const struct index *index, struct key key)
 {
 	const unsigned __int128 product =
 		(unsigned __int128)(key.a ^ 0x2d358dccaa6c78a5 ^ key.c * 0x9e3779b97f4a7c15) *
@@ -13,9 +13,9 @@ static struct node **bucket_of(const struct index *index, struct key key)
 }
 
 /* The link that leads to the oldest node with @key, or the empty one at the end of its chain. */
-static struct node **locate(const struct index *index, struct key key)
+static struct node **index_locate(const struct index *index, struct key key)
 {
-	struct node **link = bucket_of(index, key);
+	struct node **link = index_bucket(index, key);
 
 	while (*link &&
 	       ((*link)->key.a != key.a || (*link)->key.b != key.b || (*link)->key.c != key.c))
@@ -23,7 +23,7 @@ static struct node **locate(const struct index *index, struct key key)
 	return link;
 }
 
-static void grow(struct index *index)
+static void index_grow(struct index *index)
 {
 	struct index old = *index;
 	struct node **from = old.buckets ? old.buckets : &old.only_bucket;
@@ -35,7 +35,7 @@ static void grow(struct index *index)
 	*index = (struct index){ .buckets = buckets, .mask = size - 1, .keys = old.keys };
 	for (size_t i = 0; i <= old.mask; i++) {
 		for (struct node *node = from[i], *next; node; node = next) {
-			struct node **bucket = bucket_of(index, node->key);
+			struct node **bucket = index_bucket(index, node->key);
 
 			next = node->chain;
 			node->chain = *bucket;
@@ -47,7 +47,7 @@ static void grow(struct index *index)
 
 void index_add(struct index *index, struct node *node, struct key key)
 {
-	struct node **link = locate(index, key);
+	struct node **link = index_locate(index, key);
 
 	node->key = key;
 	if (*link) {
@@ -58,12 +58,12 @@ void index_add(struct index *index, struct node *node, struct key key)
 	list_init(&node->equals);
 	*link = node;
 	if (++index->keys > index->mask + 2)
-		grow(index);
+		index_grow(index);
 }
 
 void index_remove(struct index *index, struct node *node)
 {
-	struct node **link = locate(index, node->key);
+	struct node **link = index_locate(index, node->key);
 
 	if (list_is_empty(&node->equals)) {
 		*link = node->chain;
@@ -79,7 +79,7 @@ void index_remove(struct index *index, struct node *node)
 
 struct node *index_find(const struct index *index, struct key key)
 {
-	return *locate(index, key);
+	return *index_locate(index, key);
 }
 
 void index_clear(struct index *index)

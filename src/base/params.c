@@ -34,14 +34,14 @@ static bool parse_number(const char *text, size_t *value)
 	return isdigit((unsigned char)*text) && !errno && !rest[strspn(rest, " \t\r\n")];
 }
 
-static size_t read_variable(const char *variable, enum fi_param_type type, size_t standard,
+static size_t read_variable(const char *variable, enum fi_param_type type, size_t fallback,
 			    size_t lowest, size_t highest)
 {
 	const char *text = getenv(variable);
 	size_t value;
 
 	if (!text || !*text)
-		return standard;
+		return fallback;
 	if (type == FI_PARAM_BOOL && !parse_flag(text, &value))
 		tell_user("%s='%.40s' is neither yes nor no, and is ignored", variable, text);
 	else if (type != FI_PARAM_BOOL &&
@@ -50,28 +50,28 @@ static size_t read_variable(const char *variable, enum fi_param_type type, size_
 			  variable, text, lowest, highest);
 	else
 		return value;
-	return standard;
+	return fallback;
 }
 
-static void variable_of(const char *name, char variable[64])
+static void variable_name(const char *name, char variable[64])
 {
 	snprintf(variable, 64, "FI_EFA_%s", name);
 	for (char *letter = variable; *letter; letter++)
 		*letter = (char)toupper((unsigned char)*letter);
 }
 
-static size_t load(const char *name, enum fi_param_type type, size_t standard, size_t lowest,
-		   size_t highest, const char *help)
+static size_t define_and_read(const char *name, enum fi_param_type type, size_t fallback,
+			      size_t lowest, size_t highest, const char *help)
 {
 	char variable[64];
 
 	fi_param_define(&provider, name, type, "%s", help);
-	variable_of(name, variable);
-	return read_variable(variable, type, standard, lowest, highest);
+	variable_name(name, variable);
+	return read_variable(variable, type, fallback, lowest, highest);
 }
 
 /* The stock provider's variables that tune something which is not there to tune. */
-static void accept_others(void)
+static void define_ignored_params(void)
 {
 	static const char *const names[] = {
 		"efa_cq_read_size",
@@ -98,7 +98,7 @@ static void accept_others(void)
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		fi_param_define(&provider, names[i], FI_PARAM_STRING,
 				"Accepted, and has no effect");
-		variable_of(names[i], variable);
+		variable_name(names[i], variable);
 		if (getenv(variable))
 			log_info("%s has no meaning for this provider", variable);
 	}
@@ -133,11 +133,11 @@ void params_restore_environment(void)
 
 void params_load(void)
 {
-#define LOAD(name, type, standard, lowest, highest, help) \
-	params.name = load(#name, FI_PARAM_##type, standard, lowest, highest, help);
+#define LOAD(name, type, fallback, lowest, highest, help) \
+	params.name = define_and_read(#name, FI_PARAM_##type, fallback, lowest, highest, help);
 
 	PARAMS(LOAD)
-	accept_others();
+	define_ignored_params();
 	load_iface();
 	params.p2p_disabled = read_variable("FI_HMEM_DISABLE_P2P", FI_PARAM_BOOL, 0, 0, 1);
 	params.use_gdrcopy = read_variable("FI_HMEM_CUDA_USE_GDRCOPY", FI_PARAM_BOOL, 1, 0, 1);

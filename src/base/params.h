@@ -58,7 +58,7 @@
 	X(fork_safe, BOOL, 0, 0, 1,                                                                      \
 	  "Call ibv_fork_init even if verbs does not ask for it (default: only if it does)")
 
-#define PARAM_FIELD(name, type, standard, lowest, highest, help) size_t name;
+#define PARAM_FIELD(name, type, fallback, lowest, highest, help) size_t name;
 
 struct params {
 	PARAMS(PARAM_FIELD)

@@ -11,9 +11,9 @@ struct pool {
 	size_t room; /* how many more it will keep */
 };
 
-static inline void pool_init(struct pool *pool, size_t size, size_t most_kept)
+static inline void pool_init(struct pool *pool, size_t size, size_t max_spare)
 {
-	*pool = (struct pool){ .size = size, .room = most_kept };
+	*pool = (struct pool){ .size = size, .room = max_spare };
 }
 
 /* There must be a spare one. */

@@ -94,8 +94,8 @@ ENTRY_FIELD(flags, flags);
 ENTRY_FIELD(context, context);
 ENTRY_FIELD(count, count);
 ENTRY_FIELD(descriptors, desc);
-ENTRY_FIELD(peers_own, peer_context);
-ENTRY_FIELD(owners_own, owner_context);
+ENTRY_FIELD(peer_context, peer_context);
+ENTRY_FIELD(owner_context, owner_context);
 ENTRY_FIELD(buffers, iov);
 #endif
 

@@ -8,9 +8,9 @@
 
 #include "compat/fabric.h"
 
-#define PEER_API FI_VERSION(1, 19)	/* the first with hmem_data */
-#define GETINFO_HIDDEN (1ULL << 60)	/* also a provider that FI_PROVIDER leaves out */
-#define MR_FLAG_HAS_WINDOW (1ULL << 60) /* hmem_data points to a gdrcopy mapping */
+#define PEER_API FI_VERSION(1, 19)	    /* the first with hmem_data */
+#define GETINFO_HIDDEN (1ULL << 60)	    /* also a provider that FI_PROVIDER leaves out */
+#define MR_FLAG_GDRCOPY_HANDLE (1ULL << 60) /* hmem_data points to a gdrcopy mapping */
 
 static inline bool peer_interface_is_known(void)
 {
@@ -20,7 +20,7 @@ static inline bool peer_interface_is_known(void)
 /*
  * In 1.22 a tagged message comes without its size, and the receive context is not bound but copied.
  */
-static inline bool peer_interface_is_first(void)
+static inline bool peer_interface_is_v1(void)
 {
 	return !library_is_at_least(2, 0);
 }
@@ -55,7 +55,7 @@ struct peer_entry {
 	void *context;
 	size_t count;
 	void **descriptors;
-	void *peers_own, *owners_own;
+	void *peer_context, *owner_context;
 	struct iovec *buffers;
 };
 

@@ -9,7 +9,7 @@
 
 #include "fabric/domain.h"
 
-int direct_open(struct domain *domain, const struct fi_info *info, enum offer offer,
+int direct_open(struct domain *domain, const struct fi_info *info, enum info_type info_type,
 		struct fid_ep **fid);
 
 #endif

@@ -30,7 +30,7 @@ struct direct {
 	size_t prefix; /* of a datagram's buffer */
 	size_t send_buffers, receive_buffers;
 	size_t inline_below; /* a send of fewer bytes may take the fast path */
-	bool reads_at_once;  /* it is on the rings, with no counter and one CQ whose format has data
+	bool has_fast_read;  /* it is on the rings, with no counter and one CQ whose format has data
 			      */
 	struct operation *operations, *free_sends, *free_receives;
 
@@ -38,13 +38,13 @@ struct direct {
 	 * An RDMA of no bytes still needs a registered address. It has a page to itself, for
 	 * fork().
 	 */
-	struct registration nothing;
-	void *spare_page;
+	struct registration zero_length_mr;
+	void *zero_length_page;
 
 	struct {
 		uint32_t source;
 		uint64_t av_changes;
-		fi_addr_t answer;
+		fi_addr_t fi_addr;
 	} last; /* sender */
 };
 

@@ -2,31 +2,31 @@
 #include "direct/endpoint.h"
 #include "fabric/transfer_ops.h"
 
-#define UNPLAIN_RECEIVE (FI_MULTI_RECV | FI_PEEK | FI_CLAIM)
+#define UNSUPPORTED_RECEIVE_FLAGS (FI_MULTI_RECV | FI_PEEK | FI_CLAIM)
 
-static COLD ssize_t explain_no_room(const struct endpoint *endpoint)
+static COLD ssize_t direct_no_room_error(const struct endpoint *endpoint)
 {
 	return endpoint->enabled ? -FI_EAGAIN :
-				   refuse(FI_EOPBADSTATE, "the endpoint is not enabled");
+				   log_error(FI_EOPBADSTATE, "the endpoint is not enabled");
 }
 
-static COLD ssize_t refuse_length(size_t length, size_t limit, const char *what)
+static COLD ssize_t direct_length_error(size_t length, size_t limit, const char *what)
 {
-	return refuse(FI_EMSGSIZE, "%s of %zu bytes is beyond this endpoint's limit of %zu", what,
-		      length, limit);
+	return log_error(FI_EMSGSIZE, "%s of %zu bytes is beyond this endpoint's limit of %zu",
+			 what, length, limit);
 }
 
-static COLD ssize_t refuse_gpu_inject(void)
+static COLD ssize_t direct_gpu_inject_error(void)
 {
-	return refuse(FI_EOPNOTSUPP,
-		      "this endpoint stages nothing, so it cannot inject from a GPU");
+	return log_error(FI_EOPNOTSUPP,
+			 "this endpoint stages nothing, so it cannot inject from a GPU");
 }
 
 /*
  * Describes the buffers to the device, but for their first @skip bytes. Returns how many, or an
  * error.
  */
-static ALWAYS_INLINE int gather(const struct call *call, size_t skip, struct sge *sges)
+static ALWAYS_INLINE int call_to_sges(const struct call *call, size_t skip, struct sge *sges)
 {
 	int count = 0;
 
@@ -38,15 +38,15 @@ static ALWAYS_INLINE int gather(const struct call *call, size_t skip, struct sge
 		if (call->buffers[i].iov_len == skipped)
 			continue;
 		if (unlikely(!region))
-			return refuse(FI_EINVAL,
-				      "this endpoint needs a descriptor for each buffer");
+			return log_error(FI_EINVAL,
+					 "this endpoint needs a descriptor for each buffer");
 		sges[count++] = sge_at((char *)call->buffers[i].iov_base + skipped,
 				       call->buffers[i].iov_len - skipped, region->nic.lkey);
 	}
 	return count;
 }
 
-static ALWAYS_INLINE bool is_on_host(const struct call *call)
+static ALWAYS_INLINE bool call_is_on_host(const struct call *call)
 {
 	for (size_t i = 0; i < call->count; i++)
 		if (call_region(call, i) && call_region(call, i)->accelerator)
@@ -55,7 +55,7 @@ static ALWAYS_INLINE bool is_on_host(const struct call *call)
 }
 
 /* Returns @length bytes that lie together, which may be a copy in @spare. */
-static ALWAYS_INLINE const void *flatten(const struct call *call, size_t skip, uint8_t *spare)
+static ALWAYS_INLINE const void *call_flatten(const struct call *call, size_t skip, uint8_t *spare)
 {
 	uint8_t *next = spare;
 
@@ -76,9 +76,9 @@ static ALWAYS_INLINE const void *flatten(const struct call *call, size_t skip, u
  * Under the lock, with a free operation. Posts @wr, which lacks only its id, destination and CQ
  * data.
  */
-static ALWAYS_INLINE void post_wr(struct direct *direct, const struct call *call,
-				  struct send_wr *wr, const struct destination *to, uint64_t flags,
-				  size_t length)
+static ALWAYS_INLINE void direct_post_wr(struct direct *direct, const struct call *call,
+					 struct send_wr *wr, const struct destination *to,
+					 uint64_t flags, size_t length)
 {
 	struct operation *operation = direct->free_sends;
 
@@ -96,24 +96,24 @@ static ALWAYS_INLINE void post_wr(struct direct *direct, const struct call *call
 		endpoint_leave_unrung(&direct->base);
 }
 
-static __attribute__((noinline)) ssize_t post_if_room(struct direct *direct,
-						      const struct call *call, struct send_wr *wr,
-						      const struct destination *to, uint64_t flags,
-						      size_t length)
+static __attribute__((noinline)) ssize_t
+direct_post_if_room(struct direct *direct, const struct call *call, struct send_wr *wr,
+		    const struct destination *to, uint64_t flags, size_t length)
 {
 	bool has_room;
 
 	endpoint_lock_to_post(&direct->base);
 	has_room = direct->free_sends;
 	if (has_room)
-		post_wr(direct, call, wr, to, flags, length);
+		direct_post_wr(direct, call, wr, to, flags, length);
 	else
 		qp_flush_sends(&direct->base.qp);
 	lock_drop(&direct->base.lock);
-	return has_room ? 0 : explain_no_room(&direct->base);
+	return has_room ? 0 : direct_no_room_error(&direct->base);
 }
 
-static const struct destination *find_destination(const struct endpoint *endpoint, fi_addr_t index)
+static const struct destination *direct_find_destination(const struct endpoint *endpoint,
+							 fi_addr_t index)
 {
 	const struct destination *to =
 		likely(endpoint->av) ? av_destination_at(endpoint->av, index) : NULL;
@@ -123,11 +123,11 @@ static const struct destination *find_destination(const struct endpoint *endpoin
 	return to;
 }
 
-static __attribute__((noinline)) ssize_t send_anything(struct direct *direct,
-						       const struct call *call)
+static __attribute__((noinline)) ssize_t direct_send_general(struct direct *direct,
+							     const struct call *call)
 {
 	const struct endpoint *endpoint = &direct->base;
-	const struct destination *to = find_destination(endpoint, call->peer);
+	const struct destination *to = direct_find_destination(endpoint, call->peer);
 	const size_t whole = total_length(call->buffers, call->count),
 		     length = whole - direct->prefix;
 	const size_t limit =
@@ -135,7 +135,8 @@ static __attribute__((noinline)) ssize_t send_anything(struct direct *direct,
 	struct sge sges[VECTOR_LIMIT];
 	uint8_t spare[WIDE_INLINE_SIZE];
 	struct send_wr wr = { .opcode = OPCODE_SEND,
-			      .is_inline = length <= endpoint->qp.inline_size && is_on_host(call),
+			      .is_inline =
+				      length <= endpoint->qp.inline_size && call_is_on_host(call),
 			      .sges = sges,
 			      .inline_length = length };
 	int count = 0;
@@ -144,59 +145,60 @@ static __attribute__((noinline)) ssize_t send_anything(struct direct *direct,
 		return -FI_EINVAL;
 	if (unlikely(whole < direct->prefix ||
 		     (call->count > 1 && call->count > direct->send_buffers)))
-		return refuse(FI_EINVAL, "a send has too many buffers, or no room for its prefix");
+		return log_error(FI_EINVAL,
+				 "a send has too many buffers, or no room for its prefix");
 	if (unlikely(length > limit))
-		return refuse_length(length, limit,
-				     call->flags & FI_INJECT ? "an inject" : "a send");
+		return direct_length_error(length, limit,
+					   call->flags & FI_INJECT ? "an inject" : "a send");
 	if (unlikely(!endpoint->enabled))
-		return explain_no_room(endpoint);
+		return direct_no_room_error(endpoint);
 	if (unlikely(!wr.is_inline && call->flags & FI_INJECT))
-		return refuse_gpu_inject();
-	if (!wr.is_inline && (count = gather(call, direct->prefix, sges)) < 0)
+		return direct_gpu_inject_error();
+	if (!wr.is_inline && (count = call_to_sges(call, direct->prefix, sges)) < 0)
 		return count;
 	/* A send of nothing has no SGE to give, whatever memory it names. */
 	wr.is_inline = !count;
 	wr.sge_count = (size_t)count;
-	wr.inline_data = wr.is_inline ? flatten(call, direct->prefix, spare) : NULL;
-	return post_if_room(direct, call, &wr, to, FI_MSG | FI_SEND, length);
+	wr.inline_data = wr.is_inline ? call_flatten(call, direct->prefix, spare) : NULL;
+	return direct_post_if_room(direct, call, &wr, to, FI_MSG | FI_SEND, length);
 }
 
 /* Under the lock. The usual send is one small buffer of host memory. */
-static ALWAYS_INLINE bool post_send_at_once(struct endpoint *endpoint, const struct call *call)
+static ALWAYS_INLINE bool direct_send_fast(struct endpoint *endpoint, const struct call *call)
 {
 	struct direct *direct = direct_of(endpoint);
 	const struct destination *to;
 	size_t length;
 
-	if (call->count != 1 || !direct->free_sends || !is_on_host(call))
+	if (call->count != 1 || !direct->free_sends || !call_is_on_host(call))
 		return false;
 	length = call->buffers->iov_len;
 	to = av_destination_at(direct->base.av, call->peer);
 	if (!to || length >= direct->inline_below)
 		return false;
 	ASSUME(length <= INLINE_SIZE);
-	post_wr(direct, call,
-		&(struct send_wr){ .opcode = OPCODE_SEND,
-				   .is_inline = true,
-				   .inline_data = call->buffers->iov_base,
-				   .inline_length = length },
-		to, FI_MSG | FI_SEND, length);
+	direct_post_wr(direct, call,
+		       &(struct send_wr){ .opcode = OPCODE_SEND,
+					  .is_inline = true,
+					  .inline_data = call->buffers->iov_base,
+					  .inline_length = length },
+		       to, FI_MSG | FI_SEND, length);
 	return true;
 }
 
-static ALWAYS_INLINE ssize_t post_send(struct endpoint *endpoint, const struct call *call)
+static ALWAYS_INLINE ssize_t direct_send(struct endpoint *endpoint, const struct call *call)
 {
 	bool sent;
 
 	endpoint_lock_to_post(endpoint);
-	sent = post_send_at_once(endpoint, call);
+	sent = direct_send_fast(endpoint, call);
 	lock_drop(&endpoint->lock);
-	return likely(sent) ? 0 : send_anything(direct_of(endpoint), CALL_IN_MEMORY(call));
+	return likely(sent) ? 0 : direct_send_general(direct_of(endpoint), CALL_IN_MEMORY(call));
 }
 
 /* Under the lock, with a free operation. */
-static ALWAYS_INLINE void post_sges(struct direct *direct, const struct call *call,
-				    const struct sge *sges, int count)
+static ALWAYS_INLINE void direct_post_receive_wr(struct direct *direct, const struct call *call,
+						 const struct sge *sges, int count)
 {
 	struct operation *operation = direct->free_receives;
 
@@ -211,8 +213,8 @@ static ALWAYS_INLINE void post_sges(struct direct *direct, const struct call *ca
 		qp_ring_rq(&direct->base.qp, direct->base.qp.rq.unrung, call->is_exclusive);
 }
 
-static __attribute__((noinline)) ssize_t receive_anything(struct direct *direct,
-							  const struct call *call)
+static __attribute__((noinline)) ssize_t direct_receive_general(struct direct *direct,
+								const struct call *call)
 {
 	struct sge sges[VECTOR_LIMIT];
 	bool has_room;
@@ -220,53 +222,54 @@ static __attribute__((noinline)) ssize_t receive_anything(struct direct *direct,
 
 	if (unlikely((call->count > 1 && call->count > direct->receive_buffers) ||
 		     total_length(call->buffers, call->count) < direct->prefix))
-		return refuse(FI_EINVAL,
-			      "a receive has too many buffers, or no room for its prefix");
-	if (unlikely(call->flags & UNPLAIN_RECEIVE))
-		return refuse(FI_EBADFLAGS, "this endpoint has only plain receives");
-	count = gather(call, 0, sges);
+		return log_error(FI_EINVAL,
+				 "a receive has too many buffers, or no room for its prefix");
+	if (unlikely(call->flags & UNSUPPORTED_RECEIVE_FLAGS))
+		return log_error(FI_EBADFLAGS, "this endpoint has only plain receives");
+	count = call_to_sges(call, 0, sges);
 	if (unlikely(count < 0))
 		return count;
 	/* The device must be given a descriptor, even for a receive of nothing. */
 	if (unlikely(!count))
-		sges[count++] = sge_at(direct->spare_page, 0, direct->nothing.lkey);
+		sges[count++] = sge_at(direct->zero_length_page, 0, direct->zero_length_mr.lkey);
 	endpoint_lock_to_post(&direct->base);
 	has_room = direct->free_receives;
 	if (has_room)
-		post_sges(direct, call, sges, count);
+		direct_post_receive_wr(direct, call, sges, count);
 	else
 		qp_flush_receives(&direct->base.qp);
 	lock_drop(&direct->base.lock);
-	return has_room ? 0 : explain_no_room(&direct->base);
+	return has_room ? 0 : direct_no_room_error(&direct->base);
 }
 
 /* Under the lock. The usual receive is one registered buffer. */
-static ALWAYS_INLINE bool post_receive_at_once(struct endpoint *endpoint, const struct call *call)
+static ALWAYS_INLINE bool direct_receive_fast(struct endpoint *endpoint, const struct call *call)
 {
 	struct direct *direct = direct_of(endpoint);
 	const struct region *region = call->count == 1 ? call_region(call, 0) : NULL;
 	struct sge sge;
 
-	if (!region || call->flags & UNPLAIN_RECEIVE || call->buffers->iov_len <= direct->prefix ||
-	    !direct->free_receives)
+	if (!region || call->flags & UNSUPPORTED_RECEIVE_FLAGS ||
+	    call->buffers->iov_len <= direct->prefix || !direct->free_receives)
 		return false;
 	sge = sge_at(call->buffers->iov_base, smaller(call->buffers->iov_len, UINT16_MAX),
 		     region->nic.lkey);
-	post_sges(direct, call, &sge, 1);
+	direct_post_receive_wr(direct, call, &sge, 1);
 	return true;
 }
 
-static ALWAYS_INLINE ssize_t post_receive(struct endpoint *endpoint, const struct call *call)
+static ALWAYS_INLINE ssize_t direct_receive(struct endpoint *endpoint, const struct call *call)
 {
 	bool posted;
 
 	endpoint_lock_to_post(endpoint);
-	posted = post_receive_at_once(endpoint, call);
+	posted = direct_receive_fast(endpoint, call);
 	lock_drop(&endpoint->lock);
-	return likely(posted) ? 0 : receive_anything(direct_of(endpoint), CALL_IN_MEMORY(call));
+	return likely(posted) ? 0 :
+				direct_receive_general(direct_of(endpoint), CALL_IN_MEMORY(call));
 }
 
-static ALWAYS_INLINE struct send_wr rdma_of(const struct call *call, const struct sge *sge)
+static ALWAYS_INLINE struct send_wr call_to_rdma_wr(const struct call *call, const struct sge *sge)
 {
 	return (struct send_wr){ .opcode = call->flags & FI_READ ? OPCODE_READ : OPCODE_WRITE,
 				 .remote_address = call->remote->addr,
@@ -275,47 +278,47 @@ static ALWAYS_INLINE struct send_wr rdma_of(const struct call *call, const struc
 				 .sge_count = 1 };
 }
 
-static __attribute__((noinline)) ssize_t rma_anything(struct direct *direct,
-						      const struct call *call)
+static __attribute__((noinline)) ssize_t direct_rma_general(struct direct *direct,
+							    const struct call *call)
 {
 	const struct endpoint *endpoint = &direct->base;
-	const struct destination *to = find_destination(endpoint, call->peer);
+	const struct destination *to = direct_find_destination(endpoint, call->peer);
 	const size_t length = total_length(call->buffers, call->count);
 	const size_t limit =
 		endpoint->options.limits[call->flags & FI_INJECT ? LIMIT_INJECT_RMA : LIMIT_RMA];
-	struct sge sge = sge_at(direct->spare_page, 0, direct->nothing.lkey);
+	struct sge sge = sge_at(direct->zero_length_page, 0, direct->zero_length_mr.lkey);
 	struct send_wr wr;
 
 	if (unlikely(!to))
 		return -FI_EINVAL;
 	if (unlikely(call->count > 1 || call->remote_count != 1 || length > call->remote->len))
-		return refuse(
+		return log_error(
 			FI_EINVAL,
 			"an RMA on this endpoint is from one buffer to one range that holds it");
 	if (unlikely(length > limit))
-		return refuse_length(length, limit,
-				     call->flags & FI_INJECT ? "an injected write" : "an RMA");
+		return direct_length_error(
+			length, limit, call->flags & FI_INJECT ? "an injected write" : "an RMA");
 	if (unlikely(length && key_is_unreachable(call->remote->key)))
-		return refuse(FI_EINVAL, "that key is of a region which no NIC can reach");
+		return log_error(FI_EINVAL, "that key is of a region which no NIC can reach");
 	if (unlikely(!endpoint->enabled))
-		return explain_no_room(endpoint);
-	wr = rdma_of(call, &sge);
+		return direct_no_room_error(endpoint);
+	wr = call_to_rdma_wr(call, &sge);
 	if (length && length <= endpoint->qp.inline_write_size && call->flags & FI_WRITE &&
-	    is_on_host(call)) {
+	    call_is_on_host(call)) {
 		wr.is_inline = true;
 		wr.inline_data = call->buffers->iov_base;
 		wr.inline_length = length;
 	} else if (unlikely(length && call->flags & FI_INJECT)) {
-		return refuse_gpu_inject();
-	} else if (unlikely(gather(call, 0, &sge) < 0)) {
+		return direct_gpu_inject_error();
+	} else if (unlikely(call_to_sges(call, 0, &sge) < 0)) {
 		return -FI_EINVAL;
 	}
-	return post_if_room(direct, call, &wr, to, FI_RMA | (call->flags & (FI_READ | FI_WRITE)),
-			    length);
+	return direct_post_if_room(direct, call, &wr, to,
+				   FI_RMA | (call->flags & (FI_READ | FI_WRITE)), length);
 }
 
 /* Under the lock. The usual RMA is of one registered buffer that is too long to go inline. */
-static ALWAYS_INLINE bool post_rma_at_once(struct endpoint *endpoint, const struct call *call)
+static ALWAYS_INLINE bool direct_rma_fast(struct endpoint *endpoint, const struct call *call)
 {
 	struct direct *direct = direct_of(endpoint);
 	const struct region *region = call->count == 1 ? call_region(call, 0) : NULL;
@@ -335,20 +338,21 @@ static ALWAYS_INLINE bool post_rma_at_once(struct endpoint *endpoint, const stru
 	if (!to)
 		return false;
 	sge = sge_at(call->buffers->iov_base, length, region->nic.lkey);
-	wr = rdma_of(call, &sge);
-	post_wr(direct, call, &wr, to, FI_RMA | (call->flags & (FI_READ | FI_WRITE)), length);
+	wr = call_to_rdma_wr(call, &sge);
+	direct_post_wr(direct, call, &wr, to, FI_RMA | (call->flags & (FI_READ | FI_WRITE)),
+		       length);
 	return true;
 }
 
-static ALWAYS_INLINE ssize_t post_rma(struct endpoint *endpoint, const struct call *call)
+static ALWAYS_INLINE ssize_t direct_rma(struct endpoint *endpoint, const struct call *call)
 {
 	bool posted;
 
 	endpoint_lock_to_post(endpoint);
-	posted = post_rma_at_once(endpoint, call);
+	posted = direct_rma_fast(endpoint, call);
 	lock_drop(&endpoint->lock);
-	return likely(posted) ? 0 : rma_anything(direct_of(endpoint), CALL_IN_MEMORY(call));
+	return likely(posted) ? 0 : direct_rma_general(direct_of(endpoint), CALL_IN_MEMORY(call));
 }
 
-DEFINE_MESSAGE_OPS(direct_message_ops, post_send, post_receive)
-DEFINE_RMA_OPS(direct_rma_ops, post_rma)
+DEFINE_MESSAGE_OPS(direct_message_ops, direct_send, direct_receive)
+DEFINE_RMA_OPS(direct_rma_ops, direct_rma)

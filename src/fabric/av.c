@@ -34,7 +34,7 @@ const struct av_entry *av_find_source(const struct av *av, uint32_t source, cons
 	return NULL;
 }
 
-static bool reserve_destinations(struct av *av, size_t needed)
+static bool av_reserve_destinations(struct av *av, size_t needed)
 {
 	struct destinations *old = av->destinations, *grown;
 	const size_t kept = old ? old->count : 0, count = larger(2 * kept, 16);
@@ -52,21 +52,22 @@ static bool reserve_destinations(struct av *av, size_t needed)
 	return true;
 }
 
-static struct av_entry *take_entry(struct av *av)
+static struct av_entry *av_alloc_entry(struct av *av)
 {
 	const fi_addr_t next_index = table_count(&av->entries);
 	struct av_entry *entry = av->free_entries;
 
 	if (entry)
 		av->free_entries = entry->next_free;
-	else if (reserve_destinations(av, next_index + 1) && (entry = table_extend(&av->entries)))
+	else if (av_reserve_destinations(av, next_index + 1) &&
+		 (entry = table_extend(&av->entries)))
 		entry->index = next_index;
 	return entry;
 }
 
 /* The AH is made now, because a passive target of RDMA must know its initiators. */
-static int insert_one(struct av *av, const struct address *address, const fi_addr_t *user_id,
-		      fi_addr_t *index)
+static int av_insert_one(struct av *av, const struct address *address, const fi_addr_t *user_id,
+			 fi_addr_t *index)
 {
 	static const uint8_t no_gid[sizeof(address->gid)];
 	const struct av_entry *known = av_find(av, address);
@@ -79,13 +80,13 @@ static int insert_one(struct av *av, const struct address *address, const fi_add
 		return 0;
 	}
 	if (!memcmp(address->gid, no_gid, sizeof(no_gid)))
-		return refuse(FI_EADDRNOTAVAIL, "an address to be inserted has no GID");
-	status = ah_hold(&av->domain->pd, address->gid, &ah);
+		return log_error(FI_EADDRNOTAVAIL, "an address to be inserted has no GID");
+	status = ah_get(&av->domain->pd, address->gid, &ah);
 	if (status)
 		return status;
-	entry = take_entry(av);
+	entry = av_alloc_entry(av);
 	if (!entry) {
-		ah_drop(&av->domain->pd, ah);
+		ah_put(&av->domain->pd, ah);
 		return -FI_ENOMEM;
 	}
 	entry->address = *address;
@@ -97,27 +98,27 @@ static int insert_one(struct av *av, const struct address *address, const fi_add
 	index_add(&av->by_source, &entry->by_source,
 		  (struct key){ .a = source_of(ah->number, address->qp) });
 	list_init(&entry->in_local);
-	if (av->domain->offer == OFFER_RDM && nic_is_of_this_node(address->gid))
+	if (av->domain->info_type == INFO_RDM && nic_is_of_this_node(address->gid))
 		list_append(&av->local, &entry->in_local);
 	atomic_store_explicit(&entry->ah, ah, memory_order_release);
 	*index = entry->index;
 	return 0;
 }
 
-static int insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *indexes,
-		  uint64_t flags, void *context)
+static int av_insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *indexes,
+		     uint64_t flags, void *context)
 {
 	struct av *av = av_of(fid);
 	int *errors = flags & FI_SYNC_ERR ? context : NULL;
-	bool has_neighbours;
+	bool has_local_entries;
 	int inserted = 0;
 
 	if (flags & ~(FI_MORE | FI_SYNC_ERR | FI_AV_USER_ID))
-		return refuse(FI_EBADFLAGS, "fi_av_insert does not take flags %#lx",
-			      (unsigned long)flags);
+		return log_error(FI_EBADFLAGS, "fi_av_insert does not take flags %#lx",
+				 (unsigned long)flags);
 	if ((count && !addresses) || (flags & FI_SYNC_ERR && !errors) ||
 	    (flags & FI_AV_USER_ID && !indexes))
-		return refuse(FI_EINVAL, "fi_av_insert lacks an array that its flags call for");
+		return log_error(FI_EINVAL, "fi_av_insert lacks an array that its flags call for");
 	pthread_mutex_lock(&av->lock);
 	for (size_t i = 0; i < count; i++) {
 		fi_addr_t index = FI_ADDR_NOTAVAIL;
@@ -125,36 +126,36 @@ static int insert(struct fid_av *fid, const void *addresses, size_t count, fi_ad
 		int status;
 
 		memcpy(&address, (const char *)addresses + i * sizeof(address), sizeof(address));
-		status = insert_one(av, &address, flags & FI_AV_USER_ID ? &indexes[i] : NULL,
-				    &index);
+		status = av_insert_one(av, &address, flags & FI_AV_USER_ID ? &indexes[i] : NULL,
+				       &index);
 		inserted += !status;
 		if (indexes)
 			indexes[i] = index;
 		if (errors)
 			errors[i] = -status;
 	}
-	has_neighbours = !list_is_empty(&av->local);
+	has_local_entries = !list_is_empty(&av->local);
 	pthread_mutex_unlock(&av->lock);
-	if (has_neighbours)
-		endpoints_tell(av, AV_HAS_NEW_NEIGHBOUR);
+	if (has_local_entries)
+		endpoints_notify(av, AV_INSERTED_LOCAL);
 	return inserted;
 }
 
-static int insert_named(struct fid_av *fid, const char *node, const char *service, fi_addr_t *index,
+static int av_insertsvc(struct fid_av *fid, const char *node, const char *service, fi_addr_t *index,
 			uint64_t flags, void *context)
 {
 	struct address address;
 
 	if (!node || !address_parse(node, &address))
-		return refuse(FI_EINVAL, "'%s' is not of the form fi_addr_efa://[gid]:qp:qkey",
-			      node ? node : "");
-	return insert(fid, &address, 1, index, flags, context);
+		return log_error(FI_EINVAL, "'%s' is not of the form fi_addr_efa://[gid]:qp:qkey",
+				 node ? node : "");
+	return av_insert(fid, &address, 1, index, flags, context);
 }
 
-static void remove_entry(struct av *av, struct av_entry *entry)
+static void av_remove_entry(struct av *av, struct av_entry *entry)
 {
 	av->destinations->at[entry->index].ah = UNKNOWN_AH;
-	ah_drop(&av->domain->pd, atomic_exchange(&entry->ah, NULL));
+	ah_put(&av->domain->pd, atomic_exchange(&entry->ah, NULL));
 	index_remove(&av->by_address, &entry->by_address);
 	index_remove(&av->by_source, &entry->by_source);
 	list_unlink(&entry->in_local);
@@ -164,25 +165,25 @@ static void remove_entry(struct av *av, struct av_entry *entry)
 	atomic_fetch_add(&av->changes, 1);
 }
 
-static int remove_many(struct fid_av *fid, fi_addr_t *indexes, size_t count, uint64_t flags)
+static int av_remove(struct fid_av *fid, fi_addr_t *indexes, size_t count, uint64_t flags)
 {
 	struct av *av = av_of(fid);
 	int status = count && !indexes ? -FI_EINVAL : 0;
 
-	endpoints_tell(av, AV_WILL_REMOVE);
+	endpoints_notify(av, AV_WILL_REMOVE);
 	pthread_mutex_lock(&av->lock);
 	for (size_t i = 0; indexes && i < count; i++) {
 		if (av_entry_at(av, indexes[i]))
-			remove_entry(av, table_at(&av->entries, indexes[i]));
+			av_remove_entry(av, table_at(&av->entries, indexes[i]));
 		else
-			status = refuse(FI_EINVAL, "address %lu is not in the vector",
-					(unsigned long)indexes[i]);
+			status = log_error(FI_EINVAL, "address %lu is not in the vector",
+					   (unsigned long)indexes[i]);
 	}
 	pthread_mutex_unlock(&av->lock);
 	return status;
 }
 
-static int look_up(struct fid_av *fid, fi_addr_t index, void *address, size_t *size)
+static int av_lookup(struct fid_av *fid, fi_addr_t index, void *address, size_t *size)
 {
 	struct av *av = av_of(fid);
 	const struct av_entry *entry;
@@ -196,7 +197,7 @@ static int look_up(struct fid_av *fid, fi_addr_t index, void *address, size_t *s
 	return entry ? 0 : -FI_EINVAL;
 }
 
-static const char *format(struct fid_av *fid, const void *given, char *text, size_t *size)
+static const char *av_straddr(struct fid_av *fid, const void *given, char *text, size_t *size)
 {
 	char whole[ADDRESS_TEXT];
 	struct address address;
@@ -206,15 +207,15 @@ static const char *format(struct fid_av *fid, const void *given, char *text, siz
 	return text;
 }
 
-static int close_av(struct fid *fid)
+static int av_close(struct fid *fid)
 {
 	struct av *av = container_of(fid, struct av, fid.fid);
 
 	if (atomic_load(&av->users))
-		return refuse(FI_EBUSY, "the address vector is still bound to an endpoint");
+		return log_error(FI_EBUSY, "the address vector is still bound to an endpoint");
 	for (fi_addr_t index = 0; index < table_count(&av->entries); index++)
 		if (av_entry_at(av, index))
-			remove_entry(av, table_at(&av->entries, index));
+			av_remove_entry(av, table_at(&av->entries, index));
 	index_clear(&av->by_address);
 	index_clear(&av->by_source);
 	table_free(&av->entries);
@@ -227,9 +228,9 @@ static int close_av(struct fid *fid)
 	return 0;
 }
 
-static DEFINE_OPS(fi_ops, fid_ops, .close = close_av);
-static DEFINE_OPS(fi_ops_av, av_ops, .insert = insert, .insertsvc = insert_named,
-		  .remove = remove_many, .lookup = look_up, .straddr = format);
+static DEFINE_OPS(fi_ops, fid_ops, .close = av_close);
+static DEFINE_OPS(fi_ops_av, av_ops, .insert = av_insert, .insertsvc = av_insertsvc,
+		  .remove = av_remove, .lookup = av_lookup, .straddr = av_straddr);
 
 /* A table serves as a map too. */
 int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid, void *context)
@@ -237,12 +238,12 @@ int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **
 	struct av *av;
 
 	if (!attr || attr->type > FI_AV_TABLE || attr->rx_ctx_bits)
-		return refuse(FI_EINVAL,
-			      "an address vector is a table or a map, with no context bits");
+		return log_error(FI_EINVAL,
+				 "an address vector is a table or a map, with no context bits");
 	if (attr->name || attr->flags & ~(FI_SYMMETRIC | FI_AV_USER_ID))
-		return refuse(FI_ENOSYS, "an address vector cannot be shared or asynchronous");
+		return log_error(FI_ENOSYS, "an address vector cannot be shared or asynchronous");
 	av = calloc(1, sizeof(*av));
-	if (!av || !reserve_destinations(av, 1)) {
+	if (!av || !av_reserve_destinations(av, 1)) {
 		free(av);
 		return -FI_ENOMEM;
 	}

@@ -13,13 +13,13 @@ static struct counter *counter_of(const struct fid_cntr *fid)
 	return container_of(fid, struct counter, fid);
 }
 
-static uint64_t read_successes(struct fid_cntr *fid)
+static uint64_t counter_read(struct fid_cntr *fid)
 {
 	waiter_progress(&counter_of(fid)->waiter);
 	return atomic_load(&counter_of(fid)->successes);
 }
 
-static uint64_t read_errors(struct fid_cntr *fid)
+static uint64_t counter_readerr(struct fid_cntr *fid)
 {
 	waiter_progress(&counter_of(fid)->waiter);
 	return atomic_load(&counter_of(fid)->errors);
@@ -29,16 +29,16 @@ static uint64_t read_errors(struct fid_cntr *fid)
 	static int name(struct fid_cntr *fid, uint64_t value) \
 	{                                                     \
 		operation(&counter_of(fid)->field, value);    \
-		waiter_ring(&counter_of(fid)->waiter);        \
+		waiter_signal(&counter_of(fid)->waiter);      \
 		return 0;                                     \
 	}
 
-CHANGER(add_successes, atomic_fetch_add, successes)
-CHANGER(add_errors, atomic_fetch_add, errors)
-CHANGER(set_successes, atomic_store, successes)
-CHANGER(set_errors, atomic_store, errors)
+CHANGER(counter_add, atomic_fetch_add, successes)
+CHANGER(counter_adderr, atomic_fetch_add, errors)
+CHANGER(counter_set, atomic_store, successes)
+CHANGER(counter_seterr, atomic_store, errors)
 
-static bool is_over(void *argument)
+static bool counter_wait_is_over(void *argument)
 {
 	const struct wait *wait = argument;
 
@@ -46,12 +46,12 @@ static bool is_over(void *argument)
 	       atomic_load(&wait->counter->errors) != wait->errors;
 }
 
-static int wait_for(struct fid_cntr *fid, uint64_t threshold, int timeout_ms)
+static int counter_wait(struct fid_cntr *fid, uint64_t threshold, int timeout_ms)
 {
 	struct counter *counter = counter_of(fid);
 	struct wait wait = { counter, threshold, atomic_load(&counter->errors) };
 
-	if (!waiter_wait(&counter->waiter, timeout_ms, is_over, &wait))
+	if (!waiter_wait(&counter->waiter, timeout_ms, counter_wait_is_over, &wait))
 		return -FI_ETIMEDOUT;
 	return atomic_load(&counter->successes) >= threshold ? 0 : -FI_EAVAIL;
 }
@@ -62,34 +62,34 @@ int counter_try_wait(struct fid *fid)
 	const uint64_t before = counter->seen;
 
 	if (!waiter_can_sleep(&counter->waiter))
-		return refuse(FI_EINVAL, "this counter has no descriptor to wait on");
+		return log_error(FI_EINVAL, "this counter has no descriptor to wait on");
 	waiter_arm(&counter->waiter);
 	counter->seen = atomic_load(&counter->successes) + atomic_load(&counter->errors);
 	return counter->seen != before ? -FI_EAGAIN : 0;
 }
 
-static int control(struct fid *fid, int command, void *argument)
+static int counter_control(struct fid *fid, int command, void *argument)
 {
 	return waiter_control(&container_of(fid, struct counter, fid.fid)->waiter, command,
 			      argument);
 }
 
-static int close_counter(struct fid *fid)
+static int counter_close(struct fid *fid)
 {
 	struct counter *counter = container_of(fid, struct counter, fid.fid);
 
 	if (atomic_load(&counter->waiter.bindings))
-		return refuse(FI_EBUSY, "the counter is still bound to an endpoint");
+		return log_error(FI_EBUSY, "the counter is still bound to an endpoint");
 	waiter_close(&counter->waiter);
 	atomic_fetch_sub(&counter->domain->users, 1);
 	free(counter);
 	return 0;
 }
 
-static DEFINE_OPS(fi_ops, fid_ops, .close = close_counter, .control = control);
-static DEFINE_OPS(fi_ops_cntr, counter_ops, .read = read_successes, .readerr = read_errors,
-		  .add = add_successes, .set = set_successes, .wait = wait_for,
-		  .adderr = add_errors, .seterr = set_errors);
+static DEFINE_OPS(fi_ops, fid_ops, .close = counter_close, .control = counter_control);
+static DEFINE_OPS(fi_ops_cntr, counter_ops, .read = counter_read, .readerr = counter_readerr,
+		  .add = counter_add, .set = counter_set, .wait = counter_wait,
+		  .adderr = counter_adderr, .seterr = counter_seterr);
 
 int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **fid,
 		 void *context)
@@ -98,7 +98,7 @@ int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fi
 	int status;
 
 	if (attr && (attr->events != FI_CNTR_EVENTS_COMP || attr->flags))
-		return refuse(FI_EINVAL, "a counter counts completions, and takes no flags");
+		return log_error(FI_EINVAL, "a counter counts completions, and takes no flags");
 	counter = calloc(1, sizeof(*counter));
 	if (!counter)
 		return -FI_ENOMEM;

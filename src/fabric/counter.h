@@ -24,7 +24,7 @@ static inline void counter_note(struct counter *counter, bool success)
 		return;
 	atomic_fetch_add_explicit(success ? &counter->successes : &counter->errors, 1,
 				  memory_order_release);
-	waiter_ring(&counter->waiter);
+	waiter_signal(&counter->waiter);
 }
 
 #endif

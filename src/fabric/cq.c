@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-#define LARGEST_START (64 * KIB) /* entries; beyond that it grows when it must */
+#define MAX_INITIAL_SIZE (64 * KIB) /* entries; beyond that it grows when it must */
 
 struct wait {
 	struct cq *cq;
@@ -19,7 +19,7 @@ static struct cq *cq_of(const struct fid_cq *fid)
 	return container_of(fid, struct cq, fid);
 }
 
-static struct completion *at(const struct cq *cq, size_t position)
+static struct completion *cq_at(const struct cq *cq, size_t position)
 {
 	return &cq->ring[position & cq->mask];
 }
@@ -34,14 +34,14 @@ COLD bool cq_grow(struct cq *cq)
 		return false;
 	}
 	for (size_t position = cq->head; position != cq->tail; position++)
-		ring[position & (2 * size - 1)] = *at(cq, position);
+		ring[position & (2 * size - 1)] = *cq_at(cq, position);
 	free(cq->ring);
 	cq->ring = ring;
 	cq->mask = 2 * size - 1;
 	return true;
 }
 
-static char *explain(const struct failure *failure)
+static char *cq_format_failure(const struct failure *failure)
 {
 	char peer[ADDRESS_TEXT], *text;
 
@@ -58,7 +58,7 @@ void cq_write_error(struct cq *cq, const struct fi_cq_tagged_entry *entry,
 {
 	const bool routine =
 		failure->status == STATUS_NO_MESSAGE || failure->status == STATUS_CANCELLED;
-	char *explanation = routine ? NULL : explain(failure);
+	char *explanation = routine ? NULL : cq_format_failure(failure);
 
 	if (explanation)
 		log_sparsely("an operation failed: %s", explanation);
@@ -69,17 +69,18 @@ void cq_write_error(struct cq *cq, const struct fi_cq_tagged_entry *entry,
 	}
 	cq_lock_to_add(cq);
 	if (cq->tail - cq->head <= cq->mask || cq_grow(cq))
-		*at(cq, cq->tail++) = (struct completion){ *entry, failure->source, failure->status,
-							   failure->excess, explanation };
+		*cq_at(cq, cq->tail++) =
+			(struct completion){ *entry, failure->source, failure->status,
+					     failure->excess, explanation };
 	else
 		free(explanation);
 	lock_drop(&cq->lock);
-	waiter_ring(&cq->waiter);
+	waiter_signal(&cq->waiter);
 }
 
-static bool error_is_next(const struct cq *cq)
+static bool cq_error_is_next(const struct cq *cq)
 {
-	return cq->head == cq->tail ? cq->overrun : at(cq, cq->head)->status != STATUS_OK;
+	return cq->head == cq->tail ? cq->overrun : cq_at(cq, cq->head)->status != STATUS_OK;
 }
 
 ssize_t cq_take(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources)
@@ -89,7 +90,7 @@ ssize_t cq_take(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources)
 	lock_take(&cq->lock);
 	for (char *next = buffer; (size_t)taken < room && cq->head != cq->tail;
 	     next += cq->entry_size) {
-		const struct completion *completion = at(cq, cq->head);
+		const struct completion *completion = cq_at(cq, cq->head);
 
 		if (unlikely(completion->status))
 			break;
@@ -100,26 +101,26 @@ ssize_t cq_take(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources)
 		taken++;
 	}
 	if (!taken)
-		taken = error_is_next(cq) ? -FI_EAVAIL : cq->head == cq->tail ? -FI_EAGAIN : 0;
+		taken = cq_error_is_next(cq) ? -FI_EAVAIL : cq->head == cq->tail ? -FI_EAGAIN : 0;
 	lock_drop(&cq->lock);
 	return taken;
 }
 
-ssize_t cq_end_reading_slowly(struct cq *cq, size_t taken)
+ssize_t cq_end_reading_slow(struct cq *cq, size_t taken)
 {
 	taken -= cq->reader.withheld;
 	cq->reader.withheld = 0;
 	return taken ? (ssize_t)taken : cq_take(cq, NULL, 0, NULL);
 }
 
-static __attribute__((noinline)) ssize_t read_by_ring(struct cq *cq, void *buffer, size_t room,
+static __attribute__((noinline)) ssize_t cq_read_ring(struct cq *cq, void *buffer, size_t room,
 						      fi_addr_t *sources)
 {
 	bool served;
 
 	/* A reader who can be served in full is on a roll, and will be back. */
 	lock_take(&cq->lock);
-	served = room && cq->tail - cq->head >= room && !error_is_next(cq);
+	served = room && cq->tail - cq->head >= room && !cq_error_is_next(cq);
 	lock_drop(&cq->lock);
 	if (!served)
 		waiter_progress(&cq->waiter);
@@ -127,8 +128,8 @@ static __attribute__((noinline)) ssize_t read_by_ring(struct cq *cq, void *buffe
 }
 
 /* For a queue that needs no lock and holds nothing. */
-static __attribute__((noinline)) ssize_t read_unlocked(struct cq *cq, void *buffer, size_t room,
-						       fi_addr_t *sources)
+static __attribute__((noinline)) ssize_t cq_read_unlocked(struct cq *cq, void *buffer, size_t room,
+							  fi_addr_t *sources)
 {
 	if (cq->waiter.member_count == 1) {
 		cq->waiter.only = cq->waiter.members->endpoint;
@@ -139,24 +140,26 @@ static __attribute__((noinline)) ssize_t read_unlocked(struct cq *cq, void *buff
 	return cq_end_reading(cq, room);
 }
 
-static ALWAYS_INLINE ssize_t read_from(struct fid_cq *fid, void *buffer, size_t room,
-				       fi_addr_t *sources)
+static ALWAYS_INLINE ssize_t cq_readfrom(struct fid_cq *fid, void *buffer, size_t room,
+					 fi_addr_t *sources)
 {
 	struct cq *cq = cq_of(fid);
 
 	if (likely(cq->waiter.only))
 		return cq->waiter.only->kind->read(cq, buffer, room, sources);
 	if (cq->lock.needed || cq->head != cq->tail || cq->overrun)
-		return read_by_ring(cq, buffer, room, sources);
-	return waiter_glance(&cq->waiter) ? -FI_EAGAIN : read_unlocked(cq, buffer, room, sources);
+		return cq_read_ring(cq, buffer, room, sources);
+	return waiter_progress_fast(&cq->waiter) ? -FI_EAGAIN :
+						   cq_read_unlocked(cq, buffer, room, sources);
 }
 
-static ssize_t read_plain(struct fid_cq *fid, void *buffer, size_t room)
+static ssize_t cq_read(struct fid_cq *fid, void *buffer, size_t room)
 {
-	return read_from(fid, buffer, room, NULL);
+	return cq_readfrom(fid, buffer, room, NULL);
 }
 
-static void give_error(struct cq *cq, const struct completion *error, struct fi_cq_err_entry *given)
+static void cq_copy_out_error(struct cq *cq, const struct completion *error,
+			      struct fi_cq_err_entry *given)
 {
 	const uint32_t api = domain_api(cq->domain);
 	const char *text = error->explanation;
@@ -183,7 +186,7 @@ static void give_error(struct cq *cq, const struct completion *error, struct fi_
 	given->err_data_size = strlen(given->err_data) + 1;
 }
 
-static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *given, uint64_t flags)
+static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *given, uint64_t flags)
 {
 	static const struct completion overrun = { .source = FI_ADDR_NOTAVAIL,
 						   .status = STATUS_OVERRUN };
@@ -191,18 +194,18 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *given, uin
 	bool found;
 
 	lock_take(&cq->lock);
-	found = error_is_next(cq);
+	found = cq_error_is_next(cq);
 	if (found && cq->head == cq->tail) {
 		cq->overrun = false;
-		give_error(cq, &overrun, given);
+		cq_copy_out_error(cq, &overrun, given);
 	} else if (found) {
-		give_error(cq, at(cq, cq->head++), given);
+		cq_copy_out_error(cq, cq_at(cq, cq->head++), given);
 	}
 	lock_drop(&cq->lock);
 	return found ? 1 : -FI_EAGAIN;
 }
 
-static bool has_enough(void *argument)
+static bool cq_wait_is_over(void *argument)
 {
 	const struct wait *wait = argument;
 	struct cq *cq = wait->cq;
@@ -211,13 +214,13 @@ static bool has_enough(void *argument)
 	lock_take(&cq->lock);
 	enough = cq->tail - cq->head >= wait->threshold || cq->overrun;
 	for (size_t position = cq->head; !enough && position != cq->tail; position++)
-		enough = at(cq, position)->status;
+		enough = cq_at(cq, position)->status;
 	lock_drop(&cq->lock);
 	return enough || atomic_load(&cq->signalled);
 }
 
-static ssize_t wait_from(struct fid_cq *fid, void *buffer, size_t room, fi_addr_t *sources,
-			 const void *condition, int timeout_ms)
+static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buffer, size_t room, fi_addr_t *sources,
+			    const void *condition, int timeout_ms)
 {
 	struct cq *cq = cq_of(fid);
 	size_t threshold = cq->has_threshold && condition ? *(const size_t *)condition : 1;
@@ -226,29 +229,30 @@ static ssize_t wait_from(struct fid_cq *fid, void *buffer, size_t room, fi_addr_
 	bool in_time;
 
 	if (cq->waiter.kind == FI_WAIT_NONE)
-		return refuse(FI_ENOSYS, "this completion queue was opened without a wait object");
+		return log_error(FI_ENOSYS,
+				 "this completion queue was opened without a wait object");
 	/*
 	 * Another thread may take what ended the wait. Only without a time-out is it worth
 	 * resuming.
 	 */
 	do {
-		in_time = waiter_wait(&cq->waiter, timeout_ms, has_enough, &wait);
+		in_time = waiter_wait(&cq->waiter, timeout_ms, cq_wait_is_over, &wait);
 		result = cq_take(cq, buffer, room, sources);
 	} while (result == -FI_EAGAIN && !atomic_exchange(&cq->signalled, false) && in_time &&
 		 timeout_ms < 0);
 	return result;
 }
 
-static ssize_t wait_plain(struct fid_cq *fid, void *buffer, size_t room, const void *condition,
-			  int timeout_ms)
+static ssize_t cq_sread(struct fid_cq *fid, void *buffer, size_t room, const void *condition,
+			int timeout_ms)
 {
-	return wait_from(fid, buffer, room, NULL, condition, timeout_ms);
+	return cq_sreadfrom(fid, buffer, room, NULL, condition, timeout_ms);
 }
 
-static int signal_cq(struct fid_cq *fid)
+static int cq_signal(struct fid_cq *fid)
 {
 	atomic_store(&cq_of(fid)->signalled, true);
-	waiter_ring(&cq_of(fid)->waiter);
+	waiter_signal(&cq_of(fid)->waiter);
 	return 0;
 }
 
@@ -257,15 +261,15 @@ int cq_try_wait(struct fid *fid)
 	struct cq *cq = container_of(fid, struct cq, fid.fid);
 
 	if (!waiter_can_sleep(&cq->waiter))
-		return refuse(FI_EINVAL, "this completion queue has no descriptor to wait on");
+		return log_error(FI_EINVAL, "this completion queue has no descriptor to wait on");
 	waiter_arm(&cq->waiter);
-	return atomic_exchange(&cq->signalled, false) || has_enough(&(struct wait){ cq, 1 }) ?
+	return atomic_exchange(&cq->signalled, false) || cq_wait_is_over(&(struct wait){ cq, 1 }) ?
 		       -FI_EAGAIN :
 		       0;
 }
 
-static const char *describe_error(struct fid_cq *fid, int status, const void *explanation,
-				  char *text, size_t size)
+static const char *cq_strerror(struct fid_cq *fid, int status, const void *explanation, char *text,
+			       size_t size)
 {
 	const char *whole = explanation ? explanation : status_text(status);
 
@@ -275,20 +279,20 @@ static const char *describe_error(struct fid_cq *fid, int status, const void *ex
 	return text;
 }
 
-static int control(struct fid *fid, int command, void *argument)
+static int cq_control(struct fid *fid, int command, void *argument)
 {
 	return waiter_control(&container_of(fid, struct cq, fid.fid)->waiter, command, argument);
 }
 
-static int close_cq(struct fid *fid)
+static int cq_close(struct fid *fid)
 {
 	struct cq *cq = container_of(fid, struct cq, fid.fid);
 
 	if (atomic_load(&cq->waiter.bindings))
-		return refuse(FI_EBUSY, "the completion queue is still bound to an endpoint");
+		return log_error(FI_EBUSY, "the completion queue is still bound to an endpoint");
 	for (; cq->head != cq->tail; cq->head++)
-		if (at(cq, cq->head)->status)
-			free(at(cq, cq->head)->explanation);
+		if (cq_at(cq, cq->head)->status)
+			free(cq_at(cq, cq->head)->explanation);
 	waiter_close(&cq->waiter);
 	atomic_fetch_sub(&cq->domain->users, 1);
 	free(cq->last_explanation);
@@ -297,10 +301,10 @@ static int close_cq(struct fid *fid)
 	return 0;
 }
 
-static DEFINE_OPS(fi_ops, fid_ops, .close = close_cq, .control = control);
-static DEFINE_OPS(fi_ops_cq, cq_ops, .read = read_plain, .readfrom = read_from,
-		  .readerr = read_error, .sread = wait_plain, .sreadfrom = wait_from,
-		  .signal = signal_cq, .strerror = describe_error);
+static DEFINE_OPS(fi_ops, fid_ops, .close = cq_close, .control = cq_control);
+static DEFINE_OPS(fi_ops_cq, cq_ops, .read = cq_read, .readfrom = cq_readfrom,
+		  .readerr = cq_readerr, .sread = cq_sread, .sreadfrom = cq_sreadfrom,
+		  .signal = cq_signal, .strerror = cq_strerror);
 
 int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid, void *context)
 {
@@ -314,9 +318,9 @@ int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **
 
 	if (!attr || (size_t)attr->format >= ARRAY_SIZE(sizes) || attr->flags & ~FI_AFFINITY ||
 	    attr->wait_cond > FI_CQ_COND_THRESHOLD)
-		return refuse(FI_EINVAL,
-			      "the completion queue's format, flags or condition are unknown");
-	while (size < smaller(attr->size ? attr->size : params.cq_size, LARGEST_START))
+		return log_error(FI_EINVAL,
+				 "the completion queue's format, flags or condition are unknown");
+	while (size < smaller(attr->size ? attr->size : params.cq_size, MAX_INITIAL_SIZE))
 		size *= 2;
 	cq = calloc(1, sizeof(*cq));
 	if (!cq)

@@ -103,7 +103,7 @@ static ALWAYS_INLINE void cq_write(struct cq *cq, const struct fi_cq_tagged_entr
 		completion->status = STATUS_OK;
 	}
 	lock_drop(&cq->lock);
-	waiter_ring(&cq->waiter);
+	waiter_signal(&cq->waiter);
 }
 
 /* Gives out what is in the ring, without making progress. */
@@ -118,7 +118,7 @@ static ALWAYS_INLINE void cq_begin_reading(struct cq *cq, void *buffer, size_t r
 	cq->reader.left = room;
 }
 
-ssize_t cq_end_reading_slowly(struct cq *cq, size_t taken);
+ssize_t cq_end_reading_slow(struct cq *cq, size_t taken);
 
 static ALWAYS_INLINE ssize_t cq_end_reading(struct cq *cq, size_t room)
 {
@@ -126,7 +126,7 @@ static ALWAYS_INLINE ssize_t cq_end_reading(struct cq *cq, size_t room)
 
 	cq->reader.left = 0;
 	if (unlikely(cq->head != cq->tail))
-		return cq_end_reading_slowly(cq, taken);
+		return cq_end_reading_slow(cq, taken);
 	if (likely(taken))
 		return (ssize_t)taken;
 	return -FI_EAGAIN;

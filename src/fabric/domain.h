@@ -12,14 +12,14 @@
 struct domain;
 
 /* How each kind of endpoint is reached from here. The provider's entry point fills it in. */
-struct endpoint_maker {
-	int (*open)(struct domain *domain, const struct fi_info *info, enum offer offer,
+struct fabric_hooks {
+	int (*open)(struct domain *domain, const struct fi_info *info, enum info_type info_type,
 		    struct fid_ep **fid);
 	int (*query_atomic)(const struct nic *nic, enum fi_datatype datatype, enum fi_op op,
 			    struct fi_atomic_attr *attr, uint64_t flags);
 };
 
-extern struct endpoint_maker endpoint_makers[OFFERS];
+extern struct fabric_hooks fabric_hooks[INFO_TYPES];
 
 struct fabric {
 	struct fid_fabric fid;
@@ -30,7 +30,7 @@ struct fabric {
 struct domain {
 	struct fid_domain fid;
 	struct fabric *fabric;
-	enum offer offer;
+	enum info_type info_type;
 	bool needs_locks;
 	bool manages_resources;
 	bool low_latency;
@@ -38,7 +38,7 @@ struct domain {
 	atomic_uint users;
 
 	struct pd pd;
-	struct cache cache;
+	struct mr_cache cache;
 	struct shm_domain shm;
 
 	/* Taken before an endpoint's lock. */

@@ -10,7 +10,7 @@ static const uint64_t count_flags[COUNTS] = { FI_SEND,	FI_RECV,	FI_READ,
 					      FI_WRITE, FI_REMOTE_READ, FI_REMOTE_WRITE };
 
 /* The waiter of one of the endpoint's bindings, or NULL. Several may be the same. */
-static struct waiter *waiter_at(const struct endpoint *endpoint, int index)
+static struct waiter *endpoint_waiter(const struct endpoint *endpoint, int index)
 {
 	struct cq *cq = index ? endpoint->receive.cq : endpoint->transmit.cq;
 
@@ -29,7 +29,7 @@ void endpoint_drain(struct endpoint *endpoint, size_t total, bool has_more,
 		const int count = take_cqes(endpoint);
 
 		total += count > 0 ? (size_t)count : 0;
-		has_more = count == CQES_AT_ONCE;
+		has_more = count == CQE_BATCH;
 	}
 	if (total < qp->entries && !qp->was_lapped)
 		return;
@@ -42,25 +42,25 @@ void endpoint_drain(struct endpoint *endpoint, size_t total, bool has_more,
 
 void endpoint_wake(struct endpoint *endpoint)
 {
-	const bool was_dozing = endpoint_is_dozing(endpoint) &&
-				atomic_fetch_and(&endpoint->hindrances, ~HINDRANCE_DOZING);
+	const bool was_dormant = endpoint_is_dormant(endpoint) &&
+				 atomic_fetch_and(&endpoint->slow_path_flags, ~SLOW_PATH_DORMANT);
 
-	for (int i = 0; (was_dozing || endpoint->qp.can_wait) && i < WAITERS; i++) {
-		struct waiter *waiter = waiter_at(endpoint, i);
+	for (int i = 0; (was_dormant || endpoint->qp.can_wait) && i < WAITERS; i++) {
+		struct waiter *waiter = endpoint_waiter(endpoint, i);
 
-		if (waiter && was_dozing)
-			waiter_note_woken(waiter);
+		if (waiter && was_dormant)
+			waiter_note_wakeup(waiter);
 		if (waiter)
-			waiter_ring(waiter);
+			waiter_signal(waiter);
 	}
 }
 
-static void wake_for_qp(struct qp *qp)
+static void endpoint_wake_for_qp(struct qp *qp)
 {
 	endpoint_wake(endpoint_of_qp(qp));
 }
 
-static void bind_side(struct side *side, struct cq *cq, uint64_t flags)
+static void side_bind_cq(struct side *side, struct cq *cq, uint64_t flags)
 {
 	side->cq = cq;
 	side->always = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
@@ -68,32 +68,34 @@ static void bind_side(struct side *side, struct cq *cq, uint64_t flags)
 	atomic_fetch_add(&cq->waiter.bindings, 1);
 }
 
-static int bind_cq(struct endpoint *endpoint, struct cq *cq, uint64_t flags)
+static int endpoint_bind_cq(struct endpoint *endpoint, struct cq *cq, uint64_t flags)
 {
 	if (!(flags & (FI_TRANSMIT | FI_RECV)) ||
 	    flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION))
-		return refuse(FI_EBADFLAGS,
-			      "a completion queue is bound for FI_TRANSMIT, FI_RECV or both");
+		return log_error(FI_EBADFLAGS,
+				 "a completion queue is bound for FI_TRANSMIT, FI_RECV or both");
 	if (cq->domain != endpoint->domain || (flags & FI_TRANSMIT && endpoint->transmit.cq) ||
 	    (flags & FI_RECV && endpoint->receive.cq))
-		return refuse(FI_EINVAL,
-			      "the completion queue is of another domain, or there is one already");
+		return log_error(
+			FI_EINVAL,
+			"the completion queue is of another domain, or there is one already");
 	if (flags & FI_TRANSMIT)
-		bind_side(&endpoint->transmit, cq, flags);
+		side_bind_cq(&endpoint->transmit, cq, flags);
 	if (flags & FI_RECV)
-		bind_side(&endpoint->receive, cq, flags);
+		side_bind_cq(&endpoint->receive, cq, flags);
 	return 0;
 }
 
-static int bind_counter(struct endpoint *endpoint, struct counter *counter, uint64_t flags)
+static int endpoint_bind_counter(struct endpoint *endpoint, struct counter *counter, uint64_t flags)
 {
 	uint64_t unbound = 0;
 
 	for (int i = 0; i < COUNTS; i++)
 		unbound |= endpoint->counters[i] ? 0 : count_flags[i];
 	if (counter->domain != endpoint->domain || flags & ~unbound)
-		return refuse(FI_EINVAL,
-			      "the counter is of another domain, or its flags are wrong or taken");
+		return log_error(
+			FI_EINVAL,
+			"the counter is of another domain, or its flags are wrong or taken");
 	for (int i = 0; i < COUNTS; i++) {
 		if (flags & count_flags[i]) {
 			endpoint->counters[i] = counter;
@@ -104,35 +106,37 @@ static int bind_counter(struct endpoint *endpoint, struct counter *counter, uint
 	return 0;
 }
 
-static int bind_av(struct endpoint *endpoint, struct av *av)
+static int endpoint_bind_av(struct endpoint *endpoint, struct av *av)
 {
 	if (av->domain != endpoint->domain || endpoint->av)
-		return refuse(FI_EINVAL,
-			      "the address vector is of another domain, or there is one already");
+		return log_error(
+			FI_EINVAL,
+			"the address vector is of another domain, or there is one already");
 	endpoint->av = av;
 	atomic_fetch_add(&av->users, 1);
 	return 0;
 }
 
-static int bind_to(struct fid *fid, struct fid *other, uint64_t flags)
+static int endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct endpoint *endpoint = endpoint_of(fid);
 
 	if (other->fclass == FI_CLASS_EQ)
 		return 0;
 	if (endpoint->enabled)
-		return refuse(FI_EOPBADSTATE,
-			      "only an event queue can be bound to an endpoint that is enabled");
+		return log_error(FI_EOPBADSTATE,
+				 "only an event queue can be bound to an endpoint that is enabled");
 	switch (other->fclass) {
 	case FI_CLASS_CQ:
-		return bind_cq(endpoint, container_of(other, struct cq, fid.fid), flags);
+		return endpoint_bind_cq(endpoint, container_of(other, struct cq, fid.fid), flags);
 	case FI_CLASS_CNTR:
-		return bind_counter(endpoint, container_of(other, struct counter, fid.fid), flags);
+		return endpoint_bind_counter(endpoint, container_of(other, struct counter, fid.fid),
+					     flags);
 	case FI_CLASS_AV:
-		return bind_av(endpoint, container_of(other, struct av, fid.fid));
+		return endpoint_bind_av(endpoint, container_of(other, struct av, fid.fid));
 
 	default:
-		return refuse(FI_EINVAL, "that cannot be bound to an endpoint");
+		return log_error(FI_EINVAL, "that cannot be bound to an endpoint");
 	}
 }
 
@@ -140,28 +144,28 @@ int endpoint_open_qp(struct endpoint *endpoint, struct qp_request request)
 {
 	int status;
 
-	request.datagram = endpoint->offer == OFFER_DATAGRAM;
+	request.datagram = endpoint->info_type == INFO_DGRAM;
 	request.unsolicited_write = endpoint->options.unsolicited_write;
 	request.low_latency = endpoint->low_latency;
-	request.on_deferred = wake_for_qp;
+	request.on_deferred = endpoint_wake_for_qp;
 	request.rnr_retry = (uint8_t)endpoint->options.rnr_retry;
 	for (int i = 0; i < WAITERS; i++)
-		request.can_wait |=
-			waiter_at(endpoint, i) && waiter_can_sleep(waiter_at(endpoint, i));
+		request.can_wait |= endpoint_waiter(endpoint, i) &&
+				    waiter_can_sleep(endpoint_waiter(endpoint, i));
 	status = qp_open(&endpoint->qp, &endpoint->domain->pd, &request);
 	endpoint->address.qp = endpoint->qp.number;
 	endpoint->address.qkey = endpoint->qp.qkey;
 	return status;
 }
 
-static void leave_waiters(struct endpoint *endpoint)
+static void endpoint_leave_waiters(struct endpoint *endpoint)
 {
 	for (int i = 0; i < WAITERS; i++)
-		if (waiter_at(endpoint, i))
-			waiter_remove(waiter_at(endpoint, i), endpoint);
+		if (endpoint_waiter(endpoint, i))
+			waiter_remove(endpoint_waiter(endpoint, i), endpoint);
 }
 
-static int enable(struct endpoint *endpoint)
+static int endpoint_enable(struct endpoint *endpoint)
 {
 	const bool counted_only = !endpoint->transmit.cq && !endpoint->receive.cq;
 	bool has_waiter = false;
@@ -170,41 +174,42 @@ static int enable(struct endpoint *endpoint)
 	if (endpoint->enabled)
 		return 0;
 	if (!endpoint->av)
-		return refuse(FI_ENOAV, "an endpoint needs an address vector");
+		return log_error(FI_ENOAV, "an endpoint needs an address vector");
 	for (int i = 0; i < WAITERS; i++)
-		has_waiter |= waiter_at(endpoint, i) != NULL;
+		has_waiter |= endpoint_waiter(endpoint, i) != NULL;
 	if (!has_waiter ||
 	    (!counted_only && endpoint->caps & INITIATING && !endpoint->transmit.cq) ||
 	    (!counted_only && endpoint->caps & FI_RECV && !endpoint->receive.cq))
-		return refuse(
+		return log_error(
 			FI_ENOCQ,
 			"an endpoint needs a completion queue for each direction that it has");
 	if (qp_is_open(&endpoint->qp))
-		return refuse(FI_EOPBADSTATE, "this endpoint has failed to start; close it");
+		return log_error(FI_EOPBADSTATE, "this endpoint has failed to start; close it");
 	status = endpoint->kind->enable(endpoint);
 	for (int i = 0; i < WAITERS && !status; i++)
-		if (waiter_at(endpoint, i))
-			status = waiter_add(waiter_at(endpoint, i), endpoint);
+		if (endpoint_waiter(endpoint, i))
+			status = waiter_add(endpoint_waiter(endpoint, i), endpoint);
 	if (status)
-		leave_waiters(endpoint);
+		endpoint_leave_waiters(endpoint);
 	endpoint->enabled = !status;
 	if (!status && !endpoint->lock.needed && !endpoint->qp.verbs)
-		atomic_fetch_and(&endpoint->hindrances, ~HINDRANCE_NOT_EXCLUSIVE);
+		atomic_fetch_and(&endpoint->slow_path_flags, ~SLOW_PATH_NOT_EXCLUSIVE);
 	return status;
 }
 
-static int control(struct fid *fid, int command, void *argument)
+static int endpoint_control(struct fid *fid, int command, void *argument)
 {
 	struct endpoint *endpoint = endpoint_of(fid);
 	uint64_t *flags = argument;
 	struct side *side;
 
 	if (command == FI_ENABLE)
-		return enable(endpoint);
+		return endpoint_enable(endpoint);
 	if (command != FI_GETOPSFLAG && command != FI_SETOPSFLAG)
 		return -FI_ENOSYS;
 	if (!flags || !(*flags & FI_TRANSMIT) == !(*flags & FI_RECV))
-		return refuse(FI_EINVAL, "operation flags are for either FI_TRANSMIT or FI_RECV");
+		return log_error(FI_EINVAL,
+				 "operation flags are for either FI_TRANSMIT or FI_RECV");
 	side = *flags & FI_TRANSMIT ? &endpoint->transmit : &endpoint->receive;
 	if (command == FI_SETOPSFLAG)
 		side->flags = (*flags & ~(FI_TRANSMIT | FI_RECV)) | side->always;
@@ -213,16 +218,16 @@ static int control(struct fid *fid, int command, void *argument)
 	return 0;
 }
 
-static int close_endpoint(struct fid *fid)
+static int endpoint_close(struct fid *fid)
 {
 	struct endpoint *endpoint = endpoint_of(fid);
 	struct domain *domain = endpoint->domain;
 	struct waiter *waiters[WAITERS];
 	struct av *av = endpoint->av;
 
-	leave_waiters(endpoint);
+	endpoint_leave_waiters(endpoint);
 	for (int i = 0; i < WAITERS; i++)
-		waiters[i] = waiter_at(endpoint, i);
+		waiters[i] = endpoint_waiter(endpoint, i);
 	pthread_mutex_lock(&domain->lock);
 	list_remove(&endpoint->in_domain);
 	pthread_mutex_unlock(&domain->lock);
@@ -239,21 +244,21 @@ static int close_endpoint(struct fid *fid)
 	return 0;
 }
 
-static ssize_t cancel(struct fid *fid, void *context)
+static ssize_t endpoint_cancel(struct fid *fid, void *context)
 {
 	struct endpoint *endpoint = endpoint_of(fid);
 	int status;
 
 	if (!endpoint->kind->cancel)
-		return refuse(FI_EOPNOTSUPP,
-			      "what has been given to the device cannot be cancelled");
+		return log_error(FI_EOPNOTSUPP,
+				 "what has been given to the device cannot be cancelled");
 	lock_take(&endpoint->lock);
 	status = endpoint->kind->cancel(endpoint, context);
 	lock_drop(&endpoint->lock);
 	return status;
 }
 
-static int get_name(struct fid *fid, void *name, size_t *size)
+static int endpoint_getname(struct fid *fid, void *name, size_t *size)
 {
 	const struct endpoint *endpoint = endpoint_of(fid);
 	const size_t room = *size;
@@ -265,45 +270,46 @@ static int get_name(struct fid *fid, void *name, size_t *size)
 		return -FI_ETOOSMALL;
 	return endpoint->enabled ?
 		       0 :
-		       refuse(FI_EOPBADSTATE, "an endpoint has no name until it is enabled");
+		       log_error(FI_EOPBADSTATE, "an endpoint has no name until it is enabled");
 }
 
-static DEFINE_OPS(fi_ops, fid_ops, .close = close_endpoint, .bind = bind_to, .control = control);
-static DEFINE_OPS(fi_ops_ep, endpoint_ops, .cancel = cancel, .getopt = options_get,
+static DEFINE_OPS(fi_ops, fid_ops, .close = endpoint_close, .bind = endpoint_bind,
+		  .control = endpoint_control);
+static DEFINE_OPS(fi_ops_ep, endpoint_ops, .cancel = endpoint_cancel, .getopt = options_get,
 		  .setopt = options_set);
-static DEFINE_OPS(fi_ops_cm, name_ops, .getname = get_name);
+static DEFINE_OPS(fi_ops_cm, cm_ops, .getname = endpoint_getname);
 
 void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
-		   struct domain *domain, const struct fi_info *info, enum offer offer)
+		   struct domain *domain, const struct fi_info *info, enum info_type info_type)
 {
 	const bool has_modifier =
 		info->caps & (INITIATING | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE);
 
 	endpoint->fid = (struct fid_ep){ .fid = { FI_CLASS_EP, NULL, &fid_ops },
 					 .ops = &endpoint_ops,
-					 .cm = &name_ops,
+					 .cm = &cm_ops,
 					 .rma = &no_rma_ops,
 					 .tagged = &no_tagged_ops,
 					 .atomic = &no_atomic_ops,
 					 .collective = &no_collective_ops };
 	endpoint->lock.needed = domain->needs_locks;
-	endpoint->hindrances = HINDRANCE_NOT_EXCLUSIVE;
+	endpoint->slow_path_flags = SLOW_PATH_NOT_EXCLUSIVE;
 	endpoint->kind = kind;
 	endpoint->domain = domain;
-	endpoint->offer = offer;
+	endpoint->info_type = info_type;
 	endpoint->caps = info->caps | (has_modifier ? 0 : FI_SEND | FI_RECV);
 	endpoint->mode = info->mode | info->rx_attr->mode;
 	endpoint->order = info->tx_attr->msg_order;
 	endpoint->low_latency = info->tx_attr->tclass ? info->tx_attr->tclass == FI_TC_LOW_LATENCY :
 							domain->low_latency;
 	endpoint->wide_inject =
-		offer_needs_wide_wqes(endpoint_nic(endpoint), offer, info->tx_attr->inject_size);
+		info_needs_wide_wqes(endpoint_nic(endpoint), info_type, info->tx_attr->inject_size);
 	endpoint->transmit.flags = info->tx_attr->op_flags;
 	endpoint->transmit.size =
 		info->tx_attr->size ? info->tx_attr->size : endpoint_nic(endpoint)->send_queue;
 	endpoint->receive.flags = info->rx_attr->op_flags;
 	endpoint->receive.size = info->rx_attr->size ? info->rx_attr->size :
-						       offer_receive_depth(endpoint_nic(endpoint));
+						       info_receive_depth(endpoint_nic(endpoint));
 	memcpy(endpoint->address.gid, endpoint_nic(endpoint)->gid, sizeof(endpoint->address.gid));
 	options_init(endpoint);
 	pthread_mutex_lock(&domain->lock);
@@ -312,19 +318,19 @@ void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
 	atomic_fetch_add(&domain->users, 1);
 }
 
-void endpoints_tell(const struct av *av, enum av_news news)
+void endpoints_notify(const struct av *av, enum av_event event)
 {
 	pthread_mutex_lock(&av->domain->lock);
 	list_for_each(endpoint, &av->domain->endpoints, struct endpoint, in_domain) {
 		lock_take(&endpoint->lock);
 		if (endpoint->av == av)
-			endpoint->kind->hear_of_addresses(endpoint, news);
+			endpoint->kind->on_av_event(endpoint, event);
 		lock_drop(&endpoint->lock);
 	}
 	pthread_mutex_unlock(&av->domain->lock);
 }
 
-void endpoints_pass_by(struct domain *domain)
+void endpoints_quiesce(struct domain *domain)
 {
 	if (!domain->needs_locks || nic_is_inherited(domain->pd.nic))
 		return;

@@ -54,8 +54,8 @@ struct side {
 
 struct endpoint;
 
-enum av_news {
-	AV_HAS_NEW_NEIGHBOUR,
+enum av_event {
+	AV_INSERTED_LOCAL,
 	AV_WILL_REMOVE,
 };
 
@@ -81,20 +81,20 @@ struct endpoint_kind {
 	ssize_t (*read)(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources);
 
 	/* For what cannot wait until it next runs. */
-	void (*hear_of_addresses)(struct endpoint *endpoint, enum av_news news);
+	void (*on_av_event)(struct endpoint *endpoint, enum av_event event);
 };
 
 /* Why a call cannot just write to the device's rings. */
-enum hindrance {
-	HINDRANCE_NOT_EXCLUSIVE = 1 << 0, /* it needs its lock, is on verbs, or is not enabled */
-	HINDRANCE_DOZING = 1 << 1,	  /* some waiter only watches its CQ; see waiter.h */
+enum slow_path {
+	SLOW_PATH_NOT_EXCLUSIVE = 1 << 0, /* it needs its lock, is on verbs, or is not enabled */
+	SLOW_PATH_DORMANT = 1 << 1,	  /* some waiter only watches its CQ; see waiter.h */
 };
 
 struct endpoint {
 	struct fid_ep fid;
 	struct lock lock;
 	bool enabled;
-	atomic_uchar hindrances;
+	atomic_uchar slow_path_flags;
 	bool has_counters;
 	const struct endpoint_kind *kind;
 	struct domain *domain;
@@ -103,7 +103,7 @@ struct endpoint {
 	struct counter *counters[COUNTS];
 	struct qp qp;
 
-	enum offer offer;
+	enum info_type info_type;
 	uint64_t caps, mode, order;
 	bool low_latency;
 	bool wide_inject; /* its inject size takes wide WQEs */
@@ -127,20 +127,21 @@ static inline const struct nic *endpoint_nic(const struct endpoint *endpoint)
 	return endpoint->domain->pd.nic;
 }
 
-static inline bool endpoint_is_dozing(const struct endpoint *endpoint)
+static inline bool endpoint_is_dormant(const struct endpoint *endpoint)
 {
-	return atomic_load_explicit(&endpoint->hindrances, memory_order_relaxed) & HINDRANCE_DOZING;
+	return atomic_load_explicit(&endpoint->slow_path_flags, memory_order_relaxed) &
+	       SLOW_PATH_DORMANT;
 }
 
 /* Whether it is enabled and awake, drives the device's rings, and needs no lock. */
 static inline bool endpoint_is_exclusive(const struct endpoint *endpoint)
 {
-	return !atomic_load_explicit(&endpoint->hindrances, memory_order_relaxed);
+	return !atomic_load_explicit(&endpoint->slow_path_flags, memory_order_relaxed);
 }
 
 /* Sets up a zeroed endpoint, with every kind of transfer unsupported. */
 void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
-		   struct domain *domain, const struct fi_info *info, enum offer offer);
+		   struct domain *domain, const struct fi_info *info, enum info_type info_type);
 
 /* The caller gives the depths, and this the rest. */
 int endpoint_open_qp(struct endpoint *endpoint, struct qp_request request);
@@ -161,7 +162,7 @@ void endpoint_wake(struct endpoint *endpoint);
 static ALWAYS_INLINE void endpoint_lock_to_post(struct endpoint *endpoint)
 {
 	lock_take(&endpoint->lock);
-	if (unlikely(endpoint_is_dozing(endpoint)))
+	if (unlikely(endpoint_is_dormant(endpoint)))
 		endpoint_wake(endpoint);
 }
 
@@ -177,10 +178,10 @@ static ALWAYS_INLINE void endpoint_leave_unrung(const struct endpoint *endpoint)
 }
 
 /* Takes and drops the lock of each endpoint of a domain. */
-void endpoints_pass_by(struct domain *domain);
+void endpoints_quiesce(struct domain *domain);
 
 /* Tells those that are bound to @av, whose lock must not be held. */
-void endpoints_tell(const struct av *av, enum av_news news);
+void endpoints_notify(const struct av *av, enum av_event event);
 
 /* Whether the domain has endpoints, and all of them forbid P2P. */
 bool endpoints_forbid_p2p(struct domain *domain);

@@ -33,8 +33,8 @@ static struct eq *eq_of(const struct fid *fid)
 	return container_of(fid, struct eq, fid.fid);
 }
 
-static ssize_t write_event(struct fid_eq *fid, uint32_t type, const void *data, size_t size,
-			   uint64_t flags)
+static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *data, size_t size,
+			uint64_t flags)
 {
 	struct event *event = malloc(sizeof(*event) + size);
 	struct eq *eq = eq_of(&fid->fid);
@@ -52,7 +52,7 @@ static ssize_t write_event(struct fid_eq *fid, uint32_t type, const void *data, 
 	return (ssize_t)size;
 }
 
-static ssize_t take_event(struct eq *eq, uint32_t *type, void *data, size_t size, uint64_t flags)
+static ssize_t eq_take(struct eq *eq, uint32_t *type, void *data, size_t size, uint64_t flags)
 {
 	struct event *event = list_first(&eq->events, struct event, link);
 	eventfd_t count;
@@ -75,20 +75,19 @@ static ssize_t take_event(struct eq *eq, uint32_t *type, void *data, size_t size
 	return (ssize_t)size;
 }
 
-static ssize_t read_event(struct fid_eq *fid, uint32_t *type, void *data, size_t size,
-			  uint64_t flags)
+static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *data, size_t size, uint64_t flags)
 {
 	struct eq *eq = eq_of(&fid->fid);
 	ssize_t result;
 
 	pthread_mutex_lock(&eq->lock);
-	result = take_event(eq, type, data, size, flags);
+	result = eq_take(eq, type, data, size, flags);
 	pthread_mutex_unlock(&eq->lock);
 	return result;
 }
 
-static ssize_t wait_for_event(struct fid_eq *fid, uint32_t *type, void *data, size_t size,
-			      int timeout_ms, uint64_t flags)
+static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *data, size_t size, int timeout_ms,
+			uint64_t flags)
 {
 	const uint64_t deadline =
 		timeout_ms < 0 ? NEVER : time_now() + (uint64_t)timeout_ms * MILLISECOND;
@@ -97,8 +96,8 @@ static ssize_t wait_for_event(struct fid_eq *fid, uint32_t *type, void *data, si
 	uint64_t now;
 
 	if (eq_of(&fid->fid)->kind == FI_WAIT_NONE)
-		return refuse(FI_ENOSYS, "this event queue was opened without a wait object");
-	while ((result = read_event(fid, type, data, size, flags)) == -FI_EAGAIN &&
+		return log_error(FI_ENOSYS, "this event queue was opened without a wait object");
+	while ((result = eq_read(fid, type, data, size, flags)) == -FI_EAGAIN &&
 	       (now = time_now()) < deadline)
 		if (poll(&not_empty, 1,
 			 (int)smaller((deadline - now - 1) / MILLISECOND + 1, INT_MAX)) < 0)
@@ -106,13 +105,13 @@ static ssize_t wait_for_event(struct fid_eq *fid, uint32_t *type, void *data, si
 	return result;
 }
 
-static ssize_t read_error(struct fid_eq *fid, struct fi_eq_err_entry *entry, uint64_t flags)
+static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry, uint64_t flags)
 {
 	return -FI_EAGAIN;
 }
 
-static const char *describe_error(struct fid_eq *fid, int error, const void *data, char *text,
-				  size_t size)
+static const char *eq_strerror(struct fid_eq *fid, int error, const void *data, char *text,
+			       size_t size)
 {
 	if (!text || !size)
 		return fi_strerror(error);
@@ -127,7 +126,7 @@ int eq_try_wait(struct fid *fid)
 	return poll(&not_empty, 1, 0) ? -FI_EAGAIN : 0;
 }
 
-static int control(struct fid *fid, int command, void *argument)
+static int eq_control(struct fid *fid, int command, void *argument)
 {
 	const struct eq *eq = eq_of(fid);
 
@@ -141,7 +140,7 @@ static int control(struct fid *fid, int command, void *argument)
 	return 0;
 }
 
-static int close_eq(struct fid *fid)
+static int eq_close(struct fid *fid)
 {
 	struct eq *eq = eq_of(fid);
 
@@ -153,20 +152,21 @@ static int close_eq(struct fid *fid)
 	return 0;
 }
 
-static DEFINE_OPS(fi_ops, fid_ops, .close = close_eq, .control = control);
-static DEFINE_OPS(fi_ops_eq, eq_ops, .read = read_event, .readerr = read_error,
-		  .write = write_event, .sread = wait_for_event, .strerror = describe_error);
+static DEFINE_OPS(fi_ops, fid_ops, .close = eq_close, .control = eq_control);
+static DEFINE_OPS(fi_ops_eq, eq_ops, .read = eq_read, .readerr = eq_readerr, .write = eq_write,
+		  .sread = eq_sread, .strerror = eq_strerror);
 
 int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **fid, void *context)
 {
 	struct eq *eq;
 
 	if (!attr || attr->flags & ~(FI_WRITE | FI_AFFINITY))
-		return refuse(FI_EINVAL, "an event queue takes only FI_WRITE and FI_AFFINITY");
+		return log_error(FI_EINVAL, "an event queue takes only FI_WRITE and FI_AFFINITY");
 	if (attr->wait_obj == FI_WAIT_SET || attr->wait_obj == FI_WAIT_MUTEX_COND ||
 	    attr->wait_obj > FI_WAIT_YIELD)
-		return refuse(FI_ENOSYS,
-			      "a wait object must be FI_WAIT_UNSPEC, FI_WAIT_FD or FI_WAIT_YIELD");
+		return log_error(
+			FI_ENOSYS,
+			"a wait object must be FI_WAIT_UNSPEC, FI_WAIT_FD or FI_WAIT_YIELD");
 	eq = calloc(1, sizeof(*eq));
 	if (!eq)
 		return -FI_ENOMEM;

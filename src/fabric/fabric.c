@@ -4,33 +4,33 @@
 #include "fabric/domain.h"
 #include "fabric/ops.h"
 
-static int close_fabric(struct fid *fid)
+static int fabric_close(struct fid *fid)
 {
 	struct fabric *fabric = container_of(fid, struct fabric, fid.fid);
 
 	if (atomic_load(&fabric->users))
-		return refuse(FI_EBUSY, "the fabric still has a domain or an event queue open");
+		return log_error(FI_EBUSY, "the fabric still has a domain or an event queue open");
 	free(fabric);
 	return 0;
 }
 
-static bool has_feature(const char *feature)
+static bool fabric_has_feature(const char *feature)
 {
 	return feature && !strcmp(feature, "mixed_hmem_iov");
 }
 
-static int open_extension(struct fid *fid, const char *name, uint64_t flags, void **ops,
-			  void *context)
+static int fabric_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
+			   void *context)
 {
-	static struct efa_feature_ops features = { has_feature };
+	static struct efa_feature_ops features = { fabric_has_feature };
 
 	if (strcmp(name, EFA_FEATURE_OPS) != 0)
-		return refuse(FI_EINVAL, "a fabric has no extension '%s'", name);
+		return log_error(FI_EINVAL, "a fabric has no extension '%s'", name);
 	*ops = &features;
 	return 0;
 }
 
-static int try_wait(struct fid_fabric *fabric, struct fid **fids, int count)
+static int fabric_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
 {
 	int status = 0;
 
@@ -45,9 +45,9 @@ static int try_wait(struct fid_fabric *fabric, struct fid **fids, int count)
 	return status;
 }
 
-static DEFINE_OPS(fi_ops, fid_ops, .close = close_fabric, .ops_open = open_extension);
+static DEFINE_OPS(fi_ops, fid_ops, .close = fabric_close, .ops_open = fabric_ops_open);
 static DEFINE_OPS(fi_ops_fabric, fabric_ops, .domain = domain_open, .eq_open = eq_open,
-		  .trywait = try_wait);
+		  .trywait = fabric_trywait);
 
 int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context)
 {
@@ -55,7 +55,7 @@ int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *cont
 	struct fabric *fabric;
 
 	if (!direct && attr->name && strcmp(attr->name, PROVIDER_NAME) != 0)
-		return refuse(FI_ENODATA, "there is no fabric '%s'", attr->name);
+		return log_error(FI_ENODATA, "there is no fabric '%s'", attr->name);
 	fabric = calloc(1, sizeof(*fabric));
 	if (!fabric)
 		return -FI_ENOMEM;

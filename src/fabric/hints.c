@@ -25,12 +25,12 @@
 	} while (0)
 
 /* Primary capabilities are given only if they are asked for. Without modifiers, all are meant. */
-static uint64_t narrow_caps(uint64_t offered, uint64_t wanted)
+static uint64_t narrow_caps(uint64_t supported, uint64_t wanted)
 {
-	uint64_t caps = wanted | (offered & SECONDARY_CAPS);
+	uint64_t caps = wanted | (supported & SECONDARY_CAPS);
 
 	if (!(wanted & KINDS & ~FI_HMEM))
-		caps |= offered & (KINDS | (wanted & MODIFIERS ? 0 : FI_DIRECTED_RECV));
+		caps |= supported & (KINDS | (wanted & MODIFIERS ? 0 : FI_DIRECTED_RECV));
 	if (caps & (FI_MSG | FI_TAGGED) && !(wanted & (FI_SEND | FI_RECV)))
 		caps |= FI_SEND | FI_RECV;
 	if (caps & (FI_RMA | FI_ATOMIC) && !(wanted & RMA_CAPS & ~FI_RMA))
@@ -38,38 +38,39 @@ static uint64_t narrow_caps(uint64_t offered, uint64_t wanted)
 	return wanted & REACH ? caps : caps | REACH;
 }
 
-static bool can_offer_device_memory(enum offer offer, const struct nic *nic)
+static bool info_supports_hmem(enum info_type info_type, const struct nic *nic)
 {
 	/* efa-direct cannot bounce, so it offers it only until P2P has been found not to work. */
-	return offer != OFFER_DATAGRAM && accelerator_present() &&
-	       (offer == OFFER_RDM || p2p_verdict_so_far(nic) != EFAKIT_P2P_UNSUPPORTED);
+	return info_type != INFO_DGRAM && accelerator_present() &&
+	       (info_type == INFO_RDM || p2p_verdict_so_far(nic) != EFAKIT_P2P_UNSUPPORTED);
 }
 
-static const char *fit_caps(struct fi_info *info, enum offer offer, const struct nic *nic,
-			    const struct fi_info *hints)
+static const char *hints_fit_caps(struct fi_info *info, enum info_type info_type,
+				  const struct nic *nic, const struct fi_info *hints)
 {
 	const uint64_t wanted = hints->caps | (hints->tx_attr ? hints->tx_attr->caps : 0) |
 				(hints->rx_attr ? hints->rx_attr->caps : 0);
 	const uint64_t modes = hints->mode | (hints->rx_attr ? hints->rx_attr->mode : 0);
 
 	/* A write with CQ data takes a receive, unless the NIC can do without. */
-	if (offer == OFFER_DIRECT && modes & FI_RX_CQ_DATA)
+	if (info_type == INFO_DIRECT && modes & FI_RX_CQ_DATA)
 		info->mode |= FI_RX_CQ_DATA;
-	else if (offer == OFFER_DIRECT && !nic->can_write_unsolicited)
+	else if (info_type == INFO_DIRECT && !nic->can_write_unsolicited)
 		info->caps &= ~RMA_CAPS;
-	if (wanted & FI_HMEM && can_offer_device_memory(offer, nic))
+	if (wanted & FI_HMEM && info_supports_hmem(info_type, nic))
 		info->caps |= FI_HMEM;
 	if (wanted & ~(info->caps | FI_AV_USER_ID))
 		return "caps";
 	if (info->mode & ~FI_RX_CQ_DATA & ~hints->mode)
 		return "mode";
 	info->caps = narrow_caps(info->caps, wanted);
-	if (offer == OFFER_DIRECT && wanted & FI_RMA)
+	if (info_type == INFO_DIRECT && wanted & FI_RMA)
 		info->ep_attr->max_msg_size = nic->rdma_size;
 	return NULL;
 }
 
-static const char *fit_mr_mode(struct fi_info *info, const struct fi_info *hints, uint32_t api)
+static const char *hints_fit_mr_mode(struct fi_info *info, const struct fi_info *hints,
+				     uint32_t api)
 {
 	int *mode = &info->domain_attr->mr_mode;
 	int allowed = hints->domain_attr ? hints->domain_attr->mr_mode : ~3;
@@ -101,8 +102,8 @@ static const char *fit_mr_mode(struct fi_info *info, const struct fi_info *hints
 	return NULL;
 }
 
-static const char *fit_domain(struct fi_domain_attr *attr, const struct fi_domain_attr *wanted,
-			      uint32_t api)
+static const char *hints_fit_domain(struct fi_domain_attr *attr,
+				    const struct fi_domain_attr *wanted, uint32_t api)
 {
 	if (wanted->name && strcmp(wanted->name, attr->name) != 0)
 		return "domain name";
@@ -144,7 +145,7 @@ static const char *fit_domain(struct fi_domain_attr *attr, const struct fi_domai
 	return NULL;
 }
 
-static const char *fit_endpoint(struct fi_ep_attr *attr, const struct fi_ep_attr *wanted)
+static const char *hints_fit_endpoint(struct fi_ep_attr *attr, const struct fi_ep_attr *wanted)
 {
 	if (wanted->type && wanted->type != attr->type)
 		return "endpoint type";
@@ -170,16 +171,16 @@ static const char *fit_endpoint(struct fi_ep_attr *attr, const struct fi_ep_attr
 	return NULL;
 }
 
-static const char *fit_transmit(struct fi_tx_attr *attr, const struct fi_tx_attr *wanted,
-				const struct nic *nic, enum offer offer, uint32_t api)
+static const char *hints_fit_tx(struct fi_tx_attr *attr, const struct fi_tx_attr *wanted,
+				const struct nic *nic, enum info_type info_type, uint32_t api)
 {
 	if (wanted->op_flags & ~TX_OP_FLAGS ||
-	    (offer == OFFER_DATAGRAM && wanted->op_flags & FI_DELIVERY_COMPLETE))
+	    (info_type == INFO_DGRAM && wanted->op_flags & FI_DELIVERY_COMPLETE))
 		return "transmit op_flags";
 	if (wanted->msg_order & ~attr->msg_order || wanted->comp_order)
 		return "transmit order";
 	/* Wide WQEs cost half of the send queue, so only hints that need them get them. */
-	if (offer_needs_wide_wqes(nic, offer, wanted->inject_size)) {
+	if (info_needs_wide_wqes(nic, info_type, wanted->inject_size)) {
 		attr->inject_size = nic->wide_inline_size;
 		attr->size = smaller(attr->size, nic->wide_send_queue);
 	}
@@ -187,7 +188,7 @@ static const char *fit_transmit(struct fi_tx_attr *attr, const struct fi_tx_attr
 	AT_MOST(iov_limit);
 	AT_MOST(rma_iov_limit);
 	/* The efa fabric queues what the device has no room for. */
-	if (offer != OFFER_RDM)
+	if (info_type != INFO_RDM)
 		AT_MOST(size);
 	attr->size = wanted->size ? wanted->size : attr->size;
 	attr->op_flags = wanted->op_flags;
@@ -196,15 +197,15 @@ static const char *fit_transmit(struct fi_tx_attr *attr, const struct fi_tx_attr
 	return NULL;
 }
 
-static const char *fit_receive(struct fi_rx_attr *attr, const struct fi_rx_attr *wanted,
-			       enum offer offer)
+static const char *hints_fit_rx(struct fi_rx_attr *attr, const struct fi_rx_attr *wanted,
+				enum info_type info_type)
 {
-	if (wanted->op_flags & ~(offer == OFFER_RDM ? RX_OP_FLAGS : FI_COMPLETION))
+	if (wanted->op_flags & ~(info_type == INFO_RDM ? RX_OP_FLAGS : FI_COMPLETION))
 		return "receive op_flags";
 	if (wanted->msg_order & ~attr->msg_order || wanted->comp_order)
 		return "receive order";
 	AT_MOST(iov_limit);
-	if (offer != OFFER_RDM)
+	if (info_type != INFO_RDM)
 		AT_MOST(size);
 	attr->size = wanted->size ? wanted->size : attr->size;
 	attr->op_flags = wanted->op_flags;
@@ -212,35 +213,35 @@ static const char *fit_receive(struct fi_rx_attr *attr, const struct fi_rx_attr 
 	return NULL;
 }
 
-static const char *fit(struct fi_info *info, enum offer offer, const struct nic *nic,
-		       const struct fi_info *hints, uint32_t api)
+static const char *hints_fit_all(struct fi_info *info, enum info_type info_type,
+				 const struct nic *nic, const struct fi_info *hints, uint32_t api)
 {
-	const char *misfit = fit_caps(info, offer, nic, hints);
+	const char *mismatch = hints_fit_caps(info, info_type, nic, hints);
 
 	if (hints->addr_format && hints->addr_format != FI_ADDR_EFA)
 		return "addr_format";
-	if (!misfit)
-		misfit = fit_mr_mode(info, hints, api);
-	if (!misfit && hints->domain_attr)
-		misfit = fit_domain(info->domain_attr, hints->domain_attr, api);
-	if (!misfit && hints->ep_attr)
-		misfit = fit_endpoint(info->ep_attr, hints->ep_attr);
-	if (!misfit && hints->tx_attr)
-		misfit = fit_transmit(info->tx_attr, hints->tx_attr, nic, offer, api);
-	if (!misfit && hints->rx_attr)
-		misfit = fit_receive(info->rx_attr, hints->rx_attr, offer);
+	if (!mismatch)
+		mismatch = hints_fit_mr_mode(info, hints, api);
+	if (!mismatch && hints->domain_attr)
+		mismatch = hints_fit_domain(info->domain_attr, hints->domain_attr, api);
+	if (!mismatch && hints->ep_attr)
+		mismatch = hints_fit_endpoint(info->ep_attr, hints->ep_attr);
+	if (!mismatch && hints->tx_attr)
+		mismatch = hints_fit_tx(info->tx_attr, hints->tx_attr, nic, info_type, api);
+	if (!mismatch && hints->rx_attr)
+		mismatch = hints_fit_rx(info->rx_attr, hints->rx_attr, info_type);
 	if (hints->fabric_attr)
 		info->fabric_attr->fabric = hints->fabric_attr->fabric;
 	info->handle = hints->handle;
-	return misfit;
+	return mismatch;
 }
 
-const char *hints_apply(struct fi_info *info, enum offer offer, const struct nic *nic,
+const char *hints_apply(struct fi_info *info, enum info_type info_type, const struct nic *nic,
 			const struct fi_info *hints, uint32_t api)
 {
-	const char *misfit = hints ? fit(info, offer, nic, hints, api) : NULL;
+	const char *mismatch = hints ? hints_fit_all(info, info_type, nic, hints, api) : NULL;
 
-	if (!hints && offer == OFFER_DIRECT)
+	if (!hints && info_type == INFO_DIRECT)
 		info->mode |= FI_RX_CQ_DATA;
 	info->tx_attr->caps = info->caps & TX_CAPS;
 	info->rx_attr->caps = info->caps & RX_CAPS;
@@ -252,5 +253,5 @@ const char *hints_apply(struct fi_info *info, enum offer offer, const struct nic
 		info->ep_attr->max_order_war_size = 0;
 	if (!(info->tx_attr->msg_order & FI_ORDER_ATOMIC_WAW))
 		info->ep_attr->max_order_waw_size = 0;
-	return misfit;
+	return mismatch;
 }

@@ -11,32 +11,32 @@ struct request {
 	const struct address *source, *destination;
 };
 
-static bool is_asked_for(enum offer offer, const struct fi_info *hints)
+static bool info_type_is_wanted(enum info_type info_type, const struct fi_info *hints)
 {
 	const char *name = hints && hints->fabric_attr ? hints->fabric_attr->name : NULL;
 
 	if (name)
-		return !strcmp(name, offer == OFFER_DIRECT ? DIRECT_FABRIC_NAME : PROVIDER_NAME);
+		return !strcmp(name, info_type == INFO_DIRECT ? DIRECT_FABRIC_NAME : PROVIDER_NAME);
 	/* Where the stock provider has no such fabric, two ends would each pick another. */
-	return offer != OFFER_DIRECT || library_is_at_least(2, 1);
+	return info_type != INFO_DIRECT || library_is_at_least(2, 1);
 }
 
 /* Returns 0 with *@made at NULL if this is not what was asked for. */
-static int make(const struct nic *nic, enum offer offer, const struct request *request,
-		struct fi_info **made)
+static int info_make(const struct nic *nic, enum info_type info_type, const struct request *request,
+		     struct fi_info **made)
 {
 	struct fi_info *info;
-	const char *misfit;
+	const char *mismatch;
 
 	if (request->source && memcmp(request->source->gid, nic->gid, sizeof(nic->gid)) != 0)
 		return 0;
-	info = offer_describe(nic, offer, request->api);
+	info = info_describe(nic, info_type, request->api);
 	if (!info)
 		return -FI_ENOMEM;
-	misfit = hints_apply(info, offer, nic, request->hints, request->api);
-	if (misfit) {
+	mismatch = hints_apply(info, info_type, nic, request->hints, request->api);
+	if (mismatch) {
 		log_info("%s on fabric %s does not fit the hints: %s", info->domain_attr->name,
-			 info->fabric_attr->name, misfit);
+			 info->fabric_attr->name, mismatch);
 		fi_freeinfo(info);
 		return 0;
 	}
@@ -51,8 +51,8 @@ static int make(const struct nic *nic, enum offer offer, const struct request *r
 	return 0;
 }
 
-static bool read_addresses(struct request *request, const char *node, uint64_t flags,
-			   struct address *named)
+static bool info_read_addresses(struct request *request, const char *node, uint64_t flags,
+				struct address *named)
 {
 	const struct fi_info *hints = request->hints;
 
@@ -76,15 +76,15 @@ int info_get(uint32_t api, const char *node, const char *service, uint64_t flags
 
 	params_restore_environment();
 	*list = NULL;
-	if (!read_addresses(&request, node, flags, &named)) {
+	if (!info_read_addresses(&request, node, flags, &named)) {
 		log_info("the node or an address in the hints is not an EFA address");
 		return -FI_ENODATA;
 	}
-	for (enum offer offer = 0; offer < OFFERS; offer++) {
-		const struct nic *nic = is_asked_for(offer, hints) ? nic_list() : NULL;
+	for (enum info_type info_type = 0; info_type < INFO_TYPES; info_type++) {
+		const struct nic *nic = info_type_is_wanted(info_type, hints) ? nic_list() : NULL;
 
 		for (; nic && !status; nic = nic->next) {
-			status = make(nic, offer, &request, end);
+			status = info_make(nic, info_type, &request, end);
 			if (*end)
 				end = &(*end)->next;
 		}

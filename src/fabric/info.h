@@ -14,24 +14,24 @@
 #define CQ_DATA_SIZE 4
 
 /* In the order in which fi_getinfo() lists them. */
-enum offer {
-	OFFER_DIRECT,
-	OFFER_RDM,
-	OFFER_DATAGRAM,
-	OFFERS
+enum info_type {
+	INFO_DIRECT,
+	INFO_RDM,
+	INFO_DGRAM,
+	INFO_TYPES
 };
 
 /* offer.c. Everything that is possible, before any hints; or NULL without memory. */
-struct fi_info *offer_describe(const struct nic *nic, enum offer offer, uint32_t api);
-size_t offer_inject_size(const struct nic *nic, enum offer offer);
-bool offer_needs_wide_wqes(const struct nic *nic, enum offer offer, size_t inject_size);
-size_t offer_receive_depth(const struct nic *nic);
+struct fi_info *info_describe(const struct nic *nic, enum info_type info_type, uint32_t api);
+size_t info_inject_size(const struct nic *nic, enum info_type info_type);
+bool info_needs_wide_wqes(const struct nic *nic, enum info_type info_type, size_t inject_size);
+size_t info_receive_depth(const struct nic *nic);
 
 /* Finds the NIC behind a domain's name. */
-const struct nic *offer_find_nic(const char *domain_name);
+const struct nic *info_find_nic(const char *domain_name);
 
 /* hints.c. Narrows @info to @hints. Returns what does not fit, or NULL if all does. */
-const char *hints_apply(struct fi_info *info, enum offer offer, const struct nic *nic,
+const char *hints_apply(struct fi_info *info, enum info_type info_type, const struct nic *nic,
 			const struct fi_info *hints, uint32_t api);
 
 /* nic_info.c */

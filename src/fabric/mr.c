@@ -9,12 +9,12 @@
 	(MR_FLAG_DMABUF | MR_FLAG_SINGLE_USE | MR_FLAG_HOST_ALLOCATION | MR_FLAG_DEVICE_ONLY | \
 	 PRIVATE_FLAGS)
 
-static struct key key_of(uint64_t key)
+static struct key mr_index_key(uint64_t key)
 {
 	return (struct key){ .a = key };
 }
 
-static struct mr *take_mr(struct domain *domain)
+static struct mr *mr_alloc(struct domain *domain)
 {
 	struct mr *mr;
 
@@ -26,7 +26,7 @@ static struct mr *take_mr(struct domain *domain)
 	return mr;
 }
 
-static void keep_mr(struct domain *domain, struct mr *mr)
+static void mr_free(struct domain *domain, struct mr *mr)
 {
 	pthread_mutex_lock(&domain->lock);
 	mr->next_spare = domain->spare_mrs;
@@ -34,7 +34,7 @@ static void keep_mr(struct domain *domain, struct mr *mr)
 	pthread_mutex_unlock(&domain->lock);
 }
 
-static int close_mr(struct fid *fid)
+static int mr_close(struct fid *fid)
 {
 	struct mr *mr = container_of(fid, struct mr, fid.fid);
 	struct domain *domain = mr->domain;
@@ -46,62 +46,62 @@ static int close_mr(struct fid *fid)
 	if (!nic_is_inherited(domain->pd.nic))
 		shm_region_close(&mr->region);
 	/* A peer's operation may be copying. Once each endpoint has been between calls, none is. */
-	endpoints_pass_by(domain);
+	endpoints_quiesce(domain);
 	region_close(&mr->region, &domain->pd);
-	keep_mr(domain, mr);
+	mr_free(domain, mr);
 	atomic_fetch_sub(&domain->users, 1);
 	return 0;
 }
 
 /* Regions belong to the domain, so there is nothing to bind and nothing to enable. */
-static int bind_mr(struct fid *fid, struct fid *other, uint64_t flags)
+static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	return other->fclass == FI_CLASS_EP ? 0 : -FI_ENOSYS;
 }
 
-static int control_mr(struct fid *fid, int command, void *argument)
+static int mr_control(struct fid *fid, int command, void *argument)
 {
 	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
 }
 
-static DEFINE_OPS(fi_ops, fid_ops, .close = close_mr, .bind = bind_mr, .control = control_mr);
+static DEFINE_OPS(fi_ops, fid_ops, .close = mr_close, .bind = mr_bind, .control = mr_control);
 
-static unsigned int nic_access(const struct domain *domain, uint64_t access)
+static unsigned int mr_nic_access(const struct domain *domain, uint64_t access)
 {
 	/* On the efa fabric a receiver may fetch what is sent or written. */
 	const uint64_t fetched =
-		FI_REMOTE_READ | (domain->offer == OFFER_RDM ? FI_SEND | FI_WRITE : 0);
+		FI_REMOTE_READ | (domain->info_type == INFO_RDM ? FI_SEND | FI_WRITE : 0);
 
-	return (access & (FI_RECV | FI_READ | FI_REMOTE_WRITE) ? NIC_MAY_FILL : 0) |
-	       (access & fetched ? PEER_MAY_READ : 0) |
-	       (access & FI_REMOTE_WRITE ? PEER_MAY_WRITE : 0);
+	return (access & (FI_RECV | FI_READ | FI_REMOTE_WRITE) ? ACCESS_LOCAL_WRITE : 0) |
+	       (access & fetched ? ACCESS_REMOTE_READ : 0) |
+	       (access & FI_REMOTE_WRITE ? ACCESS_REMOTE_WRITE : 0);
 }
 
-static int read_request(struct domain *domain, const struct fi_mr_attr *attr, uint64_t flags,
-			struct region_request *request)
+static int mr_parse_attr(struct domain *domain, const struct fi_mr_attr *attr, uint64_t flags,
+			 struct region_request *request)
 {
 	const bool has_iface = FI_VERSION_GE(domain_api(domain), FI_VERSION(1, 10));
 
 	if (!attr || attr->iov_count > 1 || (attr->iov_count && !attr->mr_iov))
-		return refuse(FI_EINVAL, "a region is one buffer");
+		return log_error(FI_EINVAL, "a region is one buffer");
 	if (flags & ~KNOWN_FLAGS ||
 	    attr->access & ~(ACCESS_FLAGS | FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC))
-		return refuse(FI_EBADFLAGS, "a region cannot have flags %#lx or access %#lx",
-			      (unsigned long)flags, (unsigned long)attr->access);
+		return log_error(FI_EBADFLAGS, "a region cannot have flags %#lx or access %#lx",
+				 (unsigned long)flags, (unsigned long)attr->access);
 	if (nic_is_inherited(domain->pd.nic))
-		return refuse(FI_EOPBADSTATE,
-			      "this domain was opened before a fork, and is the parent's");
+		return log_error(FI_EOPBADSTATE,
+				 "this domain was opened before a fork, and is the parent's");
 	*request = (struct region_request){ .nic.dmabuf = -1 };
 	request->iface =
 		has_iface && !(flags & MR_FLAG_HOST_ALLOCATION) ? attr->iface : FI_HMEM_SYSTEM;
-	request->nic.of_host = request->iface == FI_HMEM_SYSTEM;
-	request->keep_from_nic = !request->nic.of_host && endpoints_forbid_p2p(domain);
+	request->nic.is_host = request->iface == FI_HMEM_SYSTEM;
+	request->forbid_p2p = !request->nic.is_host && endpoints_forbid_p2p(domain);
 	if (attr->iov_count && flags & MR_FLAG_DMABUF) {
 		const struct mr_dmabuf *dmabuf = (const struct mr_dmabuf *)attr->mr_iov;
 
 		if (dmabuf->fd < 0)
-			return refuse(FI_EINVAL, "%d is not the descriptor of a dma-buf",
-				      dmabuf->fd);
+			return log_error(FI_EINVAL, "%d is not the descriptor of a dma-buf",
+					 dmabuf->fd);
 		request->nic.dmabuf = dmabuf->fd;
 		request->nic.dmabuf_offset = dmabuf->offset;
 		request->nic.address = as_pointer((uintptr_t)dmabuf->base + dmabuf->offset);
@@ -115,16 +115,16 @@ static int read_request(struct domain *domain, const struct fi_mr_attr *attr, ui
 	return 0;
 }
 
-static int open_region(struct domain *domain, struct region *region,
-		       const struct region_request *request)
+static int mr_open_region(struct domain *domain, struct region *region,
+			  const struct region_request *request)
 {
 	int status = region_open(region, &domain->pd, request);
 
-	if (status == -ENOMEM && request->nic.of_host && cache_flush(&domain->cache))
+	if (status == -ENOMEM && request->nic.is_host && mr_cache_flush(&domain->cache))
 		status = region_open(region, &domain->pd, request);
-	if (status && request->nic.of_host)
+	if (status && request->nic.is_host)
 		registration_explain(&domain->pd, status, request->nic.length);
-	if (status || !region->why_unreachable || domain->offer == OFFER_RDM)
+	if (status || !region->why_unreachable || domain->info_type == INFO_RDM)
 		return status;
 	region_close(region, &domain->pd);
 	tell_user("this fabric has no bounce buffers, and the NIC cannot reach the GPU buffer: %s; "
@@ -133,22 +133,22 @@ static int open_region(struct domain *domain, struct region *region,
 	return -FI_EOPNOTSUPP;
 }
 
-static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
-			 struct fid_mr **made)
+static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+		      struct fid_mr **made)
 {
 	struct domain *domain = domain_of(fid);
 	struct region_request request;
-	int status = read_request(domain, attr, flags, &request);
-	struct mr *mr = status ? NULL : take_mr(domain);
+	int status = mr_parse_attr(domain, attr, flags, &request);
+	struct mr *mr = status ? NULL : mr_alloc(domain);
 
 	if (!mr)
 		return status ? status : -FI_ENOMEM;
 	mr->domain = domain;
 	mr->access = attr->access & ACCESS_FLAGS ? attr->access : FI_SEND | FI_RECV;
-	request.nic.access = nic_access(domain, mr->access);
-	status = open_region(domain, &mr->region, &request);
+	request.nic.access = mr_nic_access(domain, mr->access);
+	status = mr_open_region(domain, &mr->region, &request);
 	if (status) {
-		keep_mr(domain, mr);
+		mr_free(domain, mr);
 		return status;
 	}
 	mr->fid = (struct fid_mr){ { FI_CLASS_MR, attr->context, &fid_ops },
@@ -157,9 +157,9 @@ static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_
 	lock_take(&domain->key_lock);
 	/* The low half is zero, for the sake of a peer that hands it to its NIC regardless. */
 	while (!mr->region.nic.mr &&
-	       (!mr->fid.key || index_find(&domain->keys, key_of(mr->fid.key))))
+	       (!mr->fid.key || index_find(&domain->keys, mr_index_key(mr->fid.key))))
 		mr->fid.key = (uint64_t)++domain->unreachable_keys << 32;
-	index_add(&domain->keys, &mr->by_key, key_of(mr->fid.key));
+	index_add(&domain->keys, &mr->by_key, mr_index_key(mr->fid.key));
 	lock_drop(&domain->key_lock);
 	shm_region_open(&domain->shm, &mr->region, mr->access, mr->fid.key);
 	atomic_fetch_add(&domain->users, 1);
@@ -167,29 +167,28 @@ static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_
 	return 0;
 }
 
-static int register_vector(struct fid *fid, const struct iovec *buffers, size_t count,
-			   uint64_t access, uint64_t offset, uint64_t key, uint64_t flags,
-			   struct fid_mr **made, void *context)
+static int mr_regv(struct fid *fid, const struct iovec *buffers, size_t count, uint64_t access,
+		   uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **made,
+		   void *context)
 {
 	const struct fi_mr_attr attr = {
 		.mr_iov = buffers, .iov_count = count, .access = access, .context = context
 	};
 
 	if (flags & MR_FLAG_DMABUF)
-		return refuse(FI_EBADFLAGS, "a dma-buf is registered with fi_mr_regattr");
-	return register_attr(fid, &attr, flags, made);
+		return log_error(FI_EBADFLAGS, "a dma-buf is registered with fi_mr_regattr");
+	return mr_regattr(fid, &attr, flags, made);
 }
 
-static int register_buffer(struct fid *fid, const void *start, size_t length, uint64_t access,
-			   uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **made,
-			   void *context)
+static int mr_reg(struct fid *fid, const void *start, size_t length, uint64_t access,
+		  uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **made,
+		  void *context)
 {
-	return register_vector(fid, &(struct iovec){ (void *)start, length }, 1, access, offset,
-			       key, flags, made, context);
+	return mr_regv(fid, &(struct iovec){ (void *)start, length }, 1, access, offset, key, flags,
+		       made, context);
 }
 
-DEFINE_OPS(fi_ops_mr, mr_ops, .reg = register_buffer, .regv = register_vector,
-	   .regattr = register_attr);
+DEFINE_OPS(fi_ops_mr, mr_ops, .reg = mr_reg, .regv = mr_regv, .regattr = mr_regattr);
 
 bool mr_resolve(struct domain *domain, const struct fi_rma_iov *range, uint64_t access,
 		struct vector *vector)
@@ -200,7 +199,7 @@ bool mr_resolve(struct domain *domain, const struct fi_rma_iov *range, uint64_t 
 	if (!range->len)
 		return true;
 	lock_take(&domain->key_lock);
-	mr = index_get(&domain->keys, key_of(range->key), struct mr, by_key);
+	mr = index_get(&domain->keys, mr_index_key(range->key), struct mr, by_key);
 	allowed = mr && (mr->access & access) == access &&
 		  region_holds(&mr->region, as_pointer(range->addr), range->len) &&
 		  vector_add(vector, as_pointer(range->addr), range->len, &mr->region);

@@ -21,7 +21,7 @@ struct nic_info {
 
 static struct fi_ops nic_ops;
 
-static char **string_at(struct nic_info *info, int index)
+static char **nic_info_string(struct nic_info *info, int index)
 {
 	char **const strings[STRINGS] = { &info->device.name,		&info->device.device_id,
 					  &info->device.device_version, &info->device.vendor_id,
@@ -31,17 +31,17 @@ static char **string_at(struct nic_info *info, int index)
 	return strings[index];
 }
 
-static int close_info(struct fid *fid)
+static int nic_info_close(struct fid *fid)
 {
 	struct nic_info *info = container_of(fid, struct nic_info, fid.fid);
 
 	for (int i = 0; i < STRINGS; i++)
-		free(*string_at(info, i));
+		free(*nic_info_string(info, i));
 	free(info);
 	return 0;
 }
 
-static struct fid_nic *duplicate(const struct nic_info *original)
+static struct fid_nic *nic_info_dup(const struct nic_info *original)
 {
 	struct nic_info *info = malloc(sizeof(*info));
 	bool whole = true;
@@ -53,29 +53,29 @@ static struct fid_nic *duplicate(const struct nic_info *original)
 		{ FI_CLASS_NIC, NULL, &nic_ops }, &info->device, &info->bus, &info->link, NULL
 	};
 	for (int i = 0; i < STRINGS; i++) {
-		char **string = string_at(info, i);
+		char **string = nic_info_string(info, i);
 
 		if (*string)
 			whole &= (*string = strdup(*string)) != NULL;
 	}
 	if (whole)
 		return &info->fid;
-	close_info(&info->fid.fid);
+	nic_info_close(&info->fid.fid);
 	return NULL;
 }
 
-static int control(struct fid *fid, int command, void *argument)
+static int nic_info_control(struct fid *fid, int command, void *argument)
 {
 	struct fid_nic **copy = argument;
 
 	if (command != FI_DUP)
 		return -FI_ENOSYS;
-	*copy = duplicate(container_of(fid, struct nic_info, fid.fid));
+	*copy = nic_info_dup(container_of(fid, struct nic_info, fid.fid));
 	return *copy ? 0 : -FI_ENOMEM;
 }
 
 /* Adds to what @text holds, in the layout of `fi_info -v`. */
-static int describe(const struct fid *fid, char *text, size_t size)
+static int nic_info_tostr(const struct fid *fid, char *text, size_t size)
 {
 	const struct nic_info *info = container_of(fid, struct nic_info, fid.fid);
 	const struct fi_pci_attr *pci = &info->bus.attr.pci;
@@ -103,7 +103,8 @@ static int describe(const struct fid *fid, char *text, size_t size)
 	return 0;
 }
 
-static DEFINE_OPS(fi_ops, nic_ops, .close = close_info, .control = control, .tostr = describe);
+static DEFINE_OPS(fi_ops, nic_ops, .close = nic_info_close, .control = nic_info_control,
+		  .tostr = nic_info_tostr);
 
 struct fid_nic *nic_info_create(const struct nic *nic)
 {
@@ -120,5 +121,5 @@ struct fid_nic *nic_info_create(const struct nic *nic)
 	snprintf(version, sizeof(version), "%u", nic->hardware_version);
 	snprintf(vendor, sizeof(vendor), "0x%x", nic->vendor);
 	inet_ntop(AF_INET6, nic->gid, address + strlen(address), INET6_ADDRSTRLEN);
-	return duplicate(&info);
+	return nic_info_dup(&info);
 }

@@ -2,14 +2,14 @@
 #include "fabric/ops.h"
 
 /* It reads no argument, and its result is the same as an int or as an ssize_t. */
-static ssize_t unsupported(void)
+static ssize_t ops_unsupported(void)
 {
 	return -FI_ENOSYS;
 }
 
 void ops_complete(void *table, size_t size)
 {
-	ssize_t (*const filler)(void) = unsupported;
+	ssize_t (*const filler)(void) = ops_unsupported;
 
 	for (size_t at = sizeof(size_t); at < size; at += sizeof(filler)) {
 		ssize_t (*entry)(void);

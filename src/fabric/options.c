@@ -16,7 +16,7 @@ union value {
 
 static bool is_rdm(const struct endpoint *endpoint)
 {
-	return endpoint->offer == OFFER_RDM;
+	return endpoint->info_type == INFO_RDM;
 }
 
 static bool rdma_by_default(const struct endpoint *endpoint)
@@ -29,7 +29,7 @@ static bool rdma_by_default(const struct endpoint *endpoint)
 	return nic->can_read && (params.use_device_rdma || !is_rdm(endpoint));
 }
 
-static void note_limits(struct options *options)
+static void options_update_lowest_limit(struct options *options)
 {
 	const size_t *limits = options->limits;
 
@@ -42,18 +42,18 @@ void options_init(struct endpoint *endpoint)
 {
 	const struct nic *nic = endpoint_nic(endpoint);
 	const size_t inject = endpoint->wide_inject ? nic->wide_inline_size :
-						      offer_inject_size(nic, endpoint->offer);
+						      info_inject_size(nic, endpoint->info_type);
 	struct options *options = &endpoint->options;
 
 	*options = (struct options){
 		.min_multi_receive = MIN_MULTI_RECEIVE,
-		.rnr_retry = is_rdm(endpoint) ? RDM_RNR_RETRY : RNR_RETRY_FOR_EVER,
+		.rnr_retry = is_rdm(endpoint) ? RDM_RNR_RETRY : RNR_RETRY_INFINITE,
 		.p2p = is_rdm(endpoint) ? FI_HMEM_P2P_PREFERRED : FI_HMEM_P2P_REQUIRED,
 		.cuda_permitted = true,
 		.shared_memory = true,
 		.rdma = rdma_by_default(endpoint),
 		.unsolicited_write = nic->can_write_unsolicited &&
-				     endpoint->offer != OFFER_DATAGRAM &&
+				     endpoint->info_type != INFO_DGRAM &&
 				     (params.use_unsolicited_write_recv ||
 				      (!is_rdm(endpoint) && !(endpoint->mode & FI_RX_CQ_DATA))),
 	};
@@ -67,11 +67,11 @@ void options_init(struct endpoint *endpoint)
 			endpoint->wide_inject && endpoint->caps & FI_RMA ? inject : 0;
 	}
 	memcpy(options->highest_limits, options->limits, sizeof(options->limits));
-	note_limits(options);
+	options_update_lowest_limit(options);
 }
 
 /* The size of an option's value, or 0 if this endpoint has no such option. */
-static size_t size_of(const struct endpoint *endpoint, int name)
+static size_t option_size(const struct endpoint *endpoint, int name)
 {
 	switch (name) {
 	case FI_OPT_MIN_MULTI_RECV:
@@ -81,7 +81,7 @@ static size_t size_of(const struct endpoint *endpoint, int name)
 		return is_rdm(endpoint) || (name - OPTION_MAX_MSG_SIZE) % 2 == 0 ? sizeof(size_t) :
 										   0;
 	case OPTION_EFA_RNR_RETRY:
-		return endpoint->offer != OFFER_DATAGRAM ? sizeof(size_t) : 0;
+		return endpoint->info_type != INFO_DGRAM ? sizeof(size_t) : 0;
 	case FI_OPT_FI_HMEM_P2P:
 		return sizeof(int);
 	case OPTION_CUDA_API_PERMITTED:
@@ -94,7 +94,7 @@ static size_t size_of(const struct endpoint *endpoint, int name)
 }
 
 /* Where an option is kept, or NULL for one that is not simply kept. */
-static void *place_of(struct options *options, int name)
+static void *option_field(struct options *options, int name)
 {
 	switch (name) {
 	case FI_OPT_MIN_MULTI_RECV:
@@ -123,7 +123,7 @@ static void *place_of(struct options *options, int name)
 int options_get(struct fid *fid, int level, int name, void *value, size_t *room)
 {
 	struct endpoint *endpoint = endpoint_of(fid);
-	const size_t size = level == FI_OPT_ENDPOINT ? size_of(endpoint, name) : 0;
+	const size_t size = level == FI_OPT_ENDPOINT ? option_size(endpoint, name) : 0;
 
 	if (!size || name == OPTION_EFA_SENDRECV_IN_ORDER || name == OPTION_EFA_WRITE_IN_ORDER)
 		return -FI_ENOPROTOOPT;
@@ -131,7 +131,7 @@ int options_get(struct fid *fid, int level, int name, void *value, size_t *room)
 		return -FI_ETOOSMALL;
 	*room = size;
 	if (name < OPTION_EFA_EMULATED_READ || name > OPTION_EFA_EMULATED_ATOMICS)
-		memcpy(value, place_of(&endpoint->options, name), size);
+		memcpy(value, option_field(&endpoint->options, name), size);
 	else
 		*(bool *)value =
 			is_rdm(endpoint) &&
@@ -140,94 +140,97 @@ int options_get(struct fid *fid, int level, int name, void *value, size_t *room)
 	return 0;
 }
 
-static int check_p2p(struct endpoint *endpoint, int mode)
+static int option_check_p2p(struct endpoint *endpoint, int mode)
 {
 	if (mode < FI_HMEM_P2P_ENABLED || mode > FI_HMEM_P2P_DISABLED)
-		return refuse(FI_EINVAL, "%d is not a mode of FI_OPT_FI_HMEM_P2P", mode);
+		return log_error(FI_EINVAL, "%d is not a mode of FI_OPT_FI_HMEM_P2P", mode);
 	if (mode == FI_HMEM_P2P_DISABLED &&
 	    (!is_rdm(endpoint) || !endpoint->options.cuda_permitted))
-		return refuse(FI_EOPNOTSUPP, "this endpoint has no way but P2P to reach a GPU");
+		return log_error(FI_EOPNOTSUPP, "this endpoint has no way but P2P to reach a GPU");
 	return mode == FI_HMEM_P2P_REQUIRED ? p2p_demand(&endpoint->domain->pd) : 0;
 }
 
 /* Applications take success as proof that GPUDirect works, so it must be known now. */
-static int check_without_cuda(struct endpoint *endpoint)
+static int option_check_no_cuda(struct endpoint *endpoint)
 {
 	if (endpoint->options.p2p == FI_HMEM_P2P_DISABLED || !endpoint->options.rdma)
-		return refuse(FI_EOPNOTSUPP,
-			      "without P2P and RDMA read, GPU memory needs CUDA calls");
+		return log_error(FI_EOPNOTSUPP,
+				 "without P2P and RDMA read, GPU memory needs CUDA calls");
 	return p2p_demand(&endpoint->domain->pd);
 }
 
-static int check_rdma(const struct endpoint *endpoint, bool wanted)
+static int option_check_rdma(const struct endpoint *endpoint, bool wanted)
 {
 	if (FI_VERSION_LT(domain_api(endpoint->domain), FI_VERSION(1, 18)))
-		return refuse(FI_ENOPROTOOPT, "FI_OPT_EFA_USE_DEVICE_RDMA needs API 1.18");
+		return log_error(FI_ENOPROTOOPT, "FI_OPT_EFA_USE_DEVICE_RDMA needs API 1.18");
 	if (is_rdm(endpoint) && params.use_device_rdma != PARAM_UNSET &&
 	    wanted != params.use_device_rdma)
-		return refuse(FI_EINVAL,
-			      "FI_OPT_EFA_USE_DEVICE_RDMA conflicts with FI_EFA_USE_DEVICE_RDMA");
+		return log_error(
+			FI_EINVAL,
+			"FI_OPT_EFA_USE_DEVICE_RDMA conflicts with FI_EFA_USE_DEVICE_RDMA");
 	if (wanted && !endpoint_nic(endpoint)->can_read)
-		return refuse(FI_EOPNOTSUPP, "%s has no RDMA", endpoint_nic(endpoint)->name);
+		return log_error(FI_EOPNOTSUPP, "%s has no RDMA", endpoint_nic(endpoint)->name);
 	if (!wanted &&
 	    (!endpoint->options.cuda_permitted || (!is_rdm(endpoint) && endpoint->caps & FI_RMA)))
-		return refuse(FI_EOPNOTSUPP, "this endpoint cannot do without RDMA");
+		return log_error(FI_EOPNOTSUPP, "this endpoint cannot do without RDMA");
 	return 0;
 }
 
-static int check_before_enabling(struct endpoint *endpoint, int name, union value *value)
+static int option_check_before_enable(struct endpoint *endpoint, int name, union value *value)
 {
 	const struct nic *nic = endpoint_nic(endpoint);
 
 	if (endpoint->enabled)
-		return refuse(FI_EINVAL, "that option must be set before the endpoint is enabled");
+		return log_error(FI_EINVAL,
+				 "that option must be set before the endpoint is enabled");
 	if (name == OPTION_EFA_USE_DEVICE_RDMA)
-		return check_rdma(endpoint, value->flag);
+		return option_check_rdma(endpoint, value->flag);
 	if (name == OPTION_EFA_RNR_RETRY && !nic->can_set_rnr_retry)
-		return refuse(FI_ENOSYS, "%s has a fixed RNR retry count", nic->name);
-	if (name == OPTION_EFA_RNR_RETRY && value->size > RNR_RETRY_FOR_EVER)
-		return refuse(FI_EINVAL,
-			      "FI_OPT_EFA_RNR_RETRY is from 0 to 7, which means for ever");
+		return log_error(FI_ENOSYS, "%s has a fixed RNR retry count", nic->name);
+	if (name == OPTION_EFA_RNR_RETRY && value->size > RNR_RETRY_INFINITE)
+		return log_error(FI_EINVAL,
+				 "FI_OPT_EFA_RNR_RETRY is from 0 to 7, which means for ever");
 	if (name != OPTION_EFA_USE_UNSOLICITED_WRITE_RECV)
 		return 0;
-	if (!value->flag && endpoint->offer == OFFER_DIRECT && !(endpoint->mode & FI_RX_CQ_DATA))
-		return refuse(FI_EOPNOTSUPP,
-			      "without unsolicited write receive, efa-direct needs FI_RX_CQ_DATA");
+	if (!value->flag && endpoint->info_type == INFO_DIRECT && !(endpoint->mode & FI_RX_CQ_DATA))
+		return log_error(
+			FI_EOPNOTSUPP,
+			"without unsolicited write receive, efa-direct needs FI_RX_CQ_DATA");
 	/* It permits, and does not demand. */
-	value->flag &= nic->can_write_unsolicited && endpoint->offer != OFFER_DATAGRAM;
+	value->flag &= nic->can_write_unsolicited && endpoint->info_type != INFO_DGRAM;
 	return 0;
 }
 
-static int check(struct endpoint *endpoint, int name, union value *value)
+static int option_check(struct endpoint *endpoint, int name, union value *value)
 {
 	switch (name) {
 	case OPTION_MAX_MSG_SIZE ... OPTION_INJECT_ATOMIC_SIZE:
 		if (endpoint->enabled && !is_rdm(endpoint))
-			return check_before_enabling(endpoint, name, value);
+			return option_check_before_enable(endpoint, name, value);
 		if (value->size <= endpoint->options.highest_limits[name - OPTION_MAX_MSG_SIZE])
 			return 0;
-		return refuse(FI_EINVAL, "that limit is %zu bytes at most",
-			      endpoint->options.highest_limits[name - OPTION_MAX_MSG_SIZE]);
+		return log_error(FI_EINVAL, "that limit is %zu bytes at most",
+				 endpoint->options.highest_limits[name - OPTION_MAX_MSG_SIZE]);
 	case FI_OPT_FI_HMEM_P2P:
-		return check_p2p(endpoint, value->number);
+		return option_check_p2p(endpoint, value->number);
 	case OPTION_CUDA_API_PERMITTED:
-		return value->flag ? 0 : check_without_cuda(endpoint);
+		return value->flag ? 0 : option_check_no_cuda(endpoint);
 	case OPTION_EFA_EMULATED_READ ... OPTION_EFA_EMULATED_ATOMICS:
-		return refuse(FI_ENOPROTOOPT, "that option can only be read");
+		return log_error(FI_ENOPROTOOPT, "that option can only be read");
 	case OPTION_EFA_SENDRECV_IN_ORDER:
 	case OPTION_EFA_WRITE_IN_ORDER:
 		/* The efa fabric may copy or split any transfer. */
 		if (value->flag &&
 		    (is_rdm(endpoint) || !qp_would_keep_order(&endpoint->domain->pd,
 							      name == OPTION_EFA_WRITE_IN_ORDER)))
-			return refuse(FI_EOPNOTSUPP,
-				      "this endpoint cannot place each 128 bytes in order");
+			return log_error(FI_EOPNOTSUPP,
+					 "this endpoint cannot place each 128 bytes in order");
 		return 0;
 	case OPTION_EFA_RNR_RETRY:
 	case OPTION_EFA_USE_DEVICE_RDMA:
 	case OPTION_EFA_USE_UNSOLICITED_WRITE_RECV:
 	case OPTION_SHARED_MEMORY_PERMITTED:
-		return check_before_enabling(endpoint, name, value);
+		return option_check_before_enable(endpoint, name, value);
 	default:
 		return 0;
 	}
@@ -236,21 +239,21 @@ static int check(struct endpoint *endpoint, int name, union value *value)
 int options_set(struct fid *fid, int level, int name, const void *given, size_t size)
 {
 	struct endpoint *endpoint = endpoint_of(fid);
-	void *place = place_of(&endpoint->options, name);
+	void *place = option_field(&endpoint->options, name);
 	union value value = { 0 };
 	int status;
 
-	if (level != FI_OPT_ENDPOINT || !size_of(endpoint, name))
+	if (level != FI_OPT_ENDPOINT || !option_size(endpoint, name))
 		return -FI_ENOPROTOOPT;
-	if (!given || size != size_of(endpoint, name))
-		return refuse(FI_EINVAL, "option %d has %zu bytes, not %zu", name,
-			      size_of(endpoint, name), size);
+	if (!given || size != option_size(endpoint, name))
+		return log_error(FI_EINVAL, "option %d has %zu bytes, not %zu", name,
+				 option_size(endpoint, name), size);
 	memcpy(&value, given, size);
-	status = check(endpoint, name, &value);
+	status = option_check(endpoint, name, &value);
 	if (!status && place) {
 		lock_take(&endpoint->lock);
 		memcpy(place, &value, size);
-		note_limits(&endpoint->options);
+		options_update_lowest_limit(&endpoint->options);
 		lock_drop(&endpoint->lock);
 	}
 	return status;

@@ -85,26 +85,26 @@ static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct
 	.data = (message)->data
 
 /* What a call's flags are if it takes none, if it takes some, and if it is an inject. */
-#define USUAL(side) \
+#define DEFAULT_FLAGS(side) \
 	(endpoint_of(&fid->fid)->side.flags & ~(CALL_KINDS | FI_MORE | FI_REMOTE_CQ_DATA))
-#define GIVEN(side) ((flags | endpoint_of(&fid->fid)->side.always) & ~CALL_KINDS)
-#define INJECTED FI_INJECT
+#define GIVEN_FLAGS(side) ((flags | endpoint_of(&fid->fid)->side.always) & ~CALL_KINDS)
+#define INJECT_FLAGS FI_INJECT
 #define CALL_KINDS \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ | FI_WRITE)
 
 #define DEFINE_CALL(name, post, arguments, parameters, ...)                                     \
-	static __attribute__((noinline)) ssize_t name##_fully parameters                        \
+	static __attribute__((noinline)) ssize_t name##_slow parameters                         \
 	{                                                                                       \
 		return post(endpoint_of(&fid->fid), &(const struct call){ __VA_ARGS__ });       \
 	}                                                                                       \
 	static ssize_t name parameters                                                          \
 	{                                                                                       \
 		if (likely(endpoint_is_exclusive(endpoint_of(&fid->fid)) &&                     \
-			   post##_at_once(                                                      \
+			   post##_fast(                                                         \
 				   endpoint_of(&fid->fid),                                      \
 				   &(const struct call){ __VA_ARGS__, .is_exclusive = true }))) \
 			return 0;                                                               \
-		return name##_fully arguments;                                                  \
+		return name##_slow arguments;                                                   \
 	}
 
 #define SINGLE(qualifier) struct fid_ep *fid, qualifier void *buffer, size_t length
@@ -114,32 +114,32 @@ static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct
 #define DEFINE_MESSAGE_OPS(name, post_send, post_receive) \
 DEFINE_CALL(name##_recv, post_receive, (fid, buffer, length, descriptor, peer, context), \
 	(SINGLE(), void *descriptor, fi_addr_t peer, void *context), \
-	ONE_DESCRIBED, .peer = peer, .context = context, .flags = FI_MSG | USUAL(receive)) \
+	ONE_DESCRIBED, .peer = peer, .context = context, .flags = FI_MSG | DEFAULT_FLAGS(receive)) \
 DEFINE_CALL(name##_recvv, post_receive, (fid, buffers, descriptors, count, peer, context), \
 	(VECTORED, fi_addr_t peer, void *context), \
-	MANY_BUFFERS, .peer = peer, .context = context, .flags = FI_MSG | USUAL(receive)) \
+	MANY_BUFFERS, .peer = peer, .context = context, .flags = FI_MSG | DEFAULT_FLAGS(receive)) \
 DEFINE_CALL(name##_recvmsg, post_receive, (fid, message, flags), \
 	(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags), \
-	FROM_MESSAGE(message), .flags = FI_MSG | GIVEN(receive)) \
+	FROM_MESSAGE(message), .flags = FI_MSG | GIVEN_FLAGS(receive)) \
 DEFINE_CALL(name##_send, post_send, (fid, buffer, length, descriptor, peer, context), \
 	(SINGLE(const), void *descriptor, fi_addr_t peer, void *context), \
-	ONE_DESCRIBED, .peer = peer, .context = context, .flags = FI_MSG | USUAL(transmit)) \
+	ONE_DESCRIBED, .peer = peer, .context = context, .flags = FI_MSG | DEFAULT_FLAGS(transmit)) \
 DEFINE_CALL(name##_sendv, post_send, (fid, buffers, descriptors, count, peer, context), \
 	(VECTORED, fi_addr_t peer, void *context), \
-	MANY_BUFFERS, .peer = peer, .context = context, .flags = FI_MSG | USUAL(transmit)) \
+	MANY_BUFFERS, .peer = peer, .context = context, .flags = FI_MSG | DEFAULT_FLAGS(transmit)) \
 DEFINE_CALL(name##_sendmsg, post_send, (fid, message, flags), \
 	(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags), \
-	FROM_MESSAGE(message), .flags = FI_MSG | GIVEN(transmit)) \
+	FROM_MESSAGE(message), .flags = FI_MSG | GIVEN_FLAGS(transmit)) \
 DEFINE_CALL(name##_inject, post_send, (fid, buffer, length, peer), \
 	(SINGLE(const), fi_addr_t peer), \
-	ONE_BUFFER, .peer = peer, .flags = FI_MSG | INJECTED) \
+	ONE_BUFFER, .peer = peer, .flags = FI_MSG | INJECT_FLAGS) \
 DEFINE_CALL(name##_senddata, post_send, (fid, buffer, length, descriptor, data, peer, context), \
 	(SINGLE(const), void *descriptor, uint64_t data, fi_addr_t peer, void *context), \
 	ONE_DESCRIBED, .peer = peer, .context = context, .data = data, \
-	.flags = FI_MSG | FI_REMOTE_CQ_DATA | USUAL(transmit)) \
+	.flags = FI_MSG | FI_REMOTE_CQ_DATA | DEFAULT_FLAGS(transmit)) \
 DEFINE_CALL(name##_injectdata, post_send, (fid, buffer, length, data, peer), \
 	(SINGLE(const), uint64_t data, fi_addr_t peer), \
-	ONE_BUFFER, .peer = peer, .data = data, .flags = FI_MSG | FI_REMOTE_CQ_DATA | INJECTED) \
+	ONE_BUFFER, .peer = peer, .data = data, .flags = FI_MSG | FI_REMOTE_CQ_DATA | INJECT_FLAGS) \
 struct fi_ops_msg name = { sizeof(name), name##_recv, name##_recvv, name##_recvmsg, name##_send, \
 	name##_sendv, name##_sendmsg, name##_inject, name##_senddata, name##_injectdata };
 
@@ -149,40 +149,40 @@ DEFINE_CALL(name##_recv, post_receive, (fid, buffer, length, descriptor, peer, t
 	(SINGLE(), void *descriptor, fi_addr_t peer, uint64_t tag, uint64_t ignore, \
 	void *context), \
 	ONE_DESCRIBED, .peer = peer, .context = context, .tag = tag, .ignore = ignore, \
-	.flags = FI_TAGGED | (USUAL(receive) & ~FI_MULTI_RECV)) \
+	.flags = FI_TAGGED | (DEFAULT_FLAGS(receive) & ~FI_MULTI_RECV)) \
 DEFINE_CALL(name##_recvv, post_receive, (fid, buffers, descriptors, count, peer, tag, ignore, \
 	context), \
 	(VECTORED, fi_addr_t peer, uint64_t tag, uint64_t ignore, void *context), \
 	MANY_BUFFERS, .peer = peer, .context = context, .tag = tag, .ignore = ignore, \
-	.flags = FI_TAGGED | (USUAL(receive) & ~FI_MULTI_RECV)) \
+	.flags = FI_TAGGED | (DEFAULT_FLAGS(receive) & ~FI_MULTI_RECV)) \
 DEFINE_CALL(name##_recvmsg, post_receive, (fid, message, flags), \
 	(struct fid_ep *fid, const struct fi_msg_tagged *message, uint64_t flags), \
 	MESSAGE_WITH(message, descriptors_of(message, flags)), .tag = message->tag, \
-	.ignore = message->ignore, .flags = FI_TAGGED | GIVEN(receive)) \
+	.ignore = message->ignore, .flags = FI_TAGGED | GIVEN_FLAGS(receive)) \
 DEFINE_CALL(name##_send, post_send, (fid, buffer, length, descriptor, peer, tag, context), \
 	(SINGLE(const), void *descriptor, fi_addr_t peer, uint64_t tag, void *context), \
 	ONE_DESCRIBED, .peer = peer, .context = context, .tag = tag, \
-	.flags = FI_TAGGED | USUAL(transmit)) \
+	.flags = FI_TAGGED | DEFAULT_FLAGS(transmit)) \
 DEFINE_CALL(name##_sendv, post_send, (fid, buffers, descriptors, count, peer, tag, context), \
 	(VECTORED, fi_addr_t peer, uint64_t tag, void *context), \
 	MANY_BUFFERS, .peer = peer, .context = context, .tag = tag, \
-	.flags = FI_TAGGED | USUAL(transmit)) \
+	.flags = FI_TAGGED | DEFAULT_FLAGS(transmit)) \
 DEFINE_CALL(name##_sendmsg, post_send, (fid, message, flags), \
 	(struct fid_ep *fid, const struct fi_msg_tagged *message, uint64_t flags), \
-	FROM_MESSAGE(message), .tag = message->tag, .flags = FI_TAGGED | GIVEN(transmit)) \
+	FROM_MESSAGE(message), .tag = message->tag, .flags = FI_TAGGED | GIVEN_FLAGS(transmit)) \
 DEFINE_CALL(name##_inject, post_send, (fid, buffer, length, peer, tag), \
 	(SINGLE(const), fi_addr_t peer, uint64_t tag), \
-	ONE_BUFFER, .peer = peer, .tag = tag, .flags = FI_TAGGED | INJECTED) \
+	ONE_BUFFER, .peer = peer, .tag = tag, .flags = FI_TAGGED | INJECT_FLAGS) \
 DEFINE_CALL(name##_senddata, post_send, (fid, buffer, length, descriptor, data, peer, tag, \
 	context), \
 	(SINGLE(const), void *descriptor, uint64_t data, fi_addr_t peer, uint64_t tag, \
 	void *context), \
 	ONE_DESCRIBED, .peer = peer, .context = context, .data = data, .tag = tag, \
-	.flags = FI_TAGGED | FI_REMOTE_CQ_DATA | USUAL(transmit)) \
+	.flags = FI_TAGGED | FI_REMOTE_CQ_DATA | DEFAULT_FLAGS(transmit)) \
 DEFINE_CALL(name##_injectdata, post_send, (fid, buffer, length, data, peer, tag), \
 	(SINGLE(const), uint64_t data, fi_addr_t peer, uint64_t tag), \
 	ONE_BUFFER, .peer = peer, .data = data, .tag = tag, \
-	.flags = FI_TAGGED | FI_REMOTE_CQ_DATA | INJECTED) \
+	.flags = FI_TAGGED | FI_REMOTE_CQ_DATA | INJECT_FLAGS) \
 struct fi_ops_tagged name = { sizeof(name), name##_recv, name##_recvv, name##_recvmsg, name##_send, \
 	name##_sendv, name##_sendmsg, name##_inject, name##_senddata, name##_injectdata };
 
@@ -195,37 +195,37 @@ struct fi_ops_tagged name = { sizeof(name), name##_recv, name##_recvv, name##_re
 DEFINE_CALL(name##_read, post, (fid, buffer, length, descriptor, peer, address, key, context), \
 	(SINGLE(), void *descriptor, TARGET, void *context), \
 	ONE_DESCRIBED, ONE_RANGE(length), .context = context, \
-	.flags = FI_READ | (USUAL(transmit) & ~FI_INJECT)) \
+	.flags = FI_READ | (DEFAULT_FLAGS(transmit) & ~FI_INJECT)) \
 DEFINE_CALL(name##_readv, post, (fid, buffers, descriptors, count, peer, address, key, context), \
 	(VECTORED, TARGET, void *context), \
 	MANY_BUFFERS, ONE_RANGE(total_length(buffers, count)), .context = context, \
-	.flags = FI_READ | (USUAL(transmit) & ~FI_INJECT)) \
+	.flags = FI_READ | (DEFAULT_FLAGS(transmit) & ~FI_INJECT)) \
 DEFINE_CALL(name##_readmsg, post, (fid, message, flags), \
 	(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags), \
 	FROM_MESSAGE(message), RANGES_OF(message), \
-	.flags = FI_READ | (GIVEN(transmit) & ~(FI_INJECT | FI_REMOTE_CQ_DATA))) \
+	.flags = FI_READ | (GIVEN_FLAGS(transmit) & ~(FI_INJECT | FI_REMOTE_CQ_DATA))) \
 DEFINE_CALL(name##_write, post, (fid, buffer, length, descriptor, peer, address, key, context), \
 	(SINGLE(const), void *descriptor, TARGET, void *context), \
-	ONE_DESCRIBED, ONE_RANGE(length), .context = context, .flags = FI_WRITE | USUAL(transmit)) \
+	ONE_DESCRIBED, ONE_RANGE(length), .context = context, .flags = FI_WRITE | DEFAULT_FLAGS(transmit)) \
 DEFINE_CALL(name##_writev, post, (fid, buffers, descriptors, count, peer, address, key, context), \
 	(VECTORED, TARGET, void *context), \
 	MANY_BUFFERS, ONE_RANGE(total_length(buffers, count)), .context = context, \
-	.flags = FI_WRITE | USUAL(transmit)) \
+	.flags = FI_WRITE | DEFAULT_FLAGS(transmit)) \
 DEFINE_CALL(name##_writemsg, post, (fid, message, flags), \
 	(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags), \
-	FROM_MESSAGE(message), RANGES_OF(message), .flags = FI_WRITE | GIVEN(transmit)) \
+	FROM_MESSAGE(message), RANGES_OF(message), .flags = FI_WRITE | GIVEN_FLAGS(transmit)) \
 DEFINE_CALL(name##_inject, post, (fid, buffer, length, peer, address, key), \
 	(SINGLE(const), TARGET), \
-	ONE_BUFFER, ONE_RANGE(length), .flags = FI_WRITE | INJECTED) \
+	ONE_BUFFER, ONE_RANGE(length), .flags = FI_WRITE | INJECT_FLAGS) \
 DEFINE_CALL(name##_writedata, post, (fid, buffer, length, descriptor, data, peer, address, key, \
 	context), \
 	(SINGLE(const), void *descriptor, uint64_t data, TARGET, void *context), \
 	ONE_DESCRIBED, ONE_RANGE(length), .context = context, .data = data, \
-	.flags = FI_WRITE | FI_REMOTE_CQ_DATA | USUAL(transmit)) \
+	.flags = FI_WRITE | FI_REMOTE_CQ_DATA | DEFAULT_FLAGS(transmit)) \
 DEFINE_CALL(name##_injectdata, post, (fid, buffer, length, data, peer, address, key), \
 	(SINGLE(const), uint64_t data, TARGET), \
 	ONE_BUFFER, ONE_RANGE(length), .data = data, \
-	.flags = FI_WRITE | FI_REMOTE_CQ_DATA | INJECTED) \
+	.flags = FI_WRITE | FI_REMOTE_CQ_DATA | INJECT_FLAGS) \
 struct fi_ops_rma name = { sizeof(name), name##_read, name##_readv, name##_readmsg, name##_write, \
 	name##_writev, name##_writemsg, name##_inject, name##_writedata, name##_injectdata };
 // clang-format on

@@ -22,11 +22,11 @@
 static const uint8_t never_changes;
 static const struct member no_member = { .watched = &never_changes };
 
-static int watch(const struct waiter *waiter, int fd)
+static int waiter_watch_fd(const struct waiter *waiter, int fd)
 {
-	if (fd < 0 || epoll_ctl(waiter->poller, EPOLL_CTL_ADD, fd,
+	if (fd < 0 || epoll_ctl(waiter->epoll_fd, EPOLL_CTL_ADD, fd,
 				&(struct epoll_event){ .events = EPOLLIN }))
-		return refuse(errno, "cannot set up a wait object: %s", strerror(errno));
+		return log_error(errno, "cannot set up a wait object: %s", strerror(errno));
 	return 0;
 }
 
@@ -37,20 +37,21 @@ int waiter_open(struct waiter *waiter, const struct domain *domain, enum fi_wait
 	*waiter = (struct waiter){ .lock.needed = domain->needs_locks,
 				   .countdown = 1,
 				   .kind = kind,
-				   .poller = -1,
-				   .bell = -1,
-				   .timer = -1 };
+				   .epoll_fd = -1,
+				   .event_fd = -1,
+				   .timer_fd = -1 };
 	if (kind == FI_WAIT_NONE || kind == FI_WAIT_YIELD)
 		return 0;
 	if (kind != FI_WAIT_UNSPEC && kind != FI_WAIT_FD)
-		return refuse(FI_ENOSYS,
-			      "a wait object must be FI_WAIT_UNSPEC, FI_WAIT_FD or FI_WAIT_YIELD");
-	waiter->poller = epoll_create1(EPOLL_CLOEXEC);
-	waiter->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	waiter->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	status = watch(waiter, waiter->bell);
+		return log_error(
+			FI_ENOSYS,
+			"a wait object must be FI_WAIT_UNSPEC, FI_WAIT_FD or FI_WAIT_YIELD");
+	waiter->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	waiter->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	waiter->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	status = waiter_watch_fd(waiter, waiter->event_fd);
 	if (!status)
-		status = watch(waiter, waiter->timer);
+		status = waiter_watch_fd(waiter, waiter->timer_fd);
 	if (status)
 		waiter_close(waiter);
 	return status;
@@ -58,7 +59,7 @@ int waiter_open(struct waiter *waiter, const struct domain *domain, enum fi_wait
 
 void waiter_close(struct waiter *waiter)
 {
-	const int descriptors[] = { waiter->poller, waiter->bell, waiter->timer };
+	const int descriptors[] = { waiter->epoll_fd, waiter->event_fd, waiter->timer_fd };
 
 	for (size_t i = 0; i < ARRAY_SIZE(descriptors); i++)
 		if (descriptors[i] >= 0)
@@ -66,7 +67,7 @@ void waiter_close(struct waiter *waiter)
 	free(waiter->members);
 }
 
-static size_t position_of(const struct waiter *waiter, const struct endpoint *endpoint)
+static size_t waiter_find_member(const struct waiter *waiter, const struct endpoint *endpoint)
 {
 	size_t position = 0;
 
@@ -76,25 +77,26 @@ static size_t position_of(const struct waiter *waiter, const struct endpoint *en
 }
 
 /* Wakes every member, as their positions have changed. */
-static void note_membership(struct waiter *waiter)
+static void waiter_reset_members(struct waiter *waiter)
 {
-	waiter->awake_count = waiter->next_glance = waiter->member_count;
-	for (size_t i = 0; waiter->members && i < GLANCES; i++)
+	waiter->active_count = waiter->next_scan = waiter->member_count;
+	for (size_t i = 0; waiter->members && i < SCAN_BATCH; i++)
 		waiter->members[waiter->member_count + i] = no_member;
 	if (!waiter->lock.needed)
 		waiter->only = NULL;
 }
 
-static int add_member(struct waiter *waiter, struct endpoint *endpoint)
+static int waiter_append_member(struct waiter *waiter, struct endpoint *endpoint)
 {
-	struct member *members =
-		realloc(waiter->members, (waiter->member_count + 1 + GLANCES) * sizeof(*members));
+	struct member *members = realloc(waiter->members, (waiter->member_count + 1 + SCAN_BATCH) *
+								  sizeof(*members));
 	int status;
 
 	if (!members)
 		return -FI_ENOMEM;
 	waiter->members = members;
-	status = waiter_can_sleep(waiter) ? watch(waiter, qp_descriptor(&endpoint->qp)) : 0;
+	status = waiter_can_sleep(waiter) ? waiter_watch_fd(waiter, qp_descriptor(&endpoint->qp)) :
+					    0;
 	if (!status)
 		members[waiter->member_count++] = (struct member){ .endpoint = endpoint };
 	return status;
@@ -105,12 +107,12 @@ int waiter_add(struct waiter *waiter, struct endpoint *endpoint)
 	int status = 0;
 
 	lock_take(&waiter->lock);
-	if (position_of(waiter, endpoint) == waiter->member_count)
-		status = add_member(waiter, endpoint);
-	note_membership(waiter);
+	if (waiter_find_member(waiter, endpoint) == waiter->member_count)
+		status = waiter_append_member(waiter, endpoint);
+	waiter_reset_members(waiter);
 	lock_drop(&waiter->lock);
 	/* Whoever is asleep has not armed this one. */
-	waiter_ring(waiter);
+	waiter_signal(waiter);
 	return status;
 }
 
@@ -119,13 +121,13 @@ void waiter_remove(struct waiter *waiter, struct endpoint *endpoint)
 	size_t position;
 
 	lock_take(&waiter->lock);
-	position = position_of(waiter, endpoint);
+	position = waiter_find_member(waiter, endpoint);
 	if (position < waiter->member_count) {
 		waiter->members[position] = waiter->members[--waiter->member_count];
-		note_membership(waiter);
+		waiter_reset_members(waiter);
 		/* A forked child shares the set with its parent. */
 		if (waiter_can_sleep(waiter) && !nic_is_inherited(endpoint_nic(endpoint)))
-			epoll_ctl(waiter->poller, EPOLL_CTL_DEL, qp_descriptor(&endpoint->qp),
+			epoll_ctl(waiter->epoll_fd, EPOLL_CTL_DEL, qp_descriptor(&endpoint->qp),
 				  NULL);
 	}
 	lock_drop(&waiter->lock);
@@ -139,33 +141,33 @@ static void swap_members(struct waiter *waiter, size_t first, size_t second)
 	waiter->members[second] = member;
 }
 
-static void wake_member(struct waiter *waiter, size_t position)
+static void activate_member(struct waiter *waiter, size_t position)
 {
 	waiter->members[position].watched = NULL;
-	swap_members(waiter, position, waiter->awake_count++);
+	swap_members(waiter, position, waiter->active_count++);
 }
 
 /* Wakes those of the dozing members from @first to @end that have a CQE, or have asked for it. */
-static void wake_members(struct waiter *waiter, size_t first, size_t end)
+static void activate_ready_members(struct waiter *waiter, size_t first, size_t end)
 {
 	for (size_t i = first; i < end; i++)
 		if (member_has_cqe(&waiter->members[i]) ||
-		    !endpoint_is_dozing(waiter->members[i].endpoint))
-			wake_member(waiter, i);
+		    !endpoint_is_dormant(waiter->members[i].endpoint))
+			activate_member(waiter, i);
 }
 
-static void glance_at_dozing(struct waiter *waiter, bool at_all)
+static void scan_dormant(struct waiter *waiter, bool scan_all)
 {
-	size_t first = larger(waiter->next_glance, waiter->awake_count), end = waiter->member_count;
+	size_t first = larger(waiter->next_scan, waiter->active_count), end = waiter->member_count;
 
-	if (atomic_load_explicit(&waiter->has_woken, memory_order_relaxed))
-		at_all |= atomic_exchange(&waiter->has_woken, false);
-	if (at_all || first >= end || end - waiter->awake_count <= GLANCES)
-		first = waiter->awake_count;
-	if (!at_all)
-		end = smaller(first + GLANCES, end);
-	waiter->next_glance = end < waiter->member_count ? end : 0;
-	wake_members(waiter, first, end);
+	if (atomic_load_explicit(&waiter->has_wakeup, memory_order_relaxed))
+		scan_all |= atomic_exchange(&waiter->has_wakeup, false);
+	if (scan_all || first >= end || end - waiter->active_count <= SCAN_BATCH)
+		first = waiter->active_count;
+	if (!scan_all)
+		end = smaller(first + SCAN_BATCH, end);
+	waiter->next_scan = end < waiter->member_count ? end : 0;
+	activate_ready_members(waiter, first, end);
 }
 
 /* Returns whether a member may doze: it is idle, and has had no CQE since it was last asked. */
@@ -173,46 +175,46 @@ static bool review_member(struct member *member, bool drive)
 {
 	struct endpoint *endpoint = member->endpoint;
 	const uint8_t *before = member->watched;
-	bool may_doze;
+	bool is_idle;
 
 	lock_take(&endpoint->lock);
 	if (drive)
 		endpoint->kind->progress(endpoint);
 	member->watched = qp_watch(&endpoint->qp, &member->value);
-	may_doze = before && member->watched == before && endpoint->kind->is_idle(endpoint);
-	if (may_doze)
-		atomic_fetch_or(&endpoint->hindrances, HINDRANCE_DOZING);
+	is_idle = before && member->watched == before && endpoint->kind->is_idle(endpoint);
+	if (is_idle)
+		atomic_fetch_or(&endpoint->slow_path_flags, SLOW_PATH_DORMANT);
 	lock_drop(&endpoint->lock);
-	return may_doze;
+	return is_idle;
 }
 
 /*
  * Each dozing member is driven in its turn, for what neither changes its byte nor wakes it: a
  * stranger's message through shm, or a CQ that has gone round since the byte was chosen.
  */
-static void review(struct waiter *waiter)
+static void waiter_review(struct waiter *waiter)
 {
-	size_t turn = larger(waiter->next_turn, waiter->awake_count);
+	size_t turn = larger(waiter->next_turn, waiter->active_count);
 
 	waiter->countdown = waiter->members ? READS_PER_REVIEW : 1;
 	if (!waiter->members || waiter->member_count <= FEW_MEMBERS)
 		return;
 	if (turn >= waiter->member_count)
-		turn = waiter->awake_count;
+		turn = waiter->active_count;
 	waiter->next_turn = turn + 1;
 	if (turn < waiter->member_count && !review_member(&waiter->members[turn], true))
-		wake_member(waiter, turn);
-	for (size_t i = waiter->awake_count; i--;)
+		activate_member(waiter, turn);
+	for (size_t i = waiter->active_count; i--;)
 		if (review_member(&waiter->members[i], false))
-			swap_members(waiter, i, --waiter->awake_count);
+			swap_members(waiter, i, --waiter->active_count);
 }
 
-static void drive_members(struct waiter *waiter, bool glance_at_all)
+static void waiter_progress_members(struct waiter *waiter, bool scan_all)
 {
 	lock_take(&waiter->lock);
-	if (waiter->awake_count < waiter->member_count)
-		glance_at_dozing(waiter, glance_at_all);
-	for (size_t i = 0; i < waiter->awake_count; i++) {
+	if (waiter->active_count < waiter->member_count)
+		scan_dormant(waiter, scan_all);
+	for (size_t i = 0; i < waiter->active_count; i++) {
 		struct endpoint *endpoint = waiter->members[i].endpoint;
 
 		lock_take(&endpoint->lock);
@@ -220,13 +222,13 @@ static void drive_members(struct waiter *waiter, bool glance_at_all)
 		lock_drop(&endpoint->lock);
 	}
 	if (unlikely(!--waiter->countdown))
-		review(waiter);
+		waiter_review(waiter);
 	lock_drop(&waiter->lock);
 }
 
 void waiter_progress(struct waiter *waiter)
 {
-	drive_members(waiter, false);
+	waiter_progress_members(waiter, false);
 }
 
 /* Returns when the endpoint next needs progress, if its device has nothing to say before. */
@@ -254,7 +256,7 @@ void waiter_arm(struct waiter *waiter)
 	lock_take(&waiter->lock);
 	/* Another thread may not have woken from the last ring yet. */
 	if (!atomic_load(&waiter->sleepers))
-		eventfd_read(waiter->bell, &rings);
+		eventfd_read(waiter->event_fd, &rings);
 	atomic_store(&waiter->armed, true);
 	atomic_thread_fence(memory_order_seq_cst);
 	for (size_t i = 0; i < waiter->member_count; i++)
@@ -265,22 +267,22 @@ void waiter_arm(struct waiter *waiter)
 		alarm.it_value =
 			(struct timespec){ (time_t)(delay / SECOND), (long)(delay % SECOND) };
 	}
-	timerfd_settime(waiter->timer, 0, &alarm, NULL);
+	timerfd_settime(waiter->timer_fd, 0, &alarm, NULL);
 	lock_drop(&waiter->lock);
 }
 
-void waiter_ring_slowly(struct waiter *waiter)
+void waiter_signal_slow(struct waiter *waiter)
 {
 	/* Pairs with the fence in waiter_arm(): either we see it armed, or it sees what we did. */
 	atomic_thread_fence(memory_order_seq_cst);
 	if (atomic_load(&waiter->armed) && atomic_exchange(&waiter->armed, false))
-		eventfd_write(waiter->bell, 1);
+		eventfd_write(waiter->event_fd, 1);
 }
 
-static void sleep_until(struct waiter *waiter, uint64_t deadline, bool (*is_over)(void *argument),
-			void *argument)
+static void waiter_sleep(struct waiter *waiter, uint64_t deadline, bool (*is_over)(void *argument),
+			 void *argument)
 {
-	struct pollfd set = { waiter->poller, POLLIN, 0 };
+	struct pollfd set = { waiter->epoll_fd, POLLIN, 0 };
 	uint64_t now;
 
 	waiter_arm(waiter);
@@ -301,7 +303,7 @@ bool waiter_wait(struct waiter *waiter, int timeout_ms, bool (*is_over)(void *ar
 	for (;;) {
 		uint64_t now;
 
-		drive_members(waiter, true);
+		waiter_progress_members(waiter, true);
 		if (is_over(argument))
 			return true;
 		now = time_now();
@@ -310,7 +312,7 @@ bool waiter_wait(struct waiter *waiter, int timeout_ms, bool (*is_over)(void *ar
 		if (now - start < SPIN_TIME)
 			continue;
 		if (waiter_can_sleep(waiter))
-			sleep_until(waiter, deadline, is_over, argument);
+			waiter_sleep(waiter, deadline, is_over, argument);
 		else
 			sched_yield();
 	}
@@ -322,7 +324,7 @@ int waiter_control(const struct waiter *waiter, int command, void *argument)
 		*(enum fi_wait_obj *)argument =
 			waiter_can_sleep(waiter) ? FI_WAIT_FD : waiter->kind;
 	else if (command == FI_GETWAIT && waiter_can_sleep(waiter))
-		*(int *)argument = waiter->poller;
+		*(int *)argument = waiter->epoll_fd;
 	else
 		return command == FI_GETWAIT ? -FI_ENODATA : -FI_ENOSYS;
 	return 0;

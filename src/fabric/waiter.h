@@ -15,7 +15,7 @@
 
 struct endpoint;
 
-#define GLANCES 16
+#define SCAN_BATCH 16
 
 struct member {
 	const uint8_t *watched; /* from qp_watch(), at the last review */
@@ -28,17 +28,17 @@ struct waiter {
 
 	/* First those that are awake, then those that doze, and then GLANCES that never change. */
 	struct member *members;
-	size_t member_count, awake_count;
-	size_t next_glance, next_turn; /* positions among those that doze */
-	uint32_t countdown;	       /* reads until the next review */
-	atomic_bool has_woken;	       /* a dozing member has called endpoint_wake() */
+	size_t member_count, active_count;
+	size_t next_scan, next_turn; /* positions among those that doze */
+	uint32_t countdown;	     /* reads until the next review */
+	atomic_bool has_wakeup;	     /* a dozing member has called endpoint_wake() */
 
 	struct endpoint *only; /* for a CQ, which sets it; a change of members clears it */
 	atomic_uint bindings;
 
 	enum fi_wait_obj kind;
-	int poller; /* an epoll set of the two below and each member's device; or -1 */
-	int bell, timer;
+	int epoll_fd; /* an epoll set of the two below and each member's device; or -1 */
+	int event_fd, timer_fd;
 	atomic_bool armed;
 	atomic_uint sleepers;
 };
@@ -48,7 +48,7 @@ void waiter_close(struct waiter *waiter);
 
 static inline bool waiter_can_sleep(const struct waiter *waiter)
 {
-	return waiter->poller >= 0;
+	return waiter->epoll_fd >= 0;
 }
 
 /* Adding an endpoint that is a member already, or removing one that is not, does nothing. */
@@ -57,9 +57,9 @@ void waiter_remove(struct waiter *waiter, struct endpoint *endpoint);
 
 void waiter_progress(struct waiter *waiter);
 
-static inline void waiter_note_woken(struct waiter *waiter)
+static inline void waiter_note_wakeup(struct waiter *waiter)
 {
-	atomic_store_explicit(&waiter->has_woken, true, memory_order_release);
+	atomic_store_explicit(&waiter->has_wakeup, true, memory_order_release);
 }
 
 static ALWAYS_INLINE bool member_has_cqe(const struct member *member)
@@ -69,19 +69,19 @@ static ALWAYS_INLINE bool member_has_cqe(const struct member *member)
 }
 
 /* Under the lock. Does all of waiter_progress() and returns true, if that is only to glance. */
-static ALWAYS_INLINE bool waiter_glance(struct waiter *waiter)
+static ALWAYS_INLINE bool waiter_progress_fast(struct waiter *waiter)
 {
-	const size_t next = waiter->next_glance + GLANCES;
-	const struct member *member = waiter->members + waiter->next_glance;
+	const size_t next = waiter->next_scan + SCAN_BATCH;
+	const struct member *member = waiter->members + waiter->next_scan;
 
-	if (waiter->awake_count || waiter->countdown == 1 ||
-	    atomic_load_explicit(&waiter->has_woken, memory_order_relaxed))
+	if (waiter->active_count || waiter->countdown == 1 ||
+	    atomic_load_explicit(&waiter->has_wakeup, memory_order_relaxed))
 		return false;
 #pragma GCC unroll 16
-	for (const struct member *end = member + GLANCES; member != end; member++)
+	for (const struct member *end = member + SCAN_BATCH; member != end; member++)
 		if (unlikely(member_has_cqe(member)))
 			return false;
-	waiter->next_glance = next < waiter->member_count ? next : 0;
+	waiter->next_scan = next < waiter->member_count ? next : 0;
 	waiter->countdown--;
 	return true;
 }
@@ -89,13 +89,13 @@ static ALWAYS_INLINE bool waiter_glance(struct waiter *waiter)
 /* From now on, anything new makes the descriptor readable. Look for what is old after this. */
 void waiter_arm(struct waiter *waiter);
 
-void waiter_ring_slowly(struct waiter *waiter);
+void waiter_signal_slow(struct waiter *waiter);
 
 /* Wakes whoever sleeps on it. */
-static inline void waiter_ring(struct waiter *waiter)
+static inline void waiter_signal(struct waiter *waiter)
 {
 	if (unlikely(waiter_can_sleep(waiter)))
-		waiter_ring_slowly(waiter);
+		waiter_signal_slow(waiter);
 }
 
 /*

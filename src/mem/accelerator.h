@@ -14,7 +14,7 @@ enum direction {
 };
 
 /* A queue of copies for one context, of the accelerator's own making. */
-struct lane;
+struct copy_stream;
 
 struct accelerator {
 	enum fi_hmem_iface iface;
@@ -27,35 +27,35 @@ struct accelerator {
 	 * Checks that the region is all device memory, and fills in its device and context. Sets
 	 * why_unreachable if no NIC could reach this particular buffer.
 	 */
-	int (*adopt)(struct region *region);
-	void (*open_window)(struct region *region);
-	void (*abandon)(struct region *region);
+	int (*attach)(struct region *region);
+	void (*map_for_cpu)(struct region *region);
+	void (*detach)(struct region *region);
 
 	/* Returns a descriptor. -FI_EOPNOTSUPP means that this device never will. */
 	int (*export_dmabuf)(const struct region *region, uint64_t *offset);
 
 	/* Lends @use a little device memory, and leaves nothing behind. */
-	int (*with_sample)(int (*use)(void *address, size_t length, void *argument),
-			   void *argument);
+	int (*with_test_buffer)(int (*use)(void *address, size_t length, void *argument),
+				void *argument);
 
 	/* Copies by the CPU. Returns false if that is impossible or, unless it @must, slower. */
-	bool (*copy_by_window)(const struct region *region, void *device, void *host, size_t length,
-			       enum direction direction, bool must);
+	bool (*copy_by_cpu)(const struct region *region, void *device, void *host, size_t length,
+			    enum direction direction, bool must);
 
-	int (*open_lane)(const struct region *region, struct lane **lane);
-	void (*close_lane)(struct lane *lane);
+	int (*open_stream)(const struct region *region, struct copy_stream **stream);
+	void (*close_stream)(struct copy_stream *stream);
 
 	/*
 	 * Returns once the copy has landed, unless it is offered a @ticket and sets that. Then
 	 * poll() says -FI_EAGAIN until it has.
 	 */
-	int (*copy)(struct lane *lane, void *device, void *host, size_t length,
-		    enum direction direction, void **ticket);
-	int (*poll)(struct lane *lane, void *ticket);
+	int (*copy)(struct copy_stream *stream, void *device, void *host, size_t length,
+		    enum direction direction, void **event);
+	int (*poll)(struct copy_stream *stream, void *event);
 
 	/* Makes copies to and from some host memory faster. Failing to is harmless. */
-	int (*pin)(struct lane *lane, void *host, size_t length);
-	void (*unpin)(struct lane *lane, void *host);
+	int (*pin)(struct copy_stream *stream, void *host, size_t length);
+	void (*unpin)(struct copy_stream *stream, void *host);
 };
 
 extern const struct accelerator cuda_accelerator;

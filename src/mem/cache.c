@@ -5,82 +5,82 @@
 #include "mem/monitor.h"
 
 /* A buffer that starts where no entry does may still lie inside one of this many recent ones. */
-#define RECENT 16
+#define RECENT_ENTRIES 16
 
 struct entry {
 	struct region region;
-	unsigned int leases;
+	unsigned int references;
 	bool kept;
 	struct list link;
 	struct node by_address;
 };
 
-static struct key key_of(const void *address)
+static struct key address_index_key(const void *address)
 {
 	return (struct key){ .a = (uintptr_t)address };
 }
 
-void cache_init(struct cache *cache, struct pd *pd)
+void mr_cache_init(struct mr_cache *cache, struct pd *pd)
 {
-	*cache = (struct cache){ .pd = pd, .seen = monitor_position() };
+	*cache = (struct mr_cache){ .pd = pd, .seen = monitor_position() };
 	pthread_mutex_init(&cache->lock, NULL);
 	list_init(&cache->kept);
 }
 
-static void close_if_unused(struct cache *cache, struct entry *entry)
+static void mr_cache_free_if_unused(struct mr_cache *cache, struct entry *entry)
 {
-	if (entry->leases || entry->kept)
+	if (entry->references || entry->kept)
 		return;
 	region_close(&entry->region, cache->pd);
 	free(entry);
 }
 
-static void evict(struct cache *cache, struct entry *entry)
+static void mr_cache_evict(struct mr_cache *cache, struct entry *entry)
 {
 	list_unlink(&entry->link);
 	index_remove(&cache->by_address, &entry->by_address);
 	cache->count--;
 	cache->bytes -= entry->region.length;
 	entry->kept = false;
-	close_if_unused(cache, entry);
+	mr_cache_free_if_unused(cache, entry);
 }
 
-static void evict_range(uintptr_t start, uintptr_t end, void *argument)
+static void mr_cache_evict_range(uintptr_t start, uintptr_t end, void *argument)
 {
-	struct cache *cache = argument;
+	struct mr_cache *cache = argument;
 
 	list_for_each(entry, &cache->kept, struct entry, link) {
 		const uintptr_t first = (uintptr_t)entry->region.start;
 
 		if (first < end && start < first + entry->region.length)
-			evict(cache, entry);
+			mr_cache_evict(cache, entry);
 	}
 }
 
-static bool evict_unused(struct cache *cache)
+static bool mr_cache_evict_unused(struct mr_cache *cache)
 {
 	const size_t before = cache->count;
 
 	list_for_each(entry, &cache->kept, struct entry, link)
-		if (!entry->leases)
-			evict(cache, entry);
+		if (!entry->references)
+			mr_cache_evict(cache, entry);
 	return cache->count < before;
 }
 
-static struct entry *find(struct cache *cache, const void *address, size_t length)
+static struct entry *mr_cache_find(struct mr_cache *cache, const void *address, size_t length)
 {
 	struct entry *entry =
-		index_get(&cache->by_address, key_of(address), struct entry, by_address);
+		index_get(&cache->by_address, address_index_key(address), struct entry, by_address);
 	const struct list *link = cache->kept.previous;
 
 	if (entry && entry->region.length >= length)
 		return entry;
 	/* A longer one is about to take its place. */
 	if (entry) {
-		evict(cache, entry);
+		mr_cache_evict(cache, entry);
 		return NULL;
 	}
-	for (int i = 0; i < RECENT && link != &cache->kept; i++, link = link->previous) {
+	for (int i = 0; i < RECENT_ENTRIES && link != &cache->kept; i++, link = link->previous) {
 		entry = container_of(link, struct entry, link);
 		if (region_holds(&entry->region, address, length))
 			return entry;
@@ -88,25 +88,25 @@ static struct entry *find(struct cache *cache, const void *address, size_t lengt
 	return NULL;
 }
 
-static void keep(struct cache *cache, struct entry *entry)
+static void mr_cache_insert(struct mr_cache *cache, struct entry *entry)
 {
 	entry->kept = true;
 	list_append(&cache->kept, &entry->link);
-	index_add(&cache->by_address, &entry->by_address, key_of(entry->region.start));
+	index_add(&cache->by_address, &entry->by_address, address_index_key(entry->region.start));
 	cache->count++;
 	cache->bytes += entry->region.length;
 	list_for_each(oldest, &cache->kept, struct entry, link) {
 		if (cache->count <= params.mr_max_cached_count &&
 		    (!params.mr_max_cached_size || cache->bytes <= params.mr_max_cached_size))
 			break;
-		evict(cache, oldest);
+		mr_cache_evict(cache, oldest);
 	}
 }
 
-static struct entry *add(struct cache *cache, void *address, size_t length)
+static struct entry *mr_cache_register(struct mr_cache *cache, void *address, size_t length)
 {
-	struct region_request request = { { address, length, NIC_MAY_FILL | PEER_MAY_READ, true, -1,
-					    0 },
+	struct region_request request = { { address, length,
+					    ACCESS_LOCAL_WRITE | ACCESS_REMOTE_READ, true, -1, 0 },
 					  .iface = FI_HMEM_SYSTEM };
 	/* Watched first, so that no change can fall between the two. */
 	bool watched = params.mr_cache_enable && params.mr_max_cached_count && !nic_hides_pages() &&
@@ -114,64 +114,64 @@ static struct entry *add(struct cache *cache, void *address, size_t length)
 	struct entry *entry = calloc(1, sizeof(*entry));
 	int status = entry ? region_open(&entry->region, cache->pd, &request) : -FI_EAGAIN;
 
-	if (status == -ENOMEM && evict_unused(cache))
+	if (status == -ENOMEM && mr_cache_evict_unused(cache))
 		status = region_open(&entry->region, cache->pd, &request);
 	/* Read-only pages are replaced, with no notice, if they are made writable and written. */
 	if (status == -EFAULT) {
 		watched = false;
-		request.nic.access = PEER_MAY_READ;
+		request.nic.access = ACCESS_REMOTE_READ;
 		status = region_open(&entry->region, cache->pd, &request);
 	}
 	if (status) {
 		free(entry);
 		return NULL;
 	}
-	entry->leases = 1;
+	entry->references = 1;
 	if (watched && monitor_is_private(address, length))
-		keep(cache, entry);
+		mr_cache_insert(cache, entry);
 	return entry;
 }
 
-struct region *cache_lease(struct cache *cache, void *address, size_t length)
+struct region *mr_cache_get(struct mr_cache *cache, void *address, size_t length)
 {
 	struct entry *entry;
 
 	pthread_mutex_lock(&cache->lock);
-	monitor_catch_up(&cache->seen, evict_range, cache);
-	entry = find(cache, address, length);
+	monitor_catch_up(&cache->seen, mr_cache_evict_range, cache);
+	entry = mr_cache_find(cache, address, length);
 	if (entry) {
-		entry->leases++;
+		entry->references++;
 		list_unlink(&entry->link);
 		list_append(&cache->kept, &entry->link);
 	} else {
-		entry = add(cache, address, length);
+		entry = mr_cache_register(cache, address, length);
 	}
 	pthread_mutex_unlock(&cache->lock);
 	return entry ? &entry->region : NULL;
 }
 
-void cache_return(struct cache *cache, struct region *region)
+void mr_cache_put(struct mr_cache *cache, struct region *region)
 {
 	struct entry *entry = container_of(region, struct entry, region);
 
 	pthread_mutex_lock(&cache->lock);
-	entry->leases--;
-	close_if_unused(cache, entry);
+	entry->references--;
+	mr_cache_free_if_unused(cache, entry);
 	pthread_mutex_unlock(&cache->lock);
 }
 
-bool cache_flush(struct cache *cache)
+bool mr_cache_flush(struct mr_cache *cache)
 {
 	bool any;
 
 	pthread_mutex_lock(&cache->lock);
-	any = evict_unused(cache);
+	any = mr_cache_evict_unused(cache);
 	pthread_mutex_unlock(&cache->lock);
 	return any;
 }
 
-void cache_close(struct cache *cache)
+void mr_cache_close(struct mr_cache *cache)
 {
-	evict_range(0, UINTPTR_MAX, cache);
+	mr_cache_evict_range(0, UINTPTR_MAX, cache);
 	index_clear(&cache->by_address);
 }

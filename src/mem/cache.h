@@ -10,7 +10,7 @@
 #include "mem/region.h"
 
 /* One to a domain. Thread-safe. */
-struct cache {
+struct mr_cache {
 	struct pd *pd;
 	pthread_mutex_t lock;
 	struct list kept; /* the least recently used first */
@@ -19,17 +19,17 @@ struct cache {
 	uint64_t seen;
 };
 
-void cache_init(struct cache *cache, struct pd *pd);
+void mr_cache_init(struct mr_cache *cache, struct pd *pd);
 
 /*
  * Returns a region that a peer may read and, if the memory is writable, the NIC may fill; or NULL.
  */
-struct region *cache_lease(struct cache *cache, void *address, size_t length);
-void cache_return(struct cache *cache, struct region *region);
+struct region *mr_cache_get(struct mr_cache *cache, void *address, size_t length);
+void mr_cache_put(struct mr_cache *cache, struct region *region);
 
 /* Closes every registration that is not in use. Returns whether there was any. */
-bool cache_flush(struct cache *cache);
+bool mr_cache_flush(struct mr_cache *cache);
 
-void cache_close(struct cache *cache);
+void mr_cache_close(struct mr_cache *cache);
 
 #endif

@@ -1,67 +1,68 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "mem/copier.h"
 
-struct copier_lane {
+struct copier_stream {
 	const struct accelerator *accelerator;
 	void *context;
-	struct lane *lane;
+	struct copy_stream *handle;
 	struct list copies; /* they finish in this order */
-	struct copier_lane *next;
+	struct copier_stream *next;
 };
 
-static int find_lane(struct copier *copier, const struct region *region, struct copier_lane **found)
+static int copier_get_stream(struct copier *copier, const struct region *region,
+			     struct copier_stream **found)
 {
-	struct copier_lane *lane = copier->lanes;
+	struct copier_stream *stream = copier->streams;
 	int status;
 
-	while (lane &&
-	       (lane->accelerator != region->accelerator || lane->context != region->context))
-		lane = lane->next;
-	*found = lane;
-	if (lane)
+	while (stream &&
+	       (stream->accelerator != region->accelerator || stream->context != region->context))
+		stream = stream->next;
+	*found = stream;
+	if (stream)
 		return 0;
-	lane = malloc(sizeof(*lane));
-	status = lane ? region->accelerator->open_lane(region, &lane->lane) : -FI_ENOMEM;
+	stream = malloc(sizeof(*stream));
+	status = stream ? region->accelerator->open_stream(region, &stream->handle) : -FI_ENOMEM;
 	if (status) {
-		free(lane);
+		free(stream);
 		return status;
 	}
-	lane->accelerator = region->accelerator;
-	lane->context = region->context;
-	list_init(&lane->copies);
-	lane->next = copier->lanes;
-	*found = copier->lanes = lane;
+	stream->accelerator = region->accelerator;
+	stream->context = region->context;
+	list_init(&stream->copies);
+	stream->next = copier->streams;
+	*found = copier->streams = stream;
 	return 0;
 }
 
-static int copy_on_device(struct copier *copier, const struct region *region, void *device,
-			  void *host, size_t length, enum direction direction, struct copy *later)
+static int copier_copy_device(struct copier *copier, const struct region *region, void *device,
+			      void *host, size_t length, enum direction direction,
+			      struct copy *later)
 {
 	const struct accelerator *accelerator = region->accelerator;
-	struct copier_lane *lane;
+	struct copier_stream *stream;
 	int status;
 
-	if (accelerator->copy_by_window(region, device, host, length, direction,
-					!*copier->permitted))
+	if (accelerator->copy_by_cpu(region, device, host, length, direction, !*copier->permitted))
 		return 0;
 	if (!*copier->permitted)
-		return refuse(FI_EOPNOTSUPP,
-			      "this needs a GPU copy, but FI_OPT_CUDA_API_PERMITTED is "
-			      "false and gdrcopy has not mapped the buffer");
-	status = find_lane(copier, region, &lane);
+		return log_error(FI_EOPNOTSUPP,
+				 "this needs a GPU copy, but FI_OPT_CUDA_API_PERMITTED is "
+				 "false and gdrcopy has not mapped the buffer");
+	status = copier_get_stream(copier, region, &stream);
 	if (status)
 		return status;
 	if (!later)
-		return accelerator->copy(lane->lane, device, host, length, direction, NULL);
+		return accelerator->copy(stream->handle, device, host, length, direction, NULL);
 	if (!later->host->tried &&
-	    !accelerator->pin(lane->lane, later->host->start, later->host->length))
-		later->host->pinned_by = lane;
+	    !accelerator->pin(stream->handle, later->host->start, later->host->length))
+		later->host->pinned_by = stream;
 	later->host->tried = true;
-	later->ticket = NULL;
-	status = accelerator->copy(lane->lane, device, host, length, direction, &later->ticket);
-	if (status || !later->ticket)
+	later->event = NULL;
+	status = accelerator->copy(stream->handle, device, host, length, direction, &later->event);
+	if (status || !later->event)
 		return status;
-	list_append(&lane->copies, &later->link);
+	list_append(&stream->copies, &later->link);
 	copier->pending++;
 	return COPY_PENDING;
 }
@@ -83,8 +84,8 @@ int copier_copy(struct copier *copier, const struct vector *vector, size_t offse
 		if (unlikely(segment_was_closed(segment)))
 			status = -FI_ECANCELED;
 		else if (segment->on_device) /* only the last piece may be left pending */
-			status = copy_on_device(copier, segment->region, place, next, piece,
-						direction, length ? NULL : later);
+			status = copier_copy_device(copier, segment->region, place, next, piece,
+						    direction, length ? NULL : later);
 		else if (direction == INTO_BUFFER)
 			memcpy(place, next, piece);
 		else
@@ -97,12 +98,12 @@ int copier_copy(struct copier *copier, const struct vector *vector, size_t offse
 
 struct copy *copier_poll(struct copier *copier)
 {
-	for (struct copier_lane *lane = copier->lanes; lane; lane = lane->next) {
-		struct copy *copy = list_first(&lane->copies, struct copy, link);
+	for (struct copier_stream *stream = copier->streams; stream; stream = stream->next) {
+		struct copy *copy = list_first(&stream->copies, struct copy, link);
 
-		if (list_is_empty(&lane->copies))
+		if (list_is_empty(&stream->copies))
 			continue;
-		copy->status = lane->accelerator->poll(lane->lane, copy->ticket);
+		copy->status = stream->accelerator->poll(stream->handle, copy->event);
 		if (copy->status == -FI_EAGAIN)
 			continue;
 		list_remove(&copy->link);
@@ -115,15 +116,15 @@ struct copy *copier_poll(struct copier *copier)
 void copier_unpin(struct pinnable *memory)
 {
 	if (memory->pinned_by)
-		memory->pinned_by->accelerator->unpin(memory->pinned_by->lane, memory->start);
+		memory->pinned_by->accelerator->unpin(memory->pinned_by->handle, memory->start);
 	memory->pinned_by = NULL;
 }
 
 void copier_close(struct copier *copier, bool inherited)
 {
-	for (struct copier_lane *lane; (lane = copier->lanes); free(lane)) {
-		copier->lanes = lane->next;
+	for (struct copier_stream *stream; (stream = copier->streams); free(stream)) {
+		copier->streams = stream->next;
 		if (!inherited)
-			lane->accelerator->close_lane(lane->lane);
+			stream->accelerator->close_stream(stream->handle);
 	}
 }

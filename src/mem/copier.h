@@ -14,20 +14,20 @@ struct pinnable {
 	void *start;
 	size_t length;
 	bool tried;
-	struct copier_lane *pinned_by;
+	struct copier_stream *pinned_by;
 };
 
 /* A copy that may finish later. */
 struct copy {
 	struct list link;
 	struct pinnable *host;
-	void *ticket;
+	void *event;
 	int status;
 };
 
 /* One to an endpoint, under its lock. */
 struct copier {
-	struct copier_lane *lanes;
+	struct copier_stream *streams;
 	unsigned int pending;
 	const bool
 		*permitted; /* whether the application allows calls to the accelerator's runtime */

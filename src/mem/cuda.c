@@ -8,32 +8,32 @@
 #include "mem/cuda_api.h"
 #include "mem/gdrcopy.h"
 
-#define SAMPLE_SIZE (64 * KIB)
+#define TEST_BUFFER_SIZE (64 * KIB)
 #define SPARE_EVENTS 32
 
 /* gdrcopy reads at 0.5 GB/s after 3 us, so beyond this a CUDA copy, at 6.5 us, is sooner. */
-#define LARGEST_WINDOW_READ (2 * KIB)
+#define MAX_GDRCOPY_READ (2 * KIB)
 
-struct lane {
+struct copy_stream {
 	CUcontext context;
 	int retained_gpu; /* or -1 if the context is the application's to keep */
-	CUstream stream;
+	CUstream handle;
 	CUevent spare[SPARE_EVENTS];
 	size_t spare_count;
 };
 
-struct facts {
+struct pointer_info {
 	CUcontext context;
 	unsigned int type, managed, rdma_capable;
 	int gpu;
 };
 
-static int enter(CUcontext context)
+static int cuda_push_context(CUcontext context)
 {
 	return CUDA_TRY(cuCtxPushCurrent, context);
 }
 
-static int leave(int status)
+static int cuda_pop_context(int status)
 {
 	CUcontext popped;
 
@@ -42,28 +42,28 @@ static int leave(int status)
 }
 
 /* This succeeds for any address at all, and gives zeros for one that CUDA does not know. */
-static int learn(CUdeviceptr address, struct facts *facts)
+static int cuda_query_pointer(CUdeviceptr address, struct pointer_info *info)
 {
 	CUpointer_attribute attributes[] = { CU_POINTER_ATTRIBUTE_CONTEXT,
 					     CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
 					     CU_POINTER_ATTRIBUTE_IS_MANAGED,
 					     CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE,
 					     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL };
-	void *places[] = { &facts->context, &facts->type, &facts->managed, &facts->rdma_capable,
-			   &facts->gpu };
+	void *places[] = { &info->context, &info->type, &info->managed, &info->rdma_capable,
+			   &info->gpu };
 	int status;
 
-	*facts = (struct facts){ 0 };
+	*info = (struct pointer_info){ 0 };
 	status = CUDA_TRY(cuPointerGetAttributes, ARRAY_SIZE(attributes), attributes, places,
 			  address);
-	if (!status && facts->type != CU_MEMORYTYPE_DEVICE && !facts->managed)
-		return refuse(FI_EINVAL, "%p was registered as CUDA memory, and is not",
-			      as_pointer(address));
+	if (!status && info->type != CU_MEMORYTYPE_DEVICE && !info->managed)
+		return log_error(FI_EINVAL, "%p was registered as CUDA memory, and is not",
+				 as_pointer(address));
 	return status;
 }
 
 /* Without this, a cudaMemcpy() may return before its data is there for the NIC to read. */
-static void make_copies_synchronous(CUdeviceptr address)
+static void cuda_set_sync_memops(CUdeviceptr address)
 {
 	const unsigned int yes = 1;
 	const CUresult result =
@@ -78,82 +78,83 @@ static void make_copies_synchronous(CUdeviceptr address)
 }
 
 /* A region may span several mappings of virtual memory, and every one must be there. */
-static int survey(struct region *region)
+static int cuda_check_range(struct region *region)
 {
 	const CUdeviceptr end = (uintptr_t)region->start + region->length;
 	CUdeviceptr address = (uintptr_t)region->start;
 
 	do {
-		struct facts facts;
+		struct pointer_info info;
 		CUdeviceptr base;
 		size_t size;
-		int status = learn(address, &facts);
+		int status = cuda_query_pointer(address, &info);
 
 		if (!status)
 			status = CUDA_TRY(cuMemGetAddressRange, &base, &size, address);
 		if (status)
 			return status;
-		if (facts.gpu != region->device || (facts.context && base + size < end))
-			return refuse(FI_EINVAL,
-				      "%zu bytes at %p run past the end of their GPU buffer",
-				      region->length, region->start);
-		if (facts.managed)
+		if (info.gpu != region->device || (info.context && base + size < end))
+			return log_error(FI_EINVAL,
+					 "%zu bytes at %p run past the end of their GPU buffer",
+					 region->length, region->start);
+		if (info.managed)
 			region->why_unreachable = "it is managed memory, which moves";
-		else if (!facts.rdma_capable)
+		else if (!info.rdma_capable)
 			region->why_unreachable =
 				"CUDA says that it is not capable of GPUDirect RDMA";
-		make_copies_synchronous(address);
+		cuda_set_sync_memops(address);
 		address = base + size;
 	} while (address < end);
 	return 0;
 }
 
-static void abandon(struct region *region)
+static void cuda_detach(struct region *region)
 {
-	if (region->window)
-		gdrcopy_close(region->window);
+	if (region->gdr_mapping)
+		gdrcopy_close(region->gdr_mapping);
 	if (region->holds_context)
 		cuda.cuDevicePrimaryCtxRelease(region->device);
-	region->window = NULL;
+	region->gdr_mapping = NULL;
 	region->holds_context = false;
 }
 
-static int adopt(struct region *region)
+static int cuda_attach(struct region *region)
 {
-	struct facts facts;
+	struct pointer_info info;
 	int status = cuda_start();
 
 	if (!status)
-		status = learn((uintptr_t)region->start, &facts);
+		status = cuda_query_pointer((uintptr_t)region->start, &info);
 	if (status)
 		return status;
-	region->device = facts.gpu;
-	region->is_shareable = facts.context && !facts.managed;
+	region->device = info.gpu;
+	region->is_shareable = info.context && !info.managed;
 	/* Virtual memory belongs to no context, and any on its GPU will do. */
-	if (!facts.context) {
-		status = CUDA_TRY(cuDevicePrimaryCtxRetain, &facts.context, facts.gpu);
+	if (!info.context) {
+		status = CUDA_TRY(cuDevicePrimaryCtxRetain, &info.context, info.gpu);
 		region->holds_context = !status;
 	}
-	region->context = facts.context;
+	region->context = info.context;
 	if (!status)
-		status = enter(facts.context);
+		status = cuda_push_context(info.context);
 	if (!status)
-		status = leave(survey(region));
+		status = cuda_pop_context(cuda_check_range(region));
 	if (status)
-		abandon(region);
+		cuda_detach(region);
 	return status;
 }
 
-static void open_window(struct region *region)
+static void cuda_map_for_cpu(struct region *region)
 {
-	struct facts facts;
+	struct pointer_info info;
 
-	if (params.use_gdrcopy && region->length && !learn((uintptr_t)region->start, &facts) &&
-	    facts.rdma_capable && !facts.managed)
-		region->window = gdrcopy_open(region->start, region->length);
+	if (params.use_gdrcopy && region->length &&
+	    !cuda_query_pointer((uintptr_t)region->start, &info) && info.rdma_capable &&
+	    !info.managed)
+		region->gdr_mapping = gdrcopy_open(region->start, region->length);
 }
 
-static int export_dmabuf(const struct region *region, uint64_t *offset)
+static int cuda_export_dmabuf(const struct region *region, uint64_t *offset)
 {
 	const CUdeviceptr first = round_down((uintptr_t)region->start, page_size());
 	const size_t size =
@@ -166,7 +167,7 @@ static int export_dmabuf(const struct region *region, uint64_t *offset)
 					  region->device);
 	if (!supported)
 		return -FI_EOPNOTSUPP;
-	if (enter(region->context))
+	if (cuda_push_context(region->context))
 		return -FI_EIO;
 	/*
 	 * Where the GPU has two ways in, the NIC needs the one over PCIe. Elsewhere asking fails.
@@ -179,12 +180,13 @@ static int export_dmabuf(const struct region *region, uint64_t *offset)
 							    CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
 	*offset = (uintptr_t)region->start - first;
 	if (result == CUDA_ERROR_NOT_SUPPORTED || result == CUDA_ERROR_OPERATING_SYSTEM)
-		return leave(result == CUDA_ERROR_NOT_SUPPORTED ? -FI_EOPNOTSUPP : -FI_EMFILE);
-	return leave(result ? cuda_check(result, "cuMemGetHandleForAddressRange") : fd);
+		return cuda_pop_context(result == CUDA_ERROR_NOT_SUPPORTED ? -FI_EOPNOTSUPP :
+									     -FI_EMFILE);
+	return cuda_pop_context(result ? cuda_check(result, "cuMemGetHandleForAddressRange") : fd);
 }
 
 /* A GPU that the application already uses, or else the first. */
-static int gpu_in_use(void)
+static int cuda_device_in_use(void)
 {
 	unsigned int flags;
 	int count = 0, active = 0;
@@ -196,19 +198,21 @@ static int gpu_in_use(void)
 	return 0;
 }
 
-static int lend_sample(int (*use)(void *address, size_t length, void *argument), void *argument)
+static int cuda_use_test_buffer(int (*use)(void *address, size_t length, void *argument),
+				void *argument)
 {
-	CUdeviceptr sample;
-	int status = CUDA_TRY(cuMemAlloc, &sample, SAMPLE_SIZE);
+	CUdeviceptr buffer;
+	int status = CUDA_TRY(cuMemAlloc, &buffer, TEST_BUFFER_SIZE);
 
 	if (status)
 		return status;
-	status = use(as_pointer(sample), SAMPLE_SIZE, argument);
-	CUDA_TRY(cuMemFree, sample);
+	status = use(as_pointer(buffer), TEST_BUFFER_SIZE, argument);
+	CUDA_TRY(cuMemFree, buffer);
 	return status;
 }
 
-static int with_sample(int (*use)(void *address, size_t length, void *argument), void *argument)
+static int cuda_with_test_buffer(int (*use)(void *address, size_t length, void *argument),
+				 void *argument)
 {
 	CUcontext context = NULL;
 	int gpu, status = cuda_start();
@@ -216,147 +220,151 @@ static int with_sample(int (*use)(void *address, size_t length, void *argument),
 	if (!status)
 		status = CUDA_TRY(cuCtxGetCurrent, &context);
 	if (status || context)
-		return status ? status : lend_sample(use, argument);
-	gpu = gpu_in_use();
+		return status ? status : cuda_use_test_buffer(use, argument);
+	gpu = cuda_device_in_use();
 	status = CUDA_TRY(cuDevicePrimaryCtxRetain, &context, gpu);
 	if (status)
 		return status;
-	status = enter(context);
+	status = cuda_push_context(context);
 	if (!status)
-		status = leave(lend_sample(use, argument));
+		status = cuda_pop_context(cuda_use_test_buffer(use, argument));
 	cuda.cuDevicePrimaryCtxRelease(gpu);
 	return status;
 }
 
-static bool copy_by_window(const struct region *region, void *device, void *host, size_t length,
-			   enum direction direction, bool must)
+static bool cuda_copy_by_cpu(const struct region *region, void *device, void *host, size_t length,
+			     enum direction direction, bool must)
 {
 	const size_t largest =
 		direction == INTO_BUFFER ?
 			params.inter_max_gdrcopy_message_size :
-			smaller(params.inter_max_gdrcopy_message_size, LARGEST_WINDOW_READ);
+			smaller(params.inter_max_gdrcopy_message_size, MAX_GDRCOPY_READ);
 
-	if (!region->window || (length > largest && !must))
+	if (!region->gdr_mapping || (length > largest && !must))
 		return false;
-	return direction == INTO_BUFFER ? gdrcopy_write(region->window, device, host, length) :
-					  gdrcopy_read(region->window, host, device, length);
+	return direction == INTO_BUFFER ? gdrcopy_write(region->gdr_mapping, device, host, length) :
+					  gdrcopy_read(region->gdr_mapping, host, device, length);
 }
 
-static void close_lane(struct lane *lane)
+static void cuda_close_stream(struct copy_stream *stream)
 {
-	if (lane->stream && !enter(lane->context)) {
-		while (lane->spare_count)
-			cuda.cuEventDestroy(lane->spare[--lane->spare_count]);
-		leave((int)cuda.cuStreamDestroy(lane->stream));
+	if (stream->handle && !cuda_push_context(stream->context)) {
+		while (stream->spare_count)
+			cuda.cuEventDestroy(stream->spare[--stream->spare_count]);
+		cuda_pop_context((int)cuda.cuStreamDestroy(stream->handle));
 	}
-	if (lane->retained_gpu >= 0)
-		cuda.cuDevicePrimaryCtxRelease(lane->retained_gpu);
-	free(lane);
+	if (stream->retained_gpu >= 0)
+		cuda.cuDevicePrimaryCtxRelease(stream->retained_gpu);
+	free(stream);
 }
 
 /* The stream is its own, as the default one can wait behind a kernel that waits for the network. */
-static int open_lane(const struct region *region, struct lane **opened)
+static int cuda_open_stream(const struct region *region, struct copy_stream **opened)
 {
-	struct lane *lane = calloc(1, sizeof(*lane));
+	struct copy_stream *stream = calloc(1, sizeof(*stream));
 	int status = 0;
 
-	if (!lane)
+	if (!stream)
 		return -FI_ENOMEM;
-	lane->context = region->context;
+	stream->context = region->context;
 	if (region->holds_context)
-		status = CUDA_TRY(cuDevicePrimaryCtxRetain, &lane->context, region->device);
-	lane->retained_gpu = region->holds_context && !status ? region->device : -1;
+		status = CUDA_TRY(cuDevicePrimaryCtxRetain, &stream->context, region->device);
+	stream->retained_gpu = region->holds_context && !status ? region->device : -1;
 	if (!status)
-		status = enter(lane->context);
+		status = cuda_push_context(stream->context);
 	if (!status)
-		status = leave(CUDA_TRY(cuStreamCreate, &lane->stream, CU_STREAM_NON_BLOCKING));
+		status = cuda_pop_context(
+			CUDA_TRY(cuStreamCreate, &stream->handle, CU_STREAM_NON_BLOCKING));
 	if (status)
-		close_lane(lane);
+		cuda_close_stream(stream);
 	else
-		*opened = lane;
+		*opened = stream;
 	return status;
 }
 
-static void keep_event(struct lane *lane, CUevent event)
+static void cuda_put_event(struct copy_stream *stream, CUevent event)
 {
-	if (lane->spare_count < SPARE_EVENTS)
-		lane->spare[lane->spare_count++] = event;
+	if (stream->spare_count < SPARE_EVENTS)
+		stream->spare[stream->spare_count++] = event;
 	else
 		cuda.cuEventDestroy(event);
 }
 
-static CUevent mark_stream(struct lane *lane)
+static CUevent cuda_record_event(struct copy_stream *stream)
 {
 	CUevent event = NULL;
 
-	if (lane->spare_count)
-		event = lane->spare[--lane->spare_count];
+	if (stream->spare_count)
+		event = stream->spare[--stream->spare_count];
 	else if (CUDA_TRY(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING))
 		return NULL;
-	if (!CUDA_TRY(cuEventRecord, event, lane->stream))
+	if (!CUDA_TRY(cuEventRecord, event, stream->handle))
 		return event;
-	keep_event(lane, event);
+	cuda_put_event(stream, event);
 	return NULL;
 }
 
-static int copy(struct lane *lane, void *device, void *host, size_t length,
-		enum direction direction, void **ticket)
+static int cuda_copy(struct copy_stream *stream, void *device, void *host, size_t length,
+		     enum direction direction, void **event)
 {
-	int status = enter(lane->context);
+	int status = cuda_push_context(stream->context);
 
 	if (status)
 		return status;
 	if (direction == INTO_BUFFER)
-		status = CUDA_TRY(cuMemcpyHtoDAsync, (uintptr_t)device, host, length, lane->stream);
+		status = CUDA_TRY(cuMemcpyHtoDAsync, (uintptr_t)device, host, length,
+				  stream->handle);
 	else
-		status = CUDA_TRY(cuMemcpyDtoHAsync, host, (uintptr_t)device, length, lane->stream);
-	if (!status && ticket)
-		*ticket = mark_stream(lane);
-	if (!status && (!ticket || !*ticket))
-		status = CUDA_TRY(cuStreamSynchronize, lane->stream);
-	return leave(status);
+		status = CUDA_TRY(cuMemcpyDtoHAsync, host, (uintptr_t)device, length,
+				  stream->handle);
+	if (!status && event)
+		*event = cuda_record_event(stream);
+	if (!status && (!event || !*event))
+		status = CUDA_TRY(cuStreamSynchronize, stream->handle);
+	return cuda_pop_context(status);
 }
 
-static int poll_copy(struct lane *lane, void *ticket)
+static int cuda_poll_event(struct copy_stream *stream, void *event)
 {
-	const CUresult result = cuda.cuEventQuery(ticket);
+	const CUresult result = cuda.cuEventQuery(event);
 
 	if (result == CUDA_ERROR_NOT_READY)
 		return -FI_EAGAIN;
-	keep_event(lane, ticket);
+	cuda_put_event(stream, event);
 	/* Whatever went wrong, the host buffer is not free until the copy is over. */
-	return cuda_check(result, "cuEventQuery") ? CUDA_TRY(cuStreamSynchronize, lane->stream) : 0;
+	return cuda_check(result, "cuEventQuery") ? CUDA_TRY(cuStreamSynchronize, stream->handle) :
+						    0;
 }
 
-static int pin(struct lane *lane, void *host, size_t length)
+static int cuda_pin(struct copy_stream *stream, void *host, size_t length)
 {
-	const int status = enter(lane->context);
+	const int status = cuda_push_context(stream->context);
 
 	return status ? status :
-			leave(CUDA_TRY(cuMemHostRegister, host, length,
-				       CU_MEMHOSTREGISTER_PORTABLE));
+			cuda_pop_context(CUDA_TRY(cuMemHostRegister, host, length,
+						  CU_MEMHOSTREGISTER_PORTABLE));
 }
 
-static void unpin(struct lane *lane, void *host)
+static void cuda_unpin(struct copy_stream *stream, void *host)
 {
-	if (!enter(lane->context))
-		leave((int)cuda.cuMemHostUnregister(host));
+	if (!cuda_push_context(stream->context))
+		cuda_pop_context((int)cuda.cuMemHostUnregister(host));
 }
 
 const struct accelerator cuda_accelerator = {
 	.iface = FI_HMEM_CUDA,
 	.is_present = cuda_is_present,
 	.is_used_by_thread = cuda_has_context,
-	.adopt = adopt,
-	.open_window = open_window,
-	.abandon = abandon,
-	.export_dmabuf = export_dmabuf,
-	.with_sample = with_sample,
-	.copy_by_window = copy_by_window,
-	.open_lane = open_lane,
-	.close_lane = close_lane,
-	.copy = copy,
-	.poll = poll_copy,
-	.pin = pin,
-	.unpin = unpin,
+	.attach = cuda_attach,
+	.map_for_cpu = cuda_map_for_cpu,
+	.detach = cuda_detach,
+	.export_dmabuf = cuda_export_dmabuf,
+	.with_test_buffer = cuda_with_test_buffer,
+	.copy_by_cpu = cuda_copy_by_cpu,
+	.open_stream = cuda_open_stream,
+	.close_stream = cuda_close_stream,
+	.copy = cuda_copy,
+	.poll = cuda_poll_event,
+	.pin = cuda_pin,
+	.unpin = cuda_unpin,
 };

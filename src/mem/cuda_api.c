@@ -17,7 +17,7 @@ struct cuda_api cuda;
 static bool loaded, present;
 
 /* The libraries are never closed: the driver has threads, and the application may be using it. */
-static void load(void)
+static void cuda_load(void)
 {
 #define LOAD(needed, name, suffix, ...)                                   \
 	cuda.name = (__typeof__(cuda.name))dlsym(library, #name #suffix); \
@@ -36,18 +36,18 @@ static void load(void)
 	loaded = !missing;
 }
 
-static bool is_loaded(void)
+static bool cuda_is_loaded(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, load);
+	pthread_once(&once, cuda_load);
 	return loaded;
 }
 
 /* AWS's machine images have the driver on instances without a GPU too. */
-static void look_for_gpus(void)
+static void nvml_find_gpus(void)
 {
-	void *library = is_loaded() ? dlopen("libnvidia-ml.so.1", RTLD_NOW) : NULL;
+	void *library = cuda_is_loaded() ? dlopen("libnvidia-ml.so.1", RTLD_NOW) : NULL;
 	int (*start)(void) = library ? (int (*)(void))dlsym(library, "nvmlInit_v2") : NULL;
 	int (*stop)(void) = library ? (int (*)(void))dlsym(library, "nvmlShutdown") : NULL;
 	int (*count)(unsigned int *) =
@@ -55,7 +55,7 @@ static void look_for_gpus(void)
 	unsigned int gpus = 0;
 
 	if (!start || !stop || !count) {
-		present = is_loaded();
+		present = cuda_is_loaded();
 	} else if (!start()) {
 		present = count(&gpus) || gpus;
 		stop();
@@ -79,15 +79,15 @@ bool cuda_is_present(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, look_for_gpus);
+	pthread_once(&once, nvml_find_gpus);
 	return present;
 }
 
 int cuda_start(void)
 {
-	if (!is_loaded())
-		return refuse(FI_ENOSYS,
-			      "CUDA memory cannot be used, as there is no usable libcuda.so.1");
+	if (!cuda_is_loaded())
+		return log_error(FI_ENOSYS,
+				 "CUDA memory cannot be used, as there is no usable libcuda.so.1");
 	return CUDA_TRY(cuInit, 0) ? -FI_ENOSYS : 0;
 }
 

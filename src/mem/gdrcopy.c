@@ -24,11 +24,11 @@ static struct {
 } gdr;
 
 /* The library's copies are thread-safe, and the rest of it is not. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t gdrcopy_lock = PTHREAD_MUTEX_INITIALIZER;
 static void *session;
 static bool tried;
 
-static void start(void)
+static void gdrcopy_load(void)
 {
 #define LOAD(name) (gdr.name = (__typeof__(gdr.name))dlsym(library, "gdr_" #name))
 
@@ -43,72 +43,73 @@ static void start(void)
 	tried = true;
 }
 
-static int map(struct window *window)
+static int gdrcopy_pin_and_map(struct gdr_mapping *mapping)
 {
 	struct handle handle;
 	void *mapped;
 	int error =
-		gdr.pin_buffer(session, (uintptr_t)window->device, window->length, 0, 0, &handle);
+		gdr.pin_buffer(session, (uintptr_t)mapping->device, mapping->length, 0, 0, &handle);
 
 	if (error)
 		return error;
-	error = gdr.map(session, handle, &mapped, window->length);
+	error = gdr.map(session, handle, &mapped, mapping->length);
 	if (error) {
 		gdr.unpin_buffer(session, handle);
 		return error;
 	}
-	window->handle = handle.value;
-	window->mapped = mapped;
+	mapping->handle = handle.value;
+	mapping->mapped = mapped;
 	return 0;
 }
 
-struct window *gdrcopy_open(void *address, size_t length)
+struct gdr_mapping *gdrcopy_open(void *address, size_t length)
 {
 	const uint64_t first = round_down((uintptr_t)address, GPU_PAGE);
-	struct window *window = calloc(1, sizeof(*window));
+	struct gdr_mapping *mapping = calloc(1, sizeof(*mapping));
 	int error = 0;
 
-	if (!window)
+	if (!mapping)
 		return NULL;
-	window->device = as_pointer(first);
-	window->length = round_up((uintptr_t)address + length, GPU_PAGE) - first;
-	pthread_mutex_lock(&lock);
+	mapping->device = as_pointer(first);
+	mapping->length = round_up((uintptr_t)address + length, GPU_PAGE) - first;
+	pthread_mutex_lock(&gdrcopy_lock);
 	if (!tried)
-		start();
+		gdrcopy_load();
 	if (session)
-		error = map(window);
-	pthread_mutex_unlock(&lock);
-	if (window->mapped)
-		return window;
+		error = gdrcopy_pin_and_map(mapping);
+	pthread_mutex_unlock(&gdrcopy_lock);
+	if (mapping->mapped)
+		return mapping;
 	if (error)
 		log_info("gdrcopy cannot map %zu bytes at %p, so CUDA will copy them: %s", length,
 			 address, strerror(error));
-	free(window);
+	free(mapping);
 	return NULL;
 }
 
-void gdrcopy_close(struct window *window)
+void gdrcopy_close(struct gdr_mapping *mapping)
 {
-	const struct handle handle = { window->handle };
+	const struct handle handle = { mapping->handle };
 
-	pthread_mutex_lock(&lock);
-	gdr.unmap(session, handle, window->mapped, window->length);
+	pthread_mutex_lock(&gdrcopy_lock);
+	gdr.unmap(session, handle, mapping->mapped, mapping->length);
 	gdr.unpin_buffer(session, handle);
-	pthread_mutex_unlock(&lock);
-	free(window);
+	pthread_mutex_unlock(&gdrcopy_lock);
+	free(mapping);
 }
 
-bool gdrcopy_write(const struct window *window, const uint8_t *device, const void *host,
+bool gdrcopy_write(const struct gdr_mapping *mapping, const uint8_t *device, const void *host,
 		   size_t length)
 {
-	return !gdr.copy_to_mapping((struct handle){ window->handle },
-				    window->mapped + (device - window->device), host, length);
+	return !gdr.copy_to_mapping((struct handle){ mapping->handle },
+				    mapping->mapped + (device - mapping->device), host, length);
 }
 
-bool gdrcopy_read(const struct window *window, void *host, const uint8_t *device, size_t length)
+bool gdrcopy_read(const struct gdr_mapping *mapping, void *host, const uint8_t *device,
+		  size_t length)
 {
-	return !gdr.copy_from_mapping((struct handle){ window->handle }, host,
-				      window->mapped + (device - window->device), length);
+	return !gdr.copy_from_mapping((struct handle){ mapping->handle }, host,
+				      mapping->mapped + (device - mapping->device), length);
 }
 
 void gdrcopy_stop(void)

@@ -6,7 +6,7 @@
 #include "base/base.h"
 
 /* Laid out as libfabric's own, so that its shm provider can be given one. */
-struct window {
+struct gdr_mapping {
 	unsigned long handle;
 	uint8_t *device; /* the first of the GPU's pages */
 	uint8_t *mapped;
@@ -14,12 +14,13 @@ struct window {
 };
 
 /* Returns NULL if there is no gdrcopy, or it cannot map this. */
-struct window *gdrcopy_open(void *address, size_t length);
-void gdrcopy_close(struct window *window);
+struct gdr_mapping *gdrcopy_open(void *address, size_t length);
+void gdrcopy_close(struct gdr_mapping *mapping);
 
-bool gdrcopy_write(const struct window *window, const uint8_t *device, const void *host,
+bool gdrcopy_write(const struct gdr_mapping *mapping, const uint8_t *device, const void *host,
 		   size_t length);
-bool gdrcopy_read(const struct window *window, void *host, const uint8_t *device, size_t length);
+bool gdrcopy_read(const struct gdr_mapping *mapping, void *host, const uint8_t *device,
+		  size_t length);
 
 void gdrcopy_stop(void);
 

@@ -23,9 +23,9 @@
 #define USER_MODE_ONLY 1 /* lets a process without privileges have one, since Linux 5.11 */
 #define PAGE_IS_FILE_OR_SHARED (1ULL << 61)
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t monitor_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool tried;
-static int notices = -1, stop_request = -1;
+static int uffd = -1, stop_fd = -1;
 static pthread_t thread;
 
 static atomic_bool reading;
@@ -34,7 +34,7 @@ static struct {
 	_Atomic uintptr_t start, end;
 } changes[LOG_SIZE];
 
-static void log_change(uintptr_t start, uintptr_t end)
+static void monitor_log_change(uintptr_t start, uintptr_t end)
 {
 	const uint64_t position = logged;
 
@@ -43,46 +43,46 @@ static void log_change(uintptr_t start, uintptr_t end)
 	logged = position + 1;
 }
 
-static void *listen_for_notices(void *unused)
+static void *monitor_thread(void *unused)
 {
-	struct pollfd watched[] = { { notices, POLLIN, 0 }, { stop_request, POLLIN, 0 } };
-	struct uffd_msg notice;
+	struct pollfd watched[] = { { uffd, POLLIN, 0 }, { stop_fd, POLLIN, 0 } };
+	struct uffd_msg message;
 
 	while (poll(watched, ARRAY_SIZE(watched), -1) < 0 || !watched[1].revents) {
 		reading = true;
-		if (read(notices, &notice, sizeof(notice)) != sizeof(notice))
-			notice.event = 0;
-		if (notice.event == UFFD_EVENT_REMAP)
-			log_change(notice.arg.remap.from,
-				   notice.arg.remap.from + notice.arg.remap.len);
-		else if (notice.event == UFFD_EVENT_UNMAP || notice.event == UFFD_EVENT_REMOVE)
-			log_change(notice.arg.remove.start, notice.arg.remove.end);
+		if (read(uffd, &message, sizeof(message)) != sizeof(message))
+			message.event = 0;
+		if (message.event == UFFD_EVENT_REMAP)
+			monitor_log_change(message.arg.remap.from,
+					   message.arg.remap.from + message.arg.remap.len);
+		else if (message.event == UFFD_EVENT_UNMAP || message.event == UFFD_EVENT_REMOVE)
+			monitor_log_change(message.arg.remove.start, message.arg.remove.end);
 		reading = false;
 	}
 	/* Before this thread ends, which unmaps its stack and so may cause a notice. */
-	close(notices);
+	close(uffd);
 	return NULL;
 }
 
-static void close_descriptors(void)
+static void monitor_close_fds(void)
 {
-	if (notices >= 0)
-		close(notices);
-	if (stop_request >= 0)
-		close(stop_request);
-	notices = stop_request = -1;
+	if (uffd >= 0)
+		close(uffd);
+	if (stop_fd >= 0)
+		close(stop_fd);
+	uffd = stop_fd = -1;
 }
 
 /* The child has neither the thread nor the registered ranges. */
-static void after_fork_in_child(void)
+static void monitor_after_fork(void)
 {
-	pthread_mutex_init(&lock, NULL);
-	close_descriptors();
+	pthread_mutex_init(&monitor_lock, NULL);
+	monitor_close_fds();
 	tried = false;
 	reading = false;
 }
 
-static void start(void)
+static void monitor_start(void)
 {
 	struct uffdio_api api = { .api = UFFD_API,
 				  .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
@@ -91,22 +91,22 @@ static void start(void)
 	bool started = false;
 
 	tried = true;
-	notices = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | USER_MODE_ONLY);
-	if (notices < 0)
-		notices = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
-	if (notices >= 0 && !ioctl(notices, UFFDIO_API, &api))
-		stop_request = eventfd(0, EFD_CLOEXEC);
-	if (stop_request >= 0) {
+	uffd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | USER_MODE_ONLY);
+	if (uffd < 0)
+		uffd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK);
+	if (uffd >= 0 && !ioctl(uffd, UFFDIO_API, &api))
+		stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (stop_fd >= 0) {
 		sigfillset(&all);
 		pthread_sigmask(SIG_SETMASK, &all, &saved);
-		started = !pthread_create(&thread, NULL, listen_for_notices, NULL);
+		started = !pthread_create(&thread, NULL, monitor_thread, NULL);
 		pthread_sigmask(SIG_SETMASK, &saved, NULL);
 	}
 	if (started)
 		return;
 	log_info("registrations will not be cached, as userfaultfd cannot be used: %s",
 		 strerror(errno));
-	close_descriptors();
+	monitor_close_fds();
 }
 
 bool monitor_watch(const void *address, size_t length)
@@ -117,11 +117,11 @@ bool monitor_watch(const void *address, size_t length)
 		.mode = UFFDIO_REGISTER_MODE_WP,
 	};
 
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&monitor_lock);
 	if (!tried)
-		start();
-	pthread_mutex_unlock(&lock);
-	return notices >= 0 && !ioctl(notices, UFFDIO_REGISTER, &request);
+		monitor_start();
+	pthread_mutex_unlock(&monitor_lock);
+	return uffd >= 0 && !ioctl(uffd, UFFDIO_REGISTER, &request);
 }
 
 /* Anyone who has the file behind shared memory can take its pages away, and no notice comes. */
@@ -177,14 +177,14 @@ void monitor_catch_up(uint64_t *seen,
 
 void monitor_stop(void)
 {
-	if (notices >= 0 && !eventfd_write(stop_request, 1)) {
+	if (uffd >= 0 && !eventfd_write(stop_fd, 1)) {
 		pthread_join(thread, NULL);
-		notices = -1;
-		close_descriptors();
+		uffd = -1;
+		monitor_close_fds();
 	}
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void monitor_register_fork_handler(void)
 {
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	pthread_atfork(NULL, NULL, monitor_after_fork);
 }

@@ -29,14 +29,15 @@ struct pair {
 	struct pair *next;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t pairs_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pair *pairs;
 
-static struct pair *find_pair(const struct nic *nic, enum fi_hmem_iface iface, int device, bool add)
+static struct pair *p2p_find_pair(const struct nic *nic, enum fi_hmem_iface iface, int device,
+				  bool add)
 {
 	struct pair *pair;
 
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&pairs_lock);
 	for (pair = pairs; pair; pair = pair->next)
 		if (pair->nic == nic && pair->iface == iface && pair->device == device)
 			break;
@@ -48,11 +49,11 @@ static struct pair *find_pair(const struct nic *nic, enum fi_hmem_iface iface, i
 		pair->next = pairs;
 		pairs = pair;
 	}
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&pairs_lock);
 	return pair;
 }
 
-static void decide(struct pair *pair, enum efakit_p2p_verdict verdict, const char *reason)
+static void p2p_set_verdict(struct pair *pair, enum efakit_p2p_verdict verdict, const char *reason)
 {
 	if (pair->verdict != EFAKIT_P2P_UNKNOWN)
 		return;
@@ -70,8 +71,8 @@ static bool is_shortage(int status)
 	return status == -ENOMEM || status == -EPERM || status == -EMFILE;
 }
 
-static int try_dmabuf(struct pair *pair, struct region *region, struct pd *pd,
-		      struct registration_request request)
+static int p2p_try_dmabuf(struct pair *pair, struct region *region, struct pd *pd,
+			  struct registration_request request)
 {
 	const bool exported_here = request.dmabuf < 0;
 	int status;
@@ -90,7 +91,7 @@ static int try_dmabuf(struct pair *pair, struct region *region, struct pd *pd,
 }
 
 /* Returns what registering a single page of the buffer comes to. */
-static int try_one_page(struct pd *pd, struct registration_request request)
+static int p2p_try_one_page(struct pd *pd, struct registration_request request)
 {
 	const size_t rest_of_page = page_size() - (uintptr_t)request.address % page_size();
 	struct registration trial;
@@ -106,32 +107,33 @@ static int try_one_page(struct pd *pd, struct registration_request request)
 }
 
 /* Returns why the region cannot be reached, or NULL if it now can. */
-static const char *attempt(struct pair *pair, struct region *region, struct pd *pd,
-			   struct registration_request request)
+static const char *p2p_try_register(struct pair *pair, struct region *region, struct pd *pd,
+				    struct registration_request request)
 {
-	const int by_dmabuf = try_dmabuf(pair, region, pd, request);
+	const int by_dmabuf = p2p_try_dmabuf(pair, region, pd, request);
 	int by_address;
 
 	if (!by_dmabuf) {
-		decide(pair, EFAKIT_P2P_SUPPORTED, "a dma-buf was registered");
+		p2p_set_verdict(pair, EFAKIT_P2P_SUPPORTED, "a dma-buf was registered");
 		return NULL;
 	}
 	request.dmabuf = -1;
 	by_address = registration_open(pd, &request, &region->nic);
 	if (!by_address) {
-		decide(pair, EFAKIT_P2P_SUPPORTED,
-		       "dma-buf failed, but its address was registered");
+		p2p_set_verdict(pair, EFAKIT_P2P_SUPPORTED,
+				"dma-buf failed, but its address was registered");
 		return NULL;
 	}
 	if (by_address == -EFAULT && pair->verdict == EFAKIT_P2P_UNKNOWN &&
 	    !is_shortage(by_dmabuf)) {
-		by_address = try_one_page(pd, request);
+		by_address = p2p_try_one_page(pd, request);
 		if (!by_address)
-			decide(pair, EFAKIT_P2P_SUPPORTED,
-			       "one page was registered, though not all of the buffer");
+			p2p_set_verdict(pair, EFAKIT_P2P_SUPPORTED,
+					"one page was registered, though not all of the buffer");
 		if (by_address == -EFAULT) {
-			decide(pair, EFAKIT_P2P_UNSUPPORTED,
-			       "the NIC refused both a dma-buf and the address of GPU memory");
+			p2p_set_verdict(
+				pair, EFAKIT_P2P_UNSUPPORTED,
+				"the NIC refused both a dma-buf and the address of GPU memory");
 			return pair->reason;
 		}
 	}
@@ -145,7 +147,8 @@ static const char *attempt(struct pair *pair, struct region *region, struct pd *
 
 void p2p_register(struct region *region, struct pd *pd, const struct registration_request *request)
 {
-	struct pair *pair = find_pair(pd->nic, region->accelerator->iface, region->device, true);
+	struct pair *pair =
+		p2p_find_pair(pd->nic, region->accelerator->iface, region->device, true);
 	const bool may_probe = pair && pair->verdict == EFAKIT_P2P_UNKNOWN;
 
 	if (!pair) {
@@ -156,7 +159,7 @@ void p2p_register(struct region *region, struct pd *pd, const struct registratio
 		pthread_mutex_lock(&pair->probing);
 	region->why_unreachable = pair->verdict == EFAKIT_P2P_UNSUPPORTED ?
 					  pair->reason :
-					  attempt(pair, region, pd, *request);
+					  p2p_try_register(pair, region, pd, *request);
 	if (may_probe)
 		pthread_mutex_unlock(&pair->probing);
 }
@@ -164,7 +167,7 @@ void p2p_register(struct region *region, struct pd *pd, const struct registratio
 enum efakit_p2p_verdict p2p_verdict(const struct nic *nic, enum fi_hmem_iface iface, int device,
 				    const char **reason)
 {
-	const struct pair *pair = find_pair(nic, iface, device, false);
+	const struct pair *pair = p2p_find_pair(nic, iface, device, false);
 	const enum efakit_p2p_verdict verdict = pair ? pair->verdict : EFAKIT_P2P_UNKNOWN;
 
 	if (params.p2p_disabled) {
@@ -179,12 +182,12 @@ enum efakit_p2p_verdict p2p_verdict_so_far(const struct nic *nic)
 {
 	enum efakit_p2p_verdict best = EFAKIT_P2P_UNKNOWN;
 
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&pairs_lock);
 	for (const struct pair *pair = pairs; pair && best != EFAKIT_P2P_SUPPORTED;
 	     pair = pair->next)
 		if (pair->nic == nic && pair->verdict != EFAKIT_P2P_UNKNOWN)
 			best = pair->verdict;
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&pairs_lock);
 	return params.p2p_disabled ? EFAKIT_P2P_UNSUPPORTED : best;
 }
 
@@ -193,21 +196,22 @@ struct trial {
 	const struct accelerator *accelerator;
 };
 
-static int try_sample(void *address, size_t length, void *argument)
+static int p2p_probe_test_buffer(void *address, size_t length, void *argument)
 {
 	const struct trial *trial = argument;
-	const struct registration_request request = { address, length, NIC_MAY_FILL, .dmabuf = -1 };
+	const struct registration_request request = { address, length, ACCESS_LOCAL_WRITE,
+						      .dmabuf = -1 };
 	struct region region = { .start = address,
 				 .length = length,
 				 .accelerator = trial->accelerator };
-	const int status = trial->accelerator->adopt(&region);
+	const int status = trial->accelerator->attach(&region);
 
 	if (status)
 		return status;
 	p2p_register(&region, trial->pd, &request);
 	region_close(&region, trial->pd);
 	if (region.why_unreachable)
-		return refuse(FI_EOPNOTSUPP, "P2P was demanded, but %s", region.why_unreachable);
+		return log_error(FI_EOPNOTSUPP, "P2P was demanded, but %s", region.why_unreachable);
 	return 0;
 }
 
@@ -217,12 +221,13 @@ int p2p_demand(struct pd *pd)
 	struct trial trial = { pd, accelerator_present() };
 
 	if (!trial.accelerator)
-		return refuse(FI_EINVAL, "P2P was demanded, but this machine has no GPU");
+		return log_error(FI_EINVAL, "P2P was demanded, but this machine has no GPU");
 	if (known == EFAKIT_P2P_UNSUPPORTED)
-		return refuse(FI_EOPNOTSUPP, "P2P was demanded, but %s cannot use it",
-			      pd->nic->name);
-	return known == EFAKIT_P2P_SUPPORTED ? 0 :
-					       trial.accelerator->with_sample(try_sample, &trial);
+		return log_error(FI_EOPNOTSUPP, "P2P was demanded, but %s cannot use it",
+				 pd->nic->name);
+	return known == EFAKIT_P2P_SUPPORTED ?
+		       0 :
+		       trial.accelerator->with_test_buffer(p2p_probe_test_buffer, &trial);
 }
 
 void p2p_forget_all(void)

@@ -6,7 +6,7 @@
 #ifndef MEM_P2P_H
 #define MEM_P2P_H
 
-#include "efakit.h"
+#include "include/efakit.h"
 #include "mem/region.h"
 
 /* Gives the region its registration with the NIC, or else sets its why_unreachable. */

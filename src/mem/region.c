@@ -23,21 +23,21 @@ const struct accelerator *accelerator_present(void)
 	return NULL;
 }
 
-static int open_on_device(struct region *region, struct pd *pd,
-			  const struct region_request *request)
+static int region_open_device(struct region *region, struct pd *pd,
+			      const struct region_request *request)
 {
-	const int status = region->accelerator->adopt(region);
+	const int status = region->accelerator->attach(region);
 
 	if (status)
 		return status;
 	if (params.p2p_disabled)
 		region->why_unreachable = "FI_HMEM_DISABLE_P2P is set";
-	else if (request->keep_from_nic)
+	else if (request->forbid_p2p)
 		region->why_unreachable = "the domain's endpoints forbid P2P";
 	if (!region->why_unreachable)
 		p2p_register(region, pd, &request->nic);
 	/* The two share the GPU's aperture, and the NIC has more use for it. */
-	region->accelerator->open_window(region);
+	region->accelerator->map_for_cpu(region);
 	return 0;
 }
 
@@ -52,16 +52,16 @@ int region_open(struct region *region, struct pd *pd, const struct region_reques
 		return region->length ? registration_open(pd, &request->nic, &region->nic) : 0;
 	region->accelerator = accelerator_for(request->iface);
 	if (!region->accelerator)
-		return refuse(FI_ENOSYS,
-			      "memory of %s cannot be registered: only host and CUDA memory can",
-			      fi_tostr(&request->iface, FI_TYPE_HMEM_IFACE));
-	return open_on_device(region, pd, request);
+		return log_error(FI_ENOSYS,
+				 "memory of %s cannot be registered: only host and CUDA memory can",
+				 fi_tostr(&request->iface, FI_TYPE_HMEM_IFACE));
+	return region_open_device(region, pd, request);
 }
 
 void region_close(struct region *region, struct pd *pd)
 {
 	registration_close(pd, &region->nic);
 	if (region->accelerator && !nic_is_inherited(pd->nic))
-		region->accelerator->abandon(region);
+		region->accelerator->detach(region);
 	region->length = 0;
 }

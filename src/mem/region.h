@@ -7,7 +7,7 @@
 #include "nic/pd.h"
 
 struct accelerator;
-struct window;
+struct gdr_mapping;
 
 struct region {
 	/*
@@ -29,13 +29,13 @@ struct region {
 	bool holds_context;
 	bool is_shareable; /* another process can open it */
 	const char *why_unreachable;
-	struct window *window; /* through which the CPU can copy, or NULL */
+	struct gdr_mapping *gdr_mapping; /* through which the CPU can copy, or NULL */
 };
 
 struct region_request {
 	struct registration_request nic;
 	enum fi_hmem_iface iface;
-	bool keep_from_nic; /* device memory is to be bounced whatever the NIC could do */
+	bool forbid_p2p; /* device memory is to be bounced whatever the NIC could do */
 };
 
 /* Device memory that the NIC cannot reach is no error. Returns 0 or a negative error. */

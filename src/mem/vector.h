@@ -13,7 +13,7 @@ struct segment {
 	struct region *region; /* or NULL: host memory that is not registered */
 	uint32_t generation;   /* of the region when it was given */
 	bool on_device;
-	bool leased; /* the region is from the cache, and must be given back */
+	bool from_cache; /* the region is from the cache, and must be given back */
 };
 
 struct vector {

@@ -27,7 +27,7 @@ struct qp_objects {
 /* rings.c. Returns false, having changed nothing, if the rings cannot be had or cannot serve. */
 bool rings_open(struct qp *qp);
 void rings_arm(struct qp *qp, unsigned int events_taken);
-int rings_poll_slowly(struct qp *qp);
+int rings_poll_slow(struct qp *qp);
 
 /* verbs.c */
 int verbs_open(struct qp *qp, const struct qp_request *request);

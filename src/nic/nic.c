@@ -9,12 +9,12 @@
 
 struct libefa libefa;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t nics_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* The others are those that FI_EFA_IFACE leaves out, and those that a child has inherited. */
-static struct nic *own, *others;
+static struct nic *usable_nics, *other_nics;
 
-static bool is_allowed(const char *name)
+static bool nic_is_allowed(const char *name)
 {
 	const size_t length = strlen(name);
 
@@ -39,7 +39,7 @@ static uint64_t link_rate(const struct ibv_port_attr *port)
 }
 
 /* The device's folder in sysfs links to one that is named like 0000:10:1b.0. */
-static void find_on_pci(struct nic *nic, const char *folder)
+static void nic_read_pci_address(struct nic *nic, const char *folder)
 {
 	char link[PATH_MAX], target[PATH_MAX];
 	unsigned long fields[4];
@@ -60,7 +60,7 @@ static void find_on_pci(struct nic *nic, const char *folder)
 }
 
 /* The send ring's limit is in bytes, so it holds fewer wide WQEs. */
-static void describe_wide_wqes(struct nic *nic, uint32_t inline_size)
+static void nic_query_wide_wqes(struct nic *nic, uint32_t inline_size)
 {
 	struct efadv_sq_depth_attr attr = {
 		.flags = nic->can_write ? SQ_DEPTH_INLINE_WRITE : 0,
@@ -77,7 +77,7 @@ static void describe_wide_wqes(struct nic *nic, uint32_t inline_size)
 	nic->wide_send_queue = (uint32_t)smaller((uint32_t)depth, nic->send_queue);
 }
 
-static int describe(struct nic *nic)
+static int nic_query(struct nic *nic)
 {
 	struct efadv_device_attr efa;
 	struct ibv_device_attr device;
@@ -109,18 +109,18 @@ static int describe(struct nic *nic)
 	nic->rdma_size = efa.max_rdma_size;
 	nic->send_queue = efa.max_sq_wr;
 	nic->receive_queue = efa.max_rq_wr;
-	nic->send_sges = (uint32_t)smaller(efa.max_sq_sge, MOST_SEND_SGES);
-	nic->receive_sges = (uint32_t)smaller(efa.max_rq_sge, MOST_RECEIVE_SGES);
+	nic->send_sges = (uint32_t)smaller(efa.max_sq_sge, MAX_SEND_SGES);
+	nic->receive_sges = (uint32_t)smaller(efa.max_rq_sge, MAX_RECEIVE_SGES);
 	nic->qps = (uint32_t)device.max_qp;
 	nic->cqs = (uint32_t)device.max_cq;
 	nic->cq_entries = (uint32_t)device.max_cqe;
 	nic->mrs = (uint32_t)device.max_mr;
 	nic->ahs = (uint32_t)device.max_ah;
-	describe_wide_wqes(nic, efa.inline_buf_size_ex);
+	nic_query_wide_wqes(nic, efa.inline_buf_size_ex);
 	return 0;
 }
 
-static struct nic *open_nic(struct ibv_device *device)
+static struct nic *nic_open(struct ibv_device *device)
 {
 	struct nic *nic = calloc(1, sizeof(*nic));
 	int error;
@@ -128,7 +128,7 @@ static struct nic *open_nic(struct ibv_device *device)
 	if (!nic)
 		return NULL;
 	nic->context = ibv_open_device(device);
-	error = nic->context ? describe(nic) : errno;
+	error = nic->context ? nic_query(nic) : errno;
 	if (!nic->context || error) {
 		/* That is how libefa says that a device is someone else's. */
 		if (error != EOPNOTSUPP)
@@ -141,7 +141,7 @@ static struct nic *open_nic(struct ibv_device *device)
 	}
 	snprintf(nic->name, sizeof(nic->name), "%s", ibv_get_device_name(device));
 	nic->forks = fork_count();
-	find_on_pci(nic, device->ibdev_path);
+	nic_read_pci_address(nic, device->ibdev_path);
 	return nic;
 }
 
@@ -176,10 +176,10 @@ static void look_up_libefa(void)
 	LOOK_UP(get_max_sq_depth);
 }
 
-static void discover(void)
+static void nic_discover(void)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct nic **end = &own;
+	struct nic **end = &usable_nics;
 
 	if (!devices) {
 		log_info("there are no RDMA devices: %s", strerror(errno));
@@ -187,17 +187,17 @@ static void discover(void)
 	}
 	look_up_libefa();
 	for (struct ibv_device **device = devices; *device; device++) {
-		struct nic *nic = open_nic(*device);
+		struct nic *nic = nic_open(*device);
 
-		if (nic && is_allowed(nic->name)) {
+		if (nic && nic_is_allowed(nic->name)) {
 			*end = nic;
 			end = &nic->next;
 		} else if (nic) {
-			nic->next = others;
-			others = nic;
+			nic->next = other_nics;
+			other_nics = nic;
 		}
 	}
-	if (own)
+	if (usable_nics)
 		prepare_for_fork();
 	else if (devices[0] && params.iface)
 		log_warning("FI_EFA_IFACE=%s names no EFA device of this machine", params.iface);
@@ -208,18 +208,18 @@ const struct nic *nic_list(void)
 {
 	const struct nic *list;
 
-	pthread_mutex_lock(&lock);
-	while (own && nic_is_inherited(own)) {
-		struct nic *nic = own;
+	pthread_mutex_lock(&nics_lock);
+	while (usable_nics && nic_is_inherited(usable_nics)) {
+		struct nic *nic = usable_nics;
 
-		own = nic->next;
-		nic->next = others;
-		others = nic;
+		usable_nics = nic->next;
+		nic->next = other_nics;
+		other_nics = nic;
 	}
-	if (!own && (!others || nic_is_inherited(others)))
-		discover();
-	list = own;
-	pthread_mutex_unlock(&lock);
+	if (!usable_nics && (!other_nics || nic_is_inherited(other_nics)))
+		nic_discover();
+	list = usable_nics;
+	pthread_mutex_unlock(&nics_lock);
 	return list;
 }
 
@@ -235,13 +235,13 @@ bool nic_is_of_this_node(const uint8_t gid[16])
 {
 	bool found;
 
-	pthread_mutex_lock(&lock);
-	found = has_gid(own, gid) || has_gid(others, gid);
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_lock(&nics_lock);
+	found = has_gid(usable_nics, gid) || has_gid(other_nics, gid);
+	pthread_mutex_unlock(&nics_lock);
 	return found;
 }
 
-static void close_list(struct nic **list)
+static void nic_close_list(struct nic **list)
 {
 	for (struct nic *nic; (nic = *list); free(nic)) {
 		*list = nic->next;
@@ -251,6 +251,6 @@ static void close_list(struct nic **list)
 
 void nic_close_all(void)
 {
-	close_list(&own);
-	close_list(&others);
+	nic_close_list(&usable_nics);
+	nic_close_list(&other_nics);
 }

@@ -4,17 +4,17 @@
 #include <arpa/inet.h>
 #include <sys/resource.h>
 
-_Static_assert(NIC_MAY_FILL == (int)IBV_ACCESS_LOCAL_WRITE &&
-		       PEER_MAY_WRITE == (int)IBV_ACCESS_REMOTE_WRITE &&
-		       PEER_MAY_READ == (int)IBV_ACCESS_REMOTE_READ,
+_Static_assert(ACCESS_LOCAL_WRITE == (int)IBV_ACCESS_LOCAL_WRITE &&
+		       ACCESS_REMOTE_WRITE == (int)IBV_ACCESS_REMOTE_WRITE &&
+		       ACCESS_REMOTE_READ == (int)IBV_ACCESS_REMOTE_READ,
 	       "access is passed to verbs as it is");
 
 int pd_open(struct pd *pd, const struct nic *nic)
 {
 	*pd = (struct pd){ .nic = nic, .ibv = ibv_alloc_pd(nic->context) };
 	if (!pd->ibv)
-		return refuse(errno, "%s has no protection domain to give: %s", nic->name,
-			      strerror(errno));
+		return log_error(errno, "%s has no protection domain to give: %s", nic->name,
+				 strerror(errno));
 	/* Only the pages that hold an AH are ever touched. */
 	pd->by_number = calloc(UNKNOWN_AH + 1, sizeof(*pd->by_number));
 	if (!pd->by_number) {
@@ -33,20 +33,21 @@ void pd_close(struct pd *pd)
 	free(pd->by_number);
 }
 
-static int explain_ah(const struct nic *nic, const uint8_t gid[16], int error)
+static int ah_log_failure(const struct nic *nic, const uint8_t gid[16], int error)
 {
 	char text[INET6_ADDRSTRLEN] = "";
 
 	inet_ntop(AF_INET6, gid, text, sizeof(text));
 	if (error == ENOMEM)
-		return refuse(error,
-			      "no route to %s: %s is out of address handles, of which it has %u",
-			      text, nic->name, nic->ahs);
-	return refuse(error, "no route to %s from %s (%s); is it an EFA in this availability zone?",
-		      text, nic->name, strerror(error));
+		return log_error(error,
+				 "no route to %s: %s is out of address handles, of which it has %u",
+				 text, nic->name, nic->ahs);
+	return log_error(error,
+			 "no route to %s from %s (%s); is it an EFA in this availability zone?",
+			 text, nic->name, strerror(error));
 }
 
-static int add_ah(struct pd *pd, const uint8_t gid[16], struct key key, struct ah **added)
+static int ah_create(struct pd *pd, const uint8_t gid[16], struct key key, struct ah **added)
 {
 	struct ibv_ah_attr attr = { .is_global = 1, .port_num = 1 };
 	struct ah *ah = calloc(1, sizeof(*ah));
@@ -62,7 +63,7 @@ static int add_ah(struct pd *pd, const uint8_t gid[16], struct key key, struct a
 		if (ah->ibv)
 			NIC_RELEASE(pd->nic, ibv_destroy_ah, ah->ibv);
 		free(ah);
-		return explain_ah(pd->nic, gid, error ? error : EIO);
+		return ah_log_failure(pd->nic, gid, error ? error : EIO);
 	}
 	ah->number = found.ahn;
 	atomic_store_explicit(&pd->by_number[ah->number], ah->ibv, memory_order_release);
@@ -79,7 +80,7 @@ static struct key gid_key(const uint8_t gid[16])
 	return key;
 }
 
-int ah_hold(struct pd *pd, const uint8_t gid[16], struct ah **ah)
+int ah_get(struct pd *pd, const uint8_t gid[16], struct ah **ah)
 {
 	const struct key key = gid_key(gid);
 	int status = 0;
@@ -87,14 +88,14 @@ int ah_hold(struct pd *pd, const uint8_t gid[16], struct ah **ah)
 	pthread_mutex_lock(&pd->lock);
 	*ah = index_get(&pd->ahs, key, struct ah, by_gid);
 	if (!*ah)
-		status = add_ah(pd, gid, key, ah);
+		status = ah_create(pd, gid, key, ah);
 	if (*ah)
 		(*ah)->users++;
 	pthread_mutex_unlock(&pd->lock);
 	return status;
 }
 
-void ah_drop(struct pd *pd, struct ah *ah)
+void ah_put(struct pd *pd, struct ah *ah)
 {
 	pthread_mutex_lock(&pd->lock);
 	if (!--ah->users) {
@@ -124,8 +125,8 @@ int registration_open(struct pd *pd, const struct registration_request *request,
 {
 	const struct nic *nic = pd->nic;
 	const unsigned int access =
-		request->access & (NIC_MAY_FILL | (nic->can_read ? PEER_MAY_READ : 0) |
-				   (nic->can_write ? PEER_MAY_WRITE : 0));
+		request->access & (ACCESS_LOCAL_WRITE | (nic->can_read ? ACCESS_REMOTE_READ : 0) |
+				   (nic->can_write ? ACCESS_REMOTE_WRITE : 0));
 	struct ibv_mr *mr;
 
 	if (request->dmabuf >= 0)
@@ -137,8 +138,8 @@ int registration_open(struct pd *pd, const struct registration_request *request,
 		return errno ? -errno : -FI_EIO;
 	/* The device knows 24 bits of an lkey, and a descriptor has flags in the others. */
 	*registration = (struct registration){ mr, mr->lkey & LKEY_MASK, mr->rkey, access,
-					       request->of_host };
-	if (request->of_host)
+					       request->is_host };
+	if (request->is_host)
 		atomic_fetch_add(&pd->host_bytes, request->length);
 	return 0;
 }
@@ -146,7 +147,7 @@ int registration_open(struct pd *pd, const struct registration_request *request,
 void registration_close(struct pd *pd, struct registration *registration)
 {
 	if (registration->mr && !nic_is_inherited(pd->nic)) {
-		if (registration->of_host)
+		if (registration->is_host)
 			atomic_fetch_sub(&pd->host_bytes, registration->mr->length);
 		NIC_RELEASE(pd->nic, ibv_dereg_mr, registration->mr);
 	}

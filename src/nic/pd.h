@@ -31,21 +31,21 @@ struct registration {
 	struct ibv_mr *mr;
 	uint32_t lkey, rkey;
 	unsigned int access;
-	bool of_host;
+	bool is_host;
 };
 
 enum {
-	NIC_MAY_FILL = 1 << 0,
-	PEER_MAY_WRITE = 1 << 1,
-	PEER_MAY_READ = 1 << 2,
+	ACCESS_LOCAL_WRITE = 1 << 0,
+	ACCESS_REMOTE_WRITE = 1 << 1,
+	ACCESS_REMOTE_READ = 1 << 2,
 };
 
 /* These return 0 or a negative errno, which libfabric's error numbers are. */
 int pd_open(struct pd *pd, const struct nic *nic);
 void pd_close(struct pd *pd);
 
-int ah_hold(struct pd *pd, const uint8_t gid[16], struct ah **ah);
-void ah_drop(struct pd *pd, struct ah *ah);
+int ah_get(struct pd *pd, const uint8_t gid[16], struct ah **ah);
+void ah_put(struct pd *pd, struct ah *ah);
 
 /* The number of the AH that is held for @gid, or UNKNOWN_AH. */
 uint16_t ah_number_of(struct pd *pd, const uint8_t gid[16]);
@@ -55,7 +55,7 @@ struct registration_request {
 	void *address;
 	size_t length;
 	unsigned int access;
-	bool of_host;
+	bool is_host;
 	int dmabuf;
 	uint64_t dmabuf_offset;
 };

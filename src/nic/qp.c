@@ -12,10 +12,10 @@
 /*
  * The ids of both queues fit 16 bits together, and a doorbell's count cannot be taken for another.
  */
-#define DEEPEST_QUEUE 32768
+#define MAX_QUEUE_DEPTH 32768
 
-static struct ibv_qp *create_qp(const struct qp *qp, const struct qp_request *request,
-				struct ibv_qp_cap *granted)
+static struct ibv_qp *qp_create_ibv_qp(const struct qp *qp, const struct qp_request *request,
+				       struct ibv_qp_cap *granted)
 {
 	const struct nic *nic = qp->pd->nic;
 	struct ibv_cq *cq = ibv_cq_ex_to_cq(qp->objects->cq);
@@ -57,7 +57,7 @@ static struct ibv_qp *create_qp(const struct qp *qp, const struct qp_request *re
  * libefa takes no lock for a QP and a CQ that share a thread domain, and our caller serialises them
  * anyway. Before rdma-core 59 there are no thread domains, which costs only the locks.
  */
-static void create_thread_domain(struct qp *qp)
+static void qp_create_thread_domain(struct qp *qp)
 {
 	struct ibv_context *context = qp->pd->nic->context;
 	struct qp_objects *objects = qp->objects;
@@ -69,7 +69,7 @@ static void create_thread_domain(struct qp *qp)
 									.td = objects->td });
 }
 
-static struct ibv_cq_ex *create_cq(const struct qp *qp, uint32_t entries)
+static struct ibv_cq_ex *qp_create_ibv_cq(const struct qp *qp, uint32_t entries)
 {
 	struct ibv_context *context = qp->pd->nic->context;
 	struct efadv_cq_init_attr efa = { .wc_flags = CQ_WITH_SOURCE_GID };
@@ -86,7 +86,7 @@ static struct ibv_cq_ex *create_cq(const struct qp *qp, uint32_t entries)
 			       ibv_create_cq_ex(context, &attr);
 }
 
-static int move_to_rts(const struct qp *qp, const struct qp_request *request)
+static int qp_move_to_rts(const struct qp *qp, const struct qp_request *request)
 {
 	const struct nic *nic = qp->pd->nic;
 	const bool sets_retry = !request->datagram && nic->can_set_rnr_retry;
@@ -106,12 +106,12 @@ static int move_to_rts(const struct qp *qp, const struct qp_request *request)
 		error = ibv_modify_qp(made, &attr,
 				      IBV_QP_STATE | IBV_QP_SQ_PSN |
 					      (sets_retry ? IBV_QP_RNR_RETRY : 0));
-	return error ? refuse(error, "%s cannot start a queue pair: %s", nic->name,
-			      strerror(error)) :
+	return error ? log_error(error, "%s cannot start a queue pair: %s", nic->name,
+				 strerror(error)) :
 		       0;
 }
 
-static int explain_shortage(const struct nic *nic, const char *what, uint32_t limit)
+static int qp_log_create_failure(const struct nic *nic, const char *what, uint32_t limit)
 {
 	const int error = errno ? errno : EIO;
 
@@ -125,19 +125,19 @@ static int explain_shortage(const struct nic *nic, const char *what, uint32_t li
 	return -error;
 }
 
-static void limit_depths(const struct nic *nic, struct qp_request *request)
+static void qp_limit_depths(const struct nic *nic, struct qp_request *request)
 {
-	const uint32_t most_sends = request->wide ? nic->wide_send_queue : nic->send_queue;
+	const uint32_t max_sends = request->wide ? nic->wide_send_queue : nic->send_queue;
 
-	request->sends = (uint32_t)smaller(smaller(request->sends, DEEPEST_QUEUE),
-					   smaller(most_sends, nic->cq_entries / 2));
+	request->sends = (uint32_t)smaller(smaller(request->sends, MAX_QUEUE_DEPTH),
+					   smaller(max_sends, nic->cq_entries / 2));
 	request->receives = (uint32_t)smaller(
 		smaller(request->receives,
-			smaller(nic->receive_queue, DEEPEST_QUEUE) / request->receive_sges),
+			smaller(nic->receive_queue, MAX_QUEUE_DEPTH) / request->receive_sges),
 		nic->cq_entries - request->sends);
 }
 
-static int create_objects(struct qp *qp, const struct qp_request *request)
+static int qp_create_objects(struct qp *qp, const struct qp_request *request)
 {
 	const struct nic *nic = qp->pd->nic;
 	const uint32_t entries = request->sends + request->receives +
@@ -149,25 +149,25 @@ static int create_objects(struct qp *qp, const struct qp_request *request)
 	if (request->can_wait) {
 		objects->channel = ibv_create_comp_channel(nic->context);
 		if (!objects->channel || fcntl(objects->channel->fd, F_SETFL, O_NONBLOCK))
-			return refuse(errno, "cannot make a completion channel: %s",
-				      strerror(errno));
+			return log_error(errno, "cannot make a completion channel: %s",
+					 strerror(errno));
 	}
-	create_thread_domain(qp);
-	objects->cq = create_cq(qp, (uint32_t)smaller(entries, nic->cq_entries));
+	qp_create_thread_domain(qp);
+	objects->cq = qp_create_ibv_cq(qp, (uint32_t)smaller(entries, nic->cq_entries));
 	if (!objects->cq)
-		return explain_shortage(nic, "completion queue", nic->cqs);
-	made = create_qp(qp, request, &granted);
+		return qp_log_create_failure(nic, "completion queue", nic->cqs);
+	made = qp_create_ibv_qp(qp, request, &granted);
 	if (!made)
-		return explain_shortage(nic, "queue pair", nic->qps);
+		return qp_log_create_failure(nic, "queue pair", nic->qps);
 	objects->qp = ibv_qp_to_qp_ex(made);
 	objects->qp->wr_flags = 0;
 	qp->number = (uint16_t)made->qp_num;
 	qp->sends = (uint32_t)smaller(request->sends, granted.max_send_wr);
 	qp->receives = (uint32_t)smaller(request->receives, granted.max_recv_wr);
 	qp->entries = (uint32_t)objects->cq->cqe;
-	qp->full_poll = (int)smaller(qp->entries, CQES_AT_ONCE);
+	qp->full_poll = (int)smaller(qp->entries, CQE_BATCH);
 	qp->overrun_threshold = qp->entries < qp->sends + qp->receives ? qp->full_poll : INT32_MAX;
-	return move_to_rts(qp, request);
+	return qp_move_to_rts(qp, request);
 }
 
 int qp_open(struct qp *qp, struct pd *pd, const struct qp_request *wanted)
@@ -176,7 +176,7 @@ int qp_open(struct qp *qp, struct pd *pd, const struct qp_request *wanted)
 	struct qp_request request = *wanted;
 	int status;
 
-	limit_depths(nic, &request);
+	qp_limit_depths(nic, &request);
 	*qp = (struct qp){
 		.pd = pd,
 		.objects = calloc(1, sizeof(*qp->objects)),
@@ -191,7 +191,7 @@ int qp_open(struct qp *qp, struct pd *pd, const struct qp_request *wanted)
 	 */
 	if (!request.datagram)
 		qp->qkey = random_number() % (PRIVILEGED_QKEY - 1) + 1;
-	status = qp->objects ? create_objects(qp, &request) : -FI_ENOMEM;
+	status = qp->objects ? qp_create_objects(qp, &request) : -FI_ENOMEM;
 	if (!status && !rings_open(qp))
 		status = verbs_open(qp, &request);
 	if (status)
@@ -202,7 +202,7 @@ int qp_open(struct qp *qp, struct pd *pd, const struct qp_request *wanted)
 	return status;
 }
 
-static void destroy_objects(const struct nic *nic, const struct qp_objects *objects)
+static void qp_destroy_objects(const struct nic *nic, const struct qp_objects *objects)
 {
 	if (objects->qp)
 		NIC_RELEASE(nic, ibv_destroy_qp, &objects->qp->qp_base);
@@ -219,7 +219,7 @@ static void destroy_objects(const struct nic *nic, const struct qp_objects *obje
 void qp_close(struct qp *qp)
 {
 	if (qp->objects && !nic_is_inherited(qp->pd->nic))
-		destroy_objects(qp->pd->nic, qp->objects);
+		qp_destroy_objects(qp->pd->nic, qp->objects);
 	if (qp->verbs)
 		verbs_close(qp);
 	free(qp->objects);
@@ -262,9 +262,9 @@ bool qp_arm(struct qp *qp)
 	return true;
 }
 
-int qp_poll_slowly(struct qp *qp)
+int qp_poll_slow(struct qp *qp)
 {
-	return qp->verbs ? verbs_poll(qp) : rings_poll_slowly(qp);
+	return qp->verbs ? verbs_poll(qp) : rings_poll_slow(qp);
 }
 
 const uint8_t *qp_watch(struct qp *qp, uint8_t *now)

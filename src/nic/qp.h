@@ -18,8 +18,8 @@
 #include "nic/pd.h"
 #include "nic/work.h"
 
-#define RNR_RETRY_FOR_EVER 7
-#define CQES_AT_ONCE 32
+#define RNR_RETRY_INFINITE 7
+#define CQE_BATCH 32
 #define DATAGRAM_PREFIX 40
 
 struct qp;
@@ -120,7 +120,7 @@ const uint8_t *qp_watch(struct qp *qp, uint8_t *now);
 /* The back ends' parts of the functions below. */
 void verbs_post_sends(struct qp *qp, uint32_t wqes);
 void verbs_post_receives(struct qp *qp, uint32_t descriptors);
-int qp_poll_slowly(struct qp *qp);
+int qp_poll_slow(struct qp *qp);
 uint32_t qp_source_by_gid(const struct qp *qp, const struct cqe *cqe);
 
 /* Hands the device the @unrung WQEs that have been written. */
@@ -355,7 +355,7 @@ static ALWAYS_INLINE void cq_ring_acknowledge(struct cq_ring *cq, size_t count)
 }
 
 /*
- * Gives up to CQES_AT_ONCE entries to @handle, in place. Returns how many, or a negative errno.
+ * Gives up to CQE_BATCH entries to @handle, in place. Returns how many, or a negative errno.
  * @handle may write requests but must not ring for them: until the poll ends, the device does not
  * know that its CQ has room for their completions.
  */
@@ -366,7 +366,7 @@ static ALWAYS_INLINE int qp_poll(struct qp *qp,
 	int count = 0;
 
 	if (!cq_ring_has_next(cq)) {
-		const int found = likely(--cq->countdown) ? 0 : qp_poll_slowly(qp);
+		const int found = likely(--cq->countdown) ? 0 : qp_poll_slow(qp);
 
 		if (found <= 0)
 			return found;
@@ -377,7 +377,7 @@ static ALWAYS_INLINE int qp_poll(struct qp *qp,
 		barrier_after_phase();
 		cq_ring_pass(cq, cqe);
 		handle(qp, cqe);
-	} while (++count < CQES_AT_ONCE && cq_ring_has_next(cq));
+	} while (++count < CQE_BATCH && cq_ring_has_next(cq));
 	cq_ring_acknowledge(cq, (size_t)count);
 	return count;
 }

@@ -69,7 +69,7 @@ static bool last_cqe_was_overwritten(const struct cq_ring *cq)
  * then has the phase of the lap after, and the CQ would look empty until that had been done again.
  * So this skips to the oldest CQE that is left.
  */
-int rings_poll_slowly(struct qp *qp)
+int rings_poll_slow(struct qp *qp)
 {
 	struct cq_ring *cq = &qp->cq;
 

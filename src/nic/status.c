@@ -10,7 +10,7 @@ struct meaning {
 	const char *text;
 };
 
-static const struct meaning *meaning_of(int status)
+static const struct meaning *status_meaning(int status)
 {
 	static const struct meaning meanings[] = {
 		{ STATUS_OK, 0, "success" },
@@ -32,11 +32,11 @@ static const struct meaning *meaning_of(int status)
 		  "the peer had no receive posted, and the retries ran out; see FI_OPT_EFA_RNR_RETRY" },
 		{ STATUS_RECEIVE_TOO_SHORT, FI_EMSGSIZE, "the peer's receive buffer is too short" },
 		{ STATUS_BAD_RESPONSE, FI_EREMOTEIO, "the peer's NIC gave an unexpected response" },
-		{ STATUS_STOPPED_ANSWERING, FI_ECONNABORTED,
+		{ STATUS_UNRESPONSIVE_REMOTE, FI_ECONNABORTED,
 		  "the peer's NIC stopped answering; its instance or the network has gone down" },
 		{ STATUS_UNKNOWN_TO_PEER, FI_EREMOTEIO,
 		  "the target of an RDMA does not know this endpoint; it must call fi_av_insert first" },
-		{ STATUS_NEVER_ANSWERED, FI_EHOSTUNREACH,
+		{ STATUS_UNREACHABLE_REMOTE, FI_EHOSTUNREACH,
 		  "the peer's NIC has never answered; the security group must allow all traffic to and from itself" },
 		{ STATUS_FEATURE_MISMATCH, FI_EOPNOTSUPP,
 		  "the two NICs disagree about a feature, such as unsolicited write receive" },
@@ -73,10 +73,10 @@ static const struct meaning *meaning_of(int status)
 
 int status_error(int status)
 {
-	return meaning_of(status)->error;
+	return status_meaning(status)->error;
 }
 
 const char *status_text(int status)
 {
-	return meaning_of(status)->text;
+	return status_meaning(status)->text;
 }

@@ -21,9 +21,9 @@ enum status {
 	STATUS_RNR = 10,
 	STATUS_RECEIVE_TOO_SHORT = 11,
 	STATUS_BAD_RESPONSE = 12,
-	STATUS_STOPPED_ANSWERING = 13,
+	STATUS_UNRESPONSIVE_REMOTE = 13,
 	STATUS_UNKNOWN_TO_PEER = 14,
-	STATUS_NEVER_ANSWERED = 15,
+	STATUS_UNREACHABLE_REMOTE = 15,
 	STATUS_FEATURE_MISMATCH = 18,
 
 	/* In a CQE that the verbs back end makes for a request which libibverbs refused. */
@@ -44,10 +44,10 @@ enum status {
 };
 
 /* Whether anything else that is sent to that peer now would fail too. */
-static inline bool status_is_about_the_peer(int status)
+static inline bool status_is_peer_failure(int status)
 {
 	return status == STATUS_RESET_BY_PEER || status == STATUS_NO_SUCH_QP ||
-	       status == STATUS_STOPPED_ANSWERING || status == STATUS_NEVER_ANSWERED;
+	       status == STATUS_UNRESPONSIVE_REMOTE || status == STATUS_UNREACHABLE_REMOTE;
 }
 
 /* The status that the application is given for a CQE's. */

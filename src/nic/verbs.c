@@ -9,7 +9,7 @@
 /* A wr_id has the request id, and above it the CQE flag of its queue. 0 is an unsolicited write. */
 #define WR_ID(queue_flag, id) ((uint64_t)(queue_flag) << 16 | (id))
 
-#define RECEIVES_AT_ONCE 32
+#define RECEIVE_BATCH 32
 
 struct verbs_state {
 	void (*on_deferred)(struct qp *qp);
@@ -23,10 +23,10 @@ struct verbs_state {
 	/*
 	 * The wr_id of each request that the library refused, in a ring, until a poll reports it.
 	 */
-	uint32_t *refused;
-	uint32_t first_refused, refused_count;
+	uint32_t *rejected;
+	uint32_t first_rejected, rejected_count;
 
-	struct cqe cqes[CQES_AT_ONCE + 1]; /* the last never has the phase */
+	struct cqe cqes[CQE_BATCH + 1]; /* the last never has the phase */
 };
 
 int verbs_open(struct qp *qp, const struct qp_request *request)
@@ -43,36 +43,36 @@ int verbs_open(struct qp *qp, const struct qp_request *request)
 	verbs->efa_cq = qp->reads_gid ? libefa.cq_from_ibv_cq_ex(qp->objects->cq) : NULL;
 	verbs->first_wqe = malloc(qp->sends * entry_size);
 	verbs->first_descriptor = malloc(descriptors * sizeof(struct recv_descriptor));
-	verbs->refused = malloc((qp->sends + qp->receives) * sizeof(*verbs->refused));
+	verbs->rejected = malloc((qp->sends + qp->receives) * sizeof(*verbs->rejected));
 	/* libefa keeps to the device's limit on a batch by itself. */
 	sq_init(&qp->sq, verbs->first_wqe, qp->sends, entry_size, qp->sends);
 	rq_init(&qp->rq, verbs->first_descriptor, descriptors);
 	cq_ring_init(&qp->cq, verbs->cqes, ARRAY_SIZE(verbs->cqes), NULL);
-	return verbs->first_wqe && verbs->first_descriptor && verbs->refused ? 0 : -FI_ENOMEM;
+	return verbs->first_wqe && verbs->first_descriptor && verbs->rejected ? 0 : -FI_ENOMEM;
 }
 
 void verbs_close(struct qp *qp)
 {
 	free(qp->sq.start);
 	free(qp->rq.start);
-	free(qp->verbs->refused);
+	free(qp->verbs->rejected);
 	free(qp->verbs);
 }
 
-static bool has_deferred(const struct verbs_state *verbs)
+static bool verbs_has_deferred(const struct verbs_state *verbs)
 {
-	return verbs->wqes | verbs->descriptors | verbs->refused_count;
+	return verbs->wqes | verbs->descriptors | verbs->rejected_count;
 }
 
-static void note_refused(struct qp *qp, uint64_t wr_id)
+static void verbs_note_rejected(struct qp *qp, uint64_t wr_id)
 {
 	struct verbs_state *verbs = qp->verbs;
 
-	verbs->refused[(verbs->first_refused + verbs->refused_count++) %
-		       (qp->sends + qp->receives)] = (uint32_t)wr_id;
+	verbs->rejected[(verbs->first_rejected + verbs->rejected_count++) %
+			(qp->sends + qp->receives)] = (uint32_t)wr_id;
 }
 
-static COLD void note_failure(struct qp *qp, const char *what, int error)
+static COLD void verbs_note_post_failure(struct qp *qp, const char *what, int error)
 {
 	log_sparsely("%s refused a batch of %s: %s", qp->pd->nic->name, what, strerror(error));
 	if (qp->verbs->on_deferred)
@@ -89,7 +89,7 @@ static struct ibv_sge verbs_sge(const struct sge *sge)
 	return (struct ibv_sge){ sge->address, sge->length, sge->lkey };
 }
 
-static void build_send(struct ibv_qp_ex *builder, const struct wqe *wqe, struct ibv_ah *ah)
+static void verbs_build_send(struct ibv_qp_ex *builder, const struct wqe *wqe, struct ibv_ah *ah)
 {
 	const enum opcode opcode = wqe->control & WQE_OPCODE;
 	const bool has_immediate = wqe->control & WQE_HAS_IMMEDIATE;
@@ -120,7 +120,7 @@ static void build_send(struct ibv_qp_ex *builder, const struct wqe *wqe, struct 
 }
 
 /* Posts all of the waiting WQEs or none. Returns 0 or an errno. */
-static int post_wqes(const struct qp *qp)
+static int verbs_post_wqes(const struct qp *qp)
 {
 	struct ibv_qp_ex *builder = qp->objects->qp;
 	uint8_t *wqe = qp->verbs->first_wqe;
@@ -133,7 +133,7 @@ static int post_wqes(const struct qp *qp)
 			ibv_wr_abort(builder);
 			return EINVAL;
 		}
-		build_send(builder, (const struct wqe *)wqe, ah);
+		verbs_build_send(builder, (const struct wqe *)wqe, ah);
 	}
 	return ibv_wr_complete(builder);
 }
@@ -144,14 +144,14 @@ void verbs_post_sends(struct qp *qp, uint32_t wqes)
 	int error;
 
 	verbs->wqes += wqes;
-	error = post_wqes(qp);
+	error = verbs_post_wqes(qp);
 	if (unlikely(error)) {
-		note_failure(qp, "requests", error);
+		verbs_note_post_failure(qp, "requests", error);
 		if (error == ENOMEM)
 			return;
 		for (uint8_t *wqe = verbs->first_wqe; verbs->wqes;
 		     verbs->wqes--, wqe = wqe_after(&qp->sq, wqe))
-			note_refused(qp, WR_ID(CQE_OF_SQ, ((const struct wqe *)wqe)->id));
+			verbs_note_rejected(qp, WR_ID(CQE_OF_SQ, ((const struct wqe *)wqe)->id));
 	}
 	/* The library has its own copy, so the same few cache lines can serve again. */
 	verbs->wqes = 0;
@@ -165,8 +165,8 @@ static struct recv_descriptor *descriptor_after(const struct rq *rq,
 }
 
 /* Makes a chain of the first waiting receives. Returns its end. */
-static struct ibv_recv_wr *build_receives(const struct qp *qp, struct ibv_recv_wr *wrs,
-					  struct ibv_sge *sge)
+static struct ibv_recv_wr *verbs_build_receives(const struct qp *qp, struct ibv_recv_wr *wrs,
+						struct ibv_sge *sge)
 {
 	struct recv_descriptor *descriptor = qp->verbs->first_descriptor;
 	uint32_t left = qp->verbs->descriptors;
@@ -184,7 +184,7 @@ static struct ibv_recv_wr *build_receives(const struct qp *qp, struct ibv_recv_w
 			wr->num_sge++;
 			left--;
 		} while (!is_last);
-	} while (++wr < wrs + RECEIVES_AT_ONCE && left);
+	} while (++wr < wrs + RECEIVE_BATCH && left);
 	wr[-1].next = NULL;
 	return wr;
 }
@@ -195,16 +195,16 @@ void verbs_post_receives(struct qp *qp, uint32_t descriptors)
 
 	verbs->descriptors += descriptors;
 	while (verbs->descriptors) {
-		struct ibv_sge sges[RECEIVES_AT_ONCE * MOST_RECEIVE_SGES];
-		struct ibv_recv_wr wrs[RECEIVES_AT_ONCE], *bad = wrs;
-		const struct ibv_recv_wr *done = build_receives(qp, wrs, sges);
+		struct ibv_sge sges[RECEIVE_BATCH * MAX_RECEIVE_SGES];
+		struct ibv_recv_wr wrs[RECEIVE_BATCH], *bad = wrs;
+		const struct ibv_recv_wr *done = verbs_build_receives(qp, wrs, sges);
 		const int error = ibv_post_recv(&qp->objects->qp->qp_base, wrs, &bad);
 		size_t taken;
 
 		if (unlikely(error)) {
-			note_failure(qp, "receives", error);
+			verbs_note_post_failure(qp, "receives", error);
 			if (error != ENOMEM)
-				note_refused(qp, bad++->wr_id);
+				verbs_note_rejected(qp, bad++->wr_id);
 			done = bad;
 		}
 		taken = done == wrs ? 0 : (size_t)(done[-1].sg_list - sges + done[-1].num_sge);
@@ -218,7 +218,8 @@ void verbs_post_receives(struct qp *qp, uint32_t descriptors)
 	verbs->first_descriptor = qp->rq.next = qp->rq.start;
 }
 
-static void read_arrival(const struct verbs_state *verbs, struct ibv_cq_ex *cq, struct cqe *cqe)
+static void verbs_read_receive_cqe(const struct verbs_state *verbs, struct ibv_cq_ex *cq,
+				   struct cqe *cqe)
 {
 	const uint32_t length = ibv_wc_read_byte_len(cq);
 	const uint16_t ah = (uint16_t)ibv_wc_read_slid(cq);
@@ -240,7 +241,7 @@ static void read_arrival(const struct verbs_state *verbs, struct ibv_cq_ex *cq, 
 	}
 }
 
-static void start_cqe(struct cqe *cqe, uint64_t wr_id, uint32_t status)
+static void cqe_init(struct cqe *cqe, uint64_t wr_id, uint32_t status)
 {
 	cqe->id = (uint16_t)wr_id;
 	cqe->status = (uint8_t)smaller(status, UINT8_MAX);
@@ -248,7 +249,7 @@ static void start_cqe(struct cqe *cqe, uint64_t wr_id, uint32_t status)
 }
 
 /* Fills the entries from *@next to @end. Returns 0 or an errno. */
-static int read_cqes(const struct qp *qp, struct cqe **next, const struct cqe *end)
+static int verbs_read_cqes(const struct qp *qp, struct cqe **next, const struct cqe *end)
 {
 	struct ibv_cq_ex *cq = qp->objects->cq;
 	int error = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 });
@@ -260,16 +261,16 @@ static int read_cqes(const struct qp *qp, struct cqe **next, const struct cqe *e
 		struct cqe *cqe = (*next)++;
 
 		/* Whatever verbs calls an error must stay one. */
-		start_cqe(cqe, cq->wr_id, cq->status && !status ? STATUS_INTERNAL : status);
+		cqe_init(cqe, cq->wr_id, cq->status && !status ? STATUS_INTERNAL : status);
 		if (cqe_is_arrival(cqe))
-			read_arrival(qp->verbs, cq, cqe);
+			verbs_read_receive_cqe(qp->verbs, cq, cqe);
 	} while (*next != end && !ibv_next_poll(cq));
 	ibv_end_poll(cq);
 	return 0;
 }
 
 /* Posts again what the library had no room for, and reports what it refused. */
-static COLD struct cqe *catch_up(struct qp *qp, struct cqe *next, const struct cqe *end)
+static COLD struct cqe *verbs_run_deferred(struct qp *qp, struct cqe *next, const struct cqe *end)
 {
 	struct verbs_state *verbs = qp->verbs;
 
@@ -277,9 +278,9 @@ static COLD struct cqe *catch_up(struct qp *qp, struct cqe *next, const struct c
 		qp_ring_rq(qp, qp->rq.unrung, false);
 	if (verbs->wqes)
 		qp_ring_sq(qp, qp->sq.unrung, false);
-	for (; verbs->refused_count && next != end; verbs->refused_count--) {
-		start_cqe(next++, verbs->refused[verbs->first_refused], STATUS_NOT_POSTED);
-		verbs->first_refused = (verbs->first_refused + 1) % (qp->sends + qp->receives);
+	for (; verbs->rejected_count && next != end; verbs->rejected_count--) {
+		cqe_init(next++, verbs->rejected[verbs->first_rejected], STATUS_NOT_POSTED);
+		verbs->first_rejected = (verbs->first_rejected + 1) % (qp->sends + qp->receives);
 	}
 	return next;
 }
@@ -291,9 +292,9 @@ int verbs_poll(struct qp *qp)
 	int error;
 
 	/* Refusals get half of a poll at most, so that they cannot keep real completions out. */
-	if (unlikely(has_deferred(verbs)))
-		next = catch_up(qp, next, verbs->cqes + CQES_AT_ONCE / 2);
-	error = read_cqes(qp, &next, verbs->cqes + CQES_AT_ONCE);
+	if (unlikely(verbs_has_deferred(verbs)))
+		next = verbs_run_deferred(qp, next, verbs->cqes + CQE_BATCH / 2);
+	error = verbs_read_cqes(qp, &next, verbs->cqes + CQE_BATCH);
 	next->flags = 0;
 	qp->cq.next = verbs->cqes;
 	qp->cq.countdown = 1;
@@ -305,5 +306,5 @@ int verbs_poll(struct qp *qp)
 
 bool qp_has_deferred(const struct qp *qp)
 {
-	return qp->verbs && has_deferred(qp->verbs);
+	return qp->verbs && verbs_has_deferred(qp->verbs);
 }

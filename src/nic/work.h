@@ -10,8 +10,8 @@
 
 #define LKEY_MASK 0xffffff
 #define UNKNOWN_AH 0xffff
-#define MOST_SEND_SGES 2
-#define MOST_RECEIVE_SGES 4
+#define MAX_SEND_SGES 2
+#define MAX_RECEIVE_SGES 4
 
 enum opcode {
 	OPCODE_SEND,
@@ -92,7 +92,7 @@ struct wqe {
 	uint16_t ah, hints;
 	uint32_t qkey, reserved[3];
 	union {
-		struct sge sges[MOST_SEND_SGES];
+		struct sge sges[MAX_SEND_SGES];
 		uint8_t data[WIDE_INLINE_SIZE];
 		struct {
 			struct sge remote; /* its key is the rkey */

@@ -180,7 +180,7 @@ static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
 		peers_catch_up(rdm);
 	count = qp_poll(&endpoint->qp, handle_cqe);
 	if (unlikely(count >= endpoint->qp.overrun_threshold))
-		endpoint_drain(endpoint, (size_t)count, count == CQES_AT_ONCE, take_cqes);
+		endpoint_drain(endpoint, (size_t)count, count == CQE_BATCH, take_cqes);
 	local_poll(rdm);
 	if (unlikely(has_pending_work(rdm))) {
 		if (rdm->has_chores)
@@ -188,8 +188,8 @@ static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
 		outbox_flush(rdm);
 	}
 	if (rdm->inbox.streak)
-		inbox_refill(rdm, count < CQES_AT_ONCE);
-	return count == CQES_AT_ONCE || count < 0;
+		inbox_refill(rdm, count < CQE_BATCH);
+	return count == CQE_BATCH || count < 0;
 }
 
 bool rdm_progress(struct endpoint *endpoint)

@@ -89,7 +89,7 @@ static ALWAYS_INLINE bool send_quickly(struct rdm *rdm, const struct call *call)
 }
 
 /* A message of host memory that fits a WQE with its header. Its packet is for sending it again. */
-static ALWAYS_INLINE bool send_post_at_once(struct endpoint *endpoint, const struct call *call)
+static ALWAYS_INLINE bool send_post_fast(struct endpoint *endpoint, const struct call *call)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 	const size_t header = header_size(call);
@@ -147,9 +147,9 @@ static bool send_from_device_quickly(struct rdm *rdm, const struct call *call)
 	if (in_place) {
 		packet->sges[packet->sge_count++] =
 			sge_at(call->buffers->iov_base, length, region->nic.lkey);
-	} else if (!region->accelerator->copy_by_window(region, call->buffers->iov_base,
-							packet->bytes + header, length, FROM_BUFFER,
-							false)) {
+	} else if (!region->accelerator->copy_by_cpu(region, call->buffers->iov_base,
+						     packet->bytes + header, length, FROM_BUFFER,
+						     false)) {
 		packet_put(rdm, packet);
 		return false;
 	}
@@ -178,7 +178,7 @@ static ALWAYS_INLINE ssize_t send_post(struct endpoint *endpoint, const struct c
 	ssize_t status = 0;
 
 	endpoint_lock_to_post(endpoint);
-	if (unlikely(!send_post_at_once(endpoint, call) && !send_quickly(rdm_of(endpoint), call)))
+	if (unlikely(!send_post_fast(endpoint, call) && !send_quickly(rdm_of(endpoint), call)))
 		status = send_anything(rdm_of(endpoint), CALL_IN_MEMORY(call));
 	lock_drop(&endpoint->lock);
 	return status;

@@ -11,8 +11,9 @@ static int check_reach(const struct rdm *rdm, const struct segment *segment)
 
 	if (!segment->on_device || region->nic.mr)
 		return 0;
-	if (options->p2p == FI_HMEM_P2P_REQUIRED || (!options->cuda_permitted && !region->window))
-		return refuse(
+	if (options->p2p == FI_HMEM_P2P_REQUIRED ||
+	    (!options->cuda_permitted && !region->gdr_mapping))
+		return log_error(
 			FI_EOPNOTSUPP,
 			"this endpoint may not bounce, and the NIC cannot reach the buffer: %s",
 			region->why_unreachable);
@@ -24,13 +25,13 @@ int vector_of_call(const struct rdm *rdm, const struct call *call, struct vector
 	int status = 0;
 
 	if (call->count > VECTOR_LIMIT)
-		return refuse(FI_EINVAL, "an operation has %d buffers at most", VECTOR_LIMIT);
+		return log_error(FI_EINVAL, "an operation has %d buffers at most", VECTOR_LIMIT);
 	vector_init(vector);
 	for (size_t i = 0; i < call->count; i++)
 		if (!vector_add(vector, call->buffers[i].iov_base, call->buffers[i].iov_len,
 				call_region(call, i)))
-			return refuse(FI_EINVAL,
-				      "a GPU buffer lies outside the region of its descriptor");
+			return log_error(FI_EINVAL,
+					 "a GPU buffer lies outside the region of its descriptor");
 	for (uint32_t i = 0; vector->on_device && i < vector->count && !status; i++)
 		status = check_reach(rdm, &vector->segments[i]);
 	return status;
@@ -47,8 +48,8 @@ static int check_length(const struct rdm *rdm, uint64_t flags, size_t length)
 
 	if (length <= limit)
 		return 0;
-	return refuse(FI_EMSGSIZE, "%zu bytes are beyond this endpoint's limit of %zu%s", length,
-		      limit, flags & FI_INJECT ? " for FI_INJECT" : "");
+	return log_error(FI_EMSGSIZE, "%zu bytes are beyond this endpoint's limit of %zu%s", length,
+			 limit, flags & FI_INJECT ? " for FI_INJECT" : "");
 }
 
 /* With FI_INJECT the buffer is the caller's again on return, whatever memory it is. */
@@ -92,10 +93,10 @@ int transfer_prepare(struct rdm *rdm, const struct call *call, bool ordered,
 	int status;
 
 	if (!rdm->base.enabled)
-		return refuse(FI_EOPBADSTATE, "the endpoint is not enabled");
+		return log_error(FI_EOPBADSTATE, "the endpoint is not enabled");
 	if (call->flags & UNSUPPORTED_FLAGS)
-		return refuse(FI_EBADFLAGS,
-			      "FI_FENCE, FI_TRIGGER and FI_COMMIT_COMPLETE are not supported");
+		return log_error(FI_EBADFLAGS,
+				 "FI_FENCE, FI_TRIGGER and FI_COMMIT_COMPLETE are not supported");
 	status = peer_at(rdm, call->peer, &peer);
 	if (status)
 		return status;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What `efasim selftest` and `efasim doctor` ask of a device, through libfabric alone. */
-#include "efakit.h"
+#include "include/efakit.h"
 #include "measure.h"
 
 #include <rdma/fi_atomic.h>

@@ -69,7 +69,8 @@ static int copy_operand(struct transfer *transfer, struct elements elements, siz
 	if (status)
 		return status;
 	if (vector.length != transfer->length)
-		return refuse(FI_EINVAL, "an atomic's buffers and remote ranges differ in length");
+		return log_error(FI_EINVAL,
+				 "an atomic's buffers and remote ranges differ in length");
 	return copier_copy(&rdm->copier, &vector, 0, place, vector.length, FROM_BUFFER, NULL);
 }
 
@@ -83,7 +84,8 @@ static int take_ranges(struct transfer *transfer, const struct atomic_call *call
 			.limits[call->flags & FI_INJECT ? LIMIT_INJECT_ATOMIC : LIMIT_ATOMIC]);
 
 	if (!message->rma_iov_count || message->rma_iov_count > VECTOR_LIMIT)
-		return refuse(FI_EINVAL, "an atomic has from 1 to %d remote ranges", VECTOR_LIMIT);
+		return log_error(FI_EINVAL, "an atomic has from 1 to %d remote ranges",
+				 VECTOR_LIMIT);
 	for (size_t i = 0; i < message->rma_iov_count; i++) {
 		const struct fi_rma_ioc *range = &message->rma_iov[i];
 
@@ -93,8 +95,8 @@ static int take_ranges(struct transfer *transfer, const struct atomic_call *call
 		transfer->length += transfer->remote[i].len;
 	}
 	if (transfer->length > limit)
-		return refuse(FI_EMSGSIZE, "an atomic of %zu bytes is beyond the limit of %zu",
-			      (size_t)transfer->length, limit);
+		return log_error(FI_EMSGSIZE, "an atomic of %zu bytes is beyond the limit of %zu",
+				 (size_t)transfer->length, limit);
 	return 0;
 }
 
@@ -103,9 +105,9 @@ static int describe(struct transfer *transfer, const struct atomic_call *call)
 	const struct fi_msg_atomic *message = call->message;
 	const size_t size = arithmetic_size(call->form, message->datatype, message->op);
 	struct held *operands;
-	int status =
-		size ? take_ranges(transfer, call, size) :
-		       refuse(FI_EOPNOTSUPP, "there is no such atomic operation on that datatype");
+	int status = size ? take_ranges(transfer, call, size) :
+			    log_error(FI_EOPNOTSUPP,
+				      "there is no such atomic operation on that datatype");
 
 	if (status)
 		return status;
@@ -129,7 +131,7 @@ static int describe(struct transfer *transfer, const struct atomic_call *call)
 	if (!status && call->form != ATOMIC_PLAIN)
 		status = to_vector(transfer->peer->rdm, call->result, size, &transfer->buffer);
 	if (!status && call->form != ATOMIC_PLAIN && transfer->buffer.length < transfer->length)
-		return refuse(FI_EINVAL, "an atomic's result buffers are too short");
+		return log_error(FI_EINVAL, "an atomic's result buffers are too short");
 	return status;
 }
 
@@ -190,7 +192,7 @@ static size_t total_count(const struct fi_ioc *buffers, size_t count)
 static ssize_t plain(struct fid_ep *fid, const void *buffer, size_t count, void *descriptor,
 		     OPERATION, void *context)
 {
-	POST(ATOMIC_PLAIN, SCALAR, .flags = USUAL(transmit));
+	POST(ATOMIC_PLAIN, SCALAR, .flags = DEFAULT_FLAGS(transmit));
 }
 
 static ssize_t plain_vector(struct fid_ep *fid, const struct fi_ioc *buffers, void **descriptors,
@@ -198,25 +200,25 @@ static ssize_t plain_vector(struct fid_ep *fid, const struct fi_ioc *buffers, vo
 {
 	POST(ATOMIC_PLAIN,
 	     MESSAGE(buffers, descriptors, count, total_count(buffers, count), context),
-	     .flags = USUAL(transmit));
+	     .flags = DEFAULT_FLAGS(transmit));
 }
 
 static ssize_t plain_message(struct fid_ep *fid, const struct fi_msg_atomic *message,
 			     uint64_t flags)
 {
-	POST(ATOMIC_PLAIN, message, .flags = GIVEN(transmit));
+	POST(ATOMIC_PLAIN, message, .flags = GIVEN_FLAGS(transmit));
 }
 
 static ssize_t inject(struct fid_ep *fid, const void *buffer, size_t count, OPERATION)
 {
-	POST(ATOMIC_PLAIN, MESSAGE(ONE(buffer), NULL, 1, count, NULL), .flags = INJECTED);
+	POST(ATOMIC_PLAIN, MESSAGE(ONE(buffer), NULL, 1, count, NULL), .flags = INJECT_FLAGS);
 }
 
 static ssize_t fetch(struct fid_ep *fid, const void *buffer, size_t count, void *descriptor,
 		     void *result, void *result_descriptor, OPERATION, void *context)
 {
 	POST(ATOMIC_FETCH, SCALAR, .result = { ONE(result), &result_descriptor, 1 },
-	     .flags = USUAL(transmit));
+	     .flags = DEFAULT_FLAGS(transmit));
 }
 
 static ssize_t fetch_vector(struct fid_ep *fid, const struct fi_ioc *buffers, void **descriptors,
@@ -227,7 +229,8 @@ static ssize_t fetch_vector(struct fid_ep *fid, const struct fi_ioc *buffers, vo
 						       total_count(buffers, count);
 
 	POST(ATOMIC_FETCH, MESSAGE(buffers, descriptors, count, elements, context),
-	     .result = { results, result_descriptors, result_count }, .flags = USUAL(transmit));
+	     .result = { results, result_descriptors, result_count },
+	     .flags = DEFAULT_FLAGS(transmit));
 }
 
 static ssize_t fetch_message(struct fid_ep *fid, const struct fi_msg_atomic *message,
@@ -235,7 +238,7 @@ static ssize_t fetch_message(struct fid_ep *fid, const struct fi_msg_atomic *mes
 			     uint64_t flags)
 {
 	POST(ATOMIC_FETCH, message, .result = { results, result_descriptors, result_count },
-	     .flags = GIVEN(transmit));
+	     .flags = GIVEN_FLAGS(transmit));
 }
 
 static ssize_t swap(struct fid_ep *fid, const void *buffer, size_t count, void *descriptor,
@@ -243,7 +246,7 @@ static ssize_t swap(struct fid_ep *fid, const void *buffer, size_t count, void *
 		    void *result_descriptor, OPERATION, void *context)
 {
 	POST(ATOMIC_COMPARE, SCALAR, { ONE(compare), &compare_descriptor, 1 },
-	     { ONE(result), &result_descriptor, 1 }, USUAL(transmit));
+	     { ONE(result), &result_descriptor, 1 }, DEFAULT_FLAGS(transmit));
 }
 
 static ssize_t swap_vector(struct fid_ep *fid, const struct fi_ioc *buffers, void **descriptors,
@@ -254,7 +257,7 @@ static ssize_t swap_vector(struct fid_ep *fid, const struct fi_ioc *buffers, voi
 	POST(ATOMIC_COMPARE,
 	     MESSAGE(buffers, descriptors, count, total_count(buffers, count), context),
 	     { compares, compare_descriptors, compare_count },
-	     { results, result_descriptors, result_count }, USUAL(transmit));
+	     { results, result_descriptors, result_count }, DEFAULT_FLAGS(transmit));
 }
 
 static ssize_t swap_message(struct fid_ep *fid, const struct fi_msg_atomic *message,
@@ -263,7 +266,7 @@ static ssize_t swap_message(struct fid_ep *fid, const struct fi_msg_atomic *mess
 			    size_t result_count, uint64_t flags)
 {
 	POST(ATOMIC_COMPARE, message, { compares, compare_descriptors, compare_count },
-	     { results, result_descriptors, result_count }, GIVEN(transmit));
+	     { results, result_descriptors, result_count }, GIVEN_FLAGS(transmit));
 }
 
 #define VALIDATOR(name, flags)                                                            \

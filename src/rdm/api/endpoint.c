@@ -120,7 +120,7 @@ static void close_rdm(struct endpoint *endpoint)
 	free(rdm);
 }
 
-int rdm_open(struct domain *domain, const struct fi_info *info, enum offer offer,
+int rdm_open(struct domain *domain, const struct fi_info *info, enum info_type info_type,
 	     struct fid_ep **fid)
 {
 	static const struct endpoint_kind kind = {
@@ -131,7 +131,7 @@ int rdm_open(struct domain *domain, const struct fi_info *info, enum offer offer
 		.is_idle = rdm_is_idle,
 		.cancel = receive_cancel,
 		.read = rdm_read,
-		.hear_of_addresses = peers_hear_of_addresses,
+		.on_av_event = peers_hear_of_addresses,
 	};
 	const struct nic *nic = domain->pd.nic;
 	const size_t held_sizes[HELD_SIZES] = { 128, KIB, nic->mtu };
@@ -139,7 +139,7 @@ int rdm_open(struct domain *domain, const struct fi_info *info, enum offer offer
 
 	if (!rdm)
 		return -FI_ENOMEM;
-	endpoint_init(&rdm->base, &kind, domain, info, offer);
+	endpoint_init(&rdm->base, &kind, domain, info, info_type);
 	rdm->base.fid.msg = &rdm_message_ops;
 	rdm->base.fid.tagged = &rdm_tagged_ops;
 	rdm->base.fid.rma = &rdm_rma_ops;

@@ -12,7 +12,7 @@
 
 #include "fabric/domain.h"
 
-int rdm_open(struct domain *domain, const struct fi_info *info, enum offer offer,
+int rdm_open(struct domain *domain, const struct fi_info *info, enum info_type info_type,
 	     struct fid_ep **fid);
 int rdm_query_atomic(const struct nic *nic, enum fi_datatype datatype, enum fi_op op,
 		     struct fi_atomic_attr *attr, uint64_t flags);

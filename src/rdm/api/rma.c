@@ -9,7 +9,7 @@ static int take_ranges(struct transfer *transfer, const struct call *call)
 	uint64_t left = transfer->length;
 
 	if (!call->remote_count || call->remote_count > VECTOR_LIMIT)
-		return refuse(FI_EINVAL, "an RMA has from 1 to %d remote ranges", VECTOR_LIMIT);
+		return log_error(FI_EINVAL, "an RMA has from 1 to %d remote ranges", VECTOR_LIMIT);
 	for (size_t i = 0; i < call->remote_count; i++) {
 		struct fi_rma_iov range = call->remote[i];
 
@@ -18,7 +18,8 @@ static int take_ranges(struct transfer *transfer, const struct call *call)
 		if (range.len || (!transfer->length && !i))
 			transfer->remote[transfer->remote_count++] = range;
 	}
-	return left ? refuse(FI_EINVAL, "an RMA's remote ranges are shorter than its buffers") : 0;
+	return left ? log_error(FI_EINVAL, "an RMA's remote ranges are shorter than its buffers") :
+		      0;
 }
 
 /* Returns the peer if the NICs can do the call as one request, and nothing stands in its way. */
@@ -50,7 +51,7 @@ static ALWAYS_INLINE bool is_in_reach(const struct rdm *rdm, const struct call *
 	const struct region *region = call_region(call, 0);
 
 	return region && region->nic.mr && !(call->flags & FI_INJECT) &&
-	       (!(call->flags & FI_READ) || region->nic.access & NIC_MAY_FILL) &&
+	       (!(call->flags & FI_READ) || region->nic.access & ACCESS_LOCAL_WRITE) &&
 	       region_holds(region, call->buffers->iov_base, call->buffers->iov_len) &&
 	       (!region->accelerator || rdm->base.options.p2p != FI_HMEM_P2P_DISABLED);
 }
@@ -87,7 +88,7 @@ static ALWAYS_INLINE struct sge sge_of_call(const struct call *call)
 		      call_region(call, 0)->nic.lkey);
 }
 
-static ALWAYS_INLINE bool rma_post_at_once(struct endpoint *endpoint, const struct call *call)
+static ALWAYS_INLINE bool rma_post_fast(struct endpoint *endpoint, const struct call *call)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 	struct peer *peer = rdm->logs_choices ? NULL : rdma_peer(rdm, call);
@@ -158,7 +159,7 @@ static ALWAYS_INLINE ssize_t rma_post(struct endpoint *endpoint, const struct ca
 	ssize_t status = 0;
 
 	endpoint_lock_to_post(endpoint);
-	if (!rma_post_at_once(endpoint, call))
+	if (!rma_post_fast(endpoint, call))
 		status = rma_anything(rdm_of(endpoint), CALL_IN_MEMORY(call));
 	lock_drop(&endpoint->lock);
 	return status;

@@ -15,10 +15,10 @@ void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, uin
 	pools[PACKET_LARGE] = (struct packet_pool){ .per_slab = 16, .most = most };
 	pools[PACKET_BULK] = (struct packet_pool){ .per_slab = 1, .most = MOST_BULKS };
 	for (int size = 0; size < PACKET_SIZES; size++)
-		pools[size].slabs =
-			(struct slabs){ .buffer_size = sizes[size],
-					.descriptor_size = sizeof(struct packet),
-					.access = NIC_MAY_FILL | (exposed ? PEER_MAY_READ : 0) };
+		pools[size].slabs = (struct slabs){ .buffer_size = sizes[size],
+						    .descriptor_size = sizeof(struct packet),
+						    .access = ACCESS_LOCAL_WRITE |
+							      (exposed ? ACCESS_REMOTE_READ : 0) };
 }
 
 int packet_pool_grow(struct packet_pool *pool, enum packet_size size, struct pd *pd)

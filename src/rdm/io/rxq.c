@@ -35,7 +35,7 @@ int inbox_open(struct rdm *rdm)
 	inbox->slots = malloc(rdm->base.qp.receives * sizeof(*inbox->slots));
 	if (!inbox->slots)
 		return -FI_ENOMEM;
-	inbox->slabs = (struct slabs){ .buffer_size = rdm->mtu, .access = NIC_MAY_FILL };
+	inbox->slabs = (struct slabs){ .buffer_size = rdm->mtu, .access = ACCESS_LOCAL_WRITE };
 	inbox->grow_at = 1;
 	for (uint32_t count = IDLE_BUFFERS; status == -FI_ENOMEM && count >= FEWEST_BUFFERS;
 	     count /= 4) {

@@ -199,7 +199,7 @@ static bool is_worth_repeating(const struct packet *packet, int status)
 	if (status == STATUS_RNR)
 		return !has_owner || packet->peer->rdm->base.domain->manages_resources;
 	/* With no owner there is nobody to tell, and the peer is waiting for it. */
-	return !has_owner && !status_is_about_the_peer(status) && status != STATUS_FLUSHED;
+	return !has_owner && !status_is_peer_failure(status) && status != STATUS_FLUSHED;
 }
 
 /*
@@ -228,7 +228,7 @@ static void fail_operation(struct peer *peer, struct packet *packet, int status)
 COLD void outbox_packet_failed(struct packet *packet, int status)
 {
 	struct peer *peer = packet->peer;
-	const bool lost = status_is_about_the_peer(status);
+	const bool lost = status_is_peer_failure(status);
 
 	if (lost || (status == STATUS_RNR && !peer->rdm->base.domain->manages_resources)) {
 		peer->failure = status;

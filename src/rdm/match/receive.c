@@ -184,7 +184,7 @@ static int take_claimed(struct rdm *rdm, const struct call *call, struct receive
 		return 0;
 	}
 	pool_put(&rdm->receives, receive);
-	return refuse(FI_EINVAL, "that context has not claimed a message");
+	return log_error(FI_EINVAL, "that context has not claimed a message");
 }
 
 static void post(struct rdm *rdm, struct receive *receive)
@@ -213,15 +213,17 @@ static void post(struct rdm *rdm, struct receive *receive)
 static int check(const struct call *call)
 {
 	if (call->count > (call->flags & FI_MULTI_RECV ? 1 : VECTOR_LIMIT))
-		return refuse(FI_EINVAL,
-			      "a receive has %d buffers at most, and a multi-receive one",
-			      VECTOR_LIMIT);
+		return log_error(FI_EINVAL,
+				 "a receive has %d buffers at most, and a multi-receive one",
+				 VECTOR_LIMIT);
 	if (call->flags & FI_MULTI_RECV && call->flags & (FI_TAGGED | FI_PEEK | FI_CLAIM))
-		return refuse(FI_EINVAL, "only a plain, untagged receive can have FI_MULTI_RECV");
+		return log_error(FI_EINVAL,
+				 "only a plain, untagged receive can have FI_MULTI_RECV");
 	if ((call->flags & FI_CLAIM && !call->context) ||
 	    (call->flags & FI_DISCARD && !(call->flags & (FI_PEEK | FI_CLAIM))))
-		return refuse(FI_EINVAL,
-			      "FI_CLAIM needs a context, and FI_DISCARD needs FI_PEEK or FI_CLAIM");
+		return log_error(
+			FI_EINVAL,
+			"FI_CLAIM needs a context, and FI_DISCARD needs FI_PEEK or FI_CLAIM");
 	return 0;
 }
 

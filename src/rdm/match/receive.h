@@ -18,7 +18,7 @@ static inline struct matcher *matcher_for(struct rdm *rdm, uint64_t flags)
 ssize_t receive_post_slowly(struct rdm *rdm, const struct call *call);
 
 /* Under the lock. The usual receive is one buffer of host memory, and no message waits. */
-static ALWAYS_INLINE bool receive_post_at_once(struct endpoint *endpoint, const struct call *call)
+static ALWAYS_INLINE bool receive_post_fast(struct endpoint *endpoint, const struct call *call)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 	struct matcher *matcher = matcher_for(rdm, call->flags);
@@ -52,7 +52,7 @@ static ALWAYS_INLINE ssize_t receive_post(struct endpoint *endpoint, const struc
 	ssize_t status = 0;
 
 	endpoint_lock_to_post(endpoint);
-	if (!receive_post_at_once(endpoint, call))
+	if (!receive_post_fast(endpoint, call))
 		status = receive_post_slowly(rdm_of(endpoint), CALL_IN_MEMORY(call));
 	lock_drop(&endpoint->lock);
 	return status;

@@ -43,14 +43,14 @@ static int meet(struct rdm *rdm, const struct address *address, struct peer **fo
 {
 	struct ah *ah;
 	struct peer *peer;
-	const int status = ah_hold(rdm_pd(rdm), address->gid, &ah);
+	const int status = ah_get(rdm_pd(rdm), address->gid, &ah);
 
 	if (status)
 		return status == -FI_ENOMEM ? -FI_ENOSPC : status;
 	*found = peer_from_slowly(rdm, source_of(ah->number, address->qp), &address->qkey);
 	peer = *found ? NULL : calloc(1, sizeof(*peer));
 	if (!peer) {
-		ah_drop(rdm_pd(rdm), ah);
+		ah_put(rdm_pd(rdm), ah);
 		return *found ? 0 : -FI_ENOMEM;
 	}
 	peer->rdm = rdm;
@@ -182,12 +182,12 @@ void peers_catch_up(struct rdm *rdm)
  * A neighbour may be what shm's opening was put off for. A stranger must be known by its entry
  * before that goes, or the removal would not end the conversation.
  */
-void peers_hear_of_addresses(struct endpoint *endpoint, enum av_news news)
+void peers_hear_of_addresses(struct endpoint *endpoint, enum av_event news)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 
 	endpoint_wake(endpoint);
-	if (news == AV_HAS_NEW_NEIGHBOUR ?
+	if (news == AV_INSERTED_LOCAL ?
 		    rdm->local.is_put_off :
 		    !list_is_empty(&rdm->peers.strangers) && !peers_are_current(rdm))
 		peers_catch_up(rdm);
@@ -200,14 +200,14 @@ int peer_at_slowly(struct rdm *rdm, fi_addr_t index, struct peer **peer)
 	int status;
 
 	if (!av)
-		return refuse(FI_EOPBADSTATE, "the endpoint has no address vector");
+		return log_error(FI_EOPBADSTATE, "the endpoint has no address vector");
 	pthread_mutex_lock(&av->lock);
 	if (!peers_are_current(rdm))
 		catch_up(rdm);
 	entry = av_entry_at(av, index);
 	status = entry ? meet_entry(rdm, entry, peer) :
-			 refuse(FI_EINVAL, "address %lu is not in the address vector",
-				(unsigned long)index);
+			 log_error(FI_EINVAL, "address %lu is not in the address vector",
+				   (unsigned long)index);
 	pthread_mutex_unlock(&av->lock);
 	return status;
 }
@@ -269,7 +269,7 @@ static void free_peer(struct rdm *rdm, struct peer *peer)
 	list_remove(&peer->in_watched);
 	if (peer->neighbour)
 		peer->neighbour->peer = NULL;
-	ah_drop(rdm_pd(rdm), peer->ah);
+	ah_put(rdm_pd(rdm), peer->ah);
 	free(peer->gaps);
 	free(peer);
 }

@@ -9,7 +9,7 @@ void peers_init(struct peers *peers);
 void peers_free(struct rdm *rdm);
 
 void peers_catch_up(struct rdm *rdm);
-void peers_hear_of_addresses(struct endpoint *endpoint, enum av_news news);
+void peers_hear_of_addresses(struct endpoint *endpoint, enum av_event news);
 
 static inline bool peers_are_current(const struct rdm *rdm)
 {

@@ -90,7 +90,7 @@ static void accept(struct transfer *transfer, const struct parsed *request)
 	if (!transfer->restarted && (request->runt < request->length || !request->runt))
 		transfer->reply = REPLY_END_OF_READ;
 	if (!transfer->restarted && transfer->issued < transfer->limit) {
-		data_expose_if_worthwhile(transfer, NIC_MAY_FILL);
+		data_expose_if_worthwhile(transfer, ACCESS_LOCAL_WRITE);
 		transfer->needs |= NEEDS_TURN;
 	}
 	segments_expect(transfer, request->runt);

@@ -5,7 +5,7 @@
 static void start(struct transfer *transfer)
 {
 	transfer->limit = transfer->length;
-	data_expose_if_worthwhile(transfer, transfer->flags & FI_READ ? NIC_MAY_FILL : 0);
+	data_expose_if_worthwhile(transfer, transfer->flags & FI_READ ? ACCESS_LOCAL_WRITE : 0);
 }
 
 static bool advance(struct transfer *transfer)

@@ -11,7 +11,7 @@ static bool may_be_exposed(const struct transfer *transfer)
 		const struct segment *segment = &transfer->buffer.segments[i];
 
 		if (segment->on_device &&
-		    (!segment_is_registered(segment, PEER_MAY_READ) ||
+		    (!segment_is_registered(segment, ACCESS_REMOTE_READ) ||
 		     transfer->peer->rdm->base.options.p2p == FI_HMEM_P2P_DISABLED))
 			return false;
 	}
@@ -94,7 +94,7 @@ const struct protocol *select_protocol(struct transfer *transfer)
 	enum choice choice = choose(&situation);
 
 	if ((choice == CHOICE_LONG_READ || choice == CHOICE_RUNT_READ) &&
-	    !data_expose(transfer, PEER_MAY_READ)) {
+	    !data_expose(transfer, ACCESS_REMOTE_READ)) {
 		situation.exposable = false;
 		choice = choose(&situation);
 	}

@@ -10,7 +10,7 @@
 #define CAPS \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SOURCE | FI_DIRECTED_RECV | FI_LOCAL_COMM)
 
-static int open_with(struct shm_domain *shm, bool threaded, bool with_gpus)
+static int shm_open_provider(struct shm_domain *shm, bool threaded, bool with_gpus)
 {
 	struct fi_info *hints = fi_allocinfo();
 	int status = -FI_ENOMEM;
@@ -36,7 +36,7 @@ static int open_with(struct shm_domain *shm, bool threaded, bool with_gpus)
 }
 
 /* It offers FI_HMEM whatever it was built with. A registration tells, and touches no memory. */
-static bool accepts_gpu_memory(const struct shm_domain *shm)
+static bool shm_accepts_gpu_memory(const struct shm_domain *shm)
 {
 	static char stand_in;
 	const struct accelerator *accelerator = accelerator_present();
@@ -54,7 +54,8 @@ static bool accepts_gpu_memory(const struct shm_domain *shm)
 }
 
 /* Not memmem(): the address sanitizer objects to a read that runs from one variable to the next. */
-__attribute__((no_sanitize("address"))) static bool names_gdrcopy(const char *segment, size_t size)
+__attribute__((no_sanitize("address"))) static bool segment_names_gdrcopy(const char *segment,
+									  size_t size)
 {
 	static const char name[] = "gdr_copy_to_mapping";
 	size_t matched = 0;
@@ -65,7 +66,7 @@ __attribute__((no_sanitize("address"))) static bool names_gdrcopy(const char *se
 }
 
 /* Stops at the object that holds the code at @argument: with 1 if it names gdrcopy, else -1. */
-static int look_for_gdrcopy(struct dl_phdr_info *object, size_t size, void *argument)
+static int object_names_gdrcopy(struct dl_phdr_info *object, size_t size, void *argument)
 {
 	const ElfW(Phdr) *const end = object->dlpi_phdr + object->dlpi_phnum;
 	bool holds_code = false;
@@ -78,7 +79,8 @@ static int look_for_gdrcopy(struct dl_phdr_info *object, size_t size, void *argu
 		return 0;
 	for (const ElfW(Phdr) *part = object->dlpi_phdr; part < end; part++)
 		if (part->p_type == PT_LOAD && (part->p_flags & (PF_R | PF_W)) == PF_R &&
-		    names_gdrcopy(as_pointer(object->dlpi_addr + part->p_vaddr), part->p_filesz))
+		    segment_names_gdrcopy(as_pointer(object->dlpi_addr + part->p_vaddr),
+					  part->p_filesz))
 			return 1;
 	return -1;
 }
@@ -88,9 +90,9 @@ static int look_for_gdrcopy(struct dl_phdr_info *object, size_t size, void *argu
  * was told not to use gdrcopy crashes. No call says which build this is, but only one with gdrcopy
  * has the names of its functions in it. Without gdrcopy, or with it off, no region has a window.
  */
-static bool was_built_with_gdrcopy(const struct shm_domain *shm)
+static bool shm_has_gdrcopy(const struct shm_domain *shm)
 {
-	return dl_iterate_phdr(look_for_gdrcopy, (void *)shm->domain->mr->regattr) > 0;
+	return dl_iterate_phdr(object_names_gdrcopy, (void *)shm->domain->mr->regattr) > 0;
 }
 
 void shm_domain_open(struct shm_domain *shm, bool threaded, bool wants_gpus)
@@ -104,14 +106,14 @@ void shm_domain_open(struct shm_domain *shm, bool threaded, bool wants_gpus)
 		return;
 	}
 
-	if (wants_gpus && !open_with(shm, threaded, true) && accepts_gpu_memory(shm)) {
+	if (wants_gpus && !shm_open_provider(shm, threaded, true) && shm_accepts_gpu_memory(shm)) {
 		shm->has_gpus = true;
-		shm->takes_windows = was_built_with_gdrcopy(shm);
+		shm->takes_gdr_mappings = shm_has_gdrcopy(shm);
 		return;
 	}
 	/* With FI_HMEM, shm would give up its single-copy path for nothing. */
 	shm_domain_close(shm);
-	status = open_with(shm, threaded, false);
+	status = shm_open_provider(shm, threaded, false);
 	if (status)
 		log_warning("traffic within the node will use the NIC, as shm cannot be opened: %s",
 			    fi_strerror(-status));
@@ -146,9 +148,9 @@ void shm_region_open(const struct shm_domain *shm, struct region *region, uint64
 	request.attr.requested_key = key;
 	request.attr.iface = region->accelerator ? region->accelerator->iface : FI_HMEM_SYSTEM;
 	request.attr.device.cuda = region->device;
-	if (region->window && shm->takes_windows) {
-		request.hmem_data = region->window;
-		flags |= MR_FLAG_HAS_WINDOW;
+	if (region->gdr_mapping && shm->takes_gdr_mappings) {
+		request.hmem_data = region->gdr_mapping;
+		flags |= MR_FLAG_GDRCOPY_HANDLE;
 	}
 	if (fi_mr_regattr(shm->domain, &request.attr, flags, &region->shm))
 		region->shm = NULL;

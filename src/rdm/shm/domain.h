@@ -10,8 +10,8 @@ struct shm_domain {
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
-	bool has_gpus;	    /* it can copy to and from them */
-	bool takes_windows; /* and may be given gdrcopy's */
+	bool has_gpus;		 /* it can copy to and from them */
+	bool takes_gdr_mappings; /* and may be given gdrcopy's */
 };
 
 /* Where shm cannot serve, this says why in the log and leaves none. */

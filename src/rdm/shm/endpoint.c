@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #define ARRIVAL_MARK 1 /* in a context */
-#define MOST_PEERS 256
+#define MAX_PEERS 256
 #define NO_RMA ".no-rma"
 #define NO_ROOM ".no-room"
 #define TRIAL ".trial"
-#define NOTICE_SIZE (SHM_NAME_SIZE + sizeof(NO_ROOM))
+#define MARKER_PATH_SIZE (SHM_NAME_SIZE + sizeof(NO_ROOM))
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t open_endpoints_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list open_endpoints = { &open_endpoints, &open_endpoints };
 
 static struct shm_endpoint *endpoint_of_receiver(const struct peer_receiver *receiver)
@@ -36,14 +36,14 @@ static void *sender_of(fi_addr_t source)
 	return source == FI_ADDR_NOTAVAIL ? NULL : as_pointer(source);
 }
 
-static int get(struct peer_receiver *receiver, const struct peer_match *match, bool tagged,
-	       bool sized, void **entry)
+static int shm_srx_get(struct peer_receiver *receiver, const struct peer_match *match, bool tagged,
+		       bool sized, void **entry)
 {
 	struct shm_endpoint *endpoint = endpoint_of_receiver(receiver);
 	struct shm_arrival *arrival = endpoint->owner->allocate(endpoint);
 
 	if (!arrival)
-		return refuse(FI_ENOMEM, "there is no memory for a message from shm");
+		return log_error(FI_ENOMEM, "there is no memory for a message from shm");
 	arrival->endpoint = endpoint;
 	arrival->tagged = tagged;
 	arrival->sized = sized;
@@ -69,31 +69,32 @@ static int get(struct peer_receiver *receiver, const struct peer_match *match, b
 	return 0;
 }
 
-static int get_untagged(struct peer_receiver *receiver, const struct peer_match *match,
-			void **entry)
+static int shm_srx_get_msg(struct peer_receiver *receiver, const struct peer_match *match,
+			   void **entry)
 {
-	return get(receiver, match, false, true, entry);
+	return shm_srx_get(receiver, match, false, true, entry);
 }
 
-static int get_tagged(struct peer_receiver *receiver, const struct peer_match *match, void **entry)
+static int shm_srx_get_tag(struct peer_receiver *receiver, const struct peer_match *match,
+			   void **entry)
 {
-	return get(receiver, match, true, true, entry);
+	return shm_srx_get(receiver, match, true, true, entry);
 }
 
-static int first_get_untagged(struct peer_receiver *receiver, fi_addr_t source, uint64_t length,
+static int shm_srx_get_msg_v1(struct peer_receiver *receiver, fi_addr_t source, uint64_t length,
 			      void **entry)
 {
-	return get(receiver, &(struct peer_match){ source, length, 0 }, false, true, entry);
+	return shm_srx_get(receiver, &(struct peer_match){ source, length, 0 }, false, true, entry);
 }
 
 /* It is called unexpected, since only then does shm tell its size. */
-static int first_get_tagged(struct peer_receiver *receiver, fi_addr_t source, uint64_t tag,
-			    void **entry)
+static int shm_srx_get_tag_v1(struct peer_receiver *receiver, fi_addr_t source, uint64_t tag,
+			      void **entry)
 {
-	return get(receiver, &(struct peer_match){ source, 0, tag }, true, false, entry);
+	return shm_srx_get(receiver, &(struct peer_match){ source, 0, tag }, true, false, entry);
 }
 
-static int queue(void *entry)
+static int shm_srx_queue(void *entry)
 {
 	struct shm_arrival *arrival = arrival_of(entry);
 	struct shm_endpoint *endpoint = arrival->endpoint;
@@ -117,7 +118,8 @@ void shm_start(struct shm_arrival *arrival)
 	arrival->entry.receiver->peer_ops->start[arrival->tagged](entry_of(arrival));
 }
 
-static void identify(struct peer_receiver *receiver, fi_addr_t (*source_of)(void *entry))
+static void shm_srx_foreach_unspec_addr(struct peer_receiver *receiver,
+					fi_addr_t (*source_of)(void *entry))
 {
 	struct shm_endpoint *endpoint = endpoint_of_receiver(receiver);
 
@@ -131,15 +133,15 @@ static void identify(struct peer_receiver *receiver, fi_addr_t (*source_of)(void
 	}
 }
 
-static void release(struct shm_arrival *arrival)
+static void shm_arrival_release(struct shm_arrival *arrival)
 {
 	list_unlink(&arrival->in_endpoint);
 	arrival->endpoint->owner->release(arrival);
 }
 
-static void free_entry(void *entry)
+static void shm_srx_free_entry(void *entry)
 {
-	release(arrival_of(entry));
+	shm_arrival_release(arrival_of(entry));
 }
 
 static struct shm_arrival *arrival_of_context(void *context)
@@ -147,8 +149,8 @@ static struct shm_arrival *arrival_of_context(void *context)
 	return (uintptr_t)context & ARRIVAL_MARK ? (void *)((char *)context - ARRIVAL_MARK) : NULL;
 }
 
-static ssize_t write_completion(struct peer_cq *cq, void *context, uint64_t flags, size_t length,
-				void *buffer, uint64_t data, uint64_t tag, fi_addr_t source)
+static ssize_t shm_cq_write(struct peer_cq *cq, void *context, uint64_t flags, size_t length,
+			    void *buffer, uint64_t data, uint64_t tag, fi_addr_t source)
 {
 	struct shm_endpoint *endpoint = container_of(cq, struct shm_endpoint, peer_cq);
 	struct shm_arrival *arrival = arrival_of_context(context);
@@ -172,10 +174,10 @@ static ssize_t write_completion(struct peer_cq *cq, void *context, uint64_t flag
 	return 0;
 }
 
-static ssize_t write_error(struct peer_cq *cq, const struct fi_cq_err_entry *entry)
+static ssize_t shm_cq_writeerr(struct peer_cq *cq, const struct fi_cq_err_entry *entry)
 {
 	struct shm_endpoint *endpoint = container_of(cq, struct shm_endpoint, peer_cq);
-	void *context = entry->op_context ? entry->op_context : endpoint->wr;
+	void *context = entry->op_context ? entry->op_context : endpoint->posting_context;
 	const int error = entry->err ? abs(entry->err) : FI_EIO;
 
 	log_sparsely("an operation in shm failed: %s", fi_strerror(error));
@@ -186,68 +188,68 @@ static ssize_t write_error(struct peer_cq *cq, const struct fi_cq_err_entry *ent
 	return 0;
 }
 
-static int bind_receiver(struct shm_endpoint *endpoint, struct shm_domain *domain)
+static int shm_bind_srx(struct shm_endpoint *endpoint, struct shm_domain *domain)
 {
 	static const struct peer_owner_ops first = { sizeof(first),
-						     { { .first = first_get_untagged },
-						       { .first = first_get_tagged } },
-						     { queue, queue },
-						     identify,
-						     free_entry };
+						     { { .first = shm_srx_get_msg_v1 },
+						       { .first = shm_srx_get_tag_v1 } },
+						     { shm_srx_queue, shm_srx_queue },
+						     shm_srx_foreach_unspec_addr,
+						     shm_srx_free_entry };
 	static const struct peer_owner_ops later = { sizeof(later),
-						     { { .later = get_untagged },
-						       { .later = get_tagged } },
-						     { queue, queue },
-						     identify,
-						     free_entry };
+						     { { .later = shm_srx_get_msg },
+						       { .later = shm_srx_get_tag } },
+						     { shm_srx_queue, shm_srx_queue },
+						     shm_srx_foreach_unspec_addr,
+						     shm_srx_free_entry };
 	struct peer_context context = { sizeof(context), &endpoint->receiver };
 	int status;
 
 	endpoint->receiver.fid.fid =
 		(struct fid){ .fclass = FI_CLASS_SRX_CTX, .context = endpoint };
-	endpoint->receiver.owner_ops = peer_interface_is_first() ? &first : &later;
+	endpoint->receiver.owner_ops = peer_interface_is_v1() ? &first : &later;
 	status = fi_srx_context(domain->domain, &(struct fi_rx_attr){ .op_flags = FI_PEER },
 				&endpoint->receive_context, &context);
 	if (status)
 		return status;
 	return fi_ep_bind(endpoint->fid,
-			  peer_interface_is_first() ? &endpoint->receiver.fid.fid :
-						      &endpoint->receive_context->fid,
+			  peer_interface_is_v1() ? &endpoint->receiver.fid.fid :
+						   &endpoint->receive_context->fid,
 			  0);
 }
 
 /* An endpoint tells its neighbours what to keep from shm by empty objects beside shm's own. */
-static const char *notice_of(const char *name, const char *notice, char path[NOTICE_SIZE])
+static const char *marker_path(const char *name, const char *marker, char path[MARKER_PATH_SIZE])
 {
-	snprintf(path, NOTICE_SIZE, "%s%s", name, notice);
+	snprintf(path, MARKER_PATH_SIZE, "%s%s", name, marker);
 	return path;
 }
 
 /* With O_CREAT it is put up. */
-static bool has_notice(const char *name, const char *notice, int flags)
+static bool marker_open(const char *name, const char *marker, int flags)
 {
-	char path[NOTICE_SIZE];
-	const int fd = shm_open(notice_of(name, notice, path), O_RDONLY | flags, 0600);
+	char path[MARKER_PATH_SIZE];
+	const int fd = shm_open(marker_path(name, marker, path), O_RDONLY | flags, 0600);
 
 	return fd >= 0 && !close(fd);
 }
 
 /* An shm that cannot make its memory crashes, in fi_enable() or in the fi_close() after it. */
-static int try_making_memory(const char *name)
+static int shm_check_can_create(const char *name)
 {
-	char path[NOTICE_SIZE];
+	char path[MARKER_PATH_SIZE];
 
-	if (!has_notice(name, TRIAL, O_CREAT))
+	if (!marker_open(name, TRIAL, O_CREAT))
 		return -errno;
-	shm_unlink(notice_of(name, TRIAL, path));
+	shm_unlink(marker_path(name, TRIAL, path));
 	return 0;
 }
 
-static int start(struct shm_endpoint *endpoint, struct shm_domain *domain)
+static int shm_endpoint_enable(struct shm_endpoint *endpoint, struct shm_domain *domain)
 {
-	static const struct peer_cq_ops cq_ops = { sizeof(cq_ops), write_completion, write_error };
+	static const struct peer_cq_ops cq_ops = { sizeof(cq_ops), shm_cq_write, shm_cq_writeerr };
 	struct peer_context context = { sizeof(context), &endpoint->peer_cq };
-	int status = try_making_memory(endpoint->name);
+	int status = shm_check_can_create(endpoint->name);
 
 	if (status)
 		return status;
@@ -256,10 +258,9 @@ static int start(struct shm_endpoint *endpoint, struct shm_domain *domain)
 			    &(struct fi_cq_attr){ .flags = FI_PEER, .format = FI_CQ_FORMAT_TAGGED },
 			    &endpoint->cq, &context);
 	if (!status)
-		status =
-			fi_av_open(domain->domain,
-				   &(struct fi_av_attr){ .type = FI_AV_TABLE, .count = MOST_PEERS },
-				   &endpoint->av, NULL);
+		status = fi_av_open(domain->domain,
+				    &(struct fi_av_attr){ .type = FI_AV_TABLE, .count = MAX_PEERS },
+				    &endpoint->av, NULL);
 	if (!status)
 		status = fi_endpoint(domain->domain, domain->info, &endpoint->fid, NULL);
 	if (!status)
@@ -271,7 +272,7 @@ static int start(struct shm_endpoint *endpoint, struct shm_domain *domain)
 		status = fi_ep_bind(endpoint->fid, &endpoint->cq->fid,
 				    FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION);
 	if (!status)
-		status = bind_receiver(endpoint, domain);
+		status = shm_bind_srx(endpoint, domain);
 	return status ? status : fi_enable(endpoint->fid);
 }
 
@@ -287,11 +288,12 @@ int shm_endpoint_open(struct shm_endpoint *endpoint, struct shm_domain *domain,
 	list_init(&endpoint->startable);
 	snprintf(endpoint->name, sizeof(endpoint->name), "%s", name);
 	/* The receive context passes through the domain, so one endpoint starts at a time. */
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&open_endpoints_lock);
 	list_append(&open_endpoints, &endpoint->in_process);
-	status = refuses_rma && !has_notice(name, NO_RMA, O_CREAT) ? -errno :
-								     start(endpoint, domain);
-	pthread_mutex_unlock(&lock);
+	status = refuses_rma && !marker_open(name, NO_RMA, O_CREAT) ?
+			 -errno :
+			 shm_endpoint_enable(endpoint, domain);
+	pthread_mutex_unlock(&open_endpoints_lock);
 	if (status)
 		shm_endpoint_close(endpoint, false);
 	return status;
@@ -302,20 +304,20 @@ void shm_endpoint_close(struct shm_endpoint *endpoint, bool inherited)
 	struct fid *const objects[] = { (struct fid *)endpoint->fid,
 					(struct fid *)endpoint->receive_context,
 					(struct fid *)endpoint->av, (struct fid *)endpoint->cq };
-	char path[NOTICE_SIZE];
+	char path[MARKER_PATH_SIZE];
 
 	for (size_t i = 0; i < ARRAY_SIZE(objects) && !inherited; i++)
 		if (objects[i])
 			fi_close(objects[i]);
 	if (!inherited) {
-		shm_unlink(notice_of(endpoint->name, NO_RMA, path));
-		shm_unlink(notice_of(endpoint->name, NO_ROOM, path));
+		shm_unlink(marker_path(endpoint->name, NO_RMA, path));
+		shm_unlink(marker_path(endpoint->name, NO_ROOM, path));
 	}
 	list_for_each(arrival, &endpoint->arrivals, struct shm_arrival, in_endpoint)
-		release(arrival);
-	pthread_mutex_lock(&lock);
+		shm_arrival_release(arrival);
+	pthread_mutex_lock(&open_endpoints_lock);
 	list_unlink(&endpoint->in_process);
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&open_endpoints_lock);
 	endpoint->fid = NULL;
 }
 
@@ -336,17 +338,17 @@ fi_addr_t shm_insert(struct shm_endpoint *endpoint, const char *name, void *send
 {
 	fi_addr_t address = (uintptr_t)sender;
 
-	if (endpoint->peers == MOST_PEERS ||
+	if (endpoint->peers == MAX_PEERS ||
 	    fi_av_insert(endpoint->av, name, 1, &address, FI_AV_USER_ID, NULL) != 1)
 		return FI_ADDR_NOTAVAIL;
 	/* Early enough for those that have chosen shm and are not inserted yet. */
-	if (++endpoint->peers == MOST_PEERS - MOST_PEERS / 16)
-		has_notice(endpoint->name, NO_ROOM, O_CREAT);
+	if (++endpoint->peers == MAX_PEERS - MAX_PEERS / 16)
+		marker_open(endpoint->name, NO_ROOM, O_CREAT);
 	return address;
 }
 
 /* The first byte of an endpoint's memory, or -1 if it has none. */
-static int layout_version(const char *name)
+static int shm_layout_version(const char *name)
 {
 	const int fd = shm_open(name, O_RDWR, 0);
 	uint8_t version;
@@ -361,27 +363,27 @@ static int layout_version(const char *name)
 
 bool shm_exists(const char *name)
 {
-	return layout_version(name) >= 0;
+	return shm_layout_version(name) >= 0;
 }
 
-bool shm_is_sibling(const struct shm_endpoint *endpoint, const char *name)
+bool shm_is_in_process(const struct shm_endpoint *endpoint, const char *name)
 {
 	bool found = false;
 
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&open_endpoints_lock);
 	list_for_each(other, &open_endpoints, struct shm_endpoint, in_process)
 		found |= other != endpoint && other->forks == fork_count() &&
 			 !strcmp(other->name, name);
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&open_endpoints_lock);
 	return found;
 }
 
-enum shm_reach shm_look_for(const struct shm_endpoint *endpoint, const char *name)
+enum shm_reach shm_reach_of(const struct shm_endpoint *endpoint, const char *name)
 {
-	const int version = layout_version(name);
+	const int version = shm_layout_version(name);
 
-	if (version < 0 || version != layout_version(endpoint->name) ||
-	    has_notice(name, NO_ROOM, 0))
+	if (version < 0 || version != shm_layout_version(endpoint->name) ||
+	    marker_open(name, NO_ROOM, 0))
 		return SHM_ABSENT;
-	return has_notice(name, NO_RMA, 0) ? SHM_FOR_MESSAGES : SHM_FOR_ALL;
+	return marker_open(name, NO_RMA, 0) ? SHM_FOR_MESSAGES : SHM_FOR_ALL;
 }

@@ -59,7 +59,8 @@ struct shm_endpoint {
 	struct peer_cq peer_cq;
 	struct peer_receiver receiver;
 	struct list arrivals, startable;
-	void *wr; /* the context of the operation that is being posted: an error may lack it */
+	void *posting_context; /* the context of the operation that is being posted: an error may
+				  lack it */
 	size_t lead;
 	char name[SHM_NAME_SIZE];
 	unsigned int peers;
@@ -67,7 +68,7 @@ struct shm_endpoint {
 	struct list in_process;
 };
 
-/* With @refuses_rma, shm_look_for() tells neighbours to use the NIC for RMA and atomics. */
+/* With @refuses_rma, shm_reach_of() tells neighbours to use the NIC for RMA and atomics. */
 int shm_endpoint_open(struct shm_endpoint *endpoint, struct shm_domain *domain,
 		      const struct shm_owner *owner, const char *name, bool refuses_rma);
 
@@ -89,7 +90,7 @@ bool shm_exists(const char *name);
  * Whether that is another endpoint of this process. shm would use the memory of such a one without
  * mapping it again, and crash once it was closed.
  */
-bool shm_is_sibling(const struct shm_endpoint *endpoint, const char *name);
+bool shm_is_in_process(const struct shm_endpoint *endpoint, const char *name);
 
 enum shm_reach {
 	SHM_ABSENT,
@@ -100,6 +101,6 @@ enum shm_reach {
 /*
  * What shm can carry to the endpoint of that name. It would wait for ever for one that is absent.
  */
-enum shm_reach shm_look_for(const struct shm_endpoint *endpoint, const char *name);
+enum shm_reach shm_reach_of(const struct shm_endpoint *endpoint, const char *name);
 
 #endif

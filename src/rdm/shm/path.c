@@ -101,7 +101,7 @@ bool local_matters(struct rdm *rdm, const struct address *address)
 	struct local *local = &rdm->local;
 	char name[SHM_NAME_SIZE];
 
-	if (shm_is_sibling(&local->shm, name_of(address, name)))
+	if (shm_is_in_process(&local->shm, name_of(address, name)))
 		return false;
 	if (local->is_put_off &&
 	    memcmp(address, &rdm->base.address, offsetof(struct address, reserved)) != 0)
@@ -156,7 +156,7 @@ bool local_carries_slowly(struct peer *peer, uint64_t flags)
 
 	if (!neighbour->has_chosen) {
 		neighbour->reach =
-			shm_look_for(&peer->rdm->local.shm, name_of(&peer->address, name));
+			shm_reach_of(&peer->rdm->local.shm, name_of(&peer->address, name));
 		neighbour->has_chosen = true;
 	}
 	return neighbour->reach >= (flags & (FI_RMA | FI_ATOMIC) ? SHM_FOR_ALL : SHM_FOR_MESSAGES);
@@ -176,7 +176,7 @@ void local_poll_slowly(struct rdm *rdm)
 	if (local->shm.fid)
 		shm_progress(&local->shm);
 	local->countdown = !local->shm.fid ? UINT32_MAX : local->in_use ? 1 : POLLS_PER_GLANCE;
-	if (local->in_use && unlikely(endpoint_is_dozing(&rdm->base)))
+	if (local->in_use && unlikely(endpoint_is_dormant(&rdm->base)))
 		endpoint_wake(&rdm->base);
 }
 

@@ -170,7 +170,7 @@ void shm_on_done(void *context, int error)
 	if (error)
 		transfer_abort(transfer, STATUS_SHM_FAILED);
 	/* Otherwise this is inside advance(), which goes on with it. */
-	if (transfer->peer->rdm->local.shm.wr == transfer)
+	if (transfer->peer->rdm->local.shm.posting_context == transfer)
 		return;
 	land(transfer);
 	transfer_run(transfer);
@@ -186,14 +186,14 @@ static bool advance(struct transfer *transfer)
 		ssize_t status;
 
 		transfer->busy++;
-		shm->wr = transfer;
+		shm->posting_context = transfer;
 		if (!(transfer->flags & FI_ATOMIC))
 			status = post_whole(transfer, shm->fid, neighbour->in_shm);
 		else if (!transfer->requested)
 			status = post_atomic(transfer, shm->fid, neighbour->in_shm, &size);
 		else
 			status = post_fence(transfer, shm->fid, neighbour->in_shm);
-		shm->wr = NULL;
+		shm->posting_context = NULL;
 		if (status) {
 			transfer->busy--;
 			if (status != -FI_EAGAIN)

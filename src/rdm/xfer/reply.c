@@ -41,7 +41,7 @@ bool reply_send(struct transfer *transfer)
 	struct peer *peer = transfer->peer;
 	/* Nobody at this end hears of it, so the usual reply would lose the data in silence. */
 	const bool lost_by_target =
-		transfer->role == ROLE_TARGET && status_is_about_the_peer(transfer->status);
+		transfer->role == ROLE_TARGET && status_is_peer_failure(transfer->status);
 
 	if (peer->gone || transfer->peer_gave_up)
 		return true;

@@ -176,8 +176,8 @@ static bool land_by_local_read(struct transfer *transfer, struct packet *packet)
 	const struct segment *segment = vector_locate(&transfer->buffer, &within);
 
 	if (!segment->on_device || packet->length > segment->length - within ||
-	    !can_reach(rdm, segment, NIC_MAY_FILL) || !rdm->base.options.rdma ||
-	    !(packet->slab->registration.access & PEER_MAY_READ) ||
+	    !can_reach(rdm, segment, ACCESS_LOCAL_WRITE) || !rdm->base.options.rdma ||
+	    !(packet->slab->registration.access & ACCESS_REMOTE_READ) ||
 	    packet->length > endpoint_nic(&rdm->base)->rdma_size || !peer_self(rdm))
 		return false;
 	packet->action = ACTION_READ;
@@ -208,7 +208,7 @@ bool data_is_cheap_to_copy(const struct vector *buffer, size_t size)
 		const struct segment *segment = &buffer->segments[i];
 
 		if (segment->on_device && !segment_was_closed(segment) &&
-		    (!segment->region->window || size > params.inter_max_gdrcopy_message_size))
+		    (!segment->region->gdr_mapping || size > params.inter_max_gdrcopy_message_size))
 			return false;
 	}
 	return true;
@@ -268,11 +268,11 @@ static bool expose(struct transfer *transfer, unsigned int access, size_t smalle
 		struct segment *segment = &transfer->buffer.segments[i];
 		struct region *lease = NULL;
 
-		if (!can_reach(rdm, segment, access) && !segment->on_device && !segment->leased &&
-		    !segment_was_closed(segment) && segment->length >= smallest &&
-		    transfer->role != ROLE_TARGET)
-			lease = cache_lease(&rdm->base.domain->cache, segment->start,
-					    segment->length);
+		if (!can_reach(rdm, segment, access) && !segment->on_device &&
+		    !segment->from_cache && !segment_was_closed(segment) &&
+		    segment->length >= smallest && transfer->role != ROLE_TARGET)
+			lease = mr_cache_get(&rdm->base.domain->cache, segment->start,
+					     segment->length);
 		if (lease)
 			*segment =
 				(struct segment){ segment->start,	    segment->length, lease,
@@ -325,7 +325,7 @@ static struct packet *next_rdma(struct transfer *transfer, enum action action, s
 	size_t within = transfer->issued;
 	const struct segment *segment = size ? vector_locate(&transfer->buffer, &within) : NULL;
 	const bool in_place =
-		segment && can_reach(rdm, segment, action == ACTION_READ ? NIC_MAY_FILL : 0);
+		segment && can_reach(rdm, segment, action == ACTION_READ ? ACCESS_LOCAL_WRITE : 0);
 	struct packet *packet;
 
 	size = smaller(size, segment ? segment->length - within : 0);
@@ -406,7 +406,7 @@ void data_release(struct transfer *transfer)
 	drop(transfer, &transfer->stages[1]);
 	drop(transfer, &transfer->window);
 	for (uint32_t i = 0; i < transfer->buffer.count; i++)
-		if (transfer->buffer.segments[i].leased)
-			cache_return(&rdm_for(transfer)->base.domain->cache,
+		if (transfer->buffer.segments[i].from_cache)
+			mr_cache_put(&rdm_for(transfer)->base.domain->cache,
 				     transfer->buffer.segments[i].region);
 }

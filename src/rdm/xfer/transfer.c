@@ -147,7 +147,7 @@ static void finish(struct transfer *transfer)
 {
 	if (transfer->ordered && !transfer->delivered)
 		gap_open(transfer->peer, transfer->message,
-			 !status_is_about_the_peer(transfer->status));
+			 !status_is_peer_failure(transfer->status));
 	if (transfer->role == ROLE_INITIATOR)
 		report_initiated(transfer);
 	else if (transfer->role == ROLE_TARGET)

@@ -13,34 +13,34 @@
 #define ATOMIC_ORDER \
 	(FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
 
-size_t offer_inject_size(const struct nic *nic, enum offer offer)
+size_t info_inject_size(const struct nic *nic, enum info_type info_type)
 {
-	return offer == OFFER_RDM ? smaller(RDM_INJECT_SIZE, nic->mtu - RDM_LONGEST_HEADER) :
-				    nic->inline_size;
+	return info_type == INFO_RDM ? smaller(RDM_INJECT_SIZE, nic->mtu - RDM_LONGEST_HEADER) :
+				       nic->inline_size;
 }
 
-bool offer_needs_wide_wqes(const struct nic *nic, enum offer offer, size_t inject_size)
+bool info_needs_wide_wqes(const struct nic *nic, enum info_type info_type, size_t inject_size)
 {
-	return offer == OFFER_DIRECT && inject_size > nic->inline_size && nic->wide_inline_size;
+	return info_type == INFO_DIRECT && inject_size > nic->inline_size && nic->wide_inline_size;
 }
 
-size_t offer_receive_depth(const struct nic *nic)
+size_t info_receive_depth(const struct nic *nic)
 {
 	return larger(nic->receive_queue / 4, 1);
 }
 
-static void name_domain(char name[FI_NAME_MAX + 8], const struct nic *nic, bool datagram)
+static void info_domain_name(char name[FI_NAME_MAX + 8], const struct nic *nic, bool datagram)
 {
 	snprintf(name, FI_NAME_MAX + 8, "%s-%s", nic->name, datagram ? "dgrm" : "rdm");
 }
 
-const struct nic *offer_find_nic(const char *domain_name)
+const struct nic *info_find_nic(const char *domain_name)
 {
 	char name[FI_NAME_MAX + 8];
 
 	for (const struct nic *nic = nic_list(); nic; nic = nic->next) {
 		for (int datagram = 0; datagram <= 1; datagram++) {
-			name_domain(name, nic, datagram);
+			info_domain_name(name, nic, datagram);
 			if (!strcmp(name, domain_name))
 				return nic;
 		}
@@ -48,7 +48,7 @@ const struct nic *offer_find_nic(const char *domain_name)
 	return NULL;
 }
 
-static void describe_domain(struct fi_domain_attr *domain, const struct nic *nic)
+static void info_fill_domain(struct fi_domain_attr *domain, const struct nic *nic)
 {
 	domain->threading = FI_THREAD_SAFE;
 	domain->control_progress = FI_PROGRESS_AUTO;
@@ -70,7 +70,7 @@ static void describe_domain(struct fi_domain_attr *domain, const struct nic *nic
 			domain_attr_tail(domain)->max_err_cntr_value = UINT64_MAX;
 }
 
-static void describe_rdm(struct fi_info *info, const struct nic *nic)
+static void info_fill_rdm(struct fi_info *info, const struct nic *nic)
 {
 	info->caps |= FI_TAGGED | RMA_CAPS | FI_ATOMIC | FI_MULTI_RECV | FI_DIRECTED_RECV;
 	info->tx_attr->msg_order = info->rx_attr->msg_order = FI_ORDER_SAS | ATOMIC_ORDER;
@@ -89,7 +89,7 @@ static void describe_rdm(struct fi_info *info, const struct nic *nic)
 	info->domain_attr->mr_mode &= ~FI_MR_LOCAL;
 }
 
-static void describe_raw(struct fi_info *info, const struct nic *nic, enum offer offer)
+static void info_fill_direct(struct fi_info *info, const struct nic *nic, enum info_type info_type)
 {
 	info->mode = FI_CONTEXT2;
 	info->tx_attr->iov_limit = smaller(nic->send_sges, VECTOR_LIMIT);
@@ -98,7 +98,7 @@ static void describe_raw(struct fi_info *info, const struct nic *nic, enum offer
 		info->tx_attr->size = smaller(params.tx_size, info->tx_attr->size);
 	if (params.rx_size)
 		info->rx_attr->size = smaller(params.rx_size, info->rx_attr->size);
-	if (offer == OFFER_DATAGRAM) {
+	if (info_type == INFO_DGRAM) {
 		info->mode |= FI_MSG_PREFIX;
 		info->ep_attr->type = FI_EP_DGRAM;
 		info->ep_attr->msg_prefix_size = DATAGRAM_PREFIX;
@@ -109,7 +109,7 @@ static void describe_raw(struct fi_info *info, const struct nic *nic, enum offer
 	}
 }
 
-struct fi_info *offer_describe(const struct nic *nic, enum offer offer, uint32_t api)
+struct fi_info *info_describe(const struct nic *nic, enum info_type info_type, uint32_t api)
 {
 	struct fi_info *info = fi_allocinfo();
 	char name[FI_NAME_MAX + 8];
@@ -118,24 +118,24 @@ struct fi_info *offer_describe(const struct nic *nic, enum offer offer, uint32_t
 		return NULL;
 	info->caps = FI_MSG | FI_SEND | FI_RECV | FI_SOURCE | FI_LOCAL_COMM | FI_REMOTE_COMM;
 	info->addr_format = FI_ADDR_EFA;
-	info->tx_attr->inject_size = offer_inject_size(nic, offer);
+	info->tx_attr->inject_size = info_inject_size(nic, info_type);
 	info->tx_attr->size = nic->send_queue;
-	info->rx_attr->size = offer_receive_depth(nic);
+	info->rx_attr->size = info_receive_depth(nic);
 	info->ep_attr->type = FI_EP_RDM;
 	info->ep_attr->protocol = FI_PROTO_EFA;
 	info->ep_attr->protocol_version = 1;
 	info->ep_attr->max_msg_size = nic->mtu;
 	info->ep_attr->tx_ctx_cnt = info->ep_attr->rx_ctx_cnt = 1;
-	describe_domain(info->domain_attr, nic);
-	if (offer == OFFER_RDM)
-		describe_rdm(info, nic);
+	info_fill_domain(info->domain_attr, nic);
+	if (info_type == INFO_RDM)
+		info_fill_rdm(info, nic);
 	else
-		describe_raw(info, nic, offer);
+		info_fill_direct(info, nic, info_type);
 
-	name_domain(name, nic, offer == OFFER_DATAGRAM);
+	info_domain_name(name, nic, info_type == INFO_DGRAM);
 	info->domain_attr->name = strdup(name);
 	info->fabric_attr->name =
-		strdup(offer == OFFER_DIRECT ? DIRECT_FABRIC_NAME : PROVIDER_NAME);
+		strdup(info_type == INFO_DIRECT ? DIRECT_FABRIC_NAME : PROVIDER_NAME);
 	info->fabric_attr->prov_version = PROVIDER_VERSION;
 	info->fabric_attr->api_version = api;
 	info->nic = nic_info_create(nic);
