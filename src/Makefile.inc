@@ -20,16 +20,16 @@ src_libefa_fi_la_SOURCES = \
 	src/base/params.c src/base/params.h src/base/pool.h src/base/table.h \
 	src/compat/efadv.h src/compat/efadv_calls.h src/compat/fabric.h src/compat/peer.h \
 	src/direct/direct.h src/direct/endpoint.c src/direct/endpoint.h src/direct/post.c \
-	src/fabric/address.c src/fabric/address.h src/fabric/av.c src/fabric/av.h \
-	src/fabric/counter.c src/fabric/counter.h src/fabric/cq.c src/fabric/cq.h \
+	src/fabric/address.c src/fabric/address.h src/fabric/attributes.c src/fabric/av.c \
+	src/fabric/av.h src/fabric/counter.c src/fabric/counter.h src/fabric/cq.c src/fabric/cq.h \
 	src/fabric/domain.c src/fabric/domain.h src/fabric/endpoint.c src/fabric/endpoint.h \
 	src/fabric/eq.c src/fabric/fabric.c src/fabric/hints.c src/fabric/info.c src/fabric/info.h \
-	src/fabric/mr.c src/fabric/nic_info.c src/fabric/attributes.c src/fabric/ops.c src/fabric/ops.h \
+	src/fabric/mr.c src/fabric/nic_info.c src/fabric/ops.c src/fabric/ops.h \
 	src/fabric/options.c src/fabric/transfer_ops.h src/fabric/waiter.c src/fabric/waiter.h \
-	src/mem/accelerator.h src/mem/cache.c src/mem/cache.h src/mem/copier.c src/mem/copier.h \
-	src/mem/cuda.c src/mem/cuda_api.c src/mem/cuda_api.h src/mem/gdrcopy.c src/mem/gdrcopy.h \
-	src/mem/monitor.c src/mem/monitor.h src/mem/p2p.c src/mem/p2p.h src/mem/region.c \
-	src/mem/region.h src/mem/vector.h \
+	src/mem/accelerator.c src/mem/accelerator.h src/mem/cache.c src/mem/cache.h \
+	src/mem/copier.c src/mem/copier.h src/mem/cuda.c src/mem/cuda_api.c src/mem/cuda_api.h \
+	src/mem/gdrcopy.c src/mem/gdrcopy.h src/mem/monitor.c src/mem/monitor.h src/mem/p2p.c \
+	src/mem/p2p.h src/mem/region.c src/mem/region.h src/mem/vector.h \
 	src/nic/backend.h src/nic/barrier.h src/nic/nic.c src/nic/nic.h src/nic/pd.c src/nic/pd.h \
 	src/nic/qp.c src/nic/qp.h src/nic/rings.c src/nic/status.c src/nic/status.h \
 	src/nic/verbs.c src/nic/work.h

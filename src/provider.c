@@ -7,6 +7,7 @@
 #include "mem/monitor.h"
 #include "mem/p2p.h"
 #include "rdm/api/rdm.h"
+#include "rdm/shm/domain.h"
 
 static void provider_cleanup(void)
 {
@@ -17,17 +18,34 @@ static void provider_cleanup(void)
 	params_unload();
 }
 
-struct fi_provider provider = {
-	.version = PROVIDER_VERSION,
-	.fi_version = NEWEST_TESTED_API,
-	.name = PROVIDER_NAME,
-	.getinfo = info_get,
-	.fabric = fabric_open,
-	.cleanup = provider_cleanup,
-};
+static void provider_register_hooks(void)
+{
+	fabric_hooks[INFO_DIRECT] = (struct fabric_hooks){ .open_endpoint = direct_open };
+	fabric_hooks[INFO_RDM] = (struct fabric_hooks){
+		.open_endpoint = rdm_open,
+		.query_atomic = rdm_query_atomic,
+		.open_domain = shm_domain_open,
+		.close_domain = shm_domain_close,
+		.open_mr = shm_mr_open,
+		.close_mr = shm_mr_close,
+	};
+	/* A datagram domain belongs to the efa fabric, so it may be asked for an RDM endpoint. */
+	fabric_hooks[INFO_DGRAM] = (struct fabric_hooks){
+		.open_endpoint = direct_open,
+		.open_domain = shm_domain_open,
+		.close_domain = shm_domain_close,
+	};
+}
 
 FI_EXT_INI
 {
+	provider.name = PROVIDER_NAME;
+	provider.version = PROVIDER_VERSION;
+	provider.fi_version = NEWEST_TESTED_API;
+	provider.getinfo = info_get;
+	provider.fabric = fabric_open;
+	provider.cleanup = provider_cleanup;
+
 	/*
 	 * An application that asks for a newer API is not shown this provider, nor the one it
 	 * hides.
@@ -39,8 +57,6 @@ FI_EXT_INI
 			FI_MAJOR(NEWEST_TESTED_API), FI_MINOR(NEWEST_TESTED_API),
 			FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
 	params_load();
-	fabric_hooks[INFO_RDM] = (struct fabric_hooks){ rdm_open, rdm_query_atomic };
-	fabric_hooks[INFO_DIRECT] = fabric_hooks[INFO_DGRAM] =
-		(struct fabric_hooks){ .open = direct_open };
+	provider_register_hooks();
 	return &provider;
 }

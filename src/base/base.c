@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+struct fi_provider provider;
+
 static atomic_uint forks;
 
 uint64_t time_now(void)

@@ -104,6 +104,14 @@ static inline void lock_drop(struct lock *lock)
 	atomic_store_explicit(&lock->held, false, memory_order_release);
 }
 
+/* Drops a reference to an object whose close checks that none is left. */
+static inline void reference_put(atomic_uint *references)
+{
+	const unsigned int before = atomic_fetch_sub(references, 1);
+
+	ASSERT(before > 0);
+}
+
 /* The provider's only sources of time, in nanoseconds, and of chance. */
 uint64_t time_now(void);
 uint32_t random_number(void);

@@ -223,7 +223,7 @@ static int av_close(struct fid *fid)
 		older = all->outgrown;
 		free(all);
 	}
-	atomic_fetch_sub(&av->domain->users, 1);
+	reference_put(&av->domain->users);
 	free(av);
 	return 0;
 }

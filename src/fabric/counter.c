@@ -81,7 +81,7 @@ static int counter_close(struct fid *fid)
 	if (atomic_load(&counter->waiter.bindings))
 		return log_error(FI_EBUSY, "the counter is still bound to an endpoint");
 	waiter_close(&counter->waiter);
-	atomic_fetch_sub(&counter->domain->users, 1);
+	reference_put(&counter->domain->users);
 	free(counter);
 	return 0;
 }

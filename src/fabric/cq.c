@@ -294,7 +294,7 @@ static int cq_close(struct fid *fid)
 		if (cq_at(cq, cq->head)->status)
 			free(cq_at(cq, cq->head)->explanation);
 	waiter_close(&cq->waiter);
-	atomic_fetch_sub(&cq->domain->users, 1);
+	reference_put(&cq->domain->users);
 	free(cq->last_explanation);
 	free(cq->ring);
 	free(cq);

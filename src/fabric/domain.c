@@ -9,21 +9,28 @@
 
 struct fabric_hooks fabric_hooks[INFO_TYPES];
 
-static int domain_close(struct fid *fid)
+static void domain_free(struct domain *domain)
 {
-	struct domain *domain = domain_of(fid);
-
-	if (atomic_load(&domain->users))
-		return log_error(FI_EBUSY, "the domain still has %u objects open",
-				 atomic_load(&domain->users));
-	if (!nic_is_inherited(domain->pd.nic))
-		shm_domain_close(&domain->shm);
 	mr_cache_close(&domain->cache);
 	pd_close(&domain->pd);
 	index_clear(&domain->keys);
 	table_free(&domain->mrs);
-	atomic_fetch_sub(&domain->fabric->users, 1);
 	free(domain);
+}
+
+static int domain_close(struct fid *fid)
+{
+	struct domain *domain = domain_of(fid);
+	struct fabric *fabric = domain->fabric;
+
+	if (atomic_load(&domain->users))
+		return log_error(FI_EBUSY, "the domain still has %u objects open",
+				 atomic_load(&domain->users));
+	ASSERT(list_is_empty(&domain->endpoints) && !domain->keys.keys);
+	if (domain->hooks->close_domain)
+		domain->hooks->close_domain(domain);
+	domain_free(domain);
+	reference_put(&fabric->users);
 	return 0;
 }
 
@@ -88,6 +95,7 @@ static int domain_open_endpoint(struct fid_domain *fid, struct fi_info *info,
 				struct fid_ep **endpoint, void *context)
 {
 	struct domain *domain = domain_of(&fid->fid);
+	enum info_type info_type;
 	int status;
 
 	if (!info || !info->ep_attr || !info->tx_attr || !info->rx_attr ||
@@ -96,8 +104,8 @@ static int domain_open_endpoint(struct fid_domain *fid, struct fi_info *info,
 	if (nic_is_inherited(domain->pd.nic))
 		return log_error(FI_EOPBADSTATE,
 				 "this domain was opened before a fork, and is the parent's");
-	status = fabric_hooks[info_type_of(domain->fabric, info)].open(
-		domain, info, info_type_of(domain->fabric, info), endpoint);
+	info_type = info_type_of(domain->fabric, info);
+	status = fabric_hooks[info_type].open_endpoint(domain, info, info_type, endpoint);
 	if (!status)
 		(*endpoint)->fid.context = context;
 	return status;
@@ -107,7 +115,7 @@ static int domain_query_atomic(struct fid_domain *fid, enum fi_datatype datatype
 			       struct fi_atomic_attr *attr, uint64_t flags)
 {
 	const struct domain *domain = domain_of(&fid->fid);
-	const struct fabric_hooks *hooks = &fabric_hooks[domain->info_type];
+	const struct fabric_hooks *hooks = domain->hooks;
 
 	return hooks->query_atomic ?
 		       hooks->query_atomic(domain->pd.nic, datatype, op, attr, flags) :
@@ -141,17 +149,20 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 		(struct fid_domain){ { FI_CLASS_DOMAIN, context, &fid_ops }, &domain_ops, &mr_ops };
 	domain->fabric = container_of(fabric, struct fabric, fid);
 	domain->info_type = info_type_of(domain->fabric, info);
+	domain->hooks = &fabric_hooks[domain->info_type];
 	domain->needs_locks = domain->key_lock.needed = attr->threading != FI_THREAD_DOMAIN;
 	domain->manages_resources = attr->resource_mgmt != FI_RM_DISABLED;
 	domain->low_latency = attr->tclass == FI_TC_LOW_LATENCY;
 	domain->mr_mode = attr->mr_mode;
 	domain->mrs.entry_size = sizeof(struct mr);
 	mr_cache_init(&domain->cache, &domain->pd);
-	if (domain->info_type == INFO_RDM &&
-	    (info->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM)) != FI_REMOTE_COMM)
-		shm_domain_open(&domain->shm, domain->needs_locks, info->caps & FI_HMEM);
 	pthread_mutex_init(&domain->lock, NULL);
 	list_init(&domain->endpoints);
+	status = domain->hooks->open_domain ? domain->hooks->open_domain(domain, info) : 0;
+	if (status) {
+		domain_free(domain);
+		return status;
+	}
 	atomic_fetch_add(&domain->fabric->users, 1);
 	*fid = &domain->fid;
 	return 0;

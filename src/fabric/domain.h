@@ -7,16 +7,28 @@
 #include "fabric/info.h"
 #include "mem/cache.h"
 #include "mem/vector.h"
-#include "rdm/shm/domain.h"
 
 struct domain;
+struct mr;
+struct shm_domain;
 
-/* How each kind of endpoint is reached from here. The provider's entry point fills it in. */
+/*
+ * The only way from this folder up to src/direct and src/rdm. provider.c fills in one table for
+ * each info type. Every hook but open_endpoint() may be NULL.
+ */
 struct fabric_hooks {
-	int (*open)(struct domain *domain, const struct fi_info *info, enum info_type info_type,
-		    struct fid_ep **fid);
+	int (*open_endpoint)(struct domain *domain, const struct fi_info *info,
+			     enum info_type info_type, struct fid_ep **fid);
 	int (*query_atomic)(const struct nic *nic, enum fi_datatype datatype, enum fi_op op,
 			    struct fi_atomic_attr *attr, uint64_t flags);
+
+	/* These run as the last step of opening a domain, and as the first of closing it. */
+	int (*open_domain)(struct domain *domain, const struct fi_info *info);
+	void (*close_domain)(struct domain *domain);
+
+	/* These run once an MR has its key, and once the key has been withdrawn. */
+	void (*open_mr)(struct mr *mr);
+	void (*close_mr)(struct mr *mr);
 };
 
 extern struct fabric_hooks fabric_hooks[INFO_TYPES];
@@ -31,6 +43,7 @@ struct domain {
 	struct fid_domain fid;
 	struct fabric *fabric;
 	enum info_type info_type;
+	const struct fabric_hooks *hooks;
 	bool needs_locks;
 	bool manages_resources;
 	bool low_latency;
@@ -39,7 +52,7 @@ struct domain {
 
 	struct pd pd;
 	struct mr_cache cache;
-	struct shm_domain shm;
+	struct shm_domain *shm; /* owned by the hooks; never NULL on the efa fabric */
 
 	/* Taken before an endpoint's lock. */
 	pthread_mutex_t lock;

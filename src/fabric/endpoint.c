@@ -237,10 +237,10 @@ static int endpoint_close(struct fid *fid)
 	endpoint->kind->close(endpoint);
 	for (int i = 0; i < WAITERS; i++)
 		if (waiters[i])
-			atomic_fetch_sub(&waiters[i]->bindings, 1);
+			reference_put(&waiters[i]->bindings);
 	if (av)
-		atomic_fetch_sub(&av->users, 1);
-	atomic_fetch_sub(&domain->users, 1);
+		reference_put(&av->users);
+	reference_put(&domain->users);
 	return 0;
 }
 

@@ -147,7 +147,7 @@ static int eq_close(struct fid *fid)
 	list_for_each(event, &eq->events, struct event, link)
 		free(event);
 	close(eq->not_empty);
-	atomic_fetch_sub(&eq->fabric->users, 1);
+	reference_put(&eq->fabric->users);
 	free(eq);
 	return 0;
 }

@@ -43,13 +43,13 @@ static int mr_close(struct fid *fid)
 	index_remove(&domain->keys, &mr->by_key);
 	atomic_fetch_add(&mr->region.generation, 1);
 	lock_drop(&domain->key_lock);
-	if (!nic_is_inherited(domain->pd.nic))
-		shm_region_close(&mr->region);
+	if (domain->hooks->close_mr)
+		domain->hooks->close_mr(mr);
 	/* A peer's operation may be copying. Once each endpoint has been between calls, none is. */
 	endpoints_quiesce(domain);
 	region_close(&mr->region, &domain->pd);
 	mr_free(domain, mr);
-	atomic_fetch_sub(&domain->users, 1);
+	reference_put(&domain->users);
 	return 0;
 }
 
@@ -161,7 +161,8 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 		mr->fid.key = (uint64_t)++domain->unreachable_keys << 32;
 	index_add(&domain->keys, &mr->by_key, mr_index_key(mr->fid.key));
 	lock_drop(&domain->key_lock);
-	shm_region_open(&domain->shm, &mr->region, mr->access, mr->fid.key);
+	if (domain->hooks->open_mr)
+		domain->hooks->open_mr(mr);
 	atomic_fetch_add(&domain->users, 1);
 	*made = &mr->fid;
 	return 0;

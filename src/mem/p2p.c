@@ -209,7 +209,8 @@ static int p2p_probe_test_buffer(void *address, size_t length, void *argument)
 	if (status)
 		return status;
 	p2p_register(&region, trial->pd, &request);
-	region_close(&region, trial->pd);
+	registration_close(trial->pd, &region.nic);
+	trial->accelerator->detach(&region);
 	if (region.why_unreachable)
 		return log_error(FI_EOPNOTSUPP, "P2P was demanded, but %s", region.why_unreachable);
 	return 0;

@@ -5,24 +5,6 @@
 #include "mem/accelerator.h"
 #include "mem/p2p.h"
 
-static const struct accelerator *const accelerators[] = { &cuda_accelerator };
-
-const struct accelerator *accelerator_for(enum fi_hmem_iface iface)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(accelerators); i++)
-		if (accelerators[i]->iface == iface)
-			return accelerators[i];
-	return NULL;
-}
-
-const struct accelerator *accelerator_present(void)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(accelerators); i++)
-		if (accelerators[i]->is_present())
-			return accelerators[i];
-	return NULL;
-}
-
 static int region_open_device(struct region *region, struct pd *pd,
 			      const struct region_request *request)
 {

@@ -118,7 +118,7 @@ int transfer_prepare(struct rdm *rdm, const struct call *call, bool ordered,
 	status = describe(*transfer, call);
 	/* RMA has no order to keep, and the NIC does better than a copy through the host. */
 	(*transfer)->by_shm = by_shm && !(call->flags & FI_RMA && (*transfer)->buffer.on_device &&
-					  !rdm->base.domain->shm.has_gpus);
+					  !rdm->base.domain->shm->has_gpus);
 	if (status)
 		transfer_free(*transfer);
 	return status;

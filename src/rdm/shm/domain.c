@@ -10,6 +10,50 @@
 #define CAPS \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SOURCE | FI_DIRECTED_RECV | FI_LOCAL_COMM)
 
+static void shm_close_provider(struct shm_domain *shm)
+{
+	if (shm->domain)
+		fi_close(&shm->domain->fid);
+	if (shm->fabric)
+		fi_close(&shm->fabric->fid);
+	fi_freeinfo(shm->info);
+	shm->domain = NULL;
+	shm->fabric = NULL;
+	shm->info = NULL;
+}
+
+static void shm_region_open(const struct shm_domain *shm, struct region *region, uint64_t access,
+			    uint64_t key)
+{
+	const struct iovec buffer = { region->start, region->length };
+	union peer_mr_attr request;
+	uint64_t flags = region->is_shareable ? MR_FLAG_DEVICE_ONLY : 0;
+
+	if (!shm->domain ||
+	    (region->accelerator ? !shm->has_gpus : !(access & (FI_REMOTE_READ | FI_REMOTE_WRITE))))
+		return;
+	memset(&request, 0, sizeof(request));
+	request.attr.mr_iov = &buffer;
+	request.attr.iov_count = 1;
+	request.attr.access = access;
+	request.attr.requested_key = key;
+	request.attr.iface = region->accelerator ? region->accelerator->iface : FI_HMEM_SYSTEM;
+	request.attr.device.cuda = region->device;
+	if (region->gdr_mapping && shm->takes_gdr_mappings) {
+		request.hmem_data = region->gdr_mapping;
+		flags |= MR_FLAG_GDRCOPY_HANDLE;
+	}
+	if (fi_mr_regattr(shm->domain, &request.attr, flags, &region->shm))
+		region->shm = NULL;
+}
+
+static void shm_region_close(struct region *region)
+{
+	if (region->shm)
+		fi_close(&region->shm->fid);
+	region->shm = NULL;
+}
+
 static int shm_open_provider(struct shm_domain *shm, bool threaded, bool with_gpus)
 {
 	struct fi_info *hints = fi_allocinfo();
@@ -31,7 +75,7 @@ static int shm_open_provider(struct shm_domain *shm, bool threaded, bool with_gp
 	if (!status)
 		status = fi_domain(shm->fabric, shm->info, &shm->domain, NULL);
 	if (status)
-		shm_domain_close(shm);
+		shm_close_provider(shm);
 	return status;
 }
 
@@ -95,7 +139,7 @@ static bool shm_has_gdrcopy(const struct shm_domain *shm)
 	return dl_iterate_phdr(object_names_gdrcopy, (void *)shm->domain->mr->regattr) > 0;
 }
 
-void shm_domain_open(struct shm_domain *shm, bool threaded, bool wants_gpus)
+static void shm_domain_start(struct shm_domain *shm, bool threaded, bool wants_gpus)
 {
 	int status;
 
@@ -112,53 +156,41 @@ void shm_domain_open(struct shm_domain *shm, bool threaded, bool wants_gpus)
 		return;
 	}
 	/* With FI_HMEM, shm would give up its single-copy path for nothing. */
-	shm_domain_close(shm);
+	shm_close_provider(shm);
 	status = shm_open_provider(shm, threaded, false);
 	if (status)
 		log_warning("traffic within the node will use the NIC, as shm cannot be opened: %s",
 			    fi_strerror(-status));
 }
 
-void shm_domain_close(struct shm_domain *shm)
+int shm_domain_open(struct domain *domain, const struct fi_info *info)
 {
-	if (shm->domain)
-		fi_close(&shm->domain->fid);
-	if (shm->fabric)
-		fi_close(&shm->fabric->fid);
-	fi_freeinfo(shm->info);
-	shm->domain = NULL;
-	shm->fabric = NULL;
-	shm->info = NULL;
+	const bool is_remote_only =
+		(info->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM)) == FI_REMOTE_COMM;
+
+	domain->shm = calloc(1, sizeof(*domain->shm));
+	if (!domain->shm)
+		return -FI_ENOMEM;
+	if (domain->info_type == INFO_RDM && !is_remote_only)
+		shm_domain_start(domain->shm, domain->needs_locks, info->caps & FI_HMEM);
+	return 0;
 }
 
-void shm_region_open(const struct shm_domain *shm, struct region *region, uint64_t access,
-		     uint64_t key)
+/* A forked child leaves shm's objects alone, here and for an MR: they belong to the parent. */
+void shm_domain_close(struct domain *domain)
 {
-	const struct iovec buffer = { region->start, region->length };
-	union peer_mr_attr request;
-	uint64_t flags = region->is_shareable ? MR_FLAG_DEVICE_ONLY : 0;
-
-	if (!shm->domain ||
-	    (region->accelerator ? !shm->has_gpus : !(access & (FI_REMOTE_READ | FI_REMOTE_WRITE))))
-		return;
-	memset(&request, 0, sizeof(request));
-	request.attr.mr_iov = &buffer;
-	request.attr.iov_count = 1;
-	request.attr.access = access;
-	request.attr.requested_key = key;
-	request.attr.iface = region->accelerator ? region->accelerator->iface : FI_HMEM_SYSTEM;
-	request.attr.device.cuda = region->device;
-	if (region->gdr_mapping && shm->takes_gdr_mappings) {
-		request.hmem_data = region->gdr_mapping;
-		flags |= MR_FLAG_GDRCOPY_HANDLE;
-	}
-	if (fi_mr_regattr(shm->domain, &request.attr, flags, &region->shm))
-		region->shm = NULL;
+	if (!nic_is_inherited(domain->pd.nic))
+		shm_close_provider(domain->shm);
+	free(domain->shm);
 }
 
-void shm_region_close(struct region *region)
+void shm_mr_open(struct mr *mr)
 {
-	if (region->shm)
-		fi_close(&region->shm->fid);
-	region->shm = NULL;
+	shm_region_open(mr->domain->shm, &mr->region, mr->access, mr->fid.key);
+}
+
+void shm_mr_close(struct mr *mr)
+{
+	if (!nic_is_inherited(mr->domain->pd.nic))
+		shm_region_close(&mr->region);
 }

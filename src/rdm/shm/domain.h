@@ -1,26 +1,27 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* libfabric's shm provider, opened beside one of our domains, and our regions as it knows them. */
+/* A domain of libfabric's shm provider beside each of ours, and our MRs as shm knows them. */
 #ifndef SHM_DOMAIN_H
 #define SHM_DOMAIN_H
 
-#include "mem/region.h"
+#include "fabric/domain.h"
 
-/* All zeros is none. */
 struct shm_domain {
 	struct fi_info *info;
 	struct fid_fabric *fabric;
-	struct fid_domain *domain;
-	bool has_gpus;		 /* it can copy to and from them */
-	bool takes_gdr_mappings; /* and may be given gdrcopy's */
+	struct fid_domain *domain; /* NULL if shm is not used */
+	bool has_gpus;		   /* shm can copy to and from GPU memory */
+	bool takes_gdr_mappings;   /* shm was built with gdrcopy */
 };
 
-/* Where shm cannot serve, this says why in the log and leaves none. */
-void shm_domain_open(struct shm_domain *shm, bool threaded, bool wants_gpus);
-void shm_domain_close(struct shm_domain *shm);
+/*
+ * These four are hooks of struct fabric_hooks. Opening sets domain->shm, and fails only for lack of
+ * memory: where shm cannot be used, the log says why and the NIC carries same-node traffic.
+ */
+int shm_domain_open(struct domain *domain, const struct fi_info *info);
+void shm_domain_close(struct domain *domain);
 
-/* Sets the region's `shm`, if shm needs to know of it and can. Peers then reach it by @key. */
-void shm_region_open(const struct shm_domain *shm, struct region *region, uint64_t access,
-		     uint64_t key);
-void shm_region_close(struct region *region);
+/* Registers an MR with shm under the same key, if shm needs it. The result is in region.shm. */
+void shm_mr_open(struct mr *mr);
+void shm_mr_close(struct mr *mr);
 
 #endif

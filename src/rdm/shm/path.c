@@ -32,7 +32,7 @@ static const char *name_of(const struct address *address, char name[SHM_NAME_SIZ
 static void start_shm(struct rdm *rdm)
 {
 	const struct endpoint *endpoint = &rdm->base;
-	struct shm_domain *domain = &endpoint->domain->shm;
+	struct shm_domain *domain = endpoint->domain->shm;
 	struct local *local = &rdm->local;
 	char name[SHM_NAME_SIZE];
 	int status;
@@ -57,7 +57,7 @@ static void start_shm(struct rdm *rdm)
 void local_open(struct rdm *rdm)
 {
 	const struct endpoint *endpoint = &rdm->base;
-	const struct shm_domain *domain = &endpoint->domain->shm;
+	const struct shm_domain *domain = endpoint->domain->shm;
 
 	/* shm would call CUDA whatever the application has permitted. */
 	if (!domain->domain || !endpoint->options.shared_memory ||
@@ -107,7 +107,7 @@ bool local_matters(struct rdm *rdm, const struct address *address)
 	    memcmp(address, &rdm->base.address, offsetof(struct address, reserved)) != 0)
 		start_shm(rdm);
 	/* One whose shm has GPUs may not have opened it yet. */
-	if (shm_exists(name) || (local->shm.fid && rdm->base.domain->shm.has_gpus))
+	if (shm_exists(name) || (local->shm.fid && rdm->base.domain->shm->has_gpus))
 		return true;
 	/* It may have left a message behind. */
 	local_poll_slowly(rdm);
