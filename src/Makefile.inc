@@ -17,7 +17,8 @@ src_libefa_fi_la_LIBADD = $(FABRIC_LIBS)
 src_libefa_fi_la_SOURCES = \
 	src/provider.c \
 	src/base/base.c src/base/base.h src/base/index.c src/base/index.h src/base/list.h \
-	src/base/params.c src/base/params.h src/base/pool.h src/base/table.h \
+	src/base/lock.c src/base/lock.h src/base/params.c src/base/params.h src/base/pool.h \
+	src/base/table.h \
 	src/compat/efadv.h src/compat/efadv_calls.h src/compat/fabric.h src/compat/peer.h \
 	src/direct/direct.h src/direct/endpoint.c src/direct/endpoint.h src/direct/post.c \
 	src/fabric/address.c src/fabric/address.h src/fabric/attributes.c src/fabric/av.c \

@@ -2,7 +2,11 @@
 /* Threads that share the provider and all parts of the simulator, for the thread sanitizer. */
 #include "support/node.h"
 
+#include <dlfcn.h>
+#include <infiniband/verbs.h>
 #include <pthread.h>
+#include <time.h>
+#include <unistd.h>
 
 #define LARGEST (MIB + 64)
 
@@ -67,11 +71,88 @@ static void threads_use_the_same_nics_and_gpu_under_faults_with_everything_watch
 		node_close(&ends[i / 2][i % 2]);
 }
 
+#define SLOW_CALL_SECONDS 0.5
+
+static _Atomic bool next_registration_is_slow, is_in_slow_registration;
+
+/* The provider's calls come here first, since the program precedes libibverbs in the search. */
+struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	struct ibv_mr *(*next)(struct ibv_pd *, void *, size_t, int) =
+		dlsym(RTLD_NEXT, "ibv_reg_mr");
+
+	if (length == LARGEST && next_registration_is_slow) {
+		next_registration_is_slow = false;
+		is_in_slow_registration = true;
+		usleep((useconds_t)(SLOW_CALL_SECONDS * 1e6));
+	}
+	return next(pd, addr, length, access);
+}
+
+static double thread_cpu_seconds(void)
+{
+	struct timespec time;
+
+	OK(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time));
+	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+struct blocked_read {
+	double seconds, cpu_seconds;
+};
+
+static void *read_during_the_registration(void *argument)
+{
+	struct blocked_read *read = argument;
+
+	while (!is_in_slow_registration)
+		usleep(1000);
+	read->seconds = -seconds_now();
+	read->cpu_seconds = -thread_cpu_seconds();
+	fi_cq_read(node.cq, NULL, 0);
+	read->cpu_seconds += thread_cpu_seconds();
+	read->seconds += seconds_now();
+	return NULL;
+}
+
+/* One reader waits for the endpoint's lock while it holds the CQ's, for which the other waits. */
+static void threads_sleep_while_another_is_in_a_slow_registration(void)
+{
+	static uint8_t message[LARGEST];
+	struct blocked_read reads[2];
+	pthread_t threads[COUNT_OF(reads)];
+
+	node.threading = FI_THREAD_SAFE;
+	connect_nodes();
+	shake_hands();
+	if (rank) {
+		POST(fi_trecv(node.ep, message, LARGEST, NULL, FI_ADDR_UNSPEC, 0, 0, message));
+		await(message);
+		assert_pattern(message, LARGEST, 1);
+		meet();
+		return;
+	}
+	fill_pattern(message, LARGEST, 1);
+	next_registration_is_slow = true;
+	for (size_t i = 0; i < COUNT_OF(threads); i++)
+		OK(pthread_create(&threads[i], NULL, read_during_the_registration, &reads[i]));
+	POST(fi_tsend(node.ep, message, LARGEST, NULL, node.peer, 0, message));
+	await(message);
+	assert_true(is_in_slow_registration);
+	for (size_t i = 0; i < COUNT_OF(threads); i++) {
+		OK(pthread_join(threads[i], NULL));
+		assert_true(reads[i].seconds > SLOW_CALL_SECONDS / 2);
+		assert_true(reads[i].cpu_seconds < SLOW_CALL_SECONDS / 25);
+	}
+	meet();
+}
+
 static const struct scenario scenarios[] = {
 	ALONE(threads_use_the_same_nics_and_gpu_under_faults_with_everything_watching,
 	      .fault = "reorder:depth=4;rnr:p=0.1;link:p=0.1", .environment = "EFASIM_CHECK=yes"),
 	ALONE(threads_use_the_same_nics_and_gpu_under_faults_with_everything_watching,
 	      .fault = "reorder:depth=4;rnr:p=0.1;no-p2p"),
+	SCENARIO(threads_sleep_while_another_is_in_a_slow_registration),
 };
 
 RUN_SCENARIOS(scenarios)

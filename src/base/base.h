@@ -85,25 +85,6 @@ static inline void *as_pointer(uint64_t address)
 	return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
 }
 
-/* For short stretches of the data path. It costs one test where the threading level needs none. */
-struct lock {
-	bool needed;
-	atomic_bool held;
-};
-
-static inline void lock_take(struct lock *lock)
-{
-	if (!lock->needed)
-		return;
-	while (unlikely(atomic_exchange_explicit(&lock->held, true, memory_order_acquire)))
-		sched_yield();
-}
-
-static inline void lock_drop(struct lock *lock)
-{
-	atomic_store_explicit(&lock->held, false, memory_order_release);
-}
-
 /* Drops a reference to an object whose close checks that none is left. */
 static inline void reference_put(atomic_uint *references)
 {

@@ -3,6 +3,7 @@
 #ifndef FABRIC_DOMAIN_H
 #define FABRIC_DOMAIN_H
 
+#include "base/lock.h"
 #include "base/table.h"
 #include "fabric/info.h"
 #include "mem/cache.h"
