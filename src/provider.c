@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The entry point. Loading touches no device: that waits for the first fi_getinfo(). */
+/* The provider's entry point. Loading touches no device; the first fi_getinfo() does. */
 #include "base/params.h"
 #include "direct/direct.h"
 #include "fabric/domain.h"
@@ -47,8 +47,8 @@ FI_EXT_INI
 	provider.cleanup = provider_cleanup;
 
 	/*
-	 * An application that asks for a newer API is not shown this provider, nor the one it
-	 * hides.
+	 * libfabric shows an application that asks for a newer API neither this provider nor the
+	 * stock one that it hides.
 	 */
 	if (fi_version() > NEWEST_TESTED_API)
 		tell_user(

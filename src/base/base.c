@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Time, randomness, the fork count and messages to the user. */
 #include "base/base.h"
 
 #include <pthread.h>

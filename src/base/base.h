@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What every part of the provider uses: arithmetic, a lock, time, randomness and the log. */
+/* What every part of the provider uses: arithmetic, assertions, time, randomness and the log. */
 #ifndef BASE_BASE_H
 #define BASE_BASE_H
 
@@ -18,7 +18,7 @@
 #include <rdma/providers/fi_log.h>
 #include <rdma/providers/fi_prov.h>
 
-/* libfabric's own leaves its first argument bare, so that an expression there goes wrong. */
+/* libfabric's container_of() does not parenthesise its first argument, so it is replaced. */
 #undef container_of
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
@@ -69,7 +69,7 @@ static inline bool range_within(uint64_t start, uint64_t length, uint64_t base, 
 	return start >= base && length <= size && start - base <= size - length;
 }
 
-/* memcpy() without a call for the commonest lengths, so that nothing need be saved around it. */
+/* memcpy() with no call for 8 to 16 bytes, so that the caller need save no registers for those. */
 static ALWAYS_INLINE void copy_short(void *to, const void *from, size_t length)
 {
 	if (likely(length - 8 <= 8)) {
@@ -93,31 +93,35 @@ static inline void reference_put(atomic_uint *references)
 	ASSERT(before > 0);
 }
 
-/* The provider's only sources of time, in nanoseconds, and of chance. */
+/* The provider's only sources of time, in nanoseconds, and of randomness. */
 uint64_t time_now(void);
 uint32_t random_number(void);
 
 size_t page_size(void);
 
-/* Goes up in each forked child. What was made under another count belongs to the parent. */
+/*
+ * Returns a number that rises in each forked child. An object that was created under a different
+ * number belongs to the parent.
+ */
 unsigned int fork_count(void);
 
+/* The provider's descriptor, which the log and the variables need. provider.c fills it in. */
 extern struct fi_provider provider;
 
 #define log_at(level, ...) FI_LOG(&provider, level, FI_LOG_CORE, __VA_ARGS__)
 #define log_warning(format, ...) log_at(FI_LOG_WARN, format "\n", ##__VA_ARGS__)
 #define log_info(format, ...) log_at(FI_LOG_INFO, format "\n", ##__VA_ARGS__)
 
-/* For what a peer can cause any number of times. */
+/* Logs a warning at a limited rate. It is for events that a peer can cause without end. */
 #define log_sparsely(format, ...) FI_WARN_SPARSE(&provider, FI_LOG_CORE, format "\n", ##__VA_ARGS__)
 
 /*
- * For a mistake in the setup, which the user must hear of although libfabric is silent by default.
- * It goes to the log if warnings are on, and otherwise to standard error.
+ * Reports a mistake in the setup, which the user must see although libfabric is silent by default.
+ * The message goes to the log if warnings are on, and otherwise to standard error.
  */
 __attribute__((format(printf, 1, 2))) void tell_user(const char *format, ...);
 
-/* Logs why a call is refused, and evaluates to the negative @error. */
+/* Logs as a warning why a call fails, and evaluates to the negative of @error. */
 #define log_error(error, ...)             \
 	({                                \
 		log_warning(__VA_ARGS__); \

@@ -12,7 +12,7 @@ static struct node **index_bucket(const struct index *index, struct key key)
 	return &index->buckets[((uint64_t)product ^ (uint64_t)(product >> 64)) & index->mask];
 }
 
-/* The link that leads to the oldest node with @key, or the empty one at the end of its chain. */
+/* Returns the link to the oldest node with @key, or the null link that ends its chain. */
 static struct node **index_locate(const struct index *index, struct key key)
 {
 	struct node **link = index_bucket(index, key);
@@ -65,6 +65,7 @@ void index_remove(struct index *index, struct node *node)
 {
 	struct node **link = index_locate(index, node->key);
 
+	ASSERT(*link && index->keys);
 	if (list_is_empty(&node->equals)) {
 		*link = node->chain;
 		index->keys--;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A hash table of embedded nodes. Nodes with equal keys queue behind the first, so any number of
- * them cost a search nothing. Adding never fails: a table that cannot grow gets longer chains.
+ * A hash table of embedded nodes. Nodes with equal keys queue behind the oldest, so duplicates do
+ * not slow a search. Adding never fails: a table that cannot grow gets longer chains.
  */
 #ifndef BASE_INDEX_H
 #define BASE_INDEX_H
@@ -14,7 +14,7 @@ struct key {
 
 struct node {
 	struct node *chain;
-	struct list equals; /* a ring in order of arrival, with no separate head */
+	struct list equals; /* a circular list of nodes with this key, oldest first */
 	struct key key;
 };
 
@@ -31,7 +31,7 @@ void index_remove(struct index *index, struct node *node);
 /* Returns the oldest node that has @key, or NULL. */
 struct node *index_find(const struct index *index, struct key key);
 
-/* Forgets all nodes, and gives back the table. */
+/* Empties the index and frees its buckets. The nodes are left as they are. */
 void index_clear(struct index *index);
 
 #define index_get(index, key, type, member)                         \

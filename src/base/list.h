@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * A ring of links that are embedded in what they link. A link that is on no list is its own ring.
- */
+/* A circular, doubly linked list of embedded links. A link on no list points to itself. */
 #ifndef BASE_LIST_H
 #define BASE_LIST_H
 
@@ -31,11 +29,12 @@ static inline void list_append(struct list *list, struct list *link)
 	list->previous = link;
 }
 
-/* Leaves @link dangling, for one that is about to be freed or appended elsewhere. */
+/* Takes @link off its list and leaves it dangling, to be freed or appended elsewhere. */
 static inline void list_unlink(const struct list *link)
 {
 	struct list *next = link->next, *previous = link->previous;
 
+	ASSERT(next->previous == link && previous->next == link);
 	previous->next = next;
 	next->previous = previous;
 }
@@ -60,7 +59,7 @@ static inline void list_move_all(struct list *to, struct list *from)
 
 #define list_first(list, type, member) container_of((list)->next, type, member)
 
-/* The body may remove the item that it is given, and no other. */
+/* The loop's body may remove the current item, but no other. */
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define list_for_each(item, list, type, member)                                                  \
 	for (type *item = list_first(list, type, member), *item##_next;                          \

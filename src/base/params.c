@@ -7,7 +7,7 @@
 
 #define IFACE "FI_EFA_IFACE"
 #define NO_IFACE "none"
-#define SAVED_IFACE "EFAKIT_SAVED_IFACE" /* for a child that starts while IFACE is changed */
+#define SAVED_IFACE "EFAKIT_SAVED_IFACE" /* read by a child that starts meanwhile */
 
 struct params params;
 
@@ -70,7 +70,7 @@ static size_t define_and_read(const char *name, enum fi_param_type type, size_t 
 	return read_variable(variable, type, fallback, lowest, highest);
 }
 
-/* The stock provider's variables that tune something which is not there to tune. */
+/* Accepts the stock provider's variables for mechanisms that this provider does not have. */
 static void define_ignored_params(void)
 {
 	static const char *const names[] = {
@@ -113,7 +113,7 @@ static void load_iface(void)
 	if (list && !strcmp(list, NO_IFACE) && getenv(SAVED_IFACE))
 		list = getenv(SAVED_IFACE);
 	params.iface = list && *list ? strdup(list) : NULL;
-	/* Before 2.2 the stock provider probes whatever it is told. */
+	/* Before libfabric 2.2, the stock provider probes the GPUs whatever FI_EFA_IFACE says. */
 	if (FI_VERSION_LT(fi_version(), FI_VERSION(2, 2)) && !getenv(SAVED_IFACE))
 		return;
 	if (!setenv(SAVED_IFACE, params.iface ? params.iface : "", 1))

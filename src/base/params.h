@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The FI_EFA_* variables. Each is declared once, here; they are read when the provider loads. */
+/* The FI_EFA_* variables. Each is declared once, here, and read when the provider loads. */
 #ifndef BASE_PARAMS_H
 #define BASE_PARAMS_H
 
@@ -7,7 +7,7 @@
 
 #define PARAM_UNSET SIZE_MAX
 
-/* Each is: name, type, default, lowest, highest, and what `fi_info -e` says. */
+/* Each entry has a name, a type, a default, a minimum, a maximum and the text for `fi_info -e`. */
 #define PARAMS(X)                                                                                        \
 	X(tx_size, SIZE_T, 0, 0, MIB,                                                                    \
 	  "Operations that may wait to leave before -FI_EAGAIN (default: the send queue's depth)")       \
@@ -64,7 +64,7 @@ struct params {
 	PARAMS(PARAM_FIELD)
 	char *iface; /* NULL for all NICs */
 
-	/* libfabric's own, which it does not let a provider ask for. */
+	/* libfabric's FI_HMEM_* variables, which it gives a provider no call to query. */
 	bool p2p_disabled, use_gdrcopy, use_dmabuf;
 };
 
@@ -74,8 +74,9 @@ void params_load(void);
 void params_unload(void);
 
 /*
- * The provider that is built into libfabric starts right after this one, although it is hidden, and
- * would probe every GPU. So FI_EFA_IFACE gives it no NIC, until this puts the user's value back.
+ * Restores the user's FI_EFA_IFACE. libfabric initialises its built-in efa provider right after
+ * this one, although it is hidden, and it would probe every GPU. params_load() therefore sets
+ * FI_EFA_IFACE to a value that gives it no NIC.
  */
 void params_restore_environment(void);
 

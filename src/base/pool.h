@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Keeps freed objects of one size for reuse, so that steady traffic never calls malloc(). */
+/* A pool keeps freed objects of one size, so that steady traffic never calls malloc(). */
 #ifndef BASE_POOL_H
 #define BASE_POOL_H
 
 #include "base/base.h"
 
 struct pool {
-	void *spare; /* each begins with a pointer to the next */
+	void *spare; /* each spare object begins with a pointer to the next */
 	size_t size;
-	size_t room; /* how many more it will keep */
+	size_t room; /* how many more objects the pool will keep */
 };
 
 static inline void pool_init(struct pool *pool, size_t size, size_t max_spare)
@@ -16,11 +16,12 @@ static inline void pool_init(struct pool *pool, size_t size, size_t max_spare)
 	*pool = (struct pool){ .size = size, .room = max_spare };
 }
 
-/* There must be a spare one. */
+/* Takes an object from a pool that has a spare one. */
 static inline void *pool_take(struct pool *pool)
 {
 	void *object = pool->spare;
 
+	ASSERT(object);
 	memcpy(&pool->spare, object, sizeof(void *));
 	pool->room++;
 	return object;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An array that grows without moving, so a pointer into it stays good and readers need no lock.
- * Each chunk is twice the last, and new entries are zero.
+ * An array that grows without moving, so pointers into it stay valid and readers need no lock. Each
+ * chunk is twice the size of the one before, and new entries are zeroed.
  */
 #ifndef BASE_TABLE_H
 #define BASE_TABLE_H
@@ -15,8 +15,8 @@ struct table {
 	size_t entry_size;
 	_Atomic uint32_t count;
 	uint8_t *chunks[TABLE_CHUNKS];
-	uintptr_t
-		origins[TABLE_CHUNKS]; /* where entry 0 would be, if the chunk reached back to it */
+	/* For each chunk, the address that entry 0 would have if the chunk reached back to it. */
+	uintptr_t origins[TABLE_CHUNKS];
 };
 
 static inline uint32_t table_count(const struct table *table)
@@ -29,7 +29,7 @@ static inline unsigned int table_chunk(uint32_t index)
 	return 31 ^ (unsigned int)__builtin_clz((index >> TABLE_FIRST_BITS) + 1);
 }
 
-/* Returns NULL beyond the end. */
+/* Returns the entry at @index, or NULL if that is past the end. */
 static inline void *table_at(const struct table *table, uint64_t index)
 {
 	if (index >= table_count(table))
@@ -37,7 +37,7 @@ static inline void *table_at(const struct table *table, uint64_t index)
 	return as_pointer(table->origins[table_chunk((uint32_t)index)] + index * table->entry_size);
 }
 
-/* Adds an entry at index table_count(), or returns NULL. One writer at a time. */
+/* Adds an entry at index table_count(), or returns NULL. The caller serialises writers. */
 static inline void *table_extend(struct table *table)
 {
 	const uint32_t index = table_count(table);

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * For the files that the script `check` compiles. Each macro takes ours first, and then the real.
- */
+/* Macros for the files that the script `check` compiles. Our declaration is always first. */
 #ifndef COMPAT_CHECK_H
 #define COMPAT_CHECK_H
 

@@ -2,7 +2,7 @@
 /* Compares efadv.h with rdma-core's own. It is compiled by the script `check`, and never linked. */
 #include "compat/check.h"
 
-/* Our structs have the real ones' names, so here they get others. */
+/* Our structs have the same names as the real ones, so they are renamed for this file. */
 #define COMPAT_EFADV_CALLS_H
 #define efadv_device_attr our_device_attr
 #define efadv_ah_attr our_ah_attr
@@ -27,7 +27,7 @@
 
 #include <infiniband/efadv.h>
 
-/* A function that is declared again with another type is an error. */
+/* The compiler rejects a function that is declared again with a different type. */
 #include "compat/efadv_calls.h"
 
 #define FIELD(type, field) SAME_FIELD(struct our_##type, field, struct efadv_##type, field)

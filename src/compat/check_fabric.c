@@ -9,13 +9,13 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_ext.h>
 
-/* As domain_attr_tail() finds it. */
+/* Checks the offset at which domain_attr_tail() expects a field. */
 #define TAIL_FIELD(field)                                                     \
 	SAME_VALUE(offsetof(struct fi_domain_attr, tclass) + sizeof(size_t) + \
 			   offsetof(struct domain_attr_tail, field),          \
 		   offsetof(struct fi_domain_attr, field))
 
-/* A release before 2.3 has two list links ahead of these. */
+/* Before libfabric 2.3, an entry has two list links ahead of these fields. */
 #define ENTRY_FIELD(ours, real)                                                                 \
 	SAME_VALUE(offsetof(struct peer_entry, ours) +                                          \
 			   (FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION) < FI_VERSION(2, 3) ? \

@@ -35,7 +35,7 @@ struct efadv_ah_attr {
 #define QP_INLINE_WRITE (1 << 1)
 #define SERVICE_LEVEL_LOW_LATENCY 8
 
-/* An older library calls the last three reserved, and refuses them unless they are zero. */
+/* An older libefa treats the last three fields as reserved, and fails unless they are zero. */
 struct efadv_qp_init_attr {
 	uint64_t comp_mask;
 	uint32_t driver_qp_type;
@@ -65,7 +65,7 @@ struct efadv_cq_init_attr {
 	uint64_t comp_mask, wc_flags;
 };
 
-/* rdma-core 59 does not know the doorbell, and leaves that field as it was. */
+/* rdma-core 59 has no doorbell field, and leaves ours unchanged. */
 struct efadv_cq_attr {
 	uint64_t comp_mask;
 	uint8_t *buffer;

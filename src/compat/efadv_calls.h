@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* libefa's functions, apart from its structs so that they can be declared over the real header. */
+/*
+ * libefa's functions. They are apart from the structs so that check_efadv.c can declare them again
+ * after the real header.
+ */
 #ifndef COMPAT_EFADV_CALLS_H
 #define COMPAT_EFADV_CALLS_H
 
@@ -22,8 +25,8 @@ struct ibv_qp *efadv_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 				  struct efadv_qp_init_attr *efa_attr, uint32_t size);
 
 /*
- * The provider looks these up at run time, since linking to one would keep an older libefa from
- * loading. They came with rdma-core 43, 43, 50, 59, 59 and 63.
+ * The provider looks these functions up at run time, since linking to one would keep it from
+ * loading with an older libefa. In order, they came with rdma-core 43, 43, 50, 59, 59 and 63.
  */
 struct ibv_cq_ex *efadv_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
 				  struct efadv_cq_init_attr *efa_attr, uint32_t size);

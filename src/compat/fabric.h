@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * One binary serves libfabric 1.17 to 2.6, and may be built against the headers of any of them.
- * What they do not all have is declared here, under names that none of them uses.
+ * Whatever some of those headers lack is declared here, under a name that no release uses.
  */
 #ifndef COMPAT_FABRIC_H
 #define COMPAT_FABRIC_H
@@ -20,13 +20,16 @@
 
 #define NEWEST_TESTED_API FI_VERSION(2, 6)
 
-/* For the fields of structs that libfabric allocates. Those of an application go by its API. */
+/*
+ * Tests the running libfabric, which decides the fields of the structs that it allocates. The
+ * fields of an application's structs depend on its API version instead.
+ */
 static inline bool library_is_at_least(uint32_t major, uint32_t minor)
 {
 	return fi_version() >= FI_VERSION(major, minor);
 }
 
-/* Deprecated in 2.0, where using their names draws a warning. */
+/* libfabric 2.0 deprecates FI_MR_BASIC and FI_LOCAL_MR, and warns where they are used. */
 #define OLD_MR_BASIC (1 << 0)
 #define OLD_MODE_LOCAL_MR (1ULL << 55)
 
@@ -37,7 +40,7 @@ static inline bool library_is_at_least(uint32_t major, uint32_t minor)
 #define PROGRESS_CONTROL_UNIFIED 3
 #define ERROR_NO_RECEIVE 269 /* FI_ENORX */
 
-/* What fi_mr_attr's mr_iov points to under MR_FLAG_DMABUF. */
+/* struct fi_mr_dmabuf, to which fi_mr_attr's mr_iov points under MR_FLAG_DMABUF. */
 struct mr_dmabuf {
 	int fd;
 	uint64_t offset;
@@ -68,14 +71,14 @@ enum {
 	OPTION_EFA_USE_UNSOLICITED_WRITE_RECV,
 };
 
-/* The field that follows fi_cq_err_entry's err_data_size, for an application of 1.20 or later. */
+/* Finds fi_cq_err_entry's src_addr, which only an application of API 1.20 or later has. */
 static inline fi_addr_t *error_entry_source(struct fi_cq_err_entry *entry)
 {
 	return (fi_addr_t *)((char *)entry + offsetof(struct fi_cq_err_entry, err_data_size) +
 			     sizeof(size_t));
 }
 
-/* What follows fi_domain_attr's tclass. */
+/* The fields that follow fi_domain_attr's tclass, with the release that added each. */
 struct domain_attr_tail {
 	size_t max_ep_auth_key;			     /* 1.20 */
 	uint32_t max_group_id;			     /* 2.0 */

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * libfabric's peer interface, which has changed its layout twice. Nothing in it says which one a
- * library has, so the running release decides, and an untested release gets none.
+ * libfabric's peer interface (fi_peer(3)), whose layout has changed twice. The interface has no
+ * version of its own, so the running release decides, and it is not used with an untested one.
  */
 #ifndef COMPAT_PEER_H
 #define COMPAT_PEER_H
 
 #include "compat/fabric.h"
 
-#define PEER_API FI_VERSION(1, 19)	    /* the first with hmem_data */
-#define GETINFO_HIDDEN (1ULL << 60)	    /* also a provider that FI_PROVIDER leaves out */
+#define PEER_API FI_VERSION(1, 19)	    /* the first API with hmem_data */
+#define GETINFO_HIDDEN (1ULL << 60)	    /* finds providers that FI_PROVIDER omits */
 #define MR_FLAG_GDRCOPY_HANDLE (1ULL << 60) /* hmem_data points to a gdrcopy mapping */
 
 static inline bool peer_interface_is_known(void)
@@ -18,14 +18,15 @@ static inline bool peer_interface_is_known(void)
 }
 
 /*
- * In 1.22 a tagged message comes without its size, and the receive context is not bound but copied.
+ * Whether libfabric has the interface of 1.22. There, get_tag() is not told the message's size, and
+ * the owner's receive context is bound itself, in place of the one that the peer returns.
  */
 static inline bool peer_interface_is_v1(void)
 {
 	return !library_is_at_least(2, 0);
 }
 
-/* Before 2.3 an entry starts with two list links. */
+/* Returns the size of the two list links with which an entry starts before libfabric 2.3. */
 static inline size_t peer_entry_lead(void)
 {
 	return library_is_at_least(2, 3) ? 0 : 2 * sizeof(void *);
@@ -46,7 +47,7 @@ struct peer_cq {
 	const struct peer_cq_ops *ops;
 };
 
-/* A message that the peer has, and the buffers that the owner gives it. */
+/* struct fi_peer_rx_entry: a message that the peer holds, and the owner's buffers for it. */
 struct peer_entry {
 	struct peer_receiver *receiver;
 	fi_addr_t source;
@@ -65,20 +66,24 @@ struct peer_match {
 	uint64_t tag;
 };
 
-/* Each @entry points at the lead, if there is one. Of two, the first is for untagged messages. */
+/*
+ * struct fi_ops_srx_owner. Each @entry points peer_entry_lead() bytes before a struct peer_entry.
+ * In each pair of functions, the first is for untagged messages and the second for tagged ones.
+ */
 struct peer_owner_ops {
 	size_t size;
 	union {
-		int (*first)(struct peer_receiver *receiver, fi_addr_t source,
-			     uint64_t length_or_tag, void **entry);
-		int (*later)(struct peer_receiver *receiver, const struct peer_match *match,
-			     void **entry);
+		int (*v1)(struct peer_receiver *receiver, fi_addr_t source, uint64_t length_or_tag,
+			  void **entry);
+		int (*v2)(struct peer_receiver *receiver, const struct peer_match *match,
+			  void **entry);
 	} get[2];
 	int (*queue[2])(void *entry);
 	void (*identify)(struct peer_receiver *receiver, fi_addr_t (*source_of)(void *entry));
 	void (*free)(void *entry);
 };
 
+/* struct fid_peer_srx, the shared receive context. */
 struct peer_receiver {
 	struct fid_ep fid;
 	const struct peer_owner_ops *owner_ops;
@@ -88,13 +93,13 @@ struct peer_receiver {
 	} * peer_ops;
 };
 
-/* What is passed as the context of an object that is opened with FI_PEER. */
+/* The context argument for opening an object with FI_PEER. */
 struct peer_context {
 	size_t size;
 	void *object;
 };
 
-/* fi_mr_attr as of API 1.19 and later, whatever the headers have of it. */
+/* fi_mr_attr as in API 1.19 and later, however old the headers are. */
 union peer_mr_attr {
 	struct fi_mr_attr attr;
 	struct {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * efa-direct and datagram endpoints: one call is one work request, on the application's own
- * registered buffer. Nothing is staged, ordered or matched, and what the device cannot do is
- * refused.
+ * efa-direct and datagram endpoints. One call posts one work request, on the application's own
+ * registered buffer. Nothing is staged, ordered or matched, and a call fails if the device cannot
+ * do what it asks.
  */
 #ifndef DIRECT_DIRECT_H
 #define DIRECT_DIRECT_H

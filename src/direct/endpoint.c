@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Opens and closes a direct endpoint, and turns its CQEs into completions. */
 #include "direct/endpoint.h"
 
 #include "direct/direct.h"
@@ -14,13 +15,14 @@ static COLD void direct_fail(struct direct *direct, const struct operation *oper
 	const struct av_entry *peer =
 		operation->flags & FI_RECV ? NULL : av_entry_at(direct->base.av, operation->peer);
 
-	endpoint_fail(
-		&direct->base,
-		&(struct fi_cq_tagged_entry){
-			.op_context = operation->context,
-			.flags = operation->flags & ~FI_COMPLETION,
-			.buf = operation->flags & FI_RECV ? operation->buffer : NULL },
-		&(struct failure){ status, 0, FI_ADDR_NOTAVAIL, peer ? &peer->address : NULL });
+	endpoint_fail(&direct->base,
+		      &(struct fi_cq_tagged_entry){
+			      .op_context = operation->context,
+			      .flags = operation->flags & ~FI_COMPLETION,
+			      .buf = operation->flags & FI_RECV ? operation->buffer : NULL },
+		      &(struct failure){ .status = status,
+					 .source = FI_ADDR_NOTAVAIL,
+					 .peer = peer ? &peer->address : NULL });
 }
 
 static fi_addr_t direct_look_up_source(const struct direct *direct, uint32_t source)
@@ -36,7 +38,7 @@ static fi_addr_t direct_look_up_source(const struct direct *direct, uint32_t sou
 	return fi_addr;
 }
 
-/* Senders tend to come in runs, so the last answer is kept until the address vector changes. */
+/* Packets from one sender tend to come in runs, so the last result is kept until the AV changes. */
 static __attribute__((noinline)) fi_addr_t direct_find_source(struct direct *direct,
 							      const struct cqe *cqe)
 {
@@ -153,11 +155,12 @@ static __attribute__((noinline)) void direct_flush(struct endpoint *endpoint)
 	qp_flush_sends(&endpoint->qp);
 }
 
-/* @earlier CQEs have just been read in another way. */
+/* Makes progress. The caller has just read @earlier CQEs, which count towards an overrun. */
 static ALWAYS_INLINE bool direct_progress_after(struct endpoint *endpoint, size_t earlier)
 {
 	int count;
 
+	ASSERT(lock_is_held(&endpoint->lock));
 	if (unlikely(qp_has_unrung(&endpoint->qp)))
 		direct_flush(endpoint);
 	count = qp_poll(&endpoint->qp, direct_handle_cqe);
@@ -176,14 +179,14 @@ static bool direct_is_idle(struct endpoint *endpoint)
 	return !qp_has_unrung(&endpoint->qp);
 }
 
-/* A request that FI_MORE has held back names its AH only by number. */
+/* A WQE that FI_MORE has held back has only its AH's number, so it must go before the AH does. */
 static void direct_on_av_event(struct endpoint *endpoint, enum av_event event)
 {
 	if (event == AV_WILL_REMOVE && !nic_is_inherited(endpoint_nic(endpoint)))
 		direct_flush(endpoint);
 }
 
-/* Goes on with a read that has filled @taken entries of its @room, and whose next is @place. */
+/* Continues a read that has filled @taken of its @room entries. The next entry goes at @place. */
 static __attribute__((noinline)) ssize_t direct_read_slow(struct cq *cq, void *place, size_t room,
 							  fi_addr_t *sources, size_t taken)
 {
@@ -192,7 +195,7 @@ static __attribute__((noinline)) ssize_t direct_read_slow(struct cq *cq, void *p
 	return cq_end_reading(cq, room);
 }
 
-/* Makes the entry of a success that wants one, unless it is a rare kind. Returns whether it did. */
+/* Fills in @entry for the common kinds of success. Returns false for any other CQE. */
 static ALWAYS_INLINE bool direct_complete_fast(struct direct *direct, const struct cqe *cqe,
 					       uint8_t flags, struct fi_cq_data_entry *entry)
 {
@@ -228,7 +231,7 @@ static ALWAYS_INLINE bool direct_complete_fast(struct direct *direct, const stru
 	return true;
 }
 
-/* The usual read goes from CQEs straight to the caller's entries, and calls nothing. */
+/* The common read turns CQEs straight into the caller's entries, and calls no function. */
 static ssize_t direct_read(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources)
 {
 	struct direct *direct = direct_of(cq->waiter.only);
@@ -297,9 +300,13 @@ static int direct_enable(struct endpoint *endpoint)
 		return -FI_ENOMEM;
 	if (endpoint->caps & FI_RMA)
 		status = registration_open(&endpoint->domain->pd,
-					   &(struct registration_request){ direct->zero_length_page,
-									   1, ACCESS_LOCAL_WRITE,
-									   true, -1, 0 },
+					   &(struct registration_request){
+						   .address = direct->zero_length_page,
+						   .length = 1,
+						   .access = ACCESS_LOCAL_WRITE,
+						   .is_host = true,
+						   .dmabuf = -1,
+					   },
 					   &direct->zero_length_mr);
 	if (status) {
 		registration_explain(&endpoint->domain->pd, status, page_size());
@@ -349,8 +356,8 @@ int direct_open(struct domain *domain, const struct fi_info *info, enum info_typ
 				 "the info has capabilities that this endpoint on %s lacks",
 				 nic->name);
 	if (info->ep_attr->max_msg_size > (info->caps & FI_RMA ? nic->rdma_size : nic->mtu))
-		return log_error(FI_EINVAL, "max_msg_size is %u, or %u with FI_RMA", nic->mtu,
-				 nic->rdma_size);
+		return log_error(FI_EINVAL, "max_msg_size can be %u at most, or %u with FI_RMA",
+				 nic->mtu, nic->rdma_size);
 	direct = calloc(1, sizeof(*direct));
 	if (!direct)
 		return -FI_ENOMEM;

@@ -1,51 +1,52 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * The inside of a direct endpoint. post.c gives work to the device, and endpoint.c takes it back.
- */
+/* The state of a direct endpoint. post.c posts its work requests, and endpoint.c completes them. */
 #ifndef DIRECT_ENDPOINT_H
 #define DIRECT_ENDPOINT_H
 
 #include "fabric/endpoint.h"
 
 /*
- * One for each slot of the device's queues. The application lends an fi_context2 for this, but an
- * inject has none, and an error must be reported all the same.
+ * An operation occupies one slot of the device's queues. The application's fi_context2 is not used
+ * for this, because an inject has none and its errors must still be reported.
  */
 struct operation {
 	void *context;
-	uint64_t flags; /* of its completion, with FI_COMPLETION if it is to have one */
+	uint64_t flags; /* its completion's flags, and FI_COMPLETION if it wants one */
 	union {
 		void *buffer;  /* of a receive */
-		size_t length; /* of anything else */
+		size_t length; /* of a send, a read or a write */
 	};
 	union {
 		fi_addr_t peer;
 		struct operation *next_free;
 	};
-	uint16_t id; /* its place in the endpoint's array, and its request id */
+	uint16_t id; /* its index in the endpoint's array, and its request id */
 };
 
 struct direct {
 	struct endpoint base;
-	size_t prefix; /* of a datagram's buffer */
+	size_t prefix; /* the size of a datagram's FI_MSG_PREFIX, or 0 */
 	size_t send_buffers, receive_buffers;
 	size_t inline_below; /* a send of fewer bytes may take the fast path */
-	bool has_fast_read;  /* it is on the rings, with no counter and one CQ whose format has data
-			      */
+
+	/* The endpoint is on the rings, has no counter, and has one CQ whose format has data. */
+	bool has_fast_read;
+
 	struct operation *operations, *free_sends, *free_receives;
 
 	/*
-	 * An RDMA of no bytes still needs a registered address. It has a page to itself, for
-	 * fork().
+	 * A zero-length RDMA still needs a registered address. That address has a page to itself,
+	 * because a forked child may lack registered pages.
 	 */
 	struct registration zero_length_mr;
 	void *zero_length_page;
 
+	/* The result of the last look-up of a sender. */
 	struct {
 		uint32_t source;
 		uint64_t av_changes;
 		fi_addr_t fi_addr;
-	} last; /* sender */
+	} last;
 };
 
 static inline struct direct *direct_of(const struct endpoint *endpoint)

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The transfer calls of a direct endpoint. Each of send, receive and RMA has a fast function for
+ * the common case, and a general one that checks everything and explains a failure.
+ */
 #include "direct/endpoint.h"
 #include "fabric/transfer_ops.h"
 
@@ -23,8 +27,8 @@ static COLD ssize_t direct_gpu_inject_error(void)
 }
 
 /*
- * Describes the buffers to the device, but for their first @skip bytes. Returns how many, or an
- * error.
+ * Makes SGEs of the call's buffers, less their first @skip bytes. Returns the number of SGEs, or a
+ * negative error.
  */
 static ALWAYS_INLINE int call_to_sges(const struct call *call, size_t skip, struct sge *sges)
 {
@@ -54,7 +58,7 @@ static ALWAYS_INLINE bool call_is_on_host(const struct call *call)
 	return true;
 }
 
-/* Returns @length bytes that lie together, which may be a copy in @spare. */
+/* Returns the call's data after @skip bytes as one range. Several buffers are copied to @spare. */
 static ALWAYS_INLINE const void *call_flatten(const struct call *call, size_t skip, uint8_t *spare)
 {
 	uint8_t *next = spare;
@@ -72,16 +76,15 @@ static ALWAYS_INLINE const void *call_flatten(const struct call *call, size_t sk
 	return spare;
 }
 
-/*
- * Under the lock, with a free operation. Posts @wr, which lacks only its id, destination and CQ
- * data.
- */
+/* Completes @wr with its id, destination and CQ data, and posts it. */
 static ALWAYS_INLINE void direct_post_wr(struct direct *direct, const struct call *call,
 					 struct send_wr *wr, const struct destination *to,
 					 uint64_t flags, size_t length)
 {
 	struct operation *operation = direct->free_sends;
 
+	ASSERT(lock_is_held(&direct->base.lock) && operation &&
+	       operation->id < direct->base.qp.sends);
 	direct->free_sends = operation->next_free;
 	operation->context = call->context;
 	operation->flags = flags | (call->flags & FI_COMPLETION);
@@ -156,14 +159,14 @@ static __attribute__((noinline)) ssize_t direct_send_general(struct direct *dire
 		return direct_gpu_inject_error();
 	if (!wr.is_inline && (count = call_to_sges(call, direct->prefix, sges)) < 0)
 		return count;
-	/* A send of nothing has no SGE to give, whatever memory it names. */
+	/* A zero-length send has no SGE, so it goes inline whatever memory it names. */
 	wr.is_inline = !count;
 	wr.sge_count = (size_t)count;
 	wr.inline_data = wr.is_inline ? call_flatten(call, direct->prefix, spare) : NULL;
 	return direct_post_if_room(direct, call, &wr, to, FI_MSG | FI_SEND, length);
 }
 
-/* Under the lock. The usual send is one small buffer of host memory. */
+/* Posts a send of one small host buffer, under the lock. Returns false for any other send. */
 static ALWAYS_INLINE bool direct_send_fast(struct endpoint *endpoint, const struct call *call)
 {
 	struct direct *direct = direct_of(endpoint);
@@ -196,12 +199,14 @@ static ALWAYS_INLINE ssize_t direct_send(struct endpoint *endpoint, const struct
 	return likely(sent) ? 0 : direct_send_general(direct_of(endpoint), CALL_IN_MEMORY(call));
 }
 
-/* Under the lock, with a free operation. */
 static ALWAYS_INLINE void direct_post_receive_wr(struct direct *direct, const struct call *call,
 						 const struct sge *sges, int count)
 {
 	struct operation *operation = direct->free_receives;
 
+	ASSERT(lock_is_held(&direct->base.lock) && operation &&
+	       operation->id >= direct->base.qp.sends);
+	ASSERT(count > 0 && (size_t)count <= direct->receive_buffers);
 	direct->free_receives = operation->next_free;
 	operation->context = call->context;
 	operation->flags = FI_MSG | FI_RECV | (call->flags & FI_COMPLETION);
@@ -225,11 +230,13 @@ static __attribute__((noinline)) ssize_t direct_receive_general(struct direct *d
 		return log_error(FI_EINVAL,
 				 "a receive has too many buffers, or no room for its prefix");
 	if (unlikely(call->flags & UNSUPPORTED_RECEIVE_FLAGS))
-		return log_error(FI_EBADFLAGS, "this endpoint has only plain receives");
+		return log_error(
+			FI_EBADFLAGS,
+			"this endpoint does not support FI_MULTI_RECV, FI_PEEK or FI_CLAIM");
 	count = call_to_sges(call, 0, sges);
 	if (unlikely(count < 0))
 		return count;
-	/* The device must be given a descriptor, even for a receive of nothing. */
+	/* The device needs a descriptor even for a zero-length receive. */
 	if (unlikely(!count))
 		sges[count++] = sge_at(direct->zero_length_page, 0, direct->zero_length_mr.lkey);
 	endpoint_lock_to_post(&direct->base);
@@ -242,7 +249,7 @@ static __attribute__((noinline)) ssize_t direct_receive_general(struct direct *d
 	return has_room ? 0 : direct_no_room_error(&direct->base);
 }
 
-/* Under the lock. The usual receive is one registered buffer. */
+/* Posts a receive into one registered buffer, under the lock. Returns false for any other. */
 static ALWAYS_INLINE bool direct_receive_fast(struct endpoint *endpoint, const struct call *call)
 {
 	struct direct *direct = direct_of(endpoint);
@@ -294,12 +301,12 @@ static __attribute__((noinline)) ssize_t direct_rma_general(struct direct *direc
 	if (unlikely(call->count > 1 || call->remote_count != 1 || length > call->remote->len))
 		return log_error(
 			FI_EINVAL,
-			"an RMA on this endpoint is from one buffer to one range that holds it");
+			"an RMA on this endpoint needs one buffer, and one remote range that is as long");
 	if (unlikely(length > limit))
 		return direct_length_error(
 			length, limit, call->flags & FI_INJECT ? "an injected write" : "an RMA");
 	if (unlikely(length && key_is_unreachable(call->remote->key)))
-		return log_error(FI_EINVAL, "that key is of a region which no NIC can reach");
+		return log_error(FI_EINVAL, "the remote key is of a region that no NIC can reach");
 	if (unlikely(!endpoint->enabled))
 		return direct_no_room_error(endpoint);
 	wr = call_to_rdma_wr(call, &sge);
@@ -317,7 +324,10 @@ static __attribute__((noinline)) ssize_t direct_rma_general(struct direct *direc
 				   FI_RMA | (call->flags & (FI_READ | FI_WRITE)), length);
 }
 
-/* Under the lock. The usual RMA is of one registered buffer that is too long to go inline. */
+/*
+ * Posts an RMA of one registered buffer that is too long to go inline, under the lock. Returns
+ * false for any other RMA.
+ */
 static ALWAYS_INLINE bool direct_rma_fast(struct endpoint *endpoint, const struct call *call)
 {
 	struct direct *direct = direct_of(endpoint);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An endpoint's name, as fi_getname() gives it and as packets carry it. */
+/* An endpoint's raw address, as fi_getname() returns it and as packets carry it. */
 #ifndef FABRIC_ADDRESS_H
 #define FABRIC_ADDRESS_H
 
@@ -9,7 +9,7 @@ struct address {
 	uint8_t gid[16];
 	uint16_t qp;
 	uint16_t padding;
-	uint32_t qkey; /* random, so it also tells apart endpoints that had one number in turn */
+	uint32_t qkey; /* random; it is also the connid of protocol v4 */
 	uint64_t reserved;
 };
 
@@ -25,10 +25,10 @@ static inline struct key address_key(const struct address *address)
 	return key;
 }
 
-/* Writes fi_addr_efa://[gid]:qp:qkey, as libfabric does. Returns @text. */
+/* Formats @address as fi_addr_efa://[gid]:qp:qkey, as libfabric does. Returns @text. */
 const char *address_format(const struct address *address, char text[ADDRESS_TEXT]);
 
-/* Reads that form, or a GID alone. */
+/* Parses the form that address_format() writes, or a GID alone. */
 bool address_parse(const char *text, struct address *address);
 
 #endif

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The attributes of each info type, before any hints are applied. */
 #include "base/params.h"
 #include "fabric/address.h"
 #include "fabric/info.h"

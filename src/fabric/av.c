@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The operations of fi_av(3). */
 #include "fabric/av.h"
 
 #include "fabric/endpoint.h"
@@ -65,7 +66,7 @@ static struct av_entry *av_alloc_entry(struct av *av)
 	return entry;
 }
 
-/* The AH is made now, because a passive target of RDMA must know its initiators. */
+/* The AH is created now, because the passive target of an RDMA must have one for its initiator. */
 static int av_insert_one(struct av *av, const struct address *address, const fi_addr_t *user_id,
 			 fi_addr_t *index)
 {
@@ -91,7 +92,7 @@ static int av_insert_one(struct av *av, const struct address *address, const fi_
 	}
 	entry->address = *address;
 	av->destinations->at[entry->index] =
-		(struct destination){ address->qp, ah->number, address->qkey };
+		(struct destination){ .qp = address->qp, .ah = ah->number, .qkey = address->qkey };
 	entry->source = user_id ? *user_id : entry->index;
 	entry->serial = atomic_fetch_add(&av->changes, 1) + 1;
 	index_add(&av->by_address, &entry->by_address, address_key(address));
@@ -154,6 +155,7 @@ static int av_insertsvc(struct fid_av *fid, const char *node, const char *servic
 
 static void av_remove_entry(struct av *av, struct av_entry *entry)
 {
+	ASSERT(entry->ah && entry->index < av->destinations->count);
 	av->destinations->at[entry->index].ah = UNKNOWN_AH;
 	ah_put(&av->domain->pd, atomic_exchange(&entry->ah, NULL));
 	index_remove(&av->by_address, &entry->by_address);
@@ -176,7 +178,7 @@ static int av_remove(struct fid_av *fid, fi_addr_t *indexes, size_t count, uint6
 		if (av_entry_at(av, indexes[i]))
 			av_remove_entry(av, table_at(&av->entries, indexes[i]));
 		else
-			status = log_error(FI_EINVAL, "address %lu is not in the vector",
+			status = log_error(FI_EINVAL, "address %lu is not in the address vector",
 					   (unsigned long)indexes[i]);
 	}
 	pthread_mutex_unlock(&av->lock);
@@ -232,14 +234,14 @@ static DEFINE_OPS(fi_ops, fid_ops, .close = av_close);
 static DEFINE_OPS(fi_ops_av, av_ops, .insert = av_insert, .insertsvc = av_insertsvc,
 		  .remove = av_remove, .lookup = av_lookup, .straddr = av_straddr);
 
-/* A table serves as a map too. */
+/* FI_AV_MAP is implemented as a table too. */
 int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid, void *context)
 {
 	struct av *av;
 
 	if (!attr || attr->type > FI_AV_TABLE || attr->rx_ctx_bits)
 		return log_error(FI_EINVAL,
-				 "an address vector is a table or a map, with no context bits");
+				 "an address vector must be a table or a map, with no rx_ctx_bits");
 	if (attr->name || attr->flags & ~(FI_SYMMETRIC | FI_AV_USER_ID))
 		return log_error(FI_ENOSYS, "an address vector cannot be shared or asynchronous");
 	av = calloc(1, sizeof(*av));
@@ -249,7 +251,8 @@ int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **
 	}
 	if (attr->type == FI_AV_UNSPEC)
 		attr->type = FI_AV_TABLE;
-	av->fid = (struct fid_av){ { FI_CLASS_AV, context, &fid_ops }, &av_ops };
+	av->fid =
+		(struct fid_av){ .fid = FID_INIT(FI_CLASS_AV, context, &fid_ops), .ops = &av_ops };
 	av->domain = domain_of(&domain->fid);
 	av->entries.entry_size = sizeof(struct av_entry);
 	list_init(&av->local);

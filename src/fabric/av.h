@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An address vector. An entry is the address and its AH and no more: what an endpoint knows of a
- * peer is the endpoint's, and is made when they first talk.
+ * An address vector (AV). An entry holds only an address and its AH. Each endpoint keeps its own
+ * state for a peer, which it creates at their first exchange.
  */
 #ifndef FABRIC_AV_H
 #define FABRIC_AV_H
@@ -14,8 +14,8 @@ struct av_entry {
 	struct address address;
 	struct ah *_Atomic ah; /* NULL while the entry is free */
 	fi_addr_t index;
-	fi_addr_t source; /* what completions call it: its index, or the application's own id */
-	uint64_t serial;  /* differs each time that the entry is filled */
+	fi_addr_t source; /* reported in completions: the index, or the FI_AV_USER_ID */
+	uint64_t serial;  /* the AV's count of changes when the entry was filled */
 	union {
 		struct node by_address;
 		struct av_entry *next_free;
@@ -24,7 +24,10 @@ struct av_entry {
 	struct list in_local;
 };
 
-/* Each entry's destination, in one array. One that has been outgrown is kept for its readers. */
+/*
+ * The destinations of all entries, by index. An outgrown array is kept until the AV closes, because
+ * readers take no lock.
+ */
 struct destinations {
 	struct destinations *outgrown;
 	size_t count;
@@ -37,11 +40,11 @@ struct av {
 	struct domain *domain;
 	atomic_uint users;
 
-	/* Endpoints notice a change by these, and catch up when they next run. */
+	/* An endpoint compares these counts with its copies, and catches up when it next runs. */
 	_Atomic uint64_t changes;
 	uint64_t removals;
 
-	pthread_mutex_t lock; /* taken after an endpoint's */
+	pthread_mutex_t lock; /* taken after an endpoint's lock */
 	struct table entries;
 	struct av_entry *free_entries;
 	struct index by_address;
@@ -51,7 +54,7 @@ struct av {
 
 int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid, void *context);
 
-/* Needs no lock. Returns NULL if there is no such address. */
+/* Returns the entry at @index, or NULL if there is none. The caller needs no lock. */
 static inline const struct av_entry *av_entry_at(const struct av *av, fi_addr_t index)
 {
 	const struct av_entry *entry = table_at(&av->entries, index);
@@ -59,7 +62,7 @@ static inline const struct av_entry *av_entry_at(const struct av *av, fi_addr_t 
 	return entry && atomic_load_explicit(&entry->ah, memory_order_acquire) ? entry : NULL;
 }
 
-/* The same, for the data path. */
+/* Returns the destination at @index, or NULL if there is none. The caller needs no lock. */
 static ALWAYS_INLINE const struct destination *av_destination_at(const struct av *av,
 								 fi_addr_t index)
 {
@@ -70,7 +73,7 @@ static ALWAYS_INLINE const struct destination *av_destination_at(const struct av
 									       NULL;
 }
 
-/* These two need the lock. Of several entries with one source, the second finds the newest. */
+/* These two need the AV's lock. If several entries match, av_find_source() returns the newest. */
 const struct av_entry *av_find(const struct av *av, const struct address *address);
 const struct av_entry *av_find_source(const struct av *av, uint32_t source, const uint32_t *qkey);
 

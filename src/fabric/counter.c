@@ -49,7 +49,9 @@ static bool counter_wait_is_over(void *argument)
 static int counter_wait(struct fid_cntr *fid, uint64_t threshold, int timeout_ms)
 {
 	struct counter *counter = counter_of(fid);
-	struct wait wait = { counter, threshold, atomic_load(&counter->errors) };
+	struct wait wait = { .counter = counter,
+			     .threshold = threshold,
+			     .errors = atomic_load(&counter->errors) };
 
 	if (!waiter_wait(&counter->waiter, timeout_ms, counter_wait_is_over, &wait))
 		return -FI_ETIMEDOUT;
@@ -98,7 +100,7 @@ int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fi
 	int status;
 
 	if (attr && (attr->events != FI_CNTR_EVENTS_COMP || attr->flags))
-		return log_error(FI_EINVAL, "a counter counts completions, and takes no flags");
+		return log_error(FI_EINVAL, "a counter must have FI_CNTR_EVENTS_COMP and no flags");
 	counter = calloc(1, sizeof(*counter));
 	if (!counter)
 		return -FI_ENOMEM;
@@ -109,7 +111,8 @@ int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fi
 		free(counter);
 		return status;
 	}
-	counter->fid = (struct fid_cntr){ { FI_CLASS_CNTR, context, &fid_ops }, &counter_ops };
+	counter->fid = (struct fid_cntr){ .fid = FID_INIT(FI_CLASS_CNTR, context, &fid_ops),
+					  .ops = &counter_ops };
 	atomic_fetch_add(&counter->domain->users, 1);
 	*fid = &counter->fid;
 	return 0;

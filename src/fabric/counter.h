@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Counters of completions. */
+/* The counters of fi_cntr(3). */
 #ifndef FABRIC_COUNTER_H
 #define FABRIC_COUNTER_H
 
@@ -10,14 +10,14 @@ struct counter {
 	struct domain *domain;
 	struct waiter waiter;
 	_Atomic uint64_t successes, errors;
-	uint64_t seen; /* their sum when fi_trywait() last asked */
+	uint64_t seen; /* the sum of both at the last fi_trywait() */
 };
 
 int counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **fid,
 		 void *context);
 int counter_try_wait(struct fid *fid);
 
-/* @counter may be NULL. */
+/* Counts a success or an error, unless @counter is NULL. */
 static inline void counter_note(struct counter *counter, bool success)
 {
 	if (likely(!counter))

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The operations of fi_cq(3). */
 #include "fabric/cq.h"
 
 #include "base/params.h"
@@ -7,7 +8,7 @@
 
 #include <stdio.h>
 
-#define MAX_INITIAL_SIZE (64 * KIB) /* entries; beyond that it grows when it must */
+#define MAX_INITIAL_SIZE (64 * KIB) /* entries; a larger ring grows on demand */
 
 struct wait {
 	struct cq *cq;
@@ -29,6 +30,7 @@ COLD bool cq_grow(struct cq *cq)
 	const size_t size = cq->mask + 1;
 	struct completion *ring = malloc(2 * size * sizeof(*ring));
 
+	ASSERT(lock_is_held(&cq->lock) && cq->tail - cq->head == size);
 	if (!ring) {
 		cq->overrun = true;
 		return false;
@@ -60,18 +62,23 @@ void cq_write_error(struct cq *cq, const struct fi_cq_tagged_entry *entry,
 		failure->status == STATUS_NO_MESSAGE || failure->status == STATUS_CANCELLED;
 	char *explanation = routine ? NULL : cq_format_failure(failure);
 
+	ASSERT(failure->status != STATUS_OK);
 	if (explanation)
 		log_sparsely("an operation failed: %s", explanation);
-	/* Nothing later may overtake it. */
+	/* No later entry may overtake the error on its way into the reader's buffer. */
 	if (cq->reader.left) {
 		cq->reader.withheld = cq->reader.left;
 		cq->reader.left = 0;
 	}
 	cq_lock_to_add(cq);
 	if (cq->tail - cq->head <= cq->mask || cq_grow(cq))
-		*cq_at(cq, cq->tail++) =
-			(struct completion){ *entry, failure->source, failure->status,
-					     failure->excess, explanation };
+		*cq_at(cq, cq->tail++) = (struct completion){
+			.entry = *entry,
+			.source = failure->source,
+			.status = failure->status,
+			.excess = failure->excess,
+			.explanation = explanation,
+		};
 	else
 		free(explanation);
 	lock_drop(&cq->lock);
@@ -118,7 +125,7 @@ static __attribute__((noinline)) ssize_t cq_read_ring(struct cq *cq, void *buffe
 {
 	bool served;
 
-	/* A reader who can be served in full is on a roll, and will be back. */
+	/* If the ring can fill the caller's buffer, the next read is left to make progress. */
 	lock_take(&cq->lock);
 	served = room && cq->tail - cq->head >= room && !cq_error_is_next(cq);
 	lock_drop(&cq->lock);
@@ -127,7 +134,7 @@ static __attribute__((noinline)) ssize_t cq_read_ring(struct cq *cq, void *buffe
 	return cq_take(cq, buffer, room, sources);
 }
 
-/* For a queue that needs no lock and holds nothing. */
+/* Reads a CQ that needs no lock and whose ring is empty. */
 static __attribute__((noinline)) ssize_t cq_read_unlocked(struct cq *cq, void *buffer, size_t room,
 							  fi_addr_t *sources)
 {
@@ -176,7 +183,7 @@ static void cq_copy_out_error(struct cq *cq, const struct completion *error,
 		given->err_data = (void *)text;
 		return;
 	}
-	/* For a peek that found nothing, programs pass an entry that they have not set up. */
+	/* After a peek that found nothing, some programs pass an uninitialised entry. */
 	if (!text) {
 		given->err_data = NULL;
 		given->err_data_size = 0;
@@ -224,7 +231,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buffer, size_t room, fi_ad
 {
 	struct cq *cq = cq_of(fid);
 	size_t threshold = cq->has_threshold && condition ? *(const size_t *)condition : 1;
-	struct wait wait = { cq, larger(smaller(threshold, room), 1) };
+	struct wait wait = { .cq = cq, .threshold = larger(smaller(threshold, room), 1) };
 	ssize_t result;
 	bool in_time;
 
@@ -232,8 +239,8 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buffer, size_t room, fi_ad
 		return log_error(FI_ENOSYS,
 				 "this completion queue was opened without a wait object");
 	/*
-	 * Another thread may take what ended the wait. Only without a time-out is it worth
-	 * resuming.
+	 * Another thread may take the entry that ended the wait. The wait then resumes, but only if
+	 * it has no time-out.
 	 */
 	do {
 		in_time = waiter_wait(&cq->waiter, timeout_ms, cq_wait_is_over, &wait);
@@ -263,7 +270,8 @@ int cq_try_wait(struct fid *fid)
 	if (!waiter_can_sleep(&cq->waiter))
 		return log_error(FI_EINVAL, "this completion queue has no descriptor to wait on");
 	waiter_arm(&cq->waiter);
-	return atomic_exchange(&cq->signalled, false) || cq_wait_is_over(&(struct wait){ cq, 1 }) ?
+	return atomic_exchange(&cq->signalled, false) ||
+			       cq_wait_is_over(&(struct wait){ .cq = cq, .threshold = 1 }) ?
 		       -FI_EAGAIN :
 		       0;
 }
@@ -308,10 +316,13 @@ static DEFINE_OPS(fi_ops_cq, cq_ops, .read = cq_read, .readfrom = cq_readfrom,
 
 int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid, void *context)
 {
-	static const size_t sizes[] = { sizeof(struct fi_cq_entry), sizeof(struct fi_cq_entry),
-					sizeof(struct fi_cq_msg_entry),
-					sizeof(struct fi_cq_data_entry),
-					sizeof(struct fi_cq_tagged_entry) };
+	static const size_t sizes[] = {
+		[FI_CQ_FORMAT_UNSPEC] = sizeof(struct fi_cq_entry),
+		[FI_CQ_FORMAT_CONTEXT] = sizeof(struct fi_cq_entry),
+		[FI_CQ_FORMAT_MSG] = sizeof(struct fi_cq_msg_entry),
+		[FI_CQ_FORMAT_DATA] = sizeof(struct fi_cq_data_entry),
+		[FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
+	};
 	size_t size = 1;
 	struct cq *cq;
 	int status;
@@ -333,7 +344,8 @@ int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **
 		free(cq);
 		return status;
 	}
-	cq->fid = (struct fid_cq){ { FI_CLASS_CQ, context, &fid_ops }, &cq_ops };
+	cq->fid =
+		(struct fid_cq){ .fid = FID_INIT(FI_CLASS_CQ, context, &fid_ops), .ops = &cq_ops };
 	cq->entry_size = sizes[attr->format];
 	cq->has_threshold = attr->wait_cond == FI_CQ_COND_THRESHOLD;
 	cq->lock.needed = cq->domain->needs_locks;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A completion queue is a ring in ordinary memory, which grows rather than lose an entry. */
+/*
+ * The completion queue of fi_cq(3). It is a ring in ordinary memory, apart from the device's CQs,
+ * and it grows rather than lose an entry.
+ */
 #ifndef FABRIC_CQ_H
 #define FABRIC_CQ_H
 
@@ -10,41 +13,45 @@
 struct completion {
 	struct fi_cq_tagged_entry entry; /* each smaller format is a prefix of this */
 	fi_addr_t source;
-	int status; /* not STATUS_OK for an error, and only then is the rest set */
+	int status; /* the fields below are set only if this is not STATUS_OK */
 	size_t excess;
-	char *explanation; /* or NULL without memory */
+	char *explanation; /* NULL if there was no memory for it */
 };
 
 struct cq {
 	struct fid_cq fid;
 	struct domain *domain;
-	struct waiter waiter; /* has its only member while the ring is empty and needs no lock */
+	/* Waiter.only is set only while the ring is empty and needs no lock. */
+	struct waiter waiter;
 	size_t entry_size;
 	bool has_threshold;
 	atomic_bool signalled;
 
-	/* While a lone thread reads an empty ring, entries go straight into its buffer. */
+	/*
+	 * While a read finds the ring empty and needs no lock, new entries go straight into the
+	 * caller's buffer, which this describes.
+	 */
 	struct {
 		char *next;
 		fi_addr_t *sources;
 		size_t left;
-		size_t withheld; /* what was left when an error came, which nothing may pass */
+		size_t withheld; /* the room that an error cut off, as no entry may pass it */
 	} reader;
 
-	struct lock lock; /* taken after an endpoint's */
+	struct lock lock; /* taken after an endpoint's lock */
 	struct completion *ring;
 	size_t mask, head, tail;
-	bool overrun;		/* an entry was lost, and the application has yet to be told */
-	char *last_explanation; /* lent to the application until its next error */
+	bool overrun;		/* an entry was lost, and the application has not been told yet */
+	char *last_explanation; /* valid for the application until its next fi_cq_readerr() */
 };
 
 int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid, void *context);
 int cq_try_wait(struct fid *fid);
 
-/* Under the lock. If it cannot, the application gets an error that says so. */
+/* Doubles the ring, under the CQ's lock. If that fails, the application gets FI_EOVERRUN. */
 bool cq_grow(struct cq *cq);
 
-/* Each format is a prefix of the next. */
+/* Copies as much of @entry as the CQ's format has. Each format is a prefix of the next. */
 static ALWAYS_INLINE void cq_copy_out(const struct cq *cq, void *place,
 				      const struct fi_cq_tagged_entry *entry)
 {
@@ -66,13 +73,13 @@ static ALWAYS_INLINE void cq_copy_out(const struct cq *cq, void *place,
 	out->len = entry->len;
 }
 
-/* Whether anyone may look at the source of the next entry. */
+/* Whether the application may ask for the source address of the next entry. */
 static inline bool cq_wants_source(const struct cq *cq)
 {
 	return !cq->reader.left || cq->reader.sources;
 }
 
-/* The next read must start with the ring, and so cannot go straight to an endpoint. */
+/* Locks the ring to add an entry. The next read must start there, so waiter.only is cleared. */
 static ALWAYS_INLINE void cq_lock_to_add(struct cq *cq)
 {
 	if (cq->lock.needed)
@@ -106,13 +113,17 @@ static ALWAYS_INLINE void cq_write(struct cq *cq, const struct fi_cq_tagged_entr
 	waiter_signal(&cq->waiter);
 }
 
-/* Gives out what is in the ring, without making progress. */
+/* Copies entries out of the ring, without making progress. */
 ssize_t cq_take(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources);
 
-/* Between these two, entries go into the caller's buffer. The ring is empty, and needs no lock. */
+/*
+ * From here to cq_end_reading(), entries go into the caller's buffer. The ring must be empty, and
+ * the CQ must need no lock.
+ */
 static ALWAYS_INLINE void cq_begin_reading(struct cq *cq, void *buffer, size_t room,
 					   fi_addr_t *sources)
 {
+	ASSERT(!cq->lock.needed && cq->head == cq->tail && !cq->reader.left);
 	cq->reader.next = buffer;
 	cq->reader.sources = sources;
 	cq->reader.left = room;
@@ -133,8 +144,8 @@ static ALWAYS_INLINE ssize_t cq_end_reading(struct cq *cq, size_t room)
 }
 
 /*
- * Reads an empty queue that only one endpoint and this thread use. Each kind of endpoint has a
- * copy.
+ * Reads an empty CQ that has one endpoint and needs no lock. Each kind of endpoint instantiates
+ * this with its own @progress inline.
  */
 static ALWAYS_INLINE ssize_t cq_read_through(struct cq *cq, void *buffer, size_t room,
 					     fi_addr_t *sources,
@@ -149,7 +160,7 @@ struct failure {
 	int status;
 	size_t excess; /* bytes that did not fit */
 	fi_addr_t source;
-	const struct address *peer; /* to name in the explanation, or NULL */
+	const struct address *peer; /* named in the error's text, unless NULL */
 };
 
 void cq_write_error(struct cq *cq, const struct fi_cq_tagged_entry *entry,

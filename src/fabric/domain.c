@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The operations of fi_domain(3), and the extensions of a domain. */
 #include "fabric/domain.h"
 
 #include "fabric/av.h"
@@ -34,7 +35,7 @@ static int domain_close(struct fid *fid)
 	return 0;
 }
 
-/* Nothing here is asynchronous, so an event queue never gets an event. */
+/* No operation of a domain is asynchronous, so the event queue is accepted and never used. */
 static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	return other->fclass != FI_CLASS_EQ ? -FI_EINVAL : flags ? -FI_EBADFLAGS : 0;
@@ -47,8 +48,10 @@ static int domain_query_mr(struct fid_mr *fid, struct efa_mr_interconnects *inte
 		registration_query(&container_of(fid, struct mr, fid)->region.nic, found);
 
 	if (!status)
-		*interconnects =
-			(struct efa_mr_interconnects){ found[0], found[1], found[2], found[3] };
+		*interconnects = (struct efa_mr_interconnects){ .valid = found[0],
+								.receive = found[1],
+								.rdma_read = found[2],
+								.rdma_receive = found[3] };
 	return status;
 }
 
@@ -68,9 +71,12 @@ static bool domain_mr_is_reachable(struct fid_mr *fid)
 static int domain_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
 			   void *context)
 {
-	static struct efakit_domain_ops ours = { sizeof(ours), domain_p2p_verdict,
-						 domain_mr_is_reachable };
-	static struct efa_domain_ops stock = { domain_query_mr };
+	static struct efakit_domain_ops ours = {
+		.size = sizeof(ours),
+		.p2p_verdict = domain_p2p_verdict,
+		.is_reachable = domain_mr_is_reachable,
+	};
+	static struct efa_domain_ops stock = { .query_mr = domain_query_mr };
 
 	if (!strcmp(name, EFAKIT_DOMAIN_OPS))
 		*ops = &ours;
@@ -145,8 +151,9 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 		free(domain);
 		return status;
 	}
-	domain->fid =
-		(struct fid_domain){ { FI_CLASS_DOMAIN, context, &fid_ops }, &domain_ops, &mr_ops };
+	domain->fid = (struct fid_domain){ .fid = FID_INIT(FI_CLASS_DOMAIN, context, &fid_ops),
+					   .ops = &domain_ops,
+					   .mr = &mr_ops };
 	domain->fabric = container_of(fabric, struct fabric, fid);
 	domain->info_type = info_type_of(domain->fabric, info);
 	domain->hooks = &fabric_hooks[domain->info_type];

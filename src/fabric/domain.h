@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Fabrics and domains, and the memory regions of a domain. */
+/* Fabrics, domains and the memory regions (MRs) of a domain. */
 #ifndef FABRIC_DOMAIN_H
 #define FABRIC_DOMAIN_H
 
@@ -55,21 +55,21 @@ struct domain {
 	struct mr_cache cache;
 	struct shm_domain *shm; /* owned by the hooks; never NULL on the efa fabric */
 
-	/* Taken before an endpoint's lock. */
+	/* This lock guards the three fields below. It is taken before an endpoint's lock. */
 	pthread_mutex_t lock;
 	struct list endpoints;
 	struct table mrs;
 	struct mr *spare_mrs;
 
-	/* Taken after an endpoint's lock. */
+	/* This lock guards the two fields below. It is taken after an endpoint's lock. */
 	struct lock key_lock;
 	struct index keys;
 	uint32_t unreachable_keys;
 };
 
 /*
- * It is its own descriptor, as in the stock provider: there are programs that pass the one for the
- * other.
+ * An MR is its own descriptor, as in the stock provider, because some programs pass the one in
+ * place of the other.
  */
 struct mr {
 	struct fid_mr fid;
@@ -80,7 +80,7 @@ struct mr {
 	struct mr *next_spare;
 };
 
-/* No NIC has a key this large, so it tells a peer that RDMA is of no use. */
+/* Whether @key is of a region that no NIC can reach. A real rkey has only 32 bits. */
 static inline bool key_is_unreachable(uint64_t key)
 {
 	return key > UINT32_MAX;
@@ -110,7 +110,10 @@ int eq_try_wait(struct fid *fid);
 /* mr.c */
 extern struct fi_ops_mr mr_ops;
 
-/* Adds to @vector the range that a peer has named, if its key allows @access to all of it. */
+/*
+ * Adds to @vector the range that a peer has named. Returns false unless the range's key allows
+ * @access to all of it.
+ */
 bool mr_resolve(struct domain *domain, const struct fi_rma_iov *range, uint64_t access,
 		struct vector *vector);
 

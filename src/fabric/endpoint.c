@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The operations of fi_endpoint(3) that all kinds of endpoint share. */
 #include "fabric/endpoint.h"
 
 #include "fabric/ops.h"
@@ -9,7 +10,7 @@
 static const uint64_t count_flags[COUNTS] = { FI_SEND,	FI_RECV,	FI_READ,
 					      FI_WRITE, FI_REMOTE_READ, FI_REMOTE_WRITE };
 
-/* The waiter of one of the endpoint's bindings, or NULL. Several may be the same. */
+/* Returns the waiter of binding @index, or NULL. Several bindings may have the same waiter. */
 static struct waiter *endpoint_waiter(const struct endpoint *endpoint, int index)
 {
 	struct cq *cq = index ? endpoint->receive.cq : endpoint->transmit.cq;
@@ -19,7 +20,10 @@ static struct waiter *endpoint_waiter(const struct endpoint *endpoint, int index
 	return endpoint->counters[index - 2] ? &endpoint->counters[index - 2]->waiter : NULL;
 }
 
-/* CQEs leave far faster than they come, so one that gives all it can hold was full, or nearly. */
+/*
+ * We read CQEs far faster than they arrive. So a CQ that yields as many in a row as it can hold was
+ * full, or nearly.
+ */
 void endpoint_drain(struct endpoint *endpoint, size_t total, bool has_more,
 		    int (*take_cqes)(struct endpoint *endpoint))
 {
@@ -72,13 +76,14 @@ static int endpoint_bind_cq(struct endpoint *endpoint, struct cq *cq, uint64_t f
 {
 	if (!(flags & (FI_TRANSMIT | FI_RECV)) ||
 	    flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION))
-		return log_error(FI_EBADFLAGS,
-				 "a completion queue is bound for FI_TRANSMIT, FI_RECV or both");
+		return log_error(
+			FI_EBADFLAGS,
+			"a completion queue must be bound with FI_TRANSMIT, FI_RECV or both");
 	if (cq->domain != endpoint->domain || (flags & FI_TRANSMIT && endpoint->transmit.cq) ||
 	    (flags & FI_RECV && endpoint->receive.cq))
 		return log_error(
 			FI_EINVAL,
-			"the completion queue is of another domain, or there is one already");
+			"the completion queue is of another domain, or the endpoint has one already");
 	if (flags & FI_TRANSMIT)
 		side_bind_cq(&endpoint->transmit, cq, flags);
 	if (flags & FI_RECV)
@@ -111,7 +116,7 @@ static int endpoint_bind_av(struct endpoint *endpoint, struct av *av)
 	if (av->domain != endpoint->domain || endpoint->av)
 		return log_error(
 			FI_EINVAL,
-			"the address vector is of another domain, or there is one already");
+			"the address vector is of another domain, or the endpoint has one already");
 	endpoint->av = av;
 	atomic_fetch_add(&av->users, 1);
 	return 0;
@@ -134,9 +139,9 @@ static int endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
 					     flags);
 	case FI_CLASS_AV:
 		return endpoint_bind_av(endpoint, container_of(other, struct av, fid.fid));
-
 	default:
-		return log_error(FI_EINVAL, "that cannot be bound to an endpoint");
+		return log_error(FI_EINVAL, "an object of class %zu cannot be bound to an endpoint",
+				 other->fclass);
 	}
 }
 
@@ -144,6 +149,7 @@ int endpoint_open_qp(struct endpoint *endpoint, struct qp_request request)
 {
 	int status;
 
+	ASSERT(!qp_is_open(&endpoint->qp) && !endpoint->enabled);
 	request.datagram = endpoint->info_type == INFO_DGRAM;
 	request.unsolicited_write = endpoint->options.unsolicited_write;
 	request.low_latency = endpoint->low_latency;
@@ -209,7 +215,7 @@ static int endpoint_control(struct fid *fid, int command, void *argument)
 		return -FI_ENOSYS;
 	if (!flags || !(*flags & FI_TRANSMIT) == !(*flags & FI_RECV))
 		return log_error(FI_EINVAL,
-				 "operation flags are for either FI_TRANSMIT or FI_RECV");
+				 "operation flags must name either FI_TRANSMIT or FI_RECV");
 	side = *flags & FI_TRANSMIT ? &endpoint->transmit : &endpoint->receive;
 	if (command == FI_SETOPSFLAG)
 		side->flags = (*flags & ~(FI_TRANSMIT | FI_RECV)) | side->always;
@@ -231,7 +237,7 @@ static int endpoint_close(struct fid *fid)
 	pthread_mutex_lock(&domain->lock);
 	list_remove(&endpoint->in_domain);
 	pthread_mutex_unlock(&domain->lock);
-	/* What is still under way is dropped without a word, as fi_endpoint(3) has it. */
+	/* Unfinished operations are dropped without completions, as fi_endpoint(3) says. */
 	endpoint->transmit.cq = endpoint->receive.cq = NULL;
 	memset(endpoint->counters, 0, sizeof(endpoint->counters));
 	endpoint->kind->close(endpoint);
@@ -250,8 +256,9 @@ static ssize_t endpoint_cancel(struct fid *fid, void *context)
 	int status;
 
 	if (!endpoint->kind->cancel)
-		return log_error(FI_EOPNOTSUPP,
-				 "what has been given to the device cannot be cancelled");
+		return log_error(
+			FI_EOPNOTSUPP,
+			"this endpoint cannot cancel an operation that is posted to the device");
 	lock_take(&endpoint->lock);
 	status = endpoint->kind->cancel(endpoint, context);
 	lock_drop(&endpoint->lock);
@@ -285,7 +292,7 @@ void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
 	const bool has_modifier =
 		info->caps & (INITIATING | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE);
 
-	endpoint->fid = (struct fid_ep){ .fid = { FI_CLASS_EP, NULL, &fid_ops },
+	endpoint->fid = (struct fid_ep){ .fid = FID_INIT(FI_CLASS_EP, NULL, &fid_ops),
 					 .ops = &endpoint_ops,
 					 .cm = &cm_ops,
 					 .rma = &no_rma_ops,

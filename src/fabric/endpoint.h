@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What every kind of endpoint has: its bindings, its options, its queue pair and one lock. */
+/* The part that all kinds of endpoint share: bindings, options, a QP and one lock. */
 #ifndef FABRIC_ENDPOINT_H
 #define FABRIC_ENDPOINT_H
 
@@ -8,7 +8,7 @@
 #include "fabric/cq.h"
 #include "nic/qp.h"
 
-/* In the order of their options. */
+/* The limits on an operation's size, in the order of their FI_OPT_* numbers. */
 enum limit {
 	LIMIT_MSG,
 	LIMIT_TAGGED,
@@ -33,7 +33,7 @@ enum count {
 
 struct options {
 	size_t limits[LIMITS], highest_limits[LIMITS];
-	size_t lowest_message_limit; /* tagged or not, and injected or not */
+	size_t lowest_message_limit; /* the least of the four limits on messages */
 	size_t min_multi_receive;
 	size_t rnr_retry;
 	int p2p;
@@ -44,10 +44,10 @@ struct options {
 	bool unsolicited_write;
 };
 
-/* One direction of an endpoint. */
+/* The transmit side or the receive side of an endpoint. */
 struct side {
 	struct cq *cq;
-	uint64_t flags;	 /* for calls that take none */
+	uint64_t flags;	 /* the op_flags, for calls that take no flags */
 	uint64_t always; /* FI_COMPLETION, unless completion is selective */
 	size_t size;
 };
@@ -55,39 +55,41 @@ struct side {
 struct endpoint;
 
 enum av_event {
-	AV_INSERTED_LOCAL,
-	AV_WILL_REMOVE,
+	AV_INSERTED_LOCAL, /* an insert has ended, and the AV has addresses of this node */
+	AV_WILL_REMOVE,	   /* fi_av_remove() is about to remove addresses */
 };
 
-/* All but the first two run under the endpoint's lock. */
+/* What differs between kinds of endpoint. All but enable() and close() run under its lock. */
 struct endpoint_kind {
-	/* Opens the QP with endpoint_open_queue(). If it fails, close() must still be safe. */
+	/* Opens the QP with endpoint_open_qp(). If this fails, close() must still be safe. */
 	int (*enable)(struct endpoint *endpoint);
 
 	/* Closes the QP, and frees the endpoint. */
 	void (*close)(struct endpoint *endpoint);
 
-	/* Returns whether it stopped with more to do. */
+	/* Makes progress. Returns whether work is left that another call could do at once. */
 	bool (*progress)(struct endpoint *endpoint);
 
-	/* When it needs progress if the device stays silent, or NEVER. */
+	/* Returns the time at which the endpoint needs progress even without a CQE, or NEVER. */
 	uint64_t (*deadline)(struct endpoint *endpoint);
 
-	/* Whether it needs no progress until a CQE comes, or until it calls endpoint_wake(). */
+	/* Whether the endpoint needs no progress until a CQE comes or it calls endpoint_wake(). */
 	bool (*is_idle)(struct endpoint *endpoint);
 
+	/* Implements fi_cancel(). It may be NULL. */
 	int (*cancel)(struct endpoint *endpoint, void *context);
-	/* cq_read_through(), with this kind's progress inline. */
+
+	/* Reads a CQ whose only endpoint this is, as cq_read_through() does. */
 	ssize_t (*read)(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources);
 
-	/* For what cannot wait until it next runs. */
+	/* Reports a change of the AV that cannot wait until the endpoint's next progress. */
 	void (*on_av_event)(struct endpoint *endpoint, enum av_event event);
 };
 
-/* Why a call cannot just write to the device's rings. */
+/* The reasons for which a call cannot take the fast path to the device's rings. */
 enum slow_path {
-	SLOW_PATH_NOT_EXCLUSIVE = 1 << 0, /* it needs its lock, is on verbs, or is not enabled */
-	SLOW_PATH_DORMANT = 1 << 1,	  /* some waiter only watches its CQ; see waiter.h */
+	SLOW_PATH_NOT_EXCLUSIVE = 1 << 0, /* it needs a lock, is on verbs, or is not enabled */
+	SLOW_PATH_DORMANT = 1 << 1,	  /* a waiter has stopped polling it; see waiter.h */
 };
 
 struct endpoint {
@@ -106,7 +108,7 @@ struct endpoint {
 	enum info_type info_type;
 	uint64_t caps, mode, order;
 	bool low_latency;
-	bool wide_inject; /* its inject size takes wide WQEs */
+	bool wide_inject; /* its inject size needs wide WQEs */
 	struct address address;
 	struct options options;
 	struct list in_domain;
@@ -133,32 +135,33 @@ static inline bool endpoint_is_dormant(const struct endpoint *endpoint)
 	       SLOW_PATH_DORMANT;
 }
 
-/* Whether it is enabled and awake, drives the device's rings, and needs no lock. */
+/* Whether the endpoint is enabled, is not dormant, drives the device's rings and needs no lock. */
 static inline bool endpoint_is_exclusive(const struct endpoint *endpoint)
 {
 	return !atomic_load_explicit(&endpoint->slow_path_flags, memory_order_relaxed);
 }
 
-/* Sets up a zeroed endpoint, with every kind of transfer unsupported. */
+/* Initialises a zeroed endpoint. The caller then fills in the transfer operations that it has. */
 void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
 		   struct domain *domain, const struct fi_info *info, enum info_type info_type);
 
-/* The caller gives the depths, and this the rest. */
+/* Opens the endpoint's QP. The caller sets the sizes in @request, and this sets the rest. */
 int endpoint_open_qp(struct endpoint *endpoint, struct qp_request request);
 
 /*
- * Empties the device's CQ after a poll that found @total CQEs, and tells the application if it
- * was full. @take_cqes handles one more poll's, and returns how many.
+ * Drains the device's CQ after a poll that found @total CQEs, and reports an overrun to the
+ * application if the CQ was full. @take_cqes polls once more, and returns the number of CQEs.
  */
 void endpoint_drain(struct endpoint *endpoint, size_t total, bool has_more,
 		    int (*take_cqes)(struct endpoint *endpoint));
 
-/*
- * Tells its waiters, and whoever sleeps on them, that the endpoint has work which no CQE announces.
- */
+/* Tells the endpoint's waiters, and threads that sleep on them, of work that no CQE announces. */
 void endpoint_wake(struct endpoint *endpoint);
 
-/* For a call that posts. It may leave work that no CQE announces, so the endpoint must be awake. */
+/*
+ * Takes the lock for a call that posts. Such a call may leave work that no CQE announces, so a
+ * dormant endpoint is woken.
+ */
 static ALWAYS_INLINE void endpoint_lock_to_post(struct endpoint *endpoint)
 {
 	lock_take(&endpoint->lock);
@@ -167,8 +170,8 @@ static ALWAYS_INLINE void endpoint_lock_to_post(struct endpoint *endpoint)
 }
 
 /*
- * Before a call returns with WQEs that FI_MORE keeps from the device. Another CPU may ring for
- * them, and its fence does not empty this one's write-combining buffers. rdma-core's
+ * Must be called before returning with WQEs whose doorbell FI_MORE has put off. Another CPU may
+ * ring it, and that CPU's fence does not empty this one's write-combining buffers. rdma-core's
  * mmio_wc_spinunlock() fences for the same reason.
  */
 static ALWAYS_INLINE void endpoint_leave_unrung(const struct endpoint *endpoint)
@@ -177,10 +180,10 @@ static ALWAYS_INLINE void endpoint_leave_unrung(const struct endpoint *endpoint)
 		barrier_after_wqes();
 }
 
-/* Takes and drops the lock of each endpoint of a domain. */
+/* Waits until each call that holds the lock of one of the domain's endpoints has dropped it. */
 void endpoints_quiesce(struct domain *domain);
 
-/* Tells those that are bound to @av, whose lock must not be held. */
+/* Reports @event to the endpoints that are bound to @av. The AV's lock must not be held. */
 void endpoints_notify(const struct av *av, enum av_event event);
 
 /* Whether the domain has endpoints, and all of them forbid P2P. */
@@ -191,7 +194,7 @@ void options_init(struct endpoint *endpoint);
 int options_get(struct fid *fid, int level, int name, void *value, size_t *size);
 int options_set(struct fid *fid, int level, int name, const void *value, size_t size);
 
-/* Which counter an operation goes to, by the flags of its completion. */
+/* Returns the counter for an operation whose completion has @flags. */
 static inline enum count count_for(uint64_t flags)
 {
 	if (flags & (FI_SEND | FI_RECV))
@@ -208,10 +211,10 @@ static ALWAYS_INLINE void endpoint_count(const struct endpoint *endpoint, uint64
 		counter_note(endpoint->counters[count_for(flags)], true);
 }
 
-/* Reports a write with CQ data that failed here, at its target, and that has no context. */
+/* Reports, at its target, a write with CQ data that failed. The entry has no context. */
 void endpoint_fail_remote_write(struct endpoint *endpoint, int status);
 
-/* Reports an operation that failed, which is done whether or not a completion was asked for. */
+/* Reports a failed operation, whether or not the application asked for its completion. */
 void endpoint_fail(struct endpoint *endpoint, const struct fi_cq_tagged_entry *entry,
 		   const struct failure *failure);
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Event queues. Every control call here is synchronous and every error belongs to an operation, so
- * a queue holds only what the application writes to it.
+ * The event queues of fi_eq(3). Every control call of this provider is synchronous, and every error
+ * goes to a completion queue, so an event queue holds only what the application writes to it.
  */
 #include "fabric/domain.h"
 #include "fabric/ops.h"
@@ -23,7 +23,7 @@ struct eq {
 	struct fid_eq fid;
 	struct fabric *fabric;
 	enum fi_wait_obj kind;
-	int not_empty; /* readable while there is an event */
+	int not_empty; /* an eventfd that is readable while there is an event */
 	pthread_mutex_t lock;
 	struct list events;
 };
@@ -91,7 +91,7 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *data, size_t s
 {
 	const uint64_t deadline =
 		timeout_ms < 0 ? NEVER : time_now() + (uint64_t)timeout_ms * MILLISECOND;
-	struct pollfd not_empty = { eq_of(&fid->fid)->not_empty, POLLIN, 0 };
+	struct pollfd not_empty = { .fd = eq_of(&fid->fid)->not_empty, .events = POLLIN };
 	ssize_t result;
 	uint64_t now;
 
@@ -121,7 +121,7 @@ static const char *eq_strerror(struct fid_eq *fid, int error, const void *data, 
 
 int eq_try_wait(struct fid *fid)
 {
-	struct pollfd not_empty = { eq_of(fid)->not_empty, POLLIN, 0 };
+	struct pollfd not_empty = { .fd = eq_of(fid)->not_empty, .events = POLLIN };
 
 	return poll(&not_empty, 1, 0) ? -FI_EAGAIN : 0;
 }
@@ -175,7 +175,8 @@ int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **
 		free(eq);
 		return -FI_EMFILE;
 	}
-	eq->fid = (struct fid_eq){ { FI_CLASS_EQ, context, &fid_ops }, &eq_ops };
+	eq->fid =
+		(struct fid_eq){ .fid = FID_INIT(FI_CLASS_EQ, context, &fid_ops), .ops = &eq_ops };
 	eq->fabric = container_of(fabric, struct fabric, fid);
 	eq->kind = attr->wait_obj;
 	pthread_mutex_init(&eq->lock, NULL);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The operations of fi_fabric(3), and fi_trywait(). */
 #include "fabric/counter.h"
 #include "fabric/cq.h"
 #include "fabric/domain.h"
@@ -22,7 +23,7 @@ static bool fabric_has_feature(const char *feature)
 static int fabric_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
 			   void *context)
 {
-	static struct efa_feature_ops features = { fabric_has_feature };
+	static struct efa_feature_ops features = { .query = fabric_has_feature };
 
 	if (strcmp(name, EFA_FEATURE_OPS) != 0)
 		return log_error(FI_EINVAL, "a fabric has no extension '%s'", name);
@@ -59,9 +60,9 @@ int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *cont
 	fabric = calloc(1, sizeof(*fabric));
 	if (!fabric)
 		return -FI_ENOMEM;
-	fabric->fid = (struct fid_fabric){ { FI_CLASS_FABRIC, context, &fid_ops },
-					   &fabric_ops,
-					   attr->api_version };
+	fabric->fid = (struct fid_fabric){ .fid = FID_INIT(FI_CLASS_FABRIC, context, &fid_ops),
+					   .ops = &fabric_ops,
+					   .api_version = attr->api_version };
 	fabric->direct = direct;
 	log_info("efakit " PACKAGE_VERSION " opened fabric %s",
 		 direct ? DIRECT_FABRIC_NAME : PROVIDER_NAME);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The rules are those of fi_getinfo(3), fi_domain(3), fi_endpoint(3) and fi_mr(3). */
+/*
+ * Narrows an info to hints, by the rules of fi_getinfo(3), fi_domain(3), fi_endpoint(3) and
+ * fi_mr(3).
+ */
 #include "fabric/info.h"
 #include "mem/accelerator.h"
 #include "mem/p2p.h"
@@ -17,14 +20,14 @@
 	 FI_DELIVERY_COMPLETE)
 #define RX_OP_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
 
-/* Leaves the function with the name of a limit that the hints exceed. */
+/* Returns from the calling function with the name of @field if the hints exceed that limit. */
 #define AT_MOST(field)                           \
 	do {                                     \
 		if (wanted->field > attr->field) \
 			return #field;           \
 	} while (0)
 
-/* Primary capabilities are given only if they are asked for. Without modifiers, all are meant. */
+/* Primary capabilities are granted only if asked for. Hints with no modifier get all modifiers. */
 static uint64_t narrow_caps(uint64_t supported, uint64_t wanted)
 {
 	uint64_t caps = wanted | (supported & SECONDARY_CAPS);
@@ -40,7 +43,7 @@ static uint64_t narrow_caps(uint64_t supported, uint64_t wanted)
 
 static bool info_supports_hmem(enum info_type info_type, const struct nic *nic)
 {
-	/* efa-direct cannot bounce, so it offers it only until P2P has been found not to work. */
+	/* efa-direct has no bounce buffers, so it loses FI_HMEM once P2P is found not to work. */
 	return info_type != INFO_DGRAM && accelerator_present() &&
 	       (info_type == INFO_RDM || p2p_verdict_so_far(nic) != EFAKIT_P2P_UNSUPPORTED);
 }
@@ -52,7 +55,7 @@ static const char *hints_fit_caps(struct fi_info *info, enum info_type info_type
 				(hints->rx_attr ? hints->rx_attr->caps : 0);
 	const uint64_t modes = hints->mode | (hints->rx_attr ? hints->rx_attr->mode : 0);
 
-	/* A write with CQ data takes a receive, unless the NIC can do without. */
+	/* A write with CQ data consumes a receive, unless the NIC has unsolicited write receive. */
 	if (info_type == INFO_DIRECT && modes & FI_RX_CQ_DATA)
 		info->mode |= FI_RX_CQ_DATA;
 	else if (info_type == INFO_DIRECT && !nic->can_write_unsolicited)
@@ -117,7 +120,8 @@ static const char *hints_fit_domain(struct fi_domain_attr *attr,
 		return "an unknown threading, progress, av_type or resource_mgmt";
 	AT_MOST(cq_data_size);
 	/*
-	 * mr_key_size is no limit: it is for keys that the application chooses, and ours are not.
+	 * mr_key_size is not checked: it limits keys that the application chooses, and we choose
+	 * ours.
 	 */
 	AT_MOST(cq_cnt);
 	AT_MOST(ep_cnt);
@@ -161,8 +165,8 @@ static const char *hints_fit_endpoint(struct fi_ep_attr *attr, const struct fi_e
 	AT_MOST(auth_key_size);
 
 	/*
-	 * Any division of the 64 bits works. The smallest values name formats with calls of their
-	 * own.
+	 * Any division of the 64 tag bits works. Formats 1 and 2 name layouts that need calls of
+	 * their own.
 	 */
 	if (wanted->mem_tag_format && (!attr->mem_tag_format || wanted->mem_tag_format <= 2))
 		return attr->mem_tag_format ? "mem_tag_format" : NULL;

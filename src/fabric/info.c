@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* fi_getinfo(). */
+/* fi_getinfo(), which lists each info type on each NIC that fits the hints. */
 #include "fabric/info.h"
 
 #include "base/params.h"
@@ -17,11 +17,11 @@ static bool info_type_is_wanted(enum info_type info_type, const struct fi_info *
 
 	if (name)
 		return !strcmp(name, info_type == INFO_DIRECT ? DIRECT_FABRIC_NAME : PROVIDER_NAME);
-	/* Where the stock provider has no such fabric, two ends would each pick another. */
+	/* Before libfabric 2.1 a stock peer has no efa-direct, and would pick another fabric. */
 	return info_type != INFO_DIRECT || library_is_at_least(2, 1);
 }
 
-/* Returns 0 with *@made at NULL if this is not what was asked for. */
+/* Sets *@made to a new info. If the request does not match, it leaves *@made and returns 0. */
 static int info_make(const struct nic *nic, enum info_type info_type, const struct request *request,
 		     struct fi_info **made)
 {
@@ -69,7 +69,7 @@ static bool info_read_addresses(struct request *request, const char *node, uint6
 int info_get(uint32_t api, const char *node, const char *service, uint64_t flags,
 	     const struct fi_info *hints, struct fi_info **list)
 {
-	struct request request = { api, hints, NULL, NULL };
+	struct request request = { .api = api, .hints = hints };
 	struct fi_info **end = list;
 	struct address named;
 	int status = 0;

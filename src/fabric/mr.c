@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* fi_mr_reg() and its kin, and finding a region by the key that a peer has sent. */
+/* The operations of fi_mr(3), and the look-up of an MR by the key that a peer has sent. */
 #include "fabric/endpoint.h"
 #include "fabric/ops.h"
 
 #define ACCESS_FLAGS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
-#define PRIVATE_FLAGS (0xfULL << 60) /* for one provider to another */
+#define PRIVATE_FLAGS (0xfULL << 60) /* flags that one provider passes to another */
 #define KNOWN_FLAGS                                                                            \
 	(MR_FLAG_DMABUF | MR_FLAG_SINGLE_USE | MR_FLAG_HOST_ALLOCATION | MR_FLAG_DEVICE_ONLY | \
 	 PRIVATE_FLAGS)
@@ -45,7 +45,7 @@ static int mr_close(struct fid *fid)
 	lock_drop(&domain->key_lock);
 	if (domain->hooks->close_mr)
 		domain->hooks->close_mr(mr);
-	/* A peer's operation may be copying. Once each endpoint has been between calls, none is. */
+	/* Another thread may be copying for a peer's operation, under an endpoint's lock. */
 	endpoints_quiesce(domain);
 	region_close(&mr->region, &domain->pd);
 	mr_free(domain, mr);
@@ -53,7 +53,7 @@ static int mr_close(struct fid *fid)
 	return 0;
 }
 
-/* Regions belong to the domain, so there is nothing to bind and nothing to enable. */
+/* An MR belongs to its domain, so binding and enabling it do nothing. */
 static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	return other->fclass == FI_CLASS_EP ? 0 : -FI_ENOSYS;
@@ -68,7 +68,7 @@ static DEFINE_OPS(fi_ops, fid_ops, .close = mr_close, .bind = mr_bind, .control 
 
 static unsigned int mr_nic_access(const struct domain *domain, uint64_t access)
 {
-	/* On the efa fabric a receiver may fetch what is sent or written. */
+	/* On the efa fabric, the peer may fetch the source of a send or a write by RDMA read. */
 	const uint64_t fetched =
 		FI_REMOTE_READ | (domain->info_type == INFO_RDM ? FI_SEND | FI_WRITE : 0);
 
@@ -83,7 +83,7 @@ static int mr_parse_attr(struct domain *domain, const struct fi_mr_attr *attr, u
 	const bool has_iface = FI_VERSION_GE(domain_api(domain), FI_VERSION(1, 10));
 
 	if (!attr || attr->iov_count > 1 || (attr->iov_count && !attr->mr_iov))
-		return log_error(FI_EINVAL, "a region is one buffer");
+		return log_error(FI_EINVAL, "a memory region must be one buffer");
 	if (flags & ~KNOWN_FLAGS ||
 	    attr->access & ~(ACCESS_FLAGS | FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC))
 		return log_error(FI_EBADFLAGS, "a region cannot have flags %#lx or access %#lx",
@@ -151,11 +151,14 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 		mr_free(domain, mr);
 		return status;
 	}
-	mr->fid = (struct fid_mr){ { FI_CLASS_MR, attr->context, &fid_ops },
-				   mr,
-				   mr->region.nic.rkey };
+	mr->fid = (struct fid_mr){ .fid = FID_INIT(FI_CLASS_MR, attr->context, &fid_ops),
+				   .mem_desc = mr,
+				   .key = mr->region.nic.rkey };
 	lock_take(&domain->key_lock);
-	/* The low half is zero, for the sake of a peer that hands it to its NIC regardless. */
+	/*
+	 * An unreachable region's key is zero in its low half. A peer that passes it to its NIC
+	 * anyway then names no other region by accident.
+	 */
 	while (!mr->region.nic.mr &&
 	       (!mr->fid.key || index_find(&domain->keys, mr_index_key(mr->fid.key))))
 		mr->fid.key = (uint64_t)++domain->unreachable_keys << 32;
@@ -177,7 +180,7 @@ static int mr_regv(struct fid *fid, const struct iovec *buffers, size_t count, u
 	};
 
 	if (flags & MR_FLAG_DMABUF)
-		return log_error(FI_EBADFLAGS, "a dma-buf is registered with fi_mr_regattr");
+		return log_error(FI_EBADFLAGS, "a dma-buf must be registered with fi_mr_regattr");
 	return mr_regattr(fid, &attr, flags, made);
 }
 
@@ -185,8 +188,8 @@ static int mr_reg(struct fid *fid, const void *start, size_t length, uint64_t ac
 		  uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **made,
 		  void *context)
 {
-	return mr_regv(fid, &(struct iovec){ (void *)start, length }, 1, access, offset, key, flags,
-		       made, context);
+	return mr_regv(fid, &(struct iovec){ .iov_base = (void *)start, .iov_len = length }, 1,
+		       access, offset, key, flags, made, context);
 }
 
 DEFINE_OPS(fi_ops_mr, mr_ops, .reg = mr_reg, .regv = mr_regv, .regattr = mr_regattr);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The fid_nic of an fi_info. libfabric duplicates, prints and frees one through its operations, and
- * offers an outside provider none of its own. Applications may replace its strings, so each is
- * allocated apart.
+ * The fid_nic of an fi_info. libfabric duplicates, prints and frees it through its operations, and
+ * does not export its own versions of those. An application may replace any of the strings, so each
+ * is allocated separately.
  */
 #include "fabric/info.h"
 #include "fabric/ops.h"
@@ -50,7 +50,10 @@ static struct fid_nic *nic_info_dup(const struct nic_info *original)
 		return NULL;
 	*info = *original;
 	info->fid = (struct fid_nic){
-		{ FI_CLASS_NIC, NULL, &nic_ops }, &info->device, &info->bus, &info->link, NULL
+		.fid = FID_INIT(FI_CLASS_NIC, NULL, &nic_ops),
+		.device_attr = &info->device,
+		.bus_attr = &info->bus,
+		.link_attr = &info->link,
 	};
 	for (int i = 0; i < STRINGS; i++) {
 		char **string = nic_info_string(info, i);
@@ -74,7 +77,7 @@ static int nic_info_control(struct fid *fid, int command, void *argument)
 	return *copy ? 0 : -FI_ENOMEM;
 }
 
-/* Adds to what @text holds, in the layout of `fi_info -v`. */
+/* Appends to @text, in the layout of `fi_info -v`. */
 static int nic_info_tostr(const struct fid *fid, char *text, size_t size)
 {
 	const struct nic_info *info = container_of(fid, struct nic_info, fid.fid);
@@ -110,11 +113,19 @@ struct fid_nic *nic_info_create(const struct nic *nic)
 {
 	char part[16], version[16], vendor[16], address[INET6_ADDRSTRLEN + 4] = "EFA-";
 	const struct nic_info info = {
-		.device = { (char *)nic->name, part, version, vendor, "efa",
-			    (char *)nic->firmware },
-		.bus = { nic->on_pci ? FI_BUS_PCI : FI_BUS_UNKNOWN, { nic->pci } },
-		.link = { address, nic->mtu, nic->bits_per_second,
-			  nic->link_up ? FI_LINK_UP : FI_LINK_DOWN, "Ethernet" },
+		.device = { .name = (char *)nic->name,
+			    .device_id = part,
+			    .device_version = version,
+			    .vendor_id = vendor,
+			    .driver = "efa",
+			    .firmware = (char *)nic->firmware },
+		.bus = { .bus_type = nic->on_pci ? FI_BUS_PCI : FI_BUS_UNKNOWN,
+			 .attr.pci = nic->pci },
+		.link = { .address = address,
+			  .mtu = nic->mtu,
+			  .speed = nic->bits_per_second,
+			  .state = nic->link_up ? FI_LINK_UP : FI_LINK_DOWN,
+			  .network_type = "Ethernet" },
 	};
 
 	snprintf(part, sizeof(part), "0x%x", nic->part);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "fabric/ops.h"
 
-/* It reads no argument, and its result is the same as an int or as an ssize_t. */
+/* This can stand for any operation: it reads no argument, and its result is also a valid int. */
 static ssize_t ops_unsupported(void)
 {
 	return -FI_ENOSYS;

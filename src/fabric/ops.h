@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* libfabric calls through its tables of operations without looking, so none may have a hole. */
+/* libfabric calls through a table of operations without checking, so no entry may be NULL. */
 #ifndef FABRIC_OPS_H
 #define FABRIC_OPS_H
 
 #include "base/base.h"
 #include "compat/fabric.h"
 
-/* Each table is a size and then function pointers. Those that are null come to say -FI_ENOSYS. */
+/*
+ * Fills the null entries of @table with a function that returns -FI_ENOSYS. Every table is a size
+ * followed by function pointers.
+ */
 void ops_complete(void *table, size_t size);
 
-/* Defines a table with the operations that are given, and the rest unsupported. */
+/* Defines a table with the given operations. The others return -FI_ENOSYS. */
 #define DEFINE_OPS(type, name, ...)                                      \
 	struct type name = { .size = sizeof(struct type), __VA_ARGS__ }; \
 	__attribute__((constructor)) static void complete_##name(void)   \
@@ -17,6 +20,12 @@ void ops_complete(void *table, size_t size);
 		ops_complete(&(name), sizeof(name));                     \
 	}                                                                \
 	struct type
+
+/* Initialises the struct fid with which each libfabric object begins. */
+#define FID_INIT(class_, context_, ops_)                                 \
+	{                                                                \
+		.fclass = (class_), .context = (context_), .ops = (ops_) \
+	}
 
 extern struct fi_ops_rma no_rma_ops;
 extern struct fi_ops_tagged no_tagged_ops;

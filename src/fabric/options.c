@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* fi_getopt() and fi_setopt(). An option that cannot be honoured is refused. */
+/* fi_getopt() and fi_setopt(). Setting an option fails if the endpoint cannot honour it. */
 #include "base/params.h"
 #include "fabric/endpoint.h"
 #include "mem/p2p.h"
 
-#define RDM_RNR_RETRY \
-	3 /* after which the provider backs off, and frees the send queue for others */
+/* After this many retries by the device, the efa fabric backs off and frees the send queue. */
+#define RDM_RNR_RETRY 3
 #define MIN_MULTI_RECEIVE (16 * KIB)
 
 union value {
@@ -70,14 +70,14 @@ void options_init(struct endpoint *endpoint)
 	options_update_lowest_limit(options);
 }
 
-/* The size of an option's value, or 0 if this endpoint has no such option. */
+/* Returns the size of an option's value, or 0 if this endpoint has no such option. */
 static size_t option_size(const struct endpoint *endpoint, int name)
 {
 	switch (name) {
 	case FI_OPT_MIN_MULTI_RECV:
 		return is_rdm(endpoint) ? sizeof(size_t) : 0;
 	case OPTION_MAX_MSG_SIZE ... OPTION_INJECT_ATOMIC_SIZE:
-		/* Every second limit is for tags or atomics. */
+		/* The limits at odd positions are for tags and atomics, which only RDM has. */
 		return is_rdm(endpoint) || (name - OPTION_MAX_MSG_SIZE) % 2 == 0 ? sizeof(size_t) :
 										   0;
 	case OPTION_EFA_RNR_RETRY:
@@ -93,7 +93,7 @@ static size_t option_size(const struct endpoint *endpoint, int name)
 	}
 }
 
-/* Where an option is kept, or NULL for one that is not simply kept. */
+/* Returns the field that stores an option, or NULL if the option is not stored. */
 static void *option_field(struct options *options, int name)
 {
 	switch (name) {
@@ -150,7 +150,7 @@ static int option_check_p2p(struct endpoint *endpoint, int mode)
 	return mode == FI_HMEM_P2P_REQUIRED ? p2p_demand(&endpoint->domain->pd) : 0;
 }
 
-/* Applications take success as proof that GPUDirect works, so it must be known now. */
+/* Applications take success as proof that GPUDirect RDMA works, so P2P is probed now. */
 static int option_check_no_cuda(struct endpoint *endpoint)
 {
 	if (endpoint->options.p2p == FI_HMEM_P2P_DISABLED || !endpoint->options.rdma)
@@ -181,22 +181,23 @@ static int option_check_before_enable(struct endpoint *endpoint, int name, union
 	const struct nic *nic = endpoint_nic(endpoint);
 
 	if (endpoint->enabled)
-		return log_error(FI_EINVAL,
-				 "that option must be set before the endpoint is enabled");
+		return log_error(FI_EINVAL, "option %d must be set before the endpoint is enabled",
+				 name);
 	if (name == OPTION_EFA_USE_DEVICE_RDMA)
 		return option_check_rdma(endpoint, value->flag);
 	if (name == OPTION_EFA_RNR_RETRY && !nic->can_set_rnr_retry)
 		return log_error(FI_ENOSYS, "%s has a fixed RNR retry count", nic->name);
 	if (name == OPTION_EFA_RNR_RETRY && value->size > RNR_RETRY_INFINITE)
-		return log_error(FI_EINVAL,
-				 "FI_OPT_EFA_RNR_RETRY is from 0 to 7, which means for ever");
+		return log_error(
+			FI_EINVAL,
+			"FI_OPT_EFA_RNR_RETRY must be from 0 to 7, where 7 means for ever");
 	if (name != OPTION_EFA_USE_UNSOLICITED_WRITE_RECV)
 		return 0;
 	if (!value->flag && endpoint->info_type == INFO_DIRECT && !(endpoint->mode & FI_RX_CQ_DATA))
 		return log_error(
 			FI_EOPNOTSUPP,
 			"without unsolicited write receive, efa-direct needs FI_RX_CQ_DATA");
-	/* It permits, and does not demand. */
+	/* Setting the option permits unsolicited write receive, and does not demand it. */
 	value->flag &= nic->can_write_unsolicited && endpoint->info_type != INFO_DGRAM;
 	return 0;
 }
@@ -209,14 +210,15 @@ static int option_check(struct endpoint *endpoint, int name, union value *value)
 			return option_check_before_enable(endpoint, name, value);
 		if (value->size <= endpoint->options.highest_limits[name - OPTION_MAX_MSG_SIZE])
 			return 0;
-		return log_error(FI_EINVAL, "that limit is %zu bytes at most",
+		return log_error(FI_EINVAL, "option %d can be %zu bytes at most", name,
 				 endpoint->options.highest_limits[name - OPTION_MAX_MSG_SIZE]);
 	case FI_OPT_FI_HMEM_P2P:
 		return option_check_p2p(endpoint, value->number);
 	case OPTION_CUDA_API_PERMITTED:
 		return value->flag ? 0 : option_check_no_cuda(endpoint);
 	case OPTION_EFA_EMULATED_READ ... OPTION_EFA_EMULATED_ATOMICS:
-		return log_error(FI_ENOPROTOOPT, "that option can only be read");
+		return log_error(FI_ENOPROTOOPT,
+				 "the FI_OPT_EFA_EMULATED options can only be read");
 	case OPTION_EFA_SENDRECV_IN_ORDER:
 	case OPTION_EFA_WRITE_IN_ORDER:
 		/* The efa fabric may copy or split any transfer. */

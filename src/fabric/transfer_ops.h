@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * libfabric has nine calls for each kind of transfer, which differ only in how they pass their
- * arguments. These macros make them from one inline function for each direction, so every call is
- * specialised, and the common one pays for no loop or flag that it does not have.
+ * arguments. These macros generate them from one inline function for each direction. Every call is
+ * thus specialised, and pays for no loop or flag that it does not have.
  *
- * Beside each such function there is one whose name ends in _at_once, which is tried first if the
- * endpoint is exclusive. It does the usual case or returns false, and calls nothing, so that it
- * needs hardly any registers saved.
+ * Each such function has a partner whose name ends in _fast, which is tried first if the endpoint
+ * is exclusive. The partner handles the common case or returns false. It calls nothing, so it needs
+ * to save hardly any registers.
  */
 #ifndef FABRIC_TRANSFER_OPS_H
 #define FABRIC_TRANSFER_OPS_H
@@ -14,7 +14,7 @@
 #include "fabric/endpoint.h"
 #include "fabric/ops.h"
 
-/* The arguments of any call. What a call does not have is zero. */
+/* The arguments of any transfer call. Those that a call does not have are zero. */
 struct call {
 	const struct iovec *buffers;
 	void **descriptors;
@@ -36,8 +36,8 @@ static inline struct region *call_region(const struct call *call, size_t index)
 }
 
 /*
- * Open MPI 5's MPI_Mrecv passes a descriptor where an array of them belongs. That is certain to
- * show, as a descriptor starts with its class, which is no address.
+ * Open MPI 5's MPI_Mrecv passes a descriptor in place of an array of descriptors. That can be
+ * detected reliably: a descriptor starts with FI_CLASS_MR, which is not a valid address.
  */
 static inline void **descriptors_of(const struct fi_msg_tagged *message, uint64_t flags)
 {
@@ -58,7 +58,9 @@ struct call_copy {
 static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct call *call)
 {
 	copy->call = *call;
-	/* Only a call of one buffer has a count that the compiler knows, and makes up these two. */
+	/*
+	 * Only a call with one buffer has a constant count, and a temporary iovec and descriptor.
+	 */
 	if (__builtin_constant_p(call->count) && call->count == 1) {
 		copy->buffer = *call->buffers;
 		copy->descriptor = call->descriptors ? *call->descriptors : NULL;
@@ -72,7 +74,10 @@ static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct
 	return &copy->call;
 }
 
-/* For a branch that is not inline: a copy, so that the other branches keep it all in registers. */
+/*
+ * Copies @call for a function that is not inline, so that the inline paths can keep the original in
+ * registers.
+ */
 #define CALL_IN_MEMORY(call) call_copy(&(struct call_copy){ .descriptor = NULL }, call)
 
 #define ONE_BUFFER .buffers = &(struct iovec){ (void *)buffer, length }, .count = 1
@@ -84,7 +89,7 @@ static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct
 	.count = (message)->iov_count, .peer = (message)->addr, .context = (message)->context, \
 	.data = (message)->data
 
-/* What a call's flags are if it takes none, if it takes some, and if it is an inject. */
+/* The flags of a call that takes none, of a call that takes some, and of an inject. */
 #define DEFAULT_FLAGS(side) \
 	(endpoint_of(&fid->fid)->side.flags & ~(CALL_KINDS | FI_MORE | FI_REMOTE_CQ_DATA))
 #define GIVEN_FLAGS(side) ((flags | endpoint_of(&fid->fid)->side.always) & ~CALL_KINDS)
@@ -111,6 +116,11 @@ static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct
 #define VECTORED struct fid_ep *fid, const struct iovec *buffers, void **descriptors, size_t count
 
 // clang-format off
+#define SEND_AND_RECEIVE_OPS(name) { .size = sizeof(name), \
+	.recv = name##_recv, .recvv = name##_recvv, .recvmsg = name##_recvmsg, \
+	.send = name##_send, .sendv = name##_sendv, .sendmsg = name##_sendmsg, \
+	.inject = name##_inject, .senddata = name##_senddata, .injectdata = name##_injectdata }
+
 #define DEFINE_MESSAGE_OPS(name, post_send, post_receive) \
 DEFINE_CALL(name##_recv, post_receive, (fid, buffer, length, descriptor, peer, context), \
 	(SINGLE(), void *descriptor, fi_addr_t peer, void *context), \
@@ -140,8 +150,7 @@ DEFINE_CALL(name##_senddata, post_send, (fid, buffer, length, descriptor, data, 
 DEFINE_CALL(name##_injectdata, post_send, (fid, buffer, length, data, peer), \
 	(SINGLE(const), uint64_t data, fi_addr_t peer), \
 	ONE_BUFFER, .peer = peer, .data = data, .flags = FI_MSG | FI_REMOTE_CQ_DATA | INJECT_FLAGS) \
-struct fi_ops_msg name = { sizeof(name), name##_recv, name##_recvv, name##_recvmsg, name##_send, \
-	name##_sendv, name##_sendmsg, name##_inject, name##_senddata, name##_injectdata };
+struct fi_ops_msg name = SEND_AND_RECEIVE_OPS(name);
 
 #define DEFINE_TAGGED_OPS(name, post_send, post_receive) \
 DEFINE_CALL(name##_recv, post_receive, (fid, buffer, length, descriptor, peer, tag, ignore, \
@@ -183,10 +192,9 @@ DEFINE_CALL(name##_injectdata, post_send, (fid, buffer, length, data, peer, tag)
 	(SINGLE(const), uint64_t data, fi_addr_t peer, uint64_t tag), \
 	ONE_BUFFER, .peer = peer, .data = data, .tag = tag, \
 	.flags = FI_TAGGED | FI_REMOTE_CQ_DATA | INJECT_FLAGS) \
-struct fi_ops_tagged name = { sizeof(name), name##_recv, name##_recvv, name##_recvmsg, name##_send, \
-	name##_sendv, name##_sendmsg, name##_inject, name##_senddata, name##_injectdata };
+struct fi_ops_tagged name = SEND_AND_RECEIVE_OPS(name);
 
-/* Where a call has one remote address, the range there is as long as its buffers. */
+/* In a call with one remote address, the remote range is as long as the local buffers. */
 #define TARGET fi_addr_t peer, uint64_t address, uint64_t key
 #define ONE_RANGE(size) .peer = peer, .remote = &(struct fi_rma_iov){ address, size, key }, .remote_count = 1
 #define RANGES_OF(message) .remote = (message)->rma_iov, .remote_count = (message)->rma_iov_count
@@ -226,8 +234,10 @@ DEFINE_CALL(name##_injectdata, post, (fid, buffer, length, data, peer, address, 
 	(SINGLE(const), uint64_t data, TARGET), \
 	ONE_BUFFER, ONE_RANGE(length), .data = data, \
 	.flags = FI_WRITE | FI_REMOTE_CQ_DATA | INJECT_FLAGS) \
-struct fi_ops_rma name = { sizeof(name), name##_read, name##_readv, name##_readmsg, name##_write, \
-	name##_writev, name##_writemsg, name##_inject, name##_writedata, name##_injectdata };
+struct fi_ops_rma name = { .size = sizeof(name), \
+	.read = name##_read, .readv = name##_readv, .readmsg = name##_readmsg, \
+	.write = name##_write, .writev = name##_writev, .writemsg = name##_writemsg, \
+	.inject = name##_inject, .writedata = name##_writedata, .injectdata = name##_injectdata };
 // clang-format on
 
 static ALWAYS_INLINE size_t total_length(const struct iovec *buffers, size_t count)

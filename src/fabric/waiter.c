@@ -10,13 +10,13 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-/* Waking takes longer than a round trip, so a wait begins by spinning for a few of those. */
+/* Waking a thread takes longer than a round trip, so a wait first polls for a few round trips. */
 #define SPIN_TIME (50 * MICROSECOND)
 
-/* So few members are all driven by each read. */
+/* With this many members or fewer, none becomes dormant. */
 #define FEW_MEMBERS 4
 
-/* A review lets idle members doze, and drives one that dozes. */
+/* A review makes idle members dormant, and makes progress on one that is dormant. */
 #define READS_PER_REVIEW 32
 
 static const uint8_t never_changes;
@@ -26,7 +26,7 @@ static int waiter_watch_fd(const struct waiter *waiter, int fd)
 {
 	if (fd < 0 || epoll_ctl(waiter->epoll_fd, EPOLL_CTL_ADD, fd,
 				&(struct epoll_event){ .events = EPOLLIN }))
-		return log_error(errno, "cannot set up a wait object: %s", strerror(errno));
+		return log_error(errno, "a wait object cannot be set up: %s", strerror(errno));
 	return 0;
 }
 
@@ -61,6 +61,7 @@ void waiter_close(struct waiter *waiter)
 {
 	const int descriptors[] = { waiter->epoll_fd, waiter->event_fd, waiter->timer_fd };
 
+	ASSERT(!waiter->member_count && !atomic_load(&waiter->bindings));
 	for (size_t i = 0; i < ARRAY_SIZE(descriptors); i++)
 		if (descriptors[i] >= 0)
 			close(descriptors[i]);
@@ -76,7 +77,7 @@ static size_t waiter_find_member(const struct waiter *waiter, const struct endpo
 	return position;
 }
 
-/* Wakes every member, as their positions have changed. */
+/* Makes every member active, after a change that has moved their positions. */
 static void waiter_reset_members(struct waiter *waiter)
 {
 	waiter->active_count = waiter->next_scan = waiter->member_count;
@@ -111,7 +112,7 @@ int waiter_add(struct waiter *waiter, struct endpoint *endpoint)
 		status = waiter_append_member(waiter, endpoint);
 	waiter_reset_members(waiter);
 	lock_drop(&waiter->lock);
-	/* Whoever is asleep has not armed this one. */
+	/* A thread that is already asleep has not armed the new member's CQ. */
 	waiter_signal(waiter);
 	return status;
 }
@@ -125,7 +126,7 @@ void waiter_remove(struct waiter *waiter, struct endpoint *endpoint)
 	if (position < waiter->member_count) {
 		waiter->members[position] = waiter->members[--waiter->member_count];
 		waiter_reset_members(waiter);
-		/* A forked child shares the set with its parent. */
+		/* A forked child shares the epoll set with its parent, and must not change it. */
 		if (waiter_can_sleep(waiter) && !nic_is_inherited(endpoint_nic(endpoint)))
 			epoll_ctl(waiter->epoll_fd, EPOLL_CTL_DEL, qp_descriptor(&endpoint->qp),
 				  NULL);
@@ -143,11 +144,13 @@ static void swap_members(struct waiter *waiter, size_t first, size_t second)
 
 static void activate_member(struct waiter *waiter, size_t position)
 {
+	ASSERT(lock_is_held(&waiter->lock));
+	ASSERT(position >= waiter->active_count && position < waiter->member_count);
 	waiter->members[position].watched = NULL;
 	swap_members(waiter, position, waiter->active_count++);
 }
 
-/* Wakes those of the dozing members from @first to @end that have a CQE, or have asked for it. */
+/* Activates the dormant members from @first to @end that have a CQE or called endpoint_wake(). */
 static void activate_ready_members(struct waiter *waiter, size_t first, size_t end)
 {
 	for (size_t i = first; i < end; i++)
@@ -170,15 +173,15 @@ static void scan_dormant(struct waiter *waiter, bool scan_all)
 	activate_ready_members(waiter, first, end);
 }
 
-/* Returns whether a member may doze: it is idle, and has had no CQE since it was last asked. */
-static bool review_member(struct member *member, bool drive)
+/* Returns whether a member may be dormant: it is idle, and has had no CQE since its last review. */
+static bool review_member(struct member *member, bool with_progress)
 {
 	struct endpoint *endpoint = member->endpoint;
 	const uint8_t *before = member->watched;
 	bool is_idle;
 
 	lock_take(&endpoint->lock);
-	if (drive)
+	if (with_progress)
 		endpoint->kind->progress(endpoint);
 	member->watched = qp_watch(&endpoint->qp, &member->value);
 	is_idle = before && member->watched == before && endpoint->kind->is_idle(endpoint);
@@ -189,8 +192,8 @@ static bool review_member(struct member *member, bool drive)
 }
 
 /*
- * Each dozing member is driven in its turn, for what neither changes its byte nor wakes it: a
- * stranger's message through shm, or a CQ that has gone round since the byte was chosen.
+ * Each dormant member gets progress in turn, for events that neither change its byte nor wake it: a
+ * message through shm from a sender that is not in the AV, or an overrun of its CQ.
  */
 static void waiter_review(struct waiter *waiter)
 {
@@ -212,6 +215,7 @@ static void waiter_review(struct waiter *waiter)
 static void waiter_progress_members(struct waiter *waiter, bool scan_all)
 {
 	lock_take(&waiter->lock);
+	ASSERT(waiter->active_count <= waiter->member_count);
 	if (waiter->active_count < waiter->member_count)
 		scan_dormant(waiter, scan_all);
 	for (size_t i = 0; i < waiter->active_count; i++) {
@@ -231,7 +235,7 @@ void waiter_progress(struct waiter *waiter)
 	waiter_progress_members(waiter, false);
 }
 
-/* Returns when the endpoint next needs progress, if its device has nothing to say before. */
+/* Arms the endpoint's CQ. Returns the time at which it needs progress even without a CQE. */
 static uint64_t arm_member(struct endpoint *endpoint)
 {
 	uint64_t deadline;
@@ -239,9 +243,9 @@ static uint64_t arm_member(struct endpoint *endpoint)
 
 	lock_take(&endpoint->lock);
 	armed = qp_arm(&endpoint->qp);
-	/* What came before the arming raises no event, and one pass may not get through it all. */
+	/* CQEs from before the arming raise no event, and one pass may not read them all. */
 	deadline = endpoint->kind->progress(endpoint) ? 0 : endpoint->kind->deadline(endpoint);
-	/* The pass may have left verbs with requests that it had no room for. */
+	/* That pass may have left requests for which libibverbs had no room. */
 	armed &= !qp_has_deferred(&endpoint->qp);
 	lock_drop(&endpoint->lock);
 	return armed ? deadline : smaller(deadline, time_now() + MILLISECOND);
@@ -251,12 +255,12 @@ void waiter_arm(struct waiter *waiter)
 {
 	struct itimerspec alarm = { 0 };
 	uint64_t deadline = NEVER;
-	eventfd_t rings;
+	eventfd_t signals;
 
 	lock_take(&waiter->lock);
-	/* Another thread may not have woken from the last ring yet. */
+	/* The eventfd is not reset while a sleeper may still have to see the last signal. */
 	if (!atomic_load(&waiter->sleepers))
-		eventfd_read(waiter->event_fd, &rings);
+		eventfd_read(waiter->event_fd, &signals);
 	atomic_store(&waiter->armed, true);
 	atomic_thread_fence(memory_order_seq_cst);
 	for (size_t i = 0; i < waiter->member_count; i++)
@@ -264,8 +268,8 @@ void waiter_arm(struct waiter *waiter)
 	if (deadline != NEVER) {
 		const uint64_t now = time_now(), delay = deadline > now ? deadline - now : 1;
 
-		alarm.it_value =
-			(struct timespec){ (time_t)(delay / SECOND), (long)(delay % SECOND) };
+		alarm.it_value = (struct timespec){ .tv_sec = (time_t)(delay / SECOND),
+						    .tv_nsec = (long)(delay % SECOND) };
 	}
 	timerfd_settime(waiter->timer_fd, 0, &alarm, NULL);
 	lock_drop(&waiter->lock);
@@ -273,7 +277,7 @@ void waiter_arm(struct waiter *waiter)
 
 void waiter_signal_slow(struct waiter *waiter)
 {
-	/* Pairs with the fence in waiter_arm(): either we see it armed, or it sees what we did. */
+	/* This pairs with the fence in waiter_arm(): we see it armed, or it sees our new event. */
 	atomic_thread_fence(memory_order_seq_cst);
 	if (atomic_load(&waiter->armed) && atomic_exchange(&waiter->armed, false))
 		eventfd_write(waiter->event_fd, 1);
@@ -282,7 +286,7 @@ void waiter_signal_slow(struct waiter *waiter)
 static void waiter_sleep(struct waiter *waiter, uint64_t deadline, bool (*is_over)(void *argument),
 			 void *argument)
 {
-	struct pollfd set = { waiter->epoll_fd, POLLIN, 0 };
+	struct pollfd set = { .fd = waiter->epoll_fd, .events = POLLIN };
 	uint64_t now;
 
 	waiter_arm(waiter);

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What completion queues and counters have in common: reading one drives the endpoints that are
- * bound to it, and one can be slept on until any of those needs driving.
+ * A waiter is the part that a completion queue and a counter have in common. Its members are the
+ * endpoints that are bound to it. A read makes progress on the members, and a thread can sleep on
+ * the waiter until a member needs progress.
  *
- * Each endpoint has a device CQ of its own, so a read would cost more with each idle member. Among
- * more than a few, an idle one therefore dozes: a read loads one byte of its CQ, and only of
- * GLANCES such members in turn. It is driven again when that byte changes or it calls
- * endpoint_wake(), and now and then in any case.
+ * Each endpoint has its own device CQ, so every idle member would make a read cost more. If there
+ * are more than a few members, an idle one therefore becomes dormant. A read then only scans it: it
+ * loads one byte of the device CQ, for SCAN_BATCH dormant members in turn. A dormant member gets
+ * progress when that byte changes, when it calls endpoint_wake(), and now and then in any case.
  */
 #ifndef FABRIC_WAITER_H
 #define FABRIC_WAITER_H
@@ -19,25 +20,25 @@ struct endpoint;
 
 struct member {
 	const uint8_t *watched; /* from qp_watch(), at the last review */
-	uint8_t value;		/* that it has while there is no CQE */
+	uint8_t value;		/* the value of *watched while there is no CQE */
 	struct endpoint *endpoint;
 };
 
 struct waiter {
-	struct lock lock; /* taken before an endpoint's */
+	struct lock lock; /* taken before an endpoint's lock */
 
-	/* First those that are awake, then those that doze, and then GLANCES that never change. */
+	/* The active members, then the dormant ones, then SCAN_BATCH dummies that never change. */
 	struct member *members;
 	size_t member_count, active_count;
-	size_t next_scan, next_turn; /* positions among those that doze */
+	size_t next_scan, next_turn; /* positions among the dormant members */
 	uint32_t countdown;	     /* reads until the next review */
-	atomic_bool has_wakeup;	     /* a dozing member has called endpoint_wake() */
+	atomic_bool has_wakeup;	     /* a dormant member has called endpoint_wake() */
 
-	struct endpoint *only; /* for a CQ, which sets it; a change of members clears it */
+	struct endpoint *only; /* a CQ's only member; a change of members clears it */
 	atomic_uint bindings;
 
 	enum fi_wait_obj kind;
-	int epoll_fd; /* an epoll set of the two below and each member's device; or -1 */
+	int epoll_fd; /* holds the two fds below and each member's channel; or -1 */
 	int event_fd, timer_fd;
 	atomic_bool armed;
 	atomic_uint sleepers;
@@ -68,12 +69,16 @@ static ALWAYS_INLINE bool member_has_cqe(const struct member *member)
 				    memory_order_relaxed) != member->value;
 }
 
-/* Under the lock. Does all of waiter_progress() and returns true, if that is only to glance. */
+/*
+ * Does the work of waiter_progress() and returns true, if all members are dormant and a scan finds
+ * no CQE. It is only for a waiter that needs no lock.
+ */
 static ALWAYS_INLINE bool waiter_progress_fast(struct waiter *waiter)
 {
 	const size_t next = waiter->next_scan + SCAN_BATCH;
 	const struct member *member = waiter->members + waiter->next_scan;
 
+	ASSERT(!waiter->lock.needed);
 	if (waiter->active_count || waiter->countdown == 1 ||
 	    atomic_load_explicit(&waiter->has_wakeup, memory_order_relaxed))
 		return false;
@@ -86,12 +91,14 @@ static ALWAYS_INLINE bool waiter_progress_fast(struct waiter *waiter)
 	return true;
 }
 
-/* From now on, anything new makes the descriptor readable. Look for what is old after this. */
+/*
+ * Makes the descriptor readable at the next new event. The caller must then check for older ones.
+ */
 void waiter_arm(struct waiter *waiter);
 
 void waiter_signal_slow(struct waiter *waiter);
 
-/* Wakes whoever sleeps on it. */
+/* Wakes the threads that sleep on the waiter. */
 static inline void waiter_signal(struct waiter *waiter)
 {
 	if (unlikely(waiter_can_sleep(waiter)))
@@ -99,12 +106,13 @@ static inline void waiter_signal(struct waiter *waiter)
 }
 
 /*
- * Drives progress until @is_over says so. Returns false if @timeout_ms, unless negative, ran out.
+ * Makes progress until @is_over returns true. Returns false if @timeout_ms ran out first; a
+ * negative one never does.
  */
 bool waiter_wait(struct waiter *waiter, int timeout_ms, bool (*is_over)(void *argument),
 		 void *argument);
 
-/* FI_GETWAIT and FI_GETWAITOBJ. */
+/* Implements FI_GETWAIT and FI_GETWAITOBJ. */
 int waiter_control(const struct waiter *waiter, int command, void *argument);
 
 #endif

@@ -23,16 +23,16 @@ enum efakit_p2p_verdict {
 };
 
 struct efakit_domain_ops {
-	size_t size; /* later versions add to the end */
+	size_t size; /* of this struct, to whose end later versions add */
 
 	/*
-	 * Whether the domain's NIC can reach that GPU, as far as is known; asking never probes.
-	 * @reason, if not NULL, gets a constant string.
+	 * Returns what is known of P2P between the domain's NIC and GPU @device. The call never
+	 * probes. If @reason is not NULL, it is set to a constant string that explains the verdict.
 	 */
 	enum efakit_p2p_verdict (*p2p_verdict)(struct fid_domain *domain, enum fi_hmem_iface iface,
 					       int device, const char **reason);
 
-	/* Whether the NIC can reach this region itself. If not, its data goes by bounce buffers. */
+	/* Whether the NIC can reach the MR's memory. If not, its data goes by bounce buffers. */
 	bool (*is_reachable)(struct fid_mr *mr);
 };
 

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What the provider needs of a kind of device memory. Adding a kind is a file that fills in one of
- * these, and a line in region.c. Calls return 0 or a negative error, and work from any thread.
+ * The operations that the provider needs for a kind of device memory. To add a kind, fill in a
+ * struct accelerator in a new file and list it in accelerator.c. Every operation may be called from
+ * any thread, and those that can fail return a negative error.
  */
 #ifndef MEM_ACCELERATOR_H
 #define MEM_ACCELERATOR_H
@@ -13,32 +14,38 @@ enum direction {
 	INTO_BUFFER,
 };
 
-/* A queue of copies for one context, of the accelerator's own making. */
+/* An in-order queue of copies for one context. Each accelerator defines this struct. */
 struct copy_stream;
 
 struct accelerator {
 	enum fi_hmem_iface iface;
 
-	/* These two must not start the accelerator's runtime, or make anything on a device. */
+	/* These two must not start the accelerator's runtime, or create anything on a device. */
 	bool (*is_present)(void);
 	bool (*is_used_by_thread)(void);
 
 	/*
-	 * Checks that the region is all device memory, and fills in its device and context. Sets
-	 * why_unreachable if no NIC could reach this particular buffer.
+	 * attach() checks that the whole region is device memory, and fills in its device and
+	 * context. It sets why_unreachable if no NIC could reach this particular buffer.
+	 * map_for_cpu() sets gdr_mapping if it can, and detach() undoes both.
 	 */
 	int (*attach)(struct region *region);
 	void (*map_for_cpu)(struct region *region);
 	void (*detach)(struct region *region);
 
-	/* Returns a descriptor. -FI_EOPNOTSUPP means that this device never will. */
+	/* Returns a dma-buf's file descriptor. -FI_EOPNOTSUPP means that this device has none. */
 	int (*export_dmabuf)(const struct region *region, uint64_t *offset);
 
-	/* Lends @use a little device memory, and leaves nothing behind. */
+	/*
+	 * Calls @use with a small buffer of device memory, and leaves no memory or context behind.
+	 */
 	int (*with_test_buffer)(int (*use)(void *address, size_t length, void *argument),
 				void *argument);
 
-	/* Copies by the CPU. Returns false if that is impossible or, unless it @must, slower. */
+	/*
+	 * Copies through the CPU's mapping. Returns false if the region has none, or if a stream
+	 * would be faster and @must is not set.
+	 */
 	bool (*copy_by_cpu)(const struct region *region, void *device, void *host, size_t length,
 			    enum direction direction, bool must);
 
@@ -46,14 +53,14 @@ struct accelerator {
 	void (*close_stream)(struct copy_stream *stream);
 
 	/*
-	 * Returns once the copy has landed, unless it is offered a @ticket and sets that. Then
-	 * poll() says -FI_EAGAIN until it has.
+	 * Returns once the copy is complete, unless @event is given and the call sets *@event.
+	 * poll() then returns -FI_EAGAIN until the copy is complete.
 	 */
 	int (*copy)(struct copy_stream *stream, void *device, void *host, size_t length,
 		    enum direction direction, void **event);
 	int (*poll)(struct copy_stream *stream, void *event);
 
-	/* Makes copies to and from some host memory faster. Failing to is harmless. */
+	/* Pins host memory so that copies to and from it are faster. A failure is harmless. */
 	int (*pin)(struct copy_stream *stream, void *host, size_t length);
 	void (*unpin)(struct copy_stream *stream, void *host);
 };
@@ -62,7 +69,7 @@ extern const struct accelerator cuda_accelerator;
 
 const struct accelerator *accelerator_for(enum fi_hmem_iface iface);
 
-/* The first kind that this machine has, or NULL. */
+/* Returns the first kind of accelerator that this machine has, or NULL. */
 const struct accelerator *accelerator_present(void);
 
 #endif

@@ -4,7 +4,7 @@
 #include "base/params.h"
 #include "mem/monitor.h"
 
-/* A buffer that starts where no entry does may still lie inside one of this many recent ones. */
+/* A buffer at whose address no entry starts is also sought inside this many recent entries. */
 #define RECENT_ENTRIES 16
 
 struct entry {
@@ -37,6 +37,7 @@ static void mr_cache_free_if_unused(struct mr_cache *cache, struct entry *entry)
 
 static void mr_cache_evict(struct mr_cache *cache, struct entry *entry)
 {
+	ASSERT(entry->kept && cache->count && cache->bytes >= entry->region.length);
 	list_unlink(&entry->link);
 	index_remove(&cache->by_address, &entry->by_address);
 	cache->count--;
@@ -75,7 +76,7 @@ static struct entry *mr_cache_find(struct mr_cache *cache, const void *address, 
 
 	if (entry && entry->region.length >= length)
 		return entry;
-	/* A longer one is about to take its place. */
+	/* The entry is too short, and the caller is about to register a longer one. */
 	if (entry) {
 		mr_cache_evict(cache, entry);
 		return NULL;
@@ -105,10 +106,15 @@ static void mr_cache_insert(struct mr_cache *cache, struct entry *entry)
 
 static struct entry *mr_cache_register(struct mr_cache *cache, void *address, size_t length)
 {
-	struct region_request request = { { address, length,
-					    ACCESS_LOCAL_WRITE | ACCESS_REMOTE_READ, true, -1, 0 },
-					  .iface = FI_HMEM_SYSTEM };
-	/* Watched first, so that no change can fall between the two. */
+	struct region_request request = {
+		.nic = { .address = address,
+			 .length = length,
+			 .access = ACCESS_LOCAL_WRITE | ACCESS_REMOTE_READ,
+			 .is_host = true,
+			 .dmabuf = -1 },
+		.iface = FI_HMEM_SYSTEM,
+	};
+	/* The range is watched before it is registered, so that no change can be missed. */
 	bool watched = params.mr_cache_enable && params.mr_max_cached_count && !nic_hides_pages() &&
 		       monitor_watch(address, length);
 	struct entry *entry = calloc(1, sizeof(*entry));
@@ -116,7 +122,9 @@ static struct entry *mr_cache_register(struct mr_cache *cache, void *address, si
 
 	if (status == -ENOMEM && mr_cache_evict_unused(cache))
 		status = region_open(&entry->region, cache->pd, &request);
-	/* Read-only pages are replaced, with no notice, if they are made writable and written. */
+	/*
+	 * Read-only pages are not cached: a write after mprotect() replaces them without an event.
+	 */
 	if (status == -EFAULT) {
 		watched = false;
 		request.nic.access = ACCESS_REMOTE_READ;
@@ -155,6 +163,7 @@ void mr_cache_put(struct mr_cache *cache, struct region *region)
 	struct entry *entry = container_of(region, struct entry, region);
 
 	pthread_mutex_lock(&cache->lock);
+	ASSERT(entry->references > 0);
 	entry->references--;
 	mr_cache_free_if_unused(cache, entry);
 	pthread_mutex_unlock(&cache->lock);
@@ -173,5 +182,6 @@ bool mr_cache_flush(struct mr_cache *cache)
 void mr_cache_close(struct mr_cache *cache)
 {
 	mr_cache_evict_range(0, UINTPTR_MAX, cache);
+	ASSERT(!cache->count && !cache->bytes);
 	index_clear(&cache->by_address);
 }

@@ -5,7 +5,7 @@ struct copier_stream {
 	const struct accelerator *accelerator;
 	void *context;
 	struct copy_stream *handle;
-	struct list copies; /* they finish in this order */
+	struct list copies; /* the pending copies, in the order in which they finish */
 	struct copier_stream *next;
 };
 
@@ -47,7 +47,7 @@ static int copier_copy_device(struct copier *copier, const struct region *region
 		return 0;
 	if (!*copier->permitted)
 		return log_error(FI_EOPNOTSUPP,
-				 "this needs a GPU copy, but FI_OPT_CUDA_API_PERMITTED is "
+				 "the operation needs a GPU copy, but FI_OPT_CUDA_API_PERMITTED is "
 				 "false and gdrcopy has not mapped the buffer");
 	status = copier_get_stream(copier, region, &stream);
 	if (status)
@@ -107,6 +107,7 @@ struct copy *copier_poll(struct copier *copier)
 		if (copy->status == -FI_EAGAIN)
 			continue;
 		list_remove(&copy->link);
+		ASSERT(copier->pending > 0);
 		copier->pending--;
 		return copy;
 	}
@@ -122,6 +123,7 @@ void copier_unpin(struct pinnable *memory)
 
 void copier_close(struct copier *copier, bool inherited)
 {
+	ASSERT(inherited || !copier->pending);
 	for (struct copier_stream *stream; (stream = copier->streams); free(stream)) {
 		copier->streams = stream->next;
 		if (!inherited)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Copies between host memory and buffers of any kind, by the cheapest means that is right. */
+/* Copies between host memory and buffers of any kind, by memcpy(), gdrcopy or a CUDA stream. */
 #ifndef MEM_COPIER_H
 #define MEM_COPIER_H
 
@@ -9,7 +9,7 @@
 
 #define COPY_PENDING 1
 
-/* Host memory that copies go through. It is pinned when the first of them does. */
+/* Host memory for staging copies. It is pinned at the first asynchronous copy that uses it. */
 struct pinnable {
 	void *start;
 	size_t length;
@@ -17,7 +17,7 @@ struct pinnable {
 	struct copier_stream *pinned_by;
 };
 
-/* A copy that may finish later. */
+/* An asynchronous copy. */
 struct copy {
 	struct list link;
 	struct pinnable *host;
@@ -25,17 +25,16 @@ struct copy {
 	int status;
 };
 
-/* One to an endpoint, under its lock. */
+/* Each endpoint has one copier, which its lock guards. */
 struct copier {
 	struct copier_stream *streams;
 	unsigned int pending;
-	const bool
-		*permitted; /* whether the application allows calls to the accelerator's runtime */
+	const bool *permitted; /* whether the application allows CUDA calls */
 };
 
 /*
- * Copies @length bytes at @offset of @vector. Returns 0 or a negative error; or, only if it was
- * offered @later, COPY_PENDING, and copier_poll() will hand that back.
+ * Copies @length bytes at @offset of @vector, and returns 0 or a negative error. If @later is
+ * given, it may return COPY_PENDING instead, and copier_poll() returns @later when the copy ends.
  */
 int copier_copy(struct copier *copier, const struct vector *vector, size_t offset, void *host,
 		size_t length, enum direction direction, struct copy *later);
@@ -45,7 +44,7 @@ struct copy *copier_poll(struct copier *copier);
 
 void copier_unpin(struct pinnable *memory);
 
-/* No copy may be pending, and nothing pinned. A forked child only frees its memory. */
+/* No copy may be pending, and no memory pinned. With @inherited, only host memory is freed. */
 void copier_close(struct copier *copier, bool inherited);
 
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * CUDA memory. The calling thread may have any context or none, so each call that needs one pushes
- * the buffer's own, and puts back what was there.
+ * The accelerator for CUDA memory. The calling thread may have any context or none, so each call
+ * that needs one pushes the buffer's context and pops it afterwards.
  */
 #include "base/params.h"
 #include "mem/accelerator.h"
@@ -11,12 +11,12 @@
 #define TEST_BUFFER_SIZE (64 * KIB)
 #define SPARE_EVENTS 32
 
-/* gdrcopy reads at 0.5 GB/s after 3 us, so beyond this a CUDA copy, at 6.5 us, is sooner. */
+/* A gdrcopy read takes 3 us and runs at 0.5 GB/s. Past this size, CUDA's 6.5 us is faster. */
 #define MAX_GDRCOPY_READ (2 * KIB)
 
 struct copy_stream {
 	CUcontext context;
-	int retained_gpu; /* or -1 if the context is the application's to keep */
+	int retained_gpu; /* the GPU whose primary context the stream retains, or -1 */
 	CUstream handle;
 	CUevent spare[SPARE_EVENTS];
 	size_t spare_count;
@@ -33,6 +33,7 @@ static int cuda_push_context(CUcontext context)
 	return CUDA_TRY(cuCtxPushCurrent, context);
 }
 
+/* Pops the context, and returns @status unchanged. */
 static int cuda_pop_context(int status)
 {
 	CUcontext popped;
@@ -41,7 +42,7 @@ static int cuda_pop_context(int status)
 	return status;
 }
 
-/* This succeeds for any address at all, and gives zeros for one that CUDA does not know. */
+/* cuPointerGetAttributes() succeeds for any address, with zeros for one that it does not know. */
 static int cuda_query_pointer(CUdeviceptr address, struct pointer_info *info)
 {
 	CUpointer_attribute attributes[] = { CU_POINTER_ATTRIBUTE_CONTEXT,
@@ -62,7 +63,7 @@ static int cuda_query_pointer(CUdeviceptr address, struct pointer_info *info)
 	return status;
 }
 
-/* Without this, a cudaMemcpy() may return before its data is there for the NIC to read. */
+/* Without SYNC_MEMOPS, cudaMemcpy() may return before its data is there for the NIC to read. */
 static void cuda_set_sync_memops(CUdeviceptr address)
 {
 	const unsigned int yes = 1;
@@ -70,14 +71,14 @@ static void cuda_set_sync_memops(CUdeviceptr address)
 		cuda.cuPointerSetAttribute(&yes, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address);
 	unsigned int flags;
 
-	/* Mapped virtual memory has no such attribute, and goes by its context's flag. */
+	/* Memory from cuMemCreate() has no such attribute, and follows its context's flag. */
 	if (result != CUDA_ERROR_NOT_SUPPORTED || !cuda.cuCtxSetFlags)
 		cuda_check(result, "cuPointerSetAttribute");
 	else if (!CUDA_TRY(cuCtxGetFlags, &flags) && !(flags & CU_CTX_SYNC_MEMOPS))
 		CUDA_TRY(cuCtxSetFlags, flags | CU_CTX_SYNC_MEMOPS);
 }
 
-/* A region may span several mappings of virtual memory, and every one must be there. */
+/* A region may span several mappings of virtual memory, so each of them is checked. */
 static int cuda_check_range(struct region *region)
 {
 	const CUdeviceptr end = (uintptr_t)region->start + region->length;
@@ -129,7 +130,7 @@ static int cuda_attach(struct region *region)
 		return status;
 	region->device = info.gpu;
 	region->is_shareable = info.context && !info.managed;
-	/* Virtual memory belongs to no context, and any on its GPU will do. */
+	/* Memory from cuMemCreate() belongs to no context, so its GPU's primary one is used. */
 	if (!info.context) {
 		status = CUDA_TRY(cuDevicePrimaryCtxRetain, &info.context, info.gpu);
 		region->holds_context = !status;
@@ -170,7 +171,8 @@ static int cuda_export_dmabuf(const struct region *region, uint64_t *offset)
 	if (cuda_push_context(region->context))
 		return -FI_EIO;
 	/*
-	 * Where the GPU has two ways in, the NIC needs the one over PCIe. Elsewhere asking fails.
+	 * If the GPU has a second path to the host, the NIC needs the PCIe mapping. Other GPUs
+	 * reject the flag, so the call is repeated without it.
 	 */
 	result = cuda.cuMemGetHandleForAddressRange(&fd, first, size,
 						    CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD,
@@ -185,7 +187,7 @@ static int cuda_export_dmabuf(const struct region *region, uint64_t *offset)
 	return cuda_pop_context(result ? cuda_check(result, "cuMemGetHandleForAddressRange") : fd);
 }
 
-/* A GPU that the application already uses, or else the first. */
+/* Returns a GPU whose primary context is active, or else GPU 0. */
 static int cuda_device_in_use(void)
 {
 	unsigned int flags;
@@ -258,7 +260,7 @@ static void cuda_close_stream(struct copy_stream *stream)
 	free(stream);
 }
 
-/* The stream is its own, as the default one can wait behind a kernel that waits for the network. */
+/* Creates a stream, as the default one can wait behind a kernel that waits for the network. */
 static int cuda_open_stream(const struct region *region, struct copy_stream **opened)
 {
 	struct copy_stream *stream = calloc(1, sizeof(*stream));
@@ -331,7 +333,7 @@ static int cuda_poll_event(struct copy_stream *stream, void *event)
 	if (result == CUDA_ERROR_NOT_READY)
 		return -FI_EAGAIN;
 	cuda_put_event(stream, event);
-	/* Whatever went wrong, the host buffer is not free until the copy is over. */
+	/* After a failed query, the host buffer is still not free until the copy has ended. */
 	return cuda_check(result, "cuEventQuery") ? CUDA_TRY(cuStreamSynchronize, stream->handle) :
 						    0;
 }

@@ -44,7 +44,7 @@ static bool cuda_is_loaded(void)
 	return loaded;
 }
 
-/* AWS's machine images have the driver on instances without a GPU too. */
+/* Asks NVML for GPUs, as AWS's machine images have the driver even on instances with none. */
 static void nvml_find_gpus(void)
 {
 	void *library = cuda_is_loaded() ? dlopen("libnvidia-ml.so.1", RTLD_NOW) : NULL;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The part of CUDA's driver API that the provider uses, loaded at first use. Where there is a
- * toolkit, the build compiles this with CHECK_CUDA, which holds it against cuda.h.
+ * The part of CUDA's driver API that the provider uses. It is loaded at first use. Where there is a
+ * toolkit, the build also compiles this file with CHECK_CUDA, which compares it with cuda.h.
  */
 #ifndef MEM_CUDA_API_H
 #define MEM_CUDA_API_H
@@ -46,7 +46,10 @@ typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 #endif
 
-/* Each is: whether a driver must have it, its name, the suffix of its symbol, its parameters. */
+/*
+ * Each entry says whether a driver must have the function, and gives its name, the suffix of its
+ * symbol and its parameters.
+ */
 #define CUDA_FUNCTIONS(X)                                                                \
 	X(true, cuInit, , unsigned int)                                                  \
 	X(true, cuGetErrorName, , CUresult, const char **)                               \
@@ -89,16 +92,16 @@ struct cuda_api {
 
 extern struct cuda_api cuda;
 
-/* Whether there is a driver and a GPU. It does not call CUDA, which would make fork() unsafe. */
+/* Whether there are a driver and a GPU. This avoids cuInit(), which would make fork() unsafe. */
 bool cuda_is_present(void);
 
-/* Whether this thread has a current context. It does not start the driver either. */
+/* Whether the calling thread has a current context. This does not initialise the driver. */
 bool cuda_has_context(void);
 
-/* Fills in @cuda and starts the driver, which makes no context. Returns 0 or a negative error. */
+/* Fills in @cuda and calls cuInit(), which creates no context. Returns 0 or a negative error. */
 int cuda_start(void);
 
-/* Logs a call that failed, and returns a negative error for it; or returns 0. */
+/* Returns 0 if @result is a success. Otherwise it logs @call and returns a negative error. */
 int cuda_check(CUresult result, const char *call);
 
 #define CUDA_TRY(name, ...) cuda_check(cuda.name(__VA_ARGS__), #name)

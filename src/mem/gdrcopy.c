@@ -23,7 +23,7 @@ static struct {
 				 size_t length);
 } gdr;
 
-/* The library's copies are thread-safe, and the rest of it is not. */
+/* libgdrapi's copy functions are thread-safe, and this lock guards its others. */
 static pthread_mutex_t gdrcopy_lock = PTHREAD_MUTEX_INITIALIZER;
 static void *session;
 static bool tried;

@@ -1,19 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* gdrcopy maps GPU memory for the CPU, which then beats CUDA at small copies. It is optional. */
+/*
+ * gdrcopy maps GPU memory for the CPU, whose small copies are faster than CUDA's. It is optional.
+ */
 #ifndef MEM_GDRCOPY_H
 #define MEM_GDRCOPY_H
 
 #include "base/base.h"
 
-/* Laid out as libfabric's own, so that its shm provider can be given one. */
+/* The layout is that of libfabric's own gdrcopy handle, so the shm provider can use a mapping. */
 struct gdr_mapping {
 	unsigned long handle;
-	uint8_t *device; /* the first of the GPU's pages */
+	uint8_t *device; /* the address of the first GPU page */
 	uint8_t *mapped;
 	size_t length;
 };
 
-/* Returns NULL if there is no gdrcopy, or it cannot map this. */
+/* Returns NULL if gdrcopy is not available, or cannot map the range. */
 struct gdr_mapping *gdrcopy_open(void *address, size_t length);
 void gdrcopy_close(struct gdr_mapping *mapping);
 

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Ranges are registered for write protection, and nothing is ever protected, so there are no faults
- * to serve: only the notices of munmap(), mremap() and madvise() arrive.
+ * Ranges are registered for write protection, but no page is ever protected. So there are no faults
+ * to serve, and only the events of munmap(), mremap() and madvise() arrive.
  *
- * Such a call returns as soon as its notice is read, so the thread says that it is reading before
- * it does, and whoever consults the log waits for that to end. The thread takes no lock and
- * allocates nothing, because the caller that it holds up may be inside free() with any lock held.
+ * Such a call returns as soon as its event is read, which is before the event is in the log. The
+ * monitor's thread therefore sets @reading first, and a reader of the log waits until that is
+ * clear. The thread takes no lock and allocates nothing, because the caller that waits for it may
+ * be inside free(), with any lock held.
  */
 #include "mem/monitor.h"
 
@@ -20,7 +21,7 @@
 #include <unistd.h>
 
 #define LOG_SIZE 256
-#define USER_MODE_ONLY 1 /* lets a process without privileges have one, since Linux 5.11 */
+#define USER_MODE_ONLY 1 /* needs no privilege, since Linux 5.11 */
 #define PAGE_IS_FILE_OR_SHARED (1ULL << 61)
 
 static pthread_mutex_t monitor_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -45,7 +46,8 @@ static void monitor_log_change(uintptr_t start, uintptr_t end)
 
 static void *monitor_thread(void *unused)
 {
-	struct pollfd watched[] = { { uffd, POLLIN, 0 }, { stop_fd, POLLIN, 0 } };
+	struct pollfd watched[] = { { .fd = uffd, .events = POLLIN },
+				    { .fd = stop_fd, .events = POLLIN } };
 	struct uffd_msg message;
 
 	while (poll(watched, ARRAY_SIZE(watched), -1) < 0 || !watched[1].revents) {
@@ -59,7 +61,7 @@ static void *monitor_thread(void *unused)
 			monitor_log_change(message.arg.remove.start, message.arg.remove.end);
 		reading = false;
 	}
-	/* Before this thread ends, which unmaps its stack and so may cause a notice. */
+	/* The thread's exit unmaps its stack, and nobody would read that event, so close first. */
 	close(uffd);
 	return NULL;
 }
@@ -73,7 +75,7 @@ static void monitor_close_fds(void)
 	uffd = stop_fd = -1;
 }
 
-/* The child has neither the thread nor the registered ranges. */
+/* A forked child has neither the monitor's thread nor the registered ranges. */
 static void monitor_after_fork(void)
 {
 	pthread_mutex_init(&monitor_lock, NULL);
@@ -124,7 +126,7 @@ bool monitor_watch(const void *address, size_t length)
 	return uffd >= 0 && !ioctl(uffd, UFFDIO_REGISTER, &request);
 }
 
-/* Anyone who has the file behind shared memory can take its pages away, and no notice comes. */
+/* Any holder of the file behind a shared mapping can take its pages away, with no event. */
 bool monitor_is_private(const void *address, size_t length)
 {
 	const uint64_t end = round_up((uintptr_t)address + length, page_size()) / page_size();
@@ -163,7 +165,7 @@ void monitor_catch_up(uint64_t *seen,
 		const uintptr_t stop = changes[*seen % LOG_SIZE].end;
 
 		/*
-		 * Checked after reading the entry: if it may have been overwritten, anything
+		 * If the thread may have overwritten the entry just read, any range may have
 		 * changed.
 		 */
 		if (logged - *seen >= LOG_SIZE) {

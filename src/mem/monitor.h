@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Notices when the pages behind an address change, through userfaultfd. There is one to a process.
+ * The memory monitor uses userfaultfd to learn when the pages behind an address change. A process
+ * has one monitor.
  */
 #ifndef MEM_MONITOR_H
 #define MEM_MONITOR_H
@@ -10,12 +11,12 @@
 /* Starts watching a range. Returns false if a change to it could go unnoticed. */
 bool monitor_watch(const void *address, size_t length);
 
-/* For a range that is pinned by now: whether nothing but this process can replace its pages. */
+/* Whether only this process can replace the pages of a range. The range must be pinned. */
 bool monitor_is_private(const void *address, size_t length);
 
 /*
- * Calls @changed for each range that changed since *@seen, which starts as monitor_position(). Any
- * change whose system call has returned is among them.
+ * Calls @changed for each range that has changed since *@seen, and advances *@seen, whose first
+ * value comes from monitor_position(). Every change whose system call has returned is reported.
  */
 void monitor_catch_up(uint64_t *seen,
 		      void (*changed)(uintptr_t start, uintptr_t end, void *argument),

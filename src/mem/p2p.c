@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * No errno alone is a verdict. ibv_reg_mr says EFAULT for a missing peer-memory driver, for a
- * full aperture and for a bad pointer alike, and ENOMEM or EPERM for limits that have nothing to do
- * with the GPU. So the pointer has been checked with the accelerator by now, a second try with one
- * page tells a shortage from a refusal, and only a refusal by both methods is remembered.
+ * No errno is a verdict by itself. ibv_reg_mr() gives EFAULT for a missing peer-memory driver, a
+ * full BAR1 aperture and a bad pointer alike, and ENOMEM or EPERM for limits that do not concern
+ * the GPU. So the accelerator checks the pointer first, a second try with one page tells a shortage
+ * from a refusal, and only a refusal of both dma-buf and address is remembered.
  */
 #include "mem/p2p.h"
 
@@ -19,9 +19,7 @@ struct pair {
 	enum fi_hmem_iface iface;
 	int device;
 
-	/*
-	 * Held throughout a registration while the verdict is unknown, so that one thread probes.
-	 */
+	/* While the verdict is unknown, each registration holds this, so one thread probes. */
 	pthread_mutex_t probing;
 	_Atomic enum efakit_p2p_verdict verdict;
 	const char *_Atomic reason;
@@ -55,6 +53,7 @@ static struct pair *p2p_find_pair(const struct nic *nic, enum fi_hmem_iface ifac
 
 static void p2p_set_verdict(struct pair *pair, enum efakit_p2p_verdict verdict, const char *reason)
 {
+	ASSERT(verdict != EFAKIT_P2P_UNKNOWN);
 	if (pair->verdict != EFAKIT_P2P_UNKNOWN)
 		return;
 	pair->reason = reason;
@@ -90,7 +89,7 @@ static int p2p_try_dmabuf(struct pair *pair, struct region *region, struct pd *p
 	return status;
 }
 
-/* Returns what registering a single page of the buffer comes to. */
+/* Registers and deregisters the buffer's first page. Returns 0 or a negative errno. */
 static int p2p_try_one_page(struct pd *pd, struct registration_request request)
 {
 	const size_t rest_of_page = page_size() - (uintptr_t)request.address % page_size();
@@ -106,7 +105,7 @@ static int p2p_try_one_page(struct pd *pd, struct registration_request request)
 	return status;
 }
 
-/* Returns why the region cannot be reached, or NULL if it now can. */
+/* Returns NULL if the region has been registered, and otherwise the reason why it cannot be. */
 static const char *p2p_try_register(struct pair *pair, struct region *region, struct pd *pd,
 				    struct registration_request request)
 {
@@ -199,8 +198,9 @@ struct trial {
 static int p2p_probe_test_buffer(void *address, size_t length, void *argument)
 {
 	const struct trial *trial = argument;
-	const struct registration_request request = { address, length, ACCESS_LOCAL_WRITE,
-						      .dmabuf = -1 };
+	const struct registration_request request = {
+		.address = address, .length = length, .access = ACCESS_LOCAL_WRITE, .dmabuf = -1
+	};
 	struct region region = { .start = address,
 				 .length = length,
 				 .accelerator = trial->accelerator };
@@ -219,7 +219,7 @@ static int p2p_probe_test_buffer(void *address, size_t length, void *argument)
 int p2p_demand(struct pd *pd)
 {
 	const enum efakit_p2p_verdict known = p2p_verdict_so_far(pd->nic);
-	struct trial trial = { pd, accelerator_present() };
+	struct trial trial = { .pd = pd, .accelerator = accelerator_present() };
 
 	if (!trial.accelerator)
 		return log_error(FI_EINVAL, "P2P was demanded, but this machine has no GPU");

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Whether a NIC can reach a GPU, found out lazily: the first registration of a real buffer is the
- * probe. The verdict is kept for each NIC and GPU, for the life of the process.
+ * Finds out lazily whether a NIC can reach a GPU (P2P): the first registration of a real buffer is
+ * the probe. The verdict is kept for each pair of a NIC and a GPU, for the life of the process.
  */
 #ifndef MEM_P2P_H
 #define MEM_P2P_H
@@ -9,16 +9,18 @@
 #include "include/efakit.h"
 #include "mem/region.h"
 
-/* Gives the region its registration with the NIC, or else sets its why_unreachable. */
+/* Registers a region of device memory with the NIC, or else sets its why_unreachable. */
 void p2p_register(struct region *region, struct pd *pd, const struct registration_request *request);
 
 enum efakit_p2p_verdict p2p_verdict(const struct nic *nic, enum fi_hmem_iface iface, int device,
 				    const char **reason);
 
-/* Over all GPUs: supported if any is, and otherwise unsupported if any is. */
+/* Sums up all GPUs: supported if any is supported, and otherwise unsupported if any is that. */
 enum efakit_p2p_verdict p2p_verdict_so_far(const struct nic *nic);
 
-/* For a caller that must know before there is any buffer. Returns 0 if P2P works. */
+/*
+ * Probes with a test buffer, for a caller that cannot wait for a real one. Returns 0 if P2P works.
+ */
 int p2p_demand(struct pd *pd);
 
 void p2p_forget_all(void);

@@ -18,7 +18,7 @@ static int region_open_device(struct region *region, struct pd *pd,
 		region->why_unreachable = "the domain's endpoints forbid P2P";
 	if (!region->why_unreachable)
 		p2p_register(region, pd, &request->nic);
-	/* The two share the GPU's aperture, and the NIC has more use for it. */
+	/* The NIC and gdrcopy share the GPU's BAR1 aperture, so the NIC goes first. */
 	region->accelerator->map_for_cpu(region);
 	return 0;
 }

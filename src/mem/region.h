@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Registered memory of any kind. */
+/* A region is a registered range of host or device memory. */
 #ifndef MEM_REGION_H
 #define MEM_REGION_H
 
@@ -11,34 +11,34 @@ struct gdr_mapping;
 
 struct region {
 	/*
-	 * A region's struct outlives it and is used again. This goes up each time, so whoever noted
-	 * it can tell whether the region is still the one they were given.
+	 * The struct is reused after its region is closed, and each close raises this number. An
+	 * operation that noted the number can tell whether its region is still open.
 	 */
 	_Atomic uint32_t generation;
 
 	uint8_t *start;
 	size_t length;
-	struct registration nic; /* none if the NIC cannot reach it */
+	struct registration nic; /* all zeros if the NIC cannot reach the memory */
 
-	struct fid_mr *shm; /* the same region as shm knows it, or NULL */
+	struct fid_mr *shm; /* the shm provider's MR for this range, or NULL */
 
-	/* The rest is unset for host memory. */
+	/* The remaining fields are zero for host memory. */
 	const struct accelerator *accelerator;
 	int device;
 	void *context;
 	bool holds_context;
-	bool is_shareable; /* another process can open it */
+	bool is_shareable; /* another process can open the memory by IPC */
 	const char *why_unreachable;
-	struct gdr_mapping *gdr_mapping; /* through which the CPU can copy, or NULL */
+	struct gdr_mapping *gdr_mapping; /* for copies by the CPU, or NULL */
 };
 
 struct region_request {
 	struct registration_request nic;
 	enum fi_hmem_iface iface;
-	bool forbid_p2p; /* device memory is to be bounced whatever the NIC could do */
+	bool forbid_p2p; /* device memory is bounced even if the NIC could reach it */
 };
 
-/* Device memory that the NIC cannot reach is no error. Returns 0 or a negative error. */
+/* Returns 0 or a negative error. Device memory that the NIC cannot reach is not an error. */
 int region_open(struct region *region, struct pd *pd, const struct region_request *request);
 void region_close(struct region *region, struct pd *pd);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The buffers of one operation, each with the region that it is in. */
+/* A vector holds the buffers of one operation, each with its region. */
 #ifndef MEM_VECTOR_H
 #define MEM_VECTOR_H
 
@@ -10,16 +10,16 @@
 struct segment {
 	uint8_t *start;
 	size_t length;
-	struct region *region; /* or NULL: host memory that is not registered */
-	uint32_t generation;   /* of the region when it was given */
+	struct region *region; /* NULL for unregistered host memory */
+	uint32_t generation;   /* the region's, when the segment was added */
 	bool on_device;
-	bool from_cache; /* the region is from the cache, and must be given back */
+	bool from_cache; /* the region must go back to the MR cache */
 };
 
 struct vector {
 	size_t length;
 	uint32_t count;
-	bool on_device; /* any of it */
+	bool on_device; /* any segment is device memory */
 	struct segment segments[VECTOR_LIMIT];
 };
 
@@ -30,22 +30,22 @@ static inline void vector_init(struct vector *vector)
 	vector->on_device = false;
 }
 
-/* The same as vector_init() and vector_add(), for one buffer that is known to be host memory. */
+/* Does vector_init() and vector_add() at once, for one buffer of host memory. */
 static ALWAYS_INLINE void vector_init_on_host(struct vector *vector, const void *start,
 					      size_t length, struct region *region)
 {
 	vector->length = length;
 	vector->count = length > 0;
 	vector->on_device = false;
-	vector->segments[0] = (struct segment){ (uint8_t *)start,
-						length,
-						region,
-						region ? region_generation(region) : 0,
-						false,
-						false };
+	vector->segments[0] = (struct segment){
+		.start = (uint8_t *)start,
+		.length = length,
+		.region = region,
+		.generation = region ? region_generation(region) : 0,
+	};
 }
 
-/* Adds a buffer, unless it is empty. Returns false if it is on a device but outside @region. */
+/* Adds a buffer unless it is empty. Returns false for device memory that is outside @region. */
 static inline bool vector_add(struct vector *vector, const void *start, size_t length,
 			      struct region *region)
 {
@@ -53,10 +53,14 @@ static inline bool vector_add(struct vector *vector, const void *start, size_t l
 
 	if (unlikely(!length))
 		return true;
-	vector->segments[vector->count++] =
-		(struct segment){ (uint8_t *)start, length,
-				  region,	    region ? region_generation(region) : 0,
-				  on_device,	    false };
+	ASSERT(vector->count < VECTOR_LIMIT);
+	vector->segments[vector->count++] = (struct segment){
+		.start = (uint8_t *)start,
+		.length = length,
+		.region = region,
+		.generation = region ? region_generation(region) : 0,
+		.on_device = on_device,
+	};
 	vector->length += length;
 	if (likely(!on_device))
 		return true;
@@ -69,6 +73,7 @@ static inline const struct segment *vector_locate(const struct vector *vector, s
 {
 	const struct segment *segment = vector->segments;
 
+	ASSERT(*offset < vector->length);
 	for (; *offset >= segment->length; segment++)
 		*offset -= segment->length;
 	return segment;
@@ -79,7 +84,7 @@ static inline bool segment_was_closed(const struct segment *segment)
 	return segment->region && region_generation(segment->region) != segment->generation;
 }
 
-/* Whether the NIC can use all of the segment, with @access beyond reading it. */
+/* Whether the NIC can read the whole segment, and also has @access to it. */
 static inline bool segment_is_registered(const struct segment *segment, unsigned int access)
 {
 	const struct region *region = segment->region;

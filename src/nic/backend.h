@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the files of src/nic share and no other folder may see: all that has a type of verbs. */
+/* Declarations with verbs types, which the files of src/nic share and no other folder sees. */
 #ifndef NIC_BACKEND_H
 #define NIC_BACKEND_H
 
 #include "compat/efadv.h"
 #include "nic/qp.h"
 
-/* The functions that an older libefa lacks; each is NULL there. Set once a NIC has been found. */
+/* The functions that an older libefa lacks, or NULL for each. Device discovery sets them. */
 extern struct libefa {
 	__typeof__(efadv_create_cq) *create_cq;
 	__typeof__(efadv_cq_from_ibv_cq_ex) *cq_from_ibv_cq_ex;
@@ -24,7 +24,7 @@ struct qp_objects {
 	struct ibv_pd *parent_domain;
 };
 
-/* rings.c. Returns false, having changed nothing, if the rings cannot be had or cannot serve. */
+/* rings.c. rings_open() returns false, and changes nothing, if the rings cannot be used. */
 bool rings_open(struct qp *qp);
 void rings_arm(struct qp *qp, unsigned int events_taken);
 int rings_poll_slow(struct qp *qp);
@@ -34,7 +34,7 @@ int verbs_open(struct qp *qp, const struct qp_request *request);
 void verbs_close(struct qp *qp);
 int verbs_poll(struct qp *qp);
 
-/* NULL if the AH has gone. */
+/* Returns NULL if the AH has been destroyed. */
 static inline struct ibv_ah *ah_by_number(const struct pd *pd, uint16_t number)
 {
 	return atomic_load_explicit(&pd->by_number[number], memory_order_acquire);
@@ -72,8 +72,8 @@ static inline void cq_ring_init(struct cq_ring *cq, const void *ring, size_t ent
 }
 
 /*
- * Destroys a verbs object. Memory that the device may still use is freed next, so a failure, which
- * may be a passing one of the device's admin queue, is tried again.
+ * Destroys a verbs object. The caller next frees memory that the device may still use, so a failure
+ * is retried: the device's admin queue can fail transiently.
  */
 #define NIC_RELEASE(nic, function, object)                                         \
 	do {                                                                       \

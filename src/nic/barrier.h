@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Ordering between the CPU and the NIC. The send ring is the NIC's memory, mapped write-combining;
- * doorbells are uncached; the receive and completion rings are ordinary memory that the NIC reaches
- * by DMA (the kernel driver's efa_verbs.c). No simulator can show that one of these is missing, so
- * each is the instruction that rdma-core's util/udma_barrier.h has for the purpose, at the place
- * where its providers/efa/verbs.c puts it.
+ * Memory ordering between the CPU and the NIC. The send ring is the NIC's memory, mapped
+ * write-combining. Doorbells are uncached. The receive and completion rings are ordinary memory
+ * that the NIC reaches by DMA (see efa_verbs.c in the kernel driver).
+ *
+ * Only hardware can show that a barrier is missing. Each is therefore the instruction that
+ * rdma-core's util/udma_barrier.h has for the purpose, placed where providers/efa/verbs.c has it.
  */
 #ifndef NIC_BARRIER_H
 #define NIC_BARRIER_H
@@ -19,15 +20,15 @@
 #define HAS_DEVICE_BARRIERS true
 #define BARRIER(x86_64, aarch64) __asm__ volatile(aarch64 ::: "memory")
 #else
-/* No other host has an EFA. Such a build keeps to verbs, whose rings are ordinary memory. */
+/* No other architecture has an EFA. Such a build uses the verbs back end, which needs none. */
 #define HAS_DEVICE_BARRIERS false
 #define BARRIER(x86_64, aarch64) ((void)0)
 #endif
 // NOLINTEND(bugprone-macro-parentheses)
 
 /*
- * Before the first WQE of a batch, as mmio_wc_start(). Write-combined stores have no order of their
- * own, so they could pass the last doorbell, or the stores that filled the buffer they name.
+ * Precedes the first WQE of a batch, like mmio_wc_start(). Write-combined stores are unordered, so
+ * they could otherwise pass the last doorbell, or the stores that filled the data buffer.
  */
 static ALWAYS_INLINE void barrier_before_wqes(void)
 {
@@ -35,8 +36,8 @@ static ALWAYS_INLINE void barrier_before_wqes(void)
 }
 
 /*
- * After the last WQE of a batch, as mmio_flush_writes(). It empties this CPU's write-combining
- * buffers, which the doorbell would otherwise pass.
+ * Follows the last WQE of a batch, like mmio_flush_writes(). It empties this CPU's write-combining
+ * buffers, which the doorbell could otherwise pass.
  */
 static ALWAYS_INLINE void barrier_after_wqes(void)
 {
@@ -44,8 +45,8 @@ static ALWAYS_INLINE void barrier_after_wqes(void)
 }
 
 /*
- * Between receive descriptors and their doorbell, as udma_to_device_barrier(). x86-64 keeps those
- * stores in order by itself.
+ * Orders receive descriptors before their doorbell, like udma_to_device_barrier(). x86-64 keeps
+ * those stores in order by itself.
  */
 static ALWAYS_INLINE void barrier_after_descriptors(void)
 {
@@ -53,7 +54,7 @@ static ALWAYS_INLINE void barrier_after_descriptors(void)
 }
 
 /*
- * Between a CQE's phase and the rest of it or the data it announces, as
+ * Orders the load of a CQE's phase before loads of its other fields and of the received data, like
  * udma_from_device_barrier(). On aarch64 the NIC is in the outer shareable domain.
  */
 static ALWAYS_INLINE void barrier_after_phase(void)
@@ -62,8 +63,9 @@ static ALWAYS_INLINE void barrier_after_phase(void)
 }
 
 /*
- * One 32-bit store, as mmio_write32() in util/mmio.h. Release order is beyond what that has: it
- * keeps our loads of a CQE ahead of the doorbell that frees its slot, and ThreadSanitizer sees it.
+ * Rings a doorbell with one 32-bit store, like mmio_write32() in util/mmio.h. We add release order,
+ * which keeps our loads of a CQE ahead of the doorbell that frees its slot, and which
+ * ThreadSanitizer understands.
  */
 static ALWAYS_INLINE void doorbell_write(uint32_t *doorbell, uint32_t value)
 {

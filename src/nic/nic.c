@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Finds the EFA devices, and reads their attributes. */
 #include "base/params.h"
 #include "nic/backend.h"
 
@@ -11,7 +12,7 @@ struct libefa libefa;
 
 static pthread_mutex_t nics_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* The others are those that FI_EFA_IFACE leaves out, and those that a child has inherited. */
+/* The other NICs are those that FI_EFA_IFACE leaves out, and those inherited through fork(). */
 static struct nic *usable_nics, *other_nics;
 
 static bool nic_is_allowed(const char *name)
@@ -28,7 +29,7 @@ static bool nic_is_allowed(const char *name)
 
 static uint64_t link_rate(const struct ibv_port_attr *port)
 {
-	/* Both fields have one bit set. */
+	/* The width and the speed each have one bit set. */
 	static const uint8_t lanes[] = { 1, 4, 8, 12, 2, 0, 0, 0 };
 	static const uint16_t tenths_of_gbps[] = { 25, 50, 100, 100, 140, 250, 500, 1000 };
 
@@ -38,7 +39,7 @@ static uint64_t link_rate(const struct ibv_port_attr *port)
 	       tenths_of_gbps[__builtin_ctz(port->active_speed)];
 }
 
-/* The device's folder in sysfs links to one that is named like 0000:10:1b.0. */
+/* In sysfs, the device's link leads to a folder with a name like 0000:10:1b.0. */
 static void nic_read_pci_address(struct nic *nic, const char *folder)
 {
 	char link[PATH_MAX], target[PATH_MAX];
@@ -55,11 +56,13 @@ static void nic_read_pci_address(struct nic *nic, const char *folder)
 		fields[i] = strtoul(next + 1, &next, 16);
 	}
 	nic->on_pci = true;
-	nic->pci = (struct fi_pci_attr){ (uint16_t)fields[0], (uint8_t)fields[1],
-					 (uint8_t)fields[2], (uint8_t)fields[3] };
+	nic->pci = (struct fi_pci_attr){ .domain_id = (uint16_t)fields[0],
+					 .bus_id = (uint8_t)fields[1],
+					 .device_id = (uint8_t)fields[2],
+					 .function_id = (uint8_t)fields[3] };
 }
 
-/* The send ring's limit is in bytes, so it holds fewer wide WQEs. */
+/* The device limits its send ring in bytes, so the ring holds fewer wide WQEs. */
 static void nic_query_wide_wqes(struct nic *nic, uint32_t inline_size)
 {
 	struct efadv_sq_depth_attr attr = {
@@ -130,7 +133,7 @@ static struct nic *nic_open(struct ibv_device *device)
 	nic->context = ibv_open_device(device);
 	error = nic->context ? nic_query(nic) : errno;
 	if (!nic->context || error) {
-		/* That is how libefa says that a device is someone else's. */
+		/* libefa gives EOPNOTSUPP for a device that is not an EFA. */
 		if (error != EOPNOTSUPP)
 			log_warning("%s cannot be used: %s", ibv_get_device_name(device),
 				    strerror(error));
@@ -145,7 +148,7 @@ static struct nic *nic_open(struct ibv_device *device)
 	return nic;
 }
 
-/* On an old kernel a fork would leave the NIC with the child's copy of each registered page. */
+/* On an old kernel, a fork can leave the NIC with the child's copy of a registered page. */
 static void prepare_for_fork(void)
 {
 	int error;

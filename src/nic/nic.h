@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * The EFA devices of this machine. They are found at first use, and last as long as the provider.
- */
+/* This machine's EFA devices. They are found at first use and stay open until unloading. */
 #ifndef NIC_NIC_H
 #define NIC_NIC_H
 
@@ -23,26 +21,26 @@ struct nic {
 
 	bool can_read, can_write, can_write_unsolicited, can_set_rnr_retry, can_report_gid;
 	uint32_t mtu, inline_size, rdma_size;
-	uint32_t send_queue, receive_queue, send_sges, receive_sges;
-	uint32_t wide_inline_size, wide_send_queue; /* with 128-byte WQEs; 0 if it has none */
+	uint32_t send_queue, receive_queue, send_sges, receive_sges; /* the limits of one QP */
+	uint32_t wide_inline_size, wide_send_queue; /* with 128-byte WQEs, or else 0 */
 	uint32_t qps, cqs, cq_entries, mrs, ahs;
 
-	unsigned int forks;
+	unsigned int forks; /* fork_count() when the device was opened */
 	struct nic *next;
 };
 
-/* The NICs that FI_EFA_IFACE allows, or NULL if there are none. */
+/* Returns the list of NICs that FI_EFA_IFACE allows, or NULL if there are none. */
 const struct nic *nic_list(void);
 
 void nic_close_all(void);
 
-/* Whether any NIC here has that GID, allowed or not. */
+/* Whether any NIC of this machine has @gid, even one that FI_EFA_IFACE leaves out. */
 bool nic_is_of_this_node(const uint8_t gid[16]);
 
-/* Whether registered pages are missing in a forked child, as they are on an old kernel. */
+/* Whether a forked child lacks the registered pages, as it does after ibv_fork_init(). */
 bool nic_hides_pages(void);
 
-/* Whether this is a forked child, where the NIC and all that was made on it are the parent's. */
+/* Whether this process is a forked child, in which @nic and its objects are the parent's. */
 static inline bool nic_is_inherited(const struct nic *nic)
 {
 	return nic->forks != fork_count();

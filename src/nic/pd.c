@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* PDs, AHs and memory registrations, through verbs. */
 #include "nic/backend.h"
 
 #include <arpa/inet.h>
@@ -7,15 +8,15 @@
 _Static_assert(ACCESS_LOCAL_WRITE == (int)IBV_ACCESS_LOCAL_WRITE &&
 		       ACCESS_REMOTE_WRITE == (int)IBV_ACCESS_REMOTE_WRITE &&
 		       ACCESS_REMOTE_READ == (int)IBV_ACCESS_REMOTE_READ,
-	       "access is passed to verbs as it is");
+	       "access flags are passed to verbs unchanged");
 
 int pd_open(struct pd *pd, const struct nic *nic)
 {
 	*pd = (struct pd){ .nic = nic, .ibv = ibv_alloc_pd(nic->context) };
 	if (!pd->ibv)
-		return log_error(errno, "%s has no protection domain to give: %s", nic->name,
+		return log_error(errno, "%s cannot allocate a protection domain: %s", nic->name,
 				 strerror(errno));
-	/* Only the pages that hold an AH are ever touched. */
+	/* The array is large, but only the pages that hold an AH are ever touched. */
 	pd->by_number = calloc(UNKNOWN_AH + 1, sizeof(*pd->by_number));
 	if (!pd->by_number) {
 		pd_close(pd);
@@ -98,6 +99,7 @@ int ah_get(struct pd *pd, const uint8_t gid[16], struct ah **ah)
 void ah_put(struct pd *pd, struct ah *ah)
 {
 	pthread_mutex_lock(&pd->lock);
+	ASSERT(ah->users > 0);
 	if (!--ah->users) {
 		index_remove(&pd->ahs, &ah->by_gid);
 		atomic_store_explicit(&pd->by_number[ah->number], NULL, memory_order_relaxed);
@@ -136,9 +138,12 @@ int registration_open(struct pd *pd, const struct registration_request *request,
 		mr = (ibv_reg_mr)(pd->ibv, request->address, request->length, (int)access);
 	if (!mr)
 		return errno ? -errno : -FI_EIO;
-	/* The device knows 24 bits of an lkey, and a descriptor has flags in the others. */
-	*registration = (struct registration){ mr, mr->lkey & LKEY_MASK, mr->rkey, access,
-					       request->is_host };
+	/* An lkey has 24 bits on the device. A receive descriptor uses the others as flags. */
+	*registration = (struct registration){ .mr = mr,
+					       .lkey = mr->lkey & LKEY_MASK,
+					       .rkey = mr->rkey,
+					       .access = access,
+					       .is_host = request->is_host };
 	if (request->is_host)
 		atomic_fetch_add(&pd->host_bytes, request->length);
 	return 0;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A protection domain on one NIC, with its address handles and registrations. Thread-safe. */
+/* A protection domain (PD) on one NIC, with its AHs and registrations. It is thread-safe. */
 #ifndef NIC_PD_H
 #define NIC_PD_H
 
@@ -13,20 +13,20 @@ struct pd {
 	struct ibv_pd *ibv;
 	pthread_mutex_t lock;
 	struct index ahs;
-	struct ibv_ah *_Atomic
-		*by_number;	  /* for the verbs back end, which reads it without the lock */
-	atomic_size_t host_bytes; /* registered now, for explaining a failure */
+	/* The AHs by number. The verbs back end reads this array without the lock. */
+	struct ibv_ah *_Atomic *by_number;
+	atomic_size_t host_bytes; /* registered at present, for error messages */
 };
 
-/* The one address handle for a remote NIC, shared by all that talk to it. */
+/* The address handle (AH) of a remote NIC, shared by all users of the PD. */
 struct ah {
 	struct ibv_ah *ibv;
-	uint16_t number; /* what a packet from there has as its source */
+	uint16_t number; /* the AHN, which is in the CQE of each packet from that NIC */
 	unsigned int users;
 	struct node by_gid;
 };
 
-/* All zeros is none. */
+/* A verbs MR. All zeros means that there is none. */
 struct registration {
 	struct ibv_mr *mr;
 	uint32_t lkey, rkey;
@@ -40,17 +40,21 @@ enum {
 	ACCESS_REMOTE_READ = 1 << 2,
 };
 
-/* These return 0 or a negative errno, which libfabric's error numbers are. */
+/* Functions here return 0 or a negative errno; libfabric's error numbers are errnos too. */
 int pd_open(struct pd *pd, const struct nic *nic);
 void pd_close(struct pd *pd);
 
+/* Takes a reference to the AH for @gid, which is created if there is none. */
 int ah_get(struct pd *pd, const uint8_t gid[16], struct ah **ah);
 void ah_put(struct pd *pd, struct ah *ah);
 
-/* The number of the AH that is held for @gid, or UNKNOWN_AH. */
+/* Returns the number of the AH for @gid, or UNKNOWN_AH if there is none. */
 uint16_t ah_number_of(struct pd *pd, const uint8_t gid[16]);
 
-/* Access that the NIC lacks is left out. With a @dmabuf of -1, the memory is found by address. */
+/*
+ * Access flags that the NIC does not support are dropped. If @dmabuf is -1, the memory is
+ * registered by its address.
+ */
 struct registration_request {
 	void *address;
 	size_t length;

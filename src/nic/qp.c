@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Making a QP and its CQ, which is done through verbs whichever back end then drives them. */
+/* Creates a QP and its CQ. That is done through verbs, whichever back end then drives them. */
 #include "nic/backend.h"
 
 #include <fcntl.h>
 
 #define PRIVILEGED_QKEY 0x80000000
 
-/* A write that consumes no receive still takes an entry, and nothing limits how many come. */
+/* An unsolicited write consumes no receive but does take a CQE, and nothing limits their number. */
 #define ROOM_FOR_UNSOLICITED 16384
 
 /*
- * The ids of both queues fit 16 bits together, and a doorbell's count cannot be taken for another.
+ * At this depth, the request ids of both queues fit in 16 bits together, and a doorbell's 16-bit
+ * counter is unambiguous.
  */
 #define MAX_QUEUE_DEPTH 32768
 
@@ -27,8 +28,11 @@ static struct ibv_qp *qp_create_ibv_qp(const struct qp *qp, const struct qp_requ
 	struct ibv_qp_init_attr_ex attr = {
 		.send_cq = cq,
 		.recv_cq = cq,
-		.cap = { request->sends, request->receives, nic->send_sges, request->receive_sges,
-			 qp->inline_size },
+		.cap = { .max_send_wr = request->sends,
+			 .max_recv_wr = request->receives,
+			 .max_send_sge = nic->send_sges,
+			 .max_recv_sge = request->receive_sges,
+			 .max_inline_data = qp->inline_size },
 		.qp_type = request->datagram ? IBV_QPT_UD : IBV_QPT_DRIVER,
 		.sq_sig_all = 1,
 		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
@@ -44,7 +48,7 @@ static struct ibv_qp *qp_create_ibv_qp(const struct qp *qp, const struct qp_requ
 			IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
 	made = request->datagram ? ibv_create_qp_ex(nic->context, &attr) :
 				   efadv_create_qp_ex(nic->context, &attr, &efa, sizeof(efa));
-	/* The traffic class is only a wish, and older firmware has just one. */
+	/* The traffic class is only a preference, and older firmware has just one. */
 	if (!made && efa.sl && !request->datagram) {
 		efa.sl = 0;
 		made = efadv_create_qp_ex(nic->context, &attr, &efa, sizeof(efa));
@@ -55,7 +59,7 @@ static struct ibv_qp *qp_create_ibv_qp(const struct qp *qp, const struct qp_requ
 
 /*
  * libefa takes no lock for a QP and a CQ that share a thread domain, and our caller serialises them
- * anyway. Before rdma-core 59 there are no thread domains, which costs only the locks.
+ * anyway. Before rdma-core 59 there are no thread domains, so libefa takes its locks.
  */
 static void qp_create_thread_domain(struct qp *qp)
 {
@@ -121,7 +125,7 @@ static int qp_log_create_failure(const struct nic *nic, const char *what, uint32
 			"takes one: open fewer, or spread them over more NICs",
 			nic->name, what, limit);
 	else
-		log_warning("%s cannot make a %s: %s", nic->name, what, strerror(error));
+		log_warning("%s cannot create a %s: %s", nic->name, what, strerror(error));
 	return -error;
 }
 
@@ -149,8 +153,8 @@ static int qp_create_objects(struct qp *qp, const struct qp_request *request)
 	if (request->can_wait) {
 		objects->channel = ibv_create_comp_channel(nic->context);
 		if (!objects->channel || fcntl(objects->channel->fd, F_SETFL, O_NONBLOCK))
-			return log_error(errno, "cannot make a completion channel: %s",
-					 strerror(errno));
+			return log_error(errno, "%s cannot create a completion channel: %s",
+					 nic->name, strerror(errno));
 	}
 	qp_create_thread_domain(qp);
 	objects->cq = qp_create_ibv_cq(qp, (uint32_t)smaller(entries, nic->cq_entries));
@@ -164,6 +168,7 @@ static int qp_create_objects(struct qp *qp, const struct qp_request *request)
 	qp->number = (uint16_t)made->qp_num;
 	qp->sends = (uint32_t)smaller(request->sends, granted.max_send_wr);
 	qp->receives = (uint32_t)smaller(request->receives, granted.max_recv_wr);
+	ASSERT(qp->sends + qp->receives <= UINT16_MAX + 1);
 	qp->entries = (uint32_t)objects->cq->cqe;
 	qp->full_poll = (int)smaller(qp->entries, CQE_BATCH);
 	qp->overrun_threshold = qp->entries < qp->sends + qp->receives ? qp->full_poll : INT32_MAX;
@@ -186,8 +191,8 @@ int qp_open(struct qp *qp, struct pd *pd, const struct qp_request *wanted)
 		.inline_write_size = request.wide && nic->can_write ? nic->wide_inline_size : 0,
 	};
 	/*
-	 * The qkey tells this queue pair from an earlier one with its number. The stock provider
-	 * sends every datagram to qkey 0, whatever the address says.
+	 * The qkey tells this QP from an earlier one with the same number. A datagram QP keeps qkey
+	 * 0, because the stock provider sends every datagram there, whatever the address says.
 	 */
 	if (!request.datagram)
 		qp->qkey = random_number() % (PRIVILEGED_QKEY - 1) + 1;
@@ -271,15 +276,13 @@ const uint8_t *qp_watch(struct qp *qp, uint8_t *now)
 {
 	if (qp->verbs)
 		return NULL;
-	/*
-	 * A lap may leave that byte as it was, so each of the rare polls from now on looks for one.
-	 */
+	/* An overrun may leave the byte unchanged, so the next empty poll checks for one. */
 	qp->cq.countdown = 1;
 	*now = cqe_load_flags(qp->cq.next);
 	return (*now ^ qp->cq.phase) & CQE_PHASE ? &qp->cq.next->flags : NULL;
 }
 
-/* A write has the upper half of its length where a send has the GID. */
+/* The CQE of a write has the upper half of its length where that of a send has the GID. */
 uint32_t qp_source_by_gid(const struct qp *qp, const struct cqe *cqe)
 {
 	if (!qp->reads_gid || cqe_is_write(cqe))

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A queue pair with its completion queue. The caller serialises everything.
+ * A queue pair (QP) with its own completion queue (CQ). The caller serialises all calls on one QP.
  *
- * The data path is inline, and always writes WQEs to a ring and reads CQEs from one. With the rings
- * back end (rings.c) those are the device's own. With the verbs back end (verbs.c) they are in
- * ordinary memory, and verbs calls take the place of the doorbells and of the device's stores.
+ * The data path is inline, and always writes WQEs to a ring and reads CQEs from a ring. With the
+ * rings back end (rings.c), those rings are the device's. With the verbs back end (verbs.c), they
+ * are in ordinary memory, and verbs calls replace the doorbells and the device's stores.
  *
- * No two QPs share a CQ: one peer's unsolicited writes could fill a shared one, and cost other
- * endpoints their completions. So a CQ ends with its QP, no CQE is ever of an earlier QP that had
- * the same number, and a request id needs no generation. It is a plain 16-bit index of the
- * caller's.
+ * No two QPs share a CQ, because one peer's unsolicited writes could fill a shared CQ and cost
+ * other endpoints their completions. A CQ therefore ends with its QP, and never holds a CQE of an
+ * earlier QP with the same number. So a request id needs no generation: it is a plain 16-bit index
+ * that the caller chooses.
  */
 #ifndef NIC_QP_H
 #define NIC_QP_H
@@ -33,18 +33,18 @@ struct qp_request {
 	uint8_t rnr_retry;
 	uint32_t sends, receives, receive_sges;
 
-	/* Says that the QP needs a poll of which no CQ event will tell. May be NULL. */
+	/* Called, unless NULL, when the QP needs a poll that no CQ event will announce. */
 	void (*on_deferred)(struct qp *qp);
 };
 
 struct sq {
 	uint8_t *next, *start, *end;
-	uint64_t
-		control; /* WQE_ALWAYS and this lap's phase, in their place in a WQE's first word */
+	uint64_t control; /* WQE_ALWAYS and this lap's phase, placed as in a WQE's first word */
 	size_t entry_size;
 	uint32_t *doorbell;
-	uint32_t unrung, max_batch; /* WQEs that no doorbell has covered yet, and that one may */
-	uint16_t rung;
+	uint32_t unrung;    /* WQEs that no doorbell has covered yet */
+	uint32_t max_batch; /* the most WQEs that one doorbell may cover */
+	uint16_t rung;	    /* the producer counter at the last doorbell */
 };
 
 struct rq {
@@ -54,7 +54,7 @@ struct rq {
 	uint16_t rung;
 };
 
-/* The CQ's doorbell, from rdma-core's efa_io_regs_defs.h. */
+/* The fields of the CQ's doorbell, from rdma-core's efa_io_regs_defs.h. */
 #define CQ_DOORBELL_CONSUMED 0xffffU
 #define CQ_DOORBELL_EVENTS_SHIFT 29
 #define CQ_DOORBELL_EVENTS (3U << CQ_DOORBELL_EVENTS_SHIFT)
@@ -62,9 +62,9 @@ struct rq {
 
 struct cq_ring {
 	const struct cqe *next, *start, *end;
-	uint8_t phase;	    /* that a new entry has at @next */
-	uint32_t consumed;  /* as the doorbell takes it, with the count of events beside it */
-	uint32_t *doorbell; /* or, without one, points to @no_doorbell */
+	uint8_t phase;	    /* the phase that a new CQE has at @next */
+	uint32_t consumed;  /* the consumer counter and the event count, in the doorbell's format */
+	uint32_t *doorbell; /* points to @no_doorbell if the device has none */
 	uint32_t no_doorbell;
 	uint32_t countdown; /* empty polls until qp_poll_slowly() */
 };
@@ -75,19 +75,19 @@ struct qp {
 	struct cq_ring cq;
 	struct verbs_state *verbs; /* NULL on the rings */
 
-	int overrun_threshold; /* so many CQEs in one poll may mean that the CQ was full */
-	int full_poll;	       /* the most that one poll can find */
+	int overrun_threshold; /* this many CQEs in one poll may mean that the CQ was full */
+	int full_poll;	       /* the most CQEs that one poll can find */
 	bool was_lapped;       /* the device has overwritten CQEs that were not read */
 	bool reads_gid;
 
-	uint32_t sends, receives; /* its depths */
-	uint32_t entries;	  /* that its CQ holds */
+	uint32_t sends, receives; /* the depths of the two queues */
+	uint32_t entries;	  /* the size of the CQ */
 	uint32_t inline_size, inline_write_size;
 	uint16_t number;
 	uint32_t qkey;
 
 	struct pd *pd;
-	struct qp_objects *objects; /* libibverbs' */
+	struct qp_objects *objects; /* the verbs objects */
 	bool can_wait;
 };
 
@@ -102,18 +102,19 @@ static inline bool qp_is_open(const struct qp *qp)
 /* Whether the NIC places each aligned 128 bytes of a send, or of a write, in order. */
 bool qp_would_keep_order(struct pd *pd, bool of_writes);
 
-/* The descriptor that becomes readable at the next CQE after qp_arm(), or -1. */
+/* Returns the file descriptor that the first CQE after qp_arm() makes readable, or -1. */
 int qp_descriptor(const struct qp *qp);
 
-/* Returns whether that succeeded. If not, a sleeper must look for itself. */
+/* Asks for an event at the next CQE. If this returns false, a sleeper must poll on a timer. */
 bool qp_arm(struct qp *qp);
 
-/* Whether the QP needs a poll of which no CQ event will tell. */
+/* Whether the QP needs a poll that no CQ event will announce. */
 bool qp_has_deferred(const struct qp *qp);
 
 /*
- * Gives a byte that keeps the value *@now until there is a CQE to read. It may be loaded without
- * the caller's lock. Returns NULL if there is a CQE already, or if only a poll can tell.
+ * Returns the address of a byte that keeps the value *@now until there is a CQE to read. The byte
+ * may be loaded without the caller's lock. Returns NULL if there is a CQE already, or if only a
+ * poll can tell.
  */
 const uint8_t *qp_watch(struct qp *qp, uint8_t *now);
 
@@ -123,7 +124,7 @@ void verbs_post_receives(struct qp *qp, uint32_t descriptors);
 int qp_poll_slow(struct qp *qp);
 uint32_t qp_source_by_gid(const struct qp *qp, const struct cqe *cqe);
 
-/* Hands the device the @unrung WQEs that have been written. */
+/* Rings the SQ doorbell for the @unrung WQEs that have been written since the last one. */
 static ALWAYS_INLINE void qp_ring_sq(struct qp *qp, uint32_t unrung, bool on_rings)
 {
 	struct sq *sq = &qp->sq;
@@ -171,7 +172,9 @@ static ALWAYS_INLINE bool qp_has_unrung(const struct qp *qp)
 	return qp->sq.unrung | qp->rq.unrung;
 }
 
-/* The 8 bytes at @at of inline data, with zeros past its end. Nothing past its end is read. */
+/*
+ * Returns the 8 bytes at offset @at of inline data, padded with zeros. It never reads past the end.
+ */
 static ALWAYS_INLINE uint64_t inline_word(const uint8_t *data, size_t length, size_t at)
 {
 	uint64_t word = 0;
@@ -210,8 +213,8 @@ static ALWAYS_INLINE void wqe_store_inline(volatile uint64_t *words, size_t coun
 }
 
 /*
- * Stores a struct wqe, whole, in rising 8-byte words, and never loads from it: that is how
- * mmio_memcpy_x64() in rdma-core's util/mmio.h fills a write-combining buffer, so that the entry
+ * Stores a whole WQE as ascending 8-byte words, and never loads from it. That is how
+ * mmio_memcpy_x64() in rdma-core's util/mmio.h fills a write-combining buffer, so that the WQE
  * leaves as one burst. The words are volatile so that the compiler cannot split or reorder them.
  */
 static ALWAYS_INLINE void wqe_store(uint8_t *entry, uint64_t lap_control, const struct send_wr *wr)
@@ -219,19 +222,20 @@ static ALWAYS_INLINE void wqe_store(uint8_t *entry, uint64_t lap_control, const 
 	volatile uint64_t *words = (volatile uint64_t *)entry;
 	const size_t inlined = wr->is_inline ? wr->inline_length : 0;
 	const bool is_send = wr->opcode == OPCODE_SEND;
+	const uint32_t immediate = wr->has_immediate ? immediate_swap(wr->immediate) : 0;
 	const uint64_t control = wr->opcode | (wr->has_immediate ? WQE_HAS_IMMEDIATE : 0) |
 				 (wr->is_inline ? WQE_IS_INLINE : 0);
 
 	words[0] = lap_control | wr->id | control << 16 | (uint64_t)wr->to->qp << 32 |
 		   (uint64_t)(wr->is_inline ? inlined : wr->sge_count) << 48;
-	words[1] = (wr->has_immediate ? immediate_swap(wr->immediate) : 0) | (uint64_t)wr->to->ah
-										     << 32;
+	words[1] = immediate | (uint64_t)wr->to->ah << 32;
 	words[2] = wr->to->qkey;
 	words[3] = 0;
 	if (!is_send)
-		wqe_store_sge(&words[4],
-			      (struct sge){ wr->is_inline ? (uint32_t)inlined : wr->sges->length,
-					    wr->rkey, wr->remote_address });
+		wqe_store_sge(&words[4], (struct sge){ .length = wr->is_inline ? (uint32_t)inlined :
+										 wr->sges->length,
+						       .lkey = wr->rkey,
+						       .address = wr->remote_address });
 	if (wr->is_inline) {
 		wqe_store_inline(&words[is_send ? 4 : 6], is_send ? 4 : 2, wr->inline_data,
 				 wr->is_padded ? INLINE_SIZE : inlined, 0);
@@ -243,7 +247,7 @@ static ALWAYS_INLINE void wqe_store(uint8_t *entry, uint64_t lap_control, const 
 	}
 }
 
-/* The second half of a wide WQE, which follows the first in the same way. */
+/* Stores the second half of a wide WQE, as wqe_store() stores the first. */
 static ALWAYS_INLINE void wqe_store_wide(uint8_t *half, const struct send_wr *wr)
 {
 	wqe_store_inline((volatile uint64_t *)half, 8, wr->inline_data,
@@ -252,9 +256,10 @@ static ALWAYS_INLINE void wqe_store_wide(uint8_t *half, const struct send_wr *wr
 }
 
 /*
- * The caller keeps no more than qp->sends in flight. With @more, the doorbell is left to a later
- * call, unless the device's limit on a batch is reached; returns whether it was. A request that
- * cannot be posted ends in a CQE with an error, like any other that fails.
+ * Posts a send, a read or a write. The caller keeps at most qp->sends of them in flight. With
+ * @more, the doorbell is left to a later call, unless the device's limit on a batch is reached.
+ * Returns whether the doorbell was left. A request that cannot be posted ends in an error CQE, like
+ * any other that fails.
  */
 static ALWAYS_INLINE bool qp_post_send(struct qp *qp, const struct send_wr *wr, bool more)
 {
@@ -262,6 +267,12 @@ static ALWAYS_INLINE bool qp_post_send(struct qp *qp, const struct send_wr *wr, 
 	const uint32_t unrung = sq->unrung + 1;
 	uint8_t *next = sq->next;
 
+	ASSERT(unrung <= qp->sends && next >= sq->start && next < sq->end);
+	ASSERT(!wr->on_rings || !qp->verbs);
+	ASSERT(wr->is_inline ?
+		       wr->inline_length <= (wr->opcode == OPCODE_SEND ? qp->inline_size :
+									 qp->inline_write_size) :
+		       wr->sge_count <= MAX_SEND_SGES);
 	if (unrung == 1)
 		barrier_before_wqes();
 	wqe_store(next, sq->control, wr);
@@ -283,7 +294,10 @@ static ALWAYS_INLINE bool qp_post_send(struct qp *qp, const struct send_wr *wr, 
 	return false;
 }
 
-/* The caller keeps no more than qp->receives in flight, and rings only after a WR's last one. */
+/*
+ * Adds one descriptor of a receive WR. The caller keeps at most qp->receives WRs in flight, and
+ * rings the doorbell only after a WR's last descriptor.
+ */
 static ALWAYS_INLINE void qp_add_descriptor(struct qp *qp, struct recv_descriptor descriptor)
 {
 	struct rq *rq = &qp->rq;
@@ -291,6 +305,7 @@ static ALWAYS_INLINE void qp_add_descriptor(struct qp *qp, struct recv_descripto
 	const struct recv_descriptor *end = rq->end;
 	const uint32_t unrung = rq->unrung + 1;
 
+	ASSERT(next < end && unrung <= (size_t)(end - rq->start));
 	*next++ = descriptor;
 	rq->next = next;
 	if (unlikely(next == end))
@@ -299,7 +314,7 @@ static ALWAYS_INLINE void qp_add_descriptor(struct qp *qp, struct recv_descripto
 }
 
 /*
- * Acquire order is for the compiler and for ThreadSanitizer; the NIC needs barrier_after_phase().
+ * Acquire order serves the compiler and ThreadSanitizer. The NIC needs barrier_after_phase() too.
  */
 static ALWAYS_INLINE uint8_t cqe_load_flags(const struct cqe *cqe)
 {
@@ -307,7 +322,7 @@ static ALWAYS_INLINE uint8_t cqe_load_flags(const struct cqe *cqe)
 				    memory_order_acquire);
 }
 
-/* The next CQE, or NULL. *@flags gets its flags, but for the phase. */
+/* Returns the next CQE, or NULL. *@flags gets the CQE's flags, with the phase bit cleared. */
 static ALWAYS_INLINE const struct cqe *cq_ring_peek(const struct cq_ring *cq, uint8_t *flags)
 {
 	const struct cqe *cqe = cq->next;
@@ -322,7 +337,7 @@ static ALWAYS_INLINE bool cq_ring_has_next(const struct cq_ring *cq)
 	return cq_ring_peek(cq, &(uint8_t){ 0 });
 }
 
-/* For a ring that looks empty: stands for a poll, unless that would have more to do. */
+/* Counts an empty poll of a ring that looks empty. Returns false if a real poll is due. */
 static ALWAYS_INLINE bool cq_ring_skip_poll(struct cq_ring *cq)
 {
 	if (unlikely(cq->countdown == 1))
@@ -331,9 +346,10 @@ static ALWAYS_INLINE bool cq_ring_skip_poll(struct cq_ring *cq)
 	return true;
 }
 
-/* Moves on from @cqe, which is the next. */
+/* Advances past @cqe, which must be the next CQE. */
 static ALWAYS_INLINE void cq_ring_pass(struct cq_ring *cq, const struct cqe *cqe)
 {
+	ASSERT(cqe == cq->next);
 	cq->next = ++cqe;
 	if (unlikely(cqe == cq->end)) {
 		cq->next = cq->start;
@@ -347,7 +363,7 @@ static ALWAYS_INLINE void cq_ring_count(struct cq_ring *cq, size_t cqes)
 		(cq->consumed + (uint32_t)cqes) & (CQ_DOORBELL_CONSUMED | CQ_DOORBELL_EVENTS);
 }
 
-/* Tells the device, if it wants to know, that @count more CQEs have been read. */
+/* Tells the device, if its CQ has a doorbell, that @count more CQEs have been read. */
 static ALWAYS_INLINE void cq_ring_acknowledge(struct cq_ring *cq, size_t count)
 {
 	cq_ring_count(cq, count);
@@ -355,9 +371,9 @@ static ALWAYS_INLINE void cq_ring_acknowledge(struct cq_ring *cq, size_t count)
 }
 
 /*
- * Gives up to CQE_BATCH entries to @handle, in place. Returns how many, or a negative errno.
- * @handle may write requests but must not ring for them: until the poll ends, the device does not
- * know that its CQ has room for their completions.
+ * Passes up to CQE_BATCH CQEs to @handle, in place. Returns how many, or a negative errno. @handle
+ * may write WQEs but must not ring for them: until the poll ends, the device does not know that its
+ * CQ has room for their completions.
  */
 static ALWAYS_INLINE int qp_poll(struct qp *qp,
 				 void (*handle)(struct qp *qp, const struct cqe *cqe))
@@ -382,15 +398,15 @@ static ALWAYS_INLINE int qp_poll(struct qp *qp,
 	return count;
 }
 
-/* Nothing but the size of the CQ limits the writes that consume no receive. */
+/* Starts watching for a CQ overrun, as only the CQ's size limits unsolicited writes. */
 static inline void qp_note_unsolicited(struct qp *qp)
 {
 	qp->overrun_threshold = qp->full_poll;
 }
 
 /*
- * The source of an arrival. The device may not know an AH that has just been made, and then gives
- * the sender's GID instead; UNKNOWN_AH stays only if there is no AH for that.
+ * Returns the source of a receive CQE. The device may not yet know a new AH, and then reports the
+ * sender's GID instead. The result has UNKNOWN_AH only if there is no AH for that GID.
  */
 static inline uint32_t qp_source_of(const struct qp *qp, const struct cqe *cqe)
 {

@@ -7,7 +7,9 @@
 
 static bool may_use_rings(const struct nic *nic)
 {
-	/* The first generation splits a CQ into sub-CQs, and libefa shows only one of them. */
+	/*
+	 * The first generation of NICs splits a CQ into sub-CQs, of which libefa exposes only one.
+	 */
 	return HAS_DEVICE_BARRIERS && params.use_data_path_direct &&
 	       nic->part != FIRST_GENERATION_PART && libefa.query_cq && libefa.query_qp_wqs;
 }
@@ -50,12 +52,12 @@ void rings_arm(struct qp *qp, unsigned int events_taken)
 	cq->consumed =
 		(cq->consumed + (events_taken << CQ_DOORBELL_EVENTS_SHIFT)) & ~CQ_DOORBELL_ARM;
 	doorbell_write(cq->doorbell, cq->consumed | CQ_DOORBELL_ARM);
-	/* The caller polls next, and that load must not pass the arming. */
+	/* The caller polls next, and that load must not pass the store that arms the CQ. */
 	atomic_thread_fence(memory_order_seq_cst);
 	cq->countdown = 1;
 }
 
-/* Whether the device has written a whole lap ahead, which flips the CQE that was read last. */
+/* Whether the device has written a whole lap ahead, which flips the phase of the last CQE read. */
 static bool last_cqe_was_overwritten(const struct cq_ring *cq)
 {
 	const bool wraps = cq->next == cq->start;
@@ -65,9 +67,9 @@ static bool last_cqe_was_overwritten(const struct cq_ring *cq)
 }
 
 /*
- * A device that is not told how far its CQ has been read overwrites what has not. The next entry
- * then has the phase of the lap after, and the CQ would look empty until that had been done again.
- * So this skips to the oldest CQE that is left.
+ * Checks for an overrun. A device with no CQ doorbell overwrites CQEs that have not been read. The
+ * next CQE then has the following lap's phase, and the CQ would look empty until the device had
+ * gone round again. So this skips to the oldest CQE that is left.
  */
 int rings_poll_slow(struct qp *qp)
 {

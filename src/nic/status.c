@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The libfabric error and the text of each status. */
 #include "nic/status.h"
 
 #include "base/base.h"

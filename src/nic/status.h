@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Why an operation failed: what a completion has as prov_errno. */
+/* The reasons for which an operation can fail. An error completion has one as prov_errno. */
 #ifndef NIC_STATUS_H
 #define NIC_STATUS_H
 
@@ -8,58 +8,58 @@
 enum status {
 	STATUS_OK = 0,
 
-	/* The device's own numbers. */
-	STATUS_FLUSHED = 1,
-	STATUS_INTERNAL = 2,
-	STATUS_UNSUPPORTED = 3,
-	STATUS_BAD_AH = 4,
-	STATUS_BAD_LOCAL_KEY = 5,
-	STATUS_TOO_LONG = 6,
-	STATUS_BAD_REMOTE_KEY = 7,
-	STATUS_RESET_BY_PEER = 8,
-	STATUS_NO_SUCH_QP = 9,
-	STATUS_RNR = 10,
-	STATUS_RECEIVE_TOO_SHORT = 11,
-	STATUS_BAD_RESPONSE = 12,
-	STATUS_UNRESPONSIVE_REMOTE = 13,
-	STATUS_UNKNOWN_TO_PEER = 14,
-	STATUS_UNREACHABLE_REMOTE = 15,
-	STATUS_FEATURE_MISMATCH = 18,
+	/* The device's completion statuses, with their names in rdma-core's efa_io_defs.h. */
+	STATUS_FLUSHED = 1,		 /* FLUSHED */
+	STATUS_INTERNAL = 2,		 /* LOCAL_ERROR_QP_INTERNAL_ERROR */
+	STATUS_UNSUPPORTED = 3,		 /* LOCAL_ERROR_UNSUPPORTED_OP */
+	STATUS_BAD_AH = 4,		 /* LOCAL_ERROR_INVALID_AH */
+	STATUS_BAD_LOCAL_KEY = 5,	 /* LOCAL_ERROR_INVALID_LKEY */
+	STATUS_TOO_LONG = 6,		 /* LOCAL_ERROR_BAD_LENGTH */
+	STATUS_BAD_REMOTE_KEY = 7,	 /* REMOTE_ERROR_BAD_ADDRESS */
+	STATUS_RESET_BY_PEER = 8,	 /* REMOTE_ERROR_ABORT */
+	STATUS_NO_SUCH_QP = 9,		 /* REMOTE_ERROR_BAD_DEST_QPN */
+	STATUS_RNR = 10,		 /* REMOTE_ERROR_RNR */
+	STATUS_RECEIVE_TOO_SHORT = 11,	 /* REMOTE_ERROR_BAD_LENGTH */
+	STATUS_BAD_RESPONSE = 12,	 /* REMOTE_ERROR_BAD_STATUS */
+	STATUS_UNRESPONSIVE_REMOTE = 13, /* LOCAL_ERROR_UNRESP_REMOTE */
+	STATUS_UNKNOWN_TO_PEER = 14,	 /* REMOTE_ERROR_UNKNOWN_PEER */
+	STATUS_UNREACHABLE_REMOTE = 15,	 /* LOCAL_ERROR_UNREACH_REMOTE */
+	STATUS_FEATURE_MISMATCH = 18,	 /* REMOTE_ERROR_FEATURE_MISMATCH */
 
-	/* In a CQE that the verbs back end makes for a request which libibverbs refused. */
+	/* The verbs back end puts this in the CQE of a request that libibverbs rejected. */
 	STATUS_NOT_POSTED = 255,
 
-	/* The provider's, clear of both the device's and the stock provider's. */
+	/* This provider's statuses. They overlap neither the device's nor the stock provider's. */
 	STATUS_TRUNCATED = 8192,
 	STATUS_CANCELLED,
 	STATUS_NO_MESSAGE,
 	STATUS_ADDRESS_REMOVED,
 	STATUS_REGION_CLOSED,
 	STATUS_COPY_FAILED,
-	STATUS_POST_FAILED, /* what the application is told for STATUS_NOT_POSTED */
+	STATUS_POST_FAILED, /* reported in place of STATUS_NOT_POSTED */
 	STATUS_PEER_GAVE_UP,
 	STATUS_OVERRUN,
 	STATUS_SHM_FAILED,
 	STATUS_DEVICE_OVERRUN,
 };
 
-/* Whether anything else that is sent to that peer now would fail too. */
+/* Whether @status means that any other request to the same peer would fail now too. */
 static inline bool status_is_peer_failure(int status)
 {
 	return status == STATUS_RESET_BY_PEER || status == STATUS_NO_SUCH_QP ||
 	       status == STATUS_UNRESPONSIVE_REMOTE || status == STATUS_UNREACHABLE_REMOTE;
 }
 
-/* The status that the application is given for a CQE's. */
+/* Converts a CQE's status to the one that the application sees. */
 static inline int status_of_cqe(int status)
 {
 	return status == STATUS_NOT_POSTED ? STATUS_POST_FAILED : status;
 }
 
-/* The positive libfabric error number that goes with @status. */
+/* Returns the positive libfabric error number for @status. */
 int status_error(int status);
 
-/* The cause and, where there is one, the cure. */
+/* Returns a text with the cause of @status and, where there is one, the cure. */
 const char *status_text(int status);
 
 #endif

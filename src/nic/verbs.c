@@ -1,32 +1,32 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The verbs back end, for where the device's rings cannot be had. The data path of qp.h works on
+ * The verbs back end, for where the device's rings cannot be used. The data path of qp.h works on
  * rings in ordinary memory, and this file plays the device's part by calling libibverbs.
  */
 #include "nic/backend.h"
 #include "nic/status.h"
 
-/* A wr_id has the request id, and above it the CQE flag of its queue. 0 is an unsolicited write. */
+/* A wr_id holds the request id and, above it, its queue's CQE flag. An unsolicited write has 0. */
 #define WR_ID(queue_flag, id) ((uint64_t)(queue_flag) << 16 | (id))
 
 #define RECEIVE_BATCH 32
 
 struct verbs_state {
 	void (*on_deferred)(struct qp *qp);
-	struct efadv_cq *efa_cq; /* or NULL, if it gives no source GIDs */
+	struct efadv_cq *efa_cq; /* NULL if the CQ reports no source GIDs */
 
-	/* What has been rung and not yet posted. It stays here while the library has no room. */
+	/* Requests that were rung but are not posted. They wait while libibverbs has no room. */
 	uint8_t *first_wqe;
 	struct recv_descriptor *first_descriptor;
 	uint32_t wqes, descriptors;
 
 	/*
-	 * The wr_id of each request that the library refused, in a ring, until a poll reports it.
+	 * A ring with the wr_id of each request that libibverbs rejected, until a poll reports it.
 	 */
 	uint32_t *rejected;
 	uint32_t first_rejected, rejected_count;
 
-	struct cqe cqes[CQE_BATCH + 1]; /* the last never has the phase */
+	struct cqe cqes[CQE_BATCH + 1]; /* the last one is never valid, so it ends a poll */
 };
 
 int verbs_open(struct qp *qp, const struct qp_request *request)
@@ -44,7 +44,7 @@ int verbs_open(struct qp *qp, const struct qp_request *request)
 	verbs->first_wqe = malloc(qp->sends * entry_size);
 	verbs->first_descriptor = malloc(descriptors * sizeof(struct recv_descriptor));
 	verbs->rejected = malloc((qp->sends + qp->receives) * sizeof(*verbs->rejected));
-	/* libefa keeps to the device's limit on a batch by itself. */
+	/* libefa itself keeps to the device's limit on a batch. */
 	sq_init(&qp->sq, verbs->first_wqe, qp->sends, entry_size, qp->sends);
 	rq_init(&qp->rq, verbs->first_descriptor, descriptors);
 	cq_ring_init(&qp->cq, verbs->cqes, ARRAY_SIZE(verbs->cqes), NULL);
@@ -68,6 +68,7 @@ static void verbs_note_rejected(struct qp *qp, uint64_t wr_id)
 {
 	struct verbs_state *verbs = qp->verbs;
 
+	ASSERT(verbs->rejected_count < qp->sends + qp->receives);
 	verbs->rejected[(verbs->first_rejected + verbs->rejected_count++) %
 			(qp->sends + qp->receives)] = (uint32_t)wr_id;
 }
@@ -86,7 +87,7 @@ static uint8_t *wqe_after(const struct sq *sq, uint8_t *wqe)
 
 static struct ibv_sge verbs_sge(const struct sge *sge)
 {
-	return (struct ibv_sge){ sge->address, sge->length, sge->lkey };
+	return (struct ibv_sge){ .addr = sge->address, .length = sge->length, .lkey = sge->lkey };
 }
 
 static void verbs_build_send(struct ibv_qp_ex *builder, const struct wqe *wqe, struct ibv_ah *ah)
@@ -144,6 +145,7 @@ void verbs_post_sends(struct qp *qp, uint32_t wqes)
 	int error;
 
 	verbs->wqes += wqes;
+	ASSERT(verbs->wqes <= qp->sends);
 	error = verbs_post_wqes(qp);
 	if (unlikely(error)) {
 		verbs_note_post_failure(qp, "requests", error);
@@ -153,7 +155,7 @@ void verbs_post_sends(struct qp *qp, uint32_t wqes)
 		     verbs->wqes--, wqe = wqe_after(&qp->sq, wqe))
 			verbs_note_rejected(qp, WR_ID(CQE_OF_SQ, ((const struct wqe *)wqe)->id));
 	}
-	/* The library has its own copy, so the same few cache lines can serve again. */
+	/* libibverbs has copied the WQEs, so the same few cache lines can be used again. */
 	verbs->wqes = 0;
 	verbs->first_wqe = qp->sq.next = qp->sq.start;
 }
@@ -164,7 +166,7 @@ static struct recv_descriptor *descriptor_after(const struct rq *rq,
 	return descriptor + 1 == rq->end ? rq->start : descriptor + 1;
 }
 
-/* Makes a chain of the first waiting receives. Returns its end. */
+/* Chains the first RECEIVE_BATCH waiting receives in @wrs. Returns the end of the chain. */
 static struct ibv_recv_wr *verbs_build_receives(const struct qp *qp, struct ibv_recv_wr *wrs,
 						struct ibv_sge *sge)
 {
@@ -175,10 +177,13 @@ static struct ibv_recv_wr *verbs_build_receives(const struct qp *qp, struct ibv_
 	do {
 		bool is_last;
 
-		*wr = (struct ibv_recv_wr){ WR_ID(CQE_OF_RQ, descriptor->id), wr + 1, sge, 0 };
+		*wr = (struct ibv_recv_wr){ .wr_id = WR_ID(CQE_OF_RQ, descriptor->id),
+					    .next = wr + 1,
+					    .sg_list = sge };
 		do {
-			*sge++ = (struct ibv_sge){ descriptor->address, descriptor->length,
-						   descriptor->control & LKEY_MASK };
+			*sge++ = (struct ibv_sge){ .addr = descriptor->address,
+						   .length = descriptor->length,
+						   .lkey = descriptor->control & LKEY_MASK };
 			is_last = descriptor->control & DESCRIPTOR_LAST;
 			descriptor = descriptor_after(&qp->rq, descriptor);
 			wr->num_sge++;
@@ -248,7 +253,7 @@ static void cqe_init(struct cqe *cqe, uint64_t wr_id, uint32_t status)
 	cqe->flags = (uint8_t)(CQE_PHASE | (wr_id ? wr_id >> 16 : CQE_OF_RQ | CQE_UNSOLICITED));
 }
 
-/* Fills the entries from *@next to @end. Returns 0 or an errno. */
+/* Polls into the CQEs from *@next up to @end, and advances *@next. Returns 0 or an errno. */
 static int verbs_read_cqes(const struct qp *qp, struct cqe **next, const struct cqe *end)
 {
 	struct ibv_cq_ex *cq = qp->objects->cq;
@@ -260,7 +265,7 @@ static int verbs_read_cqes(const struct qp *qp, struct cqe **next, const struct 
 		const uint32_t status = cq->status ? ibv_wc_read_vendor_err(cq) : STATUS_OK;
 		struct cqe *cqe = (*next)++;
 
-		/* Whatever verbs calls an error must stay one. */
+		/* A completion that verbs calls an error stays one, even without a vendor error. */
 		cqe_init(cqe, cq->wr_id, cq->status && !status ? STATUS_INTERNAL : status);
 		if (cqe_is_arrival(cqe))
 			verbs_read_receive_cqe(qp->verbs, cq, cqe);
@@ -269,7 +274,7 @@ static int verbs_read_cqes(const struct qp *qp, struct cqe **next, const struct 
 	return 0;
 }
 
-/* Posts again what the library had no room for, and reports what it refused. */
+/* Posts the requests for which libibverbs had no room, and makes CQEs for those it rejected. */
 static COLD struct cqe *verbs_run_deferred(struct qp *qp, struct cqe *next, const struct cqe *end)
 {
 	struct verbs_state *verbs = qp->verbs;
@@ -291,7 +296,7 @@ int verbs_poll(struct qp *qp)
 	struct cqe *next = verbs->cqes;
 	int error;
 
-	/* Refusals get half of a poll at most, so that they cannot keep real completions out. */
+	/* Rejected requests get half of a poll at most, so that they cannot starve real CQEs. */
 	if (unlikely(verbs_has_deferred(verbs)))
 		next = verbs_run_deferred(qp, next, verbs->cqes + CQE_BATCH / 2);
 	error = verbs_read_cqes(qp, &next, verbs->cqes + CQE_BATCH);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Work requests and their completions. The layouts are the device's, from rdma-core's
+ * Work requests, WQEs and CQEs. The layouts are the device's, from rdma-core's
  * providers/efa/efa_io_defs.h, and both back ends use them.
  */
 #ifndef NIC_WORK_H
@@ -26,24 +26,26 @@ struct sge {
 
 static inline struct sge sge_at(const void *address, size_t length, uint32_t lkey)
 {
-	return (struct sge){ (uint32_t)length, lkey, (uintptr_t)address };
+	return (struct sge){ .length = (uint32_t)length,
+			     .lkey = lkey,
+			     .address = (uintptr_t)address };
 }
 
-/* Where a work request goes. */
+/* The destination of a work request: a QP number, an AH number and a qkey. */
 struct destination {
 	uint16_t qp, ah;
 	uint32_t qkey;
 };
 
-/* What an arrival has as its source: the numbers of the sender's AH and QP. */
+/* Packs the sender's AH number and QP number as a receive CQE has them. */
 static inline uint32_t source_of(uint16_t ah, uint16_t qp)
 {
 	return (uint32_t)qp << 16 | ah;
 }
 
 /*
- * An immediate is big-endian to verbs, so libefa swaps it on its way to and from the device. The
- * stock provider passes CQ data to verbs as it is, and swaps likewise when it drives the rings.
+ * Verbs treats immediate data as big-endian, so libefa swaps it on its way to and from the device.
+ * The stock provider passes CQ data to verbs unchanged, and swaps it too when it drives the rings.
  */
 static inline uint32_t immediate_swap(uint32_t immediate)
 {
@@ -52,7 +54,7 @@ static inline uint32_t immediate_swap(uint32_t immediate)
 
 /* A send, a read or a write. A send has up to two SGEs and an RDMA has one, unless it is inline. */
 struct send_wr {
-	uint16_t id; /* comes back in its CQE */
+	uint16_t id; /* the request id, which its CQE repeats */
 	enum opcode opcode;
 	const struct destination *to;
 	bool has_immediate, is_inline;
@@ -67,7 +69,7 @@ struct send_wr {
 	size_t inline_length;
 	bool is_padded; /* zeros follow the inline data, up to INLINE_SIZE */
 
-	bool on_rings; /* the caller knows that, which saves a test */
+	bool on_rings; /* the caller knows that the QP is on the rings, which saves a test */
 };
 
 #define WQE_SIZE 64
@@ -80,11 +82,11 @@ enum {
 	WQE_HAS_IMMEDIATE = 1 << 4,
 	WQE_IS_INLINE = 1 << 5,
 	WQE_PHASE = 1 << 8,
-	/* It is a header, the first and the last of its request, and wants a completion. */
+	/* Every WQE is a meta descriptor, is first and last in its request, and asks for a CQE. */
 	WQE_ALWAYS = 1 << 7 | 1 << 10 | 1 << 11 | 1 << 12,
 };
 
-/* An entry of the send ring. Only a wide one has more than 32 bytes of the union. */
+/* An entry of the send ring. Only a wide WQE has more than the first 32 bytes of the union. */
 struct wqe {
 	uint16_t id, control, qp;
 	uint16_t length; /* in SGEs, or in inline bytes */
@@ -95,7 +97,7 @@ struct wqe {
 		struct sge sges[MAX_SEND_SGES];
 		uint8_t data[WIDE_INLINE_SIZE];
 		struct {
-			struct sge remote; /* its key is the rkey */
+			struct sge remote; /* its lkey field holds the rkey */
 			union {
 				struct sge local;
 				uint8_t data[WIDE_INLINE_SIZE];
@@ -107,20 +109,23 @@ struct wqe {
 #define DESCRIPTOR_FIRST (1U << 30)
 #define DESCRIPTOR_LAST (1U << 31)
 
-/* An entry of the receive ring. A receive WR is one of them for each of its buffers. */
+/* An entry of the receive ring. A receive WR has one descriptor for each SGE. */
 struct recv_descriptor {
 	uint64_t address;
 	uint16_t id, length;
-	uint32_t control; /* the lkey, and whether it is the first or the last of its WR */
+	uint32_t control; /* the lkey, DESCRIPTOR_FIRST and DESCRIPTOR_LAST */
 };
 
-/* No packet is as long as the longest buffer that a descriptor can name. */
+/* The length is cut to a descriptor's 16 bits, which is still more than any packet has. */
 static ALWAYS_INLINE struct recv_descriptor recv_descriptor_of(uint16_t id, struct sge sge,
 							       bool first, bool last)
 {
-	return (struct recv_descriptor){ sge.address, id, (uint16_t)smaller(sge.length, UINT16_MAX),
-					 sge.lkey | (first ? DESCRIPTOR_FIRST : 0) |
-						 (last ? DESCRIPTOR_LAST : 0) };
+	return (struct recv_descriptor){
+		.address = sge.address,
+		.id = id,
+		.length = (uint16_t)smaller(sge.length, UINT16_MAX),
+		.control = sge.lkey | (first ? DESCRIPTOR_FIRST : 0) | (last ? DESCRIPTOR_LAST : 0),
+	};
 }
 
 enum {
@@ -129,7 +134,7 @@ enum {
 	CQE_OF_RQ = 1 << 2,
 	CQE_HAS_IMMEDIATE = 1 << 3,
 	CQE_OF_WRITE = OPCODE_WRITE << 4,
-	CQE_UNSOLICITED = 1 << 7, /* a write that took no receive, so its id means nothing */
+	CQE_UNSOLICITED = 1 << 7, /* a write that consumed no receive, and has no id */
 };
 
 struct cqe {
@@ -138,7 +143,7 @@ struct cqe {
 	uint8_t flags;
 	uint16_t qp;
 
-	/* Of an arrival. */
+	/* The remaining fields are valid only in a receive CQE. */
 	uint16_t length;
 	uint32_t source;
 	uint32_t immediate;
@@ -158,7 +163,7 @@ static inline bool cqe_is_arrival(const struct cqe *cqe)
 	return cqe->flags & CQE_OF_RQ;
 }
 
-/* These are for an arrival. */
+/* The functions from here on are for receive CQEs only. */
 static inline bool cqe_is_write(const struct cqe *cqe)
 {
 	return cqe->flags & CQE_OF_WRITE;

@@ -25,7 +25,7 @@ static void shm_close_provider(struct shm_domain *shm)
 static void shm_region_open(const struct shm_domain *shm, struct region *region, uint64_t access,
 			    uint64_t key)
 {
-	const struct iovec buffer = { region->start, region->length };
+	const struct iovec buffer = { .iov_base = region->start, .iov_len = region->length };
 	union peer_mr_attr request;
 	uint64_t flags = region->is_shareable ? MR_FLAG_DEVICE_ONLY : 0;
 
@@ -64,7 +64,7 @@ static int shm_open_provider(struct shm_domain *shm, bool threaded, bool with_gp
 		hints->ep_attr->type = FI_EP_RDM;
 		hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
 		hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | (with_gpus ? FI_MR_HMEM : 0);
-		/* Each of its endpoints is used only under the lock of the one that owns it. */
+		/* Each shm endpoint is used only under the lock of our endpoint that owns it. */
 		hints->domain_attr->threading = threaded ? FI_THREAD_COMPLETION : FI_THREAD_DOMAIN;
 		hints->domain_attr->av_type = FI_AV_TABLE;
 		status = fi_getinfo(PEER_API, NULL, NULL, GETINFO_HIDDEN, hints, &shm->info);
@@ -79,7 +79,10 @@ static int shm_open_provider(struct shm_domain *shm, bool threaded, bool with_gp
 	return status;
 }
 
-/* It offers FI_HMEM whatever it was built with. A registration tells, and touches no memory. */
+/*
+ * shm grants FI_HMEM even if it was built without CUDA. A trial registration tells the truth, and
+ * touches no memory.
+ */
 static bool shm_accepts_gpu_memory(const struct shm_domain *shm)
 {
 	static char stand_in;
@@ -97,7 +100,7 @@ static bool shm_accepts_gpu_memory(const struct shm_domain *shm)
 	return true;
 }
 
-/* Not memmem(): the address sanitizer objects to a read that runs from one variable to the next. */
+/* This avoids memmem(), for which the address sanitizer reports reads across variables. */
 __attribute__((no_sanitize("address"))) static bool segment_names_gdrcopy(const char *segment,
 									  size_t size)
 {
@@ -109,7 +112,10 @@ __attribute__((no_sanitize("address"))) static bool segment_names_gdrcopy(const 
 	return matched == sizeof(name);
 }
 
-/* Stops at the object that holds the code at @argument: with 1 if it names gdrcopy, else -1. */
+/*
+ * A callback of dl_iterate_phdr(). For the object that holds the code at @argument, it returns 1 if
+ * that names a gdrcopy function, and otherwise -1.
+ */
 static int object_names_gdrcopy(struct dl_phdr_info *object, size_t size, void *argument)
 {
 	const ElfW(Phdr) *const end = object->dlpi_phdr + object->dlpi_phnum;
@@ -130,9 +136,9 @@ static int object_names_gdrcopy(struct dl_phdr_info *object, size_t size, void *
 }
 
 /*
- * Given a window, a libfabric with CUDA but without gdrcopy silently copies nothing, and one that
- * was told not to use gdrcopy crashes. No call says which build this is, but only one with gdrcopy
- * has the names of its functions in it. Without gdrcopy, or with it off, no region has a window.
+ * Given a gdrcopy mapping, a libfabric with CUDA but without gdrcopy silently copies nothing. No
+ * call tells which build is loaded, but only a build with gdrcopy contains its functions' names. A
+ * libfabric that was told not to use gdrcopy would crash, but then no region has a mapping.
  */
 static bool shm_has_gdrcopy(const struct shm_domain *shm)
 {
@@ -155,7 +161,7 @@ static void shm_domain_start(struct shm_domain *shm, bool threaded, bool wants_g
 		shm->takes_gdr_mappings = shm_has_gdrcopy(shm);
 		return;
 	}
-	/* With FI_HMEM, shm would give up its single-copy path for nothing. */
+	/* With FI_HMEM, shm gives up its single-copy path, so it is opened again without. */
 	shm_close_provider(shm);
 	status = shm_open_provider(shm, threaded, false);
 	if (status)

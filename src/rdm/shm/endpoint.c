@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define ARRIVAL_MARK 1 /* in a context */
+#define ARRIVAL_MARK 1 /* set in a context that points to an arrival */
 #define MAX_PEERS 256
 #define NO_RMA ".no-rma"
 #define NO_ROOM ".no-room"
@@ -84,14 +84,16 @@ static int shm_srx_get_tag(struct peer_receiver *receiver, const struct peer_mat
 static int shm_srx_get_msg_v1(struct peer_receiver *receiver, fi_addr_t source, uint64_t length,
 			      void **entry)
 {
-	return shm_srx_get(receiver, &(struct peer_match){ source, length, 0 }, false, true, entry);
+	return shm_srx_get(receiver, &(struct peer_match){ .source = source, .length = length },
+			   false, true, entry);
 }
 
-/* It is called unexpected, since only then does shm tell its size. */
+/* shm 1.22 tells a tagged message's size only when it queues it, so all count as unexpected. */
 static int shm_srx_get_tag_v1(struct peer_receiver *receiver, fi_addr_t source, uint64_t tag,
 			      void **entry)
 {
-	return shm_srx_get(receiver, &(struct peer_match){ source, 0, tag }, true, false, entry);
+	return shm_srx_get(receiver, &(struct peer_match){ .source = source, .tag = tag }, true,
+			   false, entry);
 }
 
 static int shm_srx_queue(void *entry)
@@ -106,7 +108,7 @@ static int shm_srx_queue(void *entry)
 		endpoint->owner->keep(arrival);
 		return 0;
 	}
-	/* shm is not done with it until this has returned. */
+	/* shm still uses the entry until this call returns, so shm_progress() starts it. */
 	list_unlink(&arrival->in_endpoint);
 	list_append(&endpoint->startable, &arrival->in_endpoint);
 	return 0;
@@ -114,6 +116,7 @@ static int shm_srx_queue(void *entry)
 
 void shm_start(struct shm_arrival *arrival)
 {
+	ASSERT(arrival->count > 0 && arrival->count <= VECTOR_LIMIT);
 	arrival->entry.count = arrival->count;
 	arrival->entry.receiver->peer_ops->start[arrival->tagged](entry_of(arrival));
 }
@@ -124,7 +127,10 @@ static void shm_srx_foreach_unspec_addr(struct peer_receiver *receiver,
 	struct shm_endpoint *endpoint = endpoint_of_receiver(receiver);
 
 	list_for_each(arrival, &endpoint->arrivals, struct shm_arrival, in_endpoint) {
-		/* One that has buffers is under way, and no longer shm's to be asked about. */
+		/*
+		 * An arrival that has buffers is under way, and shm can no longer be asked about
+		 * it.
+		 */
 		if (arrival->sender || arrival->entry.count)
 			continue;
 		arrival->sender = sender_of(source_of(entry_of(arrival)));
@@ -162,7 +168,7 @@ static ssize_t shm_cq_write(struct peer_cq *cq, void *context, uint64_t flags, s
 	} else if (context) {
 		endpoint->owner->done(context, 0);
 	} else if (flags & FI_REMOTE_CQ_DATA) {
-		/* Before 2.4, shm leaves the other flags out. */
+		/* Before libfabric 2.4, shm leaves out the other flags. */
 		const uint64_t kind = flags & FI_ATOMIC ? FI_ATOMIC : FI_RMA;
 		endpoint->owner->written(endpoint, sender_of(source),
 					 &(struct fi_cq_tagged_entry){ .flags = kind |
@@ -190,24 +196,26 @@ static ssize_t shm_cq_writeerr(struct peer_cq *cq, const struct fi_cq_err_entry 
 
 static int shm_bind_srx(struct shm_endpoint *endpoint, struct shm_domain *domain)
 {
-	static const struct peer_owner_ops first = { sizeof(first),
-						     { { .first = shm_srx_get_msg_v1 },
-						       { .first = shm_srx_get_tag_v1 } },
-						     { shm_srx_queue, shm_srx_queue },
-						     shm_srx_foreach_unspec_addr,
-						     shm_srx_free_entry };
-	static const struct peer_owner_ops later = { sizeof(later),
-						     { { .later = shm_srx_get_msg },
-						       { .later = shm_srx_get_tag } },
-						     { shm_srx_queue, shm_srx_queue },
-						     shm_srx_foreach_unspec_addr,
-						     shm_srx_free_entry };
-	struct peer_context context = { sizeof(context), &endpoint->receiver };
+	static const struct peer_owner_ops v1 = {
+		.size = sizeof(v1),
+		.get = { { .v1 = shm_srx_get_msg_v1 }, { .v1 = shm_srx_get_tag_v1 } },
+		.queue = { shm_srx_queue, shm_srx_queue },
+		.identify = shm_srx_foreach_unspec_addr,
+		.free = shm_srx_free_entry,
+	};
+	static const struct peer_owner_ops v2 = {
+		.size = sizeof(v2),
+		.get = { { .v2 = shm_srx_get_msg }, { .v2 = shm_srx_get_tag } },
+		.queue = { shm_srx_queue, shm_srx_queue },
+		.identify = shm_srx_foreach_unspec_addr,
+		.free = shm_srx_free_entry,
+	};
+	struct peer_context context = { .size = sizeof(context), .object = &endpoint->receiver };
 	int status;
 
 	endpoint->receiver.fid.fid =
 		(struct fid){ .fclass = FI_CLASS_SRX_CTX, .context = endpoint };
-	endpoint->receiver.owner_ops = peer_interface_is_v1() ? &first : &later;
+	endpoint->receiver.owner_ops = peer_interface_is_v1() ? &v1 : &v2;
 	status = fi_srx_context(domain->domain, &(struct fi_rx_attr){ .op_flags = FI_PEER },
 				&endpoint->receive_context, &context);
 	if (status)
@@ -218,14 +226,17 @@ static int shm_bind_srx(struct shm_endpoint *endpoint, struct shm_domain *domain
 			  0);
 }
 
-/* An endpoint tells its neighbours what to keep from shm by empty objects beside shm's own. */
+/*
+ * A marker is an empty shared memory object beside shm's own. With markers, an endpoint tells the
+ * other endpoints of its node what not to send it through shm.
+ */
 static const char *marker_path(const char *name, const char *marker, char path[MARKER_PATH_SIZE])
 {
 	snprintf(path, MARKER_PATH_SIZE, "%s%s", name, marker);
 	return path;
 }
 
-/* With O_CREAT it is put up. */
+/* Returns whether the marker exists. With O_CREAT in @flags, the marker is created. */
 static bool marker_open(const char *name, const char *marker, int flags)
 {
 	char path[MARKER_PATH_SIZE];
@@ -234,7 +245,7 @@ static bool marker_open(const char *name, const char *marker, int flags)
 	return fd >= 0 && !close(fd);
 }
 
-/* An shm that cannot make its memory crashes, in fi_enable() or in the fi_close() after it. */
+/* If shm cannot create its memory, it crashes in fi_enable() or in the fi_close() after it. */
 static int shm_check_can_create(const char *name)
 {
 	char path[MARKER_PATH_SIZE];
@@ -247,13 +258,17 @@ static int shm_check_can_create(const char *name)
 
 static int shm_endpoint_enable(struct shm_endpoint *endpoint, struct shm_domain *domain)
 {
-	static const struct peer_cq_ops cq_ops = { sizeof(cq_ops), shm_cq_write, shm_cq_writeerr };
-	struct peer_context context = { sizeof(context), &endpoint->peer_cq };
+	static const struct peer_cq_ops cq_ops = {
+		.size = sizeof(cq_ops),
+		.write = shm_cq_write,
+		.write_error = shm_cq_writeerr,
+	};
+	struct peer_context context = { .size = sizeof(context), .object = &endpoint->peer_cq };
 	int status = shm_check_can_create(endpoint->name);
 
 	if (status)
 		return status;
-	endpoint->peer_cq = (struct peer_cq){ { .fclass = FI_CLASS_PEER_CQ }, &cq_ops };
+	endpoint->peer_cq = (struct peer_cq){ .fid.fclass = FI_CLASS_PEER_CQ, .ops = &cq_ops };
 	status = fi_cq_open(domain->domain,
 			    &(struct fi_cq_attr){ .flags = FI_PEER, .format = FI_CQ_FORMAT_TAGGED },
 			    &endpoint->cq, &context);
@@ -287,7 +302,9 @@ int shm_endpoint_open(struct shm_endpoint *endpoint, struct shm_domain *domain,
 	list_init(&endpoint->arrivals);
 	list_init(&endpoint->startable);
 	snprintf(endpoint->name, sizeof(endpoint->name), "%s", name);
-	/* The receive context passes through the domain, so one endpoint starts at a time. */
+	/*
+	 * shm passes the receive context through its domain, so one endpoint is enabled at a time.
+	 */
 	pthread_mutex_lock(&open_endpoints_lock);
 	list_append(&open_endpoints, &endpoint->in_process);
 	status = refuses_rma && !marker_open(name, NO_RMA, O_CREAT) ?
@@ -341,13 +358,13 @@ fi_addr_t shm_insert(struct shm_endpoint *endpoint, const char *name, void *send
 	if (endpoint->peers == MAX_PEERS ||
 	    fi_av_insert(endpoint->av, name, 1, &address, FI_AV_USER_ID, NULL) != 1)
 		return FI_ADDR_NOTAVAIL;
-	/* Early enough for those that have chosen shm and are not inserted yet. */
+	/* The marker leaves some room, for peers that have chosen shm but are not inserted yet. */
 	if (++endpoint->peers == MAX_PEERS - MAX_PEERS / 16)
 		marker_open(endpoint->name, NO_ROOM, O_CREAT);
 	return address;
 }
 
-/* The first byte of an endpoint's memory, or -1 if it has none. */
+/* Returns the first byte of an endpoint's shared memory, or -1 if it has no such memory. */
 static int shm_layout_version(const char *name)
 {
 	const int fd = shm_open(name, O_RDWR, 0);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An endpoint of the shm provider as the peer of one of ours. It has no receives and no completions
- * of its own: it asks and tells its owner, which serialises every call.
+ * An endpoint of libfabric's shm provider, opened as the peer (fi_peer(3)) of one of our endpoints,
+ * its owner. It has no receive queue or CQ of its own, and calls the owner for both. The owner
+ * serialises every call.
  */
 #ifndef SHM_ENDPOINT_H
 #define SHM_ENDPOINT_H
@@ -12,55 +13,59 @@
 
 #define SHM_NAME_SIZE 96
 
-/* A message from shm. The owner allocates it, as part of whatever else it needs. */
+/* A message from shm. The owner allocates it, usually inside a larger struct. */
 struct shm_arrival {
 	struct shm_endpoint *endpoint;
 	struct list in_endpoint;
-	bool tagged, sized;
+	bool tagged;
+	bool sized;   /* false while shm 1.22 has not told a tagged message's length */
 	void *sender; /* as given to shm_insert(), or NULL */
 	size_t length;
 	uint64_t tag, data;
 	bool has_data;
 
-	/* For the owner to fill in. There is always at least one. */
+	/* The owner fills in the receive buffers, of which there is always at least one. */
 	size_t count;
 	struct iovec buffers[VECTOR_LIMIT];
 	void *descriptors[VECTOR_LIMIT];
 
-	void *lead[2];
+	void *lead[2]; /* room for peer_entry_lead() */
 	struct peer_entry entry;
 };
 
-/* Errors are positive libfabric numbers. */
+/* The callbacks of the owner. Their errors are positive libfabric error numbers. */
 struct shm_owner {
 	struct shm_arrival *(*allocate)(struct shm_endpoint *endpoint);
 	/*
-	 * Returns whether it has found buffers. If not, keep() follows, and shm_start() some day.
+	 * match() returns whether it has filled in the buffers. If it has not, keep() is called
+	 * next, and the owner calls shm_start() once it has buffers.
 	 */
 	bool (*match)(struct shm_arrival *arrival);
 	void (*keep)(struct shm_arrival *arrival);
-	/* The sender of one that is kept has been inserted. */
+	/* Reports that the sender of a kept message has been inserted. */
 	void (*identified)(struct shm_arrival *arrival);
+	/* Reports that a message is in its buffers, or has failed. */
 	void (*landed)(struct shm_arrival *arrival, int error);
 	void (*release)(struct shm_arrival *arrival);
 
-	/* An operation of the owner's has ended. Its context must be an even address. */
+	/* Reports the end of an operation that the owner posted. Its context must be even. */
 	void (*done)(void *context, int error);
+	/* Reports a remote write or atomic with CQ data. */
 	void (*written)(struct shm_endpoint *endpoint, void *sender,
 			const struct fi_cq_tagged_entry *entry);
 };
 
 struct shm_endpoint {
 	const struct shm_owner *owner;
-	struct fid_ep *fid; /* NULL if there is none */
+	struct fid_ep *fid; /* NULL while shm is not open */
 	struct fid_av *av;
 	struct fid_cq *cq;
 	struct fid_ep *receive_context;
 	struct peer_cq peer_cq;
 	struct peer_receiver receiver;
 	struct list arrivals, startable;
-	void *posting_context; /* the context of the operation that is being posted: an error may
-				  lack it */
+	/* The context of the operation being posted, which shm may omit from an error. */
+	void *posting_context;
 	size_t lead;
 	char name[SHM_NAME_SIZE];
 	unsigned int peers;
@@ -68,27 +73,31 @@ struct shm_endpoint {
 	struct list in_process;
 };
 
-/* With @refuses_rma, shm_reach_of() tells neighbours to use the NIC for RMA and atomics. */
+/* With @refuses_rma, shm_reach_of() tells other endpoints to use the NIC for RMA and atomics. */
 int shm_endpoint_open(struct shm_endpoint *endpoint, struct shm_domain *domain,
 		      const struct shm_owner *owner, const char *name, bool refuses_rma);
 
-/* Releases every arrival. A forked child leaves shm itself alone, as that is the parent's. */
+/*
+ * Closes the endpoint and releases every arrival. With @inherited, shm's own objects are left to
+ * the parent process.
+ */
 void shm_endpoint_close(struct shm_endpoint *endpoint, bool inherited);
 
 void shm_progress(struct shm_endpoint *endpoint);
 void shm_start(struct shm_arrival *arrival);
 
 /*
- * Returns the address to use with the endpoint's fid, or FI_ADDR_NOTAVAIL. There is no removing
- * one: shm 2.6 crashes when it gives the place of a peer that has gone to another.
+ * Returns the peer's address in shm, or FI_ADDR_NOTAVAIL. A peer is never removed, because shm 2.6
+ * crashes when it gives a departed peer's slot to another.
  */
 fi_addr_t shm_insert(struct shm_endpoint *endpoint, const char *name, void *sender);
 
+/* Whether the shm endpoint of that name has its shared memory. */
 bool shm_exists(const char *name);
 
 /*
- * Whether that is another endpoint of this process. shm would use the memory of such a one without
- * mapping it again, and crash once it was closed.
+ * Whether @name is another endpoint of this process. shm would use that endpoint's memory without
+ * mapping it again, and crash once the endpoint was closed.
  */
 bool shm_is_in_process(const struct shm_endpoint *endpoint, const char *name);
 
@@ -99,7 +108,8 @@ enum shm_reach {
 };
 
 /*
- * What shm can carry to the endpoint of that name. It would wait for ever for one that is absent.
+ * Returns which operations shm can carry to the endpoint @name. shm itself would wait for ever for
+ * an endpoint that is absent.
  */
 enum shm_reach shm_reach_of(const struct shm_endpoint *endpoint, const char *name);
 
