@@ -255,6 +255,15 @@ static ALWAYS_INLINE void wqe_store_wide(uint8_t *half, const struct send_wr *wr
 			 wr->opcode == OPCODE_SEND ? 32 : 16);
 }
 
+static inline bool wqe_can_hold(size_t entry_size, const struct send_wr *wr)
+{
+	if (!wr->is_inline)
+		return wr->sge_count <= (wr->opcode == OPCODE_SEND ? MAX_SEND_SGES : 1);
+	if (entry_size == WIDE_WQE_SIZE)
+		return wr->inline_length <= WIDE_INLINE_SIZE;
+	return wr->opcode == OPCODE_SEND && wr->inline_length <= INLINE_SIZE;
+}
+
 /*
  * Posts a send, a read or a write. The caller keeps at most qp->sends of them in flight. With
  * @more, the doorbell is left to a later call, unless the device's limit on a batch is reached.
@@ -267,12 +276,9 @@ static ALWAYS_INLINE bool qp_post_send(struct qp *qp, const struct send_wr *wr, 
 	const uint32_t unrung = sq->unrung + 1;
 	uint8_t *next = sq->next;
 
-	ASSERT(unrung <= qp->sends && next >= sq->start && next < sq->end);
+	ASSERT(next < sq->end && unrung * sq->entry_size <= (size_t)(sq->end - sq->start));
 	ASSERT(!wr->on_rings || !qp->verbs);
-	ASSERT(wr->is_inline ?
-		       wr->inline_length <= (wr->opcode == OPCODE_SEND ? qp->inline_size :
-									 qp->inline_write_size) :
-		       wr->sge_count <= MAX_SEND_SGES);
+	ASSERT(wqe_can_hold(sq->entry_size, wr));
 	if (unrung == 1)
 		barrier_before_wqes();
 	wqe_store(next, sq->control, wr);
