@@ -37,25 +37,36 @@ src_libefa_fi_la_SOURCES = \
 
 # The efa fabric.
 src_libefa_fi_la_SOURCES += \
-	src/rdm/deferred.c src/rdm/dispatch.c src/rdm/dispatch.h src/rdm/eager.c \
-	src/rdm/endpoint.h src/rdm/submit.c \
+	src/rdm/deferred.c src/rdm/deferred.h src/rdm/dispatch.c src/rdm/dispatch.h \
+	src/rdm/eager.c src/rdm/eager.h src/rdm/endpoint.h src/rdm/recv.c src/rdm/recv.h \
+	src/rdm/submit.c src/rdm/submit.h \
 	src/rdm/api/atomic.c src/rdm/api/endpoint.c src/rdm/api/rdm.h src/rdm/api/rma.c \
-	src/rdm/io/packet.c src/rdm/io/packet.h src/rdm/io/rxq.c src/rdm/io/rxq.h \
+	src/rdm/io/io.c src/rdm/io/io.h src/rdm/io/packet.c src/rdm/io/packet.h \
+	src/rdm/io/packet_copy.c src/rdm/io/packet_copy.h src/rdm/io/rxq.c src/rdm/io/rxq.h \
 	src/rdm/io/slab.c src/rdm/io/slab.h src/rdm/io/txq.c src/rdm/io/txq.h src/rdm/io/wire.c \
 	src/rdm/io/wire.h \
 	src/rdm/match/match.c src/rdm/match/match.h src/rdm/match/receive.c \
 	src/rdm/match/receive.h \
-	src/rdm/peer/handshake.c src/rdm/peer/order.c src/rdm/peer/table.c src/rdm/peer/table.h \
+	src/rdm/peer/control.c src/rdm/peer/control.h src/rdm/peer/features.h \
+	src/rdm/peer/handshake.c src/rdm/peer/handshake.h src/rdm/peer/liveness.c \
+	src/rdm/peer/liveness.h src/rdm/peer/order.c src/rdm/peer/order.h src/rdm/peer/peer.c \
+	src/rdm/peer/peer.h src/rdm/peer/reorder.c src/rdm/peer/reorder.h src/rdm/peer/rnr.c \
+	src/rdm/peer/rnr.h src/rdm/peer/table.c src/rdm/peer/table.h \
 	src/rdm/proto/arithmetic.c src/rdm/proto/arithmetic.h src/rdm/proto/atomic.c \
-	src/rdm/proto/eager.c src/rdm/proto/emulated_read.c src/rdm/proto/inbound.c \
-	src/rdm/proto/inbound.h src/rdm/proto/long_cts.c src/rdm/proto/long_read.c \
-	src/rdm/proto/medium.c src/rdm/proto/protocols.h src/rdm/proto/rdma.c \
-	src/rdm/proto/request.c src/rdm/proto/select.c src/rdm/proto/select.h \
-	src/rdm/proto/zero_copy.c \
+	src/rdm/proto/device_rma.c src/rdm/proto/eager.c src/rdm/proto/emulated_read.c \
+	src/rdm/proto/flow.c src/rdm/proto/flow.h src/rdm/proto/fragments.c \
+	src/rdm/proto/fragments.h src/rdm/proto/inbound.c src/rdm/proto/inbound.h \
+	src/rdm/proto/long_cts.c src/rdm/proto/long_read.c src/rdm/proto/medium.c \
+	src/rdm/proto/protocols.h src/rdm/proto/request.c src/rdm/proto/request.h \
+	src/rdm/proto/response.c src/rdm/proto/response.h src/rdm/proto/select.c \
+	src/rdm/proto/select.h src/rdm/proto/zero_copy.c \
 	src/rdm/shm/domain.c src/rdm/shm/domain.h src/rdm/shm/endpoint.c src/rdm/shm/endpoint.h \
-	src/rdm/shm/path.c src/rdm/shm/path.h src/rdm/shm/receive.c src/rdm/shm/send.c \
-	src/rdm/xfer/choose.c src/rdm/xfer/choose.h src/rdm/xfer/reply.c src/rdm/xfer/staging.c \
-	src/rdm/xfer/staging.h src/rdm/xfer/transfer.c src/rdm/xfer/transfer.h
+	src/rdm/shm/path.c src/rdm/shm/path.h src/rdm/shm/receive.c src/rdm/shm/receive.h \
+	src/rdm/shm/send.c src/rdm/shm/send.h \
+	src/rdm/xfer/choose.c src/rdm/xfer/choose.h src/rdm/xfer/rdma.c src/rdm/xfer/rdma.h \
+	src/rdm/xfer/reply.c src/rdm/xfer/reply.h src/rdm/xfer/report.h src/rdm/xfer/run.c \
+	src/rdm/xfer/run.h src/rdm/xfer/staging.c src/rdm/xfer/staging.h src/rdm/xfer/transfer.c \
+	src/rdm/xfer/transfer.h
 
 if SIMULATED_DEVICE
 src_libefa_fi_la_LDFLAGS += -Wl,sim/lib/libefa.so.1,sim/lib/libibverbs.so.1 \

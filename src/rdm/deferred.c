@@ -1,218 +1,92 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* One pass over all that an endpoint can do: the device's CQEs, copies, timers and duties. */
+#include "rdm/deferred.h"
+
 #include "rdm/dispatch.h"
-#include "rdm/io/rxq.h"
-#include "rdm/shm/path.h"
-#include "rdm/proto/protocols.h"
+#include "rdm/peer/handshake.h"
+#include "rdm/peer/liveness.h"
+#include "rdm/peer/order.h"
+#include "rdm/peer/reorder.h"
+#include "rdm/xfer/run.h"
 
-/* A peer that is waited for, and is silent for a whole interval, is sent a probe. */
-#define WATCH_INTERVAL SECOND
-
-/* How soon to come back to something that ran out of memory, which raises no event. */
+/* How soon to come back to work that ran out of memory, which raises no event. */
 #define RETRY_DELAY MILLISECOND
 
-static __attribute__((noinline)) fi_addr_t find_writer(struct rdm *rdm, const struct cqe *cqe)
+static void peer_do_pending_work(struct peer *peer)
 {
-	static const struct parsed anonymous;
-	struct peer *peer;
+	/* Each function returns whether it has finished. */
+	static const struct {
+		enum peer_work work;
+		bool (*try)(struct peer *peer);
+	} steps[] = {
+		{ .work = WORK_HANDSHAKE, .try = handshake_try_send },
+		{ .work = WORK_PROBE, .try = handshake_try_probe },
+		{ .work = WORK_GAPS, .try = order_fill_gaps },
+		{ .work = WORK_REORDER, .try = reorder_drain },
+		{ .work = WORK_TRANSFERS, .try = transfers_unblock },
+	};
 
-	if (unlikely(!peers_are_current(rdm)))
-		peers_catch_up(rdm);
-	return peer_of_packet(rdm, cqe->source, &anonymous, &peer) ? FI_ADDR_NOTAVAIL :
-								     peer->source;
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+		if (peer->pending_work & steps[i].work && steps[i].try(peer))
+			peer->pending_work &= ~steps[i].work;
+	if (!peer->pending_work)
+		list_remove(&peer->in_pending);
 }
 
-/* A write with CQ data has landed, or has failed to. */
-static ALWAYS_INLINE void handle_remote_write(struct rdm *rdm, const struct cqe *cqe)
+static void peers_do_pending_work(struct peers *peers)
 {
-	const uint64_t flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
-	struct cq *cq = rdm->base.receive.cq;
-
-	if (cqe_is_unsolicited(cqe)) {
-		qp_note_unsolicited(&rdm->base.qp);
-	} else {
-		rdm->inbox.streak++;
-		inbox_recycle(rdm, &rdm->inbox.slots[cqe->id]);
-	}
-	if (unlikely(cqe->status)) {
-		endpoint_fail_remote_write(&rdm->base, cqe->status);
-		return;
-	}
-	if (likely(cq))
-		cq_write(cq,
-			 &(struct fi_cq_tagged_entry){ .flags = flags,
-						       .len = cqe_write_length(cqe),
-						       .data = cqe_immediate(cqe) },
-			 cq_wants_source(cq) ? find_writer(rdm, cqe) : FI_ADDR_NOTAVAIL);
-	endpoint_count(&rdm->base, flags);
-}
-
-static __attribute__((noinline)) void handle_packet_slowly(struct rdm *rdm, const struct cqe *cqe)
-{
-	struct slot *slot = &rdm->inbox.slots[cqe->id];
-	const uint32_t source = cqe->status ? 0 : qp_source_of(&rdm->base.qp, cqe);
-
-	if (unlikely(!peers_are_current(rdm)))
-		peers_catch_up(rdm);
-	if (cqe->status) {
-		log_sparsely("a receive buffer came back without a packet: %s",
-			     status_text(status_of_cqe(cqe->status)));
-	} else if (!arrive(rdm, slot_bytes(slot), cqe->length, source)) {
-		inbox_stall(&rdm->inbox, slot, cqe->length, source);
-		rdm->has_chores = true;
-		return;
-	}
-	inbox_recycle(rdm, slot);
-}
-
-static ALWAYS_INLINE void handle_packet(struct rdm *rdm, const struct cqe *cqe)
-{
-	const struct slot *slot = &rdm->inbox.slots[cqe->id];
-
-	rdm->inbox.streak++;
-	/* Another thread may have changed the address vector since this pass began. */
-	if (likely(!cqe->status && peers_are_current(rdm)) &&
-	    arrive_quickly(rdm, slot_bytes(slot), cqe->length, cqe->source))
-		inbox_recycle(rdm, slot);
-	else
-		handle_packet_slowly(rdm, cqe);
-}
-
-static ALWAYS_INLINE void handle_cqe(struct qp *qp, const struct cqe *cqe)
-{
-	struct rdm *rdm = rdm_of(endpoint_of_qp(qp));
-
-	if (!cqe_is_arrival(cqe)) {
-		struct packet *packet = outbox_return_id(rdm, cqe->id);
-
-		if (likely(!cqe->status))
-			outbox_packet_succeeded(rdm, packet);
-		else
-			outbox_packet_failed(packet, status_of_cqe(cqe->status));
-	} else if (cqe->flags & (CQE_OF_WRITE | CQE_UNSOLICITED)) {
-		handle_remote_write(rdm, cqe);
-	} else {
-		handle_packet(rdm, cqe);
-	}
-}
-
-static bool is_reached_by_shm_alone(const struct peer *peer)
-{
-	return peer->neighbour && peer->neighbour->reach != SHM_ABSENT && !peer->asked &&
-	       !peer->greeted;
-}
-
-static void watch_peers(struct rdm *rdm, uint64_t now)
-{
-	rdm->next_watch = now + WATCH_INTERVAL;
-	list_for_each(peer, &rdm->watched, struct peer, in_watched) {
-		if (!peer_needs_watching(peer))
-			list_remove(&peer->in_watched);
-		else if (is_reached_by_shm_alone(peer) && local_peer_has_left(peer))
-			transfers_abort(peer, STATUS_NO_SUCH_QP);
-		else if (!is_reached_by_shm_alone(peer) && !peer->heard && !peer->packets)
-			peer_add_duty(peer, DUTY_PROBE);
-		peer->heard = false;
-	}
-}
-
-static void do_duties(struct peer *peer)
-{
-	static bool (*const duties[])(struct peer *
-				      peer) = { handshake_try_greeting, handshake_try_probe,
-						gaps_fill, arrivals_catch_up, transfers_unblock };
-
-	for (size_t i = 0; i < ARRAY_SIZE(duties); i++)
-		if (peer->duties & 1U << i && duties[i](peer))
-			peer->duties &= ~(1U << i);
-	if (!peer->duties)
-		list_remove(&peer->in_owed);
-}
-
-static __attribute__((noinline)) void do_chores(struct rdm *rdm)
-{
-	struct copy *copy;
-
-	while (rdm->copier.pending && (copy = copier_poll(&rdm->copier)))
-		data_copy_done(copy);
-	if (rdm->inbox.stalled)
-		inbox_retry_stalled(rdm);
-	if (!list_is_empty(&rdm->backing_off) || !list_is_empty(&rdm->watched)) {
-		const uint64_t now = time_now();
-
-		outbox_resume(rdm, now);
-		if (now >= rdm->next_watch)
-			watch_peers(rdm, now);
-	}
-	list_for_each(peer, &rdm->owed, struct peer, in_owed)
-		do_duties(peer);
-	/* The peer that came first had the pick of the packets, so next time it comes last. */
-	if (!list_is_empty(&rdm->owed)) {
-		struct list *first = rdm->owed.next;
+	list_for_each(peer, &peers->pending, struct peer, in_pending)
+		peer_do_pending_work(peer);
+	/* The first peer had the pick of the packets, so next time it comes last. */
+	if (!list_is_empty(&peers->pending)) {
+		struct list *first = peers->pending.next;
 
 		list_unlink(first);
-		list_append(&rdm->owed, first);
+		list_append(&peers->pending, first);
 	}
-	peers_sweep(rdm);
-	/* Any transfer puts its peer on watch, so that covers their copies too. */
-	rdm->has_chores = !list_is_empty(&rdm->watched) || !list_is_empty(&rdm->owed) ||
-			  !list_is_empty(&rdm->backing_off) ||
-			  !list_is_empty(&rdm->peers.retired) || rdm->inbox.stalled;
 }
 
-/* It is asked in each pass, so it takes one branch and not three. */
-static ALWAYS_INLINE bool has_pending_work(const struct rdm *rdm)
+static void do_deferred_work(struct rdm *rdm)
 {
-	return (rdm->has_chores | rdm->base.qp.sq.unrung) | (uintptr_t)rdm->outbox.first;
-}
+	struct peers *peers = &rdm->peers;
 
-static int take_cqes(struct endpoint *endpoint)
-{
-	return qp_poll(&endpoint->qp, handle_cqe);
-}
+	transfers_poll_copies(&rdm->transfers);
+	if (rdm->io.rxq.stalled)
+		dispatch_stalled(rdm);
+	if (!list_is_empty(&peers->backing_off) || !list_is_empty(&peers->watched)) {
+		const uint64_t now = time_now();
 
-static ALWAYS_INLINE bool progress(struct endpoint *endpoint)
-{
-	struct rdm *rdm = rdm_of(endpoint);
-	int count;
-
-	if (unlikely(!peers_are_current(rdm)))
-		peers_catch_up(rdm);
-	count = qp_poll(&endpoint->qp, handle_cqe);
-	if (unlikely(count >= endpoint->qp.overrun_threshold))
-		endpoint_drain(endpoint, (size_t)count, count == CQE_BATCH, take_cqes);
-	local_poll(rdm);
-	if (unlikely(has_pending_work(rdm))) {
-		if (rdm->has_chores)
-			do_chores(rdm);
-		outbox_flush(rdm);
+		rnr_retry_due(peers, now);
+		liveness_check(peers, now);
 	}
-	if (rdm->inbox.streak)
-		inbox_refill(rdm, count < CQE_BATCH);
-	return count == CQE_BATCH || count < 0;
+	peers_do_pending_work(peers);
+	peers_reap(peers);
+	/* A transfer keeps its peer watched, so that list stands for pending GPU copies too. */
+	rdm->io.has_deferred_work = !list_is_empty(&peers->watched) ||
+				    !list_is_empty(&peers->pending) ||
+				    !list_is_empty(&peers->backing_off) ||
+				    !list_is_empty(&peers->removed) || rdm->io.rxq.stalled;
+	ASSERT(rdm->io.has_deferred_work || !rdm->transfers.copier.pending);
 }
 
-bool rdm_progress(struct endpoint *endpoint)
+void deferred_progress(struct rdm *rdm)
 {
-	return progress(endpoint);
-}
-
-ssize_t rdm_read(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources)
-{
-	return cq_read_through(cq, buffer, room, sources, progress);
+	if (rdm->io.has_deferred_work)
+		do_deferred_work(rdm);
+	io_flush(&rdm->io);
 }
 
 uint64_t rdm_deadline(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 	const uint64_t now = time_now();
-	uint64_t deadline = smaller(outbox_resume(rdm, now), local_deadline(rdm, now));
+	uint64_t deadline =
+		smaller(rnr_retry_due(&rdm->peers, now), shm_path_deadline(&rdm->shm_path, now));
 
-	if (rdm->copier.pending || (rdm->outbox.first && rdm->send_room))
+	if (rdm->transfers.copier.pending || (rdm->io.txq.waiting.first && rdm->io.txq.free_count))
 		return now;
-	if (!list_is_empty(&rdm->watched))
-		deadline = smaller(deadline, rdm->next_watch);
-	if (!list_is_empty(&rdm->owed) || rdm->inbox.stalled)
+	if (!list_is_empty(&rdm->peers.watched))
+		deadline = smaller(deadline, rdm->peers.next_liveness_check);
+	if (!list_is_empty(&rdm->peers.pending) || rdm->io.rxq.stalled)
 		deadline = smaller(deadline, now + RETRY_DELAY);
 	return deadline;
 }
@@ -221,15 +95,10 @@ bool rdm_is_idle(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 
-	if (has_pending_work(rdm) || rdm->local.in_use || !peers_are_current(rdm))
+	if (deferred_is_pending(rdm) || rdm->shm_path.in_use ||
+	    !peers_are_in_sync(&rdm->peers, endpoint->av))
 		return false;
-	/* Passes are rare from now on, so each one asks shm. */
-	rdm->local.countdown = 1;
+	/* A dormant endpoint is seldom polled, so its next poll includes shm. */
+	rdm->shm_path.countdown = 1;
 	return true;
-}
-
-ssize_t rdm_try_again(struct rdm *rdm)
-{
-	rdm_progress(&rdm->base);
-	return -FI_EAGAIN;
 }

@@ -1,172 +1,134 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Nothing in a packet is trusted, and a packet that makes no sense is dropped. */
 #include "rdm/dispatch.h"
 
-#include "rdm/proto/inbound.h"
+#include "rdm/peer/handshake.h"
+#include "rdm/peer/liveness.h"
+#include "rdm/peer/reorder.h"
 #include "rdm/proto/protocols.h"
+#include "rdm/proto/response.h"
+#include "rdm/xfer/run.h"
 
-struct held *held_get(struct rdm *rdm, size_t size)
+/* The packet has its sender's next message id, or that of a message which has begun. */
+static bool dispatch_in_order(struct peer *peer, const struct parsed_packet *packet)
 {
-	uint8_t pool = 0;
-	struct held *held;
+	struct rdm *rdm = rdm_of(peer_endpoint(peer));
 
-	while (sizeof(*held) + size > rdm->held[pool].size)
-		pool++;
-	held = pool_get(&rdm->held[pool]);
-	if (held) {
-		held->next = NULL;
-		held->size = (uint32_t)size;
-		held->pool = pool;
-	}
-	return held;
+	if (packet->msg_id != peer->next_rx_id)
+		return inbound_continue_message(&rdm->inbound, peer, packet);
+	if (packet->family == FAMILY_ATOMIC)
+		return atomic_on_rta(&rdm->transfers, peer, packet);
+	/* A PEER_ERROR that is the first packet of its message only uses up the id. */
+	return !packet->family || inbound_begin_message(&rdm->inbound, peer, packet);
 }
 
-struct held *held_copy(struct rdm *rdm, const struct parsed *packet)
+static void cancel_directed_receives(struct peer *peer)
 {
-	struct held *held = held_get(rdm, packet->size);
-
-	if (held)
-		memcpy(held->bytes, packet->bytes, packet->size);
-	return held;
+	receives_cancel_from(&rdm_of(peer_endpoint(peer))->receives, peer);
 }
 
-void held_put(struct rdm *rdm, struct held *held)
+const struct peer_ops dispatch_peer_ops = {
+	.deliver = dispatch_in_order,
+	.abort_transfers = transfers_abort,
+	.abort_blocked_transfers = transfers_abort_blocked,
+	.cancel_receives = cancel_directed_receives,
+};
+
+static void dispatch_handshake(struct peer *peer, const struct parsed_packet *packet)
 {
-	pool_put(&rdm->held[held->pool], held);
+	handshake_on_handshake(peer, packet);
+	/* A PEER_ERROR that was parked for want of the peer's features can leave now. */
+	peer_note_activity(peer);
+	transfers_on_handshake(peer);
 }
 
-void eager_deliver(struct rdm *rdm, struct receive *receive, const struct envelope *envelope,
-		   const uint8_t *payload)
+static bool dispatch_from_peer(struct rdm *rdm, struct peer *peer,
+			       const struct parsed_packet *packet)
 {
-	receive_take(rdm, receive, envelope);
-	copy_short(receive->buffer.segments[0].start, payload,
-		   smaller(envelope->length, receive->buffer.length));
-	receive_finish(rdm, receive, envelope, STATUS_OK);
-}
-
-/* The packet is the next in its sender's order, or a later part of a message that has begun. */
-static bool handle_in_turn(struct peer *peer, const struct parsed *packet)
-{
-	if (packet->message != peer->next_expected)
-		return message_continue(peer, packet);
-	if (packet->family == FAMILY_ATOMIC) {
-		if (!atomic_arrive(peer, packet))
-			return false;
-	} else if (packet->family && !message_begin(peer, packet)) {
-		return false;
-	}
-	peer->next_expected++;
-	return true;
-}
-
-/* Handles what is held under one id. Returns false if that is unfinished. */
-static bool release_early(struct peer *peer, uint32_t message)
-{
-	struct rdm *rdm = peer->rdm;
-	struct parsed packet;
-	struct held *held;
-
-	while ((held = index_get(&rdm->early, message_key(peer, message), struct held, node))) {
-		wire_parse(held->bytes, held->size, &packet);
-		if (!handle_in_turn(peer, &packet))
-			return false;
-		index_remove(&rdm->early, &held->node);
-		list_unlink(&held->in_peer);
-		held_put(rdm, held);
-		peer->early--;
-	}
-	return true;
-}
-
-bool arrivals_catch_up(struct peer *peer)
-{
-	/* An attempt that ran out of memory may have left parts of the message before. */
-	if (peer->duties & DUTY_EARLY && !release_early(peer, peer->next_expected - 1))
-		return false;
-	while (peer->early) {
-		const uint32_t message = peer->next_expected;
-
-		if (!release_early(peer, message))
-			return false;
-		if (peer->next_expected == message)
-			break;
-	}
-	return true;
-}
-
-void arrivals_forget_early(struct peer *peer)
-{
-	list_for_each(held, &peer->early_packets, struct held, in_peer) {
-		index_remove(&peer->rdm->early, &held->node);
-		held_put(peer->rdm, held);
-	}
-	list_init(&peer->early_packets);
-	peer->early = 0;
-}
-
-static bool handle_ordered(struct peer *peer, const struct parsed *packet)
-{
-	struct held *held;
-
-	if ((int32_t)(packet->message - peer->next_expected) <= 0 && !(peer->duties & DUTY_EARLY)) {
-		if (!handle_in_turn(peer, packet))
-			return false;
-		if (peer->early && !arrivals_catch_up(peer))
-			peer_add_duty(peer, DUTY_EARLY);
-		return true;
-	}
-	held = peer->duties & DUTY_EARLY ? NULL : held_copy(peer->rdm, packet);
-	if (!held)
-		return false;
-	index_add(&peer->rdm->early, &held->node, message_key(peer, packet->message));
-	list_append(&peer->early_packets, &held->in_peer);
-	peer->early++;
-	return true;
-}
-
-static bool handle(struct peer *peer, const struct parsed *packet)
-{
-	static bool (*const handlers[])(struct peer * peer, const struct parsed *packet) = {
-		[TYPE_CTS] = long_cts_on_credit,
-		[TYPE_CTS_DATA] = long_cts_on_data,
-		[TYPE_READ_RESPONSE] = emulated_read_on_response,
-		[TYPE_END_OF_READ] = long_read_on_end,
-		[TYPE_ATOMIC_RESPONSE] = atomic_on_response,
-		[TYPE_HANDSHAKE] = handshake_arrive,
-		[TYPE_RECEIPT] = reply_on_receipt,
-		[TYPE_READ_NACK] = long_read_on_nack,
-		[TYPE_PEER_ERROR] = reply_on_error,
-	};
-
+	peer_note_activity(peer);
+	if (unlikely(!handshake_was_sent(peer)))
+		handshake_on_first_packet(peer);
 	if (packet->ordered)
-		return handle_ordered(peer, packet);
-	if (!packet->family)
-		return handlers[packet->type](peer, packet);
-	return handshake_is_probe(packet) ? handshake_on_probe(peer, packet) :
-					    target_arrive(peer, packet);
+		return reorder_on_packet(peer, packet);
+	if (packet->type == PKT_HANDSHAKE)
+		dispatch_handshake(peer, packet);
+	else if (!packet->family)
+		response_on_packet(&rdm->transfers, peer, packet);
+	else if (handshake_is_probe(packet))
+		handshake_on_probe(peer, packet);
+	else
+		return inbound_begin_rma(&rdm->inbound, peer, packet);
+	return true;
 }
 
-bool arrive(struct rdm *rdm, const uint8_t *bytes, size_t size, uint32_t source)
+/* Returns false, having done nothing, if there is no memory to handle the packet with. */
+static bool dispatch_packet(struct rdm *rdm, const uint8_t *bytes, size_t size, uint32_t source)
 {
-	struct parsed packet;
+	struct parsed_packet packet;
 	const char *flaw = wire_parse(bytes, size, &packet);
 	struct peer *peer;
-	int status;
+	int error;
 
 	if (flaw) {
 		log_sparsely("a packet of %zu bytes was dropped: %s", size, flaw);
 		return true;
 	}
-	status = peer_of_packet(rdm, source, &packet, &peer);
-	if (status) {
-		if (status != -FI_ENOMEM)
-			log_sparsely("a packet of type %u was dropped: its sender is unknown",
-				     packet.type);
-		return status != -FI_ENOMEM;
+	error = peers_get_sender(&rdm->peers, source, &packet, &peer);
+	if (!error)
+		return dispatch_from_peer(rdm, peer, &packet);
+	if (error == -FI_ENOMEM)
+		return false;
+	log_sparsely("a packet of type %u was dropped: its sender is unknown", packet.type);
+	return true;
+}
+
+static void dispatch_buffer(struct rdm *rdm, struct rx_buffer *buffer, uint32_t size,
+			    uint32_t source)
+{
+	if (dispatch_packet(rdm, rx_buffer_bytes(buffer), size, source)) {
+		rx_buffer_repost(buffer, &rdm->base.qp);
+	} else {
+		rxq_stall(&rdm->io.rxq, buffer, size, source);
+		rdm->io.has_deferred_work = true;
 	}
-	peer->heard = true;
-	if (unlikely(peer->troubled))
-		outbox_peer_recovered(peer);
-	if (unlikely(!peer->greeted))
-		handshake_send(peer);
-	return handle(peer, &packet);
+}
+
+void dispatch_packet_cqe(struct rdm *rdm, const struct cqe *cqe)
+{
+	struct rx_buffer *buffer = &rdm->io.rxq.buffers[cqe->id];
+	const uint32_t source = cqe->status ? 0 : qp_source_of(&rdm->base.qp, cqe);
+
+	peers_sync_if_needed(&rdm->peers, rdm->base.av);
+	if (likely(!cqe->status)) {
+		dispatch_buffer(rdm, buffer, cqe->length, source);
+		return;
+	}
+	log_sparsely("a receive buffer came back without a packet: %s",
+		     status_text(status_of_cqe(cqe->status)));
+	rx_buffer_repost(buffer, &rdm->base.qp);
+}
+
+/* The network keeps no order, so it does not matter that stalled packets have lost theirs. */
+void dispatch_stalled(struct rdm *rdm)
+{
+	struct rx_buffer *stalled = rdm->io.rxq.stalled;
+
+	rdm->io.rxq.stalled = NULL;
+	while (stalled) {
+		struct rx_buffer *buffer = stalled;
+
+		stalled = stalled->next;
+		dispatch_buffer(rdm, buffer, buffer->size, buffer->source);
+	}
+	qp_flush_receives(&rdm->base.qp);
+}
+
+fi_addr_t dispatch_find_writer(struct rdm *rdm, const struct cqe *cqe)
+{
+	static const struct parsed_packet no_header;
+	struct peer *peer;
+
+	peers_sync_if_needed(&rdm->peers, rdm->base.av);
+	return peers_get_sender(&rdm->peers, cqe->source, &no_header, &peer) ? FI_ADDR_NOTAVAIL :
+									       peer->source;
 }

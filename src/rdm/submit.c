@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Turning a call of the application's into a transfer. */
-#include "rdm/dispatch.h"
-#include "rdm/shm/path.h"
-#include "rdm/proto/protocols.h"
+#include "rdm/submit.h"
 
-static int check_reach(const struct rdm *rdm, const struct segment *segment)
+#include "rdm/peer/order.h"
+#include "rdm/shm/send.h"
+#include "rdm/xfer/run.h"
+
+static int check_segment_is_usable(const struct options *options, const struct segment *segment)
 {
-	const struct options *options = &rdm->base.options;
 	const struct region *region = segment->region;
 
 	if (!segment->on_device || region->nic.mr)
@@ -20,9 +20,9 @@ static int check_reach(const struct rdm *rdm, const struct segment *segment)
 	return 0;
 }
 
-int vector_of_call(const struct rdm *rdm, const struct call *call, struct vector *vector)
+int vector_of_call(const struct endpoint *endpoint, const struct call *call, struct vector *vector)
 {
-	int status = 0;
+	int error = 0;
 
 	if (call->count > VECTOR_LIMIT)
 		return log_error(FI_EINVAL, "an operation has %d buffers at most", VECTOR_LIMIT);
@@ -32,19 +32,18 @@ int vector_of_call(const struct rdm *rdm, const struct call *call, struct vector
 				call_region(call, i)))
 			return log_error(FI_EINVAL,
 					 "a GPU buffer lies outside the region of its descriptor");
-	for (uint32_t i = 0; vector->on_device && i < vector->count && !status; i++)
-		status = check_reach(rdm, &vector->segments[i]);
-	return status;
+	for (uint32_t i = 0; vector->on_device && i < vector->count && !error; i++)
+		error = check_segment_is_usable(&endpoint->options, &vector->segments[i]);
+	return error;
 }
 
-static int check_length(const struct rdm *rdm, uint64_t flags, size_t length)
+static int check_length(const struct options *options, uint64_t flags, size_t length)
 {
 	const enum limit kind = flags & FI_ATOMIC ? LIMIT_ATOMIC :
 				flags & FI_RMA	  ? LIMIT_RMA :
 				flags & FI_TAGGED ? LIMIT_TAGGED :
 						    LIMIT_MSG;
-	const size_t limit =
-		rdm->base.options.limits[flags & FI_INJECT ? kind + LIMIT_INJECT_MSG : kind];
+	const size_t limit = options->limits[flags & FI_INJECT ? kind + LIMIT_INJECT_MSG : kind];
 
 	if (length <= limit)
 		return 0;
@@ -52,105 +51,91 @@ static int check_length(const struct rdm *rdm, uint64_t flags, size_t length)
 			 limit, flags & FI_INJECT ? " for FI_INJECT" : "");
 }
 
-/* With FI_INJECT the buffer is the caller's again on return, whatever memory it is. */
-static int take_private_copy(struct transfer *transfer)
+/* With FI_INJECT the buffer is the caller's again on return, whatever kind of memory it is. */
+static int transfer_copy_inject(struct transfer *transfer)
 {
-	struct rdm *rdm = transfer->peer->rdm;
-	struct held *copy = held_get(rdm, transfer->length);
-	int status;
+	struct packet_copy *copy =
+		packet_copy_get(&transfer_io(transfer)->copies, transfer->length);
+	int error;
 
 	if (!copy)
 		return -FI_EAGAIN;
 	transfer->private_copy = copy;
-	status = copier_copy(&rdm->copier, &transfer->buffer, 0, copy->bytes, copy->size,
-			     FROM_BUFFER, NULL);
+	error = copier_copy(&transfer->transfers->copier, &transfer->buffer, 0, copy->bytes,
+			    copy->size, FROM_BUFFER, NULL);
 	vector_init(&transfer->buffer);
 	vector_add(&transfer->buffer, copy->bytes, copy->size, NULL);
-	return status;
+	return error;
 }
 
-static int describe(struct transfer *transfer, const struct call *call)
+static int transfer_take_call(struct transfer *transfer, const struct call *call)
 {
-	int status = vector_of_call(transfer->peer->rdm, call, &transfer->buffer);
+	const struct endpoint *endpoint = transfer_endpoint(transfer);
+	int error = vector_of_call(endpoint, call, &transfer->buffer);
 
 	transfer->context = call->context;
 	transfer->flags = call->flags;
 	transfer->tag = call->tag;
 	transfer->data = call->data;
 	transfer->length = transfer->buffer.length;
-	if (!status)
-		status = check_length(transfer->peer->rdm, call->flags, transfer->length);
-	if (!status && call->flags & FI_INJECT && !(call->flags & FI_ATOMIC))
-		status = take_private_copy(transfer);
-	return status;
+	if (!error)
+		error = check_length(&endpoint->options, call->flags, transfer->length);
+	if (!error && call->flags & FI_INJECT && !(call->flags & FI_ATOMIC))
+		error = transfer_copy_inject(transfer);
+	return error;
 }
 
-int transfer_prepare(struct rdm *rdm, const struct call *call, bool ordered,
-		     struct transfer **transfer)
+int submit_prepare(struct rdm *rdm, const struct call *call, protocol_selector *select,
+		   struct transfer **transfer)
 {
+	bool by_shm, needs_msg_id, is_out_of_ids;
 	struct peer *peer;
-	bool by_shm, out_of_ids;
-	int status;
+	int error;
 
 	if (!rdm->base.enabled)
 		return log_error(FI_EOPBADSTATE, "the endpoint is not enabled");
 	if (call->flags & UNSUPPORTED_FLAGS)
 		return log_error(FI_EBADFLAGS,
 				 "FI_FENCE, FI_TRIGGER and FI_COMMIT_COMPLETE are not supported");
-	status = peer_at(rdm, call->peer, &peer);
-	if (status)
-		return status;
-	by_shm = local_carries(peer, call->flags);
-	ordered &= !by_shm;
-	out_of_ids = ordered && !order_has_room(peer);
-	if (out_of_ids && peer->gaps)
-		peer_add_duty(peer, DUTY_GAPS);
-	if (rdm->operations >= rdm->base.transmit.size || (out_of_ids && !peer->failure) ||
-	    !transfer_reserve(rdm))
-		return (int)rdm_try_again(rdm);
-	*transfer = transfer_take(peer, ROLE_INITIATOR);
-	(*transfer)->ordered = ordered && !out_of_ids;
-	/*
-	 * The window is full of messages that failed, and may stay so. This one fails as they did.
-	 */
-	if (out_of_ids)
+	error = peers_get_by_index(&rdm->peers, call->peer, &peer);
+	if (error)
+		return error;
+	by_shm = peer->shm && shm_carries(peer, call->flags);
+	needs_msg_id = !by_shm && !(call->flags & FI_RMA);
+	is_out_of_ids = needs_msg_id && !order_has_room(peer);
+	if (is_out_of_ids && peer->gaps)
+		peer_defer(peer, WORK_GAPS);
+	if (rdm_tx_is_full(rdm) || (is_out_of_ids && !peer->failure) ||
+	    !transfers_reserve(&rdm->transfers))
+		return -FI_EAGAIN;
+	*transfer = transfer_create(&rdm->transfers, peer, ROLE_INITIATOR);
+	(*transfer)->has_msg_id = needs_msg_id && !is_out_of_ids;
+	/* All ids belong to messages that failed, and may stay so. This one fails as they did. */
+	if (is_out_of_ids)
 		transfer_abort(*transfer, peer->failure);
-	status = describe(*transfer, call);
-	/* RMA has no order to keep, and the NIC does better than a copy through the host. */
-	(*transfer)->by_shm = by_shm && !(call->flags & FI_RMA && (*transfer)->buffer.on_device &&
-					  !rdm->base.domain->shm->has_gpus);
-	if (status)
+	error = transfer_take_call(*transfer, call);
+	/* An RMA has no order to keep, and the NIC does better than a copy through the host. */
+	if (call->flags & FI_RMA && (*transfer)->buffer.on_device &&
+	    !rdm->base.domain->shm->has_gpus)
+		by_shm = false;
+	(*transfer)->select = by_shm ? shm_select_protocol : select;
+	if (error)
 		transfer_free(*transfer);
-	return status;
+	return error;
 }
 
-void transfer_start(struct transfer *transfer)
+void submit_launch(struct transfer *transfer)
 {
-	transfer->protocol = transfer->by_shm ? &shm_protocol : transfer->choose(transfer);
-	if (transfer->protocol) {
-		transfer->needs = NEEDS_TURN;
-		transfer->protocol->start(transfer);
-	} else {
-		transfer->needs = NEEDS_HANDSHAKE;
-		handshake_ask(transfer->peer);
-	}
-	transfer_run(transfer);
-}
-
-void transfer_launch(struct transfer *transfer,
-		     const struct protocol *(*choose)(struct transfer *transfer))
-{
-	struct rdm *rdm = transfer->peer->rdm;
+	struct io *io = transfer_io(transfer);
 	const bool more = transfer->flags & FI_MORE;
 
-	if (transfer->ordered)
-		transfer->message = order_take(transfer->peer);
-	rdm->operations++;
-	transfer->choose = choose;
-	if (transfer->aborted)
+	if (transfer->has_msg_id)
+		transfer->msg_id = order_take_id(transfer->peer);
+	transfer->transfers->undelivered_operations++;
+	if (transfer->is_aborted)
 		transfer_run(transfer);
 	else
 		transfer_start(transfer);
 	if (!more)
-		outbox_flush(rdm);
+		io_flush(io);
 }

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The atomic calls. Operands are copied at once, and the transfer's buffer is for the result. */
-#include "rdm/proto/arithmetic.h"
-#include "rdm/dispatch.h"
-#include "rdm/proto/protocols.h"
 #include "rdm/api/rdm.h"
+#include "rdm/eager.h"
+#include "rdm/proto/arithmetic.h"
+#include "rdm/proto/protocols.h"
+#include "rdm/submit.h"
+#include "rdm/xfer/run.h"
 
 #define LONGEST_ATOMIC_HEADER                                                                     \
 	(sizeof(struct wire_atomic) + VECTOR_LIMIT * sizeof(struct fi_rma_iov) + ADDRESS_HEADER + \
@@ -23,7 +25,7 @@ struct atomic_call {
 	uint64_t flags;
 };
 
-static size_t most_elements(const struct nic *nic, enum atomic_form form, size_t size)
+static size_t atomic_max_count(const struct nic *nic, enum atomic_form form, size_t size)
 {
 	return (nic->mtu - LONGEST_ATOMIC_HEADER) / (form == ATOMIC_COMPARE ? 2 : 1) / size;
 }
@@ -39,12 +41,13 @@ int rdm_query_atomic(const struct nic *nic, enum fi_datatype datatype, enum fi_o
 	if (flags && flags != FI_COMPARE_ATOMIC && flags != FI_FETCH_ATOMIC)
 		return flags & FI_TAGGED ? -FI_EINVAL : -FI_EBADFLAGS;
 	if (size && attr)
-		*attr = (struct fi_atomic_attr){ most_elements(nic, form, size), size };
+		*attr = (struct fi_atomic_attr){ .count = atomic_max_count(nic, form, size),
+						 .size = size };
 	return size ? 0 : -FI_EOPNOTSUPP;
 }
 
-static int to_vector(const struct rdm *rdm, struct elements elements, size_t size,
-		     struct vector *vector)
+static int vector_of_elements(const struct endpoint *endpoint, struct elements elements,
+			      size_t size, struct vector *vector)
 {
 	struct iovec buffers[VECTOR_LIMIT];
 
@@ -52,34 +55,35 @@ static int to_vector(const struct rdm *rdm, struct elements elements, size_t siz
 		buffers[i] =
 			(struct iovec){ elements.buffers[i].addr,
 					smaller(elements.buffers[i].count, UINT32_MAX) * size };
-	return vector_of_call(rdm,
+	return vector_of_call(endpoint,
 			      &(struct call){ .buffers = buffers,
 					      .descriptors = elements.descriptors,
 					      .count = elements.count },
 			      vector);
 }
 
-static int copy_operand(struct transfer *transfer, struct elements elements, size_t size,
-			uint8_t *place)
+static int atomic_copy_operand(struct transfer *transfer, struct elements elements, size_t size,
+			       uint8_t *place)
 {
-	struct rdm *rdm = transfer->peer->rdm;
 	struct vector vector;
-	const int status = to_vector(rdm, elements, size, &vector);
+	const int error = vector_of_elements(transfer_endpoint(transfer), elements, size, &vector);
 
-	if (status)
-		return status;
+	if (error)
+		return error;
 	if (vector.length != transfer->length)
 		return log_error(FI_EINVAL,
 				 "an atomic's buffers and remote ranges differ in length");
-	return copier_copy(&rdm->copier, &vector, 0, place, vector.length, FROM_BUFFER, NULL);
+	return copier_copy(&transfer->transfers->copier, &vector, 0, place, vector.length,
+			   FROM_BUFFER, NULL);
 }
 
-static int take_ranges(struct transfer *transfer, const struct atomic_call *call, size_t size)
+static int atomic_take_ranges(struct transfer *transfer, const struct atomic_call *call,
+			      size_t size)
 {
 	const struct fi_msg_atomic *message = call->message;
-	const struct endpoint *endpoint = &transfer->peer->rdm->base;
+	const struct endpoint *endpoint = transfer_endpoint(transfer);
 	const size_t limit = smaller(
-		most_elements(endpoint_nic(endpoint), call->form, size) * size,
+		atomic_max_count(endpoint_nic(endpoint), call->form, size) * size,
 		endpoint->options
 			.limits[call->flags & FI_INJECT ? LIMIT_INJECT_ATOMIC : LIMIT_ATOMIC]);
 
@@ -100,47 +104,48 @@ static int take_ranges(struct transfer *transfer, const struct atomic_call *call
 	return 0;
 }
 
-static int describe(struct transfer *transfer, const struct atomic_call *call)
+static int atomic_take_call(struct transfer *transfer, const struct atomic_call *call)
 {
 	const struct fi_msg_atomic *message = call->message;
 	const size_t size = arithmetic_size(call->form, message->datatype, message->op);
-	struct held *operands;
-	int status = size ? take_ranges(transfer, call, size) :
-			    log_error(FI_EOPNOTSUPP,
-				      "there is no such atomic operation on that datatype");
+	struct packet_copy *operands;
+	int error = size ? atomic_take_ranges(transfer, call, size) :
+			   log_error(FI_EOPNOTSUPP,
+				     "there is no such atomic operation on that datatype");
 
-	if (status)
-		return status;
+	if (error)
+		return error;
 	transfer->datatype = message->datatype;
-	transfer->operation = message->op;
-	operands = held_get(transfer->peer->rdm,
-			    transfer->length * (call->form == ATOMIC_COMPARE ? 2 : 1));
+	transfer->atomic_op = message->op;
+	operands = packet_copy_get(&transfer_io(transfer)->copies,
+				   transfer->length * (call->form == ATOMIC_COMPARE ? 2 : 1));
 	if (!operands)
 		return -FI_EAGAIN;
 	transfer->private_copy = operands;
 	if (message->op == FI_ATOMIC_READ)
 		memset(operands->bytes, 0, operands->size);
 	else
-		status = copy_operand(
+		error = atomic_copy_operand(
 			transfer,
 			(struct elements){ message->msg_iov, message->desc, message->iov_count },
 			size, operands->bytes);
-	if (!status && call->form == ATOMIC_COMPARE)
-		status = copy_operand(transfer, call->compare, size,
-				      operands->bytes + transfer->length);
-	if (!status && call->form != ATOMIC_PLAIN)
-		status = to_vector(transfer->peer->rdm, call->result, size, &transfer->buffer);
-	if (!status && call->form != ATOMIC_PLAIN && transfer->buffer.length < transfer->length)
+	if (!error && call->form == ATOMIC_COMPARE)
+		error = atomic_copy_operand(transfer, call->compare, size,
+					    operands->bytes + transfer->length);
+	if (!error && call->form != ATOMIC_PLAIN)
+		error = vector_of_elements(transfer_endpoint(transfer), call->result, size,
+					   &transfer->buffer);
+	if (!error && call->form != ATOMIC_PLAIN && transfer->buffer.length < transfer->length)
 		return log_error(FI_EINVAL, "an atomic's result buffers are too short");
-	return status;
+	return error;
 }
 
-static const struct protocol *always_atomic(struct transfer *transfer)
+static const struct protocol *atomic_select_protocol(struct transfer *transfer)
 {
 	return &atomic_protocol;
 }
 
-static ssize_t post(struct fid_ep *fid, const struct atomic_call *call)
+static ssize_t atomic_post(struct fid_ep *fid, const struct atomic_call *call)
 {
 	struct endpoint *endpoint = endpoint_of(&fid->fid);
 	const struct call common = { .peer = call->message->addr,
@@ -149,19 +154,21 @@ static ssize_t post(struct fid_ep *fid, const struct atomic_call *call)
 				     .flags = call->flags | FI_ATOMIC |
 					      (call->form == ATOMIC_PLAIN ? FI_WRITE : FI_READ) };
 	struct transfer *transfer;
-	int status;
+	ssize_t result;
+	int error;
 
 	endpoint_lock_to_post(endpoint);
-	status = transfer_prepare(rdm_of(endpoint), &common, true, &transfer);
-	if (!status) {
-		status = describe(transfer, call);
-		if (status)
+	error = submit_prepare(rdm_of(endpoint), &common, atomic_select_protocol, &transfer);
+	if (!error) {
+		error = atomic_take_call(transfer, call);
+		if (error)
 			transfer_free(transfer);
 		else
-			transfer_launch(transfer, always_atomic);
+			submit_launch(transfer);
 	}
+	result = rdm_call_result(rdm_of(endpoint), error);
 	lock_drop(&endpoint->lock);
-	return status;
+	return result;
 }
 
 static size_t total_count(const struct fi_ioc *buffers, size_t count)
@@ -187,43 +194,45 @@ static size_t total_count(const struct fi_ioc *buffers, size_t count)
 		(void *)(pointer), count \
 	}
 #define SCALAR MESSAGE(ONE(buffer), &descriptor, 1, count, context)
-#define POST(...) return post(fid, &(struct atomic_call){ __VA_ARGS__ })
+#define POST(...) return atomic_post(fid, &(struct atomic_call){ __VA_ARGS__ })
 
-static ssize_t plain(struct fid_ep *fid, const void *buffer, size_t count, void *descriptor,
-		     OPERATION, void *context)
+static ssize_t rdm_atomic_write(struct fid_ep *fid, const void *buffer, size_t count,
+				void *descriptor, OPERATION, void *context)
 {
 	POST(ATOMIC_PLAIN, SCALAR, .flags = DEFAULT_FLAGS(transmit));
 }
 
-static ssize_t plain_vector(struct fid_ep *fid, const struct fi_ioc *buffers, void **descriptors,
-			    size_t count, OPERATION, void *context)
+static ssize_t rdm_atomic_writev(struct fid_ep *fid, const struct fi_ioc *buffers,
+				 void **descriptors, size_t count, OPERATION, void *context)
 {
 	POST(ATOMIC_PLAIN,
 	     MESSAGE(buffers, descriptors, count, total_count(buffers, count), context),
 	     .flags = DEFAULT_FLAGS(transmit));
 }
 
-static ssize_t plain_message(struct fid_ep *fid, const struct fi_msg_atomic *message,
-			     uint64_t flags)
+static ssize_t rdm_atomic_writemsg(struct fid_ep *fid, const struct fi_msg_atomic *message,
+				   uint64_t flags)
 {
 	POST(ATOMIC_PLAIN, message, .flags = GIVEN_FLAGS(transmit));
 }
 
-static ssize_t inject(struct fid_ep *fid, const void *buffer, size_t count, OPERATION)
+static ssize_t rdm_atomic_inject(struct fid_ep *fid, const void *buffer, size_t count, OPERATION)
 {
 	POST(ATOMIC_PLAIN, MESSAGE(ONE(buffer), NULL, 1, count, NULL), .flags = INJECT_FLAGS);
 }
 
-static ssize_t fetch(struct fid_ep *fid, const void *buffer, size_t count, void *descriptor,
-		     void *result, void *result_descriptor, OPERATION, void *context)
+static ssize_t rdm_atomic_readwrite(struct fid_ep *fid, const void *buffer, size_t count,
+				    void *descriptor, void *result, void *result_descriptor,
+				    OPERATION, void *context)
 {
 	POST(ATOMIC_FETCH, SCALAR, .result = { ONE(result), &result_descriptor, 1 },
 	     .flags = DEFAULT_FLAGS(transmit));
 }
 
-static ssize_t fetch_vector(struct fid_ep *fid, const struct fi_ioc *buffers, void **descriptors,
-			    size_t count, struct fi_ioc *results, void **result_descriptors,
-			    size_t result_count, OPERATION, void *context)
+static ssize_t rdm_atomic_readwritev(struct fid_ep *fid, const struct fi_ioc *buffers,
+				     void **descriptors, size_t count, struct fi_ioc *results,
+				     void **result_descriptors, size_t result_count, OPERATION,
+				     void *context)
 {
 	const size_t elements = op == FI_ATOMIC_READ ? total_count(results, result_count) :
 						       total_count(buffers, count);
@@ -233,26 +242,28 @@ static ssize_t fetch_vector(struct fid_ep *fid, const struct fi_ioc *buffers, vo
 	     .flags = DEFAULT_FLAGS(transmit));
 }
 
-static ssize_t fetch_message(struct fid_ep *fid, const struct fi_msg_atomic *message,
-			     struct fi_ioc *results, void **result_descriptors, size_t result_count,
-			     uint64_t flags)
+static ssize_t rdm_atomic_readwritemsg(struct fid_ep *fid, const struct fi_msg_atomic *message,
+				       struct fi_ioc *results, void **result_descriptors,
+				       size_t result_count, uint64_t flags)
 {
 	POST(ATOMIC_FETCH, message, .result = { results, result_descriptors, result_count },
 	     .flags = GIVEN_FLAGS(transmit));
 }
 
-static ssize_t swap(struct fid_ep *fid, const void *buffer, size_t count, void *descriptor,
-		    const void *compare, void *compare_descriptor, void *result,
-		    void *result_descriptor, OPERATION, void *context)
+static ssize_t rdm_atomic_compwrite(struct fid_ep *fid, const void *buffer, size_t count,
+				    void *descriptor, const void *compare, void *compare_descriptor,
+				    void *result, void *result_descriptor, OPERATION, void *context)
 {
 	POST(ATOMIC_COMPARE, SCALAR, { ONE(compare), &compare_descriptor, 1 },
 	     { ONE(result), &result_descriptor, 1 }, DEFAULT_FLAGS(transmit));
 }
 
-static ssize_t swap_vector(struct fid_ep *fid, const struct fi_ioc *buffers, void **descriptors,
-			   size_t count, const struct fi_ioc *compares, void **compare_descriptors,
-			   size_t compare_count, struct fi_ioc *results, void **result_descriptors,
-			   size_t result_count, OPERATION, void *context)
+static ssize_t rdm_atomic_compwritev(struct fid_ep *fid, const struct fi_ioc *buffers,
+				     void **descriptors, size_t count,
+				     const struct fi_ioc *compares, void **compare_descriptors,
+				     size_t compare_count, struct fi_ioc *results,
+				     void **result_descriptors, size_t result_count, OPERATION,
+				     void *context)
 {
 	POST(ATOMIC_COMPARE,
 	     MESSAGE(buffers, descriptors, count, total_count(buffers, count), context),
@@ -260,44 +271,45 @@ static ssize_t swap_vector(struct fid_ep *fid, const struct fi_ioc *buffers, voi
 	     { results, result_descriptors, result_count }, DEFAULT_FLAGS(transmit));
 }
 
-static ssize_t swap_message(struct fid_ep *fid, const struct fi_msg_atomic *message,
-			    const struct fi_ioc *compares, void **compare_descriptors,
-			    size_t compare_count, struct fi_ioc *results, void **result_descriptors,
-			    size_t result_count, uint64_t flags)
+static ssize_t rdm_atomic_compwritemsg(struct fid_ep *fid, const struct fi_msg_atomic *message,
+				       const struct fi_ioc *compares, void **compare_descriptors,
+				       size_t compare_count, struct fi_ioc *results,
+				       void **result_descriptors, size_t result_count,
+				       uint64_t flags)
 {
 	POST(ATOMIC_COMPARE, message, { compares, compare_descriptors, compare_count },
 	     { results, result_descriptors, result_count }, GIVEN_FLAGS(transmit));
 }
 
-#define VALIDATOR(name, flags)                                                            \
-	static int name(struct fid_ep *fid, enum fi_datatype datatype, enum fi_op op,     \
-			size_t *count)                                                    \
-	{                                                                                 \
-		struct fi_atomic_attr attr = { 0 };                                       \
-		const int status = rdm_query_atomic(endpoint_nic(endpoint_of(&fid->fid)), \
-						    datatype, op, &attr, flags);          \
-                                                                                          \
-		*count = attr.count;                                                      \
-		return status;                                                            \
+#define VALIDATOR(name, flags)                                                                     \
+	static int name(struct fid_ep *fid, enum fi_datatype datatype, enum fi_op op,              \
+			size_t *count)                                                             \
+	{                                                                                          \
+		struct fi_atomic_attr attr = { 0 };                                                \
+		const int error = rdm_query_atomic(endpoint_nic(endpoint_of(&fid->fid)), datatype, \
+						   op, &attr, flags);                              \
+                                                                                                   \
+		*count = attr.count;                                                               \
+		return error;                                                                      \
 	}
 
-VALIDATOR(plain_is_valid, 0)
-VALIDATOR(fetch_is_valid, FI_FETCH_ATOMIC)
-VALIDATOR(swap_is_valid, FI_COMPARE_ATOMIC)
+VALIDATOR(rdm_atomic_writevalid, 0)
+VALIDATOR(rdm_atomic_readwritevalid, FI_FETCH_ATOMIC)
+VALIDATOR(rdm_atomic_compwritevalid, FI_COMPARE_ATOMIC)
 
 struct fi_ops_atomic rdm_atomic_ops = {
 	.size = sizeof(struct fi_ops_atomic),
-	.write = plain,
-	.writev = plain_vector,
-	.writemsg = plain_message,
-	.inject = inject,
-	.readwrite = fetch,
-	.readwritev = fetch_vector,
-	.readwritemsg = fetch_message,
-	.compwrite = swap,
-	.compwritev = swap_vector,
-	.compwritemsg = swap_message,
-	.writevalid = plain_is_valid,
-	.readwritevalid = fetch_is_valid,
-	.compwritevalid = swap_is_valid,
+	.write = rdm_atomic_write,
+	.writev = rdm_atomic_writev,
+	.writemsg = rdm_atomic_writemsg,
+	.inject = rdm_atomic_inject,
+	.readwrite = rdm_atomic_readwrite,
+	.readwritev = rdm_atomic_readwritev,
+	.readwritemsg = rdm_atomic_readwritemsg,
+	.compwrite = rdm_atomic_compwrite,
+	.compwritev = rdm_atomic_compwritev,
+	.compwritemsg = rdm_atomic_compwritemsg,
+	.writevalid = rdm_atomic_writevalid,
+	.readwritevalid = rdm_atomic_readwritevalid,
+	.compwritevalid = rdm_atomic_compwritevalid,
 };

@@ -2,23 +2,23 @@
 #include "rdm/io/packet.h"
 
 #define CONTROL_RESERVE 32
-#define MOST_BULKS 16
+#define MAX_BULK_PACKETS 16
 
-void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, uint32_t most,
-		       bool exposed)
+void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, uint32_t max_count,
+		       bool readable)
 {
 	const size_t sizes[PACKET_SIZES] = { SMALL_SIZE, mtu, BULK_SIZE };
 
 	pools[PACKET_SMALL] = (struct packet_pool){ .reserve = CONTROL_RESERVE,
 						    .per_slab = 192,
-						    .most = UINT32_MAX };
-	pools[PACKET_LARGE] = (struct packet_pool){ .per_slab = 16, .most = most };
-	pools[PACKET_BULK] = (struct packet_pool){ .per_slab = 1, .most = MOST_BULKS };
+						    .max_count = UINT32_MAX };
+	pools[PACKET_MTU] = (struct packet_pool){ .per_slab = 16, .max_count = max_count };
+	pools[PACKET_BULK] = (struct packet_pool){ .per_slab = 1, .max_count = MAX_BULK_PACKETS };
 	for (int size = 0; size < PACKET_SIZES; size++)
 		pools[size].slabs = (struct slabs){ .buffer_size = sizes[size],
 						    .descriptor_size = sizeof(struct packet),
 						    .access = ACCESS_LOCAL_WRITE |
-							      (exposed ? ACCESS_REMOTE_READ : 0) };
+							      (readable ? ACCESS_REMOTE_READ : 0) };
 }
 
 int packet_pool_grow(struct packet_pool *pool, enum packet_size size, struct pd *pd)
@@ -28,7 +28,8 @@ int packet_pool_grow(struct packet_pool *pool, enum packet_size size, struct pd 
 	const uint32_t count =
 		(uint32_t)larger(pool->per_slab, slabs->retry_at ? 0 : slabs->count / 4);
 	const uint32_t before = slabs->count;
-	const int status = slabs->count < pool->most ? slabs_grow(slabs, pd, count) : -FI_EAGAIN;
+	const int status =
+		slabs->count < pool->max_count ? slabs_grow(slabs, pd, count) : -FI_EAGAIN;
 
 	for (uint32_t i = slabs->count - before; i--;) {
 		struct packet *packet = (struct packet *)slabs->first->descriptors + i;

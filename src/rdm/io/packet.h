@@ -1,19 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A packet is one work request of ours, with a registered buffer that it may or may not use. */
-#ifndef RDM_PACKET_H
-#define RDM_PACKET_H
+#ifndef RDM_IO_PACKET_H
+#define RDM_IO_PACKET_H
 
 #include "nic/qp.h"
+#include "nic/status.h"
 #include "rdm/io/slab.h"
 #include "rdm/io/wire.h"
 
+struct packet;
 struct peer;
-struct transfer;
 
 enum packet_size {
 	PACKET_SMALL, /* holds any header */
-	PACKET_LARGE, /* holds an MTU */
-	PACKET_BULK,  /* for copies to and from a GPU, which cost too much to make for each MTU */
+	PACKET_MTU,
+	PACKET_BULK, /* for copies to and from a GPU, which cost too much to make for each MTU */
 	PACKET_SIZES
 };
 
@@ -22,100 +23,112 @@ enum packet_size {
 
 _Static_assert(LONGEST_HEADER <= SMALL_SIZE, "a small packet holds any header");
 
-enum action {
-	ACTION_SEND,
-	ACTION_SEND_INLINE, /* its own buffer, of which only the first SGE's length is set */
-	ACTION_SEND_BARE,   /* to the second queue of a peer that wants no header */
-	ACTION_READ,
-	ACTION_WRITE,
-	ACTION_NONE, /* it only holds data on its way to or from a GPU */
+enum packet_op {
+	OP_SEND,
+	OP_SEND_INLINE, /* sends the packet's own buffer; only the first SGE's length is set */
+	OP_SEND_RAW,	/* a send that is never inline, and may have an immediate */
+	OP_READ,
+	OP_WRITE,
+	OP_NONE, /* the packet is only a bounce buffer, and is never posted */
 };
 
-enum purpose {
-	FOR_TRANSFER,
-	FOR_MESSAGE, /* an eager one, all by itself */
-	FOR_RMA,     /* a read or a write that is one work request, and has no transfer */
-	FOR_CONTROL, /* nobody waits for it */
-	FOR_GAP,     /* it takes the place of a message that failed */
-};
+/* Whoever sends a packet names an owner, which gets the packet back when its life ends. */
+struct packet_owner {
+	void (*succeeded)(struct packet *packet);
+	void (*failed)(struct packet *packet, enum status status);
 
-/* Whether such a packet is a whole operation of the application's, which has no transfer. */
-static inline bool purpose_is_operation(enum purpose purpose)
-{
-	return purpose == FOR_MESSAGE || purpose == FOR_RMA;
-}
+	/* The application knows nothing of these packets, so an error cannot be reported to it. */
+	bool is_internal;
+};
 
 struct packet {
 	struct packet *next;
-	struct peer *peer;
 	uint8_t *bytes;
 	uint32_t lkey, capacity;
 	uint8_t size; /* enum packet_size */
-	uint8_t action, purpose;
+
+	/* The work request. It is kept, since the packet may have to be posted again. */
+	uint8_t op; /* enum packet_op */
 	uint8_t sge_count;
 	bool has_immediate;
-	bool staged; /* its data is in its own buffer, and @length bytes at @offset of the
-			transfer's */
-	uint32_t message;
-	struct sge sges[2];
-
-	union {
-		struct transfer *transfer;
-		void *context;
-	};
-	uint64_t flags; /* of its completion, if it has no transfer */
-	uint64_t offset, length;
-
+	const struct destination *to;
+	struct sge sges[MAX_SEND_SGES];
 	uint64_t remote_address;
-	uint32_t remote_key, immediate;
+	uint32_t rkey, immediate;
+
+	/* The queues do not look at the rest, which is for the layers above. */
+	struct peer *peer;
+	const struct packet_owner *owner;
+	void *context;	/* the application's context, or the packet's transfer */
+	uint64_t flags; /* of the completion, if the packet is a whole operation */
+	uint32_t msg_id;
+	bool is_bounced; /* the buffer stands for @length bytes at @offset of a transfer's data */
+	uint64_t offset, length;
 	struct slab *slab;
 	struct copy copy;
 };
 
-/* First in, first out. */
-struct packets {
+/* Makes @packet a send of the first @size bytes of its buffer. */
+static inline void packet_set_send(struct packet *packet, size_t size)
+{
+	ASSERT(size <= packet->capacity);
+	packet->op = OP_SEND;
+	packet->sge_count = 1;
+	packet->sges[0] = sge_at(packet->bytes, size, packet->lkey);
+}
+
+/* A FIFO of packets. */
+struct packet_queue {
 	struct packet *first, **end;
 };
 
-static inline void packets_init(struct packets *packets)
+static inline void packet_queue_init(struct packet_queue *queue)
 {
-	packets->first = NULL;
-	packets->end = &packets->first;
+	queue->first = NULL;
+	queue->end = &queue->first;
 }
 
-static inline void packets_append(struct packets *packets, struct packet *packet)
+static inline void packet_queue_append(struct packet_queue *queue, struct packet *packet)
 {
 	packet->next = NULL;
-	*packets->end = packet;
-	packets->end = &packet->next;
+	*queue->end = packet;
+	queue->end = &packet->next;
 }
 
-/* Empties @packets, and returns what it held as a chain. */
-static inline struct packet *packets_take_all(struct packets *packets)
+/* Empties @queue, and returns its packets as a chain. */
+static inline struct packet *packet_queue_take_all(struct packet_queue *queue)
 {
-	struct packet *chain = packets->first;
+	struct packet *chain = queue->first;
 
-	packets_init(packets);
+	packet_queue_init(queue);
 	return chain;
 }
+
+/* Empties @queue, and visits each packet that it held. The body may put the packet on any queue. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define packet_queue_drain(item, queue)                                        \
+	for (struct packet *item = packet_queue_take_all(queue), *item##_next; \
+	     item && (item##_next = item->next, true); item = item##_next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct packet_pool {
 	struct packet *spare;
 	uint32_t spare_count;
-	uint32_t reserve; /* that only control packets may take */
-	uint32_t per_slab, most;
+	uint32_t reserve; /* the spare packets that only control packets may take */
+	uint32_t per_slab, max_count;
 	struct slabs slabs;
 };
 
-/* @exposed: the NIC is to read from the buffers by RDMA, on their way to a GPU. */
-void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, uint32_t most,
-		       bool exposed);
+/* With @readable, the NIC may read from the buffers by RDMA, to copy them into a GPU. */
+void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, uint32_t max_count,
+		       bool readable);
 int packet_pool_grow(struct packet_pool *pool, enum packet_size size, struct pd *pd);
 
 static inline struct packet *packet_pool_take(struct packet_pool *pool)
 {
 	struct packet *packet = pool->spare;
 
+	ASSERT(pool->spare_count);
 	pool->spare = packet->next;
 	pool->spare_count--;
 	return packet;
@@ -123,17 +136,10 @@ static inline struct packet *packet_pool_take(struct packet_pool *pool)
 
 static inline void packet_pool_put(struct packet_pool *pool, struct packet *packet)
 {
+	ASSERT(pool->spare_count < pool->slabs.count && list_is_empty(&packet->copy.link));
 	packet->next = pool->spare;
 	pool->spare = packet;
 	pool->spare_count++;
-}
-
-/* Makes it a send of the first @size bytes of its buffer. */
-static inline void packet_set_send(struct packet *packet, size_t size)
-{
-	packet->action = ACTION_SEND;
-	packet->sge_count = 1;
-	packet->sges[0] = sge_at(packet->bytes, size, packet->lkey);
 }
 
 #endif

@@ -1,40 +1,56 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The receive buffers. The queue has its full depth from the start, and they grow with demand. */
-#ifndef RDM_INBOX_H
-#define RDM_INBOX_H
+/* The receive buffers. The QP has its full depth from the start, and buffers are added on demand.
+ */
+#ifndef RDM_IO_RXQ_H
+#define RDM_IO_RXQ_H
 
-#include "rdm/endpoint.h"
+#include "nic/qp.h"
+#include "rdm/io/slab.h"
 
-int inbox_open(struct rdm *rdm);
-void inbox_close(struct rdm *rdm);
+/* A receive buffer. Its index in the receive queue's array is its request id. */
+struct rx_buffer {
+	struct recv_descriptor descriptor;
 
-static inline const uint8_t *slot_bytes(const struct slot *slot)
+	/* These are set only while the buffer's packet is stalled. */
+	uint32_t size, source;
+	struct rx_buffer *next;
+};
+
+struct rxq {
+	struct slabs slabs;
+	struct rx_buffer *buffers;
+	struct rx_buffer *stalled; /* packets that could not be handled for want of memory */
+	uint32_t streak;	   /* arrivals since a poll last emptied the CQ */
+	uint32_t grow_at;	   /* a streak this long shows that there are too few buffers */
+};
+
+int rxq_open(struct rxq *rxq, struct qp *qp, uint32_t mtu);
+void rxq_close(struct rxq *rxq, struct pd *pd);
+
+static inline const uint8_t *rx_buffer_bytes(const struct rx_buffer *buffer)
 {
-	return as_pointer(slot->descriptor.address);
+	return as_pointer(buffer->descriptor.address);
 }
 
-/* The device hears of the buffer at inbox_refill(), which follows any arrival. */
-static ALWAYS_INLINE void inbox_recycle(struct rdm *rdm, const struct slot *slot)
+/* Posts a buffer again. The doorbell is left to rxq_refill(), which follows any arrival. */
+static ALWAYS_INLINE void rx_buffer_repost(const struct rx_buffer *buffer, struct qp *qp)
 {
-	qp_add_descriptor(&rdm->base.qp, slot->descriptor);
+	qp_add_descriptor(qp, buffer->descriptor);
 }
 
-/* Keeps a packet where it is, to be handled again later. */
-void inbox_stall(struct inbox *inbox, struct slot *slot, uint32_t size, uint32_t source);
-void inbox_retry_stalled(struct rdm *rdm);
+/* Leaves a packet in its buffer, to be handled again later. */
+void rxq_stall(struct rxq *rxq, struct rx_buffer *buffer, uint32_t size, uint32_t source);
 
-void inbox_grow(struct rdm *rdm);
+void rxq_grow(struct rxq *rxq, struct qp *qp);
 
-/* Posts the buffers that are free. @drained: the last poll found all that had arrived. */
-static ALWAYS_INLINE void inbox_refill(struct rdm *rdm, bool drained)
+/* Rings the doorbell for the reposted buffers. @drained says that the last poll emptied the CQ. */
+static ALWAYS_INLINE void rxq_refill(struct rxq *rxq, struct qp *qp, bool drained)
 {
-	struct inbox *inbox = &rdm->inbox;
-
-	if (unlikely(inbox->streak >= inbox->grow_at))
-		inbox_grow(rdm);
+	if (unlikely(rxq->streak >= rxq->grow_at))
+		rxq_grow(rxq, qp);
 	if (drained)
-		inbox->streak = 0;
-	qp_ring_rq(&rdm->base.qp, rdm->base.qp.rq.unrung, false);
+		rxq->streak = 0;
+	qp_ring_rq(qp, qp->rq.unrung, false);
 }
 
 #endif

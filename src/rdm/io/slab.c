@@ -10,18 +10,14 @@
 #define HUGE_PAGE_BITS 21
 #define HUGE_PAGE ((size_t)1 << HUGE_PAGE_BITS)
 
-/*
- * A slab has its pages to itself, so that keeping them from a forked child takes nothing else away.
- */
+/* A slab has its own pages, so that hiding them from a forked child hides nothing else. */
 static void *map_pages(size_t length, bool huge)
 {
 	const int flags = MAP_PRIVATE | MAP_ANONYMOUS |
 			  (huge ? MAP_HUGETLB | HUGE_PAGE_BITS << MAP_HUGE_SHIFT : 0);
 	void *start = mmap(NULL, length, PROT_READ | PROT_WRITE, flags, -1, 0);
 
-	/*
-	 * fork() copies pinned pages at once, and would fail if it found no huge ones to copy to.
-	 */
+	/* fork() copies pinned pages at once, and would fail for want of huge pages. */
 	if (huge && start != MAP_FAILED)
 		madvise(start, length, MADV_DONTFORK);
 	return start;
@@ -35,10 +31,13 @@ static int add_slab(struct slabs *slabs, struct pd *pd, uint32_t count, bool hug
 	int status = -FI_ENOMEM;
 
 	if (start != MAP_FAILED)
-		status = registration_open(
-			pd,
-			&(struct registration_request){ start, length, slabs->access, true, -1, 0 },
-			&slab->registration);
+		status = registration_open(pd,
+					   &(struct registration_request){ .address = start,
+									   .length = length,
+									   .access = slabs->access,
+									   .is_host = true,
+									   .dmabuf = -1 },
+					   &slab->registration);
 	if (status) {
 		if (start != MAP_FAILED)
 			munmap(start, length);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Registered buffers, each with a descriptor. They come in slabs, as demand calls for them. */
-#ifndef RDM_SLAB_H
-#define RDM_SLAB_H
+/* Registered buffers of one size, each with a descriptor. They are added a slab at a time. */
+#ifndef RDM_IO_SLAB_H
+#define RDM_IO_SLAB_H
 
 #include "mem/copier.h"
 
@@ -17,12 +17,12 @@ struct slabs {
 	size_t buffer_size, descriptor_size;
 	unsigned int access;
 	uint32_t count;	   /* of buffers */
-	uint64_t retry_at; /* after a failure, which is slow and likely to happen again */
+	uint64_t retry_at; /* growth pauses after a failure, which is slow and likely to recur */
 };
 
 /*
  * Adds @count buffers with zeroed descriptors, or somewhat fewer if that fills whole huge pages.
- * Returns 0 and the new slab first, or a negative errno.
+ * Returns 0 with the new slab at the head of the list, or a negative errno.
  */
 int slabs_grow(struct slabs *slabs, struct pd *pd, uint32_t count);
 

@@ -5,8 +5,8 @@
 /* An offset of 0 means that there is no such field. */
 struct layout {
 	uint8_t family, size;
-	bool tagged, acked;
-	uint8_t message, id, credit, datatype, operation, targets, sources;
+	bool tagged, wants_receipt;
+	uint8_t msg_id, id, credit, datatype, operation, targets, sources;
 	uint8_t length, offset, runt;
 };
 
@@ -17,75 +17,76 @@ struct layout {
 	[type] = { __VA_ARGS__ }, [(type) + 1] = { __VA_ARGS__, .tagged = true }
 
 #define MEDIUM(header) \
-	LAYOUT(MEDIUM, header, AT(header, message), AT(header, length), AT(header, offset))
+	LAYOUT(MEDIUM, header, AT(header, msg_id), AT(header, length), AT(header, offset))
 #define LONG(name, header, first, last)                                             \
 	LAYOUT(name, header, AT(header, first), AT(header, length), AT(header, id), \
 	       AT(header, last))
-#define ATOMIC                                                                          \
-	LAYOUT(ATOMIC, wire_atomic, AT(wire_atomic, message), AT(wire_atomic, targets), \
+#define ATOMIC                                                                         \
+	LAYOUT(ATOMIC, wire_atomic, AT(wire_atomic, msg_id), AT(wire_atomic, targets), \
 	       AT(wire_atomic, datatype), AT(wire_atomic, operation), AT(wire_atomic, id))
 
 static const struct layout layouts[256] = {
-	WITH_AND_WITHOUT_TAG(TYPE_EAGER, LAYOUT(EAGER, wire_eager, AT(wire_eager, message))),
-	WITH_AND_WITHOUT_TAG(TYPE_ACKED_EAGER,
-			     LAYOUT(EAGER, wire_acked_eager, AT(wire_acked_eager, message),
-				    AT(wire_acked_eager, id), .acked = true)),
-	WITH_AND_WITHOUT_TAG(TYPE_MEDIUM, MEDIUM(wire_medium)),
-	WITH_AND_WITHOUT_TAG(TYPE_ACKED_MEDIUM, MEDIUM(wire_acked_medium),
-			     AT(wire_acked_medium, id), .acked = true),
-	WITH_AND_WITHOUT_TAG(TYPE_LONG_CTS, LONG(LONG_CTS, wire_long_cts, message, credit)),
-	WITH_AND_WITHOUT_TAG(TYPE_ACKED_LONG_CTS, LONG(LONG_CTS, wire_long_cts, message, credit),
-			     .acked = true),
-	WITH_AND_WITHOUT_TAG(TYPE_LONG_READ, LONG(LONG_READ, wire_long_read, message, sources)),
-	WITH_AND_WITHOUT_TAG(TYPE_RUNT_READ, LONG(LONG_READ, wire_runt_read, message, sources),
+	WITH_AND_WITHOUT_TAG(PKT_EAGER_MSGRTM, LAYOUT(EAGER, wire_eager, AT(wire_eager, msg_id))),
+	WITH_AND_WITHOUT_TAG(PKT_DC_EAGER_MSGRTM,
+			     LAYOUT(EAGER, wire_dc_eager, AT(wire_dc_eager, msg_id),
+				    AT(wire_dc_eager, id), .wants_receipt = true)),
+	WITH_AND_WITHOUT_TAG(PKT_MEDIUM_MSGRTM, MEDIUM(wire_medium)),
+	WITH_AND_WITHOUT_TAG(PKT_DC_MEDIUM_MSGRTM, MEDIUM(wire_dc_medium), AT(wire_dc_medium, id),
+			     .wants_receipt = true),
+	WITH_AND_WITHOUT_TAG(PKT_LONGCTS_MSGRTM, LONG(LONG_CTS, wire_long_cts, msg_id, credit)),
+	WITH_AND_WITHOUT_TAG(PKT_DC_LONGCTS_MSGRTM, LONG(LONG_CTS, wire_long_cts, msg_id, credit),
+			     .wants_receipt = true),
+	WITH_AND_WITHOUT_TAG(PKT_LONGREAD_MSGRTM, LONG(LONG_READ, wire_long_read, msg_id, sources)),
+	WITH_AND_WITHOUT_TAG(PKT_RUNTREAD_MSGRTM, LONG(LONG_READ, wire_runt_read, msg_id, sources),
 			     AT(wire_runt_read, offset), AT(wire_runt_read, runt)),
-	[TYPE_EAGER_WRITE] = { LAYOUT(EAGER, wire_eager_write, AT(wire_eager_write, targets)) },
-	[TYPE_ACKED_EAGER_WRITE] = { LAYOUT(EAGER, wire_acked_eager_write,
-					    AT(wire_acked_eager_write, targets),
-					    AT(wire_acked_eager_write, id), .acked = true) },
-	[TYPE_LONG_CTS_WRITE] = { LONG(LONG_CTS, wire_long_cts_rma, targets, credit) },
-	[TYPE_ACKED_LONG_CTS_WRITE] = { LONG(LONG_CTS, wire_long_cts_rma, targets, credit),
-					.acked = true },
-	[TYPE_LONG_READ_WRITE] = { LONG(LONG_READ, wire_long_read_write, targets, sources) },
-	[TYPE_SHORT_READ] = { LONG(READ, wire_long_cts_rma, targets, credit) },
-	[TYPE_LONG_CTS_READ] = { LONG(READ, wire_long_cts_rma, targets, credit) },
-	[TYPE_ATOMIC] = { ATOMIC },
-	[TYPE_ACKED_ATOMIC] = { ATOMIC, .acked = true },
-	[TYPE_FETCH_ATOMIC] = { ATOMIC },
-	[TYPE_COMPARE_ATOMIC] = { ATOMIC },
+	[PKT_EAGER_RTW] = { LAYOUT(EAGER, wire_eager_write, AT(wire_eager_write, targets)) },
+	[PKT_DC_EAGER_RTW] = { LAYOUT(EAGER, wire_dc_eager_write, AT(wire_dc_eager_write, targets),
+				      AT(wire_dc_eager_write, id), .wants_receipt = true) },
+	[PKT_LONGCTS_RTW] = { LONG(LONG_CTS, wire_long_cts_rma, targets, credit) },
+	[PKT_DC_LONGCTS_RTW] = { LONG(LONG_CTS, wire_long_cts_rma, targets, credit),
+				 .wants_receipt = true },
+	[PKT_LONGREAD_RTW] = { LONG(LONG_READ, wire_long_read_write, targets, sources) },
+	[PKT_SHORT_RTR] = { LONG(READ, wire_long_cts_rma, targets, credit) },
+	[PKT_LONGCTS_RTR] = { LONG(READ, wire_long_cts_rma, targets, credit) },
+	[PKT_WRITE_RTA] = { ATOMIC },
+	[PKT_DC_WRITE_RTA] = { ATOMIC, .wants_receipt = true },
+	[PKT_FETCH_RTA] = { ATOMIC },
+	[PKT_COMPARE_RTA] = { ATOMIC },
 };
 
-/* Each is a member of the layout and the member of struct parsed that it places. */
+/* Each pair is a member of struct layout, and the member of struct parsed_packet that it places. */
 // clang-format off
 #define FIELDS(X) \
-	X(message, message) X(id, id) X(credit, credit) X(datatype, datatype) X(operation, operation) \
+	X(msg_id, msg_id) X(id, id) X(credit, credit) X(datatype, datatype) X(operation, operation) \
 	X(targets, target_count) X(sources, source_count) X(length, length) X(offset, offset) X(runt, runt)
 // clang-format on
 
-/* The packets that are not requests: their least size, and where their connection id is. */
-#define OTHER(header)                                                      \
-	{                                                                  \
-		sizeof(struct header), offsetof(struct header, connection) \
+/* For each packet that is not a request: its least size, and the offsets of two of its fields. */
+#define OTHER(header, id)                                                                 \
+	{                                                                                 \
+		.size = sizeof(struct header), .connid = offsetof(struct header, connid), \
+		.your_id = offsetof(struct header, id)                                    \
 	}
 static const struct {
-	uint8_t size, connection;
+	uint8_t size, connid, your_id;
 } others[] = {
-	[TYPE_CTS] = OTHER(wire_cts),
-	[TYPE_CTS_DATA] = { offsetof(struct wire_cts_data, connection),
-			    offsetof(struct wire_cts_data, connection) },
-	[TYPE_READ_RESPONSE] = OTHER(wire_read_response),
-	[TYPE_END_OF_READ] = OTHER(wire_reply),
-	[TYPE_ATOMIC_RESPONSE] = OTHER(wire_atomic_response),
-	[TYPE_HANDSHAKE] = { sizeof(struct wire_handshake), 0 },
-	[TYPE_RECEIPT] = OTHER(wire_reply),
-	[TYPE_READ_NACK] = OTHER(wire_reply),
-	[TYPE_PEER_ERROR] = OTHER(wire_peer_error),
+	[PKT_CTS] = OTHER(wire_cts, your_id),
+	[PKT_CTSDATA] = { .size = offsetof(struct wire_ctsdata, connid),
+			  AT(wire_ctsdata, connid),
+			  AT(wire_ctsdata, your_id) },
+	[PKT_READRSP] = OTHER(wire_readrsp, your_id),
+	[PKT_EOR] = OTHER(wire_reply, your_id),
+	[PKT_ATOMRSP] = OTHER(wire_atomrsp, your_id),
+	[PKT_HANDSHAKE] = { .size = sizeof(struct wire_handshake) },
+	[PKT_RECEIPT] = OTHER(wire_reply, your_id),
+	[PKT_READ_NACK] = OTHER(wire_reply, your_id),
+	[PKT_PEER_ERROR] = OTHER(wire_peer_error, subject),
 };
 
 static const char too_short[] = "it is shorter than its header";
 
 /* Moves @size bytes from the front of the payload to @field. */
-static bool take(struct parsed *parsed, void *field, size_t size)
+static bool consume(struct parsed_packet *parsed, void *field, size_t size)
 {
 	if (size > parsed->payload_size)
 		return false;
@@ -96,18 +97,18 @@ static bool take(struct parsed *parsed, void *field, size_t size)
 	return true;
 }
 
-static bool take_address(struct parsed *parsed)
+static bool consume_address(struct parsed_packet *parsed)
 {
 	uint32_t size;
 
-	if (!take(parsed, &size, sizeof(size)) || size < sizeof(parsed->sender) ||
-	    !take(parsed, &parsed->sender, sizeof(parsed->sender)))
+	if (!consume(parsed, &size, sizeof(size)) || size < sizeof(parsed->sender) ||
+	    !consume(parsed, &parsed->sender, sizeof(parsed->sender)))
 		return false;
-	parsed->connection = parsed->sender.qkey;
-	return take(parsed, NULL, size - sizeof(parsed->sender));
+	parsed->connid = parsed->sender.qkey;
+	return consume(parsed, NULL, size - sizeof(parsed->sender));
 }
 
-static bool sum_is(const struct fi_rma_iov *ranges, uint32_t count, uint64_t at_least)
+static bool ranges_cover(const struct fi_rma_iov *ranges, uint32_t count, uint64_t at_least)
 {
 	uint64_t sum = 0;
 
@@ -117,7 +118,7 @@ static bool sum_is(const struct fi_rma_iov *ranges, uint32_t count, uint64_t at_
 	return sum >= at_least;
 }
 
-static const char *check_numbers(struct parsed *request, const struct layout *layout)
+static const char *check_numbers(struct parsed_packet *request, const struct layout *layout)
 {
 	if (!layout->length)
 		request->length = request->payload_size;
@@ -125,78 +126,82 @@ static const char *check_numbers(struct parsed *request, const struct layout *la
 			  request->family == FAMILY_LONG_READ ? request->runt : request->length) ||
 	    request->runt > request->length)
 		return "its data lies outside its message";
-	if (!sum_is(request->sources, request->source_count,
-		    layout->sources ? request->length : 0) ||
-	    !sum_is(request->targets, request->target_count, request->is_rma ? request->length : 0))
+	if (!ranges_cover(request->sources, request->source_count,
+			  layout->sources ? request->length : 0) ||
+	    !ranges_cover(request->targets, request->target_count,
+			  request->is_rma ? request->length : 0))
 		return "its ranges are shorter than its data";
 	return NULL;
 }
 
-static const char *parse_request(struct parsed *request, const struct layout *layout)
+static const char *parse_request(struct parsed_packet *request, const struct layout *layout)
 {
 #define READ(place, field) \
 	if (layout->place) \
 		memcpy(&request->field, request->bytes + layout->place, sizeof(request->field));
 
-	if (!take(request, NULL, layout->size))
+	if (!consume(request, NULL, layout->size))
 		return too_short;
 	FIELDS(READ)
 	if (request->target_count > VECTOR_LIMIT || request->source_count > VECTOR_LIMIT)
 		return "it has too many ranges";
-	if ((layout->tagged && !take(request, &request->tag, sizeof(request->tag))) ||
-	    !take(request, request->targets, request->target_count * sizeof(struct fi_rma_iov)) ||
-	    (request->flags & FLAG_ADDRESS && !take_address(request)) ||
+	if ((layout->tagged && !consume(request, &request->tag, sizeof(request->tag))) ||
+	    !consume(request, request->targets,
+		     request->target_count * sizeof(struct fi_rma_iov)) ||
+	    (request->flags & FLAG_RAW_ADDRESS && !consume_address(request)) ||
 	    (request->flags & FLAG_CQ_DATA &&
-	     !take(request, &request->data, sizeof(request->data))) ||
-	    (request->flags & FLAG_CONNECTION &&
-	     !take(request, &request->connection, sizeof(request->connection))) ||
-	    !take(request, request->sources, request->source_count * sizeof(struct fi_rma_iov)))
+	     !consume(request, &request->data, sizeof(request->data))) ||
+	    (request->flags & FLAG_CONNID &&
+	     !consume(request, &request->connid, sizeof(request->connid))) ||
+	    !consume(request, request->sources, request->source_count * sizeof(struct fi_rma_iov)))
 		return too_short;
 	request->family = layout->family;
-	request->ordered = layout->message;
+	request->ordered = layout->msg_id;
 	request->tagged = layout->tagged;
-	request->acked = layout->acked;
-	request->is_rma = !layout->message;
+	request->wants_receipt = layout->wants_receipt;
+	request->is_rma = !layout->msg_id;
 	return check_numbers(request, layout);
 }
 
-static const char *parse_other(struct parsed *packet)
+static const char *parse_other(struct parsed_packet *packet)
 {
-	const bool has_connection = packet->flags & FLAG_CONNECTION;
+	const bool has_connid = packet->flags & FLAG_CONNID;
 	size_t size = packet->type < ARRAY_SIZE(others) ? others[packet->type].size : 0;
-	size_t connection_at;
+	size_t connid_at;
 
 	if (!size)
 		return "its type is unknown";
 	if (packet->size < size)
 		return too_short;
-	connection_at = others[packet->type].connection;
-	if (packet->type == TYPE_HANDSHAKE) {
+	connid_at = others[packet->type].connid;
+	if (packet->type == PKT_HANDSHAKE) {
 		const uint32_t words =
 			((const struct wire_handshake *)packet->bytes)->words_plus_three;
 
 		if (words < 4)
 			return "it has no features";
-		size = connection_at = offsetof(struct wire_handshake, features) +
-				       (size_t)(words - 3) * sizeof(uint64_t);
+		size = connid_at = offsetof(struct wire_handshake, features) +
+				   (size_t)(words - 3) * sizeof(uint64_t);
 	}
-	if (has_connection && connection_at == size)
+	if (has_connid && connid_at == size)
 		size += sizeof(uint64_t);
-	if (!take(packet, NULL, size))
+	if (!consume(packet, NULL, size))
 		return too_short;
-	if (has_connection)
-		memcpy(&packet->connection, packet->bytes + connection_at,
-		       sizeof(packet->connection));
-	if (packet->type == TYPE_PEER_ERROR) {
+	if (has_connid)
+		memcpy(&packet->connid, packet->bytes + connid_at, sizeof(packet->connid));
+	if (others[packet->type].your_id)
+		memcpy(&packet->your_id, packet->bytes + others[packet->type].your_id,
+		       sizeof(packet->your_id));
+	if (packet->type == PKT_PEER_ERROR) {
 		const struct wire_peer_error *error = (const void *)packet->bytes;
 
 		packet->ordered = error->subject_kind != SUBJECT_TRANSFER;
-		packet->message = error->subject;
+		packet->msg_id = error->subject;
 	}
 	return NULL;
 }
 
-const char *wire_parse(const uint8_t *bytes, size_t size, struct parsed *parsed)
+const char *wire_parse(const uint8_t *bytes, size_t size, struct parsed_packet *parsed)
 {
 	const struct wire_base *base = (const void *)bytes;
 
@@ -204,7 +209,7 @@ const char *wire_parse(const uint8_t *bytes, size_t size, struct parsed *parsed)
 		return too_short;
 	if (base->version != WIRE_VERSION)
 		return "it is not of protocol version 4";
-	parsed_init(parsed, base->type);
+	parsed_packet_init(parsed, base->type);
 	parsed->flags = base->flags;
 	parsed->bytes = parsed->payload = bytes;
 	parsed->size = parsed->payload_size = size;
@@ -212,18 +217,18 @@ const char *wire_parse(const uint8_t *bytes, size_t size, struct parsed *parsed)
 					    parse_other(parsed);
 }
 
-size_t wire_header_size(const struct parsed *request)
+size_t wire_header_size(const struct parsed_packet *request)
 {
 	const struct layout *layout = &layouts[request->type];
 
 	return layout->size + (layout->tagged ? sizeof(request->tag) : 0) +
 	       (request->target_count + request->source_count) * sizeof(struct fi_rma_iov) +
-	       (request->flags & FLAG_ADDRESS ? ADDRESS_HEADER : 0) +
+	       (request->flags & FLAG_RAW_ADDRESS ? ADDRESS_HEADER : 0) +
 	       (request->flags & FLAG_CQ_DATA ? sizeof(request->data) : 0) +
-	       (request->flags & FLAG_CONNECTION ? sizeof(request->connection) : 0);
+	       (request->flags & FLAG_CONNID ? sizeof(request->connid) : 0);
 }
 
-void wire_write_header(const struct parsed *request, uint8_t *bytes)
+void wire_write_header(const struct parsed_packet *request, uint8_t *bytes)
 {
 #define WRITE(place, field) \
 	if (layout->place)  \
@@ -239,7 +244,7 @@ void wire_write_header(const struct parsed *request, uint8_t *bytes)
 	if (layout->tagged)
 		next = mempcpy(next, &request->tag, sizeof(request->tag));
 	next = mempcpy(next, request->targets, request->target_count * sizeof(struct fi_rma_iov));
-	if (request->flags & FLAG_ADDRESS) {
+	if (request->flags & FLAG_RAW_ADDRESS) {
 		next = mempcpy(next, &(uint32_t){ ADDRESS_HEADER - sizeof(uint32_t) },
 			       sizeof(uint32_t));
 		next = mempcpy(next, &request->sender, sizeof(request->sender));
@@ -247,7 +252,7 @@ void wire_write_header(const struct parsed *request, uint8_t *bytes)
 	}
 	if (request->flags & FLAG_CQ_DATA)
 		next = mempcpy(next, &request->data, sizeof(request->data));
-	if (request->flags & FLAG_CONNECTION)
-		next = mempcpy(next, &request->connection, sizeof(request->connection));
+	if (request->flags & FLAG_CONNID)
+		next = mempcpy(next, &request->connid, sizeof(request->connid));
 	memcpy(next, request->sources, request->source_count * sizeof(struct fi_rma_iov));
 }

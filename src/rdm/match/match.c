@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What is indexed is always the front of its list, so catching up starts from the back. */
+/* The indexed entries are always at the front of their list, so indexing resumes from the back. */
 #include "rdm/match/match.h"
 
 #define SHORT_SEARCH 8
@@ -19,7 +19,7 @@ void matcher_free(struct matcher *matcher)
 
 static struct shape shape_of(const struct pattern *pattern)
 {
-	return (struct shape){ pattern->ignore, pattern->peer };
+	return (struct shape){ .ignore = pattern->ignore, .directed = pattern->peer };
 }
 
 static bool same_shape(struct shape a, struct shape b)
@@ -68,9 +68,7 @@ static struct receive *receive_at(const struct list *link)
 	return container_of(link, struct receive, link);
 }
 
-/*
- * Returns the first that is left unindexed, because there are too many shapes; or the list's end.
- */
+/* Returns the first receive that too many shapes have left unindexed, or the end of the list. */
 static struct list *index_receives(struct matcher *matcher)
 {
 	struct list *link = &matcher->receives;
@@ -146,7 +144,7 @@ void matcher_drop_views(struct matcher *matcher)
 		drop_view(matcher, view);
 }
 
-/* If no view has this shape, the one that was used longest ago is given over to it. */
+/* If no view has @shape, the least recently used view is emptied and takes it. */
 static int view_for(struct matcher *matcher, struct shape shape)
 {
 	int stalest = 0;

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Pairing messages with receives. This knows envelopes, and nothing of how a message travels.
+ * Tag matching. The matcher knows a message's envelope, and nothing of how the message travels.
  *
- * Both sides are lists in order of arrival, and a match is usually near the front. Only a search
- * that gets further puts the list in a hash table, so neither case pays for the other.
+ * Posted receives and unexpected messages are lists in order of arrival, and a match is usually
+ * near the front. Only a search that gets further indexes its list in a hash table.
  */
-#ifndef RDM_MATCH_H
-#define RDM_MATCH_H
+#ifndef RDM_MATCH_MATCH_H
+#define RDM_MATCH_MATCH_H
 
 #include "base/index.h"
 #include "mem/vector.h"
@@ -22,11 +22,15 @@ struct envelope {
 	uint64_t flags; /* FI_MSG or FI_TAGGED, and FI_REMOTE_CQ_DATA */
 };
 
-/* For a branch that is not inline: a copy, so that the other branches keep it all in registers. */
-#define ENVELOPE_IN_MEMORY(of) \
-	(&(const struct envelope){ (of)->peer, (of)->tag, (of)->data, (of)->length, (of)->flags })
+/* Copies an envelope for a call that is not inline, so that the original can stay in registers. */
+#define ENVELOPE_IN_MEMORY(of)                             \
+	(&(const struct envelope){ .peer = (of)->peer,     \
+				   .tag = (of)->tag,       \
+				   .data = (of)->data,     \
+				   .length = (of)->length, \
+				   .flags = (of)->flags })
 
-/* What a receive accepts. An untagged one has zeros for its tag and its mask. */
+/* What a receive accepts. An untagged receive has zeros for its tag and its mask. */
 struct pattern {
 	struct peer *peer; /* or NULL for any */
 	uint64_t tag, ignore;
@@ -41,30 +45,31 @@ struct shape {
 struct receive {
 	struct list link;
 	struct pattern pattern;
-	int8_t shape; /* its place among the matcher's, or -1 while it is not indexed */
+	int8_t shape; /* an index into the matcher's shapes, or -1 while not indexed */
 	uint64_t sequence;
 	struct node node;
 
 	void *context;
 	uint64_t flags;
-	struct receive *whole; /* the multi-receive that this is a piece of */
-	unsigned int holders; /* of a multi-receive: its pieces, and the list while it is on that */
+	struct receive *parent;	 /* the multi-receive that this receive was cut from, or NULL */
+	unsigned int references; /* to a multi-receive, from its parts and from the matcher */
 	struct vector buffer;
 };
 
 struct message;
 
-struct message_kind {
-	/* Takes over both. */
+/* An unexpected message has come either through the NIC or through shm. */
+struct message_ops {
+	/* Takes over both the message and the receive. */
 	void (*deliver)(struct message *message, struct receive *receive);
-	void (*forget)(struct message *message);
+	void (*free)(struct message *message);
 };
 
-/* One that came before its receive. */
+/* An unexpected message. */
 struct message {
 	struct list link;
 	struct envelope envelope;
-	const struct message_kind *kind;
+	const struct message_ops *ops;
 	unsigned int indexed; /* a bit for each view */
 	struct node nodes[MESSAGE_VIEWS];
 };
@@ -77,7 +82,7 @@ struct matcher {
 	struct shape shapes[RECEIVE_SHAPES];
 	size_t shape_users[RECEIVE_SHAPES];
 
-	/* A view is the messages as patterns of one shape see them. */
+	/* A view indexes the unexpected messages for the patterns of one shape. */
 	struct {
 		struct shape shape;
 		struct index index;
@@ -127,7 +132,7 @@ static inline struct receive *matcher_find_receive(struct matcher *matcher,
 void matcher_add_message(struct matcher *matcher, struct message *message);
 void matcher_remove_message(struct matcher *matcher, struct message *message);
 
-/* For when the envelope of a message is about to change. */
+/* This must be called before the envelope of an unexpected message changes. */
 void matcher_drop_views(struct matcher *matcher);
 
 /* Returns the oldest message that @pattern accepts, or NULL. */

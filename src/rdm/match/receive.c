@@ -1,265 +1,152 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/match/receive.h"
 
-#include "rdm/io/txq.h"
-#include "rdm/xfer/transfer.h"
+#define MAX_SPARE_RECEIVES 4096
 
-static void take_off_list(struct rdm *rdm, struct receive *receive)
+void receives_init(struct receives *receives, struct endpoint *endpoint)
 {
-	receive_unlist(matcher_for(rdm, receive->flags), receive);
+	receives->endpoint = endpoint;
+	for (size_t i = 0; i < ARRAY_SIZE(receives->matchers); i++)
+		matcher_init(&receives->matchers[i]);
+	list_init(&receives->claimed);
+	pool_init(&receives->pool, sizeof(struct receive), MAX_SPARE_RECEIVES);
 }
 
-static bool is_used_up(const struct rdm *rdm, const struct receive *whole)
+void receives_drop_messages(struct receives *receives)
 {
-	return !whole->buffer.length || whole->buffer.length < rdm->base.options.min_multi_receive;
+	for (size_t i = 0; i < ARRAY_SIZE(receives->matchers); i++) {
+		ASSERT(list_is_empty(&receives->matchers[i].receives));
+		list_move_all(&receives->claimed, &receives->matchers[i].messages);
+		matcher_free(&receives->matchers[i]);
+	}
+	list_for_each(message, &receives->claimed, struct message, link)
+		message->ops->free(message);
 }
 
-struct receive *receive_take_piece(struct rdm *rdm, struct receive *whole,
-				   const struct envelope *envelope)
+void receives_free(struct receives *receives)
 {
-	struct receive *piece = pool_get(&rdm->receives);
-	struct segment *rest = whole->buffer.segments;
-	const size_t length = smaller(envelope->length, whole->buffer.length);
+	pool_empty(&receives->pool);
+}
 
-	if (!piece)
+bool multi_receive_is_full(const struct receives *receives, const struct receive *receive)
+{
+	return !receive->buffer.length ||
+	       receive->buffer.length < receives->endpoint->options.min_multi_receive;
+}
+
+static struct receive *multi_receive_cut(struct receives *receives, struct receive *parent,
+					 const struct envelope *envelope)
+{
+	struct receive *part = pool_get(&receives->pool);
+	struct segment *rest = parent->buffer.segments;
+	const size_t length = smaller(envelope->length, parent->buffer.length);
+
+	if (!part)
 		return NULL;
-	*piece = *whole;
-	piece->whole = whole;
-	piece->buffer.length = piece->buffer.segments[0].length = length;
-	whole->holders++;
-	whole->buffer.length -= length;
+	*part = *parent;
+	part->parent = parent;
+	part->buffer.length = part->buffer.segments[0].length = length;
+	parent->references++;
+	parent->buffer.length -= length;
 	if (length) {
 		rest->start += length;
 		rest->length -= length;
 	}
-	if (is_used_up(rdm, whole)) {
-		take_off_list(rdm, whole);
-		whole->holders--;
+	if (multi_receive_is_full(receives, parent)) {
+		receive_unpost(matcher_for(receives, parent->flags), parent);
+		parent->references--;
 	}
-	return piece;
+	return part;
 }
 
-void receive_finish_slowly(struct rdm *rdm, struct receive *receive,
-			   const struct envelope *envelope, int status)
+struct receive *receive_take(struct receives *receives, struct receive *receive,
+			     const struct envelope *envelope)
 {
-	struct fi_cq_tagged_entry entry = receive_entry(receive, envelope);
-	const size_t excess = envelope->length - entry.len;
+	if (unlikely(receive->flags & FI_MULTI_RECV))
+		return multi_receive_cut(receives, receive, envelope);
+	receive_unpost(matcher_for(receives, envelope->flags), receive);
+	return receive;
+}
 
-	/* The buffer is the application's again when the last of its pieces has finished. */
-	if (receive->whole && !--receive->whole->holders) {
-		entry.flags |= FI_MULTI_RECV;
-		pool_put(&rdm->receives, receive->whole);
-	}
-	if (receive->flags & SILENT_RECEIVE) {
-		pool_put(&rdm->receives, receive);
+/* Drops one reference to a multi-receive. Returns whether its buffer is the application's again. */
+static bool multi_receive_put(struct receive *receive)
+{
+	ASSERT(receive->references);
+	return !--receive->references;
+}
+
+static void receive_report(struct endpoint *endpoint, const struct receive *receive,
+			   const struct envelope *envelope, uint64_t flags, enum status status)
+{
+	const struct vector *buffer = &receive->buffer;
+	const struct fi_cq_tagged_entry entry = {
+		.op_context = receive->context,
+		.flags = flags,
+		.len = smaller(envelope->length, buffer->length),
+		.buf = buffer->count ? buffer->segments[0].start : NULL,
+		.data = envelope->data,
+		.tag = envelope->tag,
+	};
+
+	if (unlikely(status || entry.len < envelope->length)) {
+		endpoint_fail(endpoint, &entry,
+			      &(struct failure){ .status = status ? status : STATUS_TRUNCATED,
+						 .excess = envelope->length - entry.len,
+						 .source = envelope->peer->source,
+						 .peer = &envelope->peer->address });
 		return;
 	}
-	if (status || excess) {
-		endpoint_fail(&rdm->base, &entry,
-			      &(struct failure){ status ? status : STATUS_TRUNCATED, excess,
-						 envelope->peer->source,
-						 &envelope->peer->address });
-	} else {
-		if ((receive->flags & FI_COMPLETION ||
-		     entry.flags & (FI_MULTI_RECV | FI_REMOTE_CQ_DATA)) &&
-		    rdm->base.receive.cq)
-			cq_write(rdm->base.receive.cq, &entry, envelope->peer->source);
-		counter_note(rdm->base.counters[COUNT_RECEIVE], true);
+	if ((receive->flags & FI_COMPLETION || flags & (FI_MULTI_RECV | FI_REMOTE_CQ_DATA)) &&
+	    endpoint->receive.cq)
+		cq_write(endpoint->receive.cq, &entry, envelope->peer->source);
+	endpoint_count(endpoint, FI_RECV);
+}
+
+void receive_complete(struct receives *receives, struct receive *receive,
+		      const struct envelope *envelope, enum status status)
+{
+	uint64_t flags = envelope->flags | FI_RECV;
+
+	if (receive->parent && multi_receive_put(receive->parent)) {
+		flags |= FI_MULTI_RECV;
+		pool_put(&receives->pool, receive->parent);
 	}
-	pool_put(&rdm->receives, receive);
+	if (!(receive->flags & RECEIVE_IS_SILENT))
+		receive_report(receives->endpoint, receive, envelope, flags, status);
+	pool_put(&receives->pool, receive);
 }
 
-static void cancel(struct rdm *rdm, struct receive *receive, int status)
+static void receive_cancel(struct receives *receives, struct receive *receive, enum status status)
 {
-	const bool released = !(receive->flags & FI_MULTI_RECV) || !--receive->holders;
+	const bool is_released = !(receive->flags & FI_MULTI_RECV) || multi_receive_put(receive);
+	const uint64_t reported = FI_MSG | FI_TAGGED | (is_released ? FI_MULTI_RECV : 0);
 
-	take_off_list(rdm, receive);
-	endpoint_fail(
-		&rdm->base,
-		&(struct fi_cq_tagged_entry){
-			.op_context = receive->context,
-			.flags = FI_RECV | (receive->flags &
-					    (FI_MSG | FI_TAGGED | (released ? FI_MULTI_RECV : 0))),
-			.tag = receive->pattern.tag },
-		&(struct failure){ .status = status, .source = FI_ADDR_NOTAVAIL });
-	if (released)
-		pool_put(&rdm->receives, receive);
+	receive_unpost(matcher_for(receives, receive->flags), receive);
+	endpoint_fail(receives->endpoint,
+		      &(struct fi_cq_tagged_entry){ .op_context = receive->context,
+						    .flags = FI_RECV | (receive->flags & reported),
+						    .tag = receive->pattern.tag },
+		      &(struct failure){ .status = status, .source = FI_ADDR_NOTAVAIL });
+	if (is_released)
+		pool_put(&receives->pool, receive);
 }
 
-int receive_cancel(struct endpoint *endpoint, void *context)
+void receives_cancel_context(struct receives *receives, const void *context)
 {
-	struct rdm *rdm = rdm_of(endpoint);
-
-	for (size_t i = 0; i < ARRAY_SIZE(rdm->matchers); i++) {
-		list_for_each(receive, &rdm->matchers[i].receives, struct receive, link) {
+	for (size_t i = 0; i < ARRAY_SIZE(receives->matchers); i++) {
+		list_for_each(receive, &receives->matchers[i].receives, struct receive, link) {
 			if (receive->context == context) {
-				cancel(rdm, receive, STATUS_CANCELLED);
-				return 0;
+				receive_cancel(receives, receive, STATUS_CANCELLED);
+				return;
 			}
 		}
 	}
-	/* It has matched, or is not a receive: either way it completes as usual. */
-	return 0;
 }
 
-void receives_cancel_from(struct rdm *rdm, const struct peer *peer)
+void receives_cancel_from(struct receives *receives, const struct peer *peer)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(rdm->matchers) && (!peer || peer->users); i++)
-		list_for_each(receive, &rdm->matchers[i].receives, struct receive, link)
+	for (size_t i = 0; i < ARRAY_SIZE(receives->matchers) && (!peer || peer->references); i++)
+		list_for_each(receive, &receives->matchers[i].receives, struct receive, link)
 			if (!peer || receive->pattern.peer == peer)
-				cancel(rdm, receive, STATUS_ADDRESS_REMOVED);
-}
-
-void receives_forget_messages(struct rdm *rdm)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(rdm->matchers); i++) {
-		list_move_all(&rdm->claimed, &rdm->matchers[i].messages);
-		matcher_free(&rdm->matchers[i]);
-	}
-	list_for_each(message, &rdm->claimed, struct message, link)
-		message->kind->forget(message);
-}
-
-static void report_peek(struct rdm *rdm, const struct call *call, const struct envelope *envelope)
-{
-	if (rdm->base.receive.cq)
-		cq_write(rdm->base.receive.cq,
-			 &(struct fi_cq_tagged_entry){ call->context, envelope->flags | FI_RECV,
-						       envelope->length, NULL, envelope->data,
-						       envelope->tag },
-			 envelope->peer->source);
-}
-
-static void discard(struct rdm *rdm, const struct call *call, struct message *message,
-		    struct receive *receive)
-{
-	report_peek(rdm, call, &message->envelope);
-	vector_init(&receive->buffer);
-	receive->flags = SILENT_RECEIVE;
-	message->kind->deliver(message, receive);
-}
-
-static void peek(struct rdm *rdm, const struct call *call, struct receive *receive)
-{
-	struct matcher *matcher = matcher_for(rdm, call->flags);
-	struct message *message = matcher_find_message(matcher, &receive->pattern);
-
-	if (message && call->flags & (FI_CLAIM | FI_DISCARD))
-		matcher_remove_message(matcher, message);
-	if (message && call->flags & FI_DISCARD) {
-		discard(rdm, call, message, receive);
-		return;
-	}
-	pool_put(&rdm->receives, receive);
-	if (!message) {
-		endpoint_fail(&rdm->base,
-			      &(struct fi_cq_tagged_entry){
-				      .op_context = call->context,
-				      .flags = FI_RECV | (call->flags & (FI_MSG | FI_TAGGED)),
-				      .tag = call->tag },
-			      &(struct failure){ .status = STATUS_NO_MESSAGE,
-						 .source = FI_ADDR_NOTAVAIL });
-		return;
-	}
-	if (call->flags & FI_CLAIM) {
-		list_append(&rdm->claimed, &message->link);
-		((struct fi_context *)call->context)->internal[0] = message;
-	}
-	report_peek(rdm, call, &message->envelope);
-}
-
-/* The context is the application's memory, so what it holds is looked for and not trusted. */
-static int take_claimed(struct rdm *rdm, const struct call *call, struct receive *receive)
-{
-	const void *claimed = ((const struct fi_context *)call->context)->internal[0];
-
-	list_for_each(message, &rdm->claimed, struct message, link) {
-		if (message != claimed)
-			continue;
-		list_unlink(&message->link);
-		if (call->flags & FI_DISCARD)
-			discard(rdm, call, message, receive);
-		else
-			message->kind->deliver(message, receive);
-		return 0;
-	}
-	pool_put(&rdm->receives, receive);
-	return log_error(FI_EINVAL, "that context has not claimed a message");
-}
-
-static void post(struct rdm *rdm, struct receive *receive)
-{
-	struct matcher *matcher = matcher_for(rdm, receive->flags);
-	bool on_list = true;
-
-	receive->holders = 1;
-	if (receive->pattern.peer)
-		receive->pattern.peer->users++;
-	matcher_add_receive(matcher, receive);
-	while (on_list) {
-		struct message *message = matcher_find_message(matcher, &receive->pattern);
-		struct receive *taken = message && transfer_reserve(rdm) ?
-						receive_take(rdm, receive, &message->envelope) :
-						NULL;
-
-		if (!taken)
-			return;
-		on_list = taken != receive && !is_used_up(rdm, receive);
-		matcher_remove_message(matcher, message);
-		message->kind->deliver(message, taken);
-	}
-}
-
-static int check(const struct call *call)
-{
-	if (call->count > (call->flags & FI_MULTI_RECV ? 1 : VECTOR_LIMIT))
-		return log_error(FI_EINVAL,
-				 "a receive has %d buffers at most, and a multi-receive one",
-				 VECTOR_LIMIT);
-	if (call->flags & FI_MULTI_RECV && call->flags & (FI_TAGGED | FI_PEEK | FI_CLAIM))
-		return log_error(FI_EINVAL,
-				 "only a plain, untagged receive can have FI_MULTI_RECV");
-	if ((call->flags & FI_CLAIM && !call->context) ||
-	    (call->flags & FI_DISCARD && !(call->flags & (FI_PEEK | FI_CLAIM))))
-		return log_error(
-			FI_EINVAL,
-			"FI_CLAIM needs a context, and FI_DISCARD needs FI_PEEK or FI_CLAIM");
-	return 0;
-}
-
-ssize_t receive_post_slowly(struct rdm *rdm, const struct call *call)
-{
-	const bool has_buffers = !(call->flags & (FI_PEEK | FI_DISCARD));
-	struct receive *receive;
-	int status = check(call);
-
-	if (status)
-		return status;
-	/* A program may peek in a loop, and read its queue only for the answer. */
-	if (call->flags & FI_PEEK && rdm->base.enabled)
-		rdm_progress(&rdm->base);
-	else if (rdm->base.enabled && !peers_are_current(rdm))
-		peers_catch_up(rdm);
-	receive = transfer_reserve(rdm) ? pool_get(&rdm->receives) : NULL;
-	if (!receive)
-		return -FI_EAGAIN;
-	receive->pattern = (struct pattern){ NULL, call->tag, call->ignore };
-	receive->context = call->context;
-	receive->flags = call->flags & ~(FI_PEEK | FI_CLAIM | FI_DISCARD);
-	receive->whole = NULL;
-	vector_init(&receive->buffer);
-	if (call->peer != FI_ADDR_UNSPEC && rdm->base.caps & FI_DIRECTED_RECV)
-		status = peer_at(rdm, call->peer, &receive->pattern.peer);
-	if (!status && has_buffers)
-		status = vector_of_call(rdm, call, &receive->buffer);
-	if (status)
-		pool_put(&rdm->receives, receive);
-	else if (call->flags & FI_PEEK)
-		peek(rdm, call, receive);
-	else if (call->flags & FI_CLAIM)
-		status = take_claimed(rdm, call, receive);
-	else
-		post(rdm, receive);
-	outbox_flush(rdm);
-	return status;
+				receive_cancel(receives, receive, STATUS_ADDRESS_REMOVED);
 }

@@ -1,113 +1,81 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * The handshake says what an endpoint can do. Each end sends one when it first hears of the other.
- * It may leave before P2P has been probed, so its RDMA bits are about the NIC alone.
- *
- * A probe is a write of nothing. It draws a handshake from any peer, and shows whether one is
- * alive.
- */
-#include "rdm/proto/protocols.h"
+#include "rdm/peer/handshake.h"
 
-struct __attribute__((packed)) greeting {
-	struct wire_handshake header;
-	uint64_t connection, part;
-};
+#include "rdm/peer/control.h"
+#include "rdm/peer/features.h"
 
-uint64_t handshake_features(const struct rdm *rdm)
+bool handshake_try_send(struct peer *peer)
 {
-	const struct options *options = &rdm->base.options;
+	const struct endpoint *endpoint = peer_endpoint(peer);
+	const struct __attribute__((packed)) {
+		struct wire_handshake header;
+		uint64_t connid, device_version;
+	} handshake = {
+		.header = { .type = PKT_HANDSHAKE,
+			    .version = WIRE_VERSION,
+			    .flags = FLAG_CONNID | FLAG_DEVICE_VERSION,
+			    .words_plus_three = 4,
+			    .features = endpoint_features(endpoint) },
+		.connid = endpoint->address.qkey,
+		.device_version = endpoint_nic(endpoint)->part,
+	};
 
-	return FEATURE_RECEIPT | WANTS_CONNECTION | FEATURE_RUNT | FEATURE_READ_NACK |
-	       FEATURE_PEER_ERROR | (options->rdma ? FEATURE_READ : 0) |
-	       (options->rdma && endpoint_nic(&rdm->base)->can_write ? FEATURE_WRITE : 0) |
-	       (options->unsolicited_write ? FEATURE_UNSOLICITED_WRITE : 0);
+	return peer->liveness == PEER_REMOVED || control_send(peer, &handshake, sizeof(handshake));
 }
 
-bool handshake_is_known(const struct peer *peer)
+static void handshake_send(struct peer *peer)
 {
-	return peer->has_answered || peer->rdm->base.options.homogeneous_peers;
+	if (!handshake_try_send(peer))
+		peer_defer(peer, WORK_HANDSHAKE);
 }
 
-uint64_t handshake_features_of(const struct peer *peer)
+void handshake_on_first_packet(struct peer *peer)
 {
-	return peer->has_answered || !handshake_is_known(peer) ? peer->features :
-								 handshake_features(peer->rdm);
-}
-
-/* The first generation of the device cannot read from later ones, nor they from it. */
-bool handshake_allows_reads(const struct peer *peer)
-{
-	const uint32_t own = endpoint_nic(&peer->rdm->base)->part;
-
-	return handshake_features(peer->rdm) & handshake_features_of(peer) & FEATURE_READ &&
-	       (!peer->part ||
-		(peer->part == FIRST_GENERATION_PART) == (own == FIRST_GENERATION_PART));
-}
-
-uint64_t handshake_rdma_flags(const struct peer *peer)
-{
-	const uint64_t ours = handshake_features(peer->rdm), theirs = handshake_features_of(peer);
-	uint64_t flags = handshake_allows_reads(peer) ? FI_READ : 0;
-
-	if (ours & theirs & FEATURE_WRITE)
-		flags |= FI_WRITE |
-			 ((ours ^ theirs) & FEATURE_UNSOLICITED_WRITE ? 0 : FI_REMOTE_CQ_DATA);
-	return flags;
-}
-
-bool handshake_try_greeting(struct peer *peer)
-{
-	const struct rdm *rdm = peer->rdm;
-	const struct greeting greeting = { { TYPE_HANDSHAKE, WIRE_VERSION,
-					     FLAG_CONNECTION | FLAG_PART, 4,
-					     handshake_features(rdm) },
-					   rdm->base.address.qkey,
-					   endpoint_nic(&rdm->base)->part };
-
-	return peer->retired || outbox_send_control(peer, &greeting, sizeof(greeting));
-}
-
-void handshake_send(struct peer *peer)
-{
-	peer->greeted = true;
-	if (!handshake_try_greeting(peer))
-		peer_add_duty(peer, DUTY_HANDSHAKE);
+	ASSERT(!handshake_was_sent(peer));
+	peer->handshake =
+		peer->handshake == HANDSHAKE_NONE ? HANDSHAKE_SENT : HANDSHAKE_SENT_AND_REQUESTED;
+	handshake_send(peer);
 }
 
 bool handshake_try_probe(struct peer *peer)
 {
-	struct parsed probe;
+	struct parsed_packet probe;
 
-	request_begin(peer, TYPE_EAGER_WRITE, &probe);
+	control_init_request(peer, PKT_EAGER_RTW, &probe);
 	probe.flags |= FLAG_RMA;
-	return peer->retired || request_send_alone(peer, &probe, FOR_CONTROL);
+	return peer->liveness == PEER_REMOVED ||
+	       control_send_request(peer, &probe, &control_packet_owner);
 }
 
-void handshake_ask(struct peer *peer)
+void handshake_request(struct peer *peer)
 {
-	/* If it is gone, only a probe that fails will end the wait soon. */
-	if ((!peer->asked || peer->gone) && !handshake_try_probe(peer))
-		peer_add_duty(peer, DUTY_PROBE);
-	peer->asked = true;
+	if (peer->handshake == HANDSHAKE_NONE)
+		peer->handshake = HANDSHAKE_REQUESTED;
+	else if (peer->handshake == HANDSHAKE_SENT)
+		peer->handshake = HANDSHAKE_SENT_AND_REQUESTED;
+	else if (!peer_is_gone(peer))
+		return;
+	/* A peer that is gone is probed each time, as the probe's failure is what ends the wait. */
+	if (!handshake_try_probe(peer))
+		peer_defer(peer, WORK_PROBE);
 }
 
-bool handshake_is_probe(const struct parsed *request)
+bool handshake_is_probe(const struct parsed_packet *request)
 {
-	return request->type == TYPE_EAGER_WRITE && !request->target_count &&
+	return request->type == PKT_EAGER_RTW && !request->target_count &&
 	       !(request->flags & FLAG_CQ_DATA);
 }
 
-/* A peer that has shaken hands and still gives its address has lost ours, or has forgotten us. */
-bool handshake_on_probe(struct peer *peer, const struct parsed *request)
+/* A peer that still gives its raw address has lost our handshake, or has forgotten us. */
+void handshake_on_probe(struct peer *peer, const struct parsed_packet *request)
 {
-	if (request->flags & FLAG_ADDRESS && !peer->packets)
+	if (request->flags & FLAG_RAW_ADDRESS && !peer->tx_packets)
 		handshake_send(peer);
-	return true;
 }
 
-/* Takes the next optional word if @flag says that it is there. */
-static bool next_word(const struct parsed *packet, unsigned int flag, size_t *at,
-		      uint32_t halves[2])
+/* Reads the optional word at *@at, if @flag says that the handshake has it. */
+static bool handshake_read_word(const struct parsed_packet *packet, unsigned int flag, size_t *at,
+				uint32_t halves[2])
 {
 	if (!(packet->flags & flag) || packet->payload_size - *at < sizeof(uint64_t))
 		return false;
@@ -116,35 +84,26 @@ static bool next_word(const struct parsed *packet, unsigned int flag, size_t *at
 	return true;
 }
 
-bool handshake_arrive(struct peer *peer, const struct parsed *packet)
+void handshake_on_handshake(struct peer *peer, const struct parsed_packet *packet)
 {
 	uint32_t word[2];
 	size_t at = 0;
 
+	ASSERT(handshake_was_sent(peer));
 	peer->features = ((const struct wire_handshake *)packet->bytes)->features;
-	next_word(packet, FLAG_HOST_ID, &at, word);
-	if (next_word(packet, FLAG_PART, &at, word))
-		peer->part = word[0];
-	if (next_word(packet, FLAG_SECOND_QUEUE, &at, word) && peer->features & WANTS_NO_HEADER) {
-		peer->bare =
-			(struct destination){ (uint16_t)word[0], peer->destination.ah, word[1] };
-		peer->is_bare = true;
+	handshake_read_word(packet, FLAG_HOST_ID, &at, word);
+	if (handshake_read_word(packet, FLAG_DEVICE_VERSION, &at, word))
+		peer->device_version = word[0];
+	if (handshake_read_word(packet, FLAG_USER_RECV_QP, &at, word) &&
+	    peer->features & WANTS_USER_RECV_QP) {
+		peer->zero_copy_qp = (struct destination){ .qp = (uint16_t)word[0],
+							   .ah = peer->destination.ah,
+							   .qkey = word[1] };
+		peer->wants_zero_copy = true;
 	}
-	peer->has_answered = true;
-	peer->plain =
-		(peer->features & (WANTS_CONNECTION | WANTS_CONSTANT_HEADER)) == WANTS_CONNECTION &&
-		!peer->is_bare && !peer->neighbour;
-	peer->rdma_flags = handshake_rdma_flags(peer);
-	if (peer->troubled)
-		outbox_peer_recovered(peer);
-	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
-		if (!(transfer->needs & NEEDS_HANDSHAKE))
-			continue;
-		transfer->needs = 0;
-		if (transfer->aborted)
-			transfer_run(transfer);
-		else
-			transfer_start(transfer);
-	}
-	return true;
+	peer->handshake = HANDSHAKE_DONE;
+	peer->takes_short_header =
+		(peer->features & (WANTS_CONNID | WANTS_CONSTANT_HEADER)) == WANTS_CONNID &&
+		!peer->wants_zero_copy && !peer->shm;
+	peer->rdma_flags = peer_rdma_flags(peer);
 }

@@ -1,36 +1,39 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/peer/table.h"
 
-#include "rdm/dispatch.h"
-#include "rdm/shm/path.h"
-#include "rdm/io/txq.h"
-#include "rdm/match/receive.h"
-#include "rdm/xfer/transfer.h"
+#include "rdm/peer/liveness.h"
+#include "rdm/peer/reorder.h"
 
-void peers_init(struct peers *peers)
+void peers_init(struct peers *peers, struct io *io, const struct peer_ops *ops)
 {
+	peers->endpoint = io->endpoint;
+	peers->io = io;
+	peers->ops = ops;
 	list_init(&peers->all);
-	list_init(&peers->strangers);
-	list_init(&peers->retired);
+	list_init(&peers->implicit);
+	list_init(&peers->removed);
+	list_init(&peers->pending);
+	list_init(&peers->backing_off);
+	list_init(&peers->watched);
 }
 
-static struct key key_of(uint32_t source)
+static struct key source_key(uint32_t source)
 {
 	return (struct key){ .a = source };
 }
 
-struct peer *peer_from_slowly(struct rdm *rdm, uint32_t source, const uint32_t *qkey)
+struct peer *peers_search(struct peers *peers, uint32_t source, const uint32_t *connid)
 {
-	struct node *oldest = index_find(&rdm->peers.by_source, key_of(source));
+	struct node *oldest = index_find(&peers->by_source, source_key(source));
 
 	for (struct node *node = oldest; node;) {
 		struct peer *peer;
 
 		node = container_of(node->equals.previous, struct node, equals);
 		peer = container_of(node, struct peer, by_source);
-		if (!qkey || *qkey == peer->address.qkey) {
-			rdm->peers.last_source = source;
-			return rdm->peers.last = peer;
+		if (!connid || *connid == peer->address.qkey) {
+			peers->last_source = source;
+			return peers->last_sender = peer;
 		}
 		if (node == oldest)
 			break;
@@ -38,256 +41,242 @@ struct peer *peer_from_slowly(struct rdm *rdm, uint32_t source, const uint32_t *
 	return NULL;
 }
 
-/* Finds or makes a peer. A new one is a stranger. */
-static int meet(struct rdm *rdm, const struct address *address, struct peer **found)
+/* A new peer is implicit until it is bound to an entry of the address vector. */
+static void peer_init(struct peer *peer, struct peers *peers, const struct address *address,
+		      struct ah *ah)
 {
-	struct ah *ah;
-	struct peer *peer;
-	const int status = ah_get(rdm_pd(rdm), address->gid, &ah);
-
-	if (status)
-		return status == -FI_ENOMEM ? -FI_ENOSPC : status;
-	*found = peer_from_slowly(rdm, source_of(ah->number, address->qp), &address->qkey);
-	peer = *found ? NULL : calloc(1, sizeof(*peer));
-	if (!peer) {
-		ah_put(rdm_pd(rdm), ah);
-		return *found ? 0 : -FI_ENOMEM;
-	}
-	peer->rdm = rdm;
-	peer->destination = (struct destination){ address->qp, ah->number, address->qkey };
-	peer->source = peer->index = FI_ADDR_NOTAVAIL;
+	peer->peers = peers;
+	peer->destination =
+		(struct destination){ .qp = address->qp, .ah = ah->number, .qkey = address->qkey };
+	peer->source = peer->av_index = FI_ADDR_NOTAVAIL;
 	peer->address = *address;
 	peer->ah = ah;
-	packets_init(&peer->backlog);
-	packets_init(&peer->parked);
-	list_init(&peer->early_packets);
+	peer->liveness = PEER_SILENT;
+	peer->needs_recovery = true;
+	packet_queue_init(&peer->backlog);
+	packet_queue_init(&peer->parked);
+	list_init(&peer->out_of_order);
 	list_init(&peer->transfers);
-	list_init(&peer->blocked);
-	list_init(&peer->in_owed);
+	list_init(&peer->blocked_transfers);
+	list_init(&peer->in_pending);
 	list_init(&peer->in_backing_off);
 	list_init(&peer->in_watched);
-	list_append(&rdm->peers.all, &peer->in_all);
-	list_append(&rdm->peers.strangers, &peer->in_strangers);
-	index_add(&rdm->peers.by_source, &peer->by_source,
-		  key_of(source_of(ah->number, address->qp)));
-	*found = peer;
+	list_append(&peers->all, &peer->in_all);
+	list_append(&peers->implicit, &peer->in_implicit);
+	index_add(&peers->by_source, &peer->by_source,
+		  source_key(source_of(ah->number, address->qp)));
+}
+
+static int peers_get_or_create(struct peers *peers, const struct address *address,
+			       struct peer **peer)
+{
+	struct pd *pd = io_pd(peers->io);
+	struct ah *ah;
+	const int error = ah_get(pd, address->gid, &ah);
+
+	/* ENOMEM from the device means that its table of AHs is full. */
+	if (error)
+		return error == -FI_ENOMEM ? -FI_ENOSPC : error;
+	*peer = peers_search(peers, source_of(ah->number, address->qp), &address->qkey);
+	if (*peer) {
+		ah_put(pd, ah);
+		return 0;
+	}
+	*peer = calloc(1, sizeof(**peer));
+	if (!*peer) {
+		ah_put(pd, ah);
+		return -FI_ENOMEM;
+	}
+	peer_init(*peer, peers, address, ah);
 	return 0;
 }
 
-static int bind_to_entry(struct peers *peers, struct peer *peer, const struct av_entry *entry)
+static int peer_bind_to_entry(struct peer *peer, const struct av_entry *entry)
 {
-	if (entry->index >= peers->index_room) {
-		const size_t room = larger(2 * peers->index_room, entry->index + 16);
-		struct peer **grown = realloc(peers->by_index, room * sizeof(struct peer *));
+	struct peers *peers = peer->peers;
+	const size_t old_size = peers->by_av_index_size;
+
+	if (entry->index >= old_size) {
+		const size_t size = larger(2 * old_size, entry->index + 16);
+		struct peer **grown = realloc(peers->by_av_index, size * sizeof(struct peer *));
 
 		if (!grown)
 			return -FI_ENOMEM;
-		memset(grown + peers->index_room, 0,
-		       (room - peers->index_room) * sizeof(struct peer *));
-		peers->by_index = grown;
-		peers->index_room = room;
+		memset(grown + old_size, 0, (size - old_size) * sizeof(struct peer *));
+		peers->by_av_index = grown;
+		peers->by_av_index_size = size;
 	}
-	peers->by_index[entry->index] = peer;
-	peer->index = entry->index;
+	peers->by_av_index[entry->index] = peer;
+	peer->av_index = entry->index;
+	peer->av_serial = entry->serial;
 	peer->source = entry->source;
-	peer->serial = entry->serial;
-	list_remove(&peer->in_strangers);
+	list_remove(&peer->in_implicit);
 	return 0;
 }
 
-/*
- * As in the stock provider, removal ends the conversation: if it is inserted again, ids start at 0.
- */
-static void retire(struct rdm *rdm, struct peer *peer)
+static int peers_get_by_entry(struct peers *peers, const struct av_entry *entry, struct peer **peer)
 {
-	rdm->peers.by_index[peer->index] = NULL;
-	index_remove(&rdm->peers.by_source, &peer->by_source);
-	rdm->peers.last = NULL;
-	if (rdm->peers.self == peer)
-		rdm->peers.self = NULL;
-	peer->retired = peer->gone = true;
-	peer->source = peer->index = FI_ADDR_NOTAVAIL;
+	const int error = peers_get_or_create(peers, &entry->address, peer);
+
+	return error ? error : peer_bind_to_entry(*peer, entry);
+}
+
+/* As in the stock provider, an address that is removed and inserted again starts at message 0. */
+static void peer_remove(struct peer *peer)
+{
+	struct peers *peers = peer->peers;
+
+	peers->by_av_index[peer->av_index] = NULL;
+	index_remove(&peers->by_source, &peer->by_source);
+	peers->last_sender = NULL;
+	if (peers->self == peer)
+		peers->self = NULL;
+	peer->source = peer->av_index = FI_ADDR_NOTAVAIL;
 	list_unlink(&peer->in_all);
-	list_append(&rdm->peers.retired, &peer->in_all);
-	rdm->has_chores = true;
-	outbox_abandon(peer);
-	transfers_abort(peer, STATUS_ADDRESS_REMOVED);
-	arrivals_forget_early(peer);
-	receives_cancel_from(rdm, peer);
+	list_append(&peers->removed, &peer->in_all);
+	peers->io->has_deferred_work = true;
+	liveness_on_removal(peer);
+	peers->ops->abort_transfers(peer, STATUS_ADDRESS_REMOVED);
+	reorder_drop_all(peer);
+	peers->ops->cancel_receives(peer);
 }
 
-static int meet_entry(struct rdm *rdm, const struct av_entry *entry, struct peer **peer)
+/* shm must know a peer before the peer sends, or shm cannot say whom a message is from. */
+static int peers_attach_shm(struct peers *peers)
 {
-	const int status = meet(rdm, &entry->address, peer);
-
-	return status ? status : bind_to_entry(&rdm->peers, *peer, entry);
-}
-
-/* shm must know a neighbour before that sends, or it cannot say whom a message is from. */
-static int meet_neighbours(struct rdm *rdm)
-{
-	int status = 0;
-
-	list_for_each(entry, &rdm->base.av->local, struct av_entry, in_local) {
+	list_for_each(entry, &peers->endpoint->av->local, struct av_entry, in_local) {
 		struct peer *peer;
+		int error;
 
-		if (entry->serial <= rdm->peers.av_changes || !local_matters(rdm, &entry->address))
+		if (entry->serial <= peers->av_changes ||
+		    !peers->shm_ops->wants_peer(peers->shm_path, &entry->address))
 			continue;
-		status = meet_entry(rdm, entry, &peer);
-		if (status)
-			break;
-		if (!peer->neighbour)
-			local_meet(peer);
+		error = peers_get_by_entry(peers, entry, &peer);
+		if (error)
+			return error;
+		if (!peer->shm)
+			peers->shm_ops->attach(peer);
 	}
-	return status;
+	return 0;
 }
 
-/* Under the address vector's lock. */
-static void catch_up(struct rdm *rdm)
+/* The caller holds the address vector's lock. After a failure the table stays out of sync. */
+static void peers_sync_locked(struct peers *peers)
 {
-	const struct av *av = rdm->base.av;
-	struct peers *peers = &rdm->peers;
-	int status = 0;
+	const struct av *av = peers->endpoint->av;
+	bool failed = false;
 
 	if (peers->av_removals != av->removals) {
 		list_for_each(peer, &peers->all, struct peer, in_all) {
-			const struct av_entry *entry = av_entry_at(av, peer->index);
+			const struct av_entry *entry = av_entry_at(av, peer->av_index);
 
-			if (peer->index != FI_ADDR_NOTAVAIL &&
-			    (!entry || entry->serial != peer->serial))
-				retire(rdm, peer);
+			if (peer->av_index != FI_ADDR_NOTAVAIL &&
+			    (!entry || entry->serial != peer->av_serial))
+				peer_remove(peer);
 		}
 		peers->av_removals = av->removals;
 	}
-	list_for_each(peer, &peers->strangers, struct peer, in_strangers) {
+	list_for_each(peer, &peers->implicit, struct peer, in_implicit) {
 		const struct av_entry *entry = av_find(av, &peer->address);
 
-		if (entry)
-			status |= bind_to_entry(peers, peer, entry);
+		failed |= entry && peer_bind_to_entry(peer, entry);
 	}
-	if (rdm->base.enabled)
-		status |= meet_neighbours(rdm);
-	if (!status)
+	failed |= peers->endpoint->enabled && peers_attach_shm(peers);
+	if (!failed)
 		peers->av_changes = atomic_load(&av->changes);
 }
 
-void peers_catch_up(struct rdm *rdm)
+void peers_sync(struct peers *peers)
 {
-	pthread_mutex_lock(&rdm->base.av->lock);
-	catch_up(rdm);
-	pthread_mutex_unlock(&rdm->base.av->lock);
+	pthread_mutex_lock(&peers->endpoint->av->lock);
+	peers_sync_locked(peers);
+	pthread_mutex_unlock(&peers->endpoint->av->lock);
 }
 
-/*
- * A neighbour may be what shm's opening was put off for. A stranger must be known by its entry
- * before that goes, or the removal would not end the conversation.
- */
-void peers_hear_of_addresses(struct endpoint *endpoint, enum av_event news)
+int peers_get_by_index(struct peers *peers, fi_addr_t index, struct peer **peer)
 {
-	struct rdm *rdm = rdm_of(endpoint);
-
-	endpoint_wake(endpoint);
-	if (news == AV_INSERTED_LOCAL ?
-		    rdm->local.is_put_off :
-		    !list_is_empty(&rdm->peers.strangers) && !peers_are_current(rdm))
-		peers_catch_up(rdm);
-}
-
-int peer_at_slowly(struct rdm *rdm, fi_addr_t index, struct peer **peer)
-{
-	struct av *av = rdm->base.av;
+	struct av *av = peers->endpoint->av;
 	const struct av_entry *entry;
-	int status;
+	int error;
 
 	if (!av)
 		return log_error(FI_EOPBADSTATE, "the endpoint has no address vector");
+	*peer = peers_peek(peers, av, index);
+	if (likely(*peer))
+		return 0;
 	pthread_mutex_lock(&av->lock);
-	if (!peers_are_current(rdm))
-		catch_up(rdm);
+	if (!peers_are_in_sync(peers, av))
+		peers_sync_locked(peers);
 	entry = av_entry_at(av, index);
-	status = entry ? meet_entry(rdm, entry, peer) :
-			 log_error(FI_EINVAL, "address %lu is not in the address vector",
-				   (unsigned long)index);
+	error = entry ? peers_get_by_entry(peers, entry, peer) :
+			log_error(FI_EINVAL, "address %lu is not in the address vector",
+				  (unsigned long)index);
 	pthread_mutex_unlock(&av->lock);
-	return status;
+	return error;
 }
 
-int peer_of_packet(struct rdm *rdm, uint32_t source, const struct parsed *packet,
-		   struct peer **peer)
+int peers_get_sender(struct peers *peers, uint32_t source, const struct parsed_packet *packet,
+		     struct peer **peer)
 {
-	const bool has_address = packet->family && packet->flags & FLAG_ADDRESS;
-	const uint32_t *qkey =
-		has_address || packet->flags & FLAG_CONNECTION ? &packet->connection : NULL;
-	struct av *av = rdm->base.av;
+	const bool has_address = packet->family && packet->flags & FLAG_RAW_ADDRESS;
+	const uint32_t *connid =
+		has_address || packet->flags & FLAG_CONNID ? &packet->connid : NULL;
+	struct av *av = peers->endpoint->av;
 	const struct av_entry *entry;
-	int status;
+	int error;
 
-	*peer = peer_from(rdm, source, qkey);
+	*peer = connid ? peers_find_sender(peers, source, *connid) :
+			 peers_search(peers, source, NULL);
 	if (*peer)
 		return 0;
 	pthread_mutex_lock(&av->lock);
-	if (!peers_are_current(rdm))
-		catch_up(rdm);
-	entry = has_address ? av_find(av, &packet->sender) : av_find_source(av, source, qkey);
+	if (!peers_are_in_sync(peers, av))
+		peers_sync_locked(peers);
+	entry = has_address ? av_find(av, &packet->sender) : av_find_source(av, source, connid);
 	if (entry)
-		status = meet_entry(rdm, entry, peer);
+		error = peers_get_by_entry(peers, entry, peer);
 	else
-		status = has_address ? meet(rdm, &packet->sender, peer) : -FI_ENOENT;
+		error = has_address ? peers_get_or_create(peers, &packet->sender, peer) :
+				      -FI_ENOENT;
 	pthread_mutex_unlock(&av->lock);
-	return status;
+	return error;
 }
 
-struct peer *peer_self(struct rdm *rdm)
+struct peer *peers_get_self(struct peers *peers)
 {
-	if (!rdm->peers.self && meet(rdm, &rdm->base.address, &rdm->peers.self))
-		rdm->peers.self = NULL;
-	return rdm->peers.self;
+	if (!peers->self && peers_get_or_create(peers, &peers->endpoint->address, &peers->self))
+		peers->self = NULL;
+	return peers->self;
 }
 
-void peer_watch(struct peer *peer)
+static void peer_free(struct peer *peer)
 {
-	if (!list_is_empty(&peer->in_watched))
-		return;
-	list_append(&peer->rdm->watched, &peer->in_watched);
-	rdm_note_chore(peer->rdm);
-}
-
-void peer_add_duty(struct peer *peer, enum duty duty)
-{
-	peer->duties |= duty;
-	if (!list_is_empty(&peer->in_owed))
-		return;
-	list_append(&peer->rdm->owed, &peer->in_owed);
-	rdm_note_chore(peer->rdm);
-}
-
-static void free_peer(struct rdm *rdm, struct peer *peer)
-{
+	ASSERT(!peer->references && !peer->runt_bytes && list_is_empty(&peer->transfers));
+	reorder_drop_all(peer);
 	list_unlink(&peer->in_all);
-	list_remove(&peer->in_owed);
+	list_remove(&peer->in_pending);
 	list_remove(&peer->in_backing_off);
 	list_remove(&peer->in_watched);
-	if (peer->neighbour)
-		peer->neighbour->peer = NULL;
-	ah_put(rdm_pd(rdm), peer->ah);
+	if (peer->shm)
+		peer->peers->shm_ops->detach(peer);
+	ah_put(io_pd(peer_io(peer)), peer->ah);
 	free(peer->gaps);
 	free(peer);
 }
 
-void peers_sweep(struct rdm *rdm)
+void peers_reap(struct peers *peers)
 {
-	list_for_each(peer, &rdm->peers.retired, struct peer, in_all)
-		if (!peer->users && !peer->packets)
-			free_peer(rdm, peer);
+	list_for_each(peer, &peers->removed, struct peer, in_all)
+		if (!peer->references && !peer->tx_packets)
+			peer_free(peer);
 }
 
-void peers_free(struct rdm *rdm)
+void peers_free(struct peers *peers)
 {
-	list_move_all(&rdm->peers.all, &rdm->peers.retired);
-	list_for_each(peer, &rdm->peers.all, struct peer, in_all) {
-		arrivals_forget_early(peer);
-		free_peer(rdm, peer);
-	}
-	index_clear(&rdm->peers.by_source);
-	free(rdm->peers.by_index);
+	list_move_all(&peers->all, &peers->removed);
+	list_for_each(peer, &peers->all, struct peer, in_all)
+		peer_free(peer);
+	index_clear(&peers->by_source);
+	index_clear(&peers->out_of_order);
+	free(peers->by_av_index);
 }

@@ -1,77 +1,69 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Finding peers. One is made when it is first sent to, or first heard from. */
-#ifndef RDM_PEER_H
-#define RDM_PEER_H
+/*
+ * Finding peers, by address-vector index or by the source of a packet. A peer is created when it is
+ * first sent to or heard from. The table follows the address vector lazily: it compares a count of
+ * changes, and syncs when that differs.
+ */
+#ifndef RDM_PEER_TABLE_H
+#define RDM_PEER_TABLE_H
 
-#include "rdm/endpoint.h"
+#include "rdm/peer/peer.h"
 
-void peers_init(struct peers *peers);
-void peers_free(struct rdm *rdm);
+void peers_init(struct peers *peers, struct io *io, const struct peer_ops *ops);
+void peers_free(struct peers *peers);
 
-void peers_catch_up(struct rdm *rdm);
-void peers_hear_of_addresses(struct endpoint *endpoint, enum av_event news);
-
-static inline bool peers_are_current(const struct rdm *rdm)
+static ALWAYS_INLINE bool peers_are_in_sync(const struct peers *peers, const struct av *av)
 {
-	return rdm->peers.av_changes ==
-	       atomic_load_explicit(&rdm->base.av->changes, memory_order_relaxed);
+	return peers->av_changes == atomic_load_explicit(&av->changes, memory_order_relaxed);
 }
 
-int peer_at_slowly(struct rdm *rdm, fi_addr_t index, struct peer **peer);
+/* Applies the address vector's insertions and removals. Takes the address vector's lock. */
+void peers_sync(struct peers *peers);
 
-/* The peer that has @index in the address vector, if that is known without a look at the vector. */
-static ALWAYS_INLINE struct peer *peer_known_at(const struct rdm *rdm, fi_addr_t index)
+static ALWAYS_INLINE void peers_sync_if_needed(struct peers *peers, const struct av *av)
 {
-	return likely(index < rdm->peers.index_room && peers_are_current(rdm)) ?
-		       rdm->peers.by_index[index] :
+	if (unlikely(!peers_are_in_sync(peers, av)))
+		peers_sync(peers);
+}
+
+/* Returns the peer at @index, or NULL if only the address vector can tell. Makes no call. */
+static ALWAYS_INLINE struct peer *peers_peek(const struct peers *peers, const struct av *av,
+					     fi_addr_t index)
+{
+	return likely(index < peers->by_av_index_size && peers_are_in_sync(peers, av)) ?
+		       peers->by_av_index[index] :
 		       NULL;
 }
 
-/* Finds the peer that has @index in the address vector. Returns 0 or a negative error. */
-static ALWAYS_INLINE int peer_at(struct rdm *rdm, fi_addr_t index, struct peer **peer)
+/* Gets or creates the peer at @index of the address vector. Returns 0 or a negative error. */
+int peers_get_by_index(struct peers *peers, fi_addr_t index, struct peer **peer);
+
+/* Finds an existing peer. Without @connid, that is the newest peer to have had @source. */
+struct peer *peers_search(struct peers *peers, uint32_t source, const uint32_t *connid);
+
+/* The same, with a short cut for a run of packets from one sender. */
+static ALWAYS_INLINE struct peer *peers_find_sender(struct peers *peers, uint32_t source,
+						    uint32_t connid)
 {
-	*peer = peer_known_at(rdm, index);
-	return likely(*peer) ? 0 : peer_at_slowly(rdm, index, peer);
-}
+	struct peer *last = peers->last_sender;
 
-struct peer *peer_from_slowly(struct rdm *rdm, uint32_t source, const uint32_t *qkey);
-
-/* Finds a peer that is known already. Without @qkey, it is the latest to have had @source. */
-static ALWAYS_INLINE struct peer *peer_from(struct rdm *rdm, uint32_t source, const uint32_t *qkey)
-{
-	struct peer *last = rdm->peers.last;
-	uint32_t copy;
-
-	if (likely(last && rdm->peers.last_source == source && qkey &&
-		   *qkey == last->destination.qkey))
+	if (likely(last && peers->last_source == source && connid == last->destination.qkey))
 		return last;
-	/* A copy, so that the caller's can stay in a register. */
-	copy = qkey ? *qkey : 0;
-	return peer_from_slowly(rdm, source, qkey ? &copy : NULL);
+	/* Passing a copy lets the caller keep its own in a register. */
+	return peers_search(peers, source, &(uint32_t){ connid });
 }
 
 /*
- * Finds or makes the sender of a packet. Returns 0, -FI_ENOMEM, or another error if there is none.
+ * Gets or creates the sender of @packet. Returns 0, -FI_ENOMEM if a later try may succeed, or
+ * another negative error if the sender cannot be identified.
  */
-int peer_of_packet(struct rdm *rdm, uint32_t source, const struct parsed *packet,
-		   struct peer **peer);
+int peers_get_sender(struct peers *peers, uint32_t source, const struct parsed_packet *packet,
+		     struct peer **peer);
 
-/* This endpoint as its own peer, or NULL. */
-struct peer *peer_self(struct rdm *rdm);
+/* Returns this endpoint as its own peer, or NULL if that cannot be created. */
+struct peer *peers_get_self(struct peers *peers);
 
-/* Frees the peers that were removed and that nothing points to any more. */
-void peers_sweep(struct rdm *rdm);
-
-/* Whether a transfer waits for the peer, or the peer for a packet that has not got through. */
-static inline bool peer_needs_watching(const struct peer *peer)
-{
-	return !list_is_empty(&peer->transfers) ||
-	       ((peer->parked.first || peer->gaps) && !peer->gone);
-}
-
-/* Probes the peer in each second that it is silent, for as long as it needs watching. */
-void peer_watch(struct peer *peer);
-
-void peer_add_duty(struct peer *peer, enum duty duty);
+/* Frees the removed peers to which nothing refers any more. */
+void peers_reap(struct peers *peers);
 
 #endif

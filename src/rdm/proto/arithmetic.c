@@ -13,7 +13,8 @@ enum nature {
 	INTEGER, /* and bits */
 };
 
-/* The result goes to `t`. It is the target, `o` the operand and `c` what to compare with. */
+/* In these cases `t` is the target and gets the result, `o` is the operand, and `c` the comparand.
+ */
 // clang-format off
 #define FOR_ALL(sum) \
 	case FI_SUM: t = (sum)t + (sum)o; break; \
@@ -104,8 +105,8 @@ size_t arithmetic_size(enum atomic_form form, uint32_t datatype, uint32_t operat
 	__atomic_compare_exchange((type *)target, (type *)expected, (type *)desired, false, \
 				  __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)
 
-/* Stores @desired if @target is still @expected. If not, @expected becomes what it is. */
-static bool swap(void *target, void *expected, void *desired, size_t size)
+/* Stores @desired if @target is still @expected. Otherwise loads @target into @expected. */
+static bool compare_and_swap(void *target, void *expected, void *desired, size_t size)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	bool same;
@@ -135,7 +136,7 @@ void arithmetic_apply(uint32_t datatype, uint32_t operation, uint8_t *target,
 		while (operation != FI_ATOMIC_READ) {
 			memcpy(new, old, type->size);
 			type->combine(operation, new, operand + at, compare ? compare + at : old);
-			if (swap(target + at, old, new, type->size))
+			if (compare_and_swap(target + at, old, new, type->size))
 				break;
 		}
 		if (before)

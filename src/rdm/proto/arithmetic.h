@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What each atomic operation does to each type. */
-#ifndef RDM_ARITHMETIC_H
-#define RDM_ARITHMETIC_H
+#ifndef RDM_PROTO_ARITHMETIC_H
+#define RDM_PROTO_ARITHMETIC_H
 
 #include "base/base.h"
 #include "compat/fabric.h"
@@ -12,7 +12,7 @@ enum atomic_form {
 	ATOMIC_COMPARE,
 };
 
-/* The size of an element, or 0 if there is no such operation. */
+/* Returns the size of an element, or 0 if there is no such operation. */
 size_t arithmetic_size(enum atomic_form form, uint32_t datatype, uint32_t operation);
 
 /*

@@ -1,181 +1,201 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Atomics: one request, in order with messages, which the target's CPU carries out. */
+/*
+ * Atomics: one RTA, in order with messages, which the target's CPU carries out. A fetch or a
+ * compare is answered with an ATOMRSP. The transfer's private copy holds the operands at the
+ * initiator, and the old values at the target.
+ */
+#include "rdm/peer/control.h"
 #include "rdm/proto/arithmetic.h"
-#include "rdm/dispatch.h"
 #include "rdm/proto/protocols.h"
+#include "rdm/proto/request.h"
+#include "rdm/xfer/run.h"
+#include "rdm/xfer/staging.h"
 
-static void start(struct transfer *transfer)
+static void atomic_start(struct transfer *transfer)
 {
 	if (transfer->flags & FI_READ)
-		transfer->needs |= NEEDS_RESPONSE;
-	else if (wants_receipt(transfer))
+		transfer->needs |= NEEDS_ATOMRSP;
+	else if (transfer_wants_receipt(transfer))
 		transfer->needs |= NEEDS_RECEIPT;
 }
 
-/* Posts a packet that ends with the private copy, and returns it for its header to be filled in. */
-static struct packet *post_with_copy(struct transfer *transfer, size_t header)
+/* Queues a packet that ends with the private copy. The caller fills in its first @header bytes. */
+static struct packet *atomic_queue_copy(struct transfer *transfer, size_t header)
 {
-	const struct held *copy = transfer->private_copy;
-	struct packet *packet = NULL;
+	const struct packet_copy *copy = transfer->private_copy;
+	struct packet *packet = transfer_may_send(transfer) ?
+					packet_get_for(transfer_io(transfer), header + copy->size) :
+					NULL;
 
-	if (transfer_may_send(transfer))
-		packet = packet_get(transfer->peer->rdm,
-				    header + copy->size > SMALL_SIZE ? PACKET_LARGE : PACKET_SMALL,
-				    false);
-	if (packet) {
-		memcpy(packet->bytes + header, copy->bytes, copy->size);
-		packet_set_send(packet, header + copy->size);
-		transfer->requested = true;
-		transfer_post(transfer, packet);
-	}
+	if (!packet)
+		return NULL;
+	packet_set_send(packet, header + copy->size);
+	memcpy(packet->bytes + header, copy->bytes, copy->size);
+	transfer->is_started = true;
+	transfer_queue_packet(transfer, packet);
 	return packet;
 }
 
-static bool send_request(struct transfer *transfer)
+static enum packet_type atomic_request_type(const struct transfer *transfer)
 {
-	const enum packet_type type = transfer->operation >= FI_CSWAP ? TYPE_COMPARE_ATOMIC :
-				      transfer->flags & FI_READ	      ? TYPE_FETCH_ATOMIC :
-				      wants_receipt(transfer)	      ? TYPE_ACKED_ATOMIC :
-									TYPE_ATOMIC;
-	struct parsed request;
+	if (transfer->atomic_op >= FI_CSWAP)
+		return PKT_COMPARE_RTA;
+	if (transfer->flags & FI_READ)
+		return PKT_FETCH_RTA;
+	return transfer_wants_receipt(transfer) ? PKT_DC_WRITE_RTA : PKT_WRITE_RTA;
+}
+
+static bool atomic_send_rta(struct transfer *transfer)
+{
+	struct parsed_packet request;
 	struct packet *packet;
 
-	request_of(transfer, type, &request);
-	packet = post_with_copy(transfer, wire_header_size(&request));
+	request_init(transfer, atomic_request_type(transfer), &request);
+	packet = atomic_queue_copy(transfer, wire_header_size(&request));
 	if (packet)
 		wire_write_header(&request, packet->bytes);
 	return packet;
 }
 
-static bool send_response(struct transfer *transfer)
+static bool atomic_send_atomrsp(struct transfer *transfer)
 {
-	struct packet *packet = post_with_copy(transfer, sizeof(struct wire_atomic_response));
+	struct packet *packet = atomic_queue_copy(transfer, sizeof(struct wire_atomrsp));
 
 	if (packet)
-		*(struct wire_atomic_response *)packet->bytes = (struct wire_atomic_response){
-			HEADER_OF(TYPE_ATOMIC_RESPONSE), .connection = connection_of(transfer),
-			.your_id = transfer->peer_id, .length = transfer->length
+		*(struct wire_atomrsp *)packet->bytes = (struct wire_atomrsp){
+			CONTROL_HEADER(PKT_ATOMRSP, transfer->peer),
+			.your_id = transfer->peer_id,
+			.length = transfer->length,
 		};
 	return packet;
 }
 
-static bool advance(struct transfer *transfer)
+static bool atomic_advance(struct transfer *transfer)
 {
-	return transfer->role == ROLE_INITIATOR ? send_request(transfer) : send_response(transfer);
+	return transfer->role == ROLE_INITIATOR ? atomic_send_rta(transfer) :
+						  atomic_send_atomrsp(transfer);
 }
 
-bool atomic_on_response(struct peer *peer, const struct parsed *packet)
+void atomic_on_atomrsp(struct transfer *transfer, const struct parsed_packet *packet)
 {
-	const struct wire_atomic_response *response = (const void *)packet->bytes;
-	struct transfer *transfer = transfer_find(peer, response->your_id, NEEDS_RESPONSE);
+	const struct wire_atomrsp *response = (const void *)packet->bytes;
 
-	if (!transfer || transfer->protocol != &atomic_protocol || !transfer->requested)
-		return true;
+	if (!transfer->is_started)
+		return;
 	if (response->length != transfer->length || response->length > packet->payload_size)
 		transfer_note_error(transfer, STATUS_BAD_RESPONSE);
-	data_scatter(transfer, 0, packet->payload, transfer->length);
-	transfer->needs &= ~NEEDS_RESPONSE;
-	transfer_run(transfer);
-	return true;
+	staging_scatter(transfer, 0, packet->payload, transfer->length);
+	transfer->needs &= ~NEEDS_ATOMRSP;
 }
 
-static enum atomic_form form_of(const struct parsed *request)
+static enum atomic_form atomic_form_of(const struct parsed_packet *request)
 {
-	return request->type == TYPE_COMPARE_ATOMIC ? ATOMIC_COMPARE :
-	       request->type == TYPE_FETCH_ATOMIC   ? ATOMIC_FETCH :
-						      ATOMIC_PLAIN;
+	if (request->type == PKT_COMPARE_RTA)
+		return ATOMIC_COMPARE;
+	return request->type == PKT_FETCH_RTA ? ATOMIC_FETCH : ATOMIC_PLAIN;
 }
 
-static bool makes_sense(const struct transfer *transfer, const struct parsed *request)
+static bool atomic_is_valid(const struct transfer *transfer, const struct parsed_packet *request)
 {
-	const enum atomic_form form = form_of(request);
+	const enum atomic_form form = atomic_form_of(request);
 	const size_t size = arithmetic_size(form, request->datatype, request->operation);
-	const size_t operands = request->operation == FI_ATOMIC_READ ? 0 :
-				form == ATOMIC_COMPARE		     ? 2 :
-								       1;
+	const size_t operands =
+		request->operation == FI_ATOMIC_READ ? 0 : 1 + (form == ATOMIC_COMPARE);
 
 	for (uint32_t i = 0; size && i < transfer->buffer.count; i++)
 		if (transfer->buffer.segments[i].length % size)
 			return false;
 	return size &&
-	       transfer->length <= transfer->peer->rdm->mtu - sizeof(struct wire_atomic_response) &&
+	       transfer->length <= transfer_io(transfer)->mtu - sizeof(struct wire_atomrsp) &&
 	       operands * transfer->length <= request->payload_size;
 }
 
-/* On a GPU it is a copy out and a copy back, so no other endpoint may come between them. */
-static int apply(struct transfer *transfer, const struct parsed *request, uint8_t *scratch)
+/* Applies the request to @size bytes at @target, which stand at offset @at of the operation. */
+static void atomic_apply(struct transfer *transfer, const struct parsed_packet *request, size_t at,
+			 uint8_t *target, size_t size)
 {
-	static pthread_mutex_t device_lock = PTHREAD_MUTEX_INITIALIZER;
-	const uint8_t *compare =
-		form_of(request) == ATOMIC_COMPARE ? request->payload + transfer->length : NULL;
-	struct copier *copier = &transfer->peer->rdm->copier;
-	const struct vector *buffer = &transfer->buffer;
-	int status = 0;
+	const uint8_t *operand = request->payload + (request->operation == FI_ATOMIC_READ ? 0 : at);
 
-	for (size_t i = 0, at = 0; i < buffer->count && !status;
-	     at += buffer->segments[i++].length) {
-		const struct segment *segment = &buffer->segments[i];
-
-		if (segment->on_device) {
-			pthread_mutex_lock(&device_lock);
-			status = copier_copy(copier, buffer, at, scratch, segment->length,
-					     FROM_BUFFER, NULL);
-		}
-		if (!status)
-			arithmetic_apply(request->datatype, request->operation,
-					 segment->on_device ? scratch : segment->start,
-					 request->payload +
-						 (request->operation == FI_ATOMIC_READ ? 0 : at),
-					 compare ? compare + at : NULL,
-					 transfer->private_copy->bytes + at, segment->length);
-		if (!segment->on_device)
-			continue;
-		if (!status && request->operation != FI_ATOMIC_READ)
-			status = copier_copy(copier, buffer, at, scratch, segment->length,
-					     INTO_BUFFER, NULL);
-		pthread_mutex_unlock(&device_lock);
-	}
-	return status;
+	arithmetic_apply(request->datatype, request->operation, target, operand,
+			 request->type == PKT_COMPARE_RTA ? operand + transfer->length : NULL,
+			 transfer->private_copy->bytes + at, size);
 }
 
-static void carry_out(struct transfer *transfer, const struct parsed *request, uint8_t *scratch)
+/* GPU memory is copied out to @scratch and back, and no other endpoint may come in between. */
+static int atomic_apply_on_device(struct transfer *transfer, const struct parsed_packet *request,
+				  size_t at, uint8_t *scratch, size_t size)
 {
-	const uint64_t access = (form_of(request) == ATOMIC_PLAIN ? 0 : FI_REMOTE_READ) |
-				(request->operation == FI_ATOMIC_READ ? 0 : FI_REMOTE_WRITE);
+	static pthread_mutex_t device_lock = PTHREAD_MUTEX_INITIALIZER;
+	struct copier *copier = &transfer->transfers->copier;
+	int error;
 
-	transfer->protocol = &atomic_protocol;
-	transfer->flags |=
-		FI_ATOMIC | (access & FI_REMOTE_WRITE ? FI_REMOTE_WRITE : FI_REMOTE_READ);
-	if (!transfer_resolve_targets(transfer, request, access))
+	pthread_mutex_lock(&device_lock);
+	error = copier_copy(copier, &transfer->buffer, at, scratch, size, FROM_BUFFER, NULL);
+	if (!error)
+		atomic_apply(transfer, request, at, scratch, size);
+	if (!error && request->operation != FI_ATOMIC_READ)
+		error = copier_copy(copier, &transfer->buffer, at, scratch, size, INTO_BUFFER,
+				    NULL);
+	pthread_mutex_unlock(&device_lock);
+	return error;
+}
+
+static void atomic_carry_out(struct transfer *transfer, const struct parsed_packet *request,
+			     uint8_t *scratch)
+{
+	const bool fetches = atomic_form_of(request) != ATOMIC_PLAIN;
+	const bool writes = request->operation != FI_ATOMIC_READ;
+	const struct vector *buffer = &transfer->buffer;
+
+	transfer->flags |= FI_ATOMIC | (writes ? FI_REMOTE_WRITE : FI_REMOTE_READ);
+	if (!transfer_resolve_targets(transfer, request,
+				      (fetches ? FI_REMOTE_READ : 0) |
+					      (writes ? FI_REMOTE_WRITE : 0)))
 		return;
-	transfer->length = transfer->buffer.length;
-	if (!makes_sense(transfer, request)) {
+	transfer->length = buffer->length;
+	if (!atomic_is_valid(transfer, request)) {
 		transfer_abort(transfer, STATUS_UNSUPPORTED);
 		return;
 	}
 	transfer->private_copy->size = (uint32_t)transfer->length;
-	if (apply(transfer, request, scratch))
-		transfer_abort(transfer, STATUS_COPY_FAILED);
-	else if (form_of(request) != ATOMIC_PLAIN)
-		transfer->needs = NEEDS_TURN;
+	for (size_t i = 0, at = 0; i < buffer->count; at += buffer->segments[i++].length) {
+		const struct segment *segment = &buffer->segments[i];
+
+		if (!segment->on_device) {
+			atomic_apply(transfer, request, at, segment->start, segment->length);
+		} else if (atomic_apply_on_device(transfer, request, at, scratch,
+						  segment->length)) {
+			transfer_abort(transfer, STATUS_COPY_FAILED);
+			return;
+		}
+	}
+	if (fetches)
+		transfer->needs = NEEDS_TO_SEND;
 }
 
-bool atomic_arrive(struct peer *peer, const struct parsed *request)
+bool atomic_on_rta(struct transfers *transfers, struct peer *peer,
+		   const struct parsed_packet *request)
 {
-	struct rdm *rdm = peer->rdm;
-	struct held *scratch = transfer_reserve(rdm) ? held_get(rdm, rdm->mtu) : NULL;
-	struct held *before = scratch ? held_get(rdm, rdm->mtu) : NULL;
+	struct io *io = transfers->io;
+	struct packet_copy *scratch =
+		transfers_reserve(transfers) ? packet_copy_get(&io->copies, io->mtu) : NULL;
+	struct packet_copy *old_values = scratch ? packet_copy_get(&io->copies, io->mtu) : NULL;
 
-	if (before) {
-		struct transfer *transfer = transfer_accept(peer, ROLE_TARGET, request);
+	if (old_values) {
+		struct transfer *transfer = transfer_accept(transfers, peer, ROLE_TARGET, request);
 
-		transfer->private_copy = before;
-		carry_out(transfer, request, scratch->bytes);
+		transfer->protocol = &atomic_protocol;
+		transfer->private_copy = old_values;
+		atomic_carry_out(transfer, request, scratch->bytes);
 		transfer_run(transfer);
 	}
 	if (scratch)
-		held_put(rdm, scratch);
-	return before;
+		packet_copy_put(&io->copies, scratch);
+	return old_values;
 }
 
-const struct protocol atomic_protocol = { "atomic", start, NULL, NULL, advance };
+const struct protocol atomic_protocol = {
+	.name = "atomic",
+	.start = atomic_start,
+	.advance = atomic_advance,
+};

@@ -1,28 +1,41 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Eager: a message or a write that fits one packet. */
+/*
+ * The eager subprotocol: a message or an emulated write that fits one packet. Most such messages
+ * need no transfer, and rdm/eager.c handles them. This is for the rest: those that have several
+ * buffers, want a receipt, need a GPU copy, or come before the handshake.
+ */
 #include "rdm/proto/protocols.h"
+#include "rdm/proto/request.h"
+#include "rdm/xfer/staging.h"
 
-static void start(struct transfer *transfer)
+static void eager_start(struct transfer *transfer)
 {
-	if (wants_receipt(transfer))
+	if (transfer_wants_receipt(transfer))
 		transfer->needs |= NEEDS_RECEIPT;
 }
 
-static bool advance(struct transfer *transfer)
+static bool eager_advance(struct transfer *transfer)
 {
 	static const enum packet_type types[2][2] = {
-		{ TYPE_EAGER, TYPE_ACKED_EAGER }, { TYPE_EAGER_WRITE, TYPE_ACKED_EAGER_WRITE }
+		{ PKT_EAGER_MSGRTM, PKT_DC_EAGER_MSGRTM },
+		{ PKT_EAGER_RTW, PKT_DC_EAGER_RTW },
 	};
-	struct parsed request;
+	struct parsed_packet request;
 
-	request_of(transfer, types[!!(transfer->flags & FI_RMA)][wants_receipt(transfer)],
-		   &request);
+	request_init(transfer,
+		     types[!!(transfer->flags & FI_RMA)][transfer_wants_receipt(transfer)],
+		     &request);
 	return request_send(transfer, &request, transfer->length, false);
 }
 
-static void accept(struct transfer *transfer, const struct parsed *request)
+static void eager_accept(struct transfer *transfer, const struct parsed_packet *request)
 {
-	data_scatter(transfer, 0, request->payload, request->payload_size);
+	staging_scatter(transfer, 0, request->payload, request->payload_size);
 }
 
-const struct protocol eager_protocol = { "eager", start, accept, NULL, advance };
+const struct protocol eager_protocol = {
+	.name = "eager",
+	.start = eager_start,
+	.accept = eager_accept,
+	.advance = eager_advance,
+};

@@ -1,78 +1,88 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * An emulated read: long-CTS the other way round, with the request as the first CTS.
+ * The emulated read: long-CTS the other way round, in which the request serves as the first CTS.
  *
- *	request, with a window  ->
- *	                        <-  response, with the first data and the target's id
- *	                        <-  data, data, ...
- *	CTS, and so on          ->
+ *	RTR, with a window  ->
+ *	                    <-  READRSP, with the first data and the target's id
+ *	                    <-  CTSDATA, CTSDATA, ...
+ *	CTS, and so on      ->
  */
+#include "rdm/peer/control.h"
+#include "rdm/proto/flow.h"
 #include "rdm/proto/protocols.h"
+#include "rdm/proto/request.h"
+#include "rdm/xfer/staging.h"
 
-static void start(struct transfer *transfer)
+static void emulated_read_start(struct transfer *transfer)
 {
-	transfer->needs |= NEEDS_RESPONSE;
+	transfer->needs |= NEEDS_READRSP;
 }
 
-static bool send_request(struct transfer *transfer)
+static bool emulated_read_send_rtr(struct transfer *transfer)
 {
 	const bool is_short =
-		transfer->length < transfer->peer->rdm->mtu - sizeof(struct wire_cts_data);
-	struct parsed request;
+		transfer->length < transfer_io(transfer)->mtu - sizeof(struct wire_ctsdata);
+	struct parsed_packet request;
 
-	request_of(transfer, is_short ? TYPE_SHORT_READ : TYPE_LONG_CTS_READ, &request);
-	request.credit = (uint32_t)stream_grant(transfer);
+	request_init(transfer, is_short ? PKT_SHORT_RTR : PKT_LONGCTS_RTR, &request);
+	request.credit = (uint32_t)flow_open_window(transfer);
 	return request_send(transfer, &request, 0, false);
 }
 
-bool emulated_read_on_response(struct peer *peer, const struct parsed *packet)
+void emulated_read_on_readrsp(struct transfer *transfer, const struct parsed_packet *packet)
 {
-	const struct wire_read_response *response = (const void *)packet->bytes;
-	struct transfer *transfer = transfer_find(peer, response->your_id, NEEDS_RESPONSE);
+	const struct wire_readrsp *response = (const void *)packet->bytes;
 
-	if (!transfer || transfer->protocol != &emulated_read_protocol || !transfer->requested ||
-	    response->length > packet->payload_size)
-		return true;
-	transfer->needs &= ~NEEDS_RESPONSE;
+	if (!transfer->is_started || response->length > packet->payload_size)
+		return;
+	transfer->needs &= ~NEEDS_READRSP;
 	transfer->peer_id = response->my_id;
-	transfer->knows_peer_id = true;
-	stream_take(transfer, 0, packet->payload, response->length);
-	transfer_run(transfer);
-	return true;
+	transfer->has_peer_id = true;
+	flow_take(transfer, 0, packet->payload, response->length);
 }
 
-static void accept(struct transfer *transfer, const struct parsed *request)
+static void emulated_read_accept(struct transfer *transfer, const struct parsed_packet *request)
 {
-	transfer->limit = request->type == TYPE_SHORT_READ ?
-				  transfer->length :
-				  smaller(request->credit, transfer->length);
+	flow_of(transfer)->cleared = request->type == PKT_SHORT_RTR ?
+					     transfer->length :
+					     smaller(request->credit, transfer->length);
 	transfer->flags &= ~FI_REMOTE_CQ_DATA;
-	transfer->needs |= NEEDS_TURN | NEEDS_CREDIT;
+	transfer->needs |= NEEDS_TO_SEND | NEEDS_CTS;
 }
 
-static bool send_response(struct transfer *transfer)
+static bool emulated_read_send_readrsp(struct transfer *transfer)
 {
-	size_t size = transfer->limit;
+	size_t size = flow_of(transfer)->cleared;
 	struct packet *packet =
-		data_gather(transfer, sizeof(struct wire_read_response), 0, &size, false);
+		staging_gather(transfer, sizeof(struct wire_readrsp), 0, &size, false);
 
 	if (!packet)
 		return false;
-	*(struct wire_read_response *)packet->bytes = (struct wire_read_response){
-		HEADER_OF(TYPE_READ_RESPONSE), .connection = connection_of(transfer),
-		.your_id = transfer->peer_id, .my_id = transfer->id, .length = size
+	*(struct wire_readrsp *)packet->bytes = (struct wire_readrsp){
+		CONTROL_HEADER(PKT_READRSP, transfer->peer),
+		.your_id = transfer->peer_id,
+		.my_id = transfer->id,
+		.length = size,
 	};
 	transfer->issued = size;
-	transfer->requested = true;
-	transfer_post(transfer, packet);
+	transfer->is_started = true;
+	transfer_queue_packet(transfer, packet);
 	return true;
 }
 
-static bool advance(struct transfer *transfer)
+static bool emulated_read_advance(struct transfer *transfer)
 {
 	if (transfer->role == ROLE_INITIATOR)
-		return transfer->requested ? stream_send_credit(transfer) : send_request(transfer);
-	return (transfer->requested || send_response(transfer)) && stream_send(transfer);
+		return transfer->is_started ? flow_send_cts(transfer) :
+					      emulated_read_send_rtr(transfer);
+	return (transfer->is_started || emulated_read_send_readrsp(transfer)) &&
+	       flow_send_data(transfer);
 }
 
-const struct protocol emulated_read_protocol = { "emulated read", start, accept, NULL, advance };
+const struct protocol emulated_read_protocol = {
+	.name = "emulated read",
+	.start = emulated_read_start,
+	.accept = emulated_read_accept,
+	.advance = emulated_read_advance,
+	.release = flow_release,
+};

@@ -1,57 +1,65 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/proto/inbound.h"
 
-#include "rdm/dispatch.h"
 #include "rdm/proto/protocols.h"
+#include "rdm/xfer/reply.h"
+#include "rdm/xfer/run.h"
+#include "rdm/xfer/staging.h"
 
-/* A message from the NIC that no receive has taken yet: the packets that it has had so far. */
+#define MAX_SPARE_MESSAGES 4096
+
+/* A message from the NIC that no receive has taken yet, with copies of its packets so far. */
 struct unexpected {
 	struct message message;
-	struct node node; /* in the endpoint's `waiting`, if more may come */
-	bool may_continue;
-	struct held *first, *last;
+	struct inbound *inbound;
+	bool may_continue; /* it is in inbound.by_msg_id */
+	struct node by_msg_id;
+	struct packet_copy *first, *last;
 };
 
-const size_t unexpected_size = sizeof(struct unexpected);
-
-static const struct protocol *const protocols[FAMILIES] = {
+static const struct protocol *const protocol_of_family[FAMILIES] = {
 	[FAMILY_EAGER] = &eager_protocol,	 [FAMILY_MEDIUM] = &medium_protocol,
 	[FAMILY_LONG_CTS] = &long_cts_protocol,	 [FAMILY_LONG_READ] = &long_read_protocol,
 	[FAMILY_READ] = &emulated_read_protocol,
 };
 
-static struct envelope envelope_of(struct peer *peer, const struct parsed *request)
+void inbound_init(struct inbound *inbound, struct transfers *transfers)
 {
-	return (struct envelope){ peer, request->tag, request->data, request->length,
-				  (request->tagged ? FI_TAGGED : FI_MSG) |
-					  (request->flags & FLAG_CQ_DATA ? FI_REMOTE_CQ_DATA : 0) };
+	inbound->transfers = transfers;
+	pool_init(&inbound->pool, sizeof(struct unexpected), MAX_SPARE_MESSAGES);
 }
 
-/* A transfer has been reserved. */
-static void accept(struct receive *receive, const struct envelope *envelope,
-		   const struct parsed *request)
+void inbound_free(struct inbound *inbound)
 {
-	struct rdm *rdm = envelope->peer->rdm;
+	ASSERT(!inbound->by_msg_id.keys);
+	pool_empty(&inbound->pool);
+	index_clear(&inbound->by_msg_id);
+}
+
+/* Gives a message's first RTM to the receive that it has matched. A transfer must be reserved. */
+static void message_accept(struct transfers *transfers, struct receive *receive,
+			   const struct envelope *envelope, const struct parsed_packet *request)
+{
 	struct transfer *transfer;
 
-	if (request->family == FAMILY_EAGER && !request->acked &&
-	    data_is_cheap_to_copy(&receive->buffer, request->length)) {
+	if (request->family == FAMILY_EAGER && !request->wants_receipt &&
+	    buffer_is_cheap_to_fill(&receive->buffer, request->length)) {
 		const int result = copier_copy(
-			&rdm->copier, &receive->buffer, 0, (void *)request->payload,
+			&transfers->copier, &receive->buffer, 0, (void *)request->payload,
 			smaller(request->length, receive->buffer.length), INTO_BUFFER, NULL);
 
-		receive_finish(rdm, receive, envelope, data_status_of_copy(result));
+		receive_complete(transfers->receives, receive, envelope, status_of_copy(result));
 		return;
 	}
-	transfer = transfer_accept(envelope->peer, ROLE_RECEIVER, request);
+	transfer = transfer_accept(transfers, envelope->peer, ROLE_RECEIVER, request);
 	transfer->receive = receive;
 	transfer->buffer = receive->buffer;
 	transfer->flags = envelope->flags;
-	index_add(&rdm->assembling, &transfer->by_message,
-		  message_key(envelope->peer, request->message));
-	transfer->protocol = protocols[request->family];
-	/* Nothing more can come from a peer that has been removed. */
-	if (envelope->peer->retired && request->family != FAMILY_EAGER &&
+	transfer->protocol = protocol_of_family[request->family];
+	index_add(&transfers->by_msg_id, &transfer->by_msg_id,
+		  message_key(envelope->peer, request->msg_id));
+	/* A removed peer cannot be asked for the rest of a message. */
+	if (envelope->peer->liveness == PEER_REMOVED && request->family != FAMILY_EAGER &&
 	    request->family != FAMILY_MEDIUM)
 		transfer_abort(transfer, STATUS_ADDRESS_REMOVED);
 	else
@@ -59,133 +67,154 @@ static void accept(struct receive *receive, const struct envelope *envelope,
 	transfer_run(transfer);
 }
 
-static struct transfer *transfer_of_message(const struct peer *peer, uint32_t message)
+static struct transfer *message_find_transfer(const struct transfers *transfers,
+					      const struct peer *peer, uint32_t msg_id)
 {
-	return index_get(&peer->rdm->assembling, message_key(peer, message), struct transfer,
-			 by_message);
+	return index_get(&transfers->by_msg_id, message_key(peer, msg_id), struct transfer,
+			 by_msg_id);
 }
 
-static void resume(struct transfer *transfer, const struct parsed *packet)
+static void message_resume(struct transfer *transfer, const struct parsed_packet *packet)
 {
-	if (packet->type == TYPE_PEER_ERROR)
-		reply_take_error(transfer, packet);
-	else if (packet->family == FAMILY_ATOMIC && transfer->needs)
-		transfer_abort(transfer,
-			       STATUS_PEER_GAVE_UP); /* its sender thinks that none of it came */
-	else if (transfer->needs & NEEDS_SEGMENTS && packet->family &&
-		 protocols[packet->family] == transfer->protocol)
+	/* A filler with this message's id means that the sender thinks that none of it arrived. */
+	const bool is_filler = packet->family == FAMILY_ATOMIC;
+
+	if (packet->type == PKT_PEER_ERROR)
+		reply_on_peer_error(transfer, packet);
+	else if (is_filler && transfer->needs)
+		transfer_abort(transfer, STATUS_PEER_GAVE_UP);
+	else if (transfer->protocol->resume)
 		transfer->protocol->resume(transfer, packet);
-	else if (transfer->needs & NEEDS_RESTART && packet->family == FAMILY_LONG_CTS)
-		long_cts_restart(transfer, packet);
 	transfer_run(transfer);
 }
 
-static void forget(struct message *message)
+static void unexpected_free(struct message *message)
 {
 	struct unexpected *unexpected = container_of(message, struct unexpected, message);
-	struct peer *peer = message->envelope.peer;
+	struct inbound *inbound = unexpected->inbound;
 
 	if (unexpected->may_continue)
-		index_remove(&peer->rdm->waiting, &unexpected->node);
-	for (struct held *held = unexpected->first, *next; held; held = next) {
-		next = held->next;
-		held_put(peer->rdm, held);
+		index_remove(&inbound->by_msg_id, &unexpected->by_msg_id);
+	for (struct packet_copy *copy = unexpected->first, *next; copy; copy = next) {
+		next = copy->next;
+		packet_copy_put(&inbound->transfers->io->copies, copy);
 	}
-	peer->users--;
-	pool_put(&peer->rdm->unexpected, unexpected);
+	peer_put(message->envelope.peer);
+	pool_put(&inbound->pool, unexpected);
 }
 
-static void deliver(struct message *message, struct receive *receive)
+/* Replays the message's packets, as if they were arriving now. */
+static void unexpected_deliver(struct message *message, struct receive *receive)
 {
-	const struct held *held = container_of(message, struct unexpected, message)->first;
+	const struct unexpected *unexpected = container_of(message, struct unexpected, message);
+	struct transfers *transfers = unexpected->inbound->transfers;
+	const struct packet_copy *copy = unexpected->first;
 	const struct peer *peer = message->envelope.peer;
+	struct parsed_packet packet;
 	struct transfer *transfer;
-	struct parsed packet;
-	uint32_t id;
+	uint32_t msg_id;
 
-	wire_parse(held->bytes, held->size, &packet);
-	id = packet.message;
-	accept(receive, &message->envelope, &packet);
-	while ((held = held->next) && (transfer = transfer_of_message(peer, id))) {
-		wire_parse(held->bytes, held->size, &packet);
-		resume(transfer, &packet);
+	wire_parse(copy->bytes, copy->size, &packet);
+	msg_id = packet.msg_id;
+	message_accept(transfers, receive, &message->envelope, &packet);
+	while ((copy = copy->next) && (transfer = message_find_transfer(transfers, peer, msg_id))) {
+		wire_parse(copy->bytes, copy->size, &packet);
+		message_resume(transfer, &packet);
 	}
-	if (peer->retired && (transfer = transfer_of_message(peer, id)) &&
-	    transfer->needs & NEEDS_SEGMENTS) {
+	transfer = peer->liveness == PEER_REMOVED ? message_find_transfer(transfers, peer, msg_id) :
+						    NULL;
+	if (transfer && transfer->needs & NEEDS_FRAGMENTS) {
 		transfer_abort(transfer, STATUS_ADDRESS_REMOVED);
 		transfer_run(transfer);
 	}
-	forget(message);
+	unexpected_free(message);
 }
 
-static bool keep_unexpected(const struct envelope *envelope, const struct parsed *request)
+static bool unexpected_add(struct inbound *inbound, const struct envelope *envelope,
+			   const struct parsed_packet *request)
 {
-	static const struct message_kind kind = { deliver, forget };
-	struct rdm *rdm = envelope->peer->rdm;
-	struct held *held = held_copy(rdm, request);
-	struct unexpected *unexpected = held ? pool_get(&rdm->unexpected) : NULL;
+	static const struct message_ops ops = { .deliver = unexpected_deliver,
+						.free = unexpected_free };
+	struct packet_copies *copies = &inbound->transfers->io->copies;
+	struct packet_copy *copy = packet_copy_of(copies, request);
+	struct unexpected *unexpected = copy ? pool_get(&inbound->pool) : NULL;
 
 	if (!unexpected) {
-		if (held)
-			held_put(rdm, held);
+		if (copy)
+			packet_copy_put(copies, copy);
 		return false;
 	}
 	unexpected->message.envelope = *envelope;
-	unexpected->message.kind = &kind;
-	unexpected->first = unexpected->last = held;
+	unexpected->message.ops = &ops;
+	unexpected->inbound = inbound;
+	unexpected->first = unexpected->last = copy;
 	unexpected->may_continue = request->family != FAMILY_EAGER;
 	if (unexpected->may_continue)
-		index_add(&rdm->waiting, &unexpected->node,
-			  message_key(envelope->peer, request->message));
-	envelope->peer->users++;
-	matcher_add_message(matcher_for(rdm, envelope->flags), &unexpected->message);
+		index_add(&inbound->by_msg_id, &unexpected->by_msg_id,
+			  message_key(envelope->peer, request->msg_id));
+	peer_get(envelope->peer);
+	matcher_add_message(matcher_for(inbound->transfers->receives, envelope->flags),
+			    &unexpected->message);
 	return true;
 }
 
-bool message_begin(struct peer *peer, const struct parsed *request)
+bool inbound_begin_message(struct inbound *inbound, struct peer *peer,
+			   const struct parsed_packet *request)
 {
-	const struct envelope envelope = envelope_of(peer, request);
-	struct rdm *rdm = peer->rdm;
-	struct receive *receive = matcher_find_receive(&rdm->matchers[request->tagged], &envelope);
+	const struct envelope envelope = {
+		.peer = peer,
+		.tag = request->tag,
+		.data = request->data,
+		.length = request->length,
+		.flags = (request->tagged ? FI_TAGGED : FI_MSG) |
+			 (request->flags & FLAG_CQ_DATA ? FI_REMOTE_CQ_DATA : 0),
+	};
+	struct transfers *transfers = inbound->transfers;
+	struct receive *receive =
+		matcher_find_receive(matcher_for(transfers->receives, envelope.flags), &envelope);
 
 	if (!receive)
-		return keep_unexpected(&envelope, request);
-	receive = transfer_reserve(rdm) ? receive_take(rdm, receive, &envelope) : NULL;
+		return unexpected_add(inbound, &envelope, request);
+	receive = transfers_reserve(transfers) ?
+			  receive_take(transfers->receives, receive, &envelope) :
+			  NULL;
 	if (receive)
-		accept(receive, &envelope, request);
+		message_accept(transfers, receive, &envelope, request);
 	return receive;
 }
 
-bool message_continue(struct peer *peer, const struct parsed *packet)
+bool inbound_continue_message(struct inbound *inbound, struct peer *peer,
+			      const struct parsed_packet *packet)
 {
-	struct transfer *transfer = transfer_of_message(peer, packet->message);
+	struct transfer *transfer = message_find_transfer(inbound->transfers, peer, packet->msg_id);
 	struct unexpected *unexpected;
-	struct held *held;
+	struct packet_copy *copy;
 
 	if (transfer) {
-		resume(transfer, packet);
+		message_resume(transfer, packet);
 		return true;
 	}
-	unexpected = index_get(&peer->rdm->waiting, message_key(peer, packet->message),
-			       struct unexpected, node);
+	unexpected = index_get(&inbound->by_msg_id, message_key(peer, packet->msg_id),
+			       struct unexpected, by_msg_id);
 	if (!unexpected)
 		return true;
-	held = held_copy(peer->rdm, packet);
-	if (held)
-		unexpected->last = unexpected->last->next = held;
-	return held;
+	copy = packet_copy_of(&inbound->transfers->io->copies, packet);
+	if (copy)
+		unexpected->last = unexpected->last->next = copy;
+	return copy;
 }
 
-bool target_arrive(struct peer *peer, const struct parsed *request)
+bool inbound_begin_rma(struct inbound *inbound, struct peer *peer,
+		       const struct parsed_packet *request)
 {
 	const uint64_t access = request->family == FAMILY_READ ? FI_REMOTE_READ : FI_REMOTE_WRITE;
 	struct transfer *transfer;
 
-	if (!transfer_reserve(peer->rdm))
+	if (!transfers_reserve(inbound->transfers))
 		return false;
-	transfer = transfer_accept(peer, ROLE_TARGET, request);
+	transfer = transfer_accept(inbound->transfers, peer, ROLE_TARGET, request);
 	transfer->flags |= FI_RMA | access;
-	transfer->protocol = protocols[request->family];
+	transfer->protocol = protocol_of_family[request->family];
 	if (transfer_resolve_targets(transfer, request, access))
 		transfer->protocol->accept(transfer, request);
 	transfer_run(transfer);

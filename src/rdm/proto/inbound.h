@@ -1,22 +1,31 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a request for a message or an RMA becomes at the end that gets it. */
-#ifndef RDM_MESSAGE_H
-#define RDM_MESSAGE_H
+/* What an RTM, RTW or RTR becomes at the end that gets it: a transfer or an unexpected message. */
+#ifndef RDM_PROTO_INBOUND_H
+#define RDM_PROTO_INBOUND_H
 
-#include "rdm/endpoint.h"
+#include "rdm/xfer/transfer.h"
 
-/* Of the objects in an endpoint's pool for unexpected messages. */
-extern const size_t unexpected_size;
+struct inbound {
+	struct transfers *transfers;
+	struct pool pool;	/* of unexpected messages */
+	struct index by_msg_id; /* the unexpected messages of which more packets may come */
+};
 
-/* All three return false, having done nothing, if there is no memory. */
+void inbound_init(struct inbound *inbound, struct transfers *transfers);
+void inbound_free(struct inbound *inbound);
 
-/* The first packet of a message, in its turn. It finds a receive, or waits for one. */
-bool message_begin(struct peer *peer, const struct parsed *request);
+/* The next three return false, having done nothing, if there is no memory. */
 
-/* A later packet of a message, wherever that has got to. */
-bool message_continue(struct peer *peer, const struct parsed *packet);
+/* Takes the first RTM of a message, in its turn. The message finds a receive, or waits for one. */
+bool inbound_begin_message(struct inbound *inbound, struct peer *peer,
+			   const struct parsed_packet *request);
 
-/* An emulated write or read. */
-bool target_arrive(struct peer *peer, const struct parsed *request);
+/* Takes a later packet that has the id of a message, whether or not the message has matched. */
+bool inbound_continue_message(struct inbound *inbound, struct peer *peer,
+			      const struct parsed_packet *packet);
+
+/* Takes the RTW or RTR of an emulated write or read. */
+bool inbound_begin_rma(struct inbound *inbound, struct peer *peer,
+		       const struct parsed_packet *request);
 
 #endif

@@ -1,33 +1,71 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Long-read: the receiver fetches the data by RDMA read, and says when it is done.
+ * The long-read subprotocol: the receiver of a message, or the target of an emulated write, fetches
+ * the data by RDMA read.
  *
- *	request, with the sender's ranges  ->
- *	                                   <-  RDMA read, ...
- *	                                   <-  end of read
+ *	LONGREAD RTM or RTW, with the sender's ranges  ->
+ *	                                               <-  RDMA read, ...
+ *	                                               <-  EOR (end of read)
  *
- * A runting read sends its first bytes along, as a medium message would, to hide the round trip.
- * A receiver that cannot read answers with a NACK, and the sender goes on by long-CTS. We read even
- * into a buffer that the NIC cannot reach, by way of a bounce buffer, since old senders know no
- * NACK.
+ * A runting read sends its first bytes, the runt, as fragments, to hide the round trip. A receiver
+ * that may not use RDMA answers with a READ_NACK, and the transfer goes on by long-CTS. A buffer
+ * that the NIC cannot reach is still filled by reads, through a bounce buffer, because old senders
+ * know no READ_NACK.
  */
+#include "base/params.h"
+#include "rdm/proto/fragments.h"
 #include "rdm/proto/protocols.h"
+#include "rdm/proto/request.h"
+#include "rdm/xfer/rdma.h"
+#include "rdm/xfer/reply.h"
 
-static void start(struct transfer *transfer)
+struct long_read {
+	uint64_t runt; /* bytes */
+
+	/* These are for the end that reads. */
+	struct reassembly reassembly;
+	bool sends_nack;
+};
+
+static struct long_read *long_read_state(struct transfer *transfer)
 {
-	if (transfer->runt < transfer->length)
-		transfer->needs |= NEEDS_END_OF_READ;
+	return PROTOCOL_STATE(transfer, struct long_read);
 }
 
-static bool send_requests(struct transfer *transfer)
+static void long_read_start(struct transfer *transfer)
 {
-	struct parsed request;
+	if (long_read_state(transfer)->runt < transfer->length)
+		transfer->needs |= NEEDS_EOR;
+}
 
-	request_of(transfer,
-		   transfer->flags & FI_RMA ? TYPE_LONG_READ_WRITE :
-		   transfer->runt	    ? TYPE_RUNT_READ :
-					      TYPE_LONG_READ,
-		   &request);
+/* The runts of all messages to one peer share a budget of FI_EFA_RUNT_SIZE. */
+static void runt_read_start(struct transfer *transfer)
+{
+	struct peer *peer = transfer->peer;
+	const uint64_t runt =
+		smaller(transfer->length, round_down(params.runt_size - peer->runt_bytes, 64));
+
+	ASSERT(peer->runt_bytes < params.runt_size);
+	long_read_state(transfer)->runt = runt;
+	peer->runt_bytes += runt;
+	long_read_start(transfer);
+}
+
+static void runt_read_release(struct transfer *transfer)
+{
+	ASSERT(transfer->peer->runt_bytes >= long_read_state(transfer)->runt);
+	transfer->peer->runt_bytes -= long_read_state(transfer)->runt;
+}
+
+static bool long_read_send_requests(struct transfer *transfer)
+{
+	const uint64_t runt = long_read_state(transfer)->runt;
+	const enum packet_type message_type = runt ? PKT_RUNTREAD_MSGRTM : PKT_LONGREAD_MSGRTM;
+	struct parsed_packet request;
+
+	request_init(transfer, transfer->flags & FI_RMA ? PKT_LONGREAD_RTW : message_type,
+		     &request);
+	request.runt = runt;
 	for (uint32_t i = 0; i < transfer->buffer.count; i++) {
 		const struct segment *segment = &transfer->buffer.segments[i];
 
@@ -36,87 +74,97 @@ static bool send_requests(struct transfer *transfer)
 			return true;
 		}
 		request.sources[request.source_count++] =
-			(struct fi_rma_iov){ (uintptr_t)segment->start, segment->length,
-					     segment->region->nic.rkey };
+			(struct fi_rma_iov){ .addr = (uintptr_t)segment->start,
+					     .len = segment->length,
+					     .key = segment->region->nic.rkey };
 	}
-	return transfer->runt ? segments_send(transfer, &request, transfer->runt) :
-				request_send(transfer, &request, 0, false);
+	return runt ? fragments_send(transfer, &request, runt) :
+		      request_send(transfer, &request, 0, false);
 }
 
-bool long_read_on_end(struct peer *peer, const struct parsed *packet)
+void long_read_on_eor(struct transfer *transfer, const struct parsed_packet *packet)
 {
-	struct transfer *transfer = transfer_find(
-		peer, ((const struct wire_reply *)packet->bytes)->your_id, NEEDS_END_OF_READ);
+	transfer->needs &= ~NEEDS_EOR;
+}
 
-	if (transfer) {
-		transfer->needs &= ~NEEDS_END_OF_READ;
-		transfer_run(transfer);
+void long_read_on_nack(struct transfer *transfer, const struct parsed_packet *packet)
+{
+	if (!(transfer->needs & NEEDS_TO_SEND))
+		long_cts_take_over_sender(transfer);
+}
+
+/* The end of what is read. A message that is longer than its receive is truncated. */
+static uint64_t long_read_end(const struct transfer *transfer)
+{
+	return smaller(transfer->length, transfer->buffer.length);
+}
+
+static void long_read_resume(struct transfer *transfer, const struct parsed_packet *request)
+{
+	struct long_read *state = long_read_state(transfer);
+
+	if (request->family == FAMILY_LONG_CTS && transfer->needs & NEEDS_LONGCTS_RTM) {
+		long_cts_take_over_receiver(transfer, request, state->runt);
+	} else if (request->family == FAMILY_LONG_READ && transfer->needs & NEEDS_FRAGMENTS) {
+		fragments_take(transfer, &state->reassembly, request);
+		/* The READ_NACK waits for the whole runt, as the sender carries on from its end. */
+		if (state->sends_nack && !(transfer->needs & NEEDS_FRAGMENTS))
+			transfer->needs |= NEEDS_TO_SEND;
 	}
-	return true;
 }
 
-bool long_read_on_nack(struct peer *peer, const struct parsed *packet)
+static void long_read_accept(struct transfer *transfer, const struct parsed_packet *request)
 {
-	struct transfer *transfer = transfer_find(
-		peer, ((const struct wire_reply *)packet->bytes)->your_id, NEEDS_END_OF_READ);
+	struct long_read *state = long_read_state(transfer);
+	const bool has_more = request->runt < long_read_end(transfer);
 
-	if (!transfer || transfer->needs & NEEDS_TURN)
-		return true;
-	transfer->restarted = true;
-	transfer->requested = false;
-	transfer->needs = NEEDS_TURN;
-	transfer->protocol = &long_cts_protocol;
-	transfer->protocol->start(transfer);
-	transfer_run(transfer);
-	return true;
-}
-
-/* The runt must be in before the NACK leaves, as the sender carries on from its end. */
-static void resume(struct transfer *transfer, const struct parsed *request)
-{
-	segments_take(transfer, request);
-	if (transfer->restarted && !(transfer->needs & NEEDS_SEGMENTS))
-		transfer->needs |= NEEDS_TURN;
-}
-
-static void accept(struct transfer *transfer, const struct parsed *request)
-{
-	transfer->runt = transfer->issued = request->runt;
-	transfer->limit = smaller(transfer->length, transfer->buffer.length);
+	state->runt = transfer->issued = request->runt;
+	state->sends_nack = has_more && !transfer_endpoint(transfer)->options.rdma;
 	memcpy(transfer->remote, request->sources,
 	       request->source_count * sizeof(struct fi_rma_iov));
-	transfer->restarted =
-		transfer->issued < transfer->limit && !transfer->peer->rdm->base.options.rdma;
-	if (!transfer->restarted && (request->runt < request->length || !request->runt))
-		transfer->reply = REPLY_END_OF_READ;
-	if (!transfer->restarted && transfer->issued < transfer->limit) {
-		data_expose_if_worthwhile(transfer, ACCESS_LOCAL_WRITE);
-		transfer->needs |= NEEDS_TURN;
+	if (!state->sends_nack && (request->runt < request->length || !request->runt))
+		transfer->reply = REPLY_EOR;
+	if (!state->sends_nack && has_more) {
+		rdma_register_large(transfer, ACCESS_LOCAL_WRITE);
+		transfer->needs |= NEEDS_TO_SEND;
 	}
-	segments_expect(transfer, request->runt);
-	resume(transfer, request);
+	fragments_expect(transfer, &state->reassembly, request->runt);
+	long_read_resume(transfer, request);
 }
 
-static bool send_nack(struct transfer *transfer)
+static bool long_read_send_nack(struct transfer *transfer)
 {
-	if (!reply_send_kind(transfer, TYPE_READ_NACK))
+	if (!reply_send_type(transfer, PKT_READ_NACK))
 		return false;
-	/*
-	 * A write starts over as a new request, so this end of it is done, and has nothing to
-	 * report.
-	 */
+	/* A write starts over as a new request, so this end is done and has nothing to report. */
 	if (transfer->role == ROLE_TARGET)
 		transfer->flags &= ~FI_REMOTE_CQ_DATA;
 	else
-		transfer->needs |= NEEDS_RESTART;
+		transfer->needs |= NEEDS_LONGCTS_RTM;
 	return true;
 }
 
-static bool advance(struct transfer *transfer)
+static bool long_read_advance(struct transfer *transfer)
 {
 	if (transfer->role == ROLE_INITIATOR)
-		return send_requests(transfer);
-	return transfer->restarted ? send_nack(transfer) : data_move_by_rdma(transfer, ACTION_READ);
+		return long_read_send_requests(transfer);
+	if (long_read_state(transfer)->sends_nack)
+		return long_read_send_nack(transfer);
+	return rdma_move(transfer, OP_READ, long_read_end(transfer));
 }
 
-const struct protocol long_read_protocol = { "long-read", start, accept, resume, advance };
+const struct protocol long_read_protocol = {
+	.name = "long-read",
+	.start = long_read_start,
+	.accept = long_read_accept,
+	.resume = long_read_resume,
+	.advance = long_read_advance,
+};
+
+/* Only a sender has this protocol. Its receiver runs the one above. */
+const struct protocol runt_read_protocol = {
+	.name = "long-read",
+	.start = runt_read_start,
+	.advance = long_read_advance,
+	.release = runt_read_release,
+};

@@ -1,55 +1,46 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Medium: a message in several packets, sent at once. Each has the whole header, as any may be
- * first.
- */
+/* The medium subprotocol: a message in several fragments, sent without asking the receiver. */
+#include "rdm/proto/fragments.h"
 #include "rdm/proto/protocols.h"
+#include "rdm/proto/request.h"
 
-bool segments_send(struct transfer *transfer, struct parsed *request, uint64_t end)
+static struct reassembly *medium_state(struct transfer *transfer)
 {
-	while (transfer->issued < end)
-		if (!request_send(transfer, request, end - transfer->issued, true))
-			return false;
-	return true;
+	return PROTOCOL_STATE(transfer, struct reassembly);
 }
 
-void segments_expect(struct transfer *transfer, uint64_t size)
+static void medium_start(struct transfer *transfer)
 {
-	transfer->expected = size;
-	transfer->needs |= NEEDS_SEGMENTS;
-	data_expect(transfer, 0, size);
-}
-
-void segments_take(struct transfer *transfer, const struct parsed *request)
-{
-	if (!range_within(request->offset, request->payload_size, 0, transfer->expected))
-		return;
-	data_scatter(transfer, request->offset, request->payload, request->payload_size);
-	transfer->arrived += request->payload_size;
-	if (transfer->arrived < transfer->expected)
-		return;
-	data_flush(transfer);
-	transfer->needs &= ~NEEDS_SEGMENTS;
-}
-
-static void start(struct transfer *transfer)
-{
-	if (wants_receipt(transfer))
+	if (transfer_wants_receipt(transfer))
 		transfer->needs |= NEEDS_RECEIPT;
 }
 
-static bool advance(struct transfer *transfer)
+static bool medium_advance(struct transfer *transfer)
 {
-	struct parsed request;
+	struct parsed_packet request;
 
-	request_of(transfer, wants_receipt(transfer) ? TYPE_ACKED_MEDIUM : TYPE_MEDIUM, &request);
-	return segments_send(transfer, &request, transfer->length);
+	request_init(transfer,
+		     transfer_wants_receipt(transfer) ? PKT_DC_MEDIUM_MSGRTM : PKT_MEDIUM_MSGRTM,
+		     &request);
+	return fragments_send(transfer, &request, transfer->length);
 }
 
-static void accept(struct transfer *transfer, const struct parsed *request)
+static void medium_resume(struct transfer *transfer, const struct parsed_packet *request)
 {
-	segments_expect(transfer, transfer->length);
-	segments_take(transfer, request);
+	if (request->family == FAMILY_MEDIUM && transfer->needs & NEEDS_FRAGMENTS)
+		fragments_take(transfer, medium_state(transfer), request);
 }
 
-const struct protocol medium_protocol = { "medium", start, accept, segments_take, advance };
+static void medium_accept(struct transfer *transfer, const struct parsed_packet *request)
+{
+	fragments_expect(transfer, medium_state(transfer), transfer->length);
+	medium_resume(transfer, request);
+}
+
+const struct protocol medium_protocol = {
+	.name = "medium",
+	.start = medium_start,
+	.accept = medium_accept,
+	.resume = medium_resume,
+	.advance = medium_advance,
+};

@@ -1,37 +1,31 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What all requests have in common. */
-#include "base/params.h"
-#include "rdm/proto/protocols.h"
+#include "rdm/proto/request.h"
 
-void request_begin(const struct peer *peer, enum packet_type type, struct parsed *request)
+#include "base/params.h"
+#include "rdm/peer/control.h"
+#include "rdm/xfer/staging.h"
+
+static uint16_t request_flags_of(uint64_t flags)
 {
-	parsed_init(request, type);
-	request->sender = peer->rdm->base.address;
-	request->connection = request->sender.qkey;
-	/* Until it has answered, the peer may have no idea who we are. */
-	if (!peer->has_answered || peer->features & WANTS_CONSTANT_HEADER)
-		request->flags = FLAG_ADDRESS;
-	else if (peer->features & WANTS_CONNECTION)
-		request->flags = FLAG_CONNECTION;
+	const uint16_t kind = flags & FI_SEND ? FLAG_MESSAGE :
+			      flags & FI_RMA  ? FLAG_RMA :
+						FLAG_ATOMIC;
+
+	return kind | (flags & FI_TAGGED ? FLAG_TAGGED : 0) |
+	       (flags & FI_REMOTE_CQ_DATA ? FLAG_CQ_DATA : 0);
 }
 
-void request_of(const struct transfer *transfer, enum packet_type type, struct parsed *request)
+void request_init(const struct transfer *transfer, enum packet_type type,
+		  struct parsed_packet *request)
 {
-	const uint64_t flags = transfer->flags;
-
-	request_begin(transfer->peer, type + !!(flags & FI_TAGGED), request);
-	request->flags |= (flags & FI_SEND ? FLAG_MESSAGE :
-			   flags & FI_RMA  ? FLAG_RMA :
-					     FLAG_ATOMIC) |
-			  (flags & FI_TAGGED ? FLAG_TAGGED : 0) |
-			  (flags & FI_REMOTE_CQ_DATA ? FLAG_CQ_DATA : 0);
-	request->message = transfer->message;
+	control_init_request(transfer->peer, type + !!(transfer->flags & FI_TAGGED), request);
+	request->flags |= request_flags_of(transfer->flags);
+	request->msg_id = transfer->msg_id;
 	request->id = transfer->id;
 	request->credit = (uint32_t)params.tx_min_credits;
 	request->datatype = transfer->datatype;
-	request->operation = transfer->operation;
+	request->operation = transfer->atomic_op;
 	request->length = transfer->length;
-	request->runt = transfer->runt;
 	request->tag = transfer->tag;
 	request->data = transfer->data;
 	request->target_count = transfer->remote_count;
@@ -39,30 +33,19 @@ void request_of(const struct transfer *transfer, enum packet_type type, struct p
 	       transfer->remote_count * sizeof(struct fi_rma_iov));
 }
 
-bool request_send(struct transfer *transfer, struct parsed *request, size_t most, bool streaming)
+bool request_send(struct transfer *transfer, struct parsed_packet *request, size_t max_size,
+		  bool streaming)
 {
-	struct packet *packet = data_gather(transfer, wire_header_size(request), transfer->issued,
-					    &most, streaming);
+	size_t size = max_size;
+	struct packet *packet = staging_gather(transfer, wire_header_size(request),
+					       transfer->issued, &size, streaming);
 
 	if (!packet)
 		return false;
 	request->offset = transfer->issued;
 	wire_write_header(request, packet->bytes);
-	transfer->issued += most;
-	transfer->requested = true;
-	transfer_post(transfer, packet);
-	return true;
-}
-
-bool request_send_alone(struct peer *peer, const struct parsed *request, enum purpose purpose)
-{
-	struct packet *packet = packet_get(peer->rdm, PACKET_SMALL, true);
-
-	if (!packet)
-		return false;
-	wire_write_header(request, packet->bytes);
-	packet_set_send(packet, wire_header_size(request));
-	packet->message = request->message;
-	outbox_add(peer, packet, purpose);
+	transfer->issued += size;
+	transfer->is_started = true;
+	transfer_queue_packet(transfer, packet);
 	return true;
 }

@@ -2,28 +2,31 @@
 #include "rdm/proto/select.h"
 
 #include "base/params.h"
-#include "rdm/xfer/choose.h"
+#include "rdm/peer/features.h"
 #include "rdm/proto/protocols.h"
+#include "rdm/xfer/choose.h"
+#include "rdm/xfer/rdma.h"
+#include "rdm/xfer/staging.h"
 
-static bool may_be_exposed(const struct transfer *transfer)
+/* Whether a peer could read the buffer, once its host segments were registered. */
+static bool buffer_is_exposable(const struct transfer *transfer)
 {
 	for (uint32_t i = 0; i < transfer->buffer.count; i++) {
 		const struct segment *segment = &transfer->buffer.segments[i];
 
 		if (segment->on_device &&
-		    (!segment_is_registered(segment, ACCESS_REMOTE_READ) ||
-		     transfer->peer->rdm->base.options.p2p == FI_HMEM_P2P_DISABLED))
+		    !segment_is_reachable(transfer_endpoint(transfer), segment, ACCESS_REMOTE_READ))
 			return false;
 	}
 	return !transfer->private_copy;
 }
 
-static void add_rma_facts(struct transfer *transfer, struct situation *situation)
+static void situation_add_rma(struct situation *situation, struct transfer *transfer)
 {
-	const struct rdm *rdm = transfer->peer->rdm;
+	struct peer *peer = transfer->peer;
 
-	/* Where peers are taken to be like us, no handshake need ever come to set this. */
-	transfer->peer->rdma_flags = handshake_rdma_flags(transfer->peer);
+	/* With FI_OPT_EFA_HOMOGENEOUS_PEERS, no handshake need ever come to set these flags. */
+	peer->rdma_flags = peer_rdma_flags(peer);
 	situation->eager_limit -= transfer->remote_count * sizeof(struct fi_rma_iov);
 	situation->read_threshold = params.inter_min_read_write_size;
 	situation->has_cq_data = transfer->flags & FI_REMOTE_CQ_DATA;
@@ -32,46 +35,61 @@ static void add_rma_facts(struct transfer *transfer, struct situation *situation
 		situation->target_reachable &= !key_is_unreachable(transfer->remote[i].key);
 	if (!situation->has_cq_data || !situation->both_can_write || !situation->target_reachable)
 		return;
-	data_expose_if_worthwhile(transfer, 0);
-	situation->one_request = transfer->peer->rdma_flags & FI_REMOTE_CQ_DATA &&
-				 transfer->buffer.count <= 1 && transfer->remote_count == 1 &&
-				 transfer->length <= endpoint_nic(&rdm->base)->rdma_size &&
-				 (transfer->length <= rdm->mtu || data_is_exposed(transfer, 0));
+	rdma_register_large(transfer, 0);
+	situation->one_request =
+		peer->rdma_flags & FI_REMOTE_CQ_DATA && transfer->buffer.count <= 1 &&
+		transfer->remote_count == 1 &&
+		transfer->length <= endpoint_nic(transfer_endpoint(transfer))->rdma_size &&
+		(transfer->length <= transfer_io(transfer)->mtu ||
+		 rdma_reaches_buffer(transfer, 0));
 }
 
 static struct situation situation_of(struct transfer *transfer)
 {
 	const struct peer *peer = transfer->peer;
-	const struct rdm *rdm = peer->rdm;
-	const uint64_t shared = handshake_features(rdm) & handshake_features_of(peer);
+	const uint32_t mtu = transfer_io(transfer)->mtu;
+	const uint64_t shared = peer_shared_features(peer);
 	struct situation situation = {
 		.length = transfer->length,
-		.eager_limit = rdm->mtu - LONGEST_EAGER_HEADER,
+		.eager_limit = mtu - LONGEST_EAGER_HEADER,
 		.medium_limit = params.inter_max_medium_message_size,
 		.read_threshold = params.inter_min_read_message_size,
 		.on_device = transfer->buffer.on_device,
-		.exposable = may_be_exposed(transfer),
-		.we_can_read = rdm->base.options.rdma,
-		.peer_known = handshake_is_known(peer),
-		.both_can_read = handshake_allows_reads(peer),
+		.exposable = buffer_is_exposable(transfer),
+		.we_can_read = transfer_endpoint(transfer)->options.rdma,
+		.peer_known = peer_features_are_known(peer),
+		.both_can_read = peer_allows_reads(peer),
 		.both_can_write = shared & FEATURE_WRITE,
-		.may_be_bare = rdm->may_meet_bare_peers,
-		.is_bare = peer->is_bare,
-		/*
-		 * With a runt that is all of the message, nothing comes back to show its delivery.
-		 */
-		.may_runt = shared & FEATURE_RUNT && !(transfer->flags & FI_DELIVERY_COMPLETE) &&
-			    peer->runt_bytes + rdm->mtu <= params.runt_size,
+		.may_be_zero_copy = transfer->transfers->may_meet_zero_copy_peers,
+		.is_zero_copy = peer->wants_zero_copy,
+		/* If the runt is the whole message, nothing comes back to show its delivery. */
+		.may_runt = shared & FEATURE_RUNT && !transfer_wants_receipt(transfer) &&
+			    peer->runt_bytes + mtu <= params.runt_size,
 	};
 
 	if (transfer->flags & FI_RMA)
-		add_rma_facts(transfer, &situation);
+		situation_add_rma(&situation, transfer);
 	return situation;
 }
 
-void select_log_choice(size_t length, const char *memory, const struct protocol *protocol)
+static enum choice choose_for(const struct transfer *transfer, const struct situation *situation)
 {
-	log_at(FI_LOG_DEBUG, "%zu bytes of %s memory go by %s\n", length, memory, protocol->name);
+	if (transfer->flags & FI_READ)
+		return choose_for_read(situation);
+	return transfer->flags & FI_WRITE ? choose_for_write(situation) :
+					    choose_for_message(situation);
+}
+
+void select_log_choice(size_t length, enum memory_kind memory, const struct protocol *protocol)
+{
+	static const char *const names[] = {
+		[MEMORY_HOST] = "host",
+		[MEMORY_P2P_GPU] = "P2P GPU",
+		[MEMORY_BOUNCED_GPU] = "bounced GPU",
+	};
+
+	log_at(FI_LOG_DEBUG, "%zu bytes of %s memory go by %s\n", length, names[memory],
+	       protocol->name);
 }
 
 const struct protocol *select_protocol(struct transfer *transfer)
@@ -81,34 +99,27 @@ const struct protocol *select_protocol(struct transfer *transfer)
 		[CHOICE_MEDIUM] = &medium_protocol,
 		[CHOICE_LONG_CTS] = &long_cts_protocol,
 		[CHOICE_LONG_READ] = &long_read_protocol,
-		[CHOICE_RUNT_READ] = &long_read_protocol,
+		[CHOICE_RUNT_READ] = &runt_read_protocol,
 		[CHOICE_RDMA] = &rdma_protocol,
 		[CHOICE_EMULATED_READ] = &emulated_read_protocol,
-		[CHOICE_BARE] = &bare_protocol,
+		[CHOICE_ZERO_COPY] = &zero_copy_protocol,
 	};
-	enum choice (*const choose)(const struct situation *situation) =
-		transfer->flags & FI_READ  ? choose_for_read :
-		transfer->flags & FI_WRITE ? choose_for_write :
-					     choose_for_message;
 	struct situation situation = situation_of(transfer);
-	enum choice choice = choose(&situation);
+	enum choice choice = choose_for(transfer, &situation);
 
 	if ((choice == CHOICE_LONG_READ || choice == CHOICE_RUNT_READ) &&
-	    !data_expose(transfer, ACCESS_REMOTE_READ)) {
+	    !rdma_register(transfer, ACCESS_REMOTE_READ)) {
 		situation.exposable = false;
-		choice = choose(&situation);
+		choice = choose_for(transfer, &situation);
 	}
-	if (choice == CHOICE_RUNT_READ) {
-		transfer->runt =
-			smaller(transfer->length,
-				round_down(params.runt_size - transfer->peer->runt_bytes, 64));
-		transfer->peer->runt_bytes += transfer->runt;
-	}
-	if (choice && unlikely(transfer->peer->rdm->logs_choices))
-		select_log_choice(transfer->length,
-				  !situation.on_device ? "host" :
-				  situation.exposable  ? "P2P GPU" :
-							 "bounced GPU",
+	if (choice == CHOICE_ASK_PEER)
+		return NULL;
+	if (unlikely(transfer->transfers->logs_protocols)) {
+		const enum memory_kind gpu =
+			situation.exposable ? MEMORY_P2P_GPU : MEMORY_BOUNCED_GPU;
+
+		select_log_choice(transfer->length, situation.on_device ? gpu : MEMORY_HOST,
 				  protocols[choice]);
+	}
 	return protocols[choice];
 }

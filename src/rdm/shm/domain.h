@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A domain of libfabric's shm provider beside each of ours, and our MRs as shm knows them. */
-#ifndef SHM_DOMAIN_H
-#define SHM_DOMAIN_H
+#ifndef RDM_SHM_DOMAIN_H
+#define RDM_SHM_DOMAIN_H
 
 #include "fabric/domain.h"
 

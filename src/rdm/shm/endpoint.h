@@ -4,8 +4,8 @@
  * its owner. It has no receive queue or CQ of its own, and calls the owner for both. The owner
  * serialises every call.
  */
-#ifndef SHM_ENDPOINT_H
-#define SHM_ENDPOINT_H
+#ifndef RDM_SHM_ENDPOINT_H
+#define RDM_SHM_ENDPOINT_H
 
 #include "compat/peer.h"
 #include "mem/vector.h"
@@ -35,6 +35,7 @@ struct shm_arrival {
 
 /* The callbacks of the owner. Their errors are positive libfabric error numbers. */
 struct shm_owner {
+	size_t arrival_size; /* of the owner's own struct around a struct shm_arrival */
 	struct shm_arrival *(*allocate)(struct shm_endpoint *endpoint);
 	/*
 	 * match() returns whether it has filled in the buffers. If it has not, keep() is called

@@ -2,24 +2,24 @@
 #include "rdm/shm/path.h"
 
 #include "mem/accelerator.h"
-#include "rdm/proto/protocols.h"
+#include "rdm/peer/handshake.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#define MOST_SPARE 256
-/*
- * With no neighbour in the address vector, only a stranger could be there: shm is asked that
- * rarely.
- */
-#define POLLS_PER_GLANCE 64
-#define GLANCE_INTERVAL (100 * MILLISECOND)
-#define SHORTEST_NAP (20 * MICROSECOND)
-#define LONGEST_NAP (2 * MILLISECOND)
+#define MAX_SPARE_ARRIVALS 256
 
-/* As the stock provider does, so that each finds the other. */
-static const char *name_of(const struct address *address, char name[SHM_NAME_SIZE])
+/* While shm is not in use, only an implicit peer could send through it, so it is polled rarely. */
+#define UNUSED_POLL_RATIO 64
+#define UNUSED_POLL_INTERVAL (100 * MILLISECOND)
+
+/* While shm is in use, a sleeper polls it at intervals that grow with the time of quiet. */
+#define MIN_POLL_INTERVAL (20 * MICROSECOND)
+#define MAX_POLL_INTERVAL (2 * MILLISECOND)
+
+/* Names an shm endpoint as the stock provider does, so that each finds the other's. */
+static const char *shm_name_of(const struct address *address, char name[SHM_NAME_SIZE])
 {
 	char gid[INET6_ADDRSTRLEN] = "";
 
@@ -29,106 +29,100 @@ static const char *name_of(const struct address *address, char name[SHM_NAME_SIZ
 	return name;
 }
 
-static void start_shm(struct rdm *rdm)
+static bool is_same_endpoint(const struct address *a, const struct address *b)
 {
-	const struct endpoint *endpoint = &rdm->base;
-	struct shm_domain *domain = endpoint->domain->shm;
-	struct local *local = &rdm->local;
-	char name[SHM_NAME_SIZE];
-	int status;
-
-	local->is_put_off = false;
-	status = shm_endpoint_open(&local->shm, domain, &local_owner,
-				   name_of(&endpoint->address, name),
-				   endpoint->caps & FI_HMEM && !domain->has_gpus);
-	if (status) {
-		log_warning(
-			"traffic within the node will use the NIC, as shm has no endpoint to give: %s",
-			fi_strerror(-status));
-		return;
-	}
-	list_init(&local->neighbours);
-	pool_init(&local->arrivals, local_arrival_size, MOST_SPARE);
-	local->stranger.rdm = rdm;
-	local->stranger.source = FI_ADDR_NOTAVAIL;
-	local->countdown = 1;
+	return !memcmp(a, b, offsetof(struct address, reserved));
 }
 
-void local_open(struct rdm *rdm)
+static void shm_path_open_now(struct shm_path *path)
 {
-	const struct endpoint *endpoint = &rdm->base;
+	const struct endpoint *endpoint = path->transfers->endpoint;
+	struct shm_domain *domain = endpoint->domain->shm;
+	char name[SHM_NAME_SIZE];
+	int error;
+
+	path->is_deferred = false;
+	error = shm_endpoint_open(&path->shm, domain, path->owner,
+				  shm_name_of(&endpoint->address, name),
+				  endpoint->caps & FI_HMEM && !domain->has_gpus);
+	if (error)
+		log_warning(
+			"traffic within the node will use the NIC, as shm has no endpoint to give: %s",
+			fi_strerror(-error));
+	else
+		path->countdown = 1;
+}
+
+void shm_path_open(struct shm_path *path)
+{
+	const struct endpoint *endpoint = path->transfers->endpoint;
 	const struct shm_domain *domain = endpoint->domain->shm;
 
 	/* shm would call CUDA whatever the application has permitted. */
 	if (!domain->domain || !endpoint->options.shared_memory ||
 	    (domain->has_gpus && !endpoint->options.cuda_permitted))
 		return;
-	/*
-	 * It pins its memory through CUDA's runtime, which makes a context if the thread has none.
-	 */
-	rdm->local.is_put_off = domain->has_gpus && !accelerator_present()->is_used_by_thread();
-	if (!rdm->local.is_put_off)
-		start_shm(rdm);
+	/* shm pins its memory through CUDA's runtime, which makes a context if there is none. */
+	path->is_deferred = domain->has_gpus && !accelerator_present()->is_used_by_thread();
+	if (!path->is_deferred)
+		shm_path_open_now(path);
 }
 
-void local_close(struct rdm *rdm)
+void shm_path_close(struct shm_path *path)
 {
-	struct local *local = &rdm->local;
-
-	if (!local->shm.fid)
+	if (!path->shm.fid)
 		return;
-	shm_endpoint_close(&local->shm, nic_is_inherited(endpoint_nic(&rdm->base)));
-	list_for_each(neighbour, &local->neighbours, struct neighbour, link) {
-		if (neighbour->peer)
-			neighbour->peer->neighbour = NULL;
-		free(neighbour);
+	shm_endpoint_close(&path->shm, nic_is_inherited(endpoint_nic(path->transfers->endpoint)));
+	list_for_each(shm_peer, &path->shm_peers, struct shm_peer, link) {
+		if (shm_peer->peer)
+			shm_peer->peer->shm = NULL;
+		free(shm_peer);
 	}
-	pool_empty(&local->arrivals);
+	ASSERT(!path->implicit_peer.references);
+	pool_empty(&path->arrivals);
 }
 
-static void pair(struct neighbour *neighbour, struct peer *peer)
+static bool shm_wants_peer(struct shm_path *path, const struct address *address)
 {
-	if (neighbour->peer)
-		neighbour->peer->neighbour = NULL;
-	neighbour->peer = peer;
-	neighbour->has_chosen = false;
-	peer->neighbour = neighbour;
-	peer->plain = false;
-}
-
-bool local_matters(struct rdm *rdm, const struct address *address)
-{
-	struct local *local = &rdm->local;
+	const struct endpoint *endpoint = path->transfers->endpoint;
 	char name[SHM_NAME_SIZE];
 
-	if (shm_is_in_process(&local->shm, name_of(address, name)))
+	if (shm_is_in_process(&path->shm, shm_name_of(address, name)))
 		return false;
-	if (local->is_put_off &&
-	    memcmp(address, &rdm->base.address, offsetof(struct address, reserved)) != 0)
-		start_shm(rdm);
-	/* One whose shm has GPUs may not have opened it yet. */
-	if (shm_exists(name) || (local->shm.fid && rdm->base.domain->shm->has_gpus))
+	if (path->is_deferred && !is_same_endpoint(address, &endpoint->address))
+		shm_path_open_now(path);
+	/* A peer whose shm has GPUs may have deferred opening it, as we do. */
+	if (shm_exists(name) || (path->shm.fid && endpoint->domain->shm->has_gpus))
 		return true;
-	/* It may have left a message behind. */
-	local_poll_slowly(rdm);
-	return local->stranger.users;
+	/* A peer that has closed may have left a message behind. */
+	shm_path_poll_now(path);
+	return path->implicit_peer.references;
 }
 
-void local_meet(struct peer *peer)
+static void shm_peer_bind(struct shm_peer *shm_peer, struct peer *peer)
 {
-	struct local *local = &peer->rdm->local;
-	struct neighbour *added;
+	if (shm_peer->peer)
+		shm_peer->peer->shm = NULL;
+	shm_peer->peer = peer;
+	shm_peer->has_chosen = false;
+	peer->shm = shm_peer;
+	peer->takes_short_header = false;
+}
+
+static void shm_attach_peer(struct peer *peer)
+{
+	struct shm_path *path = shm_path_of(peer);
+	struct shm_peer *added;
 	char name[SHM_NAME_SIZE];
 
-	/* A stock neighbour before 2.0 waits for ever for our shm, unless it hears from our NIC. */
-	if (!local->shm.fid) {
-		handshake_ask(peer);
+	/* A stock peer before 2.0 waits for ever for our shm, unless it hears from our NIC. */
+	if (!path->shm.fid) {
+		handshake_request(peer);
 		return;
 	}
-
-	list_for_each(known, &local->neighbours, struct neighbour, link) {
-		if (!memcmp(&known->address, &peer->address, offsetof(struct address, reserved))) {
-			pair(known, peer);
+	list_for_each(known, &path->shm_peers, struct shm_peer, link) {
+		if (is_same_endpoint(&known->address, &peer->address)) {
+			shm_peer_bind(known, peer);
 			return;
 		}
 	}
@@ -136,77 +130,113 @@ void local_meet(struct peer *peer)
 	if (!added)
 		return;
 	added->address = peer->address;
-	pair(added, peer);
-	added->in_shm = shm_insert(&local->shm, name_of(&peer->address, name), added);
-	if (added->in_shm == FI_ADDR_NOTAVAIL) {
-		peer->neighbour = NULL;
+	/* Inserting may at once identify the messages that this peer has sent. */
+	shm_peer_bind(added, peer);
+	added->shm_address = shm_insert(&path->shm, shm_name_of(&peer->address, name), added);
+	if (added->shm_address == FI_ADDR_NOTAVAIL) {
+		peer->shm = NULL;
 		free(added);
 		return;
 	}
-	list_append(&local->neighbours, &added->link);
-
-	local->in_use = true;
-	local->countdown = 1;
+	list_append(&path->shm_peers, &added->link);
+	path->in_use = true;
+	path->countdown = 1;
 }
 
-bool local_carries_slowly(struct peer *peer, uint64_t flags)
+static void shm_detach_peer(struct peer *peer)
 {
-	struct neighbour *neighbour = peer->neighbour;
+	peer->shm->peer = NULL;
+}
+
+static bool shm_reaches_peer(const struct peer *peer)
+{
+	return peer->shm->reach != SHM_ABSENT;
+}
+
+static bool shm_peer_has_closed(const struct peer *peer)
+{
 	char name[SHM_NAME_SIZE];
 
-	if (!neighbour->has_chosen) {
-		neighbour->reach =
-			shm_reach_of(&peer->rdm->local.shm, name_of(&peer->address, name));
-		neighbour->has_chosen = true;
+	return !shm_exists(shm_name_of(&peer->address, name));
+}
+
+void shm_path_init(struct shm_path *path, struct transfers *transfers,
+		   const struct shm_owner *owner)
+{
+	static const struct peer_shm_ops ops = {
+		.wants_peer = shm_wants_peer,
+		.attach = shm_attach_peer,
+		.detach = shm_detach_peer,
+		.reaches = shm_reaches_peer,
+		.has_closed = shm_peer_has_closed,
+	};
+
+	path->countdown = UINT32_MAX;
+	path->owner = owner;
+	path->transfers = transfers;
+	path->implicit_peer.peers = transfers->peers;
+	path->implicit_peer.source = FI_ADDR_NOTAVAIL;
+	list_init(&path->shm_peers);
+	pool_init(&path->arrivals, owner->arrival_size, MAX_SPARE_ARRIVALS);
+	transfers->peers->shm_ops = &ops;
+	transfers->peers->shm_path = path;
+}
+
+bool shm_carries(struct peer *peer, uint64_t flags)
+{
+	struct shm_peer *shm_peer = peer->shm;
+	char name[SHM_NAME_SIZE];
+
+	if (!shm_peer)
+		return false;
+	if (!shm_peer->has_chosen) {
+		shm_peer->reach =
+			shm_reach_of(&shm_path_of(peer)->shm, shm_name_of(&peer->address, name));
+		shm_peer->has_chosen = true;
 	}
-	return neighbour->reach >= (flags & (FI_RMA | FI_ATOMIC) ? SHM_FOR_ALL : SHM_FOR_MESSAGES);
+	return shm_peer->reach >= (flags & (FI_RMA | FI_ATOMIC) ? SHM_FOR_ALL : SHM_FOR_MESSAGES);
 }
 
-bool local_peer_has_left(const struct peer *peer)
+void shm_path_poll_now(struct shm_path *path)
 {
-	char name[SHM_NAME_SIZE];
+	struct endpoint *endpoint = path->transfers->endpoint;
 
-	return !shm_exists(name_of(&peer->address, name));
+	if (!path->shm.fid) {
+		path->countdown = UINT32_MAX;
+		return;
+	}
+	shm_progress(&path->shm);
+	path->countdown = path->in_use ? 1 : UNUSED_POLL_RATIO;
+	if (path->in_use && unlikely(endpoint_is_dormant(endpoint)))
+		endpoint_wake(endpoint);
 }
 
-void local_poll_slowly(struct rdm *rdm)
+uint64_t shm_path_deadline(struct shm_path *path, uint64_t now)
 {
-	struct local *local = &rdm->local;
-
-	if (local->shm.fid)
-		shm_progress(&local->shm);
-	local->countdown = !local->shm.fid ? UINT32_MAX : local->in_use ? 1 : POLLS_PER_GLANCE;
-	if (local->in_use && unlikely(endpoint_is_dormant(&rdm->base)))
-		endpoint_wake(&rdm->base);
-}
-
-uint64_t local_deadline(struct rdm *rdm, uint64_t now)
-{
-	struct local *local = &rdm->local;
-
-	if (!local->shm.fid)
+	if (!path->shm.fid)
 		return NEVER;
-	local->countdown = 1;
-	if (local->stirred)
-		local->quiet_since = now;
-	local->stirred = false;
-	return now + (local->in_use ?
-			      smaller(SHORTEST_NAP + (now - local->quiet_since) / 8, LONGEST_NAP) :
-			      GLANCE_INTERVAL);
+	path->countdown = 1;
+	if (path->saw_activity)
+		path->quiet_since = now;
+	path->saw_activity = false;
+	if (!path->in_use)
+		return now + UNUSED_POLL_INTERVAL;
+	return now + smaller(MIN_POLL_INTERVAL + (now - path->quiet_since) / 8, MAX_POLL_INTERVAL);
 }
 
-size_t local_describe(const struct vector *vector, struct iovec *buffers, void **descriptors)
+size_t shm_describe_buffer(const struct vector *vector, struct iovec *buffers, void **descriptors)
 {
-	buffers[0] = (struct iovec){ NULL, 0 };
+	buffers[0] = (struct iovec){ 0 };
 	descriptors[0] = NULL;
 	for (uint32_t i = 0; i < vector->count; i++) {
 		const struct segment *segment = &vector->segments[i];
 
-		/* shm takes the first piece's kind of memory for that of all. */
+		/* shm takes the first iovec's kind of memory for that of all. */
 		if (segment->on_device &&
 		    (vector->count > 1 || segment_was_closed(segment) || !segment->region->shm))
 			return 0;
-		buffers[i] = (struct iovec){ segment->start, segment->length };
+		buffers[i] =
+			(struct iovec){ .iov_base = segment->start, .iov_len = segment->length };
 		descriptors[i] = segment->on_device ? fi_mr_desc(segment->region->shm) : NULL;
 	}
 	return larger(vector->count, 1);

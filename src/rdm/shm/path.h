@@ -1,62 +1,69 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Traffic within a node, which goes through shm. That carries no message ids, so each direction to
- * a peer chooses shm or the NIC at its first operation, and keeps to it. A receiver accepts both.
+ * The same-node path, which goes through libfabric's shm provider. shm carries no message ids, so
+ * each direction to a peer chooses shm or the NIC at its first operation, and keeps to that. A
+ * receiver accepts both.
+ *
+ * This file finds the shm peers and polls. send.h and receive.h move the data.
  */
-#ifndef RDM_LOCAL_H
-#define RDM_LOCAL_H
+#ifndef RDM_SHM_PATH_H
+#define RDM_SHM_PATH_H
 
+#include "rdm/shm/endpoint.h"
 #include "rdm/xfer/transfer.h"
 
 /* An address that shm knows. It outlives its peer, as shm may still hold messages from it. */
-struct neighbour {
+struct shm_peer {
 	struct address address;
-	fi_addr_t in_shm;
+	fi_addr_t shm_address;
 	struct peer *peer; /* or NULL */
-	bool has_chosen;
+	bool has_chosen;   /* @reach is settled */
 	enum shm_reach reach;
 	struct list link;
 };
 
-/* Does nothing where shm cannot serve, as the NIC then does. */
-void local_open(struct rdm *rdm);
-void local_close(struct rdm *rdm);
+struct shm_path {
+	uint32_t countdown; /* polls of the endpoint until shm is next polled */
+	bool in_use;	    /* there is an shm peer, or something has arrived through shm */
+	bool is_deferred;   /* shm will be opened when there is a peer on this node */
+	bool saw_activity;  /* since the last call of shm_path_deadline() */
+	uint64_t quiet_since;
 
-/* Whether an address on this node is one that uses shm. If so, its peer is to be met at once. */
-bool local_matters(struct rdm *rdm, const struct address *address);
-void local_meet(struct peer *peer);
+	struct shm_endpoint shm;
+	const struct shm_owner *owner;
+	struct list shm_peers;
+	struct pool arrivals;
+	struct peer implicit_peer; /* stands for any sender that is not in the address vector */
+	struct transfers *transfers;
+};
 
-bool local_carries_slowly(struct peer *peer, uint64_t flags);
+void shm_path_init(struct shm_path *path, struct transfers *transfers,
+		   const struct shm_owner *owner);
+
+/* Does nothing where shm cannot serve, and the NIC then carries same-node traffic. */
+void shm_path_open(struct shm_path *path);
+void shm_path_close(struct shm_path *path);
+
+static inline struct shm_path *shm_path_of(const struct peer *peer)
+{
+	return peer->peers->shm_path;
+}
 
 /* Whether shm carries the kind of operation that @flags name to @peer. */
-static inline bool local_carries(struct peer *peer, uint64_t flags)
+bool shm_carries(struct peer *peer, uint64_t flags);
+
+void shm_path_poll_now(struct shm_path *path);
+
+static ALWAYS_INLINE void shm_path_poll(struct shm_path *path)
 {
-	return unlikely(peer->neighbour) && local_carries_slowly(peer, flags);
+	if (unlikely(!--path->countdown))
+		shm_path_poll_now(path);
 }
 
-/* Whether a peer that shm carries to has closed its endpoint. */
-bool local_peer_has_left(const struct peer *peer);
+/* shm cannot wake a thread that sleeps. Returns the time at which that thread must poll. */
+uint64_t shm_path_deadline(struct shm_path *path, uint64_t now);
 
-void local_poll_slowly(struct rdm *rdm);
-
-static ALWAYS_INLINE void local_poll(struct rdm *rdm)
-{
-	if (unlikely(!--rdm->local.countdown))
-		local_poll_slowly(rdm);
-}
-
-/* shm cannot wake a sleeper, so that must look for itself. Returns when. */
-uint64_t local_deadline(struct rdm *rdm, uint64_t now);
-
-/* Describes a buffer to shm. Returns how many pieces it has, or 0 if shm cannot reach them all. */
-size_t local_describe(const struct vector *vector, struct iovec *buffers, void **descriptors);
-
-/* local_receive.c */
-extern const struct shm_owner local_owner;
-extern const size_t local_arrival_size;
-
-/* proto/shm.c. Returns false if the message needs a transfer. */
-bool shm_send_quickly(struct rdm *rdm, const struct call *call);
-void shm_on_done(void *context, int error);
+/* Describes a buffer to shm. Returns the number of iovecs, or 0 if shm cannot reach them all. */
+size_t shm_describe_buffer(const struct vector *vector, struct iovec *buffers, void **descriptors);
 
 #endif

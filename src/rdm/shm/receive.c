@@ -1,155 +1,174 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Messages from shm, which share the matcher with those from the NIC. */
-#include "rdm/shm/path.h"
-#include "rdm/match/receive.h"
+#include "rdm/shm/receive.h"
 
-struct local_arrival {
-	struct shm_arrival shm;
+#include "rdm/shm/send.h"
+
+struct shm_message {
+	struct shm_arrival arrival;
 	struct message message;
-	struct receive *receive; /* from its match until it has landed */
-	uint8_t *stage;		 /* if shm cannot put all of it where it belongs */
+	struct receive *receive; /* from the match until the message has landed */
+	uint8_t *bounce; /* set if shm cannot put all of the message in the receive's buffer */
 };
 
-const size_t local_arrival_size = sizeof(struct local_arrival);
-
-static struct local_arrival *own(const struct shm_arrival *arrival)
+static struct shm_message *shm_message_of(const struct shm_arrival *arrival)
 {
-	return container_of(arrival, struct local_arrival, shm);
+	return container_of(arrival, struct shm_message, arrival);
 }
 
-static struct rdm *rdm_for(const struct shm_endpoint *endpoint)
+static struct shm_path *path_of_endpoint(const struct shm_endpoint *endpoint)
 {
-	return container_of(endpoint, struct rdm, local.shm);
+	return container_of(endpoint, struct shm_path, shm);
 }
 
-static struct peer *peer_for(struct rdm *rdm, const struct neighbour *sender)
+static struct peer *peer_of_sender(struct shm_path *path, const struct shm_peer *sender)
 {
-	return sender && sender->peer ? sender->peer : &rdm->local.stranger;
+	return sender && sender->peer ? sender->peer : &path->implicit_peer;
 }
 
-static void note_data(struct local_arrival *arrival)
+static struct matcher *matcher_of_arrival(const struct shm_arrival *arrival)
 {
-	arrival->message.envelope.data = arrival->shm.data;
-	arrival->message.envelope.flags |= arrival->shm.has_data ? FI_REMOTE_CQ_DATA : 0;
+	return &path_of_endpoint(arrival->endpoint)->transfers->receives->matchers[arrival->tagged];
 }
 
-static struct shm_arrival *allocate(struct shm_endpoint *endpoint)
+static void shm_message_note_data(struct shm_message *message)
 {
-	struct local *local = &rdm_for(endpoint)->local;
-	struct local_arrival *arrival = pool_get(&local->arrivals);
+	message->message.envelope.data = message->arrival.data;
+	message->message.envelope.flags |= message->arrival.has_data ? FI_REMOTE_CQ_DATA : 0;
+}
 
-	local->in_use = local->stirred = true;
-	if (!arrival)
+static struct shm_arrival *shm_message_allocate(struct shm_endpoint *endpoint)
+{
+	struct shm_path *path = path_of_endpoint(endpoint);
+	struct shm_message *message = pool_get(&path->arrivals);
+
+	path->in_use = path->saw_activity = true;
+	if (!message)
 		return NULL;
-	arrival->message.envelope.peer = NULL;
-	arrival->receive = NULL;
-	arrival->stage = NULL;
-	return &arrival->shm;
+	message->message.envelope.peer = NULL;
+	message->receive = NULL;
+	message->bounce = NULL;
+	return &message->arrival;
 }
 
-/* One that is too long is staged as well, as shm would blame its sender and not say by how much. */
-static void give_buffers(struct local_arrival *arrival, struct receive *receive)
+/* A message that is too long is bounced too: shm would blame its sender, and not give the excess.
+ */
+static void shm_message_set_buffers(struct shm_message *message, struct receive *receive)
 {
-	struct shm_arrival *shm = &arrival->shm;
+	struct shm_arrival *arrival = &message->arrival;
 
-	arrival->receive = receive;
-	shm->count = local_describe(&receive->buffer, shm->buffers, shm->descriptors);
-	if (shm->count && shm->length <= receive->buffer.length)
+	message->receive = receive;
+	arrival->count =
+		shm_describe_buffer(&receive->buffer, arrival->buffers, arrival->descriptors);
+	if (arrival->count && arrival->length <= receive->buffer.length)
 		return;
 	/* Without memory, shm finds the buffer too short and reports an error. */
-	arrival->stage = malloc(larger(shm->length, 1));
-	shm->buffers[0] = (struct iovec){ arrival->stage, arrival->stage ? shm->length : 0 };
-	shm->descriptors[0] = NULL;
-	shm->count = 1;
+	message->bounce = malloc(larger(arrival->length, 1));
+	arrival->buffers[0] = (struct iovec){ .iov_base = message->bounce,
+					      .iov_len = message->bounce ? arrival->length : 0 };
+	arrival->descriptors[0] = NULL;
+	arrival->count = 1;
 }
 
-static bool match(struct shm_arrival *shm)
+static bool shm_message_match(struct shm_arrival *arrival)
 {
-	struct rdm *rdm = rdm_for(shm->endpoint);
-	struct envelope *envelope = &own(shm)->message.envelope;
+	struct shm_path *path = path_of_endpoint(arrival->endpoint);
+	struct envelope *envelope = &shm_message_of(arrival)->message.envelope;
 	struct receive *receive;
 
-	*envelope = (struct envelope){ peer_for(rdm, shm->sender), shm->tag, 0, shm->length,
-				       shm->tagged ? FI_TAGGED : FI_MSG };
-	envelope->peer->users++;
-	receive = matcher_find_receive(&rdm->matchers[shm->tagged], envelope);
-	receive = receive ? receive_take(rdm, receive, envelope) : NULL;
+	*envelope = (struct envelope){ .peer = peer_of_sender(path, arrival->sender),
+				       .tag = arrival->tag,
+				       .length = arrival->length,
+				       .flags = arrival->tagged ? FI_TAGGED : FI_MSG };
+	peer_get(envelope->peer);
+	receive = matcher_find_receive(matcher_of_arrival(arrival), envelope);
+	receive = receive ? receive_take(path->transfers->receives, receive, envelope) : NULL;
 	if (receive)
-		give_buffers(own(shm), receive);
+		shm_message_set_buffers(shm_message_of(arrival), receive);
 	return receive;
 }
 
-static void deliver(struct message *message, struct receive *receive)
+static void shm_message_deliver(struct message *unexpected, struct receive *receive)
 {
-	struct local_arrival *arrival = container_of(message, struct local_arrival, message);
+	struct shm_message *message = container_of(unexpected, struct shm_message, message);
 
-	give_buffers(arrival, receive);
-	shm_start(&arrival->shm);
+	shm_message_set_buffers(message, receive);
+	shm_start(&message->arrival);
 }
 
-/* Closing shm releases it. */
-static void forget(struct message *message)
+/* An unexpected message is freed only as its endpoint closes, and closing shm releases it. */
+static void shm_message_abandon(struct message *unexpected)
 {
 }
 
-static void keep(struct shm_arrival *shm)
+static void shm_message_keep(struct shm_arrival *arrival)
 {
-	static const struct message_kind kind = { deliver, forget };
+	static const struct message_ops ops = { .deliver = shm_message_deliver,
+						.free = shm_message_abandon };
+	struct shm_message *message = shm_message_of(arrival);
 
-	note_data(own(shm));
-	own(shm)->message.kind = &kind;
-	matcher_add_message(&rdm_for(shm->endpoint)->matchers[shm->tagged], &own(shm)->message);
+	shm_message_note_data(message);
+	message->message.ops = &ops;
+	matcher_add_message(matcher_of_arrival(arrival), &message->message);
 }
 
-static void identified(struct shm_arrival *shm)
+static void shm_message_identified(struct shm_arrival *arrival)
 {
-	struct rdm *rdm = rdm_for(shm->endpoint);
-	struct envelope *envelope = &own(shm)->message.envelope;
+	struct envelope *envelope = &shm_message_of(arrival)->message.envelope;
 
-	matcher_drop_views(&rdm->matchers[shm->tagged]);
-	envelope->peer->users--;
-	envelope->peer = peer_for(rdm, shm->sender);
-	envelope->peer->users++;
+	matcher_drop_views(matcher_of_arrival(arrival));
+	peer_put(envelope->peer);
+	envelope->peer = peer_of_sender(path_of_endpoint(arrival->endpoint), arrival->sender);
+	peer_get(envelope->peer);
 }
 
-static void landed(struct shm_arrival *shm, int error)
+static void shm_message_landed(struct shm_arrival *arrival, int error)
 {
-	struct local_arrival *arrival = own(shm);
-	struct receive *receive = arrival->receive;
-	struct rdm *rdm = rdm_for(shm->endpoint);
-	int status = error ? STATUS_SHM_FAILED : STATUS_OK;
+	struct transfers *transfers = path_of_endpoint(arrival->endpoint)->transfers;
+	struct shm_message *message = shm_message_of(arrival);
+	struct receive *receive = message->receive;
+	enum status status = error ? STATUS_SHM_FAILED : STATUS_OK;
 
-	if (!status && arrival->stage &&
-	    copier_copy(&rdm->copier, &receive->buffer, 0, arrival->stage,
-			smaller(shm->length, receive->buffer.length), INTO_BUFFER, NULL))
+	if (!status && message->bounce &&
+	    copier_copy(&transfers->copier, &receive->buffer, 0, message->bounce,
+			smaller(arrival->length, receive->buffer.length), INTO_BUFFER, NULL))
 		status = STATUS_COPY_FAILED;
-	note_data(arrival);
-	arrival->receive = NULL;
-	receive_finish(rdm, receive, &arrival->message.envelope, status);
+	shm_message_note_data(message);
+	message->receive = NULL;
+	receive_complete(transfers->receives, receive, &message->message.envelope, status);
 }
 
-static void release(struct shm_arrival *shm)
+static void shm_message_release(struct shm_arrival *arrival)
 {
-	struct local_arrival *arrival = own(shm);
+	struct shm_message *message = shm_message_of(arrival);
 
-	if (arrival->receive)
-		landed(shm, FI_ECANCELED);
-	if (arrival->message.envelope.peer)
-		arrival->message.envelope.peer->users--;
-	free(arrival->stage);
-	pool_put(&rdm_for(shm->endpoint)->local.arrivals, arrival);
+	if (message->receive)
+		shm_message_landed(arrival, FI_ECANCELED);
+	if (message->message.envelope.peer)
+		peer_put(message->message.envelope.peer);
+	free(message->bounce);
+	pool_put(&path_of_endpoint(arrival->endpoint)->arrivals, message);
 }
 
-static void written(struct shm_endpoint *endpoint, void *sender,
-		    const struct fi_cq_tagged_entry *entry)
+static void shm_on_remote_write(struct shm_endpoint *shm, void *sender,
+				const struct fi_cq_tagged_entry *entry)
 {
-	struct rdm *rdm = rdm_for(endpoint);
+	struct shm_path *path = path_of_endpoint(shm);
+	struct endpoint *endpoint = path->transfers->endpoint;
 
-	rdm->local.in_use = rdm->local.stirred = true;
-	if (rdm->base.receive.cq)
-		cq_write(rdm->base.receive.cq, entry, peer_for(rdm, sender)->source);
-	counter_note(rdm->base.counters[count_for(entry->flags)], true);
+	path->in_use = path->saw_activity = true;
+	if (endpoint->receive.cq)
+		cq_write(endpoint->receive.cq, entry, peer_of_sender(path, sender)->source);
+	endpoint_count(endpoint, entry->flags);
 }
 
-const struct shm_owner local_owner = { allocate, match,	  keep,	       identified,
-				       landed,	 release, shm_on_done, written };
+const struct shm_owner shm_path_owner = {
+	.arrival_size = sizeof(struct shm_message),
+	.allocate = shm_message_allocate,
+	.match = shm_message_match,
+	.keep = shm_message_keep,
+	.identified = shm_message_identified,
+	.landed = shm_message_landed,
+	.release = shm_message_release,
+	.done = shm_on_send_done,
+	.written = shm_on_remote_write,
+};

@@ -1,215 +1,266 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Within a node, shm does all the work of a transfer. What it has no room for yet waits its turn
- * here. GPU memory that it cannot reach goes by way of a copy in host memory.
- */
+#include "rdm/shm/send.h"
+
+#include "rdm/peer/table.h"
 #include "rdm/proto/arithmetic.h"
-#include "rdm/dispatch.h"
-#include "rdm/shm/path.h"
-#include "rdm/proto/protocols.h"
+#include "rdm/xfer/report.h"
+#include "rdm/xfer/run.h"
 
-#define LONGEST_ATOMIC 2048 /* that shm takes of every kind */
-#define PASSED_ON (FI_DELIVERY_COMPLETE | FI_REMOTE_CQ_DATA)
+#define MAX_ATOMIC_SIZE 2048 /* that shm takes for every kind of atomic */
+#define FORWARDED_FLAGS (FI_DELIVERY_COMPLETE | FI_REMOTE_CQ_DATA)
 
-bool shm_send_quickly(struct rdm *rdm, const struct call *call)
+struct shm_send {
+	uint8_t *bounce;     /* all of the data in host memory, or NULL if shm uses the buffer */
+	bool has_posted_all; /* only a fence may be left to post */
+};
+
+static struct shm_send *shm_send_state(struct transfer *transfer)
 {
-	const struct iovec *buffer = call->buffers;
-	const bool tagged = call->flags & FI_TAGGED;
-	struct fid_ep *shm = rdm->local.shm.fid;
-	struct peer *peer;
-	fi_addr_t to;
-	ssize_t status;
+	return PROTOCOL_STATE(transfer, struct shm_send);
+}
 
-	if (!shm || call->count != 1 || call->flags & SLOW_PATH_FLAGS ||
+static ssize_t shm_inject(struct fid_ep *shm, const struct call *call, fi_addr_t to)
+{
+	const void *start = call->buffers->iov_base;
+	const size_t length = call->buffers->iov_len;
+
+	if (call->flags & FI_TAGGED)
+		return call->flags & FI_REMOTE_CQ_DATA ?
+			       fi_tinjectdata(shm, start, length, call->data, to, call->tag) :
+			       fi_tinject(shm, start, length, to, call->tag);
+	return call->flags & FI_REMOTE_CQ_DATA ? fi_injectdata(shm, start, length, call->data, to) :
+						 fi_inject(shm, start, length, to);
+}
+
+bool shm_try_inject(struct shm_path *path, const struct call *call)
+{
+	struct endpoint *endpoint = path->transfers->endpoint;
+	const size_t *limits = endpoint->options.limits;
+	const bool tagged = call->flags & FI_TAGGED;
+	struct peer *peer;
+
+	if (!path->shm.fid || call->count != 1 ||
 	    (call_region(call, 0) && call_region(call, 0)->accelerator) ||
-	    buffer->iov_len > smaller(rdm->base.options.limits[LIMIT_INJECT_MSG + tagged],
-				      rdm->base.options.limits[LIMIT_MSG + tagged]) ||
-	    peer_at(rdm, call->peer, &peer) || !local_carries(peer, call->flags) ||
-	    !list_is_empty(&peer->blocked))
+	    call->buffers->iov_len >
+		    smaller(limits[LIMIT_INJECT_MSG + tagged], limits[LIMIT_MSG + tagged]) ||
+	    peers_get_by_index(path->transfers->peers, call->peer, &peer) ||
+	    !shm_carries(peer, call->flags) || !list_is_empty(&peer->blocked_transfers) ||
+	    shm_inject(path->shm.fid, call, peer->shm->shm_address))
 		return false;
-	to = peer->neighbour->in_shm;
-	if (call->flags & FI_REMOTE_CQ_DATA)
-		status = tagged ? fi_tinjectdata(shm, buffer->iov_base, buffer->iov_len, call->data,
-						 to, call->tag) :
-				  fi_injectdata(shm, buffer->iov_base, buffer->iov_len, call->data,
-						to);
-	else
-		status = tagged ?
-				 fi_tinject(shm, buffer->iov_base, buffer->iov_len, to, call->tag) :
-				 fi_inject(shm, buffer->iov_base, buffer->iov_len, to);
-	if (status)
-		return false;
-	rdm->local.stirred = true;
-	message_report(rdm, call->context,
+	path->saw_activity = true;
+	report_success(endpoint, call->context,
 		       FI_SEND | (call->flags & (FI_MSG | FI_TAGGED | FI_COMPLETION)),
-		       buffer->iov_len);
+		       call->buffers->iov_len);
 	return true;
 }
 
-static void start(struct transfer *transfer)
+static void shm_send_start(struct transfer *transfer)
 {
+	struct shm_send *state = shm_send_state(transfer);
+	const bool fetches = transfer->flags & FI_READ;
 	struct iovec buffers[VECTOR_LIMIT];
 	void *descriptors[VECTOR_LIMIT];
-	const bool fetches = transfer->flags & FI_READ;
 
-	/* An atomic goes in parts, and each has its own part of the result. */
-	if (transfer->flags & FI_ATOMIC ? !fetches :
-					  local_describe(&transfer->buffer, buffers, descriptors))
+	/* An atomic goes in parts, so its result is gathered in a bounce buffer. */
+	if (transfer->flags & FI_ATOMIC ?
+		    !fetches :
+		    shm_describe_buffer(&transfer->buffer, buffers, descriptors))
 		return;
-	transfer->stage = malloc(larger(transfer->length, 1));
-	if (!transfer->stage ||
-	    (!fetches && copier_copy(&transfer->peer->rdm->copier, &transfer->buffer, 0,
-				     transfer->stage, transfer->length, FROM_BUFFER, NULL)))
+	state->bounce = malloc(larger(transfer->length, 1));
+	if (!state->bounce ||
+	    (!fetches && copier_copy(&transfer->transfers->copier, &transfer->buffer, 0,
+				     state->bounce, transfer->length, FROM_BUFFER, NULL)))
 		transfer_abort(transfer, STATUS_COPY_FAILED);
 }
 
-static ssize_t post_whole(struct transfer *transfer, struct fid_ep *shm, fi_addr_t to)
+static void shm_send_release(struct transfer *transfer)
 {
-	const uint64_t flags = FI_COMPLETION | (transfer->flags & PASSED_ON);
-	struct iovec buffers[VECTOR_LIMIT] = { { transfer->stage, transfer->length } };
+	free(shm_send_state(transfer)->bounce);
+}
+
+/* Posts a message or an RMA, as one operation of shm. */
+static ssize_t shm_post_whole(struct transfer *transfer, struct fid_ep *shm, fi_addr_t to)
+{
+	const uint64_t flags = FI_COMPLETION | (transfer->flags & FORWARDED_FLAGS);
+	uint8_t *bounce = shm_send_state(transfer)->bounce;
+	struct iovec buffers[VECTOR_LIMIT] = { { .iov_base = bounce,
+						 .iov_len = transfer->length } };
 	void *descriptors[VECTOR_LIMIT] = { NULL };
 	const size_t count =
-		transfer->stage ? 1 : local_describe(&transfer->buffer, buffers, descriptors);
-	const struct fi_msg_rma rma = { buffers,  descriptors,	    count,
-					to,	  transfer->remote, transfer->remote_count,
-					transfer, transfer->data };
+		bounce ? 1 : shm_describe_buffer(&transfer->buffer, buffers, descriptors);
+
+#define COMMON_FIELDS                                                            \
+	.msg_iov = buffers, .desc = descriptors, .iov_count = count, .addr = to, \
+	.context = transfer, .data = transfer->data
 
 	if (!count)
 		return -FI_ECANCELED;
-	if (transfer->flags & FI_RMA)
+	if (transfer->flags & FI_RMA) {
+		const struct fi_msg_rma rma = { COMMON_FIELDS, .rma_iov = transfer->remote,
+						.rma_iov_count = transfer->remote_count };
+
 		return transfer->flags & FI_READ ? fi_readmsg(shm, &rma, FI_COMPLETION) :
 						   fi_writemsg(shm, &rma, flags);
+	}
 	if (transfer->flags & FI_TAGGED)
-		return fi_tsendmsg(shm,
-				   &(struct fi_msg_tagged){ buffers, descriptors, count, to,
-							    transfer->tag, 0, transfer,
-							    transfer->data },
-				   flags);
-	return fi_sendmsg(
-		shm, &(struct fi_msg){ buffers, descriptors, count, to, transfer, transfer->data },
-		flags);
+		return fi_tsendmsg(
+			shm, &(struct fi_msg_tagged){ COMMON_FIELDS, .tag = transfer->tag }, flags);
+	return fi_sendmsg(shm, &(struct fi_msg){ COMMON_FIELDS }, flags);
 }
 
 /*
  * Before 2.5, shm frees the buffer of a delivery-complete atomic twice, and later operations then
- * share it. So there the atomic asks for nothing, and an empty write after it does.
+ * share that buffer. So there the atomic asks for nothing, and an empty write after it does.
  */
-static bool needs_fence(const struct transfer *transfer)
+static bool shm_needs_fence(const struct transfer *transfer)
 {
-	return (transfer->flags & (FI_ATOMIC | FI_WRITE | FI_DELIVERY_COMPLETE)) ==
-		       (FI_ATOMIC | FI_WRITE | FI_DELIVERY_COMPLETE) &&
-	       !library_is_at_least(2, 5);
+	const uint64_t flags = FI_ATOMIC | FI_WRITE | FI_DELIVERY_COMPLETE;
+
+	return (transfer->flags & flags) == flags && !library_is_at_least(2, 5);
 }
 
-static ssize_t post_fence(struct transfer *transfer, struct fid_ep *shm, fi_addr_t to)
+static ssize_t shm_post_fence(struct transfer *transfer, struct fid_ep *shm, fi_addr_t to)
 {
-	const struct fi_rma_iov nothing = { transfer->remote->addr, 0, transfer->remote->key };
+	const struct fi_rma_iov nothing = { .addr = transfer->remote->addr,
+					    .key = transfer->remote->key };
+	const struct fi_msg_rma write = { .msg_iov = &(struct iovec){ 0 },
+					  .desc = &(void *){ NULL },
+					  .iov_count = 1,
+					  .addr = to,
+					  .rma_iov = &nothing,
+					  .rma_iov_count = 1,
+					  .context = transfer };
 
-	return fi_writemsg(shm,
-			   &(struct fi_msg_rma){ &(struct iovec){ NULL, 0 }, &(void *){ NULL }, 1,
-						 to, &nothing, 1, transfer, 0 },
-			   FI_COMPLETION | FI_DELIVERY_COMPLETE);
+	return fi_writemsg(shm, &write, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
-/* Posts the next *@size bytes or fewer. */
-static ssize_t post_atomic(struct transfer *transfer, struct fid_ep *shm, fi_addr_t to,
-			   uint64_t *size)
+/* Posts the next part of an atomic. *@size is how many bytes are left, and becomes the part's. */
+static ssize_t shm_post_atomic(struct transfer *transfer, struct fid_ep *shm, fi_addr_t to,
+			       uint64_t *size)
 {
 	const size_t element = arithmetic_size(ATOMIC_FETCH, transfer->datatype, FI_ATOMIC_READ);
 	uint8_t *operands = transfer->private_copy->bytes + transfer->issued;
+	uint8_t *bounce = shm_send_state(transfer)->bounce;
+	uint64_t flags = FI_COMPLETION | (transfer->flags & FORWARDED_FLAGS);
 	const struct fi_rma_iov *range = transfer->remote;
-	uint64_t within = transfer->issued, flags = FI_COMPLETION | (transfer->flags & PASSED_ON);
+	uint64_t within = transfer->issued;
 
 	for (; within >= range->len && *size; range++)
 		within -= range->len;
-	*size = smaller(range->len - within, LONGEST_ATOMIC);
+	*size = smaller(range->len - within, MAX_ATOMIC_SIZE);
 	if (transfer->issued + *size < transfer->length)
 		flags &= ~FI_REMOTE_CQ_DATA;
-	if (needs_fence(transfer))
+	if (shm_needs_fence(transfer))
 		flags &= ~FI_DELIVERY_COMPLETE;
 
 	const size_t count = *size / element;
-	const struct fi_msg_atomic message = { &(struct fi_ioc){ operands, count },
-					       &(void *){ NULL },
-					       1,
-					       to,
-					       &(struct fi_rma_ioc){ range->addr + within, count,
-								     range->key },
-					       1,
-					       transfer->datatype,
-					       transfer->operation,
-					       transfer,
-					       transfer->data };
-	struct fi_ioc result = { transfer->stage ? transfer->stage + transfer->issued : NULL,
-				 count };
+	const struct fi_ioc operand = { .addr = operands, .count = count };
+	const struct fi_ioc compare = { .addr = operands + transfer->length, .count = count };
+	struct fi_ioc result = { .addr = bounce ? bounce + transfer->issued : NULL,
+				 .count = count };
+	const struct fi_rma_ioc target = { .addr = range->addr + within,
+					   .count = count,
+					   .key = range->key };
+	const struct fi_msg_atomic message = { .msg_iov = &operand,
+					       .desc = &(void *){ NULL },
+					       .iov_count = 1,
+					       .addr = to,
+					       .rma_iov = &target,
+					       .rma_iov_count = 1,
+					       .datatype = transfer->datatype,
+					       .op = transfer->atomic_op,
+					       .context = transfer,
+					       .data = transfer->data };
 
-	if (transfer->operation >= FI_CSWAP)
-		return fi_compare_atomicmsg(shm, &message,
-					    &(struct fi_ioc){ operands + transfer->length, count },
-					    message.desc, 1, &result, message.desc, 1, flags);
-	return transfer->stage ?
-		       fi_fetch_atomicmsg(shm, &message, &result, message.desc, 1, flags) :
-		       fi_atomicmsg(shm, &message, flags);
+	if (transfer->atomic_op >= FI_CSWAP)
+		return fi_compare_atomicmsg(shm, &message, &compare, message.desc, 1, &result,
+					    message.desc, 1, flags);
+	return bounce ? fi_fetch_atomicmsg(shm, &message, &result, message.desc, 1, flags) :
+			fi_atomicmsg(shm, &message, flags);
 }
 
-static void land(struct transfer *transfer)
+/* Moves what a read or a fetch has brought from the bounce buffer, once all of it is there. */
+static void shm_land_result(struct transfer *transfer)
 {
-	if (transfer->stage && transfer->flags & FI_READ && !transfer->status && !transfer->busy &&
+	uint8_t *bounce = shm_send_state(transfer)->bounce;
+
+	if (bounce && transfer->flags & FI_READ && !transfer->status && !transfer->in_flight &&
 	    transfer->issued == transfer->length &&
-	    copier_copy(&transfer->peer->rdm->copier, &transfer->buffer, 0, transfer->stage,
+	    copier_copy(&transfer->transfers->copier, &transfer->buffer, 0, bounce,
 			transfer->length, INTO_BUFFER, NULL))
 		transfer_note_error(transfer, STATUS_COPY_FAILED);
 }
 
-void shm_on_done(void *context, int error)
+void shm_on_send_done(void *context, int error)
 {
 	struct transfer *transfer = context;
+	struct shm_path *path = shm_path_of(transfer->peer);
 
-	transfer->busy--;
-	transfer->peer->rdm->local.stirred = true;
+	ASSERT(transfer->in_flight);
+	transfer->in_flight--;
+	path->saw_activity = true;
 	if (error)
 		transfer_abort(transfer, STATUS_SHM_FAILED);
-	/* Otherwise this is inside advance(), which goes on with it. */
-	if (transfer->peer->rdm->local.shm.posting_context == transfer)
+	/* shm may finish an operation inside the call that posts it, whose caller then carries on.
+	 */
+	if (path->shm.posting_context == transfer)
 		return;
-	land(transfer);
+	shm_land_result(transfer);
 	transfer_run(transfer);
 }
 
-static bool advance(struct transfer *transfer)
+/* Posts the transfer's next operation. Returns 0 or shm's negative error. */
+static ssize_t shm_post_next(struct transfer *transfer, uint64_t *size)
 {
-	const struct neighbour *neighbour = transfer->peer->neighbour;
-	struct shm_endpoint *shm = &transfer->peer->rdm->local.shm;
+	struct shm_endpoint *shm = &shm_path_of(transfer->peer)->shm;
+	const fi_addr_t to = transfer->peer->shm->shm_address;
+	ssize_t error;
+
+	transfer->in_flight++;
+	shm->posting_context = transfer;
+	if (!(transfer->flags & FI_ATOMIC))
+		error = shm_post_whole(transfer, shm->fid, to);
+	else if (!shm_send_state(transfer)->has_posted_all)
+		error = shm_post_atomic(transfer, shm->fid, to, size);
+	else
+		error = shm_post_fence(transfer, shm->fid, to);
+	shm->posting_context = NULL;
+	if (error)
+		transfer->in_flight--;
+	return error;
+}
+
+static bool shm_send_advance(struct transfer *transfer)
+{
+	struct shm_send *state = shm_send_state(transfer);
 
 	do {
 		uint64_t size = transfer->length - transfer->issued;
-		ssize_t status;
+		const ssize_t error = shm_post_next(transfer, &size);
 
-		transfer->busy++;
-		shm->posting_context = transfer;
-		if (!(transfer->flags & FI_ATOMIC))
-			status = post_whole(transfer, shm->fid, neighbour->in_shm);
-		else if (!transfer->requested)
-			status = post_atomic(transfer, shm->fid, neighbour->in_shm, &size);
-		else
-			status = post_fence(transfer, shm->fid, neighbour->in_shm);
-		shm->posting_context = NULL;
-		if (status) {
-			transfer->busy--;
-			if (status != -FI_EAGAIN)
-				transfer_abort(transfer, status == -FI_ECANCELED ?
-								 STATUS_REGION_CLOSED :
-								 STATUS_SHM_FAILED);
+		if (error && error != -FI_EAGAIN)
+			transfer_abort(transfer, error == -FI_ECANCELED ? STATUS_REGION_CLOSED :
+									  STATUS_SHM_FAILED);
+		if (error)
 			return false;
-		}
-		if (transfer->requested)
+		if (state->has_posted_all)
 			break;
 		transfer->issued += size;
-		transfer->requested = transfer->issued == transfer->length;
-	} while ((!transfer->requested || needs_fence(transfer)) && !transfer->aborted);
+		state->has_posted_all = transfer->issued == transfer->length;
+	} while ((!state->has_posted_all || shm_needs_fence(transfer)) && !transfer->is_aborted);
 	transfer_note_delivered(transfer);
-	land(transfer);
+	shm_land_result(transfer);
 	return true;
 }
 
-const struct protocol shm_protocol = { "shm", start, NULL, NULL, advance };
+const struct protocol *shm_select_protocol(struct transfer *transfer)
+{
+	static const struct protocol protocol = {
+		.name = "shm",
+		.start = shm_send_start,
+		.advance = shm_send_advance,
+		.release = shm_send_release,
+	};
+
+	return &protocol;
+}

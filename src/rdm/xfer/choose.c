@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/xfer/choose.h"
 
-/*
- * Packets into or out of a GPU each cost a copy, so there a read pays as soon as one is not enough.
- */
+/* Each packet to or from a GPU costs a copy, so there a read pays from the second packet on. */
 static bool is_worth_reading(const struct situation *situation)
 {
 	return situation->exposable && situation->we_can_read && situation->length &&
@@ -13,10 +11,10 @@ static bool is_worth_reading(const struct situation *situation)
 
 enum choice choose_for_message(const struct situation *situation)
 {
-	if ((is_worth_reading(situation) || situation->may_be_bare) && !situation->peer_known)
+	if ((is_worth_reading(situation) || situation->may_be_zero_copy) && !situation->peer_known)
 		return CHOICE_ASK_PEER;
-	if (situation->is_bare)
-		return CHOICE_BARE;
+	if (situation->is_zero_copy)
+		return CHOICE_ZERO_COPY;
 	if (is_worth_reading(situation) && situation->both_can_read)
 		return situation->on_device && situation->may_runt ? CHOICE_RUNT_READ :
 								     CHOICE_LONG_READ;

@@ -1,104 +1,86 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * How a transfer's last word reaches the other end: a receipt, the end of a read, or an error.
- * Only a peer that says it knows the error packet may be sent one; the stock provider of libfabric
- * 2.6 aborts on it. Such a peer gets the usual reply, if it has sent all that it had to.
- */
-#include "rdm/proto/protocols.h"
+#include "rdm/xfer/reply.h"
 
-bool reply_send_kind(struct transfer *transfer, enum packet_type type)
+#include "rdm/peer/control.h"
+#include "rdm/peer/features.h"
+
+bool reply_send_type(struct transfer *transfer, enum packet_type type)
 {
-	const struct wire_reply reply = { HEADER_OF(type), .your_id = transfer->peer_id,
-					  .detail = type == TYPE_RECEIPT ? transfer->message :
-									   transfer->id,
-					  .connection = connection_of(transfer) };
+	const struct wire_reply reply = {
+		CONTROL_HEADER(type, transfer->peer),
+		.your_id = transfer->peer_id,
+		.detail = type == PKT_RECEIPT ? transfer->msg_id : transfer->id,
+	};
 
-	return outbox_send_control(transfer->peer, &reply, sizeof(reply));
+	return control_send(transfer->peer, &reply, sizeof(reply));
 }
 
-static bool send_error(struct peer *peer, uint32_t kind, uint32_t subject, int status)
+static bool send_peer_error(struct peer *peer, uint32_t kind, uint32_t subject, enum status status)
 {
-	const struct wire_peer_error error = { HEADER_OF(TYPE_PEER_ERROR), .subject = subject,
-					       .subject_kind = kind, .status = (uint32_t)status,
-					       .connection = peer->rdm->base.address.qkey };
+	const struct wire_peer_error error = {
+		CONTROL_HEADER(PKT_PEER_ERROR, peer),
+		.subject = subject,
+		.subject_kind = kind,
+		.status = status,
+	};
 
-	return outbox_send_control(peer, &error, sizeof(error));
+	return control_send(peer, &error, sizeof(error));
 }
 
-static bool send_failure(struct transfer *transfer)
+static bool reply_send_failure(struct transfer *transfer)
 {
 	struct peer *peer = transfer->peer;
 
-	if (transfer->knows_peer_id)
-		return send_error(peer, SUBJECT_TRANSFER, transfer->peer_id, transfer->status);
-	if (transfer->ordered && transfer->delivered)
-		return send_error(peer, SUBJECT_MESSAGE, transfer->message, transfer->status);
+	if (transfer->has_peer_id)
+		return send_peer_error(peer, SUBJECT_TRANSFER, transfer->peer_id, transfer->status);
+	if (transfer->has_msg_id && transfer->is_delivered)
+		return send_peer_error(peer, SUBJECT_MESSAGE, transfer->msg_id, transfer->status);
 	return true;
 }
 
 bool reply_send(struct transfer *transfer)
 {
 	struct peer *peer = transfer->peer;
-	/* Nobody at this end hears of it, so the usual reply would lose the data in silence. */
-	const bool lost_by_target =
+	/* A target reports no error to its application, so the usual reply would hide this loss. */
+	const bool target_lost_data =
 		transfer->role == ROLE_TARGET && status_is_peer_failure(transfer->status);
 
-	if (peer->gone || transfer->peer_gave_up)
+	if (peer_is_gone(peer) || transfer->peer_has_aborted)
 		return true;
-	/* Its handshake is on its way, since it has heard from us by now. */
-	if (transfer->status && transfer->role == ROLE_TARGET && transfer->knows_peer_id &&
-	    !handshake_is_known(peer) && !lost_by_target) {
-		transfer->aborted = true;
+	/* The peer's handshake decides how to report a failure, and is on its way by now. */
+	if (transfer->status && transfer->role == ROLE_TARGET && transfer->has_peer_id &&
+	    !peer_features_are_known(peer) && !target_lost_data) {
+		transfer->is_aborted = true;
 		transfer->needs = NEEDS_HANDSHAKE;
 		return true;
 	}
-	if (transfer->status &&
-	    (lost_by_target || handshake_features_of(peer) & FEATURE_PEER_ERROR ||
-	     (transfer->aborted && transfer->reply != REPLY_END_OF_READ)))
-		return send_failure(transfer);
-	if (transfer->reply == REPLY_END_OF_READ)
-		return reply_send_kind(transfer, TYPE_END_OF_READ);
-	return transfer->reply == REPLY_RECEIPT && !transfer->aborted ?
-		       reply_send_kind(transfer, TYPE_RECEIPT) :
-		       true;
-}
-
-void reply_unknown(struct peer *peer, uint32_t its_id)
-{
-	send_error(peer, SUBJECT_TRANSFER, its_id, STATUS_CANCELLED);
-}
-
-bool reply_on_receipt(struct peer *peer, const struct parsed *packet)
-{
-	struct transfer *transfer = transfer_find(
-		peer, ((const struct wire_reply *)packet->bytes)->your_id, NEEDS_RECEIPT);
-
-	if (transfer) {
-		transfer->needs &= ~NEEDS_RECEIPT;
-		transfer_run(transfer);
-	}
+	if (transfer->status && (target_lost_data || peer_features(peer) & FEATURE_PEER_ERROR ||
+				 (transfer->is_aborted && transfer->reply != REPLY_EOR)))
+		return reply_send_failure(transfer);
+	if (transfer->reply == REPLY_EOR)
+		return reply_send_type(transfer, PKT_EOR);
+	if (transfer->reply == REPLY_RECEIPT && !transfer->is_aborted)
+		return reply_send_type(transfer, PKT_RECEIPT);
 	return true;
 }
 
-void reply_take_error(struct transfer *transfer, const struct parsed *packet)
+void reply_no_such_transfer(struct peer *peer, uint32_t peer_id)
+{
+	send_peer_error(peer, SUBJECT_TRANSFER, peer_id, STATUS_CANCELLED);
+}
+
+void reply_on_receipt(struct transfer *transfer, const struct parsed_packet *packet)
+{
+	transfer->needs &= ~NEEDS_RECEIPT;
+}
+
+void reply_on_peer_error(struct transfer *transfer, const struct parsed_packet *packet)
 {
 	const uint32_t status = ((const struct wire_peer_error *)packet->bytes)->status;
 
 	if (!transfer->needs)
 		return;
-	transfer->peer_gave_up = true;
+	transfer->peer_has_aborted = true;
 	transfer_abort(transfer, status == STATUS_BAD_REMOTE_KEY ? STATUS_BAD_REMOTE_KEY :
 								   STATUS_PEER_GAVE_UP);
-}
-
-bool reply_on_error(struct peer *peer, const struct parsed *packet)
-{
-	struct transfer *transfer =
-		transfer_find(peer, ((const struct wire_peer_error *)packet->bytes)->subject, ~0U);
-
-	if (transfer) {
-		reply_take_error(transfer, packet);
-		transfer_run(transfer);
-	}
-	return true;
 }

@@ -1,171 +1,222 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A transfer is one end of anything that takes more than a single packet and a memcpy().
+ * A transfer is one end of any operation that takes more than a single packet and a memcpy(). This
+ * file has its state; run.h drives it.
  *
- * It ends when its protocol needs nothing more and nothing of it is with the NIC or a GPU: a reply
- * can beat the completion of the send that caused it, and a copy may finish at any time. Whoever
- * changes a transfer calls transfer_run() last, after which it may be gone.
+ * A transfer ends when its protocol needs nothing more and none of its packets is with the NIC or a
+ * GPU. Both conditions matter, as a reply can beat the completion of the send that caused it.
  */
-#ifndef RDM_TRANSFER_H
-#define RDM_TRANSFER_H
+#ifndef RDM_XFER_TRANSFER_H
+#define RDM_XFER_TRANSFER_H
 
-#include "fabric/transfer_ops.h"
-#include "rdm/io/txq.h"
+#include "rdm/match/receive.h"
+#include "rdm/peer/rnr.h"
 
-#define UNSUPPORTED_FLAGS (FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE)
-#define SLOW_PATH_FLAGS (FI_DELIVERY_COMPLETE | UNSUPPORTED_FLAGS)
-
-/* The most packets in flight with which a transfer may make another, so that no peer takes all. */
+/* A transfer makes no packet while its peer has this many in flight, so that no peer takes all. */
 #define PACKETS_PER_PEER 128
 
+struct transfer;
+
 enum role {
-	ROLE_INITIATOR,
-	ROLE_RECEIVER,
-	ROLE_TARGET,
+	ROLE_INITIATOR, /* of any operation */
+	ROLE_RECEIVER,	/* of a message */
+	ROLE_TARGET,	/* of an emulated RMA or of an atomic */
 };
 
-/* What has yet to happen. A packet that answers none of these is dropped. */
+/* What a transfer waits for. A packet that answers none of its transfer's needs is dropped. */
 enum need {
-	NEEDS_TURN = 1 << 0, /* its protocol has packets to make */
+	NEEDS_TO_SEND = 1 << 0, /* its protocol has packets to make */
 	NEEDS_HANDSHAKE = 1 << 1,
-	NEEDS_SEGMENTS = 1 << 2,
-	NEEDS_CREDIT = 1 << 3,
-	NEEDS_STREAM = 1 << 4,
-	NEEDS_RESPONSE = 1 << 5,
-	NEEDS_END_OF_READ = 1 << 6,
-	NEEDS_RESTART = 1 << 7,
+	NEEDS_FRAGMENTS = 1 << 2, /* more RTMs of the same message */
+	NEEDS_CTS = 1 << 3,
+	NEEDS_CTSDATA = 1 << 4,
+	NEEDS_READRSP = 1 << 5,
+	NEEDS_ATOMRSP = 1 << 6,
+	NEEDS_EOR = 1 << 7,
 	NEEDS_RECEIPT = 1 << 8,
+	NEEDS_LONGCTS_RTM = 1 << 9, /* it has sent a READ_NACK */
+	NEEDS_ANYTHING = (1 << 10) - 1,
 };
 
-/* What the peer is told at the end, if all went well. */
+/* What the peer is sent when a transfer succeeds. */
 enum reply {
 	REPLY_NONE,
 	REPLY_RECEIPT,
-	REPLY_END_OF_READ,
+	REPLY_EOR,
 };
 
+/* A subprotocol. Only @advance is required, and @start of one that can be selected. */
 struct protocol {
-	const char *name;
+	const char *name; /* for the log */
 
-	/* At the initiator: sets the needs. */
+	/* At the initiator: sets the transfer's needs. */
 	void (*start)(struct transfer *transfer);
 
-	/* At the other end, for the first request and for later ones. */
-	void (*accept)(struct transfer *transfer, const struct parsed *request);
-	void (*resume)(struct transfer *transfer, const struct parsed *request);
+	/* At the other end: takes the first request, and any later request of the same message. */
+	void (*accept)(struct transfer *transfer, const struct parsed_packet *request);
+	void (*resume)(struct transfer *transfer, const struct parsed_packet *request);
 
-	/* Makes the packets that are due. Returns false if it ran out of something first. */
+	/* Makes the packets that are due. Returns false if it must be called again later. */
 	bool (*advance)(struct transfer *transfer);
+
+	/* Gives back what the protocol's state holds. That state may still be all zeros. */
+	void (*release)(struct transfer *transfer);
+};
+
+/* Picks an initiator's protocol. Returns NULL if that depends on a handshake yet to arrive. */
+typedef const struct protocol *protocol_selector(struct transfer *transfer);
+
+/* The bounce buffers of a transfer whose GPU memory the NIC does not reach. */
+struct staging {
+	struct packet *outgoing[2]; /* one is filled from the GPU while the other is sent */
+	struct packet *incoming;    /* gathers several packets for one copy to the GPU */
 };
 
 struct transfer {
-	uint32_t id; /* its index, and above that a count of its uses */
+	uint32_t id; /* the index in the table, and above that a count of the entry's uses */
 	struct transfer *next_spare;
+	struct transfers *transfers;
 
-	/* From here to the buffer it starts as zeros. */
-	struct peer *peer;
-	const struct protocol *protocol;
-	const struct protocol *(*choose)(
-		struct transfer *transfer); /* once the peer has answered */
+	/* From here to @buffer, a new transfer is all zeros. */
+	struct peer *peer; /* NULL while the entry is spare */
 	enum role role;
-	unsigned int needs;
-	unsigned int busy; /* packets and copies */
-	int status;
-	enum reply reply;
 
-	bool ordered, delivered; /* it has a message id; a request of it has reached the peer */
-	bool requested;		 /* its first packet is made */
-	bool restarted;		 /* after the receiver could not read */
-	bool aborted, peer_gave_up;
-	bool knows_peer_id;
-	bool by_shm;
-	uint32_t message, peer_id;
-
+	/* The operation. */
 	void *context;
 	uint64_t flags, tag, data, length;
-	struct receive *receive;
-
-	uint64_t issued, limit; /* bytes that have been sent or asked for, and may be */
-	uint64_t arrived, expected;
-	uint64_t runt;
-	uint32_t granted; /* its share of the endpoint's budget, in packets */
-	uint32_t datatype, operation;
-
-	struct packet *stages[2], *window;
-	struct held *private_copy;
-	uint8_t *stage; /* all of the data, for shm */
+	uint32_t datatype, atomic_op;
 	uint32_t remote_count;
+	struct receive *receive;
+	struct packet_copy *private_copy; /* an inject's data, or an atomic's operands or result */
+
+	/* How far the transfer has got. */
+	unsigned int needs;	/* enum need */
+	unsigned int in_flight; /* its packets, GPU copies and shm operations */
+	uint64_t issued;	/* bytes that have been sent, or asked for by RDMA */
+	enum status status;
+	bool is_started;   /* its first packet has been made */
+	bool is_delivered; /* one of its sends has reached the peer */
+	bool is_aborted, peer_has_aborted;
+
+	/* What the two ends call it. */
+	bool has_msg_id, has_peer_id;
+	uint32_t msg_id, peer_id;
+	enum reply reply;
+
+	protocol_selector *select;
+	const struct protocol *protocol;
+	uint64_t protocol_state[4];
+	struct staging staging;
 
 	struct vector buffer;
 	struct fi_rma_iov remote[VECTOR_LIMIT];
 	struct list in_peer, in_blocked;
-	struct node by_message;
+	struct node by_msg_id;
 };
 
-/* Makes sure that the next transfer can be had. */
-bool transfer_reserve(struct rdm *rdm);
+/* Evaluates to a pointer to the transfer's protocol state, as the protocol's own @type. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define PROTOCOL_STATE(transfer, type)                                                     \
+	({                                                                                 \
+		_Static_assert(sizeof(type) <= sizeof((transfer)->protocol_state), #type); \
+		(type *)(transfer)->protocol_state;                                        \
+	})
+// NOLINTEND(bugprone-macro-parentheses)
 
-/* For a request that has arrived. One must have been reserved. */
-struct transfer *transfer_accept(struct peer *peer, enum role role, const struct parsed *request);
+/* All the transfers of one endpoint, and what they share. */
+struct transfers {
+	/*
+	 * Operations that were accepted and have not yet reached their peer. One that waits at its
+	 * peer for a receive is not counted, or it could keep out the message that is awaited
+	 * there.
+	 */
+	size_t undelivered_operations;
 
-/* Makes its buffer the ranges that a request names. If they are not allowed, it is aborted. */
-bool transfer_resolve_targets(struct transfer *transfer, const struct parsed *request,
+	struct table table;
+	struct transfer *spare;
+	struct index by_msg_id; /* the receivers' transfers, by peer and message id */
+	struct copier copier;
+	uint32_t cts_credits; /* packets that peers have been cleared to send, and have yet to */
+	bool may_meet_zero_copy_peers, logs_protocols;
+
+	struct endpoint *endpoint;
+	struct io *io;
+	struct peers *peers;
+	struct receives *receives;
+	const struct packet_owner *packet_owner;
+};
+
+static inline struct endpoint *transfer_endpoint(const struct transfer *transfer)
+{
+	return transfer->transfers->endpoint;
+}
+
+static inline struct io *transfer_io(const struct transfer *transfer)
+{
+	return transfer->transfers->io;
+}
+
+static inline bool transfer_wants_receipt(const struct transfer *transfer)
+{
+	return transfer->flags & FI_DELIVERY_COMPLETE;
+}
+
+static ALWAYS_INLINE void transfers_note_delivered(struct transfers *transfers)
+{
+	ASSERT(transfers->undelivered_operations);
+	transfers->undelivered_operations--;
+}
+
+/* Makes sure that the next transfer_create() or transfer_accept() cannot fail. */
+bool transfers_reserve(struct transfers *transfers);
+
+struct transfer *transfer_create(struct transfers *transfers, struct peer *peer, enum role role);
+
+/* Creates the transfer for a request that has arrived. */
+struct transfer *transfer_accept(struct transfers *transfers, struct peer *peer, enum role role,
+				 const struct parsed_packet *request);
+
+/* Makes the transfer's buffer the ranges that @request targets, or aborts if a key forbids that. */
+bool transfer_resolve_targets(struct transfer *transfer, const struct parsed_packet *request,
 			      uint64_t access);
 
-/* Finds a transfer with @peer by the id that was sent to it, if it has one of @needs. */
-struct transfer *transfer_find(const struct peer *peer, uint32_t id, unsigned int needs);
+/* Finds the transfer with @peer that has @id, if it has one of @needs. */
+struct transfer *transfers_find(const struct transfers *transfers, const struct peer *peer,
+				uint32_t id, unsigned int needs);
 
-void transfer_run(struct transfer *transfer);
+/* Releases the state of the transfer's protocol, and gives it @protocol with a state of zeros. */
+void transfer_set_protocol(struct transfer *transfer, const struct protocol *protocol);
 
-/* Notes the first error. The protocol goes on, so that the peer's end can finish. */
-static inline void transfer_note_error(struct transfer *transfer, int status)
+/* Notes the transfer's first error. Its protocol goes on, so that the peer's end can finish. */
+static inline void transfer_note_error(struct transfer *transfer, enum status status)
 {
 	if (!transfer->status)
 		transfer->status = status;
 }
 
-static inline void transfer_abort(struct transfer *transfer, int status)
+/* Notes the error, and stops the protocol. The transfer ends when nothing of it is in flight. */
+static inline void transfer_abort(struct transfer *transfer, enum status status)
 {
+	ASSERT(status);
 	transfer_note_error(transfer, status);
 	transfer->needs = 0;
-	transfer->aborted = true;
+	transfer->is_aborted = true;
 }
 
-/* Aborts and runs each transfer that still needs something of @peer. */
-void transfers_abort(struct peer *peer, int status);
+/* Whether the transfer may make another packet without crowding out other peers. */
+static inline bool transfer_may_send(const struct transfer *transfer)
+{
+	return transfer->peer->rnr != RNR_WAITING && transfer->peer->tx_packets < PACKETS_PER_PEER;
+}
 
-/* The same for those of the application's that are waiting to send. */
-void transfers_abort_blocked(struct peer *peer, int status);
+/* Queues a packet of the transfer for @to, which is its peer unless the NIC is to copy locally. */
+void transfer_queue_packet_to(struct transfer *transfer, struct peer *to, struct packet *packet);
 
-/* Runs those that were waiting for a packet. Returns false if some still are. */
-bool transfers_unblock(struct peer *peer);
+static inline void transfer_queue_packet(struct transfer *transfer, struct packet *packet)
+{
+	transfer_queue_packet_to(transfer, transfer->peer, packet);
+}
 
-/* For closing: frees what they hold, without a word to anyone. */
-void transfers_free(struct rdm *rdm);
-
-/* Whether a transfer may make another packet for its peer, without crowding out the others. */
-bool transfer_may_send(const struct transfer *transfer);
-
-void transfer_post(struct transfer *transfer, struct packet *packet);
 void transfer_note_delivered(struct transfer *transfer);
-void transfer_packet_done(struct packet *packet, int status);
-
-/* initiate.c: what the application's calls have in common. */
-int vector_of_call(const struct rdm *rdm, const struct call *call, struct vector *vector);
-
-/* Checks a call and makes its transfer, which is then either launched or freed. */
-int transfer_prepare(struct rdm *rdm, const struct call *call, bool ordered,
-		     struct transfer **transfer);
-void transfer_launch(struct transfer *transfer,
-		     const struct protocol *(*choose)(struct transfer *transfer));
-
-/*
- * Picks its protocol and starts that; or, if @choose returns NULL, waits for the peer's handshake.
- */
-void transfer_start(struct transfer *transfer);
-
-/* For the files above. */
-struct transfer *transfer_take(struct peer *peer, enum role role);
-void transfer_free(struct transfer *transfer);
 
 #endif

@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "rdm/io/io.h"
+
+#define MIN_MTU_PACKET_LIMIT 4096
+
+/* An endpoint needs about this many MTUs of registered memory to start. */
+#define STARTING_MTUS 96
+
+void io_init(struct io *io, struct endpoint *endpoint, bool has_gpus)
+{
+	io->endpoint = endpoint;
+	io->mtu = endpoint_nic(endpoint)->mtu;
+	packet_pools_init(io->pools, io->mtu,
+			  (uint32_t)larger(endpoint->transmit.size, MIN_MTU_PACKET_LIMIT),
+			  has_gpus);
+	packet_copies_init(&io->copies, io->mtu);
+	packet_queue_init(&io->txq.waiting);
+}
+
+int io_open(struct io *io)
+{
+	struct qp *qp = &io->endpoint->qp;
+	int error = txq_open(&io->txq, qp->sends);
+
+	if (error)
+		return error;
+	/* With one slab of each size any transfer can finish, even if no more can be registered. */
+	for (int size = PACKET_SMALL; size <= PACKET_MTU && !error; size++)
+		error = packet_pool_grow(&io->pools[size], (enum packet_size)size, io_pd(io));
+	if (!error)
+		return rxq_open(&io->rxq, qp, io->mtu);
+	registration_explain(io_pd(io), error, STARTING_MTUS * (size_t)io->mtu);
+	return error;
+}
+
+void io_close(struct io *io)
+{
+	for (int size = 0; size < PACKET_SIZES; size++)
+		slabs_free(&io->pools[size].slabs, io_pd(io));
+	rxq_close(&io->rxq, io_pd(io));
+	txq_close(&io->txq);
+	packet_copies_free(&io->copies);
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Control packets: those that carry no data, and whose completions nothing waits for. */
+#ifndef RDM_PEER_CONTROL_H
+#define RDM_PEER_CONTROL_H
+
+#include "rdm/peer/rnr.h"
+
+/* Starts any header but a request's. All such packets of ours carry the connid. */
+#define CONTROL_HEADER(packet_type, peer)                                     \
+	.type = (packet_type), .version = WIRE_VERSION, .flags = FLAG_CONNID, \
+	.connid = peer_endpoint(peer)->address.qkey
+
+extern const struct packet_owner control_packet_owner;
+
+/* Starts a request to @peer, with the optional header that identifies us to that peer. */
+void control_init_request(const struct peer *peer, enum packet_type type,
+			  struct parsed_packet *request);
+
+/* Both queue one packet, or return false if none can be had. */
+bool control_send(struct peer *peer, const void *bytes, size_t size);
+bool control_send_request(struct peer *peer, const struct parsed_packet *request,
+			  const struct packet_owner *owner);
+
+/* Queues again the packets that were parked until the peer showed a sign of life. */
+void control_resend_parked(struct peer *peer);
+void control_drop_parked(struct peer *peer);
+
+#endif

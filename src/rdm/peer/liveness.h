@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Whether a peer can be reached: what the fate of each packet says of its peer, and the probes that
+ * find out when no packet is in flight.
+ *
+ *	SILENT --a packet gets through, either way--> ACTIVE --liveness check--> SILENT
+ *	SILENT or ACTIVE --"no such QP"--> GONE         any state --fi_av_remove()--> REMOVED
+ */
+#ifndef RDM_PEER_LIVENESS_H
+#define RDM_PEER_LIVENESS_H
+
+#include "rdm/peer/peer.h"
+
+/* Undoes what silence and failures have left behind. */
+void peer_recover(struct peer *peer);
+
+/* Notes that a packet has arrived from the peer, or has reached it. */
+static ALWAYS_INLINE void peer_note_activity(struct peer *peer)
+{
+	if (unlikely(peer->needs_recovery))
+		peer_recover(peer);
+}
+
+/* Handles a send CQE that reports success. The caller then gives the packet back to its owner. */
+static ALWAYS_INLINE void peer_packet_succeeded(struct peer *peer)
+{
+	ASSERT(peer->tx_packets);
+	peer->tx_packets--;
+	peer_note_activity(peer);
+}
+
+/* Handles a send CQE that reports an error: the packet is retried, or goes back to its owner. */
+void peer_packet_failed(struct packet *packet, enum status status);
+
+/* Probes each watched peer that was silent for a whole interval, if a check is due. */
+void liveness_check(struct peers *peers, uint64_t now);
+
+/* Moves the peer to PEER_REMOVED, and fails the packets that are held back for it. */
+void liveness_on_removal(struct peer *peer);
+
+#endif

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "rdm/peer/peer.h"
+
+void peer_defer(struct peer *peer, enum peer_work work)
+{
+	peer->pending_work |= work;
+	if (!list_is_empty(&peer->in_pending))
+		return;
+	list_append(&peer->peers->pending, &peer->in_pending);
+	io_defer(peer_io(peer));
+}
+
+void peer_watch(struct peer *peer)
+{
+	if (!list_is_empty(&peer->in_watched))
+		return;
+	list_append(&peer->peers->watched, &peer->in_watched);
+	io_defer(peer_io(peer));
+}

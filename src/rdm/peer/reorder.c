@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "rdm/peer/reorder.h"
+
+/* The packet has the next id, or is a later part of a message that has begun. */
+static bool reorder_deliver(struct peer *peer, const struct parsed_packet *packet)
+{
+	const bool is_next = packet->msg_id == peer->next_rx_id;
+
+	if (!peer->peers->ops->deliver(peer, packet))
+		return false;
+	peer->next_rx_id += is_next;
+	return true;
+}
+
+static void reorder_drop(struct peer *peer, struct packet_copy *copy)
+{
+	ASSERT(peer->out_of_order_count);
+	index_remove(&peer->peers->out_of_order, &copy->node);
+	list_unlink(&copy->in_peer);
+	packet_copy_put(&peer_io(peer)->copies, copy);
+	peer->out_of_order_count--;
+}
+
+/* Delivers the copied packets of one message. Returns false if memory ran out first. */
+static bool reorder_drain_message(struct peer *peer, uint32_t msg_id)
+{
+	struct parsed_packet packet;
+	struct packet_copy *copy;
+
+	while ((copy = index_get(&peer->peers->out_of_order, message_key(peer, msg_id),
+				 struct packet_copy, node))) {
+		wire_parse(copy->bytes, copy->size, &packet);
+		if (!reorder_deliver(peer, &packet))
+			return false;
+		reorder_drop(peer, copy);
+	}
+	return true;
+}
+
+bool reorder_drain(struct peer *peer)
+{
+	/* A drain that ran out of memory may have left parts of the previous message. */
+	if (peer->pending_work & WORK_REORDER && !reorder_drain_message(peer, peer->next_rx_id - 1))
+		return false;
+	while (peer->out_of_order_count) {
+		const uint32_t msg_id = peer->next_rx_id;
+
+		if (!reorder_drain_message(peer, msg_id))
+			return false;
+		if (peer->next_rx_id == msg_id)
+			break;
+	}
+	return true;
+}
+
+void reorder_drop_all(struct peer *peer)
+{
+	list_for_each(copy, &peer->out_of_order, struct packet_copy, in_peer)
+		reorder_drop(peer, copy);
+	ASSERT(!peer->out_of_order_count);
+}
+
+bool reorder_on_packet(struct peer *peer, const struct parsed_packet *packet)
+{
+	struct packet_copy *copy;
+
+	if (peer->pending_work & WORK_REORDER)
+		return false;
+	if ((int32_t)(packet->msg_id - peer->next_rx_id) <= 0) {
+		if (!reorder_deliver(peer, packet))
+			return false;
+		if (peer->out_of_order_count && !reorder_drain(peer))
+			peer_defer(peer, WORK_REORDER);
+		return true;
+	}
+	copy = packet_copy_of(&peer_io(peer)->copies, packet);
+	if (!copy)
+		return false;
+	index_add(&peer->peers->out_of_order, &copy->node, message_key(peer, packet->msg_id));
+	list_append(&peer->out_of_order, &copy->in_peer);
+	peer->out_of_order_count++;
+	return true;
+}

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "rdm/proto/response.h"
+
+#include "rdm/proto/flow.h"
+#include "rdm/proto/protocols.h"
+#include "rdm/xfer/reply.h"
+#include "rdm/xfer/run.h"
+
+static const struct response {
+	unsigned int answers; /* enum need */
+	void (*handle)(struct transfer *transfer, const struct parsed_packet *packet);
+} responses[] = {
+	[PKT_CTS] = { .answers = NEEDS_CTS, .handle = flow_on_cts },
+	[PKT_CTSDATA] = { .answers = NEEDS_CTSDATA, .handle = flow_on_ctsdata },
+	[PKT_READRSP] = { .answers = NEEDS_READRSP, .handle = emulated_read_on_readrsp },
+	[PKT_EOR] = { .answers = NEEDS_EOR, .handle = long_read_on_eor },
+	[PKT_ATOMRSP] = { .answers = NEEDS_ATOMRSP, .handle = atomic_on_atomrsp },
+	[PKT_RECEIPT] = { .answers = NEEDS_RECEIPT, .handle = reply_on_receipt },
+	[PKT_READ_NACK] = { .answers = NEEDS_EOR, .handle = long_read_on_nack },
+	[PKT_PEER_ERROR] = { .answers = NEEDS_ANYTHING, .handle = reply_on_peer_error },
+};
+
+void response_on_packet(struct transfers *transfers, struct peer *peer,
+			const struct parsed_packet *packet)
+{
+	const struct response *response = &responses[packet->type];
+	struct transfer *transfer;
+
+	ASSERT(packet->type < ARRAY_SIZE(responses) && response->handle);
+	transfer = transfers_find(transfers, peer, packet->your_id, response->answers);
+	/* The sender of a CTS would wait for ever for its data. */
+	if (packet->type == PKT_CTS && (!transfer || !transfer->is_started)) {
+		reply_no_such_transfer(peer, ((const struct wire_cts *)packet->bytes)->my_id);
+	} else if (transfer) {
+		response->handle(transfer, packet);
+		transfer_run(transfer);
+	}
+}

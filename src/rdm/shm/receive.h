@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Receiving through shm. Its messages share the matcher with those from the NIC. */
+#ifndef RDM_SHM_RECEIVE_H
+#define RDM_SHM_RECEIVE_H
+
+#include "rdm/shm/endpoint.h"
+
+/* The callbacks to give shm_path_init(). */
+extern const struct shm_owner shm_path_owner;
+
+#endif

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Sending through shm, which does all the work of an operation. An operation for which shm has no
+ * room yet waits as a blocked transfer. GPU memory that shm cannot reach goes by way of a copy in
+ * host memory.
+ */
+#ifndef RDM_SHM_SEND_H
+#define RDM_SHM_SEND_H
+
+#include "fabric/transfer_ops.h"
+#include "rdm/shm/path.h"
+
+/*
+ * Injects and completes a small message of host memory whose flags need no transfer. Returns false,
+ * having sent nothing, for any other message and for a peer that shm does not carry.
+ */
+bool shm_try_inject(struct shm_path *path, const struct call *call);
+
+/* The protocol_selector for an operation that shm carries. */
+const struct protocol *shm_select_protocol(struct transfer *transfer);
+
+/* The done() of struct shm_owner. */
+void shm_on_send_done(void *context, int error);
+
+#endif
