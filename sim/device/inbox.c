@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#define CLEARED_AHEAD 16
 #define LONGEST_BLOCK SECOND
 
 _Static_assert(sizeof(struct sim_arrival) == 32, "a line holds a header and 32 bytes");
@@ -104,6 +105,7 @@ bool inbox_settle_claim(struct sim_inbox *inbox, enum sim_claim claim)
 		inbox_note_blocked(&inbox->turn);
 		return false;
 	}
+	inbox->cleared = inbox->tail;
 	last = inbox_at(inbox, inbox->tail);
 	if (last->lines)
 		pass(inbox, last, inbox->tail + last->lines);
@@ -125,12 +127,28 @@ bool qp_settle_claim(struct sim_qp_file *file, struct sim_inbox *inbox, enum sim
 
 bool inbox_has_room(struct sim_inbox *inbox, uint32_t lines, uint32_t most)
 {
-	const uint32_t end = atomic_load_explicit(&inbox->tail, memory_order_relaxed) + lines;
+	const uint32_t end =
+		atomic_load_explicit(&inbox->tail, memory_order_relaxed) + lines + CLEARED_AHEAD;
 
 	if (end - inbox->known_head < most)
 		return true;
 	inbox->known_head = atomic_load_explicit(&inbox->head, memory_order_acquire);
 	return end - inbox->known_head < most;
+}
+
+/*
+ * The owner looks at @end next, and must not take an old payload for a header. Small packets clear
+ * several lines at once, as a line that was just written costs the owner a cache miss.
+ */
+static void clear_ahead(struct sim_inbox *inbox, uint32_t end, uint32_t lines)
+{
+	uint32_t line = (int32_t)(inbox->cleared - end) > 0 ? inbox->cleared : end;
+
+	if (line - end > 1)
+		return;
+	for (; line - end < lines; line++)
+		atomic_store_explicit(&inbox_at(inbox, line)->lines, 0, memory_order_relaxed);
+	inbox->cleared = line;
 }
 
 uint32_t inbox_append(struct sim_inbox *inbox, const struct sim_arrival *header,
@@ -142,8 +160,7 @@ uint32_t inbox_append(struct sim_inbox *inbox, const struct sim_arrival *header,
 	struct sim_arrival *arrival = inbox_at(inbox, position);
 	uint8_t *payload = (uint8_t *)(arrival + 1);
 
-	/* The owner looks there next, and must not take an old payload for a header. */
-	atomic_store_explicit(&inbox_at(inbox, position + lines)->lines, 0, memory_order_relaxed);
+	clear_ahead(inbox, position + lines, lines == 1 ? CLEARED_AHEAD : 1);
 	for (int i = 0; i < part_count; i++)
 		payload = mempcpy(payload, parts[i].iov_base, parts[i].iov_len);
 	memcpy((char *)arrival + rest, (const char *)header + rest, sizeof(*header) - rest);

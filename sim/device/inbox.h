@@ -81,6 +81,7 @@ struct sim_inbox {
 	_Alignas(INBOX_LINE) _Atomic uint32_t turn;
 	_Atomic uint32_t tail;
 	uint32_t known_head;
+	uint32_t cleared; /* the lines from @tail up to this one begin with a zero */
 	_Atomic uint16_t next_receive[SIM_PROCESS_QPS];
 
 	/* Whoever lands payloads holds this: the owner, or a sender that has waited too long. */
@@ -108,12 +109,14 @@ static inline uint32_t inbox_lines_for(size_t payload)
 static inline bool inbox_has_packet(void)
 {
 	struct sim_inbox *inbox = atomic_load_explicit(&own_inbox, memory_order_acquire);
+	uint32_t head;
 
-	return inbox &&
-	       atomic_load_explicit(&inbox_at(inbox, atomic_load_explicit(&inbox->own_head,
-									  memory_order_relaxed))
-					     ->lines,
-				    memory_order_relaxed);
+	if (!inbox)
+		return false;
+	head = atomic_load_explicit(&inbox->own_head, memory_order_relaxed);
+	/* After a small packet, the drain looks there. */
+	__builtin_prefetch(inbox_at(inbox, head + 1));
+	return atomic_load_explicit(&inbox_at(inbox, head)->lines, memory_order_relaxed);
 }
 
 static inline void inbox_note_polled(void)

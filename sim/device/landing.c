@@ -14,6 +14,7 @@
 
 #define PATIENCE (8 * MICROSECOND)	 /* with a receiver that seems to be polling */
 #define TIMER_INTERVAL (2 * MILLISECOND) /* for a sender that makes no further call */
+#define CHECKS_PER_READING 16		 /* of the clock */
 #define WOKEN_INTERVAL (100 * MICROSECOND)
 
 /*
@@ -36,6 +37,7 @@ struct sim_landing {
 };
 
 struct sim_peer *_Atomic awaited_peers;
+const void *likely_receive;
 
 static struct sim_landing *spare_landings;
 static bool timer_is_set, timer_is_wanted;
@@ -148,6 +150,8 @@ static enum efa_status append(struct sim_link *link, struct sim_packet *packet)
 			&published, header->receive,
 			header->flags & ARRIVAL_IS_WRITE ? 0 : header->length, &scatter);
 		header->next_receive = scatter.next_receive;
+		likely_receive =
+			&published.descriptors[scatter.next_receive & (published.count - 1)];
 	}
 	if (!header->status && scatter.count ? !append_with_payload(link, packet, &scatter) :
 					       !try_append(link, packet, false, INBOX_LINES))
@@ -201,7 +205,7 @@ static void complete_first(struct sim_peer *peer)
 	struct sim_landing *landing = peer->landings;
 
 	peer->landings = landing->next;
-	peer->awaited_since = 0;
+	peer->awaited_since = peer->checks = 0;
 	peer->was_woken = false;
 	send_complete(landing->qp, &landing->cqe, landing->inflight);
 	landing->next = spare_landings;
@@ -286,8 +290,11 @@ void landings_flush(struct sim_peer *peer)
 
 static bool has_waited_long(struct sim_peer *peer)
 {
-	const uint64_t now = efasim_now();
+	uint64_t now;
 
+	if (++peer->checks % CHECKS_PER_READING && !sim_clock_is_virtual())
+		return false;
+	now = efasim_now();
 	if (!peer->awaited_since)
 		peer->awaited_since = now;
 	return now - peer->awaited_since >= PATIENCE;

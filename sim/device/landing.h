@@ -41,6 +41,9 @@ void landings_flush(struct sim_peer *peer);
 
 extern struct sim_peer *_Atomic awaited_peers;
 
+/* The receive that the last packet's QP will be asked for next. It is only ever prefetched. */
+extern const void *likely_receive;
+
 /* It needs no lock. */
 static inline bool landings_need_check(void)
 {

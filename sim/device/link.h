@@ -30,6 +30,7 @@ struct sim_peer {
 	struct sim_landing *landings, **landings_end;
 	struct sim_peer *next_awaited;
 	uint64_t awaited_since;
+	uint32_t checks;
 	bool was_woken;
 	uint32_t
 		stopped_at; /* the head of its inbox when it was last given up on, if @is_stopped */

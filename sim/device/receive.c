@@ -4,6 +4,7 @@
 #include "core/cluster.h"
 #include "core/packet.h"
 #include "device/inflight.h"
+#include "device/landing.h"
 #include "device/rdma.h"
 #include "device/rings.h"
 
@@ -178,6 +179,16 @@ static void take_receive(struct sim_qp *qp, const struct sim_arrival *arrival,
 		sim_count(SIM_COUNT_GPU_BYTES, (int64_t)scatter->gpu_bytes);
 }
 
+/* On x86-64 the compiler would ask only to read, unless told of the CPU. Older ones ignore it. */
+static inline void prefetch_to_write(const void *line)
+{
+#ifdef __x86_64__
+	__asm__("prefetchw %0" : : "m"(*(const char *)line));
+#else
+	__builtin_prefetch(line, 1);
+#endif
+}
+
 static void complete_arrival(const struct sim_arrival *arrival)
 {
 	struct sim_qp *qp = rings_qp_at(arrival->qp_index);
@@ -195,6 +206,7 @@ static void complete_arrival(const struct sim_arrival *arrival)
 		.immediate = arrival->immediate,
 	};
 
+	prefetch_to_write(&qp->file->descriptors[index_of(qp, qp->receive.published)]);
 	scatter.count = 0;
 	if (arrival->flags & ARRIVAL_TAKES_RECEIVE)
 		take_receive(qp, arrival, &scatter, &cqe);
@@ -216,6 +228,8 @@ static bool try_to_drain(void)
 
 	if (!inbox_has_packet())
 		return true;
+	/* A program is likely to answer, and to post another receive. Each would miss the cache. */
+	__builtin_prefetch(likely_receive);
 	if (sim_claim(&inbox->landing, sim_self()->id) == SIM_CLAIM_BUSY) {
 		inbox_note_blocked(&inbox->landing);
 		return false;
