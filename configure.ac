@@ -1,6 +1,6 @@
 AC_PREREQ([2.69])
 AC_INIT([efakit], [0.1.0])
-AC_CONFIG_SRCDIR([sim/core/efasim.h])
+AC_CONFIG_SRCDIR([sim/efasim.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([build-aux/m4])
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall])

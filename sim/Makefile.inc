@@ -4,7 +4,7 @@ SIM_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/sim -Isim $(INIH_CFLAGS) \
 	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"' -DSIMDIR='"$(simdir)"' \
 	-DPROVIDERDIR='"$(providerdir)"' -DPROFILEDIR='"$(profiledir)"' -DTOOLDIR='"$(tooldir)"'
 
-include_HEADERS = sim/core/efasim.h
+include_HEADERS = sim/efasim.h
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = sim/efasim.pc
 dist_profile_DATA = \
@@ -13,14 +13,14 @@ dist_profile_DATA = \
 
 # Lists of function names, as lines for the preprocessor and as linker scripts.
 name_lists = \
-	sim/core/calls/cuda_driver.txt sim/core/calls/cuda_runtime.txt \
-	sim/core/calls/gdrcopy.txt sim/core/calls/nvml.txt sim/core/calls/verbs.txt \
+	sim/config/calls/cuda_driver.txt sim/config/calls/cuda_runtime.txt \
+	sim/config/calls/gdrcopy.txt sim/config/calls/nvml.txt sim/config/calls/verbs.txt \
 	sim/fake_ibv/private.txt
-cuda_aliases = sim/core/calls/cuda_driver.ld sim/core/calls/cuda_runtime.ld
-list_awk = $(srcdir)/sim/core/calls/list.awk
+cuda_aliases = sim/config/calls/cuda_driver.ld sim/config/calls/cuda_runtime.ld
+list_awk = $(srcdir)/sim/config/calls/list.awk
 BUILT_SOURCES += $(name_lists:.txt=.inc) $(cuda_aliases)
 CLEANFILES += $(name_lists:.txt=.inc) $(cuda_aliases)
-EXTRA_DIST += $(name_lists) sim/core/calls/list.awk sim/core/libefasim.map \
+EXTRA_DIST += $(name_lists) sim/config/calls/list.awk sim/libefasim.map \
 	sim/fake_ibv/libibverbs.map sim/fake_ibv/libefa.map \
 	sim/fake_cuda/libcudart-12.map sim/fake_cuda/libcudart-13.map
 
@@ -30,32 +30,34 @@ EXTRA_DIST += $(name_lists) sim/core/calls/list.awk sim/core/libefasim.map \
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(AWK) -v aliases=1 -f $(list_awk) $< >$@
 
 # What both the library and the command need: reading settings, and the cluster's folder.
-noinst_LTLIBRARIES = sim/core/libcommon.la
-sim_core_libcommon_la_CPPFLAGS = $(SIM_CPPFLAGS)
-sim_core_libcommon_la_LIBADD = $(INIH_LIBS)
-sim_core_libcommon_la_SOURCES = \
-	sim/core/base.c sim/core/base.h sim/core/board.c sim/core/board.h sim/core/call.c \
-	sim/core/call.h sim/core/cluster.c sim/core/cluster.h sim/core/counter.h \
-	sim/core/fault_spec.c sim/core/fault_spec.h sim/core/ini_file.c sim/core/ini_file.h \
-	sim/core/packet.c sim/core/packet.h sim/core/paths.c sim/core/paths.h sim/core/pci.h \
-	sim/core/profile.c sim/core/profile.h sim/core/record.c sim/core/record.h \
-	sim/core/scenario.c sim/core/scenario.h sim/core/settings.c sim/core/settings.h \
-	sim/core/text.c sim/core/text.h sim/core/trace_file.c sim/core/trace_file.h
+noinst_LTLIBRARIES = sim/libcommon.la
+sim_libcommon_la_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_libcommon_la_LIBADD = $(INIH_LIBS)
+sim_libcommon_la_SOURCES = \
+	sim/base/base.c sim/base/base.h sim/base/paths.c sim/base/paths.h sim/base/text.c \
+	sim/base/text.h sim/config/call.c sim/config/call.h sim/config/fault_spec.c \
+	sim/config/fault_spec.h sim/config/ini_file.c sim/config/ini_file.h sim/config/packet.c \
+	sim/config/packet.h sim/config/pci.h sim/config/profile.c sim/config/profile.h \
+	sim/config/scenario.c sim/config/scenario.h sim/config/settings.c sim/config/settings.h \
+	sim/cluster/cluster.c sim/cluster/cluster.h sim/cluster/counter.h sim/cluster/record.c \
+	sim/cluster/record.h sim/observe/trace_file.c sim/observe/trace_file.h sim/fault/table.c \
+	sim/fault/table.h
 
-lib_LTLIBRARIES = sim/core/libefasim.la
-sim_core_libefasim_la_CPPFLAGS = $(SIM_CPPFLAGS)
-sim_core_libefasim_la_LIBADD = sim/core/libcommon.la
-sim_core_libefasim_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
-	-Wl,--version-script=$(srcdir)/sim/core/libefasim.map
-sim_core_libefasim_la_SOURCES = \
-	sim/core/check.c sim/core/check.h sim/core/clock.c sim/core/clock.h sim/core/counter.c \
-	sim/core/event.c sim/core/event.h sim/core/fault.c sim/core/fault.h sim/core/gpu_memory.c \
-	sim/core/gpu_memory.h sim/core/process.c sim/core/process.h sim/core/stack.c \
-	sim/core/stack.h sim/core/thread.c sim/core/thread.h sim/core/trace.c sim/core/trace.h
+lib_LTLIBRARIES = sim/libefasim.la
+sim_libefasim_la_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_libefasim_la_LIBADD = sim/libcommon.la
+sim_libefasim_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
+	-Wl,--version-script=$(srcdir)/sim/libefasim.map
+sim_libefasim_la_SOURCES = \
+	sim/base/clock.c sim/base/clock.h sim/base/event.c sim/base/event.h sim/base/thread.c \
+	sim/base/thread.h sim/cluster/process.h sim/observe/check.c sim/observe/check.h \
+	sim/observe/counter.c sim/observe/stack.c sim/observe/stack.h sim/observe/trace.c \
+	sim/observe/trace.h sim/fault/fault.c sim/fault/fault.h sim/node/gpu_memory.c \
+	sim/node/gpu_memory.h sim/node/node.c
 
 bin_PROGRAMS += sim/cli/efasim
 sim_cli_efasim_CPPFLAGS = $(SIM_CPPFLAGS) $(JANSSON_CFLAGS)
-sim_cli_efasim_LDADD = sim/core/libcommon.la $(JANSSON_LIBS)
+sim_cli_efasim_LDADD = sim/libcommon.la $(JANSSON_LIBS)
 sim_cli_efasim_SOURCES = \
 	sim/cli/cli.h sim/cli/clusters.c sim/cli/clusters.h sim/cli/diagram.c \
 	sim/cli/environment.c sim/cli/fault.c sim/cli/hardware.c sim/cli/launch.c \
@@ -67,7 +69,7 @@ sim_cli_efasim_SOURCES = \
 dist_tool_SCRIPTS = sim/tools/capture sim/tools/doctor sim/tools/selftest
 tool_PROGRAMS = sim/tools/examine
 sim_tools_examine_CPPFLAGS = $(SIM_CPPFLAGS)
-sim_tools_examine_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ -Wl,-rpath-link,sim/core/.libs
+sim_tools_examine_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ -Wl,-rpath-link,sim/.libs
 sim_tools_examine_LDADD = sim/lib/libefa.so.1 sim/lib/libibverbs.so.1
 sim_tools_examine_SOURCES = sim/tools/behaviour.c sim/tools/examine.c sim/tools/examine.h
 
@@ -81,8 +83,8 @@ STAND_IN_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
 STAND_IN_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ \
 	-Wl,-soname,$(@F),-z,nodelete,--no-as-needed \
 	-Wl,--enable-new-dtags,-rpath,'$$ORIGIN:$$ORIGIN/../..:$$ORIGIN/../../..'
-with_core = -Lsim/core/.libs -lefasim
-core = sim/core/libefasim.la
+with_core = -Lsim/.libs -lefasim
+core = sim/libefasim.la
 
 # The NIC. Each of its two fronts has a copy of it, so that a post is not a call between libraries.
 noinst_LIBRARIES = sim/device/libdevice.a
@@ -148,12 +150,12 @@ cuda_driver_sources = \
 sim_lib_libcuda_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libcuda_so_1_CFLAGS = $(STAND_IN_CFLAGS)
 sim_lib_libcuda_so_1_LINK = $(STAND_IN_LINK) -Wl,-Bsymbolic-functions
-sim_lib_libcuda_so_1_LDADD = sim/core/calls/cuda_driver.ld $(with_core)
-sim_lib_libcuda_so_1_DEPENDENCIES = $(core) sim/core/calls/cuda_driver.ld
+sim_lib_libcuda_so_1_LDADD = sim/config/calls/cuda_driver.ld $(with_core)
+sim_lib_libcuda_so_1_DEPENDENCIES = $(core) sim/config/calls/cuda_driver.ld
 sim_lib_libcuda_so_1_SOURCES = $(cuda_driver_sources) sim/fake_cuda/driver_stubs.c
 
 cuda_runtime_sources = sim/fake_cuda/runtime.c sim/fake_cuda/runtime.h sim/fake_cuda/runtime_calls.c
-cuda_runtime_inputs = sim/core/calls/cuda_runtime.ld sim/lib/libcuda.so.1
+cuda_runtime_inputs = sim/config/calls/cuda_runtime.ld sim/lib/libcuda.so.1
 
 sim_lib_libcudart_so_12_CPPFLAGS = $(SIM_CPPFLAGS) -DSIM_RUNTIME_MAJOR=12
 sim_lib_libcudart_so_12_CFLAGS = $(STAND_IN_CFLAGS)

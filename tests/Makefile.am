@@ -12,7 +12,7 @@ AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS)
 AM_LDFLAGS = -Wl,--export-dynamic-symbol=__lsan_default_suppressions \
 	-Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../sim:$$ORIGIN/../..' -Wl,-rpath-link,../sim/lib
 LDADD = libsupport.a -L../sim/lib -l:libefa.so.1 -l:libibverbs.so.1 $(FABRIC_LIBS) $(CMOCKA_LIBS) \
-	-l:libcuda.so.1 -l:libgdrapi.so.2 -L../sim/core/.libs -l:libefasim.so
+	-l:libcuda.so.1 -l:libgdrapi.so.2 -L../sim/.libs -l:libefasim.so
 
 if HAVE_CMOCKA
 check_LIBRARIES = libsupport.a
@@ -39,9 +39,9 @@ workload_SOURCES = sweep/workload.c sweep/scarcity.c sweep/scarcity.h
 workload_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
 
 parsers = fuzz/parsers.c fuzz/parsers.h ../sim/cli/diagram.c ../sim/cli/timeline.c \
-	../sim/core/base.c ../sim/core/call.c ../sim/core/fault_spec.c ../sim/core/ini_file.c \
-	../sim/core/packet.c ../sim/core/paths.c ../sim/core/profile.c ../sim/core/scenario.c \
-	../sim/core/settings.c ../sim/core/text.c
+	../sim/base/base.c ../sim/config/call.c ../sim/config/fault_spec.c ../sim/config/ini_file.c \
+	../sim/config/packet.c ../sim/base/paths.c ../sim/config/profile.c ../sim/config/scenario.c \
+	../sim/config/settings.c ../sim/base/text.c
 PARSERS_CPPFLAGS = $(AM_CPPFLAGS) $(INIH_CFLAGS) -I$(srcdir) -I../sim -DBINDIR='"$(testsdir)"' \
 	-DLIBDIR='"$(libdir)"' -DPROFILEDIR='"$(pkgdatadir)/profiles"'
 test_parsers_SOURCES = test_parsers.c $(parsers)

@@ -3,7 +3,7 @@
 #ifndef SIM_CLI_H
 #define SIM_CLI_H
 
-#include "core/paths.h"
+#include "base/paths.h"
 
 #include <stdio.h>
 

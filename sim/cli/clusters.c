@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "cli/clusters.h"
 
-#include "core/cluster.h"
-#include "core/settings.h"
-#include "core/text.h"
+#include "base/text.h"
+#include "cluster/cluster.h"
+#include "config/settings.h"
 
 #include <dirent.h>
 #include <errno.h>

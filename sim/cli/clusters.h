@@ -6,7 +6,7 @@
 #define SIM_CLI_CLUSTERS_H
 
 #include "cli/options.h"
-#include "core/record.h"
+#include "cluster/record.h"
 
 #include <jansson.h>
 

@@ -2,7 +2,7 @@
 /* The variables that put the simulator's libraries, and a provider, under an unmodified program. */
 #include "cli/run.h"
 
-#include "core/settings.h"
+#include "config/settings.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* `efasim fault`: steering the faults of a cluster from outside. See core/board.h. */
+/* `efasim fault`: steering the faults of a cluster from outside. See fault/table.h. */
+#include "base/text.h"
 #include "cli/clusters.h"
-#include "core/cluster.h"
-#include "core/settings.h"
-#include "core/text.h"
+#include "cluster/cluster.h"
+#include "config/settings.h"
 
 #include <errno.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 /* The commands that are about real devices. Three of them are scripts, in sim/tools. */
 #include "cli/options.h"
 #include "cli/run.h"
-#include "core/cluster.h"
-#include "core/text.h"
+#include "cluster/cluster.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <glob.h>

@@ -2,10 +2,10 @@
 /* `efasim profiles` and `efasim faults`, from the tables that the simulator itself works from. */
 #include "cli/cli.h"
 
-#include "core/counter.h"
-#include "core/fault_spec.h"
-#include "core/profile.h"
-#include "core/text.h"
+#include "base/text.h"
+#include "cluster/counter.h"
+#include "config/fault_spec.h"
+#include "config/profile.h"
 
 #include <string.h>
 

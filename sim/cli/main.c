@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "cli/run.h"
 
-#include "core/text.h"
+#include "base/text.h"
 
 #include <string.h>
 

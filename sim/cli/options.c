@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "cli/options.h"
 
-#include "core/settings.h"
-#include "core/text.h"
+#include "base/text.h"
+#include "config/settings.h"
 
 #include <ctype.h>
 #include <errno.h>

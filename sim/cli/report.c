@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What the launcher says when the command has ended. */
+#include "base/text.h"
 #include "cli/clusters.h"
 #include "cli/run.h"
-#include "core/text.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -2,11 +2,11 @@
 /* `efasim run`: turns options into variables, checks them all, and only then starts the command. */
 #include "cli/run.h"
 
+#include "base/text.h"
 #include "cli/clusters.h"
-#include "core/cluster.h"
-#include "core/scenario.h"
-#include "core/text.h"
-#include "core/trace_file.h"
+#include "cluster/cluster.h"
+#include "config/scenario.h"
+#include "observe/trace_file.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -7,8 +7,8 @@
 #define SIM_CLI_RUN_H
 
 #include "cli/options.h"
-#include "core/record.h"
-#include "core/settings.h"
+#include "cluster/record.h"
+#include "config/settings.h"
 
 #define TALLIED_CALL_NODES 16
 

@@ -4,8 +4,8 @@
  * JSON.
  */
 #include "cli/clusters.h"
-#include "core/cluster.h"
-#include "core/packet.h"
+#include "cluster/cluster.h"
+#include "config/packet.h"
 #include "device/queue_state.h"
 
 #include <stdlib.h>

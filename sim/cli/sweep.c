@@ -3,8 +3,8 @@
  * `efasim sweep`: many runs of one command, each in a cluster of its own, and a list of the bad
  * ones.
  */
+#include "base/text.h"
 #include "cli/run.h"
-#include "core/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

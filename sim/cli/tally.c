@@ -5,7 +5,7 @@
  */
 #include "cli/clusters.h"
 #include "cli/run.h"
-#include "core/cluster.h"
+#include "cluster/cluster.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -2,10 +2,10 @@
 /* A line at a time, so that what a crash left is as readable as a whole file. */
 #include "cli/timeline.h"
 
+#include "base/text.h"
 #include "cli/clusters.h"
-#include "core/settings.h"
-#include "core/text.h"
-#include "core/trace_file.h"
+#include "config/settings.h"
+#include "observe/trace_file.h"
 
 #include <errno.h>
 #include <stdlib.h>

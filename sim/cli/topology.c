@@ -4,8 +4,8 @@
  * NICs and GPUs in it, and settings that keep them from going around the NIC.
  */
 #include "cli/run.h"
-#include "core/cluster.h"
-#include "core/pci.h"
+#include "cluster/cluster.h"
+#include "config/pci.h"
 
 #include <errno.h>
 #include <sched.h>

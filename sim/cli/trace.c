@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* `efasim trace`. */
+#include "base/text.h"
 #include "cli/options.h"
 #include "cli/timeline.h"
-#include "core/text.h"
 
 #include <errno.h>
 #include <stdlib.h>

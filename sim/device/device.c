@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/device.h"
 
-#include "core/pci.h"
+#include "config/pci.h"
 #include "device/sysfs.h"
 
 #include <pthread.h>

@@ -10,8 +10,8 @@
 #ifndef SIM_DEVICE_H
 #define SIM_DEVICE_H
 
-#include "core/fault.h"
 #include "device/nic.h"
+#include "fault/fault.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/engine.h"
 
-#include "core/clock.h"
-#include "core/event.h"
-#include "core/thread.h"
+#include "base/clock.h"
+#include "base/event.h"
+#include "base/thread.h"
 #include "device/cq.h"
 #include "device/landing.h"
 #include "device/rdma.h"

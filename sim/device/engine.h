@@ -12,8 +12,8 @@
 #ifndef SIM_ENGINE_H
 #define SIM_ENGINE_H
 
-#include "core/check.h"
 #include "device/device.h"
+#include "observe/check.h"
 
 /* What the calling thread is in the middle of. */
 struct sim_caller {

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* One attempt at a work request: the checks of the NIC that posts it, and those of the far one. */
-#include "core/clock.h"
-#include "core/packet.h"
-#include "core/trace.h"
+#include "base/clock.h"
+#include "config/packet.h"
 #include "device/hw_counters.h"
 #include "device/inflight.h"
 #include "device/landing.h"
 #include "device/rdma.h"
 #include "device/rings.h"
 #include "device/work.h"
+#include "observe/trace.h"
 
 #include <endian.h>
 

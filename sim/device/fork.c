@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/fork.h"
 
-#include "core/fault.h"
 #include "device/pages.h"
+#include "fault/fault.h"
 
 #include <pthread.h>
 

@@ -6,7 +6,7 @@
 #ifndef SIM_FORK_H
 #define SIM_FORK_H
 
-#include "core/base.h"
+#include "base/base.h"
 
 /* False under the fault `no-copy-on-fork`. */
 bool sim_kernel_copies_on_fork(void);

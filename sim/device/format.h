@@ -6,7 +6,7 @@
 #ifndef SIM_FORMAT_H
 #define SIM_FORMAT_H
 
-#include "core/base.h"
+#include "base/base.h"
 
 #define EFA_VENDOR 0x1d0f
 #define EFA_FIRST_PART 0xefa0

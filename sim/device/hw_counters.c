@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/hw_counters.h"
 
-#include "core/clock.h"
-#include "core/cluster.h"
+#include "base/clock.h"
+#include "cluster/cluster.h"
 #include "device/engine.h"
 #include "device/sysfs.h"
 

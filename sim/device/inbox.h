@@ -14,8 +14,8 @@
 #ifndef SIM_INBOX_H
 #define SIM_INBOX_H
 
-#include "core/cluster.h"
-#include "core/process.h"
+#include "cluster/cluster.h"
+#include "cluster/process.h"
 #include "device/format.h"
 #include "device/queue_state.h"
 

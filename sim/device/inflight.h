@@ -6,8 +6,8 @@
 #ifndef SIM_INFLIGHT_H
 #define SIM_INFLIGHT_H
 
-#include "core/check.h"
 #include "device/region.h"
+#include "observe/check.h"
 
 struct sim_qp;
 struct sim_inflight;

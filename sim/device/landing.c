@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/landing.h"
 
-#include "core/clock.h"
-#include "core/cluster.h"
+#include "base/clock.h"
+#include "cluster/cluster.h"
 #include "device/engine.h"
 #include "device/rdma.h"
 #include "device/receive.h"

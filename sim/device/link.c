@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/link.h"
 
-#include "core/cluster.h"
+#include "cluster/cluster.h"
 #include "device/rdma.h"
 
 #include <errno.h>

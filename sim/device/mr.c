@@ -2,10 +2,10 @@
 /* Registering memory, and the many ways in which that fails. */
 #include "device/mr.h"
 
-#include "core/trace.h"
 #include "device/engine.h"
 #include "device/fork.h"
 #include "device/inflight.h"
+#include "observe/trace.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -3,9 +3,9 @@
 #ifndef SIM_MR_H
 #define SIM_MR_H
 
-#include "core/gpu_memory.h"
 #include "device/pages.h"
 #include "device/pd.h"
+#include "node/gpu_memory.h"
 
 /* A region's interconnects are all this one: the NIC has a single PCIe link. */
 #define SIM_INTERCONNECT 0

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/nic.h"
 
-#include "core/cluster.h"
+#include "cluster/cluster.h"
 
 #include <pthread.h>
 #include <stdio.h>

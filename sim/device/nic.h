@@ -10,7 +10,7 @@
 #ifndef SIM_NIC_H
 #define SIM_NIC_H
 
-#include "core/process.h"
+#include "cluster/process.h"
 #include "device/format.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/qp.h"
 
-#include "core/cluster.h"
+#include "cluster/cluster.h"
 #include "device/engine.h"
 #include "device/hw_counters.h"
 #include "device/inflight.h"

@@ -7,7 +7,7 @@
 #ifndef SIM_QP_H
 #define SIM_QP_H
 
-#include "core/event.h"
+#include "base/event.h"
 #include "device/cq.h"
 #include "device/inbox.h"
 #include "device/pd.h"

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/rdma.h"
 
-#include "core/cluster.h"
-#include "core/thread.h"
+#include "base/thread.h"
+#include "cluster/cluster.h"
 
 #include <pthread.h>
 #include <stdio.h>

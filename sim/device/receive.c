@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/receive.h"
 
-#include "core/cluster.h"
-#include "core/packet.h"
+#include "cluster/cluster.h"
+#include "config/packet.h"
 #include "device/inflight.h"
 #include "device/rdma.h"
 #include "device/rings.h"

@@ -5,7 +5,7 @@
  */
 #include "device/region.h"
 
-#include "core/cluster.h"
+#include "cluster/cluster.h"
 
 #include <time.h>
 

@@ -5,13 +5,13 @@
  * Ordinarily both happen inside the call that posts it. A request that is delayed, overtaken or
  * retried is copied to a list, where the event thread finds it.
  */
-#include "core/clock.h"
-#include "core/efasim.h"
-#include "core/trace.h"
+#include "base/clock.h"
 #include "device/engine.h"
 #include "device/inflight.h"
 #include "device/landing.h"
 #include "device/work.h"
+#include "efasim.h"
+#include "observe/trace.h"
 
 #include <stdlib.h>
 

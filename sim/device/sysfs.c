@@ -14,7 +14,7 @@
  */
 #include "device/sysfs.h"
 
-#include "core/cluster.h"
+#include "cluster/cluster.h"
 
 #include <fcntl.h>
 #include <stdio.h>

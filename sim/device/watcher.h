@@ -6,7 +6,7 @@
 #ifndef SIM_WATCHER_H
 #define SIM_WATCHER_H
 
-#include "core/base.h"
+#include "base/base.h"
 
 /* Once a program may have rings in its hands. Under the device's lock. */
 void watcher_start(void);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* A work request as a fault sees it, and the faults that are not about its timing. */
-#include "core/packet.h"
+#include "config/packet.h"
 #include "device/landing.h"
 #include "device/region.h"
 #include "device/work.h"

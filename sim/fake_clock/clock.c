@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The C library's time and chance, as a program on the virtual clock sees them; see core/clock.h.
+ * The C library's time and chance, as a program on the virtual clock sees them; see base/clock.h.
  * On the real clock every call passes straight through.
  */
 #undef _FORTIFY_SOURCE
-#include "core/clock.h"
-#include "core/event.h"
+#include "base/clock.h"
+#include "base/event.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -4,9 +4,9 @@
  * virtual clock the address follows from the seed, so two runs with one seed would take each other
  * for neighbours. There such a name leads to a file of this member, and goes with it.
  */
-#include "core/clock.h"
-#include "core/cluster.h"
-#include "core/process.h"
+#include "base/clock.h"
+#include "cluster/cluster.h"
+#include "cluster/process.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

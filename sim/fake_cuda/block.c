@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Physical GPU memory, and the addresses that it appears at. */
-#include "core/gpu_memory.h"
 #include "fake_cuda/driver.h"
+#include "node/gpu_memory.h"
 
 #include <fcntl.h>
 #include <stdio.h>

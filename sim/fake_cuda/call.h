@@ -5,9 +5,9 @@
 #ifndef SIM_CUDA_CALL_H
 #define SIM_CUDA_CALL_H
 
-#include "core/fault.h"
-#include "core/pci.h"
+#include "config/pci.h"
 #include "fake_cuda/abi.h"
+#include "fault/fault.h"
 
 #include <errno.h>
 

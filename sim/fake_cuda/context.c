@@ -3,7 +3,7 @@
 #include "fake_cuda/cost.h"
 #include "fake_cuda/driver.h"
 
-#include "core/gpu_memory.h"
+#include "node/gpu_memory.h"
 
 #include <pthread.h>
 #include <stdlib.h>

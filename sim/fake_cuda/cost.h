@@ -8,7 +8,7 @@
 #ifndef SIM_CUDA_COST_H
 #define SIM_CUDA_COST_H
 
-#include "core/process.h"
+#include "cluster/process.h"
 
 struct sim_cost {
 	uint64_t nanoseconds;

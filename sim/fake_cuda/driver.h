@@ -3,9 +3,9 @@
 #ifndef SIM_CUDA_DRIVER_H
 #define SIM_CUDA_DRIVER_H
 
-#include "core/check.h"
-#include "core/trace.h"
 #include "fake_cuda/call.h"
+#include "observe/check.h"
+#include "observe/trace.h"
 
 #define GPU_PAGE (2 * MIB)
 

@@ -3,4 +3,4 @@
 #include "fake_cuda/call.h"
 
 #define SYMBOL(name) NOT_SIMULATED(name, CUDA_ERROR_NOT_SUPPORTED)
-#include "core/calls/cuda_driver.inc"
+#include "config/calls/cuda_driver.inc"

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* libgdrapi: a window through which the CPU can reach GPU memory after all. Errors are errnos. */
-#include "core/gpu_memory.h"
-#include "core/trace.h"
 #include "fake_cuda/call.h"
 #include "fake_cuda/cost.h"
+#include "node/gpu_memory.h"
+#include "observe/trace.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Allocating and freeing: plain, managed and pinned memory. */
-#include "core/gpu_memory.h"
 #include "fake_cuda/driver.h"
+#include "node/gpu_memory.h"
 
 #include <sys/mman.h>
 

@@ -5,4 +5,4 @@
 #define NVML_NOT_SUPPORTED 3
 
 #define SYMBOL(name) NOT_SIMULATED(name, NVML_NOT_SUPPORTED)
-#include "core/calls/nvml.inc"
+#include "config/calls/nvml.inc"

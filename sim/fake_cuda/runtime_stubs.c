@@ -6,4 +6,4 @@ int runtime_refuse(void);
 
 /* A launch returns nothing to its caller, who must find this with cudaGetLastError(). */
 #define SYMBOL(name) NOT_SIMULATED(name, runtime_refuse())
-#include "core/calls/cuda_runtime.inc"
+#include "config/calls/cuda_runtime.inc"

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Handing GPU memory to a device, as a dma-buf, or to another process of the node, by IPC. */
-#include "core/cluster.h"
-#include "core/gpu_memory.h"
+#include "cluster/cluster.h"
 #include "fake_cuda/driver.h"
+#include "node/gpu_memory.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
  */
 #include "fake_cuda/stream.h"
 
-#include "core/event.h"
+#include "base/event.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 /* Listing, opening and closing devices. */
 #include "fake_ibv/device.h"
 
-#include "core/paths.h"
+#include "base/paths.h"
 #include "device/sysfs.h"
 #include "fake_ibv/cq.h"
 

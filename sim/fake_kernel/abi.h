@@ -7,7 +7,7 @@
 #ifndef KERNEL_ABI_H
 #define KERNEL_ABI_H
 
-#include "core/base.h"
+#include "base/base.h"
 
 #define DRIVER_ABI 1
 

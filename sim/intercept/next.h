@@ -3,7 +3,7 @@
 #ifndef SIM_NEXT_H
 #define SIM_NEXT_H
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <dlfcn.h>
 

@@ -2,7 +2,7 @@
 #undef _FORTIFY_SOURCE
 #include "intercept/waits.h"
 
-#include "core/clock.h"
+#include "base/clock.h"
 #include "device/engine.h"
 #include "device/rings.h"
 #include "intercept/next.h"

@@ -3,7 +3,7 @@
 #ifndef SIM_EXAMINE_H
 #define SIM_EXAMINE_H
 
-#include "core/profile.h"
+#include "config/profile.h"
 #include "fake_ibv/abi.h"
 
 int efadv_query_device(struct ibv_context *context, struct efa_device_attr *attr, uint32_t size);

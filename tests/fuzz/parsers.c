@@ -6,9 +6,9 @@
 #include "fuzz/parsers.h"
 
 #include "cli/timeline.h"
-#include "core/fault_spec.h"
-#include "core/profile.h"
-#include "core/scenario.h"
+#include "config/fault_spec.h"
+#include "config/profile.h"
+#include "config/scenario.h"
 
 #include <assert.h>
 #include <stdlib.h>

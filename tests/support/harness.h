@@ -19,7 +19,7 @@
 
 #include <cmocka.h>
 
-#include "core/efasim.h"
+#include "efasim.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB ((size_t)1 << 10)

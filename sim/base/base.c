@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "base/base.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+__thread bool efasim_reads_clock;
+
+uint64_t efasim_now(void)
+{
+	struct timespec now;
+
+	efasim_reads_clock = true;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	efasim_reads_clock = false;
+	return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t efasim_page_size(void)
+{
+	return (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+void efasim_yield(void)
+{
+	syscall(SYS_sched_yield);
+}
+
+int efasim_refuse(struct sim_error *error, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(error->text, sizeof(error->text), format, arguments);
+	va_end(arguments);
+	return -EINVAL;
+}
+
+int efasim_refuse_within(struct sim_error *error, const char *format, ...)
+{
+	const struct sim_error cause = *error;
+	char place[256];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(place, sizeof(place), format, arguments);
+	va_end(arguments);
+	return efasim_refuse(error, "%s: %s", place, cause.text);
+}
+
+void efasim_say(const char *format, ...)
+{
+	const int saved_errno = errno;
+	char line[1024];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(line, sizeof(line), format, arguments);
+	va_end(arguments);
+	/* One write, so that lines from several nodes do not mix. */
+	dprintf(STDERR_FILENO, "efasim: %s\n", line);
+	errno = saved_errno;
+}

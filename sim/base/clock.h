@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The virtual clock of a process that holds several nodes. It moves only as the program reads it,
+ * polls or sleeps, and deferred work runs in those very calls, so a run does not depend on how fast
+ * the machine is. libefasim-clock.so shows it to the program in the place of CLOCK_MONOTONIC.
+ */
+#ifndef SIM_CLOCK_H
+#define SIM_CLOCK_H
+
+#include "base/base.h"
+
+/* 0 while the clock is the real one. */
+extern _Atomic uint64_t efasim_virtual_time;
+
+static inline bool sim_clock_is_virtual(void)
+{
+	return unlikely(atomic_load_explicit(&efasim_virtual_time, memory_order_relaxed));
+}
+
+/* The time on either clock, without moving it: for the trace, which must not change the run. */
+static inline uint64_t sim_clock_peek(void)
+{
+	return sim_clock_is_virtual() ? efasim_virtual_time : efasim_now();
+}
+
+/* For libefasim-clock.so to say that it is there. */
+void efasim_clock_attach(void);
+
+int efasim_clock_start(uint64_t seed, struct sim_error *error);
+
+/* When it started, or 0 for the real clock. */
+uint64_t efasim_clock_origin(void);
+
+/* Each reading takes a little time, so that a loop which only watches the clock comes to an end. */
+uint64_t efasim_clock_read(void);
+
+/* After a poll, with no lock held. The longer nothing is found, the faster time passes. */
+void efasim_clock_polled(bool found);
+
+/*
+ * Moves on to the next event and runs it, or to @deadline if that is sooner. Returns false, having
+ * done nothing, if there is neither.
+ */
+bool efasim_clock_skip(uint64_t deadline);
+
+/* The next of a series that depends on the seed alone. */
+uint64_t efasim_clock_random(void);
+
+#endif

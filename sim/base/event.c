@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* An object has one event however much work it has waiting, so a sorted list is enough. */
+#include "base/event.h"
+
+#include "base/clock.h"
+#include "base/thread.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct sim_event *earliest;
+static const struct sim_event *running;
+static _Atomic uint32_t changes; /* of the earliest event; the thread sleeps on it */
+static bool thread_started;
+static __thread bool is_timekeeper;
+
+static void dequeue(struct sim_event *event)
+{
+	for (struct sim_event **link = &earliest; event->queued && *link; link = &(*link)->next) {
+		if (*link == event) {
+			*link = event->next;
+			break;
+		}
+	}
+	event->queued = false;
+}
+
+void efasim_events_step(uint64_t now)
+{
+	pthread_mutex_lock(&lock);
+	while (!running && earliest && earliest->due <= now) {
+		struct sim_event *event = earliest;
+
+		dequeue(event);
+		running = event;
+		pthread_mutex_unlock(&lock);
+		event->run(event, now);
+		pthread_mutex_lock(&lock);
+		running = NULL;
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+uint64_t efasim_events_next(void)
+{
+	uint64_t next;
+
+	pthread_mutex_lock(&lock);
+	next = earliest ? earliest->due : SIM_FOREVER;
+	pthread_mutex_unlock(&lock);
+	return next;
+}
+
+static void *keep_time(void *unused)
+{
+	is_timekeeper = true;
+	/* The default slack of 50 us is as long as the delays that are being modelled. */
+	prctl(PR_SET_TIMERSLACK, MICROSECOND);
+	for (;;) {
+		const uint32_t seen = atomic_load(&changes);
+
+		efasim_events_step(efasim_now());
+		efasim_sleep_while(&changes, seen, efasim_events_next());
+	}
+	return NULL;
+}
+
+static void start_thread(void)
+{
+	const int status = efasim_thread_start("efasim-events", keep_time, NULL);
+
+	thread_started = !status;
+	if (status)
+		efasim_say("cannot start the thread for deferred work: %s", strerror(-status));
+}
+
+void efasim_event_schedule(struct sim_event *event, uint64_t due)
+{
+	struct sim_event **link = &earliest;
+	bool wake = false;
+
+	pthread_mutex_lock(&lock);
+	if (!event->queued || due < event->due) {
+		dequeue(event);
+		while (*link && (*link)->due <= due)
+			link = &(*link)->next;
+		event->due = due;
+		event->queued = true;
+		event->next = *link;
+		*link = event;
+		wake = earliest == event && !is_timekeeper && !sim_clock_is_virtual();
+	}
+	if (!thread_started && !sim_clock_is_virtual())
+		start_thread();
+	pthread_mutex_unlock(&lock);
+	if (wake) {
+		atomic_fetch_add(&changes, 1);
+		efasim_wake(&changes);
+	}
+}
+
+void efasim_event_cancel(struct sim_event *event)
+{
+	pthread_mutex_lock(&lock);
+	while (running == event) {
+		pthread_mutex_unlock(&lock);
+		efasim_yield();
+		pthread_mutex_lock(&lock);
+	}
+	dequeue(event);
+	pthread_mutex_unlock(&lock);
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+static void after_fork_in_parent(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+/* The parent's work must not run twice. */
+static void after_fork_in_child(void)
+{
+	while (earliest)
+		dequeue(earliest);
+	running = NULL;
+	thread_started = false;
+	pthread_mutex_unlock(&lock);
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What a process shows of itself to its cluster, in the file process-<id>. Only it writes there. */
+#ifndef SIM_RECORD_H
+#define SIM_RECORD_H
+
+#include "cluster/counter.h"
+#include "fault/table.h"
+
+#include <linux/futex.h>
+
+#define SIM_RECORD_PATTERN "process-+([0-9])"
+#define SIM_MAX_RULES (2 * SIM_MAX_FAULTS)
+#define SIM_MAX_LAUNCHERS 4 /* nested in each other */
+#define SIM_LAST_ERRORS 8
+#define SIM_COUNTED_CALLS 128
+#define SIM_UNLANDED_COPIES 32
+
+enum sim_rule_source {
+	SIM_RULE_FROM_ENVIRONMENT,
+	SIM_RULE_FROM_PROGRAM,
+	SIM_RULE_FROM_CLUSTER,
+};
+
+struct sim_rule {
+	struct sim_fault fault;
+	enum sim_rule_source source;
+	int32_t id;
+	uint64_t matched, fired;
+	uint64_t first_fired_at;
+
+	/* The notices that it stands for, in the process's own address space, and their ids. */
+	struct sim_notice *notices[SIM_MAX_LAUNCHERS];
+	int32_t notice_ids[SIM_MAX_LAUNCHERS];
+};
+
+/* A work request that ended in an error, so many times in a row. */
+struct sim_failure {
+	uint64_t time, repeats;
+	uint32_t node, nic, qp, peer_node, peer_nic, peer_qp;
+	uint8_t operation, packet, status;
+};
+
+struct sim_call_count {
+	char name[56];
+	uint64_t count;
+};
+
+struct sim_process {
+	uint32_t id;	       /* 0 outside a cluster */
+	_Atomic uint32_t life; /* a robust futex: the kernel marks it when the process dies */
+	_Atomic uint32_t fault_kinds; /* a bit for each kind among the rules; others may add some */
+	uint32_t node, nodes;	      /* the first of so many that live in it */
+	uint64_t seed;
+	char program[32], profile[80];
+
+	_Alignas(64) _Atomic uint32_t doorbell; /* a bit for each bell that is ringing */
+	_Alignas(64) _Atomic int64_t counters[SIM_COUNTER_COUNT];
+
+	/* For the checker: where CUDA copies are still to land. An entry whose end is 0 is free. */
+	struct {
+		_Atomic uint64_t start, end;
+	} unlanded[SIM_UNLANDED_COPIES];
+
+	/* The rest changes under the process lock, which others do without. */
+	uint32_t failure_count;
+	struct sim_failure failures[SIM_LAST_ERRORS];
+	struct sim_call_count calls[SIM_COUNTED_CALLS]; /* while there is a `fail` fault */
+	uint32_t rule_count;
+	struct sim_rule rules[SIM_MAX_RULES];
+};
+
+struct sim_record_name {
+	char text[32];
+};
+
+struct sim_record_name efasim_record_name(uint32_t id);
+
+/* Maps the record of another member, or returns NULL if it is gone. */
+struct sim_process *efasim_process_map(uint32_t id);
+void efasim_process_unmap(struct sim_process *process);
+
+/* Costs one load. It may miss a death where there are no robust futexes, as under qemu-user. */
+static inline bool sim_process_died(const struct sim_process *process)
+{
+	return atomic_load_explicit(&process->life, memory_order_relaxed) & FUTEX_OWNER_DIED;
+}
+
+/* Finds the entry for @name, or makes one. Returns NULL if the table is full. */
+struct sim_call_count *efasim_find_call(struct sim_call_count calls[SIM_COUNTED_CALLS],
+					const char *name);
+
+/* What the device's vendor_err means. */
+/* A store to a doorbell cannot return an error, so a `fail` fault puts this status in the CQE. */
+#define SIM_POST_FAILED 127
+
+const char *efasim_status_text(unsigned int status);
+
+#endif

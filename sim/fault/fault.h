@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Asking whether a fault fires. While no fault of that kind is set, it costs one load. */
+#ifndef SIM_FAULT_H
+#define SIM_FAULT_H
+
+#include "cluster/process.h"
+
+/*
+ * An event that a fault could match. What does not apply is SIM_ANY among the first three, else
+ * zero.
+ */
+struct sim_site {
+	int32_t node, nic, gpu;
+	enum sim_memory memory;
+	const char *call;
+	const char *alias; /* another call that would have done the same, or NULL */
+
+	/* Of a work request. */
+	int32_t peer, peer_nic, operation, packet;
+	uint64_t size;
+
+	/* Of something that has a limit: how much of it would be in use. */
+	int32_t resource;
+	uint64_t demand;
+};
+
+/* What the rule that fired asks for. */
+struct sim_effect {
+	uint64_t amount;
+	uint64_t random; /* for effects that have a choice to make */
+	int32_t error_number;
+	int32_t code;
+	int32_t rule; /* its id */
+	bool only_replies_are_lost;
+};
+
+bool efasim_fault_evaluate(enum sim_fault_kind kind, const struct sim_site *site,
+			   struct sim_effect *effect);
+
+/* Replaces the rules that came from EFASIM_FAULT with what it holds now. */
+int efasim_fault_load_environment(struct sim_error *error);
+
+/*
+ * Takes up the cluster's faults, now and whenever they change. The record must be in the cluster.
+ */
+void efasim_fault_watch_cluster(void);
+
+/* @kinds has a bit for each kind asked about. */
+static inline bool sim_faults_set(uint32_t kinds)
+{
+	return unlikely(atomic_load_explicit(&sim_self()->fault_kinds, memory_order_relaxed) &
+			kinds);
+}
+
+/* Counts the event against every rule of @kind that matches it. */
+static inline bool sim_fault_fires(enum sim_fault_kind kind, const struct sim_site *site,
+				   struct sim_effect *effect)
+{
+	return sim_faults_set(1U << kind) && efasim_fault_evaluate(kind, site, effect);
+}
+
+#endif
