@@ -50,10 +50,10 @@ sim_libefasim_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/sim/libefasim.map
 sim_libefasim_la_SOURCES = \
 	sim/base/clock.c sim/base/clock.h sim/base/event.c sim/base/event.h sim/base/thread.c \
-	sim/base/thread.h sim/cluster/process.h sim/observe/check.c sim/observe/check.h \
-	sim/observe/counter.c sim/observe/stack.c sim/observe/stack.h sim/observe/trace.c \
-	sim/observe/trace.h sim/fault/fault.c sim/fault/fault.h sim/node/gpu_memory.c \
-	sim/node/gpu_memory.h sim/node/node.c
+	sim/base/thread.h sim/cluster/process.c sim/cluster/process.h sim/observe/check.c \
+	sim/observe/check.h sim/observe/counter.c sim/observe/stack.c sim/observe/stack.h \
+	sim/observe/trace.c sim/observe/trace.h sim/fault/fault.c sim/fault/fault.h \
+	sim/node/gpu_memory.c sim/node/gpu_memory.h sim/node/node.c sim/node/node.h
 
 bin_PROGRAMS += sim/cli/efasim
 sim_cli_efasim_CPPFLAGS = $(SIM_CPPFLAGS) $(JANSSON_CFLAGS)
@@ -118,10 +118,10 @@ sim_lib_libibverbs_so_1_LDADD = $(with_core)
 sim_lib_libibverbs_so_1_DEPENDENCIES = $(core) $(device) sim/fake_ibv/libibverbs.map
 sim_lib_libibverbs_so_1_SOURCES = \
 	sim/fake_ibv/abi.h sim/fake_ibv/channel.c sim/fake_ibv/cq.c sim/fake_ibv/cq.h \
-	sim/fake_ibv/device.c sim/fake_ibv/device.h sim/fake_ibv/fork.c sim/fake_ibv/mr.c \
-	sim/fake_ibv/names.c sim/fake_ibv/pd.c sim/fake_ibv/pd.h sim/fake_ibv/poll.c \
-	sim/fake_ibv/post.c sim/fake_ibv/qp.c sim/fake_ibv/qp.h sim/fake_ibv/query.c \
-	sim/fake_ibv/unsupported.c
+	sim/fake_ibv/device.c sim/fake_ibv/device.h sim/fake_ibv/faults.c sim/fake_ibv/fork.c \
+	sim/fake_ibv/mr.c sim/fake_ibv/names.c sim/fake_ibv/pd.c sim/fake_ibv/pd.h \
+	sim/fake_ibv/poll.c sim/fake_ibv/post.c sim/fake_ibv/qp.c sim/fake_ibv/qp.h \
+	sim/fake_ibv/query.c sim/fake_ibv/unsupported.c
 
 sim_lib_libefasim_kernel_so_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libefasim_kernel_so_CFLAGS = $(STAND_IN_CFLAGS)
@@ -144,7 +144,7 @@ sim_lib_libefa_so_1_SOURCES = sim/fake_ibv/efadv.c
 cuda_driver_sources = \
 	sim/fake_cuda/abi.h sim/fake_cuda/block.c sim/fake_cuda/buffer.c sim/fake_cuda/call.h \
 	sim/fake_cuda/context.c sim/fake_cuda/copy.c sim/fake_cuda/cost.h sim/fake_cuda/device.c \
-	sim/fake_cuda/driver.h sim/fake_cuda/event.c sim/fake_cuda/memory.c \
+	sim/fake_cuda/driver.c sim/fake_cuda/driver.h sim/fake_cuda/event.c sim/fake_cuda/memory.c \
 	sim/fake_cuda/pointer.c sim/fake_cuda/share.c sim/fake_cuda/stream.c \
 	sim/fake_cuda/stream.h sim/fake_cuda/vmm.c
 sim_lib_libcuda_so_1_CPPFLAGS = $(SIM_CPPFLAGS)

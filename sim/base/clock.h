@@ -34,15 +34,6 @@ uint64_t efasim_clock_origin(void);
 /* Each reading takes a little time, so that a loop which only watches the clock comes to an end. */
 uint64_t efasim_clock_read(void);
 
-/* After a poll, with no lock held. The longer nothing is found, the faster time passes. */
-void efasim_clock_polled(bool found);
-
-/*
- * Moves on to the next event and runs it, or to @deadline if that is sooner. Returns false, having
- * done nothing, if there is neither.
- */
-bool efasim_clock_skip(uint64_t deadline);
-
 /* The next of a series that depends on the seed alone. */
 uint64_t efasim_clock_random(void);
 

@@ -9,6 +9,10 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+#define SHORTEST_POLL 200
+#define LONGEST_POLL MILLISECOND
+#define IDLE_SHARE 32 /* of the time that has passed idly, what the next empty poll adds to it */
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sim_event *earliest;
 static const struct sim_event *running;
@@ -51,6 +55,32 @@ uint64_t efasim_events_next(void)
 	next = earliest ? earliest->due : SIM_FOREVER;
 	pthread_mutex_unlock(&lock);
 	return next;
+}
+
+bool efasim_clock_skip(uint64_t deadline)
+{
+	const uint64_t event = efasim_events_next(), next = smaller(event, deadline);
+	uint64_t now = efasim_virtual_time;
+
+	if (next == SIM_FOREVER)
+		return false;
+	while (now < next && !atomic_compare_exchange_weak(&efasim_virtual_time, &now, next))
+		;
+	if (event <= larger(now, next))
+		efasim_events_step(larger(now, next));
+	return true;
+}
+
+void efasim_clock_polled(bool found)
+{
+	static _Atomic uint64_t busy_at;
+	const uint64_t now = efasim_virtual_time;
+	uint64_t idle;
+
+	if (found)
+		busy_at = now;
+	idle = now - smaller(larger(busy_at, efasim_clock_origin()), now);
+	efasim_clock_skip(now + smaller(SHORTEST_POLL + idle / IDLE_SHARE, LONGEST_POLL));
 }
 
 static void *keep_time(void *unused)

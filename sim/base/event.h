@@ -29,4 +29,13 @@ void efasim_events_step(uint64_t now);
 /* When the earliest is due, or SIM_FOREVER. */
 uint64_t efasim_events_next(void);
 
+/* After a poll, with no lock held. The longer nothing is found, the faster time passes. */
+void efasim_clock_polled(bool found);
+
+/*
+ * Moves on to the next event and runs it, or to @deadline if that is sooner. Returns false, having
+ * done nothing, if there is neither.
+ */
+bool efasim_clock_skip(uint64_t deadline);
+
 #endif

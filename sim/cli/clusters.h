@@ -7,6 +7,7 @@
 
 #include "cli/options.h"
 #include "cluster/record.h"
+#include "fault/table.h"
 
 #include <jansson.h>
 

@@ -52,12 +52,6 @@ static int command_help(int count, char **words)
 	return 0;
 }
 
-int usage_error(const struct sim_error *error)
-{
-	efasim_say("%s", error->text);
-	return EXIT_USAGE;
-}
-
 int main(int count, char **words)
 {
 	struct sim_error error;

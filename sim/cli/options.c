@@ -115,3 +115,9 @@ void print_quoted(const char *word, FILE *out)
 	}
 	fputs(plain ? "" : "'", out);
 }
+
+int usage_error(const struct sim_error *error)
+{
+	efasim_say("%s", error->text);
+	return EXIT_USAGE;
+}

@@ -42,10 +42,19 @@ static inline void sim_count_alone(enum sim_counter counter)
 }
 
 /*
- * Joins the cluster if this is the first use of a device, and returns the process's first node.
- * Returns NULL after saying why if the settings are wrong or the cluster is unusable.
+ * Moves the record into the cluster, and starts the doorbell thread, which stands for the process
+ * there. Returns 0 or a negative errno.
  */
-const struct sim_node *efasim_start(void);
+int process_publish(uint32_t id, uint64_t seed, const struct sim_node *node);
+
+/*
+ * Copies the fault rules to private memory before a fork, under the process lock. The child cannot
+ * take that copy itself, because by then the parent may have changed the shared file.
+ */
+void process_save_rules(void);
+
+/* Switches a forked child to the private record. It keeps the rules, which count from zero. */
+void process_become_private(void);
 
 /* Guards the rules and the move of the record into the cluster. */
 void efasim_process_lock(void);

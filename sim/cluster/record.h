@@ -4,7 +4,7 @@
 #define SIM_RECORD_H
 
 #include "cluster/counter.h"
-#include "fault/table.h"
+#include "config/fault_spec.h"
 
 #include <linux/futex.h>
 
@@ -14,6 +14,8 @@
 #define SIM_LAST_ERRORS 8
 #define SIM_COUNTED_CALLS 128
 #define SIM_UNLANDED_COPIES 32
+
+struct sim_notice;
 
 enum sim_rule_source {
 	SIM_RULE_FROM_ENVIRONMENT,

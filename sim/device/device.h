@@ -12,6 +12,7 @@
 
 #include "device/nic.h"
 #include "fault/fault.h"
+#include "node/node.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -3,6 +3,7 @@
 
 #include "device/pages.h"
 #include "fault/fault.h"
+#include "node/node.h"
 
 #include <pthread.h>
 

@@ -8,6 +8,7 @@
 #include "config/pci.h"
 #include "fake_cuda/abi.h"
 #include "fault/fault.h"
+#include "node/node.h"
 
 #include <errno.h>
 

@@ -1,94 +1,25 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Initialisation and contexts. */
+/* Making, choosing and destroying contexts. */
 #include "fake_cuda/cost.h"
 #include "fake_cuda/driver.h"
-
 #include "node/gpu_memory.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
-#define DEEPEST_STACK 32
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static const struct sim_node *node;
-static bool forked; /* after cuInit(), which leaves the real driver unusable too */
 static struct CUctx_st primaries[SIM_MAX_GPUS];
 static CUcontext created;
-
-static _Thread_local CUcontext stack[DEEPEST_STACK];
-static _Thread_local unsigned int depth;
-static _Thread_local const char *current_call = "the CUDA driver";
-
-void driver_lock(void)
-{
-	pthread_mutex_lock(&lock);
-}
-
-CUresult driver_leave(CUresult result)
-{
-	pthread_mutex_unlock(&lock);
-	return result;
-}
-
-const char *driver_call(void)
-{
-	return current_call;
-}
-
-const struct sim_node *driver_node(void)
-{
-	return node;
-}
-
-CUcontext context_current(void)
-{
-	return depth ? stack[depth - 1] : NULL;
-}
-
-bool gpu_exists(int gpu)
-{
-	return gpu >= 0 && (uint64_t)gpu < node->profile.gpus;
-}
-
-CUresult driver_enter(const char *call, enum sim_need need)
-{
-	CUcontext context = context_current();
-	CUresult result;
-
-	driver_lock();
-	current_call = call;
-	if (!node || forked)
-		return driver_leave(CUDA_ERROR_NOT_INITIALIZED);
-	result = injected_result(call, context ? context->gpu : SIM_ANY);
-	if (!result && need == NEEDS_CONTEXT && (!context || !context->alive))
-		result = context ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_ERROR_INVALID_CONTEXT;
-	return result ? driver_leave(result) : CUDA_SUCCESS;
-}
 
 static void settle(void)
 {
 	driver_lock();
-	if (!forked)
+	if (!driver_was_forked())
 		streams_settle();
-	driver_leave(CUDA_SUCCESS);
-}
-
-static void after_fork_in_parent(void)
-{
-	driver_leave(CUDA_SUCCESS);
-}
-
-static void after_fork_in_child(void)
-{
-	forked = node;
 	driver_leave(CUDA_SUCCESS);
 }
 
 __attribute__((constructor)) static void on_load(void)
 {
 	efasim_gpu_before_pin(settle);
-	pthread_atfork(driver_lock, after_fork_in_parent, after_fork_in_child);
 }
 
 static bool is_context(CUcontext candidate)
@@ -125,27 +56,14 @@ static CUresult push(CUcontext context)
 {
 	if (!is_context(context))
 		return context ? CUDA_ERROR_INVALID_CONTEXT : CUDA_ERROR_INVALID_VALUE;
-	if (depth == DEEPEST_STACK)
-		return CUDA_ERROR_OUT_OF_MEMORY;
-	stack[depth++] = context;
-	return CUDA_SUCCESS;
-}
-
-static CUresult pop(CUcontext *popped)
-{
-	if (!depth)
-		return CUDA_ERROR_INVALID_CONTEXT;
-	if (popped)
-		*popped = context_current();
-	depth--;
-	return CUDA_SUCCESS;
+	return context_stack_push(context);
 }
 
 static CUresult set_current(CUcontext context)
 {
 	if (context && !is_context(context))
 		return CUDA_ERROR_INVALID_CONTEXT;
-	pop(NULL);
+	context_stack_pop(NULL);
 	return context ? push(context) : CUDA_SUCCESS;
 }
 
@@ -170,7 +88,7 @@ static CUresult destroy(CUcontext context)
 	if (!is_context(context) || !context->alive || context == &primaries[context->gpu])
 		return CUDA_ERROR_INVALID_CONTEXT;
 	if (context == context_current())
-		pop(NULL);
+		context_stack_pop(NULL);
 	return put_to_rest(context);
 }
 
@@ -228,21 +146,6 @@ static CUresult synchronize(CUcontext context)
 
 #pragma GCC visibility push(default)
 
-CUresult cuInit(unsigned int flags)
-{
-	const struct sim_node *joined = forked ? NULL : efasim_start();
-	const CUresult result =
-		joined ? injected_result(__func__, SIM_ANY) : CUDA_ERROR_NOT_INITIALIZED;
-
-	if (result || flags)
-		return result ? result : CUDA_ERROR_INVALID_VALUE;
-	if (!joined->profile.gpus)
-		return CUDA_ERROR_NO_DEVICE;
-	driver_lock();
-	node = joined;
-	return driver_leave(CUDA_SUCCESS);
-}
-
 CUresult cuCtxCreate_v2(CUcontext *context, unsigned int flags, CUdevice gpu)
 {
 	DRIVER_CALL(NEEDS_INIT, create(context, flags, gpu));
@@ -272,7 +175,7 @@ CUresult cuCtxPushCurrent_v2(CUcontext context)
 
 CUresult cuCtxPopCurrent_v2(CUcontext *context)
 {
-	DRIVER_CALL(NEEDS_INIT, pop(context));
+	DRIVER_CALL(NEEDS_INIT, context_stack_pop(context));
 }
 
 CUresult cuCtxSetCurrent(CUcontext context)

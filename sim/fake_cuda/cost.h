@@ -8,7 +8,7 @@
 #ifndef SIM_CUDA_COST_H
 #define SIM_CUDA_COST_H
 
-#include "cluster/process.h"
+#include "node/node.h"
 
 struct sim_cost {
 	uint64_t nanoseconds;

@@ -62,7 +62,7 @@ struct sim_buffer {
 	unsigned int opened; /* times, through IPC */
 };
 
-/* context.c */
+/* driver.c */
 enum sim_need {
 	NEEDS_INIT,
 	NEEDS_CONTEXT,
@@ -84,8 +84,15 @@ void driver_lock(void);
 const char *driver_call(void);
 
 const struct sim_node *driver_node(void);
-CUcontext context_current(void);
 bool gpu_exists(int gpu);
+
+/* Whether this is a child that was forked after cuInit(). The real driver is unusable there too. */
+bool driver_was_forked(void);
+
+/* Each thread has a stack of contexts, and the top one is current. @popped may be NULL. */
+CUcontext context_current(void);
+CUresult context_stack_push(CUcontext context);
+CUresult context_stack_pop(CUcontext *popped);
 
 /* buffer.c. A buffer's struct may move whenever one is added or removed. */
 struct sim_buffer *buffer_at(uint64_t address);

@@ -209,11 +209,6 @@ void ibv_ack_async_event(struct ibv_async_event *event)
 {
 }
 
-int efasim_call_fails(const struct ibv_context *verbs, const char *call)
-{
-	return device_call_fails(context_of(verbs)->device, call, NULL);
-}
-
 const char *ibv_get_sysfs_path(void)
 {
 	sim_devices();

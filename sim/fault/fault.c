@@ -5,6 +5,7 @@
 #include "config/call.h"
 #include "config/settings.h"
 #include "efasim.h"
+#include "fault/table.h"
 #include "observe/trace.h"
 
 #include <errno.h>

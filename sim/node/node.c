@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "cluster/process.h"
+#include "node/node.h"
 
 #include "base/clock.h"
-#include "base/thread.h"
 #include "cluster/cluster.h"
 #include "config/scenario.h"
 #include "config/settings.h"
@@ -15,130 +14,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-static struct sim_process private_record;
-struct sim_process *_Atomic efasim_own_record = &private_record;
-
-static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER; /* taken before record_lock */
-static pthread_mutex_t record_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER; /* taken before the process lock */
 static const struct sim_node *newest_node;
 static const struct sim_node *_Atomic own_node;
 static bool has_launcher;
-
-static void (*_Atomic doorbell_handlers[SIM_BELLS])(void);
-
-void efasim_process_lock(void)
-{
-	pthread_mutex_lock(&record_lock);
-}
-
-void efasim_process_unlock(void)
-{
-	pthread_mutex_unlock(&record_lock);
-}
-
-void efasim_process_note_failure(struct sim_failure failure)
-{
-	struct sim_process *self = sim_self();
-	struct sim_failure *last;
-
-	efasim_process_lock();
-	last = &self->failures[(self->failure_count - 1) % SIM_LAST_ERRORS];
-	failure.time = efasim_now();
-	failure.repeats = 1;
-	if (last->status == failure.status && last->nic == failure.nic && last->qp == failure.qp &&
-	    last->peer_node == failure.peer_node && last->operation == failure.operation)
-		failure.repeats += last->repeats;
-	else
-		last = &self->failures[self->failure_count++ % SIM_LAST_ERRORS];
-	*last = failure;
-	efasim_process_unlock();
-}
-
-void efasim_process_ring(struct sim_process *process, enum sim_bell bell)
-{
-	/* When a thread would wake is not for the seed to say. */
-	if (sim_clock_is_virtual() && process->id == sim_self()->id) {
-		atomic_load (&doorbell_handlers[bell])();
-		return;
-	}
-	atomic_fetch_or(&process->doorbell, 1U << bell);
-	efasim_wake(&process->doorbell);
-}
-
-void efasim_process_on_doorbell(enum sim_bell bell, void (*handler)(void))
-{
-	atomic_store(&doorbell_handlers[bell], handler);
-}
-
-/*
- * Has the kernel mark the life word when this thread ends, which is when the process does. It
- * replaces the C library's robust list, which this thread has no use for.
- */
-static void show_life(struct sim_process *self)
-{
-	static struct robust_list_head head;
-	static struct robust_list entry;
-
-	entry.next = &head.list;
-	head.list.next = &entry;
-	head.futex_offset = (long)((uintptr_t)&self->life - (uintptr_t)&entry);
-	syscall(SYS_set_robust_list, &head, sizeof(head));
-	atomic_store(&self->life, (uint32_t)syscall(SYS_gettid));
-	efasim_wake(&self->life);
-}
-
-static void *answer_doorbell(void *record)
-{
-	struct sim_process *self = record;
-
-	show_life(self);
-	for (;;) {
-		const uint32_t ringing = atomic_exchange(&self->doorbell, 0);
-
-		for (size_t i = 0; i < ARRAY_SIZE(doorbell_handlers); i++) {
-			void (*handler)(void) = atomic_load(&doorbell_handlers[i]);
-
-			if (handler && ringing & 1U << i)
-				handler();
-		}
-		efasim_sleep_while(&self->doorbell, 0, SIM_FOREVER);
-	}
-	return NULL;
-}
-
-/* Moves the record into the cluster, and starts the thread that stands for the process there. */
-static int publish_record(uint32_t id, uint64_t seed, const struct sim_node *node)
-{
-	const struct sim_record_name name = efasim_record_name(id);
-	struct sim_process *record =
-		efasim_shared_create(name.text, sizeof(*record), sizeof(*record));
-	int status;
-
-	if (!record)
-		return -errno;
-	efasim_process_lock();
-	memcpy(record, &private_record, sizeof(*record));
-	record->id = id;
-	record->seed = seed;
-	record->node = node->number;
-	record->nodes = node->count;
-	snprintf(record->program, sizeof(record->program), "%s", program_invocation_short_name);
-	snprintf(record->profile, sizeof(record->profile), "%s", node->profile.name);
-	status = efasim_thread_start("efasim-doorbell", answer_doorbell, record);
-	if (!status)
-		atomic_store_explicit(&efasim_own_record, record, memory_order_release);
-	efasim_process_unlock();
-	if (status) {
-		efasim_process_unmap(record);
-		return status;
-	}
-	while (!atomic_load(&record->life))
-		efasim_sleep_while(&record->life, 0, SIM_FOREVER);
-	return 0;
-}
 
 /* A link to the record in each launcher's folder outlasts this process, however it ends. */
 static void report_to_launchers(uint32_t id)
@@ -191,7 +72,7 @@ static int join(const struct sim_node *node, bool virtual_clock, struct sim_erro
 		return -EINVAL;
 	if (efasim_fault_load_environment(error) || efasim_trace_start(node, (uint32_t)id, error))
 		status = -EINVAL;
-	else if ((status = publish_record((uint32_t)id, seed, node)))
+	else if ((status = process_publish((uint32_t)id, seed, node)))
 		efasim_refuse(error, "cannot start in %.300s: %s", folder, strerror(-status));
 	if (status) {
 		efasim_cluster_leave();
@@ -241,18 +122,9 @@ const struct sim_node *efasim_start(void)
 
 static void before_fork(void)
 {
-	const struct sim_process *self;
-
 	pthread_mutex_lock(&start_lock);
 	efasim_process_lock();
-	/* The child cannot take this copy itself: by then the parent may have changed the file. */
-	self = sim_self();
-	if (self != &private_record) {
-		private_record.rule_count = self->rule_count;
-		memcpy(private_record.rules, self->rules,
-		       self->rule_count * sizeof(self->rules[0]));
-		atomic_store(&private_record.fault_kinds, atomic_load(&self->fault_kinds));
-	}
+	process_save_rules();
 }
 
 static void after_fork_in_parent(void)
@@ -261,15 +133,9 @@ static void after_fork_in_parent(void)
 	pthread_mutex_unlock(&start_lock);
 }
 
-/* The child keeps the rules, and counts from zero. */
 static void after_fork_in_child(void)
 {
-	struct sim_process *parent = atomic_exchange(&efasim_own_record, &private_record);
-
-	if (parent != &private_record)
-		efasim_process_unmap(parent);
-	for (uint32_t i = 0; i < private_record.rule_count; i++)
-		private_record.rules[i].matched = private_record.rules[i].fired = 0;
+	process_become_private();
 	atomic_store(&own_node, NULL);
 	efasim_cluster_forget();
 	efasim_trace_forget();
