@@ -92,21 +92,24 @@ sim_device_libdevice_a_CPPFLAGS = $(SIM_CPPFLAGS) $(FABRIC_CFLAGS)
 sim_device_libdevice_a_CFLAGS = $(STAND_IN_CFLAGS)
 sim_device_libdevice_a_SOURCES = \
 	sim/device/bar.c sim/device/bar.h sim/device/channel.c sim/device/channel.h \
-	sim/device/cq.c sim/device/cq.h sim/device/device.c sim/device/device.h \
+	sim/device/cq.c sim/device/cq.h sim/device/cq_ring.c sim/device/cq_ring.h \
+	sim/device/device.c sim/device/device.h sim/device/doorbells.c sim/device/doorbells.h \
 	sim/device/engine.c sim/device/engine.h sim/device/execute.c sim/device/fork.c \
 	sim/device/fork.h sim/device/format.h sim/device/hw_counters.c sim/device/hw_counters.h \
 	sim/device/inbox.c sim/device/inbox.h sim/device/inflight.c sim/device/inflight.h \
 	sim/device/landing.c sim/device/landing.h sim/device/link.c sim/device/link.h \
+	sim/device/lock.c sim/device/lock.h sim/device/mistake.c sim/device/mistake.h \
 	sim/device/mr.c sim/device/mr.h sim/device/nic.c sim/device/nic.h sim/device/pages.c \
 	sim/device/pages.h sim/device/pd.c sim/device/pd.h sim/device/qp.c sim/device/qp.h \
 	sim/device/queue_state.h sim/device/rdma.c sim/device/rdma.h sim/device/receive.c \
 	sim/device/receive.h sim/device/region.c sim/device/region.h sim/device/reuse.c \
 	sim/device/rings.c sim/device/rings.h sim/device/schedule.c sim/device/sysfs.c \
-	sim/device/sysfs.h sim/device/watcher.c sim/device/watcher.h sim/device/work.h \
-	sim/device/work_faults.c sim/device/wqe.c sim/device/wqe.h sim/intercept/completions.c \
-	sim/intercept/device_files.c sim/intercept/device_files.h sim/intercept/endpoint.c \
-	sim/intercept/fabric.c sim/intercept/fabric.h sim/intercept/next.h sim/intercept/posts.h \
-	sim/intercept/waits.c sim/intercept/waits.h sim/intercept/wrapped.h
+	sim/device/sysfs.h sim/device/wakeup.c sim/device/wakeup.h sim/device/watcher.c \
+	sim/device/watcher.h sim/device/work.h sim/device/work_faults.c sim/device/wqe.c \
+	sim/device/wqe.h sim/intercept/completions.c sim/intercept/device_files.c \
+	sim/intercept/device_files.h sim/intercept/endpoint.c sim/intercept/fabric.c \
+	sim/intercept/fabric.h sim/intercept/next.h sim/intercept/posts.h sim/intercept/waits.c \
+	sim/intercept/waits.h sim/intercept/wrapped.h
 device = sim/device/libdevice.a
 with_device = -Wl,--whole-archive,$(device),--no-whole-archive
 

@@ -14,7 +14,7 @@ static int reopen(int fd, int flags)
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	return open(path, O_RDWR | O_CLOEXEC | flags);
+	return openat(AT_FDCWD, path, O_RDWR | O_CLOEXEC | flags);
 }
 
 int sim_channel_open(void)
@@ -56,7 +56,7 @@ uint32_t channel_detach(int attached, uint64_t event_name, bool withdraw)
 	int waiting = 0;
 
 	if (withdraw)
-		ioctl(attached, FIONREAD, &waiting);
+		syscall(SYS_ioctl, attached, FIONREAD, &waiting);
 	for (; waiting > 0 && read(attached, &event, sizeof(event)) > 0;
 	     waiting -= (int)sizeof(event)) {
 		if (event == event_name)

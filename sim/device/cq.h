@@ -60,39 +60,10 @@ struct sim_cq *sim_cq_create(struct sim_device *device, const struct sim_cq_requ
 /* Sets @events_read to how many of its events the program has taken from the channel. */
 int sim_cq_destroy(struct sim_cq *cq, uint32_t *events_read);
 
-/* Says that the program has been given the ring. */
-void sim_cq_expose(struct sim_cq *cq);
-
 /* After a verb has polled, and @count entries are consumed in all. Returns that, or a later count.
  */
 uint32_t sim_cq_consumed(struct sim_cq *cq, uint32_t count);
 
 void sim_cq_arm(struct sim_cq *cq);
-
-/* The rest is under the device's lock. Writing a CQE ends the NIC's hold on @inflight. */
-void cq_write(struct sim_cq *cq, const struct efa_cqe *cqe, struct sim_inflight *inflight);
-
-/* Writes what is held, with no `fail` fault in the way. */
-void cq_write_held(struct sim_cq *cq);
-
-extern _Atomic uint32_t cqs_holding;
-
-/* Whether a poll has more to do than to read the ring. It needs no lock. */
-static inline bool cqs_may_hold(void)
-{
-	return atomic_load_explicit(&cqs_holding, memory_order_relaxed) ||
-	       sim_faults_set(1U << SIM_FAULT_FAIL);
-}
-
-/* A poll of the CQs that @poller stands for; see sim_before_poll(). */
-void cqs_release(const void *poller);
-
-/* The same for those whose polls the device cannot see coming. */
-void cqs_release_unwatched(void);
-
-void cqs_read_doorbells(void);
-
-/* The same, for those of @poller, in a call that may have armed them. */
-void cqs_assume_armed(const void *poller);
 
 #endif

@@ -6,6 +6,9 @@
  * stand-in libraries, or the kernel under the real ones) uses the functions whose names start with
  * "sim_". They take the device's lock themselves, and return 0 or an errno, or NULL with errno set.
  * Their @call is the function that the program called, for faults, the trace and the checker.
+ *
+ * The device never calls open(), ioctl(), poll() or a sleep of the C library by those names. The
+ * fronts interpose them, so such a call would lead back up.
  */
 #ifndef SIM_DEVICE_H
 #define SIM_DEVICE_H

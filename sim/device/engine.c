@@ -4,12 +4,12 @@
 #include "base/clock.h"
 #include "base/event.h"
 #include "base/thread.h"
-#include "device/cq.h"
+#include "device/cq_ring.h"
 #include "device/landing.h"
 #include "device/rdma.h"
 #include "device/receive.h"
 #include "device/rings.h"
-#include "device/watcher.h"
+#include "device/wakeup.h"
 
 #include <pthread.h>
 
@@ -26,35 +26,9 @@
 #define AUDIT_INTERVAL (100 * MILLISECOND)
 #define LOOK_DELAY (20 * MICROSECOND)
 
-__thread struct sim_caller sim_caller;
-struct sim_engine engine;
-
 static _Atomic uint32_t calling_threads; /* that have posted or polled, and still run */
 static pthread_key_t thread_end;
 static _Atomic uint64_t audited_at;
-
-/* A signal's handler may exit, and so close things, while its thread has the lock already. */
-void engine_lock(void)
-{
-	if (!sim_caller.in_device++)
-		sim_lock(&engine.lock);
-}
-
-bool engine_try_lock(void)
-{
-	if (!sim_caller.in_device++ && sim_try_lock(&engine.lock))
-		return true;
-	sim_caller.in_device--;
-	return false;
-}
-
-void engine_unlock(void)
-{
-	if (sim_caller.in_device == 1)
-		sim_unlock(&engine.lock);
-	atomic_signal_fence(memory_order_seq_cst);
-	sim_caller.in_device--;
-}
 
 static __attribute__((cold, noinline)) void count_thread(void)
 {
@@ -108,7 +82,9 @@ static void look_when_due(struct sim_event *event, uint64_t now)
 		engine_look();
 		done = !inbox_has_packet();
 		engine_unlock();
-		watcher_note_arrival();
+		/* A program that makes no calls is likely to answer what has just arrived. */
+		if (rings_are_unattended())
+			watcher_hurry();
 	}
 	if (!done)
 		efasim_event_schedule(event, larger(now, efasim_now()) + LOOK_DELAY);
@@ -241,16 +217,6 @@ void sim_after_poll(bool found)
 		efasim_events_step(efasim_now());
 	if (++sim_caller.idle_polls % POLLS_BEFORE_YIELD == 0)
 		give_way();
-}
-
-/* The second thread then waits its turn, so that the program lives to report the finding. */
-void guard_enter(struct sim_guard *guard, const char *what, const char *call)
-{
-	if (sim_try_lock(&guard->lock))
-		return;
-	efasim_finding(SIM_CHECK_RACE, call, NULL,
-		       "two threads use %s at once, though it was made to take no lock", what);
-	sim_lock(&guard->lock);
 }
 
 static void after_fork_in_child(void)

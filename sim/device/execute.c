@@ -2,11 +2,11 @@
 /* One attempt at a work request: the checks of the NIC that posts it, and those of the far one. */
 #include "base/clock.h"
 #include "config/packet.h"
+#include "device/doorbells.h"
 #include "device/hw_counters.h"
 #include "device/inflight.h"
 #include "device/landing.h"
 #include "device/rdma.h"
-#include "device/rings.h"
 #include "device/work.h"
 #include "observe/trace.h"
 

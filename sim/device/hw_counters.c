@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "cluster/cluster.h"
-#include "device/engine.h"
+#include "device/lock.h"
 #include "device/sysfs.h"
 
 #include <fcntl.h>
@@ -44,7 +44,7 @@ static void add(uint32_t nic, const char *name, uint64_t amount)
 
 	if (sysfs_counters_folder(folder, nic) || efasim_path(path, "%s/%s", folder, name))
 		return;
-	fd = open(path, O_RDWR | O_CLOEXEC | (amount ? 0 : O_CREAT | O_EXCL), 0600);
+	fd = openat(AT_FDCWD, path, O_RDWR | O_CLOEXEC | (amount ? 0 : O_CREAT | O_EXCL), 0600);
 	if (fd < 0)
 		return;
 	if (!flock(fd, LOCK_EX) && pread(fd, text, sizeof(text) - 1, 0) >= 0)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/inflight.h"
 
+#include "device/pages.h"
 #include "device/qp.h"
 
 #include <pthread.h>
@@ -202,7 +203,7 @@ void inflight_note_region_closed(const struct sim_slot *slot, const char *call)
 	leave();
 }
 
-void inflight_note_memory_freed(const void *address, size_t length, const char *call)
+static void note_memory_freed(const void *address, size_t length, const char *call)
 {
 	if (inside)
 		return;
@@ -225,5 +226,6 @@ void inflight_note_memory_freed(const void *address, size_t length, const char *
 
 __attribute__((constructor(101))) static void on_load(void)
 {
+	pages_on_free(note_memory_freed);
 	pthread_atfork(enter, leave, leave);
 }

@@ -37,6 +37,5 @@ void inflight_check_target(const struct sim_inflight *request, const struct sim_
 			   const struct sim_slot *slot, const struct sim_reach *reach);
 
 void inflight_note_region_closed(const struct sim_slot *slot, const char *call);
-void inflight_note_memory_freed(const void *address, size_t length, const char *call);
 
 #endif

@@ -5,7 +5,7 @@
  */
 #include "device/pages.h"
 
-#include "device/inflight.h"
+#include "observe/check.h"
 
 #include <dlfcn.h>
 #include <malloc.h>
@@ -27,6 +27,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sim_pages *watched;
 static _Atomic pid_t watcher; /* 0 until anything is watched */
 static bool blocks_are_the_c_librarys;
+static void (*report_freed)(const void *address, size_t length, const char *call);
 
 static struct {
 	void *(*mmap)(void *address, size_t length, int protection, int flags, int fd,
@@ -38,6 +39,11 @@ static struct {
 	void (*free)(void *block);
 	void *(*realloc)(void *block, size_t size);
 } next;
+
+void pages_on_free(void (*report)(const void *address, size_t length, const char *call))
+{
+	report_freed = report;
+}
 
 void pages_watch(struct sim_pages *pages, struct sim_slot *slot)
 {
@@ -134,7 +140,7 @@ static bool is_watched(uint64_t start, uint64_t length)
 static void give_up(const void *address, size_t length, const char *call)
 {
 	if (sim_checking_any() && is_watched((uintptr_t)address, length))
-		inflight_note_memory_freed(address, length, call);
+		report_freed(address, length, call);
 	pages_give_up(address, length);
 }
 
@@ -144,7 +150,7 @@ static void give_up_block(void *block, const char *call)
 	if (((size_t *)block)[-1] & BLOCK_IS_MAPPED)
 		give_up(block, malloc_usable_size(block), call);
 	else if (sim_checking_any() && is_watched((uintptr_t)block, malloc_usable_size(block)))
-		inflight_note_memory_freed(block, malloc_usable_size(block), call);
+		report_freed(block, malloc_usable_size(block), call);
 }
 
 #define WATCHING atomic_load_explicit(&watcher, memory_order_relaxed)

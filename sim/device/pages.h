@@ -21,6 +21,9 @@ struct sim_pages {
 	pid_t owner;
 };
 
+/* Sets the function that hears of freed registered memory while the checker is on. */
+void pages_on_free(void (*report)(const void *address, size_t length, const char *call));
+
 void pages_watch(struct sim_pages *pages, struct sim_slot *slot);
 
 /* From now on, the NIC and the CPU see different pages there. */

@@ -2,6 +2,7 @@
 #include "device/qp.h"
 
 #include "cluster/cluster.h"
+#include "device/cq_ring.h"
 #include "device/engine.h"
 #include "device/hw_counters.h"
 #include "device/inflight.h"
@@ -307,29 +308,4 @@ void sim_qp_post_receive(struct sim_qp *qp, const struct efa_descriptor *descrip
 	engine_lock();
 	receive_publish(qp, descriptors, count, call);
 	engine_unlock();
-}
-
-static void show_one_more(_Atomic uint32_t *polled, const _Atomic uint32_t *limit)
-{
-	if (sim_shown_between(limit, polled))
-		sim_bump(polled);
-}
-
-void qp_show_polled(const struct sim_cq *cq, const struct efa_cqe *cqe)
-{
-	const struct sim_qp *qp = rings_qp_at(nic_table(cq->device->nic, SIM_QP)[cqe->qp].qp.index);
-	struct sim_queue_state *shown;
-
-	/* The entry may have outlived its QP. */
-	if (!qp || qp->device != cq->device || qp->number != cqe->qp)
-		return;
-	shown = &qp->file->state;
-	if (cqe->flags & EFA_CQE_SEND_QUEUE) {
-		show_one_more(&shown->sends_polled, &shown->sends_completed);
-		return;
-	}
-	if (cqe->status != EFA_FLUSHED && cqe->status != SIM_POST_FAILED)
-		sim_bump(&shown->arrivals_polled);
-	if (!(cqe->flags & EFA_CQE_UNSOLICITED))
-		show_one_more(&shown->receives_polled, &shown->receives_posted);
 }

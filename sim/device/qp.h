@@ -128,7 +128,4 @@ void sim_qp_post_sends(struct sim_qp *qp, const struct sim_wr *wrs, uint32_t cou
 void sim_qp_post_receive(struct sim_qp *qp, const struct efa_descriptor *descriptors,
 			 uint32_t count, const char *call);
 
-/* Tells `efasim status` that the program has read @cqe. */
-void qp_show_polled(const struct sim_cq *cq, const struct efa_cqe *cqe);
-
 #endif

@@ -32,6 +32,7 @@ _Atomic uint32_t *region_hold(struct sim_slot *slot)
 	return NULL;
 }
 
+/* This avoids nanosleep(), which intercept/ interposes to run the device. */
 void region_withdraw(struct sim_slot *slot)
 {
 	atomic_store(&slot->key, 0);
@@ -39,6 +40,7 @@ void region_withdraw(struct sim_slot *slot)
 		uint32_t holder;
 
 		while ((holder = atomic_load(&slot->accessors[i])) && efasim_member_alive(holder))
-			nanosleep(&(struct timespec){ 0, 20 * MICROSECOND }, NULL);
+			clock_nanosleep(CLOCK_REALTIME, 0,
+					&(struct timespec){ 0, 20 * MICROSECOND }, NULL);
 	}
 }

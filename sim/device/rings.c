@@ -1,61 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/rings.h"
 
-#include "device/engine.h"
+#include "device/mistake.h"
 #include "device/receive.h"
-#include "device/watcher.h"
+#include "device/wakeup.h"
 #include "device/work.h"
 #include "device/wqe.h"
 
-#include <pthread.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
-#define MOST_MESSAGES 8
 #define LONGEST_UNRUNG SECOND
-
-struct sim_doorbell_table doorbell_table;
-
-atomic_bool any_ring_exposed;
-
-static _Atomic uint32_t unattended_qps;
-
-void ring_mistake(const char *call, const char *format, ...)
-{
-	static unsigned int messages;
-	va_list arguments;
-	char text[320];
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	if (sim_checking(SIM_CHECK_RING))
-		efasim_finding(SIM_CHECK_RING, call, NULL, "%s", text);
-	else if (messages++ < MOST_MESSAGES)
-		efasim_say("%s", text);
-}
-
-static int take_doorbells(struct sim_qp *qp)
-{
-	struct sim_doorbell_table *table = &doorbell_table;
-	const int error = table->rung ? 0 : bar_allocate(&table->memory, sizeof(table->served));
-
-	if (error)
-		return error;
-	if (!table->rung)
-		table->rung = (union sim_doorbells *)table->memory.bytes;
-	while (qp->index < SIM_PROCESS_QPS && table->qps[qp->index])
-		qp->index++;
-	if (qp->index == SIM_PROCESS_QPS) {
-		efasim_say("a simulated process can have %d queue pairs at most", SIM_PROCESS_QPS);
-		return ENOMEM;
-	}
-	table->qps[qp->index] = qp;
-	if (qp->index >= table->count)
-		atomic_store_explicit(&table->count, qp->index + 1U, memory_order_release);
-	return 0;
-}
 
 int rings_open(struct sim_qp *qp)
 {
@@ -67,27 +21,13 @@ int rings_open(struct sim_qp *qp)
 	error = bar_allocate(&qp->rings.memory,
 			     qp->rings.receive_offset +
 				     made->descriptors * sizeof(struct efa_descriptor));
-	return error ? error : take_doorbells(qp);
-}
-
-static void clear_doorbells(uint32_t index)
-{
-	atomic_store(&doorbell_table.rung[index].both, 0);
-	atomic_store(&doorbell_table.served[index].both, 0);
+	return error ? error : doorbells_allocate(qp);
 }
 
 void rings_close(struct sim_qp *qp, bool inherited)
 {
-	struct sim_doorbell_table *table = &doorbell_table;
-
 	bar_free(&qp->rings.memory, inherited);
-	if (qp->index >= table->count || table->qps[qp->index] != qp)
-		return;
-	unattended_qps -= qp->rings.unattended;
-	clear_doorbells(qp->index);
-	table->qps[qp->index] = NULL;
-	while (table->count && !table->qps[table->count - 1])
-		table->count--;
+	doorbells_free(qp);
 }
 
 void rings_reset(struct sim_qp *qp)
@@ -97,77 +37,7 @@ void rings_reset(struct sim_qp *qp)
 	qp->rings.sends = 0;
 	qp->rings.descriptors = 0;
 	qp->rings.broken = false;
-	clear_doorbells(qp->index);
-}
-
-static void expose(struct sim_qp *qp, bool unattended)
-{
-	struct sim_cq *cqs[] = { qp->made.send_cq, qp->made.receive_cq };
-
-	any_ring_exposed = qp->rings.exposed = true;
-	watcher_start();
-	if (!unattended || qp->rings.unattended)
-		return;
-	qp->rings.unattended = true;
-	unattended_qps++;
-	for (size_t i = 0; i < ARRAY_SIZE(cqs); i++)
-		cqs[i]->unattended = cqs[i]->exposed;
-	receive_set_alarms(qp->made.receive_cq);
-	watcher_hurry();
-}
-
-void sim_qp_expose(struct sim_qp *qp)
-{
-	engine_lock();
-	if (!sim_device_inherited(qp->device))
-		expose(qp, !sim_caller.domain);
-	engine_unlock();
-}
-
-void sim_rings_are_mapped(void)
-{
-	engine_lock();
-	watcher_start();
-	engine_unlock();
-}
-
-bool rings_are_unattended(void)
-{
-	return atomic_load_explicit(&unattended_qps, memory_order_relaxed);
-}
-
-static bool is_by_verbs(const struct sim_qp *qp)
-{
-	return __atomic_load_n(&qp->rings.by_verbs, __ATOMIC_RELAXED);
-}
-
-bool rings_find_unattended(void)
-{
-	bool found = false;
-
-	for (uint32_t i = 0; i < doorbell_table.count; i++) {
-		struct sim_qp *qp = doorbell_table.qps[i];
-
-		if (!qp || !doorbells_differ(i))
-			continue;
-		found = true;
-		if (qp->rings.exposed || is_by_verbs(qp))
-			continue;
-		qp->made.send_cq->exposed = qp->made.receive_cq->exposed = true;
-		expose(qp, true);
-	}
-	return found;
-}
-
-bool rings_have_deferred_work(void)
-{
-	for (uint32_t i = 0; i < doorbell_table.count; i++) {
-		const struct sim_qp *qp = doorbell_table.qps[i];
-
-		if (qp && (qp->send.waiting.first || qp->send.overtaken.first))
-			return true;
-	}
-	return false;
+	doorbells_clear(qp->index);
 }
 
 static const struct efa_wqe *wqe_at(const struct sim_qp *qp, uint32_t position)
@@ -224,7 +94,7 @@ static int post_fails(const struct sim_qp *qp, const char *name, const char *ali
 {
 	int error;
 
-	if (!sim_faults_set(1U << SIM_FAULT_FAIL) || is_by_verbs(qp))
+	if (!sim_faults_set(1U << SIM_FAULT_FAIL) || rings_are_by_verbs(qp))
 		return 0;
 	error = device_call_fails(qp->device, name, alias);
 	if (error == ENOMEM)
@@ -263,7 +133,7 @@ static bool take_sends(struct sim_qp *qp, uint32_t doorbell, const char *call)
 
 	if (error == ENOMEM)
 		return false;
-	if (is_by_verbs(qp))
+	if (rings_are_by_verbs(qp))
 		sim_count(SIM_COUNT_VERBS_POSTS, count);
 	for (uint32_t i = 0; i < count; i++) {
 		const uint32_t position = qp->rings.sends;
@@ -400,22 +270,4 @@ void rings_audit(uint64_t now)
 	for (uint32_t i = 0; i < doorbell_table.count; i++)
 		if (doorbell_table.qps[i])
 			audit_qp(doorbell_table.qps[i], now);
-}
-
-/* The parent's doorbells stay mapped, as its QPs point there, but the child never reads them. */
-static void after_fork_in_child(void)
-{
-	struct sim_doorbell_table *table = &doorbell_table;
-
-	memset(table->served, 0, table->count * sizeof(table->served[0]));
-	memset(table->qps, 0, table->count * sizeof(struct sim_qp *));
-	table->count = 0;
-	table->rung = NULL;
-	unattended_qps = 0;
-	any_ring_exposed = false;
-}
-
-__attribute__((constructor)) static void on_load(void)
-{
-	pthread_atfork(NULL, NULL, after_fork_in_child);
 }

@@ -6,9 +6,9 @@
  * retried is copied to a list, where the event thread finds it.
  */
 #include "base/clock.h"
-#include "device/engine.h"
 #include "device/inflight.h"
 #include "device/landing.h"
+#include "device/lock.h"
 #include "device/work.h"
 #include "efasim.h"
 #include "observe/trace.h"

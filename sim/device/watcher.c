@@ -4,10 +4,11 @@
 #include "base/clock.h"
 #include "base/event.h"
 #include "base/thread.h"
+#include "device/cq_ring.h"
 #include "device/engine.h"
 #include "device/rings.h"
+#include "device/wakeup.h"
 
-#include <pthread.h>
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -23,9 +24,50 @@
 #define VIRTUAL_PATIENCE (100 * MILLISECOND)
 #define SHORTEST_VIRTUAL_NAP (200 * MICROSECOND)
 
-static atomic_bool started;
-static _Atomic uint32_t hurries;
-static atomic_int closing_threads;
+static void mark_exposed(struct sim_qp *qp, bool unattended)
+{
+	struct sim_cq *cqs[] = { qp->made.send_cq, qp->made.receive_cq };
+
+	any_ring_exposed = qp->rings.exposed = true;
+	if (!unattended || qp->rings.unattended)
+		return;
+	qp->rings.unattended = true;
+	unattended_qps++;
+	for (size_t i = 0; i < ARRAY_SIZE(cqs); i++)
+		cqs[i]->unattended = cqs[i]->exposed;
+	cq_set_alarms(qp->made.receive_cq);
+	watcher_hurry();
+}
+
+/* Marks the QPs whose doorbells no call has served. Returns whether there are any. */
+static bool find_unattended(void)
+{
+	bool found = false;
+
+	for (uint32_t i = 0; i < doorbell_table.count; i++) {
+		struct sim_qp *qp = doorbell_table.qps[i];
+
+		if (!qp || !doorbells_differ(i))
+			continue;
+		found = true;
+		if (qp->rings.exposed || rings_are_by_verbs(qp))
+			continue;
+		qp->made.send_cq->exposed = qp->made.receive_cq->exposed = true;
+		mark_exposed(qp, true);
+	}
+	return found;
+}
+
+static bool have_deferred_work(void)
+{
+	for (uint32_t i = 0; i < doorbell_table.count; i++) {
+		const struct sim_qp *qp = doorbell_table.qps[i];
+
+		if (qp && (qp->send.waiting.first || qp->send.overtaken.first))
+			return true;
+	}
+	return false;
+}
 
 /* Returns whether there was anything to do. */
 static bool look(void)
@@ -34,11 +76,11 @@ static bool look(void)
 	bool rung, is_waiting;
 
 	engine_lock();
-	rung = rings_find_unattended();
+	rung = find_unattended();
 	engine_look();
 	if (!sim_clock_is_virtual())
 		rings_audit(efasim_now());
-	is_waiting = rings_have_deferred_work();
+	is_waiting = have_deferred_work();
 	engine_unlock();
 	if (rung || activity != atomic_load(&engine.activity))
 		return true;
@@ -71,9 +113,7 @@ static void *watch(void *unused)
 		const uint32_t calls = atomic_load(&engine.calls);
 		const uint64_t nap = nap_after(idle);
 
-		efasim_nap_while(&hurries, seen, nap);
-		if (seen != atomic_load(&hurries)) {
-			seen = atomic_load(&hurries);
+		if (watcher_nap(&seen, nap)) {
 			idle = 0;
 			continue;
 		}
@@ -84,49 +124,40 @@ static void *watch(void *unused)
 	return NULL;
 }
 
-void watcher_start(void)
+static void start_watcher(void)
 {
-	const int status = started ? 0 : efasim_thread_start("efasim-watcher", watch, NULL);
+	const int status =
+		watcher_is_running ? 0 : efasim_thread_start("efasim-watcher", watch, NULL);
 
-	started = !status;
+	watcher_is_running = !status;
 	if (status)
 		efasim_say("cannot start the thread that watches the doorbells: %s",
 			   strerror(-status));
 }
 
-void watcher_hurry(void)
+void sim_cq_expose(struct sim_cq *cq)
 {
-	if (!started)
-		return;
-	atomic_fetch_add(&hurries, 1);
-	efasim_wake(&hurries);
+	engine_lock();
+	any_ring_exposed = cq->exposed = true;
+	cq->unattended |= !sim_caller.domain;
+	start_watcher();
+	cq_set_alarms(cq);
+	engine_unlock();
 }
 
-void watcher_note_arrival(void)
+void sim_qp_expose(struct sim_qp *qp)
 {
-	if (rings_are_unattended())
-		watcher_hurry();
+	engine_lock();
+	if (!sim_device_inherited(qp->device)) {
+		start_watcher();
+		mark_exposed(qp, !sim_caller.domain);
+	}
+	engine_unlock();
 }
 
-void watcher_note_closing(int change)
+void sim_rings_are_mapped(void)
 {
-	if (!atomic_fetch_add(&closing_threads, change))
-		watcher_hurry();
-}
-
-bool watcher_sees_closing(void)
-{
-	return atomic_load(&closing_threads);
-}
-
-static void after_fork_in_child(void)
-{
-	started = false;
-	hurries = 0;
-	closing_threads = 0;
-}
-
-__attribute__((constructor)) static void on_load(void)
-{
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	engine_lock();
+	start_watcher();
+	engine_unlock();
 }

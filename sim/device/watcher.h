@@ -6,19 +6,13 @@
 #ifndef SIM_WATCHER_H
 #define SIM_WATCHER_H
 
-#include "base/base.h"
+#include "device/qp.h"
 
-/* Once a program may have rings in its hands. Under the device's lock. */
-void watcher_start(void);
+/* These record that the program has been given the rings of a CQ or a QP, and start the thread. */
+void sim_cq_expose(struct sim_cq *cq);
+void sim_qp_expose(struct sim_qp *qp);
 
-/* Has the thread look often for a while, as work is waiting that no call may come to do. */
-void watcher_hurry(void);
-
-/* A program that makes no calls is likely to answer what has just arrived. */
-void watcher_note_arrival(void);
-
-/* Counts the threads that are closing a QP. They may spin on its CQ without any call. */
-void watcher_note_closing(int change);
-bool watcher_sees_closing(void);
+/* Starts the thread because a library has mapped rings, to which a program may find a way. */
+void sim_rings_are_mapped(void);
 
 #endif

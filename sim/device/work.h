@@ -3,6 +3,7 @@
 #ifndef SIM_WORK_H
 #define SIM_WORK_H
 
+#include "device/cq_ring.h"
 #include "device/link.h"
 #include "device/qp.h"
 

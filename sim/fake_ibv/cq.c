@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "fake_ibv/cq.h"
 
+#include "device/watcher.h"
 #include "intercept/fabric.h"
 
 #include <stdlib.h>

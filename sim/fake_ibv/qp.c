@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "fake_ibv/qp.h"
 
-#include "device/rings.h"
+#include "device/doorbells.h"
+#include "device/watcher.h"
 #include "fake_ibv/cq.h"
 #include "intercept/fabric.h"
 

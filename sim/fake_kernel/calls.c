@@ -4,8 +4,8 @@
  * a `fail` fault and the checker can name it; and whether the program has taken the rings.
  */
 #include "device/fork.h"
-#include "device/rings.h"
 #include "device/sysfs.h"
+#include "device/watcher.h"
 #include "fake_kernel/commands.h"
 #include "fake_kernel/data_path.h"
 #include "intercept/fabric.h"

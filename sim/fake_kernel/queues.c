@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The commands about CQs and QPs. */
 #include "device/channel.h"
-#include "device/rings.h"
+#include "device/doorbells.h"
+#include "device/watcher.h"
 #include "fake_kernel/commands.h"
 #include "fake_kernel/data_path.h"
 

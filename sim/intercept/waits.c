@@ -3,8 +3,8 @@
 #include "intercept/waits.h"
 
 #include "base/clock.h"
+#include "device/doorbells.h"
 #include "device/engine.h"
-#include "device/rings.h"
 #include "intercept/next.h"
 
 #include <fcntl.h>
