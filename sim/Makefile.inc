@@ -4,7 +4,7 @@ SIM_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/sim -Isim $(INIH_CFLAGS) \
 	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"' -DSIMDIR='"$(simdir)"' \
 	-DPROVIDERDIR='"$(providerdir)"' -DPROFILEDIR='"$(profiledir)"' -DTOOLDIR='"$(tooldir)"'
 
-include_HEADERS = sim/core/efasim.h
+include_HEADERS = sim/efasim.h
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = sim/efasim.pc
 dist_profile_DATA = \
@@ -13,14 +13,14 @@ dist_profile_DATA = \
 
 # Lists of function names, as lines for the preprocessor and as linker scripts.
 name_lists = \
-	sim/core/calls/cuda_driver.txt sim/core/calls/cuda_runtime.txt \
-	sim/core/calls/gdrcopy.txt sim/core/calls/nvml.txt sim/core/calls/verbs.txt \
+	sim/config/calls/cuda_driver.txt sim/config/calls/cuda_runtime.txt \
+	sim/config/calls/gdrcopy.txt sim/config/calls/nvml.txt sim/config/calls/verbs.txt \
 	sim/fake_ibv/private.txt
-cuda_aliases = sim/core/calls/cuda_driver.ld sim/core/calls/cuda_runtime.ld
-list_awk = $(srcdir)/sim/core/calls/list.awk
+cuda_aliases = sim/config/calls/cuda_driver.ld sim/config/calls/cuda_runtime.ld
+list_awk = $(srcdir)/sim/config/calls/list.awk
 BUILT_SOURCES += $(name_lists:.txt=.inc) $(cuda_aliases)
 CLEANFILES += $(name_lists:.txt=.inc) $(cuda_aliases)
-EXTRA_DIST += $(name_lists) sim/core/calls/list.awk sim/core/libefasim.map \
+EXTRA_DIST += $(name_lists) sim/config/calls/list.awk sim/libefasim.map \
 	sim/fake_ibv/libibverbs.map sim/fake_ibv/libefa.map \
 	sim/fake_cuda/libcudart-12.map sim/fake_cuda/libcudart-13.map
 
@@ -30,32 +30,34 @@ EXTRA_DIST += $(name_lists) sim/core/calls/list.awk sim/core/libefasim.map \
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(AWK) -v aliases=1 -f $(list_awk) $< >$@
 
 # What both the library and the command need: reading settings, and the cluster's folder.
-noinst_LTLIBRARIES = sim/core/libcommon.la
-sim_core_libcommon_la_CPPFLAGS = $(SIM_CPPFLAGS)
-sim_core_libcommon_la_LIBADD = $(INIH_LIBS)
-sim_core_libcommon_la_SOURCES = \
-	sim/core/base.c sim/core/base.h sim/core/board.c sim/core/board.h sim/core/call.c \
-	sim/core/call.h sim/core/cluster.c sim/core/cluster.h sim/core/counter.h \
-	sim/core/fault_spec.c sim/core/fault_spec.h sim/core/ini_file.c sim/core/ini_file.h \
-	sim/core/packet.c sim/core/packet.h sim/core/paths.c sim/core/paths.h sim/core/pci.h \
-	sim/core/profile.c sim/core/profile.h sim/core/record.c sim/core/record.h \
-	sim/core/scenario.c sim/core/scenario.h sim/core/settings.c sim/core/settings.h \
-	sim/core/text.c sim/core/text.h sim/core/trace_file.c sim/core/trace_file.h
+noinst_LTLIBRARIES = sim/libcommon.la
+sim_libcommon_la_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_libcommon_la_LIBADD = $(INIH_LIBS)
+sim_libcommon_la_SOURCES = \
+	sim/base/base.c sim/base/base.h sim/base/paths.c sim/base/paths.h sim/base/text.c \
+	sim/base/text.h sim/config/call.c sim/config/call.h sim/config/fault_spec.c \
+	sim/config/fault_spec.h sim/config/ini_file.c sim/config/ini_file.h sim/config/packet.c \
+	sim/config/packet.h sim/config/pci.h sim/config/profile.c sim/config/profile.h \
+	sim/config/scenario.c sim/config/scenario.h sim/config/settings.c sim/config/settings.h \
+	sim/cluster/cluster.c sim/cluster/cluster.h sim/cluster/counter.h sim/cluster/record.c \
+	sim/cluster/record.h sim/observe/trace_file.c sim/observe/trace_file.h sim/fault/table.c \
+	sim/fault/table.h
 
-lib_LTLIBRARIES = sim/core/libefasim.la
-sim_core_libefasim_la_CPPFLAGS = $(SIM_CPPFLAGS)
-sim_core_libefasim_la_LIBADD = sim/core/libcommon.la
-sim_core_libefasim_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
-	-Wl,--version-script=$(srcdir)/sim/core/libefasim.map
-sim_core_libefasim_la_SOURCES = \
-	sim/core/check.c sim/core/check.h sim/core/clock.c sim/core/clock.h sim/core/counter.c \
-	sim/core/event.c sim/core/event.h sim/core/fault.c sim/core/fault.h sim/core/gpu_memory.c \
-	sim/core/gpu_memory.h sim/core/process.c sim/core/process.h sim/core/stack.c \
-	sim/core/stack.h sim/core/thread.c sim/core/thread.h sim/core/trace.c sim/core/trace.h
+lib_LTLIBRARIES = sim/libefasim.la
+sim_libefasim_la_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_libefasim_la_LIBADD = sim/libcommon.la
+sim_libefasim_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
+	-Wl,--version-script=$(srcdir)/sim/libefasim.map
+sim_libefasim_la_SOURCES = \
+	sim/base/clock.c sim/base/clock.h sim/base/event.c sim/base/event.h sim/base/thread.c \
+	sim/base/thread.h sim/cluster/process.c sim/cluster/process.h sim/observe/check.c \
+	sim/observe/check.h sim/observe/counter.c sim/observe/stack.c sim/observe/stack.h \
+	sim/observe/trace.c sim/observe/trace.h sim/fault/fault.c sim/fault/fault.h \
+	sim/node/gpu_memory.c sim/node/gpu_memory.h sim/node/node.c sim/node/node.h
 
 bin_PROGRAMS += sim/cli/efasim
 sim_cli_efasim_CPPFLAGS = $(SIM_CPPFLAGS) $(JANSSON_CFLAGS)
-sim_cli_efasim_LDADD = sim/core/libcommon.la $(JANSSON_LIBS)
+sim_cli_efasim_LDADD = sim/libcommon.la $(JANSSON_LIBS)
 sim_cli_efasim_SOURCES = \
 	sim/cli/cli.h sim/cli/clusters.c sim/cli/clusters.h sim/cli/diagram.c \
 	sim/cli/environment.c sim/cli/fault.c sim/cli/hardware.c sim/cli/launch.c \
@@ -67,7 +69,7 @@ sim_cli_efasim_SOURCES = \
 dist_tool_SCRIPTS = sim/tools/capture sim/tools/doctor sim/tools/selftest
 tool_PROGRAMS = sim/tools/examine
 sim_tools_examine_CPPFLAGS = $(SIM_CPPFLAGS)
-sim_tools_examine_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ -Wl,-rpath-link,sim/core/.libs
+sim_tools_examine_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ -Wl,-rpath-link,sim/.libs
 sim_tools_examine_LDADD = sim/lib/libefa.so.1 sim/lib/libibverbs.so.1
 sim_tools_examine_SOURCES = sim/tools/behaviour.c sim/tools/examine.c sim/tools/examine.h
 
@@ -81,8 +83,8 @@ STAND_IN_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
 STAND_IN_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ \
 	-Wl,-soname,$(@F),-z,nodelete,--no-as-needed \
 	-Wl,--enable-new-dtags,-rpath,'$$ORIGIN:$$ORIGIN/../..:$$ORIGIN/../../..'
-with_core = -Lsim/core/.libs -lefasim
-core = sim/core/libefasim.la
+with_core = -Lsim/.libs -lefasim
+core = sim/libefasim.la
 
 # The NIC. Each of its two fronts has a copy of it, so that a post is not a call between libraries.
 noinst_LIBRARIES = sim/device/libdevice.a
@@ -90,21 +92,24 @@ sim_device_libdevice_a_CPPFLAGS = $(SIM_CPPFLAGS) $(FABRIC_CFLAGS)
 sim_device_libdevice_a_CFLAGS = $(STAND_IN_CFLAGS)
 sim_device_libdevice_a_SOURCES = \
 	sim/device/bar.c sim/device/bar.h sim/device/channel.c sim/device/channel.h \
-	sim/device/cq.c sim/device/cq.h sim/device/device.c sim/device/device.h \
+	sim/device/cq.c sim/device/cq.h sim/device/cq_ring.c sim/device/cq_ring.h \
+	sim/device/device.c sim/device/device.h sim/device/doorbells.c sim/device/doorbells.h \
 	sim/device/engine.c sim/device/engine.h sim/device/execute.c sim/device/fork.c \
 	sim/device/fork.h sim/device/format.h sim/device/hw_counters.c sim/device/hw_counters.h \
 	sim/device/inbox.c sim/device/inbox.h sim/device/inflight.c sim/device/inflight.h \
 	sim/device/landing.c sim/device/landing.h sim/device/link.c sim/device/link.h \
+	sim/device/lock.c sim/device/lock.h sim/device/mistake.c sim/device/mistake.h \
 	sim/device/mr.c sim/device/mr.h sim/device/nic.c sim/device/nic.h sim/device/pages.c \
 	sim/device/pages.h sim/device/pd.c sim/device/pd.h sim/device/qp.c sim/device/qp.h \
 	sim/device/queue_state.h sim/device/rdma.c sim/device/rdma.h sim/device/receive.c \
 	sim/device/receive.h sim/device/region.c sim/device/region.h sim/device/reuse.c \
 	sim/device/rings.c sim/device/rings.h sim/device/schedule.c sim/device/sysfs.c \
-	sim/device/sysfs.h sim/device/watcher.c sim/device/watcher.h sim/device/work.h \
-	sim/device/work_faults.c sim/device/wqe.c sim/device/wqe.h sim/intercept/completions.c \
-	sim/intercept/device_files.c sim/intercept/device_files.h sim/intercept/endpoint.c \
-	sim/intercept/fabric.c sim/intercept/fabric.h sim/intercept/next.h sim/intercept/posts.h \
-	sim/intercept/waits.c sim/intercept/waits.h sim/intercept/wrapped.h
+	sim/device/sysfs.h sim/device/wakeup.c sim/device/wakeup.h sim/device/watcher.c \
+	sim/device/watcher.h sim/device/work.h sim/device/work_faults.c sim/device/wqe.c \
+	sim/device/wqe.h sim/intercept/completions.c sim/intercept/device_files.c \
+	sim/intercept/device_files.h sim/intercept/endpoint.c sim/intercept/fabric.c \
+	sim/intercept/fabric.h sim/intercept/next.h sim/intercept/posts.h sim/intercept/waits.c \
+	sim/intercept/waits.h sim/intercept/wrapped.h
 device = sim/device/libdevice.a
 with_device = -Wl,--whole-archive,$(device),--no-whole-archive
 
@@ -116,10 +121,10 @@ sim_lib_libibverbs_so_1_LDADD = $(with_core)
 sim_lib_libibverbs_so_1_DEPENDENCIES = $(core) $(device) sim/fake_ibv/libibverbs.map
 sim_lib_libibverbs_so_1_SOURCES = \
 	sim/fake_ibv/abi.h sim/fake_ibv/channel.c sim/fake_ibv/cq.c sim/fake_ibv/cq.h \
-	sim/fake_ibv/device.c sim/fake_ibv/device.h sim/fake_ibv/fork.c sim/fake_ibv/mr.c \
-	sim/fake_ibv/names.c sim/fake_ibv/pd.c sim/fake_ibv/pd.h sim/fake_ibv/poll.c \
-	sim/fake_ibv/post.c sim/fake_ibv/qp.c sim/fake_ibv/qp.h sim/fake_ibv/query.c \
-	sim/fake_ibv/unsupported.c
+	sim/fake_ibv/device.c sim/fake_ibv/device.h sim/fake_ibv/faults.c sim/fake_ibv/fork.c \
+	sim/fake_ibv/mr.c sim/fake_ibv/names.c sim/fake_ibv/pd.c sim/fake_ibv/pd.h \
+	sim/fake_ibv/poll.c sim/fake_ibv/post.c sim/fake_ibv/qp.c sim/fake_ibv/qp.h \
+	sim/fake_ibv/query.c sim/fake_ibv/unsupported.c
 
 sim_lib_libefasim_kernel_so_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libefasim_kernel_so_CFLAGS = $(STAND_IN_CFLAGS)
@@ -142,18 +147,18 @@ sim_lib_libefa_so_1_SOURCES = sim/fake_ibv/efadv.c
 cuda_driver_sources = \
 	sim/fake_cuda/abi.h sim/fake_cuda/block.c sim/fake_cuda/buffer.c sim/fake_cuda/call.h \
 	sim/fake_cuda/context.c sim/fake_cuda/copy.c sim/fake_cuda/cost.h sim/fake_cuda/device.c \
-	sim/fake_cuda/driver.h sim/fake_cuda/event.c sim/fake_cuda/memory.c \
+	sim/fake_cuda/driver.c sim/fake_cuda/driver.h sim/fake_cuda/event.c sim/fake_cuda/memory.c \
 	sim/fake_cuda/pointer.c sim/fake_cuda/share.c sim/fake_cuda/stream.c \
 	sim/fake_cuda/stream.h sim/fake_cuda/vmm.c
 sim_lib_libcuda_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libcuda_so_1_CFLAGS = $(STAND_IN_CFLAGS)
 sim_lib_libcuda_so_1_LINK = $(STAND_IN_LINK) -Wl,-Bsymbolic-functions
-sim_lib_libcuda_so_1_LDADD = sim/core/calls/cuda_driver.ld $(with_core)
-sim_lib_libcuda_so_1_DEPENDENCIES = $(core) sim/core/calls/cuda_driver.ld
+sim_lib_libcuda_so_1_LDADD = sim/config/calls/cuda_driver.ld $(with_core)
+sim_lib_libcuda_so_1_DEPENDENCIES = $(core) sim/config/calls/cuda_driver.ld
 sim_lib_libcuda_so_1_SOURCES = $(cuda_driver_sources) sim/fake_cuda/driver_stubs.c
 
 cuda_runtime_sources = sim/fake_cuda/runtime.c sim/fake_cuda/runtime.h sim/fake_cuda/runtime_calls.c
-cuda_runtime_inputs = sim/core/calls/cuda_runtime.ld sim/lib/libcuda.so.1
+cuda_runtime_inputs = sim/config/calls/cuda_runtime.ld sim/lib/libcuda.so.1
 
 sim_lib_libcudart_so_12_CPPFLAGS = $(SIM_CPPFLAGS) -DSIM_RUNTIME_MAJOR=12
 sim_lib_libcudart_so_12_CFLAGS = $(STAND_IN_CFLAGS)

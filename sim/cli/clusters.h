@@ -6,7 +6,8 @@
 #define SIM_CLI_CLUSTERS_H
 
 #include "cli/options.h"
-#include "core/record.h"
+#include "cluster/record.h"
+#include "fault/table.h"
 
 #include <jansson.h>
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "cli/run.h"
 
-#include "core/text.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -50,12 +50,6 @@ static int command_help(int count, char **words)
 {
 	print_help(stdout);
 	return 0;
-}
-
-int usage_error(const struct sim_error *error)
-{
-	efasim_say("%s", error->text);
-	return EXIT_USAGE;
 }
 
 int main(int count, char **words)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "cli/options.h"
 
-#include "core/settings.h"
-#include "core/text.h"
+#include "base/text.h"
+#include "config/settings.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -114,4 +114,10 @@ void print_quoted(const char *word, FILE *out)
 			fputc(*word, out);
 	}
 	fputs(plain ? "" : "'", out);
+}
+
+int usage_error(const struct sim_error *error)
+{
+	efasim_say("%s", error->text);
+	return EXIT_USAGE;
 }

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/fork.h"
 
-#include "core/fault.h"
 #include "device/pages.h"
+#include "fault/fault.h"
+#include "node/node.h"
 
 #include <pthread.h>
 

@@ -7,7 +7,7 @@
 #ifndef SIM_QP_H
 #define SIM_QP_H
 
-#include "core/event.h"
+#include "base/event.h"
 #include "device/cq.h"
 #include "device/inbox.h"
 #include "device/pd.h"
@@ -127,8 +127,5 @@ void sim_qp_post_sends(struct sim_qp *qp, const struct sim_wr *wrs, uint32_t cou
 		       const char *call);
 void sim_qp_post_receive(struct sim_qp *qp, const struct efa_descriptor *descriptors,
 			 uint32_t count, const char *call);
-
-/* Tells `efasim status` that the program has read @cqe. */
-void qp_show_polled(const struct sim_cq *cq, const struct efa_cqe *cqe);
 
 #endif

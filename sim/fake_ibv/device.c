@@ -2,7 +2,7 @@
 /* Listing, opening and closing devices. */
 #include "fake_ibv/device.h"
 
-#include "core/paths.h"
+#include "base/paths.h"
 #include "device/sysfs.h"
 #include "fake_ibv/cq.h"
 
@@ -207,11 +207,6 @@ int ibv_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event
 
 void ibv_ack_async_event(struct ibv_async_event *event)
 {
-}
-
-int efasim_call_fails(const struct ibv_context *verbs, const char *call)
-{
-	return device_call_fails(context_of(verbs)->device, call, NULL);
 }
 
 const char *ibv_get_sysfs_path(void)

@@ -2,9 +2,9 @@
 #undef _FORTIFY_SOURCE
 #include "intercept/waits.h"
 
-#include "core/clock.h"
+#include "base/clock.h"
+#include "device/doorbells.h"
 #include "device/engine.h"
-#include "device/rings.h"
 #include "intercept/next.h"
 
 #include <fcntl.h>
