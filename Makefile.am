@@ -28,32 +28,15 @@ noinst_DATA =
 
 include sim/Makefile.inc
 include src/Makefile.inc
+include bench/Makefile.inc
+include tools/Makefile.inc
 
 bin_PROGRAMS += examples/efakit-demo
 examples_efakit_demo_CPPFLAGS = $(PROVIDER_CPPFLAGS)
 examples_efakit_demo_LDADD = $(FABRIC_LIBS)
 examples_efakit_demo_SOURCES = examples/demo.c
 
-# The benchmark is always installed, as it is for real devices too.
-benchdir = $(pkglibdir)/bench
-bench_PROGRAMS = tests/bench/measure
-dist_bench_SCRIPTS = tests/bench/run
-dist_bench_DATA = tests/bench/plot.awk tests/bench/report.awk
-tests_bench_measure_CPPFLAGS = $(PROVIDER_CPPFLAGS)
-tests_bench_measure_LDADD = $(FABRIC_LIBS)
-tests_bench_measure_SOURCES = \
-	tests/bench/costs.c tests/bench/end.c tests/bench/measure.c tests/bench/measure.h \
-	tests/bench/times.c tests/bench/verify.c
-
-bench: all
-	rm -rf bench-stage
-	$(MAKE) $(AM_MAKEFLAGS) install DESTDIR="$(abs_builddir)/bench-stage" >/dev/null
-	PATH="$(abs_builddir)/bench-stage$(bindir):$$PATH" "bench-stage$(benchdir)/run" all bench-results
-
 install-tests: all
 	cd tests && $(MAKE) $(AM_MAKEFLAGS) $@
 
-clean-local:
-	rm -rf bench-stage
-
-.PHONY: bench install-tests
+.PHONY: install-tests

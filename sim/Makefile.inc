@@ -63,14 +63,6 @@ sim_cli_efasim_SOURCES = \
 	sim/cli/run.c sim/cli/run.h sim/cli/status.c sim/cli/sweep.c sim/cli/tally.c \
 	sim/cli/timeline.c sim/cli/timeline.h sim/cli/topology.c sim/cli/trace.c
 
-# The commands for real devices. Their program binds to whichever verbs library the loader finds.
-dist_tool_SCRIPTS = sim/tools/capture sim/tools/doctor sim/tools/selftest
-tool_PROGRAMS = sim/tools/examine
-sim_tools_examine_CPPFLAGS = $(SIM_CPPFLAGS)
-sim_tools_examine_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ -Wl,-rpath-link,sim/core/.libs
-sim_tools_examine_LDADD = sim/lib/libefa.so.1 sim/lib/libibverbs.so.1
-sim_tools_examine_SOURCES = sim/tools/behaviour.c sim/tools/examine.c sim/tools/examine.h
-
 # A stand-in must have exactly the soname that it stands in for, two of them share a base name, and
 # they find each other by $ORIGIN. Libtool allows none of that, so automake links them as programs.
 # Opened through the folder "gpu", one has its $ORIGIN a level deeper.

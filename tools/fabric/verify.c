@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What `efasim selftest` and `efasim doctor` ask of a device, through libfabric alone. */
 #include "efakit.h"
-#include "measure.h"
+#include "bench/measure.h"
 
 #include <rdma/fi_atomic.h>
 
