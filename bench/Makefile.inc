@@ -1,13 +1,22 @@
-# The benchmark is always installed, as it is for real devices too.
+# The benchmark. It is always installed, because it runs on real devices too.
+
 benchdir = $(pkglibdir)/bench
 bench_PROGRAMS = bench/measure
 dist_bench_SCRIPTS = bench/run
 dist_bench_DATA = bench/plot.awk bench/report.awk
-bench_measure_CPPFLAGS = $(PROVIDER_CPPFLAGS) -I$(srcdir)
-bench_measure_LDADD = $(FABRIC_LIBS)
-bench_measure_SOURCES = \
-	bench/costs.c bench/endpoint.c bench/measure.c bench/measure.h \
-	bench/times.c tools/fabric/verify.c
+BENCH_CPPFLAGS = $(PROVIDER_CPPFLAGS) -I$(srcdir)
+
+# What the benchmark's program shares with the helper of `efasim selftest`.
+noinst_LIBRARIES += bench/libbench.a
+bench_libbench_a_CPPFLAGS = $(BENCH_CPPFLAGS)
+bench_libbench_a_SOURCES = \
+	bench/buffer.c bench/buffer.h bench/cuda_driver.h bench/endpoint.c bench/endpoint.h \
+	bench/failure.c bench/failure.h bench/pair.c bench/pair.h bench/settings.c bench/settings.h \
+	bench/times.c bench/times.h
+
+bench_measure_CPPFLAGS = $(BENCH_CPPFLAGS)
+bench_measure_LDADD = bench/libbench.a $(FABRIC_LIBS)
+bench_measure_SOURCES = bench/costs.c bench/flood.c bench/measure.c bench/measure.h
 
 bench: all
 	rm -rf bench-stage

@@ -1,140 +1,159 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The measurements that are not times: work for callgrind to count, memory, and idling. */
-#include "measure.h"
+/*
+ * The measurements that use two NICs of one process: work for callgrind to count, memory, and CPU
+ * time while idle. Callgrind collects only inside the functions whose names begin with "counted_".
+ */
+#include "bench/buffer.h"
+#include "bench/endpoint.h"
+#include "bench/measure.h"
+#include "bench/settings.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define QKEY_OFFSET 20 /* in an address of the efa provider's */
-#define BATCH 16
+/* Offsets in the efa provider's raw address. */
+#define QPN_OFFSET 16
+#define QKEY_OFFSET 20
 
-static struct end ends[2];
+#define WRITE_BATCH 16
 
-static inline void pass_one(struct end *from, struct end *to, bool tagged, uint64_t ignore)
+static struct endpoint sender, receiver;
+
+static inline void transfer_message(struct endpoint *from, struct endpoint *to, bool tagged,
+				    uint64_t ignore)
 {
-	post_receive(to, settings.largest, 0, tagged, ignore);
-	post_send(from, settings.largest, 0, tagged);
+	post_receive(to, settings.max_size, 0, tagged, ignore);
+	post_send(from, settings.max_size, 0, tagged);
 	do {
-		poll_once(to);
-		poll_once(from);
+		poll_cq(to);
+		poll_cq(from);
 	} while (!to->completions || !from->completions);
 	to->completions = from->completions = 0;
 }
 
-/* Callgrind collects only inside the functions whose names begin like this one's. */
 static __attribute__((noinline)) void counted_messages(long count, uint64_t ignore)
 {
 	if (settings.tagged)
 		for (long i = 0; i < count; i++)
-			pass_one(&ends[0], &ends[1], true, ignore);
+			transfer_message(&sender, &receiver, true, ignore);
 	else
 		for (long i = 0; i < count; i++)
-			pass_one(&ends[0], &ends[1], false, 0);
+			transfer_message(&sender, &receiver, false, 0);
 }
 
-/* As NCCL and NIXL post them: each has CQ data, and only the last of a batch rings the doorbell. */
-static void pass_batch(struct end *from, struct end *to)
+/* Posts writes as NCCL and NIXL do: each has CQ data, and only the last one rings the doorbell. */
+static void transfer_write_batch(void)
 {
-	for (int slot = 0; slot < BATCH; slot++)
-		post_rma(from, true, settings.largest, slot,
-			 FI_REMOTE_CQ_DATA | (slot < BATCH - 1 ? FI_MORE : 0));
+	for (int slot = 0; slot < WRITE_BATCH; slot++)
+		post_rma(&sender, true, settings.max_size, slot,
+			 FI_REMOTE_CQ_DATA | (slot < WRITE_BATCH - 1 ? FI_MORE : 0));
 	do {
-		poll_once(to);
-		poll_once(from);
-	} while (to->completions < BATCH || from->completions < BATCH);
-	to->completions = from->completions = 0;
+		poll_cq(&receiver);
+		poll_cq(&sender);
+	} while (receiver.completions < WRITE_BATCH || sender.completions < WRITE_BATCH);
+	receiver.completions = sender.completions = 0;
 }
 
 static __attribute__((noinline)) void counted_writes(long count)
 {
-	MUST(count % BATCH);
-	for (long i = 0; i < count; i += BATCH)
-		pass_batch(&ends[0], &ends[1]);
+	REQUIRE(count % WRITE_BATCH == 0);
+	for (long i = 0; i < count; i += WRITE_BATCH)
+		transfer_write_batch();
 }
 
-static __attribute__((noinline)) void counted_reads(long count)
+static __attribute__((noinline)) void counted_cq_reads(long count)
 {
 	for (long i = 0; i < count; i++)
-		poll_once(&ends[0]);
+		poll_cq(&sender);
 }
 
-/* Other endpoints on the peer's NIC, which do not exist. */
-static void insert_strangers(struct end *end, const struct end *peer)
+/* Inserts @unused addresses of QPs that do not exist on the peer's NIC, and then the peer. */
+static void insert_peer(struct endpoint *endpoint, const struct endpoint *peer, long unused)
 {
-	struct card card = peer->own;
+	struct endpoint_address address = peer->local;
 
-	for (uint32_t i = 1; i <= settings.addresses; i++) {
-		memcpy(card.name + 16, &(uint16_t){ (uint16_t)(1000 + i) }, sizeof(uint16_t));
-		memcpy(card.name + QKEY_OFFSET, &i, sizeof(i));
-		end_insert(end, card.name);
+	for (uint32_t i = 1; i <= unused; i++) {
+		const uint16_t qpn = (uint16_t)(1000 + i);
+
+		memcpy(address.name + QPN_OFFSET, &qpn, sizeof(qpn));
+		memcpy(address.name + QKEY_OFFSET, &i, sizeof(i));
+		endpoint_set_peer(endpoint, &address);
+	}
+	endpoint_set_peer(endpoint, &peer->local);
+}
+
+/* Opens both endpoints, and sends enough messages each way to finish the handshake. */
+static void connect_endpoints(long unused_addresses)
+{
+	endpoint_open(&sender, endpoint_getinfo(false));
+	endpoint_open(&receiver, endpoint_getinfo(true));
+	insert_peer(&sender, &receiver, unused_addresses);
+	insert_peer(&receiver, &sender, unused_addresses);
+	for (int i = 0; i < 32; i++) {
+		transfer_message(&sender, &receiver, settings.tagged, 0);
+		transfer_message(&receiver, &sender, settings.tagged, 0);
 	}
 }
 
-static void connect_ends(void)
+static void check_and_close_endpoints(void)
 {
-	for (int i = 0; i < 2; i++)
-		end_open(&ends[i], i);
-	for (int i = 0; i < 2; i++) {
-		insert_strangers(&ends[i], &ends[!i]);
-		end_insert(&ends[i], ends[!i].own.name);
-		ends[i].other = ends[!i].own;
-	}
-	for (int i = 0; i < 64; i++)
-		pass_one(&ends[i % 2], &ends[!(i % 2)], settings.tagged, 0);
+	REQUIRE(buffer_matches(sender.rx_buffer, settings.max_size, SENT_PATTERN));
+	endpoint_close(&sender);
+	REQUIRE(buffer_matches(receiver.rx_buffer, settings.max_size, SENT_PATTERN));
+	endpoint_close(&receiver);
 }
 
-static void check_and_close(void)
+/* Leaves receives and unexpected messages at the receiver, whose tags match nothing. */
+static void queue_other_tags(uint64_t ignore)
 {
-	for (int i = 0; i < 2; i++) {
-		MUST(!data_is_right(ends[i].in, settings.largest, 1));
-		end_close(&ends[i]);
+	for (uint64_t i = 1; i <= (uint64_t)settings.other_tags; i++) {
+		FI_CHECK(fi_trecv(receiver.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, i << 16, ignore,
+				  NULL));
+		FI_CHECK(fi_tinject(sender.ep, NULL, 0, sender.peer, i << 16 | 2));
+		transfer_message(&sender, &receiver, true, ignore);
 	}
 }
 
 void measure_work(void)
 {
-	const uint64_t ignore = settings.standing ? 0xff00 : 0;
+	const uint64_t ignore = settings.other_tags ? 0xff00 : 0;
 	const bool writes = !strcmp(settings.operation, "write");
 
-	connect_ends();
-	for (uint64_t i = 1; i <= (uint64_t)settings.standing; i++) {
-		TRY(fi_trecv(ends[1].endpoint, NULL, 0, NULL, FI_ADDR_UNSPEC, i << 16, ignore,
-			     NULL));
-		TRY(fi_tinject(ends[0].endpoint, NULL, 0, ends[0].peer, i << 16 | 2));
-		pass_one(&ends[0], &ends[1], true, ignore);
-	}
+	connect_endpoints(settings.addresses);
+	queue_other_tags(ignore);
 	if (writes)
-		pass_batch(&ends[0], &ends[1]);
-	data_fill(ends[1].in, settings.largest, 2);
+		transfer_write_batch();
+	buffer_fill(receiver.rx_buffer, settings.max_size, STALE_PATTERN);
 	if (writes)
-		counted_writes(settings.count ? settings.count : BATCH);
+		counted_writes(settings.count ? settings.count : WRITE_BATCH);
 	else
 		counted_messages(settings.count ? settings.count : 1, ignore);
-	check_and_close();
+	check_and_close_endpoints();
 }
 
-/*
- * The reads come after some that are not counted, and a message must still get through at the end.
- */
+/* The CQ is read uncounted first, to settle. A last message shows that it still makes progress. */
 void measure_empty_reads(void)
 {
-	struct fid_ep **others = calloc((size_t)settings.endpoints, sizeof(struct fid_ep *));
+	struct fid_ep **idle = calloc((size_t)settings.endpoints, sizeof(struct fid_ep *));
 
-	MUST(!others);
-	connect_ends();
+	REQUIRE(idle);
+	connect_endpoints(settings.addresses);
 	for (long i = 1; i < settings.endpoints; i++)
-		others[i] = end_add_endpoint(&ends[0]);
+		idle[i] = endpoint_add_ep(&sender);
 	for (int i = 0; i < 1000; i++)
-		poll_once(&ends[0]);
-	counted_reads(settings.count ? settings.count : 1);
-	MUST(ends[0].completions);
-	data_fill(ends[0].in, settings.largest, 2);
-	pass_one(&ends[1], &ends[0], settings.tagged, 0);
+		poll_cq(&sender);
+	counted_cq_reads(settings.count ? settings.count : 1);
+	REQUIRE(!sender.completions);
+	buffer_fill(sender.rx_buffer, settings.max_size, STALE_PATTERN);
+	transfer_message(&receiver, &sender, settings.tagged, 0);
 	for (long i = 1; i < settings.endpoints; i++)
-		TRY(fi_close(&others[i]->fid));
-	free(others);
-	check_and_close();
+		FI_CHECK(fi_close(&idle[i]->fid));
+	free(idle);
+	check_and_close_endpoints();
 }
 
 static long long registered_kib(void)
@@ -143,54 +162,52 @@ static long long registered_kib(void)
 		(int64_t(*)(const char *))dlsym(RTLD_DEFAULT, "efasim_counter");
 
 	if (!counter)
-		fail("only the simulator knows how much is registered");
+		fail("only the simulator knows how much memory is registered");
 	return counter("mr.bytes") / 1024;
 }
 
 void measure_idle_memory(void)
 {
-	end_open(&ends[0], 0);
+	endpoint_open(&sender, endpoint_getinfo(false));
 	for (int i = 0; i < 100; i++)
-		poll_once(&ends[0]);
+		poll_cq(&sender);
 	printf("%lld\n", registered_kib());
-	end_close(&ends[0]);
+	endpoint_close(&sender);
 }
 
-void measure_memory(void)
+void measure_memory_in_use(void)
 {
-	connect_ends();
+	connect_endpoints(settings.addresses);
 	counted_messages(1000, 0);
 	printf("%lld\n", registered_kib() / 2);
-	check_and_close();
+	check_and_close_endpoints();
 }
 
-static double resident_bytes(void)
+static double resident_anonymous_bytes(void)
 {
 	FILE *file = fopen("/proc/self/smaps_rollup", "r");
 	double kib = 0;
 	char line[128];
 
-	while (file && fgets(line, sizeof(line), file))
+	REQUIRE(file);
+	while (fgets(line, sizeof(line), file))
 		if (!strncmp(line, "Anonymous:", 10))
 			kib = strtod(line + 10, NULL);
-	MUST(!file || fclose(file));
+	fclose(file);
 	return kib * 1024;
 }
 
-void measure_address(void)
+void measure_address_memory(void)
 {
 	const long count = settings.addresses;
 	double before;
 
-	settings.addresses = 0;
-	connect_ends();
-	before = resident_bytes();
-	settings.addresses = count;
-	insert_strangers(&ends[0], &ends[1]);
-	end_insert(&ends[0], ends[1].own.name);
+	connect_endpoints(0);
+	before = resident_anonymous_bytes();
+	insert_peer(&sender, &receiver, count);
 	counted_messages(10, 0);
-	printf("%.0f\n", (resident_bytes() - before) / (double)(count ? count : 1));
-	check_and_close();
+	printf("%.0f\n", (resident_anonymous_bytes() - before) / (double)(count ? count : 1));
+	check_and_close_endpoints();
 }
 
 static double cpu_seconds(void)
@@ -202,13 +219,13 @@ static double cpu_seconds(void)
 	       (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
 }
 
-void measure_idling(void)
+void measure_idle_cpu(void)
 {
 	double before;
 
-	connect_ends();
+	connect_endpoints(settings.addresses);
 	before = cpu_seconds();
 	sleep(1);
 	printf("%.3f\n", (cpu_seconds() - before) * 1e3);
-	check_and_close();
+	check_and_close_endpoints();
 }

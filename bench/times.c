@@ -1,233 +1,166 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The measurements that are times. Each checks what arrived. */
-#include "measure.h"
+#include "bench/times.h"
 
-#include <signal.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include "bench/buffer.h"
+#include "bench/pair.h"
+#include "bench/settings.h"
 
-#include <rdma/fi_rma.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
 
-#define MOST_OPERATIONS 40000
-#define MOST_BYTES (128L << 20)
+/* A size is timed until it reaches either limit. GPU memory is slower, and gets a share of each. */
+#define MAX_OPERATIONS 40000
+#define MAX_BYTES (128L << 20)
 
-static long count_for(size_t size)
+/* Makes about @count operations of @size bytes, and returns how many it made. */
+typedef long workload(struct pair *pair, size_t size, long count);
+
+double seconds_now(void)
 {
-	const long most = settings.gpu < 0 ? MOST_OPERATIONS : MOST_OPERATIONS / 16;
-	const long fitting = MOST_BYTES / (settings.gpu < 0 ? 1 : 4) / (long)(size + 1) + 1;
+	struct timespec now;
 
-	return settings.count ? settings.count : fitting < most ? fitting : most;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-/* Each has its next receive posted before it answers. */
-static void bounce(struct end *end, size_t size, long rounds)
+static long operation_count(size_t size)
 {
-	post_receive(end, size, 0, settings.tagged, 0);
-	for (long left = rounds - 1; left >= 0; left--) {
-		if (!end->first) {
-			await(end, 1);
-			if (left)
-				post_receive(end, size, 0, settings.tagged, 0);
-		}
-		post_send(end, size, 0, settings.tagged);
-		await(end, 1 + end->first);
-		if (end->first && left)
-			post_receive(end, size, 0, settings.tagged, 0);
-	}
+	const long max = settings.gpu < 0 ? MAX_OPERATIONS : MAX_OPERATIONS / 16;
+	const long fitting = MAX_BYTES / (settings.gpu < 0 ? 1 : 4) / (long)(size + 1) + 1;
+
+	if (settings.count)
+		return settings.count;
+	return fitting < max ? fitting : max;
 }
 
-/* Warms up, and then times @run, which returns how many operations it made. */
-static void time_each_size(long (*run)(struct end *end, size_t size, long count),
-			   bool first_gets_data)
+/* The warm-up fills a whole window, so that the provider's pools have grown before the timing. */
+static long warm_up_count(long count)
 {
-	static struct end end;
+	if (count > 8 * WINDOW)
+		return count / 8;
+	return count < WINDOW ? count : WINDOW;
+}
 
-	pair_start(&end);
-	pair_connect(&end);
-	for (const size_t *size = settings.sizes; size < settings.sizes + settings.size_count;
-	     size++) {
+static void time_each_size(workload *run, bool client_gets_data, time_reporter *report)
+{
+	static struct pair pair;
+
+	pair_start(&pair);
+	pair_connect(&pair);
+	for (size_t i = 0; i < settings.size_count; i++) {
+		const size_t size = settings.sizes[i];
+		const long count = operation_count(size);
 		double start, elapsed;
 		long done;
 
-		/* At least one whole window, so that buffers have grown as far as they will. */
-		run(&end, *size,
-		    count_for(*size) > 8 * WINDOW ? count_for(*size) / 8 :
-		    count_for(*size) < WINDOW	  ? count_for(*size) :
-						    WINDOW);
-		pair_meet(&end);
-		data_fill(end.in, *size, 2);
-		pair_meet(&end);
+		run(&pair, size, warm_up_count(count));
+		pair_barrier(&pair);
+		buffer_fill(pair.endpoint.rx_buffer, size, STALE_PATTERN);
+		pair_barrier(&pair);
 		start = seconds_now();
-		done = run(&end, *size, count_for(*size));
+		done = run(&pair, size, count);
 		elapsed = seconds_now() - start;
-		pair_meet(&end);
-		MUST(end.first == first_gets_data && !data_is_right(end.in, *size, 1));
-		if (end.first)
-			printf("%zu %.5g\n", *size, elapsed * 1e6 / (double)done);
+		pair_barrier(&pair);
+		if (pair.is_client == client_gets_data)
+			REQUIRE(buffer_matches(pair.endpoint.rx_buffer, size, SENT_PATTERN));
+		if (pair.is_client)
+			report(size, elapsed * 1e6 / (double)done);
 	}
-	pair_finish(&end);
+	pair_finish(&pair);
 }
 
-static long ping_pong(struct end *end, size_t size, long count)
+/* Each process posts its next receive before it sends, so no message is unexpected. */
+static long ping_pong(struct pair *pair, size_t size, long round_trips)
 {
-	bounce(end, size, count);
-	return 2 * count;
+	struct endpoint *endpoint = &pair->endpoint;
+
+	post_receive(endpoint, size, 0, settings.tagged, 0);
+	for (long left = round_trips - 1; left >= 0; left--) {
+		if (!pair->is_client) {
+			await_completions(endpoint, 1);
+			if (left)
+				post_receive(endpoint, size, 0, settings.tagged, 0);
+		}
+		post_send(endpoint, size, 0, settings.tagged);
+		await_completions(endpoint, pair->is_client ? 2 : 1);
+		if (pair->is_client && left)
+			post_receive(endpoint, size, 0, settings.tagged, 0);
+	}
+	return 2 * round_trips;
 }
 
-void measure_latency(void)
+void time_latency(time_reporter *report)
 {
-	time_each_size(ping_pong, true);
+	time_each_size(ping_pong, true, report);
 }
 
-void post_rma(struct end *end, bool write, size_t size, int slot, uint64_t flags)
+/* The client sends a window of messages each time the server says that its receives are posted. */
+static void send_windows(struct endpoint *endpoint, size_t size, int window, long windows)
 {
-	const struct fi_rma_iov range = { write ? end->other.in : end->other.out, size,
-					  end->other.key };
-	const struct fi_msg_rma message = { &(struct iovec){ write ? end->out : end->in, size },
-					    &end->descriptor,
-					    1,
-					    end->peer,
-					    &range,
-					    1,
-					    &end->sends[slot],
-					    0 };
-
-	if (write)
-		POST(end, fi_writemsg(end->endpoint, &message,
-				      flags | FI_COMPLETION | FI_DELIVERY_COMPLETE));
-	else
-		POST(end, fi_readmsg(end->endpoint, &message, FI_COMPLETION));
+	for (long i = 0; i <= windows; i++) {
+		post_receive(endpoint, 0, 0, settings.tagged, 0);
+		await_completions(endpoint, 1 + (i ? window : 0));
+		for (int slot = 0; i < windows && slot < window; slot++)
+			post_send(endpoint, size, slot, settings.tagged);
+	}
 }
 
-/*
- * As in OSU's benchmarks, the receiver answers each window, having posted the receives for the
- * next.
- */
-static void stream_messages(struct end *end, size_t size, int window, long windows)
+/* The server's last message says that all windows have arrived. */
+static void receive_windows(struct endpoint *endpoint, size_t size, int window, long windows)
 {
 	for (long i = 0; i <= windows; i++) {
 		const int count = i < windows ? window : 0;
 
-		if (end->first) {
-			post_receive(end, 0, 0, settings.tagged, 0);
-			await(end, 1 + (i ? window : 0));
-		}
-		for (int slot = 0; slot < count; slot++) {
-			if (end->first)
-				post_send(end, size, slot, settings.tagged);
-			else
-				post_receive(end, size, slot, settings.tagged, 0);
-		}
-		if (!end->first) {
-			post_send(end, 0, 0, settings.tagged);
-			await(end, 1 + count);
-		}
+		for (int slot = 0; slot < count; slot++)
+			post_receive(endpoint, size, slot, settings.tagged, 0);
+		post_send(endpoint, 0, 0, settings.tagged);
+		await_completions(endpoint, 1 + count);
 	}
 }
 
-static long stream(struct end *end, size_t size, long count)
+static void post_rma_windows(struct endpoint *endpoint, size_t size, int window, long windows)
 {
+	const bool write = !strcmp(settings.operation, "write");
+
+	for (long i = 0; i < windows; i++) {
+		for (int slot = 0; slot < window; slot++)
+			post_rma(endpoint, write, size, slot, 0);
+		await_completions(endpoint, window);
+	}
+}
+
+static long stream(struct pair *pair, size_t size, long count)
+{
+	const bool sends = !strcmp(settings.operation, "send");
 	const int window = count < WINDOW ? (int)count : WINDOW;
 	const long windows = count / window;
 
-	if (!strcmp(settings.operation, "send")) {
-		stream_messages(end, size, window, windows);
-		return windows * window;
-	}
-	for (long i = 0; end->first && i < windows; i++) {
-		for (int slot = 0; slot < window; slot++)
-			post_rma(end, settings.operation[0] == 'w', size, slot, 0);
-		await(end, window);
-	}
+	if (sends && pair->is_client)
+		send_windows(&pair->endpoint, size, window, windows);
+	else if (sends)
+		receive_windows(&pair->endpoint, size, window, windows);
+	else if (pair->is_client)
+		post_rma_windows(&pair->endpoint, size, window, windows);
 	return windows * window;
 }
 
-void measure_stream(void)
+void time_stream(time_reporter *report)
 {
-	time_each_size(stream, !strcmp(settings.operation, "read"));
+	time_each_size(stream, !strcmp(settings.operation, "read"), report);
 }
 
-void measure_start(void)
+void measure_startup(void)
 {
-	static struct end end;
+	static struct pair pair;
 	double start;
 
-	pair_start(&end);
+	pair_start(&pair);
 	start = seconds_now();
-	pair_connect(&end);
-	bounce(&end, settings.largest, 1);
-	if (end.first)
+	pair_connect(&pair);
+	ping_pong(&pair, settings.max_size, 1);
+	if (pair.is_client)
 		printf("%.5g\n", (seconds_now() - start) * 1e3);
-	MUST(!data_is_right(end.in, settings.largest, 1));
-	pair_finish(&end);
-}
-
-struct meeting {
-	volatile bool receiver_is_ready, started, finished;
-	struct card cards[];
-};
-
-static _Noreturn void become_sender(struct meeting *meeting, int node)
-{
-	static struct end end;
-	char text[16];
-
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	snprintf(text, sizeof(text), "%d", node);
-	setenv("EFASIM_NODE", text, 1);
-	end_open(&end, 0);
-	while (!meeting->receiver_is_ready)
-		usleep(1000);
-	end_insert(&end, meeting->cards[0].name);
-	end.own.key = 0;
-	meeting->cards[node] = end.own;
-	__atomic_store_n(&meeting->cards[node].key, 1, __ATOMIC_RELEASE);
-	while (!meeting->started)
-		usleep(1000);
-	for (long sent = 0; sent < settings.count; sent += WINDOW) {
-		for (int slot = 0; slot < WINDOW; slot++)
-			post_send(&end, settings.largest, slot, settings.tagged);
-		await(&end, WINDOW);
-	}
-	while (!meeting->finished)
-		usleep(20000);
-	_exit(0);
-}
-
-void measure_flood(void)
-{
-	struct meeting *meeting =
-		mmap(NULL, sizeof(*meeting) + ((size_t)settings.senders + 1) * sizeof(struct card),
-		     PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	static struct end end;
-	double start;
-	int status;
-
-	settings.count = (settings.count ? settings.count : 1024) / WINDOW * WINDOW;
-	MUST(meeting == MAP_FAILED);
-	for (int node = 1; node <= settings.senders; node++)
-		if (!fork())
-			become_sender(meeting, node);
-	end_open(&end, 0);
-	meeting->cards[0] = end.own;
-	__atomic_store_n(&meeting->receiver_is_ready, true, __ATOMIC_RELEASE);
-	for (int node = 1; node <= settings.senders; node++) {
-		while (!__atomic_load_n(&meeting->cards[node].key, __ATOMIC_ACQUIRE))
-			MUST(usleep(1000) || waitpid(-1, NULL, WNOHANG));
-		end_insert(&end, meeting->cards[node].name);
-	}
-	start = seconds_now();
-	meeting->started = true;
-	for (long left = settings.senders * settings.count; left; left -= WINDOW) {
-		for (int slot = 0; slot < WINDOW; slot++)
-			post_receive(&end, settings.largest, slot, settings.tagged, 0);
-		await(&end, WINDOW);
-	}
-	printf("%.5g\n", (seconds_now() - start) * 1e3);
-	MUST(!data_is_right(end.in, settings.largest, 1));
-	meeting->finished = true;
-	while (wait(&status) > 0)
-		MUST(status);
+	REQUIRE(buffer_matches(pair.endpoint.rx_buffer, settings.max_size, SENT_PATTERN));
+	pair_finish(&pair);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The commands that are about real devices. Three of them are scripts, in sim/tools. */
+/* The subcommands for real devices. `doctor`, `selftest` and `capture` are programs in tools/. */
 #include "cli/options.h"
 #include "cli/run.h"
 #include "core/cluster.h"

@@ -1,151 +1,157 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What `efasim selftest` and `efasim doctor` ask of a device, through libfabric alone. */
-#include "efakit.h"
-#include "bench/measure.h"
+#include "tools/fabric/verify.h"
+
+#include "bench/buffer.h"
+#include "bench/settings.h"
+
+#include <string.h>
 
 #include <rdma/fi_atomic.h>
 
-#define GUARD 64
-#define ATOMICS 100
+#define GUARD_PATTERN 0
+#define ATOMIC_COUNT 100
+#define ATOMIC_ELEMENTS 8
+#define ATOMIC_BYTES (ATOMIC_ELEMENTS * sizeof(uint64_t))
 
-/* On both sides of each size at which either provider changes protocol, or a packet ends. */
-static const size_t sizes[] = { 0,     1,     8,      32,     33,      4096,	4097,
-				8800,  8856,  8857,   8928,   8929,    32768,	32769,
-				65536, 65537, 307200, 307201, 1048575, 1048576, 16777217 };
+/* Sizes that both efakit's provider and stock accept. */
+#define EFA_MAX_INJECT 4096
+#define DIRECT_MAX_INJECT 32
+#define DIRECT_MAX_MESSAGE 8800
 
-enum kind {
-	UNTAGGED,
-	TAGGED_LATE,
-	INJECTED,
-	WRITE,
-	WRITE_WITH_DATA,
-	READ,
-	KINDS
+/* These sizes lie on both sides of each packet boundary and protocol threshold of either provider.
+ */
+static const size_t sizes[] = {
+	0,     1,     8,      32,     33,      4096,	4097,
+	8800,  8856,  8857,   8928,   8929,    32768,	32769,
+	65536, 65537, 307200, 307201, 1048575, 1048576, VERIFY_MAX_SIZE,
 };
 
-static void post(struct end *end, enum kind kind, size_t size, unsigned int seed)
-{
-	if (kind >= WRITE) {
-		post_rma(end, kind != READ, size, 0,
-			 kind == WRITE_WITH_DATA ? FI_REMOTE_CQ_DATA : 0);
-	} else if (kind == INJECTED) {
-		POST(end, fi_inject(end->endpoint, end->out, size, end->peer));
-		data_fill(end->out, size, seed + 1);
-	} else {
-		post_send(end, size, 0, kind == TAGGED_LATE);
-	}
-}
+enum operation {
+	OP_UNTAGGED,
+	OP_UNEXPECTED_TAGGED,
+	OP_INJECT,
+	OP_WRITE,
+	OP_WRITE_WITH_DATA,
+	OP_READ,
+	OP_COUNT,
+};
 
-/* Data is checked as soon as a completion has promised it. */
-static void pass(struct end *end, enum kind kind, size_t size, unsigned int seed)
-{
-	static const char *const names[] = { "an untagged message",
-					     "an unexpected tagged message",
-					     "an inject",
-					     "a write",
-					     "a write with CQ data",
-					     "a read" };
-	const bool gets_data = end->first == (kind == READ);
+static const struct {
+	const char *name;
+	int client_completions, server_completions;
+} operations[OP_COUNT] = {
+	[OP_UNTAGGED] = { "an untagged message", 1, 1 },
+	[OP_UNEXPECTED_TAGGED] = { "an unexpected tagged message", 1, 1 },
+	[OP_INJECT] = { "an inject", 0, 1 },
+	[OP_WRITE] = { "a write", 1, 0 },
+	[OP_WRITE_WITH_DATA] = { "a write with CQ data", 1, 1 },
+	[OP_READ] = { "a read", 1, 0 },
+};
 
-	data_fill(gets_data ? end->in : end->out, size, seed + gets_data);
-	data_fill(end->in + size, GUARD, 0);
-	if (gets_data && (kind == UNTAGGED || kind == INJECTED))
-		post_receive(end, size, 0, false, 0);
-	pair_meet(end);
-	if (end->first)
-		post(end, kind, size, seed);
-	if (kind == TAGGED_LATE)
-		pair_meet(end);
-	if (gets_data && kind == TAGGED_LATE)
-		post_receive(end, size, 0, true, 0);
-	await(end, end->first ? kind != INJECTED : kind != WRITE && kind != READ);
-	if (kind == WRITE)
-		pair_meet(end);
-	if (gets_data &&
-	    (!data_is_right(end->in, size, seed) || !data_is_right(end->in + size, GUARD, 0))) {
-		fprintf(stderr, "measure: %s of %zu bytes has wrong data\n", names[kind], size);
-		exit(1);
-	}
-	pair_meet(end);
-}
-
-static bool applies(enum kind kind, size_t size, bool has_rma)
+static bool is_supported(enum operation operation, size_t size, bool has_rma)
 {
-	if (kind >= WRITE)
+	switch (operation) {
+	case OP_UNTAGGED:
+		return settings.tagged || size <= DIRECT_MAX_MESSAGE;
+	case OP_UNEXPECTED_TAGGED:
+		return settings.tagged;
+	case OP_INJECT:
+		/* fi_inject() takes no descriptor, so it cannot be told of GPU memory. */
+		return settings.gpu < 0 &&
+		       size <= (settings.tagged ? EFA_MAX_INJECT : DIRECT_MAX_INJECT);
+	default:
 		return has_rma;
-	/* An inject has no descriptor to say that it is from a GPU. The size is what stock takes
-	 * too. */
-	if (kind == INJECTED)
-		return settings.gpu < 0 && size <= (settings.tagged ? 4096 : 32);
-	return settings.tagged || (kind == UNTAGGED && size <= 8800);
-}
-
-/* Swaps one pattern after another into the peer's memory, and gets each back with the next. */
-static void pass_atomics(struct end *end)
-{
-	data_fill(end->in, 64, 0);
-	pair_meet(end);
-	for (unsigned int i = 0; end->first && i < ATOMICS; i++) {
-		data_fill(end->out, 64, i + 1);
-		POST(end, fi_fetch_atomic(end->endpoint, end->out, 8, end->descriptor, end->in,
-					  end->descriptor, end->peer, end->other.in, end->other.key,
-					  FI_UINT64, FI_ATOMIC_WRITE, &end->sends[0]));
-		await(end, 1);
-		MUST(!data_is_right(end->in, 64, i));
 	}
-	pair_meet(end);
-	MUST(!end->first && !data_is_right(end->in, 64, ATOMICS));
 }
 
-/* Of the end's NIC and the chosen GPU, as far as the provider tells. */
-static const char *path_of(const struct end *end)
+static void post_operation(struct endpoint *endpoint, enum operation operation, size_t size,
+			   unsigned int seed)
 {
-	struct efakit_domain_ops *ops;
-
-	if (settings.gpu < 0)
-		return "host memory";
-	if (fi_open_ops(&end->domain->fid, EFAKIT_DOMAIN_OPS, 0, (void **)&ops, NULL))
-		return "GPU memory";
-	return ops->is_reachable(end->mr) ? "GPUDirect" : "bounce buffers";
+	switch (operation) {
+	case OP_UNTAGGED:
+	case OP_UNEXPECTED_TAGGED:
+		post_send(endpoint, size, 0, operation == OP_UNEXPECTED_TAGGED);
+		break;
+	case OP_INJECT:
+		POST(endpoint, fi_inject(endpoint->ep, endpoint->tx_buffer, size, endpoint->peer));
+		/* An inject must have copied the buffer, so overwriting it does no harm. */
+		buffer_fill(endpoint->tx_buffer, size, seed + 1);
+		break;
+	default:
+		post_rma(endpoint, operation != OP_READ, size, 0,
+			 operation == OP_WRITE_WITH_DATA ? FI_REMOTE_CQ_DATA : 0);
+	}
 }
 
-void verify(void)
+/* The data, and the guard bytes behind it, are checked as soon as a completion promises them. */
+static void verify_operation(struct pair *pair, enum operation operation, size_t size,
+			     unsigned int seed)
 {
-	const size_t count = sizeof(sizes) / sizeof(*sizes);
+	const bool gets_data = pair->is_client == (operation == OP_READ);
+	struct endpoint *endpoint = &pair->endpoint;
+	uint8_t *guard = endpoint->rx_buffer + size;
+
+	if (gets_data)
+		buffer_fill(endpoint->rx_buffer, size, seed + 1);
+	else
+		buffer_fill(endpoint->tx_buffer, size, seed);
+	buffer_fill(guard, VERIFY_GUARD_BYTES, GUARD_PATTERN);
+	if (gets_data && (operation == OP_UNTAGGED || operation == OP_INJECT))
+		post_receive(endpoint, size, 0, false, 0);
+	pair_barrier(pair);
+	if (pair->is_client)
+		post_operation(endpoint, operation, size, seed);
+	if (operation == OP_UNEXPECTED_TAGGED) {
+		pair_barrier(pair);
+		if (gets_data)
+			post_receive(endpoint, size, 0, true, 0);
+	}
+	await_completions(endpoint, pair->is_client ? operations[operation].client_completions :
+						      operations[operation].server_completions);
+	/* The target of a plain write learns only from the client that the write has completed. */
+	if (operation == OP_WRITE)
+		pair_barrier(pair);
+	if (gets_data && (!buffer_matches(endpoint->rx_buffer, size, seed) ||
+			  !buffer_matches(guard, VERIFY_GUARD_BYTES, GUARD_PATTERN)))
+		fail("%s of %zu bytes has wrong data", operations[operation].name, size);
+	pair_barrier(pair);
+}
+
+/* Each atomic swaps a new pattern into the server's memory, and fetches the pattern before it. */
+static void verify_atomics(struct pair *pair)
+{
+	struct endpoint *endpoint = &pair->endpoint;
+
+	buffer_fill(endpoint->rx_buffer, ATOMIC_BYTES, 0);
+	pair_barrier(pair);
+	for (unsigned int i = 0; pair->is_client && i < ATOMIC_COUNT; i++) {
+		buffer_fill(endpoint->tx_buffer, ATOMIC_BYTES, i + 1);
+		POST(endpoint, fi_fetch_atomic(endpoint->ep, endpoint->tx_buffer, ATOMIC_ELEMENTS,
+					       endpoint->desc, endpoint->rx_buffer, endpoint->desc,
+					       endpoint->peer, endpoint->remote.rx_buffer,
+					       endpoint->remote.key, FI_UINT64, FI_ATOMIC_WRITE,
+					       &endpoint->tx_contexts[0]));
+		await_completions(endpoint, 1);
+		if (!buffer_matches(endpoint->rx_buffer, ATOMIC_BYTES, i))
+			fail("an atomic has fetched wrong data");
+	}
+	pair_barrier(pair);
+	if (!pair->is_client && !buffer_matches(endpoint->rx_buffer, ATOMIC_BYTES, ATOMIC_COUNT))
+		fail("an atomic has written wrong data");
+}
+
+unsigned int verify_operations(struct pair *pair)
+{
 	const bool has_rma = strcmp(settings.operation, "send") != 0;
-	static struct end end;
 	unsigned int checked = 0;
 
-	settings.largest = sizes[count - 1] + GUARD;
-	pair_start(&end);
-	pair_connect(&end);
-	for (size_t i = 0; i < count * KINDS; i++)
-		if (applies((enum kind)(i % KINDS), sizes[i / KINDS], has_rma))
-			pass(&end, (enum kind)(i % KINDS), sizes[i / KINDS], 2 * ++checked);
-	if (end.info->caps & FI_ATOMIC && has_rma) {
-		pass_atomics(&end);
-		checked += ATOMICS;
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
+		for (enum operation operation = 0; operation < OP_COUNT; operation++)
+			if (is_supported(operation, sizes[i], has_rma))
+				verify_operation(pair, operation, sizes[i], 2 * ++checked);
+	if (has_rma && pair->endpoint.info->caps & FI_ATOMIC) {
+		verify_atomics(pair);
+		checked += ATOMIC_COUNT;
 	}
-	printf(end.first || settings.meet ? "%u operations checked, %s\n" : "", checked,
-	       path_of(&end));
-	pair_finish(&end);
-}
-
-void probe(void)
-{
-	static struct end end;
-	struct efakit_domain_ops *ops;
-	const char *reason = "";
-	uint32_t version;
-
-	end_open(&end, 0);
-	version = end.info->fabric_attr->prov_version;
-	printf("%s %u.%u on libfabric %u.%u", FI_MAJOR(version) >= 1000 ? "efakit" : "stock",
-	       FI_MAJOR(version), FI_MINOR(version), FI_MAJOR(fi_version()),
-	       FI_MINOR(fi_version()));
-	if (settings.gpu >= 0 &&
-	    !fi_open_ops(&end.domain->fid, EFAKIT_DOMAIN_OPS, 0, (void **)&ops, NULL))
-		ops->p2p_verdict(end.domain, FI_HMEM_CUDA, (int)settings.gpu, &reason);
-	printf(", %s%s%s\n", path_of(&end), reason && *reason ? ": " : "", reason ? reason : "");
-	end_close(&end);
+	return checked;
 }

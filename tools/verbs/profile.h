@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Describes a machine's NICs and GPUs in the format of the simulator's profiles. */
+#ifndef TOOLS_VERBS_PROFILE_H
+#define TOOLS_VERBS_PROFILE_H
+
+#include "tools/verbs/device.h"
+
+#include <stdio.h>
+
+/* The profile has @nic_count NICs, each like @device. */
+void profile_write(FILE *out, const struct device *device, int nic_count);
+
+#endif
