@@ -3,7 +3,9 @@
 benchdir = $(pkglibdir)/bench
 bench_PROGRAMS = bench/measure
 dist_bench_SCRIPTS = bench/run
-dist_bench_DATA = bench/plot.awk bench/report.awk
+dist_bench_DATA = \
+	bench/callgrind.py bench/limits.py bench/plot.py bench/report.py bench/runner.py \
+	bench/samples.py bench/suite.py
 BENCH_CPPFLAGS = $(PROVIDER_CPPFLAGS) -I$(srcdir)
 
 # What the benchmark's program shares with the helper of `efasim selftest`.
@@ -23,7 +25,12 @@ bench: all
 	$(MAKE) $(AM_MAKEFLAGS) install DESTDIR="$(abs_builddir)/bench-stage" >/dev/null
 	PATH="$(abs_builddir)/bench-stage$(bindir):$$PATH" "bench-stage$(benchdir)/run" all bench-results
 
+EXTRA_DIST += tests/unit/test_bench.py
+check-local: check-bench
+check-bench:
+	PYTHONPATH="$(srcdir)/bench" /usr/bin/python3 -B "$(srcdir)/tests/unit/test_bench.py"
+
 clean-local:
 	rm -rf bench-stage
 
-.PHONY: bench
+.PHONY: bench check-bench
