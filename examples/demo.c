@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Two processes on two simulated nodes exchange GPU buffers, and check every byte. It is an
- * ordinary libfabric program, but for asking the simulator's counters which way the data went.
+ * Two processes on two simulated nodes exchange GPU buffers, and check every byte. The demo is an
+ * ordinary libfabric program, except that it asks the simulator's counters which way the data went.
  *
  *	efasim run -- efakit-demo
  *	efasim run --fault no-p2p -- efakit-demo
@@ -37,7 +37,7 @@ static struct {
 static int64_t (*counter)(const char *name);
 
 struct node {
-	int number, to_other;
+	int number, socket;
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
@@ -47,8 +47,8 @@ struct node {
 	struct fid_mr *mr;
 	struct efakit_domain_ops *efakit;
 	fi_addr_t peer;
-	uint8_t *gpu, *host; /* what is sent is in the GPU buffer's first half, and arrives in its
-				second */
+	uint8_t *gpu;  /* sends leave from the first half, and receives land in the second */
+	uint8_t *host; /* where the pattern is made and checked */
 };
 
 static void must(long result, const char *what)
@@ -62,7 +62,7 @@ static void must(long result, const char *what)
 
 #define MUST(call) must(call, #call)
 
-static void *find(void *library, const char *name)
+static void *find_function(void *library, const char *name)
 {
 	void *function = dlsym(library, name);
 
@@ -73,10 +73,10 @@ static void *find(void *library, const char *name)
 	return function;
 }
 
-static void swap_with_other(const struct node *node, void *data, size_t size)
+static void exchange_with_peer(const struct node *node, void *data, size_t size)
 {
-	MUST(write(node->to_other, data, size) != (ssize_t)size);
-	MUST(recv(node->to_other, data, size, MSG_WAITALL) != (ssize_t)size);
+	MUST(write(node->socket, data, size) != (ssize_t)size);
+	MUST(recv(node->socket, data, size, MSG_WAITALL) != (ssize_t)size);
 }
 
 static void open_fabric(struct node *node)
@@ -101,7 +101,7 @@ static void open_fabric(struct node *node)
 	MUST(fi_ep_bind(node->endpoint, &node->cq->fid, FI_TRANSMIT | FI_RECV));
 	MUST(fi_enable(node->endpoint));
 	MUST(fi_getname(&node->endpoint->fid, name, &(size_t){ sizeof(name) }));
-	swap_with_other(node, name, sizeof(name));
+	exchange_with_peer(node, name, sizeof(name));
 	MUST(fi_av_insert(node->av, name, 1, &node->peer, 0, NULL) != 1);
 }
 
@@ -109,11 +109,11 @@ static void open_gpu(struct node *node)
 {
 	void *library = dlopen("libcuda.so.1", RTLD_NOW), *context;
 
-	cuda.init = find(library, "cuInit");
-	cuda.retain_context = find(library, "cuDevicePrimaryCtxRetain");
-	cuda.set_context = find(library, "cuCtxSetCurrent");
-	cuda.allocate = find(library, "cuMemAlloc_v2");
-	cuda.copy = find(library, "cuMemcpy");
+	cuda.init = find_function(library, "cuInit");
+	cuda.retain_context = find_function(library, "cuDevicePrimaryCtxRetain");
+	cuda.set_context = find_function(library, "cuCtxSetCurrent");
+	cuda.allocate = find_function(library, "cuMemAlloc_v2");
+	cuda.copy = find_function(library, "cuMemcpy");
 	MUST(cuda.init(0));
 	MUST(cuda.retain_context(&context, 0));
 	MUST(cuda.set_context(context));
@@ -180,7 +180,7 @@ static uint8_t pattern(size_t at, size_t size, int sender)
 	return (uint8_t)(at * 131 + (at >> 12) + size % 251 + (size_t)sender * 77);
 }
 
-static void exchange(const struct node *node, size_t size)
+static void transfer_and_report(const struct node *node, size_t size)
 {
 	static const char *const names[] = { "nic.gpu_bytes", "nic.reads", "nic.sends",
 					     "gdr.copies", "cuda.copies" };
@@ -208,7 +208,7 @@ static void exchange(const struct node *node, size_t size)
 		       (long)each[2], (long)each[1], (long)each[3], (long)each[4]);
 }
 
-static void run(struct node *node)
+static void run_node(struct node *node)
 {
 	static const size_t sizes[] = { 8, 4096, 65536, 1 << 20, LARGEST };
 	char done = 0;
@@ -221,14 +221,14 @@ static void run(struct node *node)
 		printf("\n  %10s %11s  %-26s %6s %6s %8s %6s\n", "bytes", "one way, us", "path",
 		       "sends", "reads", "gdrcopy", "CUDA");
 	for (size_t i = 0; i < sizeof(sizes) / sizeof(sizes[0]); i++)
-		exchange(node, sizes[i]);
+		transfer_and_report(node, sizes[i]);
 	if (node->number == 0)
 		printf("\n  Requests posted through verbs (verbs.posts): %ld%s\n",
 		       (long)counter("verbs.posts"),
 		       counter("verbs.posts") ? "" :
 						", so the provider drove the NIC's rings itself");
 	MUST(fi_close(&node->endpoint->fid));
-	swap_with_other(node, &done, 1);
+	exchange_with_peer(node, &done, 1);
 	MUST(fi_close(&node->mr->fid));
 	MUST(fi_close(&node->cq->fid));
 	MUST(fi_close(&node->av->fid));
@@ -241,20 +241,20 @@ static void run(struct node *node)
 int main(void)
 {
 	struct node node = { 0 };
-	int ends[2], status = 0;
+	int sockets[2], status = 0;
 	pid_t other;
 
-	counter = find(RTLD_DEFAULT, "efasim_counter");
-	MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+	counter = find_function(RTLD_DEFAULT, "efasim_counter");
+	MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
 	other = fork();
 	MUST(other < 0);
 	node.number = !other;
-	node.to_other = ends[node.number];
-	close(ends[!node.number]);
-	/* A process reads this when it first uses a device. */
+	node.socket = sockets[node.number];
+	close(sockets[!node.number]);
+	/* The simulator reads EFASIM_NODE when the process first uses a device. */
 	MUST(setenv("EFASIM_NODE", node.number ? "1" : "0", 1));
 	alarm(120);
-	run(&node);
+	run_node(&node);
 	if (!other)
 		return 0;
 	MUST(waitpid(other, &status, 0) != other || status);

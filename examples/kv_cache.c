@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Moves a KV cache as an inference server does: thousands of writes with CQ data, scattered over a
- * large GPU pool that is registered on four NICs. A write that fails goes by another NIC. The first
- * receiver is killed just before it is done, and its successor gets everything anew.
+ * large GPU pool that is registered on four NICs. A write that fails is retried on another NIC. The
+ *first receiver is killed just before it is done, and its successor gets every block again.
  *
  *	cc kv_cache.c -o kv_cache $(pkg-config --cflags --libs libfabric) -ldl
  *	efasim run --fault nic-down:node=0,nic=2,after=300 -- ./kv_cache
@@ -27,14 +27,14 @@
 #define BLOCKS 4096
 #define BLOCK_SIZE 16384
 #define POOL_SIZE ((size_t)16 << 30)
-#define DEPTH 16 /* writes under way on each rail */
+#define DEPTH 16 /* writes in flight on each rail */
 
 #define MUST(call) ((call) ? (fprintf(stderr, "kv_cache: %s failed\n", #call), exit(1)) : (void)0)
 #define CUDA(name, types, ...) MUST(((int(*) types)dlsym(cuda, #name))(__VA_ARGS__))
 
-/* A real server has a side channel for this. */
+/* The receiver's addresses and keys. A real server would send them out of band. */
 static struct directory {
-	atomic_int generation; /* of the receiver that the rest describes */
+	atomic_int generation; /* which receiver the other fields describe, from 1 */
 	atomic_bool complete;
 	uint64_t pool, keys[RAILS];
 	char names[RAILS][64];
@@ -42,7 +42,8 @@ static struct directory {
 
 struct write {
 	struct fi_context2 context;
-	int block, generation; /* 0 while it is free */
+	int block;
+	int generation; /* of the write's receiver; 0 while the slot is free */
 };
 
 static struct rail {
@@ -57,7 +58,7 @@ static struct rail {
 
 static void *cuda;
 static char *pool;
-static int queue[BLOCKS], queued; /* blocks that the receiver has yet to be sent */
+static int queue[BLOCKS], queued; /* blocks that still have to be written */
 
 /* An odd factor puts each block in a slot of its own. */
 static size_t offset_of(uint64_t block, uint64_t factor)
@@ -81,7 +82,7 @@ static void open_rail(struct rail *rail, struct fi_info *info)
 {
 	const struct {
 		struct fi_mr_attr attr;
-		uint64_t newer[8]; /* for a libfabric that is newer than its headers */
+		uint64_t newer[8]; /* a libfabric that is newer than its headers reads these */
 	} request = { { .mr_iov = &(struct iovec){ pool, POOL_SIZE },
 			.iov_count = 1,
 			.access = FI_WRITE | FI_REMOTE_WRITE,
@@ -99,7 +100,7 @@ static void open_rail(struct rail *rail, struct fi_info *info)
 	MUST(fi_mr_regattr(domain, &request.attr, 0, &rail->mr));
 }
 
-static void become(const char *node)
+static void open_node(const char *node)
 {
 	struct fi_info *hints = fi_allocinfo(), *list, *info;
 	void *context;
@@ -124,13 +125,13 @@ static void become(const char *node)
 	}
 }
 
-static void receive(int generation)
+static void receive_cache(int generation)
 {
 	static uint32_t block[BLOCK_SIZE / 4];
 	static bool seen[BLOCKS];
 	struct fi_cq_data_entry entry;
 
-	become("1");
+	open_node("1");
 	directory->pool = (uintptr_t)pool;
 	for (int i = 0; i < RAILS; i++) {
 		directory->keys[i] = fi_mr_key(rails[i].mr);
@@ -155,7 +156,7 @@ static void receive(int generation)
 	directory->complete = true;
 }
 
-static void meet_receiver(int generation)
+static void insert_receiver(int generation)
 {
 	for (int i = 0; i < RAILS; i++) {
 		MUST(generation > 1 && fi_av_remove(rails[i].av, &rails[i].peer, 1, 0));
@@ -214,14 +215,14 @@ static void reap_write(struct rail *rail, int generation)
 
 static void send_cache(void)
 {
-	become("0");
+	open_node("0");
 	for (uint32_t block = 0; block < BLOCKS; block++)
 		CUDA(cuMemcpy, (void *, const void *, size_t), pool + AT_SENDER(block),
 		     contents_of(block), BLOCK_SIZE);
 	CUDA(cuStreamSynchronize, (void *), NULL);
 	for (int generation = 0, turn = 0; !directory->complete; turn = (turn + 1) % RAILS) {
 		if (generation < directory->generation)
-			meet_receiver(++generation);
+			insert_receiver(++generation);
 		post_writes(&rails[turn], generation);
 		reap_write(&rails[turn], generation);
 	}
@@ -247,7 +248,7 @@ int main(void)
 		if (was_killed)
 			puts("receiver 1 was killed");
 		if ((!ended || was_killed) && (generation++, !(receiver = fork()))) {
-			receive(generation);
+			receive_cache(generation);
 			return 0;
 		}
 	}
