@@ -2,6 +2,8 @@
 /* The commands for real devices, with the simulator in the place of one; and the real libraries. */
 #include "support/harness.h"
 
+#include <jansson.h>
+
 #define SMALL_NODE \
 	"printf '[profile]\\nformat=1\\nbase=p5\\n[nic]\\ncount=2\\n[gpu]\\ncount=2\\n' >small.ini; "
 
@@ -134,6 +136,190 @@ static void without_a_device_the_commands_say_so(void **state)
 	assert_says("there is no EFA device here");
 }
 
+/* Runs a command that prints a JSON report, and checks its exit status and the report's head. */
+static json_t *run_for_report(const char *command, int exit_status, int problems)
+{
+	int format, counted;
+	json_t *report;
+
+	if (shell("%s >report.json", command) != exit_status)
+		fail_msg("expected exit status %d:\n%s", exit_status, command_output);
+	report = json_load_file("report.json", 0, NULL);
+	assert_int_equal(json_unpack(report, "{si si}", "format", &format, "problems", &counted),
+			 0);
+	assert_int_equal(format, 1);
+	assert_int_equal(counted, problems);
+	return report;
+}
+
+static bool has_members(json_t *object, json_t *members)
+{
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(members, key, value)
+		if (!json_equal(json_object_get(object, key), value))
+			return false;
+	return true;
+}
+
+/* Returns the first check with that name, status and at least those facts. In @facts, ' means ". */
+static json_t *assert_check(json_t *report, const char *name, const char *status, const char *facts)
+{
+	json_t *head = json_pack("{ss ss}", "check", name, "status", status);
+	json_t *wanted, *check, *found = NULL;
+	char text[256];
+	size_t i;
+
+	snprintf(text, sizeof(text), "%s", facts);
+	for (char *quote; (quote = strchr(text, '\''));)
+		*quote = '"';
+	wanted = json_loads(text, 0, NULL);
+	assert_non_null(wanted);
+	json_array_foreach(json_object_get(report, "checks"), i, check)
+		if (!found && has_members(check, head) &&
+		    has_members(json_object_get(check, "facts"), wanted))
+			found = check;
+	if (!found)
+		fail_msg("no check %s is %s with %s in:\n%s", name, status, facts,
+			 json_dumps(report, JSON_INDENT(1)));
+	if (!strcmp(status, "problem"))
+		assert_true(json_is_string(json_object_get(found, "cure")));
+	json_decref(wanted);
+	json_decref(head);
+	return found;
+}
+
+static void doctor_reports_a_healthy_node_as_json(void **state)
+{
+	json_t *report = run_for_report("efasim run --profile p4d -- efasim doctor --json", 0, 0);
+
+	assert_check(report, "device", "ok",
+		     "{'nic': 'rdmap22s0', 'part': 61344, 'port_up': true, 'rdma_read': true, "
+		     "'rdma_write': false, 'nearest_gpu': 3}");
+	assert_check(report, "libfabric", "ok", "{'outcome': 'succeeded'}");
+	assert_check(report, "provider", "ok", "{'provider': 'efakit', 'version': '1000.1'}");
+	assert_check(report, "selection", "ok", "{'provider': 'efakit'}");
+	assert_check(report, "P2P", "ok", "{'gpu': 0, 'path': 'gpudirect'}");
+	json_decref(report);
+}
+
+static void doctor_reports_a_faulty_node_as_json(void **state)
+{
+	json_t *report = run_for_report(
+		"ulimit -l 64; efasim run --provider stock --fault no-p2p -- efasim doctor --json",
+		1, 1);
+
+	assert_check(report, "memlock", "problem", "{'bytes': 65536}");
+	assert_check(report, "selection", "note", "{'provider': 'stock'}");
+	assert_check(report, "P2P", "note", "{'gpu': 0, 'path': 'bounce'}");
+	json_decref(report);
+
+	report =
+		run_for_report("efasim run --fault fail:call=reg_mr -- efasim doctor --json", 1, 2);
+	assert_check(report, "provider", "problem", "{'outcome': 'failed'}");
+	assert_check(report, "P2P", "problem", "{'outcome': 'failed'}");
+	json_decref(report);
+}
+
+static void doctor_still_reports_when_libfabric_does_not_load(void **state)
+{
+	json_t *report = run_for_report(
+		"mkdir broken && : >broken/libfabric.so.1 && "
+		"LD_LIBRARY_PATH=$PWD/broken efasim run --profile hpc6a -- efasim doctor --json",
+		1, 2);
+
+	assert_check(report, "device", "ok", "{'nearest_gpu': null}");
+	assert_check(report, "libfabric", "problem", "{'outcome': 'not-started'}");
+	assert_check(report, "provider", "problem", "{'outcome': 'not-started'}");
+	json_decref(report);
+}
+
+static void doctor_finds_an_efa_that_verbs_cannot_open(void **state)
+{
+	json_t *report;
+
+	if (!shell("ls /sys/class/infiniband/*"))
+		skip_always_without("a machine without RDMA devices");
+	assert_runs("mkdir -p pci/bus/pci/devices/0000:10:00.0 && "
+		    "echo 0xefa1 >pci/bus/pci/devices/0000:10:00.0/device");
+	report = run_for_report("SYSFS_PATH=$PWD/pci efasim doctor --json", 1, 1);
+	assert_check(report, "devices", "problem", "{'on_pci_bus': true}");
+	json_decref(report);
+}
+
+static void libfabrics_log_changes_no_verdict_of_the_doctor(void **state)
+{
+	assert_runs("FI_LOG_LEVEL=info efasim run --profile g4dn -- efasim doctor 2>doctor.log");
+	assert_says("ok       provider ");
+	assert_runs("grep -q libfabric: doctor.log");
+}
+
+static void selftest_reports_a_healthy_node_as_json(void **state)
+{
+	json_t *report =
+		run_for_report("efasim run --profile g4dn -- efasim selftest --json", 0, 0);
+	json_t *bandwidth;
+	double rate = 0;
+
+	assert_string_equal(json_string_value(json_object_get(report, "instance")), "g4dn");
+	assert_check(report, "data", "ok",
+		     "{'nic': 'rdmap16s0', 'fabric': 'efa', 'gpu': null, 'peer': 'stock', "
+		     "'operations': 211, 'path': 'host', 'outcome': 'succeeded'}");
+	assert_check(report, "data", "ok", "{'gpu': 0, 'peer': 'efakit', 'path': 'bounce'}");
+	bandwidth = assert_check(report, "bandwidth", "ok", "{'gpu': null}");
+	json_unpack(bandwidth, "{s{s{sF}}}", "facts", "efakit", "gigabytes_per_second", &rate);
+	assert_true(rate > 0);
+	json_decref(report);
+	assert_runs("grep -x '0 failed.' efakit-selftest.md");
+}
+
+static void selftest_reports_checks_that_fail_crash_or_hang(void **state)
+{
+	static const struct {
+		const char *fault, *options, *facts, *text;
+	} cases[] = {
+		{ "status:code=2", "", "{'peer': 'efakit', 'outcome': 'failed'}",
+		  "**FAILED**: an operation failed: " },
+		{ "kill", "", "{'peer': 'efakit', 'outcome': 'crashed'}",
+		  "**FAILED**: it crashed" },
+		{ "hold", "--timeout 2", "{'peer': 'efakit', 'outcome': 'hung'}",
+		  "**FAILED**: it hung" },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		char command[512];
+		json_t *report;
+
+		snprintf(
+			command, sizeof(command),
+			"LD_PRELOAD=%s/lib/libfabric.so.1 efasim run --profile hpc6a --fault %s -- "
+			"efasim selftest --json %s",
+			libfabric_prefix(LIBFABRIC_2_6), cases[i].fault, cases[i].options);
+		report = run_for_report(command, 1, 4);
+		assert_check(report, "data", "problem", cases[i].facts);
+		assert_check(report, "bandwidth", "note", "{}");
+		json_decref(report);
+		assert_runs("cat efakit-selftest.md");
+		assert_says(cases[i].text);
+		assert_says("\n4 failed.");
+	}
+}
+
+static void the_commands_refuse_what_they_do_not_understand(void **state)
+{
+	assert_int_equal(shell("efasim selftest --gpudirect maybe"), 2);
+	assert_says("'--gpudirect maybe' is not understood");
+	assert_int_equal(shell("efasim selftest --connect 4000"), 2);
+	assert_says("'--connect 4000' is not understood");
+	assert_int_equal(shell("efasim selftest --timeout=0"), 2);
+	assert_says("'--timeout=0' is not understood");
+	assert_int_equal(shell("efasim doctor --jsn"), 2);
+	assert_says("usage: efasim doctor");
+	assert_int_equal(shell("efasim run -- efasim selftest --report no/such/folder"), 2);
+	assert_says("cannot create no/such/folder");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -147,6 +333,14 @@ int main(void)
 		cmocka_unit_test(selftest_runs_between_two_instances),
 		cmocka_unit_test(doctor_names_each_problem_with_its_cure),
 		cmocka_unit_test(without_a_device_the_commands_say_so),
+		cmocka_unit_test(doctor_reports_a_healthy_node_as_json),
+		cmocka_unit_test(doctor_reports_a_faulty_node_as_json),
+		cmocka_unit_test(doctor_still_reports_when_libfabric_does_not_load),
+		cmocka_unit_test(doctor_finds_an_efa_that_verbs_cannot_open),
+		cmocka_unit_test(libfabrics_log_changes_no_verdict_of_the_doctor),
+		cmocka_unit_test(selftest_reports_a_healthy_node_as_json),
+		cmocka_unit_test(selftest_reports_checks_that_fail_crash_or_hang),
+		cmocka_unit_test(the_commands_refuse_what_they_do_not_understand),
 	};
 
 	return cmocka_run_group_tests(tests, enter_folder, remove_folder);
