@@ -65,7 +65,7 @@ src_libefa_fi_la_LIBADD += -lefa -libverbs
 endif
 
 # The stamp says what was compared with what.
-declaration_checks = src/compat/check_efadv.c src/compat/check_fabric.c tests/check_stand_ins.c
+declaration_checks = src/compat/check_efadv.c src/compat/check_fabric.c tests/sim/check_stand_ins.c
 EXTRA_DIST += src/compat/check src/compat/check.h $(declaration_checks)
 noinst_DATA += src/compat/declarations.checked
 CLEANFILES += src/compat/declarations.checked

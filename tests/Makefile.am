@@ -3,11 +3,12 @@
 
 testsdir = $(pkglibdir)/tests
 stage = $(abs_builddir)/stage
-EXTRA_DIST = run layering documented manual fabtests fabtests.txt fuzz/run mpi/exercise.c $(corpora)
+EXTRA_DIST = run fabtests apps/exercise.c checks/documented checks/layering \
+	checks/manual fuzz/run interop/fabtests.txt $(corpora)
 corpora = $(srcdir)/fuzz/receive.txt $(srcdir)/fuzz/parsers.txt
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src -I$(top_srcdir)/sim $(FABRIC_CFLAGS) $(CMOCKA_CFLAGS) \
-	$(JANSSON_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(top_srcdir)/src -I$(top_srcdir)/sim $(FABRIC_CFLAGS) \
+	$(CMOCKA_CFLAGS) $(JANSSON_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS)
 AM_LDFLAGS = -Wl,--export-dynamic-symbol=__lsan_default_suppressions \
 	-Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../sim:$$ORIGIN/../..' -Wl,-rpath-link,../sim/lib
@@ -21,32 +22,38 @@ libsupport_a_SOURCES = support/gpu.c support/gpu.h support/harness.c support/har
 	support/rogue.c support/rogue.h support/traffic.c support/traffic.h
 
 suites = \
-	test_addresses test_checker test_cli test_clients test_completions test_cuda test_data_path \
-	test_device \
-	test_examples test_faults test_gpu_copies test_gpu_paths test_hardware test_interop \
-	test_killing test_memory test_messages test_model test_options test_outages test_p2p \
-	test_packets test_parsers test_receives test_rings test_rma test_same_node test_scripting \
-	test_stalls test_strictness test_sweeps test_threads test_traces test_units
-check_PROGRAMS = $(suites) applications workload $(recorders)
+	apps/test_clients apps/test_examples interop/test_interop \
+	provider/test_addresses provider/test_completions provider/test_data_path \
+	provider/test_gpu_copies provider/test_gpu_paths provider/test_killing provider/test_memory \
+	provider/test_messages provider/test_model provider/test_options provider/test_outages \
+	provider/test_p2p provider/test_packets provider/test_receives provider/test_rma \
+	provider/test_same_node provider/test_sweeps provider/test_threads \
+	sim/test_checker sim/test_cli sim/test_cuda sim/test_device sim/test_faults \
+	sim/test_hardware sim/test_rings sim/test_scripting sim/test_stalls sim/test_strictness \
+	sim/test_traces \
+	unit/test_parsers unit/test_units
+installed_programs = $(suites) apps/applications provider/sweep/workload
+check_PROGRAMS = $(installed_programs) $(recorders)
 
 # The parts of the provider that are pure functions are tested by themselves.
-test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
-test_units_SOURCES = test_units.c ../src/base/index.c ../src/rdm/xfer/choose.c ../src/rdm/match/match.c
+unit_test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
+unit_test_units_SOURCES = unit/test_units.c ../src/base/index.c ../src/rdm/xfer/choose.c \
+	../src/rdm/match/match.c
 
-test_scripting_LDADD = $(LDADD) $(JANSSON_LIBS)
-test_traces_LDADD = $(LDADD) $(JANSSON_LIBS)
-workload_SOURCES = sweep/workload.c sweep/scarcity.c sweep/scarcity.h
-workload_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
+sim_test_scripting_LDADD = $(LDADD) $(JANSSON_LIBS)
+sim_test_traces_LDADD = $(LDADD) $(JANSSON_LIBS)
+provider_sweep_workload_SOURCES = provider/sweep/workload.c provider/sweep/scarcity.c \
+	provider/sweep/scarcity.h
 
 parsers = fuzz/parsers.c fuzz/parsers.h ../sim/cli/diagram.c ../sim/cli/timeline.c \
 	../sim/core/base.c ../sim/core/call.c ../sim/core/fault_spec.c ../sim/core/ini_file.c \
 	../sim/core/packet.c ../sim/core/paths.c ../sim/core/profile.c ../sim/core/scenario.c \
 	../sim/core/settings.c ../sim/core/text.c
-PARSERS_CPPFLAGS = $(AM_CPPFLAGS) $(INIH_CFLAGS) -I$(srcdir) -I../sim -DBINDIR='"$(testsdir)"' \
+PARSERS_CPPFLAGS = $(AM_CPPFLAGS) $(INIH_CFLAGS) -I../sim -DBINDIR='"$(testsdir)"' \
 	-DLIBDIR='"$(libdir)"' -DPROFILEDIR='"$(pkgdatadir)/profiles"'
-test_parsers_SOURCES = test_parsers.c $(parsers)
-test_parsers_CPPFLAGS = $(PARSERS_CPPFLAGS)
-test_parsers_LDADD = libsupport.a $(CMOCKA_LIBS) $(INIH_LIBS) $(JANSSON_LIBS)
+unit_test_parsers_SOURCES = unit/test_parsers.c $(parsers)
+unit_test_parsers_CPPFLAGS = $(PARSERS_CPPFLAGS)
+unit_test_parsers_LDADD = libsupport.a $(CMOCKA_LIBS) $(INIH_LIBS) $(JANSSON_LIBS)
 
 EXTRA_PROGRAMS = fuzz/receive fuzz/parsers
 fuzz_parsers_SOURCES = $(parsers)
@@ -54,25 +61,24 @@ fuzz_parsers_CPPFLAGS = $(PARSERS_CPPFLAGS)
 fuzz_parsers_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer-no-link
 fuzz_parsers_LDFLAGS = -fsanitize=fuzzer
 fuzz_parsers_LDADD = $(INIH_LIBS) $(JANSSON_LIBS)
-fuzz_receive_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
 fuzz_receive_LDFLAGS = $(AM_LDFLAGS) -fsanitize=fuzzer
 
 # Providers that take shm's place. Like the simulator's libraries, they are linked as programs.
 recorders = with-gdrcopy/libshm-fi.so without-gdrcopy/libshm-fi.so
 RECORDER_LINK = $(CCLD) $(CFLAGS) $(LDFLAGS) -shared -o $@
-with_gdrcopy_libshm_fi_so_SOURCES = shm/recorder.c
+with_gdrcopy_libshm_fi_so_SOURCES = provider/shm_recorder.c
 with_gdrcopy_libshm_fi_so_CFLAGS = $(AM_CFLAGS) -fPIC -DHAS_GDRCOPY
 with_gdrcopy_libshm_fi_so_LINK = $(RECORDER_LINK)
 with_gdrcopy_libshm_fi_so_LDADD = $(FABRIC_LIBS)
-without_gdrcopy_libshm_fi_so_SOURCES = shm/recorder.c
+without_gdrcopy_libshm_fi_so_SOURCES = provider/shm_recorder.c
 without_gdrcopy_libshm_fi_so_CFLAGS = $(AM_CFLAGS) -fPIC
 without_gdrcopy_libshm_fi_so_LINK = $(RECORDER_LINK)
 without_gdrcopy_libshm_fi_so_LDADD = $(FABRIC_LIBS)
 
 install-tests: $(check_PROGRAMS)
 	$(MKDIR_P) "$(DESTDIR)$(testsdir)"
-	$(INSTALL_PROGRAM) $(suites) applications workload $(srcdir)/run "$(DESTDIR)$(testsdir)"
-	$(INSTALL_DATA) $(corpora) $(srcdir)/mpi/exercise.c $(top_srcdir)/examples/cuda_send.cu \
+	$(INSTALL_PROGRAM) $(installed_programs) $(srcdir)/run "$(DESTDIR)$(testsdir)"
+	$(INSTALL_DATA) $(corpora) $(srcdir)/apps/exercise.c $(top_srcdir)/examples/cuda_send.cu \
 		$(top_srcdir)/examples/fault_test.c $(top_srcdir)/examples/kv_cache.c "$(DESTDIR)$(testsdir)"
 	for recorder in $(recorders); do \
 		$(MKDIR_P) "$(DESTDIR)$(testsdir)/$${recorder%/*}" && \
@@ -85,9 +91,9 @@ staged: $(check_PROGRAMS)
 		{ cat stage.log; exit 1; }
 
 check-local: staged
-	$(srcdir)/layering $(top_srcdir)
-	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/documented $(top_srcdir)
-	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/manual $(top_srcdir)
+	$(srcdir)/checks/layering $(top_srcdir)
+	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/checks/documented $(top_srcdir)
+	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/checks/manual $(top_srcdir)
 	PATH="$(stage)$(bindir):$$PATH" "$(stage)$(testsdir)/run" $(TESTS_TO_RUN)
 
 else
