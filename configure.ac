@@ -25,6 +25,14 @@ WARNINGS="-Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter"
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
+AC_ARG_ENABLE([debug],
+  [AS_HELP_STRING([--enable-debug], [assert invariants at run time, and abort when one is broken])])
+BUILD_KIND=release
+AS_IF([test "$enable_debug" = yes],
+  [BUILD_KIND=debug
+   AC_DEFINE([EFAKIT_DEBUG], [1], [Define to compile the assertions in.])])
+AC_SUBST([BUILD_KIND])
+
 AC_ARG_WITH([libfabric],
   [AS_HELP_STRING([--with-libfabric=DIR], [build against the libfabric that is installed in DIR])])
 AS_CASE([$with_libfabric],

@@ -3,7 +3,7 @@
 
 testsdir = $(pkglibdir)/tests
 stage = $(abs_builddir)/stage
-EXTRA_DIST = run fabtests apps/exercise.c checks/documented checks/layering \
+EXTRA_DIST = run fabtests apps/exercise.c checks/aborts checks/documented checks/layering \
 	checks/manual fuzz/run interop/fabtests.txt $(corpora)
 corpora = $(srcdir)/fuzz/receive.txt $(srcdir)/fuzz/parsers.txt
 
@@ -92,6 +92,7 @@ staged: $(check_PROGRAMS)
 
 check-local: staged
 	$(srcdir)/checks/layering $(top_srcdir)
+	$(srcdir)/checks/aborts $(BUILD_KIND) "$(stage)$(pkglibdir)/provider/libefa-fi.so"
 	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/checks/documented $(top_srcdir)
 	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/checks/manual $(top_srcdir)
 	PATH="$(stage)$(bindir):$$PATH" "$(stage)$(testsdir)/run" $(TESTS_TO_RUN)
