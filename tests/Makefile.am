@@ -19,7 +19,7 @@ if HAVE_CMOCKA
 check_LIBRARIES = libsupport.a
 libsupport_a_SOURCES = support/gpu.c support/gpu.h support/harness.c support/harness.h \
 	support/nic.c support/nic.h support/node.c support/node.h support/ring.c support/ring.h \
-	support/rogue.c support/rogue.h support/traffic.c support/traffic.h
+	support/rogue.c support/rogue.h support/scenario.c support/traffic.c support/traffic.h
 
 suites = \
 	apps/test_clients apps/test_examples interop/test_interop \

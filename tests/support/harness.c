@@ -1,34 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "harness.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
-#include <poll.h>
-#include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 
 #define TIME_LIMIT 120
-#define TO_OTHER 9 /* the descriptor */
-#define OUTPUT_SIZE 65536
 
-int rank;
-const struct scenario *scenario;
-void (*while_waiting)(void);
-char command_output[OUTPUT_SIZE];
-
-static const struct scenario *all_scenarios;
-static char program[PATH_MAX];
-static bool verbose;
+char command_output[COMMAND_OUTPUT_SIZE];
 
 /* The provider that is built into libfabric starts even when it is hidden, and leaks as it does. */
 const char *__lsan_default_suppressions(void)
@@ -49,25 +35,6 @@ unsigned int time_limit(void)
 	const char *limit = getenv("EFAKIT_TEST_SECONDS");
 
 	return limit ? (unsigned int)strtoul(limit, NULL, 10) : TIME_LIMIT;
-}
-
-bool other_is_waiting(void)
-{
-	return poll(&(struct pollfd){ TO_OTHER, POLLIN, 0 }, 1, 0);
-}
-
-void swap_with_other(void *data, size_t size)
-{
-	assert_int_equal(send(TO_OTHER, data, size, MSG_NOSIGNAL), size);
-	while (while_waiting && !other_is_waiting())
-		while_waiting();
-	if (recv(TO_OTHER, data, size, MSG_WAITALL) != (ssize_t)size)
-		fail_msg("the other rank has gone");
-}
-
-void meet(void)
-{
-	swap_with_other(&(char){ 0 }, 1);
 }
 
 static uint64_t pattern_word(uint64_t seed, size_t index)
@@ -136,7 +103,7 @@ int shell(const char *format, ...)
 	// NOLINTNEXTLINE(cert-env33-c): the shell is what is being asked for
 	output = popen("exec timeout -s KILL 120 sh -c \"$EFAKIT_COMMAND\" 2>&1", "r");
 	assert_non_null(output);
-	command_output[fread(command_output, 1, OUTPUT_SIZE - 1, output)] = '\0';
+	command_output[fread(command_output, 1, COMMAND_OUTPUT_SIZE - 1, output)] = '\0';
 	status = pclose(output);
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
@@ -196,119 +163,6 @@ const char *tests_folder(void)
 	return folder;
 }
 
-static const char *const releases[] = { "",    "1_22", "2_0", "2_1", "2_2",
-					"2_3", "2_4",  "2_5", "2_6", "CUDA" };
-
-const char *libfabric_prefix(enum libfabric library)
-{
-	char variable[64], what[160];
-
-	snprintf(variable, sizeof(variable), "EFAKIT_LIBFABRIC_%s", releases[library]);
-	snprintf(what, sizeof(what), "another build of libfabric, with its prefix in %s", variable);
-	if (!getenv(variable))
-		(library == LIBFABRIC_CUDA ? skip_always_without : skip_without)(what);
-	return getenv(variable);
-}
-
-const char *verbs_folder(enum verbs verbs)
-{
-	static char folder[PATH_MAX];
-	Dl_info library;
-
-	if (verbs == NEWEST_VERBS && !getenv("EFAKIT_RDMA_CORE"))
-		skip_without("rdma-core 65, with its two libraries in the folder EFAKIT_RDMA_CORE");
-	if (verbs == NEWEST_VERBS)
-		return getenv("EFAKIT_RDMA_CORE");
-	assert_true(dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &library));
-	snprintf(folder, sizeof(folder), "%.*s",
-		 (int)(strrchr(library.dli_fname, '/') - library.dli_fname), library.dli_fname);
-	return folder;
-}
-
-static enum verbs verbs_of(const struct scenario *chosen)
-{
-	const char *wanted = getenv("EFAKIT_TEST_VERBS");
-
-	if (chosen->verbs || !wanted)
-		return chosen->verbs;
-	return strcmp(wanted, "system") ? NEWEST_VERBS : SYSTEM_VERBS;
-}
-
-/* The tests' run path leads to the stand-ins, and the search path outranks it. */
-static void choose_real_verbs(enum verbs verbs)
-{
-	const char *rest = getenv("LD_LIBRARY_PATH");
-	char path[2 * PATH_MAX];
-
-	snprintf(path, sizeof(path), "%s%s%s", rest ? rest : "", rest ? ":" : "",
-		 verbs_folder(verbs));
-	setenv("LD_LIBRARY_PATH", path, 1);
-	setenv("EFASIM_VERBS", "real", 1);
-}
-
-/* A profile that has more than names in it is written out. */
-static void choose_profile(const struct scenario *chosen, const char *folder)
-{
-	char path[PATH_MAX];
-	FILE *file;
-
-	if (!chosen->profile || !strchr(chosen->profile, '\n')) {
-		setenv("EFASIM_PROFILE", chosen->profile ? chosen->profile : "p5", 1);
-		return;
-	}
-	snprintf(path, sizeof(path), "%s/profile-%d.ini", folder, rank);
-	file = fopen(path, "w");
-	fprintf(file, "[profile]\nformat = 1\nbase = %s\n", chosen->profile);
-	fclose(file);
-	setenv("EFASIM_PROFILE", path, 1);
-}
-
-static void become_rank(const struct scenario *chosen, const char *folder, int to_other, int output)
-{
-	char *settings = strdup(chosen->environment ? chosen->environment : "");
-
-	char text[PATH_MAX], index[24];
-
-	dup2(output, STDOUT_FILENO);
-	dup2(output, STDERR_FILENO);
-	dup2(to_other, TO_OTHER);
-	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	alarm(time_limit());
-	choose_profile(chosen, folder);
-	setenv("EFASIM_FAULT", chosen->fault ? chosen->fault : "", 1);
-	setenv("CMOCKA_TEST_ABORT", "1", 1);
-	/*
-	 * Debian's libfabric links a library that would catch a crash, and leave a file about it.
-	 */
-	setenv("IPATH_NO_BACKTRACE", "1", 1);
-	for (char *setting; (setting = strsep(&settings, " ")) && *setting;)
-		putenv(setting);
-	if (chosen->library[rank] == LIBFABRIC_CUDA) {
-		/*
-		 * It may need a newer libefa than the system's, so efasim itself must not load it.
-		 */
-		snprintf(text, sizeof(text), "%s/lib", libfabric_prefix(LIBFABRIC_CUDA));
-		setenv("LD_LIBRARY_PATH", text, 1);
-	} else if (chosen->library[rank]) {
-		snprintf(text, sizeof(text), "%s/lib/libfabric.so.1",
-			 libfabric_prefix(chosen->library[rank]));
-		setenv("LD_PRELOAD", text, 1);
-	}
-	if (verbs_of(chosen))
-		choose_real_verbs(verbs_of(chosen));
-	/* What the stock provider leaks is not ours to find. */
-	if (chosen->stock[rank])
-		setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
-	snprintf(index, sizeof(index), "%td", chosen - all_scenarios);
-	execlp("efasim", "efasim", "run", "--cluster", folder, "--node",
-	       rank && !chosen->one_node ? "1" : "0", "--provider",
-	       chosen->stock[rank] ? "stock" : "efakit", "--", program, "--rank", rank ? "1" : "0",
-	       index, NULL);
-	perror("efasim");
-	_exit(127);
-}
-
 pid_t fork_or_fail(void)
 {
 	const pid_t pid = fork();
@@ -316,128 +170,4 @@ pid_t fork_or_fail(void)
 	if (pid < 0)
 		fail_msg("fork: %s", strerror(errno));
 	return pid;
-}
-
-/* Waits for every rank. The first to go wrong takes the other with it. */
-static bool collect(const struct scenario *chosen, pid_t pids[2])
-{
-	bool passed = true;
-
-	while (pids[0] || pids[1]) {
-		int status;
-		const pid_t pid = wait(&status);
-		const int which = pid == pids[1], expected = chosen->ends_by_signal[which];
-
-		pids[which] = 0;
-		if (expected ? WIFSIGNALED(status) && WTERMSIG(status) == expected :
-			       status == W_EXITCODE(chosen->exits_with, 0))
-			continue;
-		if (passed)
-			print_error("rank %d %s %d\n", which,
-				    WIFSIGNALED(status) ? "ended by signal" : "exited with",
-				    WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
-		passed = false;
-		if (pids[!which])
-			kill(pids[!which], SIGKILL);
-	}
-	return passed;
-}
-
-static void launch(void **state)
-{
-	const struct scenario *chosen = *state;
-	char folder[] = "/dev/shm/efakit-test-XXXXXX";
-	pid_t pids[2] = { 0 };
-	FILE *output;
-	int ends[2];
-	bool passed;
-
-	for (int i = 0; i < 2; i++)
-		if (chosen->library[i])
-			libfabric_prefix(chosen->library[i]);
-	if (verbs_of(chosen))
-		verbs_folder(verbs_of(chosen));
-	output = tmpfile();
-	assert_non_null(output);
-	assert_non_null(mkdtemp(folder));
-	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
-	for (rank = 0; rank < 2 - chosen->alone; rank++) {
-		pids[rank] = fork_or_fail();
-		if (!pids[rank])
-			become_rank(chosen, folder, ends[rank], fileno(output));
-	}
-	close(ends[0]);
-	close(ends[1]);
-	passed = collect(chosen, pids);
-	shell("rm -rf %s", folder);
-	rewind(output);
-	command_output[fread(command_output, 1, OUTPUT_SIZE - 1, output)] = '\0';
-	fclose(output);
-	if (!passed || verbose)
-		fputs(command_output, stderr);
-	assert_true(passed);
-	if (chosen->says)
-		assert_says(chosen->says);
-}
-
-static char *label(const struct scenario *chosen)
-{
-	const char *details[] = { chosen->profile,
-				  chosen->fault,
-				  chosen->environment,
-				  chosen->one_node ? "one node" : NULL,
-				  chosen->direct ? "efa-direct" : NULL,
-				  chosen->verbs ? "real verbs" : NULL };
-	size_t size;
-	char *text;
-	FILE *out = open_memstream(&text, &size);
-
-	fputs(chosen->name, out);
-	for (int i = 0; i < 2 - chosen->alone; i++)
-		if (chosen->stock[0] || chosen->stock[1] || chosen->library[0] ||
-		    chosen->library[1])
-			fprintf(out, " %s%s%s%s", i ? "and " : "on ",
-				chosen->stock[i] ? "stock" : "ours", chosen->library[i] ? " " : "",
-				releases[chosen->library[i]]);
-	for (size_t i = 0; i < COUNT_OF(details); i++)
-		if (details[i])
-			fprintf(out, " [%s]", details[i]);
-	fclose(out);
-	for (char *at = text; (at = strchr(at, '\n'));)
-		*at = ' ';
-	return text;
-}
-
-int run_scenarios(int word_count, char **words, const struct scenario *scenarios, size_t count)
-{
-	struct CMUnitTest *tests;
-	size_t chosen = 0;
-	int failures;
-
-	if (word_count == 4 && !strcmp(words[1], "--rank")) {
-		rank = words[2][0] == '1';
-		scenario = &scenarios[strtol(words[3], NULL, 10)];
-		setvbuf(stdout, NULL, _IONBF, 0);
-		scenario->run();
-		return 0;
-	}
-	all_scenarios = scenarios;
-	verbose = word_count > 1;
-	tests = calloc(count, sizeof(*tests));
-	if (!tests || readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
-		abort();
-	for (size_t i = 0; i < count; i++) {
-		char *name = label(&scenarios[i]);
-
-		if (word_count > 1 && !strstr(name, words[1]))
-			free(name);
-		else
-			tests[chosen++] = (struct CMUnitTest){ name, launch, NULL, NULL,
-							       (void *)&scenarios[i] };
-	}
-	failures = _cmocka_run_group_tests(words[0], tests, chosen, NULL, NULL);
-	while (chosen)
-		free((char *)tests[--chosen].name);
-	free(tests);
-	return failures != 0;
 }

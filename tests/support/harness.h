@@ -110,7 +110,9 @@ pid_t fork_or_fail(void);
 
 /* Runs a shell command, and returns its exit status. What it prints is in command_output. */
 __attribute__((format(printf, 1, 2))) int shell(const char *format, ...);
-extern char command_output[];
+
+#define COMMAND_OUTPUT_SIZE 65536
+extern char command_output[COMMAND_OUTPUT_SIZE];
 
 #define assert_says(text)                                                        \
 	do {                                                                     \
