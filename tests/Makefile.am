@@ -17,7 +17,8 @@ LDADD = libsupport.a -L../sim/lib -l:libefa.so.1 -l:libibverbs.so.1 $(FABRIC_LIB
 
 if HAVE_CMOCKA
 check_LIBRARIES = libsupport.a
-libsupport_a_SOURCES = support/gpu.c support/gpu.h support/harness.c support/harness.h \
+libsupport_a_SOURCES = support/filter.c support/filter.h \
+	support/gpu.c support/gpu.h support/harness.c support/harness.h \
 	support/nic.c support/nic.h support/node.c support/node.h support/ring.c support/ring.h \
 	support/rogue.c support/rogue.h support/scenario.c support/traffic.c support/traffic.h
 
@@ -31,7 +32,7 @@ suites = \
 	sim/test_checker sim/test_cli sim/test_cuda sim/test_device sim/test_faults \
 	sim/test_hardware sim/test_rings sim/test_scripting sim/test_stalls sim/test_strictness \
 	sim/test_traces \
-	unit/test_parsers unit/test_units
+	unit/test_harness unit/test_parsers unit/test_units
 installed_programs = $(suites) apps/applications provider/sweep/workload
 check_PROGRAMS = $(installed_programs) $(recorders)
 

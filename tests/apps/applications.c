@@ -184,7 +184,7 @@ static void rdma_cores_own_tests_of_efa(void **state)
 	assert_says("\nOK\n");
 }
 
-int main(int count, char **words)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(open_mpi_4),
@@ -203,7 +203,5 @@ int main(int count, char **words)
 		cmocka_unit_test(rdma_cores_own_tests_of_efa),
 	};
 
-	if (count > 1)
-		cmocka_set_test_filter(words[1]);
-	return cmocka_run_group_tests(tests, enter_folder, remove_folder);
+	return RUN_TESTS(argc, argv, tests, enter_folder, remove_folder);
 }

@@ -44,7 +44,7 @@ static void a_program_from_nvcc_sends_a_gpu_buffer(void **state)
 	assert_says("4194304 bytes arrived intact\n4194304 bytes arrived intact\n");
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_users_test_injects_a_fault_with_no_launcher),
@@ -53,5 +53,5 @@ int main(void)
 		cmocka_unit_test(a_program_from_nvcc_sends_a_gpu_buffer),
 	};
 
-	return cmocka_run_group_tests(tests, enter_folder, remove_folder);
+	return RUN_TESTS(argc, argv, tests, enter_folder, remove_folder);
 }

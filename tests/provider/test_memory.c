@@ -30,16 +30,25 @@ static void begin(void)
 	shake_hands();
 }
 
-static void a_buffer_is_registered_once(void)
+static void pass_one_buffer_twice(bool caches)
 {
 	uint8_t *bytes = mmap(NULL, 2 * WHOLE, RIGHTS, PRIVATE, -1, 0);
-	const bool caches = kernel_allows_userfaultfd() && !scenario->environment;
 
 	begin();
 	assert_int_equal(registrations_for(bytes), 1);
 	assert_int_equal(registrations_for(bytes), !caches);
 	disconnect_nodes();
 	assert_int_equal(efasim_counter("mr.bytes"), 0);
+}
+
+static void a_buffer_is_registered_once(void)
+{
+	pass_one_buffer_twice(true);
+}
+
+static void without_the_cache_a_buffer_is_registered_each_time(void)
+{
+	pass_one_buffer_twice(false);
 }
 
 static uint8_t *replace_pages(uint8_t *bytes, int way)
@@ -82,7 +91,7 @@ static void new_pages_at_an_old_address_are_never_served_stale(void)
 static void where_monitoring_is_forbidden_nothing_is_cached(void)
 {
 	forbid_system_call(SYS_userfaultfd);
-	a_buffer_is_registered_once();
+	pass_one_buffer_twice(false);
 	new_pages_at_an_old_address_are_never_served_stale();
 }
 
@@ -166,11 +175,12 @@ static void a_nic_that_is_out_of_pages_is_named(void)
 }
 
 static const struct scenario scenarios[] = {
-	SCENARIO(a_buffer_is_registered_once),
-	SCENARIO(a_buffer_is_registered_once, .environment = "FI_EFA_MR_CACHE_ENABLE=0"),
-	SCENARIO(new_pages_at_an_old_address_are_never_served_stale),
+	SCENARIO(a_buffer_is_registered_once, .needs_userfaultfd = true),
+	SCENARIO(without_the_cache_a_buffer_is_registered_each_time,
+		 .environment = "FI_EFA_MR_CACHE_ENABLE=0"),
+	SCENARIO(new_pages_at_an_old_address_are_never_served_stale, .needs_userfaultfd = true),
 	SCENARIO(where_monitoring_is_forbidden_nothing_is_cached),
-	SCENARIO(shared_memory_is_not_cached),
+	SCENARIO(shared_memory_is_not_cached, .needs_userfaultfd = true),
 	SCENARIO(a_message_arrives_when_no_more_can_be_registered),
 	SCENARIO(a_message_arrives_when_no_more_can_be_registered, .stock[0] = true,
 		 BOTH(LIBFABRIC_2_6)),

@@ -481,6 +481,8 @@ static void random_operations_under_random_faults_match_the_model(void)
 		       last = *rest ? strtoull(rest + 1, NULL, 10) : first;
 	struct fi_info *none;
 
+	if (first > last)
+		fail_msg("EFAKIT_SEEDS=%s names no seed", range);
 	/* Loading the providers takes longer than a seed does, so the children inherit them. */
 	assert_int_equal(fi_getinfo(fi_version(), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &none), 0);
 	fi_freeinfo(none);

@@ -84,7 +84,7 @@ static void the_provider_survives_each_failing_allocation(void **state)
 	}
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(seeds_that_fail_crash_or_hang_are_listed_with_their_commands),
@@ -94,5 +94,5 @@ int main(void)
 		cmocka_unit_test(the_provider_survives_each_failing_allocation),
 	};
 
-	return cmocka_run_group_tests(tests, enter_folder, remove_folder);
+	return RUN_TESTS(argc, argv, tests, enter_folder, remove_folder);
 }

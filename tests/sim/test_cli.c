@@ -264,7 +264,7 @@ static void the_bounce_path_runs_on_a_real_gpu(void **state)
 	assert_says("Every byte arrived intact");
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_mistake_is_named_with_the_nearest_cure_and_nothing_starts),
@@ -289,5 +289,5 @@ int main(void)
 		cmocka_unit_test(the_bounce_path_runs_on_a_real_gpu),
 	};
 
-	return cmocka_run_group_tests(tests, enter_folder, remove_folder);
+	return RUN_TESTS(argc, argv, tests, enter_folder, remove_folder);
 }

@@ -134,7 +134,7 @@ static void without_a_device_the_commands_say_so(void **state)
 	assert_says("there is no EFA device here");
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(env_switches_the_provider_on_and_stock_is_back_without),
@@ -149,5 +149,5 @@ int main(void)
 		cmocka_unit_test(without_a_device_the_commands_say_so),
 	};
 
-	return cmocka_run_group_tests(tests, enter_folder, remove_folder);
+	return RUN_TESTS(argc, argv, tests, enter_folder, remove_folder);
 }

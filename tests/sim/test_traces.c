@@ -152,7 +152,7 @@ static void what_is_no_trace_is_refused_and_nothing_is_overwritten(void **state)
 		"sed 's/$/\\r/; 1s/^/\\xef\\xbb\\xbf/' t.json >saved.json; efasim trace t.json >text && efasim trace saved.json | cmp - text");
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(
@@ -167,5 +167,5 @@ int main(void)
 		cmocka_unit_test(what_is_no_trace_is_refused_and_nothing_is_overwritten),
 	};
 
-	return cmocka_run_group_tests(tests, enter_folder, remove_folder);
+	return RUN_TESTS(argc, argv, tests, enter_folder, remove_folder);
 }

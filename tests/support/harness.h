@@ -7,7 +7,6 @@
 #ifndef TESTS_HARNESS_H
 #define TESTS_HARNESS_H
 
-#include <setjmp.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,9 +16,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include <cmocka.h>
-
 #include "core/efasim.h"
+#include "filter.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB ((size_t)1 << 10)
@@ -56,6 +54,7 @@ struct scenario {
 	const char *environment; /* NAME=value, separated by spaces */
 	enum libfabric library[2];
 	bool stock[2];
+	bool needs_userfaultfd; /* the scenario is skipped where the kernel denies that call */
 	enum verbs verbs; /* EFAKIT_TEST_VERBS=system or newest moves those on the stand-ins */
 
 	int ends_by_signal[2], exits_with;
@@ -72,13 +71,13 @@ struct scenario {
 #define THROUGH_SHM(function)                                       \
 	SCENARIO(function, .one_node = true, BOTH(LIBFABRIC_1_22)), \
 		SCENARIO(function, .one_node = true, BOTH(LIBFABRIC_2_6))
-#define RUN_SCENARIOS(scenarios)                                                    \
-	int main(int count, char **words)                                           \
-	{                                                                           \
-		return run_scenarios(count, words, scenarios, COUNT_OF(scenarios)); \
+#define RUN_SCENARIOS(scenarios)                                                  \
+	int main(int argc, char **argv)                                           \
+	{                                                                         \
+		return run_scenarios(argc, argv, scenarios, COUNT_OF(scenarios)); \
 	}
 
-int run_scenarios(int word_count, char **words, const struct scenario *scenarios, size_t count);
+int run_scenarios(int argc, char **argv, const struct scenario *scenarios, size_t count);
 
 extern int rank;
 extern const struct scenario *scenario;

@@ -20,6 +20,7 @@ void (*while_waiting)(void);
 static const struct scenario *all_scenarios;
 static char program[PATH_MAX];
 static bool verbose;
+static int debugged_rank = -1;
 
 bool other_is_waiting(void)
 {
@@ -107,14 +108,37 @@ static void choose_profile(const struct scenario *chosen, const char *folder)
 	setenv("EFASIM_PROFILE", path, 1);
 }
 
+static void exec_rank(const struct scenario *chosen, const char *folder)
+{
+	const char *node = rank && !chosen->one_node ? "1" : "0";
+	const char *provider = chosen->stock[rank] ? "stock" : "efakit";
+	char index[24];
+	// clang-format off
+	const char *words[] = {
+		"gdb", "-q", "--args",
+		"efasim", "run", "--cluster", folder, "--node", node, "--provider", provider, "--",
+		program, "--rank", rank ? "1" : "0", index, NULL
+	};
+	// clang-format on
+	const char **command = rank == debugged_rank ? words : words + 3;
+
+	snprintf(index, sizeof(index), "%td", chosen - all_scenarios);
+	execvp(command[0], (char **)command);
+	perror(command[0]);
+	_exit(127);
+}
+
 static void become_rank(const struct scenario *chosen, const char *folder, int to_other, int output)
 {
 	char *settings = strdup(chosen->environment ? chosen->environment : "");
+	char text[PATH_MAX];
 
-	char text[PATH_MAX], index[24];
-
-	dup2(output, STDOUT_FILENO);
-	dup2(output, STDERR_FILENO);
+	if (debugged_rank < 0) {
+		dup2(output, STDOUT_FILENO);
+		dup2(output, STDERR_FILENO);
+	}
+	if (rank == debugged_rank)
+		signal(SIGINT, SIG_DFL);
 	dup2(to_other, TO_OTHER);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -144,13 +168,7 @@ static void become_rank(const struct scenario *chosen, const char *folder, int t
 	/* What the stock provider leaks is not ours to find. */
 	if (chosen->stock[rank])
 		setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
-	snprintf(index, sizeof(index), "%td", chosen - all_scenarios);
-	execlp("efasim", "efasim", "run", "--cluster", folder, "--node",
-	       rank && !chosen->one_node ? "1" : "0", "--provider",
-	       chosen->stock[rank] ? "stock" : "efakit", "--", program, "--rank", rank ? "1" : "0",
-	       index, NULL);
-	perror("efasim");
-	_exit(127);
+	exec_rank(chosen, folder);
 }
 
 /* Waits for every rank. The first to go wrong takes the other with it. */
@@ -172,7 +190,7 @@ static bool collect(const struct scenario *chosen, pid_t pids[2])
 				    WIFSIGNALED(status) ? "ended by signal" : "exited with",
 				    WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
 		passed = false;
-		if (pids[!which])
+		if (pids[!which] && debugged_rank != !which)
 			kill(pids[!which], SIGKILL);
 	}
 	return passed;
@@ -192,6 +210,8 @@ static void launch(void **state)
 			libfabric_prefix(chosen->library[i]);
 	if (verbs_of(chosen))
 		verbs_folder(verbs_of(chosen));
+	if (chosen->needs_userfaultfd && !kernel_allows_userfaultfd())
+		skip_always_without("userfaultfd, which the kernel or a seccomp filter denies");
 	output = tmpfile();
 	assert_non_null(output);
 	assert_non_null(mkdtemp(folder));
@@ -210,6 +230,11 @@ static void launch(void **state)
 	fclose(output);
 	if (!passed || verbose)
 		fputs(command_output, stderr);
+	if (debugged_rank >= 0) {
+		print_message(
+			"skipped: the status and output of a rank under gdb are not judged\n");
+		skip();
+	}
 	assert_true(passed);
 	if (chosen->says)
 		assert_says(chosen->says);
@@ -243,36 +268,37 @@ static char *label(const struct scenario *chosen)
 	return text;
 }
 
-int run_scenarios(int word_count, char **words, const struct scenario *scenarios, size_t count)
+int run_scenarios(int argc, char **argv, const struct scenario *scenarios, size_t count)
 {
+	const char *gdb = getenv("EFAKIT_TEST_GDB");
 	struct CMUnitTest *tests;
-	size_t chosen = 0;
-	int failures;
+	int status;
 
-	if (word_count == 4 && !strcmp(words[1], "--rank")) {
-		rank = words[2][0] == '1';
-		scenario = &scenarios[strtol(words[3], NULL, 10)];
+	if (argc == 4 && !strcmp(argv[1], "--rank")) {
+		rank = argv[2][0] == '1';
+		scenario = &scenarios[strtol(argv[3], NULL, 10)];
 		setvbuf(stdout, NULL, _IONBF, 0);
 		scenario->run();
 		return 0;
 	}
 	all_scenarios = scenarios;
-	verbose = word_count > 1;
+	verbose = argc > 1;
+	if (gdb) {
+		debugged_rank = *gdb == '1';
+		setenv("EFAKIT_TEST_SECONDS", "0", 1);
+		/* Ctrl-C is meant for gdb, so this process and the other rank ignore it. */
+		signal(SIGINT, SIG_IGN);
+	}
 	tests = calloc(count, sizeof(*tests));
 	if (!tests || readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
 		abort();
-	for (size_t i = 0; i < count; i++) {
-		char *name = label(&scenarios[i]);
-
-		if (word_count > 1 && !strstr(name, words[1]))
-			free(name);
-		else
-			tests[chosen++] = (struct CMUnitTest){ name, launch, NULL, NULL,
-							       (void *)&scenarios[i] };
-	}
-	failures = _cmocka_run_group_tests(words[0], tests, chosen, NULL, NULL);
-	while (chosen)
-		free((char *)tests[--chosen].name);
+	for (size_t i = 0; i < count; i++)
+		tests[i] = (struct CMUnitTest){ .name = label(&scenarios[i]),
+						.test_func = launch,
+						.initial_state = (void *)&scenarios[i] };
+	status = run_filtered(argc, argv, tests, count, NULL, NULL);
+	for (size_t i = 0; i < count; i++)
+		free((char *)tests[i].name);
 	free(tests);
-	return failures != 0;
+	return status;
 }

@@ -25,10 +25,10 @@ static void the_corpus_is_accepted_or_refused_with_a_reason(void **state)
 		assert_true(accepted[kind] && refused[kind]);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = { cmocka_unit_test(
 		the_corpus_is_accepted_or_refused_with_a_reason) };
 
-	return cmocka_run_group_tests(tests, enter_folder, remove_folder);
+	return RUN_TESTS(argc, argv, tests, enter_folder, remove_folder);
 }

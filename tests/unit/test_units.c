@@ -3,11 +3,7 @@
 #include "nic/backend.h"
 #include "rdm/xfer/choose.h"
 #include "rdm/match/match.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "support/filter.h"
 
 #define LIMITS .eager_limit = 8000, .medium_limit = 64000, .read_threshold = 1000000
 #define READABLE .exposable = true, .we_can_read = true
@@ -224,7 +220,7 @@ static void the_send_doorbell_covers_no_more_than_a_batch_and_counts_modulo_6553
 	}
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_situation_has_its_protocol),
@@ -234,5 +230,5 @@ int main(void)
 			the_send_doorbell_covers_no_more_than_a_batch_and_counts_modulo_65536),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return RUN_TESTS(argc, argv, tests, NULL, NULL);
 }

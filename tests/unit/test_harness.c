@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The test programs themselves cannot pass without running a test. */
+#include "support/harness.h"
+
+#include <glob.h>
+#include <limits.h>
+
+static void every_program_refuses_a_name_that_matches_no_test(void **state)
+{
+	char pattern[PATH_MAX];
+	glob_t programs;
+
+	snprintf(pattern, sizeof(pattern), "%s/test_*", tests_folder());
+	assert_int_equal(glob(pattern, 0, NULL, &programs), 0);
+	for (size_t i = 0; i < programs.gl_pathc; i++) {
+		if (shell("'%s' no-such-test", programs.gl_pathv[i]) != 2)
+			fail_msg("%s accepted the name:\n%s", programs.gl_pathv[i], command_output);
+		assert_says("no test matches 'no-such-test'");
+	}
+	globfree(&programs);
+}
+
+static void names_and_patterns_select_their_tests_and_each_must_match(void **state)
+{
+	assert_runs("'%s/test_units' has_its_protocol 'a_wqe_*_layout'", tests_folder());
+	assert_says("[  PASSED  ] 2 test(s).");
+	assert_int_equal(shell("'%s/test_units' has_its_protocol no-such-test", tests_folder()), 2);
+}
+
+static void the_runner_fails_a_program_that_ran_no_test(void **state)
+{
+	assert_runs("cp '%s/run' . && ln -s /bin/true test_nothing", tests_folder());
+	assert_int_not_equal(shell("./run"), 0);
+	assert_says("FAILED   0 passed");
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_program_refuses_a_name_that_matches_no_test),
+		cmocka_unit_test(names_and_patterns_select_their_tests_and_each_must_match),
+		cmocka_unit_test(the_runner_fails_a_program_that_ran_no_test),
+	};
+
+	return RUN_TESTS(argc, argv, tests, enter_folder, remove_folder);
+}
