@@ -32,7 +32,7 @@ suites = \
 	sim/test_checker sim/test_cli sim/test_cuda sim/test_device sim/test_faults \
 	sim/test_hardware sim/test_rings sim/test_scripting sim/test_stalls sim/test_strictness \
 	sim/test_traces \
-	unit/test_harness unit/test_parsers unit/test_units
+	unit/test_abi unit/test_harness unit/test_parsers unit/test_units
 installed_programs = $(suites) apps/applications provider/sweep/workload
 check_PROGRAMS = $(installed_programs) $(recorders)
 
