@@ -20,7 +20,7 @@ check_LIBRARIES = libsupport.a
 libsupport_a_SOURCES = support/filter.c support/filter.h \
 	support/gpu.c support/gpu.h support/harness.c support/harness.h \
 	support/nic.c support/nic.h support/node.c support/node.h support/ring.c support/ring.h \
-	support/rogue.c support/rogue.h support/scenario.c support/traffic.c support/traffic.h
+	support/raw_peer.c support/raw_peer.h support/scenario.c support/traffic.c support/traffic.h
 
 suites = \
 	apps/test_clients apps/test_examples interop/test_interop \
@@ -43,8 +43,8 @@ unit_test_units_SOURCES = unit/test_units.c ../src/base/index.c ../src/rdm/xfer/
 
 sim_test_scripting_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_traces_LDADD = $(LDADD) $(JANSSON_LIBS)
-provider_sweep_workload_SOURCES = provider/sweep/workload.c provider/sweep/scarcity.c \
-	provider/sweep/scarcity.h
+provider_sweep_workload_SOURCES = provider/sweep/workload.c provider/sweep/alloc_faults.c \
+	provider/sweep/alloc_faults.h
 
 parsers = fuzz/parsers.c fuzz/parsers.h ../sim/cli/diagram.c ../sim/cli/timeline.c \
 	../sim/core/base.c ../sim/core/call.c ../sim/core/fault_spec.c ../sim/core/ini_file.c \

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* libFuzzer's entry to the receive path. tests/fuzz/run builds and runs it. */
 #include "support/harness.h"
-#include "support/rogue.h"
+#include "support/raw_peer.h"
 
 int LLVMFuzzerInitialize(int *count, char ***words)
 {

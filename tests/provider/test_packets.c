@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* A packet is untrusted input. */
 #include "support/harness.h"
-#include "support/rogue.h"
+#include "support/raw_peer.h"
 
 static size_t load_script(int line, uint8_t *script, size_t room)
 {

@@ -6,7 +6,7 @@
  * turn. `workload host` leaves out GPU memory, which no packaged stock provider takes.
  */
 #include "support/node.h"
-#include "provider/sweep/scarcity.h"
+#include "provider/sweep/alloc_faults.h"
 
 #include <sys/wait.h>
 

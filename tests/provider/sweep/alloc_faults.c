@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The provider's table of imports is rewritten, which also works beside a sanitizer's malloc(). */
-#include "provider/sweep/scarcity.h"
+#include "provider/sweep/alloc_faults.h"
 
 #include "support/harness.h"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "rogue.h"
+#include "raw_peer.h"
 
 #include "nic.h"
 #include "node.h"
