@@ -57,7 +57,7 @@ static void pass_in_stripes(const struct buffer *buffer, struct remote remote)
 	uint64_t sum = 0;
 
 	buffer_fill(buffer, 0, BUFFER_SIZE, (uint64_t)rank);
-	meet();
+	barrier();
 	for (size_t at = 0; !rank && at < BUFFER_SIZE; at += stripe)
 		post_write(buffer, at, stripe, remote,
 			   FI_REMOTE_CQ_DATA | (at + stripe < BUFFER_SIZE ? FI_MORE : 0));
@@ -128,7 +128,7 @@ static void nccl_eager_message(const struct buffer *buffer, const struct buffer 
 
 	buffer_fill(buffer, 0, EAGER_SIZE, 5 + (uint64_t)rank);
 	if (rank) {
-		const struct outcome outcome = await_outcome(context_for(100));
+		const struct completion outcome = await_completion(context_for(100));
 
 		assert_true(!outcome.entry.err && outcome.entry.data == 77);
 		assert_int_equal(outcome.source, node.peer);
@@ -176,19 +176,19 @@ static void the_calls_of_aws_ofi_nccl(void)
 	remote = buffer_share(&buffer);
 	copies = efasim_counter("cuda.copies") - copies_by_the_test;
 	pass_in_stripes(&buffer, remote);
-	meet();
+	barrier();
 	nccl_eager_message(&buffer, &room);
 	assert_int_equal(efasim_counter("cuda.copies") - copies_by_the_test, copies);
 
 	remote.key ^= 1 << 20;
 	if (!rank) {
-		struct outcome outcome;
+		struct completion outcome;
 
 		post_write(&buffer, 0, 64, remote, 0);
-		outcome = await_outcome(context_for(0));
+		outcome = await_completion(context_for(0));
 		assert_true(outcome.entry.err && outcome.entry.prov_errno && *outcome.text);
 	}
-	meet();
+	barrier();
 }
 
 static void nixl_hints(struct fi_info *hints)
@@ -255,7 +255,7 @@ static void the_calls_of_nixl(void)
 
 	/* The other direction is a read, and a notification says that it is done. */
 	buffer_fill(&buffer, 0, BUFFER_SIZE, 2 + (uint64_t)rank);
-	meet();
+	barrier();
 	if (rank) {
 		assert_int_equal(await(context_for(100)).data, 9);
 	} else {
@@ -267,7 +267,7 @@ static void the_calls_of_nixl(void)
 		await(context_for(0));
 	}
 	buffer_check(&buffer, 0, BUFFER_SIZE, 3);
-	meet();
+	barrier();
 	OK(fi_av_remove(node.av, &node.peer, 1, 0));
 }
 
@@ -340,12 +340,12 @@ static uint64_t values_accepted(const struct field *field)
 static void a_hint_that_stock_accepts_is_accepted(void)
 {
 	node = (struct node){ .fabric_name = scenario->direct ? "efa-direct" : "efa",
-			      .caps = scenario->direct ? FI_MSG | FI_RMA : EVERYTHING };
+			      .caps = scenario->direct ? FI_MSG | FI_RMA : ALL_CAPS };
 	for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++) {
 		const uint64_t own = values_accepted(field);
 		uint64_t stocks = own;
 
-		swap_with_other(&stocks, sizeof(stocks));
+		exchange_with_peer(&stocks, sizeof(stocks));
 		if (!rank && stocks & ~own)
 			fail_msg("%s: only stock takes %#llx", field->name,
 				 (unsigned long long)(stocks & ~own));

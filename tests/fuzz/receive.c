@@ -9,12 +9,12 @@ int LLVMFuzzerInitialize(int *count, char ***words)
 
 	scenario = &ours;
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
-	rogue_open();
+	raw_peer_open();
 	return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *script, size_t size)
 {
-	rogue_play(script, size);
+	raw_peer_play(script, size);
 	return 0;
 }

@@ -5,7 +5,7 @@
  */
 #include "support/traffic.h"
 
-static bool meets_stock(enum libfabric library)
+static bool has_stock_rank(enum libfabric library)
 {
 	return (scenario->stock[0] && scenario->library[0] == library) ||
 	       (scenario->stock[1] && scenario->library[1] == library);
@@ -26,7 +26,7 @@ static void pass_rma(const struct buffer *buffer)
 
 	FOR_EACH_SIZE(size) {
 		/* An RMA of no bytes is a feature of later releases of the stock provider. */
-		if (!size && meets_stock(SYSTEM_LIBFABRIC))
+		if (!size && has_stock_rank(SYSTEM_LIBFABRIC))
 			continue;
 		pass_write(buffer, remote, size, FI_DELIVERY_COMPLETE);
 		pass_write(buffer, remote, size, FI_REMOTE_CQ_DATA);
@@ -90,7 +90,7 @@ static void pass_a_batch(const struct buffer *buffer)
 						(i < COUNT - 1 ? FI_MORE : 0)));
 	}
 	for (size_t i = rank ? 0 : 2; i < COUNT; i++) {
-		const struct outcome outcome = await_outcome(context_for(i));
+		const struct completion outcome = await_completion(context_for(i));
 
 		assert_int_equal(outcome.entry.err, 0);
 		if (!rank)
@@ -113,13 +113,13 @@ static void a_write_with_data_takes_a_receive_on_efa_direct_if_told_to(void)
 	buffer = buffer_open(HOST, MIB);
 	remote = buffer_share(&buffer);
 	buffer_fill(&buffer, 0, MIB, (uint64_t)rank);
-	meet();
+	barrier();
 	if (!rank)
 		POST(fi_writedata(node.ep, buffer.bytes, MIB, buffer.desc, 5, node.peer,
 				  remote.address, remote.key, context_for(0)));
 	progress_for(0.01);
-	assert_int_equal(completions_kept(), 0);
-	meet();
+	assert_int_equal(completions_pending(), 0);
+	barrier();
 	if (rank)
 		POST(fi_recv(node.ep, buffer.bytes, 8, buffer.desc, FI_ADDR_UNSPEC,
 			     context_for(0)));
@@ -171,7 +171,7 @@ static void datagrams(void)
 		if (rank)
 			POST(fi_recv(node.ep, buffer.bytes, PREFIX + sizes[i], buffer.desc,
 				     FI_ADDR_UNSPEC, context_for(0)));
-		meet();
+		barrier();
 		if (!rank)
 			POST(fi_send(node.ep, buffer.bytes, PREFIX + sizes[i], buffer.desc,
 				     node.peer, context_for(0)));
@@ -197,7 +197,7 @@ static void promise_small_messages(struct fid_ep *endpoint)
 /*
  * With these hints stock 1.22 receives straight into the application's buffers, on a second queue.
  */
-static void a_peer_that_wants_no_header_gets_none(void)
+static void a_peer_with_zero_copy_receive_gets_no_header(void)
 {
 	struct buffer buffer;
 
@@ -272,8 +272,8 @@ static const struct scenario scenarios[] = {
 	BOTH_WAYS(a_write_with_data_takes_a_receive_on_efa_direct_if_told_to, LIBFABRIC_2_6),
 	SCENARIO(datagrams),
 	BOTH_WAYS(datagrams, LIBFABRIC_2_6),
-	SCENARIO(a_peer_that_wants_no_header_gets_none, STOCK_AT(0, LIBFABRIC_1_22)),
-	SCENARIO(a_peer_that_wants_no_header_gets_none, STOCK_AT(1, LIBFABRIC_1_22),
+	SCENARIO(a_peer_with_zero_copy_receive_gets_no_header, STOCK_AT(0, LIBFABRIC_1_22)),
+	SCENARIO(a_peer_with_zero_copy_receive_gets_no_header, STOCK_AT(1, LIBFABRIC_1_22),
 		 .environment = "FI_LOG_LEVEL=debug FI_LOG_PROV=efa",
 		 .says = "4096 bytes of host memory go by a bare send"),
 };

@@ -28,17 +28,18 @@ static int register_region(struct fid *domain, const struct fi_mr_attr *attr, ui
 		unsigned long handle;
 		char *device, *mapped;
 		size_t length;
-	} *window = ((const union peer_mr_attr *)attr)->hmem_data;
+	} *mapping = ((const union peer_mr_attr *)attr)->hmem_data;
 	const size_t within =
-		window ? (size_t)((char *)attr->mr_iov->iov_base - window->device) : 0;
+		mapping ? (size_t)((char *)attr->mr_iov->iov_base - mapping->device) : 0;
 
 	/* Through the window, the first bytes of the buffer are a word of the test's. */
-	printf("recorded: API %u.%u, %zu bytes of kind %d, flags %#llx, window %s\n", FI_MAJOR(api),
-	       FI_MINOR(api), attr->mr_iov->iov_len, attr->iface, (unsigned long long)flags,
-	       !window ? "none" :
-	       window->handle && window->length >= within + attr->mr_iov->iov_len ?
-			 window->mapped + within :
-			 "wrong");
+	printf("recorded: API %u.%u, %zu bytes of kind %d, flags %#llx, mapping %s\n",
+	       FI_MAJOR(api), FI_MINOR(api), attr->mr_iov->iov_len, attr->iface,
+	       (unsigned long long)flags,
+	       !mapping ? "none" :
+	       mapping->handle && mapping->length >= within + attr->mr_iov->iov_len ?
+			  mapping->mapped + within :
+			  "wrong");
 	*mr = calloc(1, sizeof(**mr));
 	(*mr)->fid.ops = &object_ops;
 	return 0;

@@ -32,25 +32,25 @@ static void addresses_are_inserted_looked_up_and_removed(void)
 }
 
 /* However little progress the receiver makes in between. */
-static void removal_ends_a_conversation_that_began_before_the_insertion(void)
+static void removing_an_address_resets_a_peer_that_began_as_implicit(void)
 {
 	uint8_t name[sizeof(node.name)];
 	char byte;
 
 	node_open(&node);
-	swap_with_other(memcpy(name, node.name, sizeof(name)), sizeof(name));
+	exchange_with_peer(memcpy(name, node.name, sizeof(name)), sizeof(name));
 	if (!rank)
 		node.peer = node_insert(&node, name);
 	for (int round = 0; round < 3; round++) {
 		POST(rank ? fi_recv(node.ep, &byte, 1, NULL, FI_ADDR_UNSPEC, context_for(0)) :
 			    fi_send(node.ep, "x", 1, NULL, node.peer, context_for(0)));
 		await(context_for(0));
-		meet();
+		barrier();
 		if (rank && !round)
 			node.peer = node_insert(&node, name);
 		OK(fi_av_remove(node.av, &node.peer, 1, 0));
 		node.peer = node_insert(&node, name);
-		meet();
+		barrier();
 	}
 	node_close(&node);
 }
@@ -61,7 +61,7 @@ static void removing_an_address_completes_each_send_in_flight_once(void)
 	struct buffer buffer;
 
 	connect_nodes();
-	shake_hands();
+	complete_handshake();
 	buffer = buffer_open(HOST, 2 * MIB);
 	if (!rank) {
 		OK(efasim_fault("delay:us=20000,p=0.5"));
@@ -73,21 +73,21 @@ static void removing_an_address_completes_each_send_in_flight_once(void)
 			      context_for(40)));
 		OK(fi_av_remove(node.av, &node.peer, 1, 0));
 		for (size_t i = 0; i <= 40; i++)
-			assert_true(await_outcome(context_for(i)).entry.err ||
+			assert_true(await_completion(context_for(i)).entry.err ||
 				    (i % 4 < 2 && i < 40));
 		progress_for(0.1);
 	}
-	meet();
+	barrier();
 	buffer_close(&buffer);
 	disconnect_nodes();
 }
 
-static uint16_t queue_number(const uint8_t *name)
+static uint16_t qp_number(const uint8_t *name)
 {
 	return (uint16_t)(name[16] | name[17] << 8);
 }
 
-static void a_peer_that_restarts_with_its_old_number_is_another_peer(void)
+static void a_peer_that_restarts_with_its_old_qp_number_is_another_peer(void)
 {
 	uint8_t name[sizeof(node.name)];
 	uint64_t values[2] = { 0 };
@@ -95,29 +95,29 @@ static void a_peer_that_restarts_with_its_old_number_is_another_peer(void)
 	uint16_t number;
 
 	connect_nodes();
-	shake_hands();
-	number = queue_number(node.name);
+	complete_handshake();
+	number = qp_number(node.name);
 	if (!rank) {
 		OK(efasim_fault("delay:us=300000,count=1"));
 		POST(fi_send(node.ep, &(uint64_t){ 1 }, 8, NULL, node.peer, context_for(1)));
 	}
-	meet();
+	barrier();
 	if (rank) {
 		OK(fi_close(&node.ep->fid));
-		node.ep = endpoint_beside(&node, node.cq, node.name);
-		assert_int_equal(queue_number(node.name), number);
+		node.ep = open_sibling_endpoint(&node, node.cq, node.name);
+		assert_int_equal(qp_number(node.name), number);
 		for (size_t i = 0; i < 2; i++)
 			POST(fi_recv(node.ep, &values[i], 8, NULL, FI_ADDR_UNSPEC, context_for(i)));
 	}
-	swap_with_other(memcpy(name, node.name, sizeof(name)), sizeof(name));
+	exchange_with_peer(memcpy(name, node.name, sizeof(name)), sizeof(name));
 	if (!rank) {
 		restarted = node_insert(&node, name);
 		assert_int_not_equal(restarted, node.peer);
 		POST(fi_send(node.ep, &(uint64_t){ 2 }, 8, NULL, restarted, context_for(0)));
-		assert_int_equal(await_outcome(context_for(1)).entry.err, FI_ENOTCONN);
+		assert_int_equal(await_completion(context_for(1)).entry.err, FI_ENOTCONN);
 	}
 	await(context_for(0));
-	meet();
+	barrier();
 	assert_true(!rank || (values[0] == 2 && !values[1]));
 	disconnect_nodes();
 }
@@ -132,13 +132,13 @@ static void late_packets_of_a_sender_that_restarted_are_not_taken_for_its_new_on
 		OK(efasim_fault("hold:packet=EAGER_TAGRTM,count=1"));
 		POST(fi_tsend(node.ep, &(uint64_t){ 1 }, 8, NULL, node.peer, 7, context_for(0)));
 		OK(fi_close(&node.ep->fid));
-		node.ep = endpoint_beside(&node, node.cq, name);
-		assert_int_equal(queue_number(name), queue_number(node.name));
+		node.ep = open_sibling_endpoint(&node, node.cq, name);
+		assert_int_equal(qp_number(name), qp_number(node.name));
 	}
-	swap_with_other(name, sizeof(name));
+	exchange_with_peer(name, sizeof(name));
 	if (rank)
 		node.peer = node_insert(&node, name);
-	meet();
+	barrier();
 	/* Both the late packet and the first of these have message id 0. */
 	for (uint64_t sent = 2; sent <= 3; sent++) {
 		POST(rank ? fi_trecv(node.ep, &value, 8, NULL, node.peer, 7, 0, context_for(1)) :
@@ -148,7 +148,7 @@ static void late_packets_of_a_sender_that_restarted_are_not_taken_for_its_new_on
 	}
 	if (rank) {
 		POST(fi_trecv(node.ep, &value, 8, NULL, FI_ADDR_UNSPEC, 7, 0, context_for(1)));
-		assert_int_equal(await_outcome(context_for(1)).source, 0);
+		assert_int_equal(await_completion(context_for(1)).source, 0);
 		assert_int_equal(value, 1);
 	}
 	disconnect_nodes();
@@ -171,8 +171,8 @@ static void endpoints_on_32_nics_cost_little_while_one_is_in_use(void)
 	OK(rank ? 0 : fi_inject(node.ep, "first", 5, node.peer));
 	assert_true(rank || (efasim_counter("mr.host_registered") == registrations &&
 			     efasim_counter("nic.sends") == 1));
-	meet();
-	shake_hands();
+	barrier();
+	complete_handshake();
 	assert_true(efasim_counter("mr.bytes") - before < (int64_t)(4 * MIB));
 	disconnect_nodes();
 	for (size_t i = 0; i < COUNT_OF(idle); i++)
@@ -190,12 +190,12 @@ static void a_completion_that_outlives_its_endpoint_is_dropped(void)
 	POST(rank ? fi_recv(node.ep, buffer.bytes, 64, buffer.desc, FI_ADDR_UNSPEC,
 			    context_for(0)) :
 		    0);
-	meet();
+	barrier();
 	if (!rank) {
 		OK(efasim_fault("late-completion:us=50000"));
 		POST(fi_send(node.ep, buffer.bytes, 64, buffer.desc, node.peer, context_for(0)));
 		OK(fi_close(&node.ep->fid));
-		node.ep = endpoint_beside(&node, node.cq, node.name);
+		node.ep = open_sibling_endpoint(&node, node.cq, node.name);
 		progress_for(0.1);
 	} else {
 		await(context_for(0));
@@ -241,7 +241,7 @@ static void the_error_for_one_endpoint_too_many_names_the_limit(void)
 
 	node_open(&node);
 	for (size_t i = 1; i < COUNT_OF(endpoints); i++)
-		endpoints[i] = endpoint_beside(&node, node.cq, name);
+		endpoints[i] = open_sibling_endpoint(&node, node.cq, name);
 	OK(fi_endpoint(node.domain, node.info, &extra, NULL));
 	OK(fi_ep_bind(extra, &node.av->fid, 0));
 	OK(fi_ep_bind(extra, &node.cq->fid, FI_TRANSMIT | FI_RECV));
@@ -254,13 +254,13 @@ static void the_error_for_one_endpoint_too_many_names_the_limit(void)
 
 static void a_nic_that_never_answers_is_unreachable_with_a_hint(void)
 {
-	struct outcome outcome;
+	struct completion outcome;
 
 	node_open(&node);
 	node.name[15] = 9;
 	node.peer = node_insert(&node, node.name);
 	POST(fi_send(node.ep, NULL, 0, NULL, node.peer, context_for(0)));
-	outcome = await_outcome(context_for(0));
+	outcome = await_completion(context_for(0));
 	assert_int_equal(outcome.entry.err, FI_EHOSTUNREACH);
 	assert_non_null(strstr(outcome.text, "security group"));
 	node_close(&node);
@@ -272,9 +272,9 @@ static const struct scenario scenarios[] = {
 	SCENARIO(a_completion_that_outlives_its_endpoint_is_dropped, .fault = "qp-reuse:node=0"),
 	SCENARIO(endpoints_on_32_nics_cost_little_while_one_is_in_use),
 	ALONE(addresses_are_inserted_looked_up_and_removed),
-	SCENARIO(removal_ends_a_conversation_that_began_before_the_insertion),
+	SCENARIO(removing_an_address_resets_a_peer_that_began_as_implicit),
 	SCENARIO(removing_an_address_completes_each_send_in_flight_once),
-	SCENARIO(a_peer_that_restarts_with_its_old_number_is_another_peer,
+	SCENARIO(a_peer_that_restarts_with_its_old_qp_number_is_another_peer,
 		 .profile = "p5\n[limits]\nqps = 1"),
 	SCENARIO(a_completion_that_outlives_its_endpoint_is_dropped,
 		 .profile = "p5\n[limits]\nqps = 1"),

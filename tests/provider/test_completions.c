@@ -81,20 +81,20 @@ static void an_error_keeps_its_place_among_the_completions(void)
 
 	node.threading = FI_THREAD_DOMAIN;
 	connect_nodes();
-	shake_hands();
+	complete_handshake();
 	for (size_t i = 0; rank && i < 3; i++)
 		OK(fi_recv(node.ep, &words[i], i == 1 ? 4 : 8, NULL, ANY, context_for(i)));
 	while_waiting = NULL;
-	meet();
+	barrier();
 	for (uint64_t i = 0; !rank && i < 3; i++) {
 		OK(fi_send(node.ep, &i, 8, NULL, node.peer, context_for(0)));
 		await(context_for(0));
 	}
-	meet();
+	barrier();
 	if (rank) {
 		assert_int_equal(fi_cq_read(node.cq, entries, 4), 1);
 		assert_int_equal(fi_cq_read(node.cq, entries, 4), -FI_EAVAIL);
-		assert_int_equal(await_outcome(context_for(1)).entry.err, FI_ETRUNC);
+		assert_int_equal(await_completion(context_for(1)).entry.err, FI_ETRUNC);
 		await(context_for(2));
 	}
 	disconnect_nodes();
@@ -115,15 +115,15 @@ static void selective_completion_and_a_counter_alone_drive_progress(void)
 	while (rank && fi_cntr_read(node.counter) < 10)
 		;
 	OK(fi_cntr_wait(node.counter, 10, -1));
-	assert_int_equal(completions_kept(), 1);
+	assert_int_equal(completions_pending(), 1);
 	await(context_for(6));
 	assert_pattern(buffer.bytes, 80, 0);
 	assert_int_equal(fi_cntr_wait(node.counter, 11, 5), -FI_ETIMEDOUT);
-	meet();
+	barrier();
 	/* An error completes even though nobody asked. */
 	OK(efasim_fault("fail:call=post_send,errno=EIO,count=1"));
 	OK(fi_send(node.ep, buffer.bytes, 8, buffer.desc, node.peer, context_for(0)));
-	assert_int_equal(await_outcome(context_for(0)).entry.err, FI_EIO);
+	assert_int_equal(await_completion(context_for(0)).entry.err, FI_EIO);
 	assert_int_equal(fi_cntr_readerr(node.counter), 1);
 	buffer_close(&buffer);
 	disconnect_nodes();
@@ -202,14 +202,14 @@ static void a_wait_ends_at_its_threshold_or_when_the_reader_is_full(void)
 			assert_int_equal(fi_cq_sread(node.cq, entries, waits[i].room,
 						     &waits[i].threshold, -1),
 					 waits[i].sent);
-		meet();
+		barrier();
 	}
 	buffer_close(&buffer);
 	disconnect_nodes();
 }
 
 /* Only the provider's own timer can end these waits, as the device has given up. */
-static void a_blocked_sender_retries_a_receiver_that_was_not_ready(void)
+static void a_blocked_sender_retries_after_rnr(void)
 {
 	struct fi_cq_tagged_entry entry;
 	struct buffer buffer;
@@ -244,9 +244,9 @@ static void writes_with_data_flood_a_small_queue_and_none_is_lost(void)
 		await(context_for(0));
 	}
 	/* The target makes progress, and never reads its queue. */
-	while (rank && !other_is_waiting())
+	while (rank && !peer_is_at_barrier())
 		fi_cntr_read(node.counter);
-	meet();
+	barrier();
 	for (int i = 0; rank && i < COUNT; i++)
 		sum += await(NULL).data;
 	assert_int_equal(sum, rank ? COUNT * (COUNT + 1) / 2 : 0);
@@ -257,7 +257,7 @@ static void writes_with_data_flood_a_small_queue_and_none_is_lost(void)
 static void writes_with_data_that_overrun_the_nics_queue_are_not_lost_in_silence(void)
 {
 	const int count = scenario->fault ? 100 : 40000;
-	struct outcome outcome;
+	struct completion outcome;
 	struct buffer buffer;
 	struct remote remote;
 	int arrived = 0;
@@ -271,19 +271,19 @@ static void writes_with_data_that_overrun_the_nics_queue_are_not_lost_in_silence
 				  remote.address, remote.key, context_for(0)));
 		await(context_for(0));
 		if (!i)
-			meet();
+			barrier();
 	}
 	if (rank) {
 		await(NULL);
 		while_waiting = NULL;
-		meet();
+		barrier();
 	}
-	meet();
+	barrier();
 	while (rank && !(outcome = await_any()).entry.err)
 		arrived++;
 	assert_true(!rank || (outcome.entry.err == FI_EOVERRUN && arrived < count &&
 			      strstr(outcome.text, "was full")));
-	while (completions_kept())
+	while (completions_pending())
 		await(NULL);
 	buffer_close(&buffer);
 	disconnect_nodes();
@@ -381,12 +381,12 @@ static void run_threads(enum fi_threading level, bool own_endpoints, bool own_qu
 				      &worker->cq, NULL));
 		if (!own_endpoints)
 			continue;
-		worker->ep = endpoint_beside(&node, worker->cq, name);
-		swap_with_other(name, sizeof(name));
+		worker->ep = open_sibling_endpoint(&node, worker->cq, name);
+		exchange_with_peer(name, sizeof(name));
 		worker->peer = node_insert(&node, name);
 	}
 	while_waiting = NULL;
-	meet();
+	barrier();
 	for (int i = 0; i < THREADS; i++)
 		OK(pthread_create(&workers[i].thread, NULL, exchange, &workers[i]));
 	for (int i = 0; i < THREADS; i++)
@@ -424,7 +424,7 @@ static const struct scenario scenarios[] = {
 	ON_BOTH_FABRICS(a_wait_ends_at_its_threshold_or_when_the_reader_is_full),
 	SCENARIO(a_wait_ends_at_its_threshold_or_when_the_reader_is_full, BOTH(LIBFABRIC_2_6),
 		 .stock = { true, true }),
-	SCENARIO(a_blocked_sender_retries_a_receiver_that_was_not_ready),
+	SCENARIO(a_blocked_sender_retries_after_rnr),
 	ON_BOTH_FABRICS(writes_with_data_flood_a_small_queue_and_none_is_lost),
 	ON_BOTH_FABRICS(writes_with_data_that_overrun_the_nics_queue_are_not_lost_in_silence),
 	SCENARIO(writes_with_data_that_overrun_the_nics_queue_are_not_lost_in_silence,

@@ -15,8 +15,8 @@
 #define DEVICE_BATCH 16
 #define WIDE_INLINE 80
 #define MEMORY_SIZE (256 * KIB)
-#define RECEIVED 1000 /* the first of the contexts and words that receives use */
-#define CROWD 31      /* beside the global node's own endpoint */
+#define RECEIVED 1000	  /* the first of the contexts and words that receives use */
+#define IDLE_ENDPOINTS 31 /* beside the global node's own endpoint */
 
 #define VERBS "FI_EFA_USE_DATA_PATH_DIRECT=0"
 #define CHECKED "EFASIM_CHECK=yes"
@@ -26,7 +26,7 @@
  * The global node sends from the first half of the memory, and the target receives in the second.
  */
 static struct node target;
-static uint8_t *memory, *landing;
+static uint8_t *memory, *target_memory;
 static struct fid_mr *source_mr, *target_mr;
 static void *source_desc, *target_desc;
 
@@ -56,7 +56,7 @@ static void assert_back_end(void)
 static uint64_t *word_at(size_t index)
 {
 	return index < RECEIVED ? (uint64_t *)memory + index :
-				  (uint64_t *)landing + index - RECEIVED;
+				  (uint64_t *)target_memory + index - RECEIVED;
 }
 
 static ssize_t try_send(struct fid_ep *from, fi_addr_t to, size_t index, uint64_t value,
@@ -113,8 +113,8 @@ static ssize_t try_write(const void *bytes, size_t size, void *desc, uint64_t ke
 	return fi_writemsg(
 		node.ep,
 		&(struct fi_msg_rma){ &(struct iovec){ (void *)bytes, size }, &desc, 1, node.peer,
-				      &(struct fi_rma_iov){ (uintptr_t)landing, size, key }, 1,
-				      context_for(0), data },
+				      &(struct fi_rma_iov){ (uintptr_t)target_memory, size, key },
+				      1, context_for(0), data },
 		flags);
 }
 
@@ -137,7 +137,7 @@ static void begin(void)
 	node.peer = node_insert(&node, target.name);
 	target.peer = node_insert(&target, node.name);
 	memory = aligned_alloc(4096, 2 * MEMORY_SIZE);
-	landing = memory + MEMORY_SIZE;
+	target_memory = memory + MEMORY_SIZE;
 	OK(try_register(&node, memory, 2 * MEMORY_SIZE, FI_HMEM_SYSTEM, &source_mr));
 	OK(try_register(&target, memory, 2 * MEMORY_SIZE, FI_HMEM_SYSTEM, &target_mr));
 	source_desc = fi_mr_desc(source_mr);
@@ -149,7 +149,7 @@ static void begin(void)
 
 static void end(void)
 {
-	assert_int_equal(completions_kept(), 0);
+	assert_int_equal(completions_pending(), 0);
 	assert_back_end();
 	OK(fi_close(&source_mr->fid));
 	OK(fi_close(&target_mr->fid));
@@ -159,7 +159,7 @@ static void end(void)
 }
 
 /* Reads one queue and no other, until it has given @count entries or @seconds have passed. */
-static size_t read_only(const struct node *from, size_t count, double seconds)
+static size_t read_one_cq(const struct node *from, size_t count, double seconds)
 {
 	const double deadline = seconds_now() + seconds;
 	struct fi_cq_tagged_entry entry;
@@ -177,18 +177,17 @@ static size_t read_only(const struct node *from, size_t count, double seconds)
 /* 37 at a time, so that sooner or later a batch straddles the end of each ring. */
 static void each_ring_goes_on_past_65536_entries(void)
 {
-	const size_t window = 37;
+	const size_t batch = 37;
 
 	begin();
-	for (uint64_t first = 0; first < 70000; first += window) {
+	for (uint64_t first = 0; first < 70000; first += batch) {
 		const uint64_t more = first % 2 ? FI_MORE : 0;
 
-		for (size_t i = 0; i < window; i++)
-			receive_on(target.ep, target_desc, i, i % 5 == 0,
-				   i < window - 1 ? more : 0);
-		for (size_t i = 0; i < window; i++)
-			send_word(i, first + i, i < window - 1 ? more : 0);
-		for (size_t i = 0; i < window; i++)
+		for (size_t i = 0; i < batch; i++)
+			receive_on(target.ep, target_desc, i, i % 5 == 0, i < batch - 1 ? more : 0);
+		for (size_t i = 0; i < batch; i++)
+			send_word(i, first + i, i < batch - 1 ? more : 0);
+		for (size_t i = 0; i < batch; i++)
 			await_word(i, first + i);
 	}
 	end();
@@ -203,7 +202,7 @@ static void a_batch_keeps_its_order_whatever_its_length(void)
 		for (size_t i = 0; i < count; i++)
 			send_word(i, count << 8 | i, i < count - 1 ? FI_MORE : 0);
 		/* The last call has rung for all, so the sender need not make progress. */
-		assert_int_equal(read_only(&target, count, 10), count);
+		assert_int_equal(read_one_cq(&target, count, 10), count);
 		for (size_t i = 0; i < count; i++) {
 			assert_int_equal(*word_at(RECEIVED + i), count << 8 | i);
 			await(context_for(i));
@@ -213,7 +212,7 @@ static void a_batch_keeps_its_order_whatever_its_length(void)
 }
 
 /* On the rings it is the provider that must ring before the device's limit on a batch is passed. */
-static void sends_that_promise_more_wait_for_a_full_batch_or_for_progress(void)
+static void sends_with_fi_more_wait_for_a_full_batch_or_for_progress(void)
 {
 	const size_t count = 2 * DEVICE_BATCH + 5, rung = is_on_verbs() ? 0 : 2 * DEVICE_BATCH;
 
@@ -222,22 +221,22 @@ static void sends_that_promise_more_wait_for_a_full_batch_or_for_progress(void)
 		receive_word(i, 0);
 	for (size_t i = 0; i < count; i++)
 		send_word(i, i, FI_MORE);
-	assert_int_equal(read_only(&target, rung, 10), rung);
-	assert_int_equal(read_only(&target, 1, 0.05), 0);
-	assert_int_equal(read_only(&node, count, 10), count);
-	assert_int_equal(read_only(&target, count - rung, 10), count - rung);
+	assert_int_equal(read_one_cq(&target, rung, 10), rung);
+	assert_int_equal(read_one_cq(&target, 1, 0.05), 0);
+	assert_int_equal(read_one_cq(&node, count, 10), count);
+	assert_int_equal(read_one_cq(&target, count - rung, 10), count - rung);
 	for (size_t i = 0; i < count; i++)
 		assert_int_equal(*word_at(RECEIVED + i), i);
 	end();
 }
 
-static void receives_that_promise_more_wait_for_progress(void)
+static void receives_with_fi_more_wait_for_progress(void)
 {
 	begin();
 	for (size_t i = 0; i < 3; i++)
 		receive_word(i, FI_MORE);
 	send_word(0, 7, 0);
-	assert_int_equal(read_only(&node, 1, 0.05), 0);
+	assert_int_equal(read_one_cq(&node, 1, 0.05), 0);
 	await_word(0, 7);
 	for (size_t i = 1; i < 3; i++) {
 		send_word(i, i, 0);
@@ -258,12 +257,12 @@ static void neither_a_wait_nor_a_removal_nor_a_close_forgets_a_batch(void)
 		receive_word(i, 0);
 	send_word(0, 10, FI_MORE);
 	assert_int_equal(fi_cq_sread(node.cq, &entry, 1, NULL, 10000), 1);
-	assert_int_equal(read_only(&target, 1, 10), 1);
-	closed = endpoint_beside(&node, node.cq, name);
+	assert_int_equal(read_one_cq(&target, 1, 10), 1);
+	closed = open_sibling_endpoint(&node, node.cq, name);
 	node_insert(&target, name);
 	OK(try_send(closed, node.peer, 1, 11, FI_MORE | FI_INJECT));
 	OK(fi_close(&closed->fid));
-	assert_int_equal(read_only(&target, 1, 10), 1);
+	assert_int_equal(read_one_cq(&target, 1, 10), 1);
 	send_word(2, 12, FI_MORE);
 	OK(fi_av_remove(node.av, &node.peer, 1, 0));
 	await_word(2, 12);
@@ -288,9 +287,9 @@ static void a_sleeper_is_woken_each_time(void)
 				;
 		while (poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 5));
 		send_word(0, i, 0);
-		assert_int_equal(read_only(&node, 1, 10), 1);
+		assert_int_equal(read_one_cq(&node, 1, 10), 1);
 		assert_int_equal(poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 10000), 1);
-		assert_int_equal(read_only(&target, 1, 10), 1);
+		assert_int_equal(read_one_cq(&target, 1, 10), 1);
 		assert_int_equal(*word_at(RECEIVED), i);
 	}
 	end();
@@ -307,27 +306,27 @@ static void an_endpoint_gets_no_completion_of_the_one_before(void)
 	begin();
 	for (uint64_t round = 0; round < 4; round++) {
 		uint8_t name[sizeof(node.name)];
-		struct fid_ep *endpoint = endpoint_beside(&node, node.cq, name);
+		struct fid_ep *endpoint = open_sibling_endpoint(&node, node.cq, name);
 		const fi_addr_t address = node_insert(&target, name);
 
 		/* On efa-direct this cannot complete before its receive is posted. */
 		if (scenario->direct)
 			OK(try_send(endpoint, node.peer, 0, round, 0));
-		assert_int_equal(read_only(&node, 1, 0.01), 0);
+		assert_int_equal(read_one_cq(&node, 1, 0.01), 0);
 		if (!scenario->direct)
 			OK(try_send(endpoint, node.peer, 0, round, 0));
 		receive_word(0, 0);
 		await_word(0, round);
 		progress_for(0.01); /* for the handshakes */
-		assert_int_equal(completions_kept(), 0);
+		assert_int_equal(completions_pending(), 0);
 		OK(fi_writedata(target.ep, memory, 8, target_desc, round, address,
 				(uintptr_t)word_at(count), fi_mr_key(source_mr),
 				context_for(count)));
-		assert_int_equal(read_only(&target, 1, 10), 1);
+		assert_int_equal(read_one_cq(&target, 1, 10), 1);
 		for (size_t i = 0; scenario->direct && i < count; i++) {
 			receive_word(i, 0);
 			OK(try_send(endpoint, node.peer, i, i, 0));
-			assert_int_equal(read_only(&target, 1, 10), 1);
+			assert_int_equal(read_one_cq(&target, 1, 10), 1);
 		}
 		OK(fi_close(&endpoint->fid));
 	}
@@ -342,16 +341,16 @@ static void a_sender_that_the_nic_does_not_know_is_found_by_its_gid(void)
 	begin();
 	fault = efasim_fault_add("unknown-sender");
 	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-		struct outcome outcome;
+		struct completion outcome;
 
 		fill_pattern(memory, sizes[i], i);
-		OK(fi_recv(target.ep, landing, sizes[i], target_desc, ANY, context_for(1)));
+		OK(fi_recv(target.ep, target_memory, sizes[i], target_desc, ANY, context_for(1)));
 		OK(fi_send(node.ep, memory, sizes[i], source_desc, node.peer, context_for(0)));
 		await(context_for(0));
-		outcome = await_outcome(context_for(1));
+		outcome = await_completion(context_for(1));
 		assert_int_equal(outcome.entry.err, 0);
 		assert_int_equal(outcome.source, target.peer);
-		assert_pattern(landing, sizes[i], i);
+		assert_pattern(target_memory, sizes[i], i);
 	}
 	assert_true(efasim_fault_count(fault) >= (int64_t)COUNT_OF(sizes));
 	end();
@@ -364,11 +363,11 @@ static void a_write_that_fails_at_its_target_is_reported_there(void)
 	begin();
 	OK(efasim_fault("failed-write:code=5,count=1"));
 	write_with_data(1000, 1);
-	entry = await_outcome(NULL).entry;
+	entry = await_completion(NULL).entry;
 	assert_int_equal(entry.err, FI_EINVAL);
 	assert_int_equal(entry.prov_errno, 5);
 	assert_int_equal(entry.flags, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
-	await_outcome(context_for(0));
+	await_completion(context_for(0));
 	write_with_data(1000, 2);
 	assert_int_equal(await(NULL).data, 2);
 	await(context_for(0));
@@ -385,19 +384,19 @@ static void a_write_gives_its_length_its_data_and_its_source(void)
 	begin();
 	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
 		struct fi_cq_err_entry sent;
-		struct outcome outcome;
+		struct completion outcome;
 
 		fill_pattern(memory, sizes[i], i);
 		write_with_data(sizes[i], 0x01020304 + i);
 		sent = await(context_for(0));
 		assert_int_equal(sent.flags, FI_RMA | FI_WRITE);
 		assert_int_equal(sent.len, sizes[i]);
-		outcome = await_outcome(NULL);
+		outcome = await_completion(NULL);
 		assert_int_equal(outcome.entry.flags, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
 		assert_int_equal(outcome.entry.len, sizes[i]);
 		assert_int_equal(outcome.entry.data, 0x01020304 + i);
 		assert_int_equal(outcome.source, target.peer);
-		assert_pattern(landing, sizes[i], i);
+		assert_pattern(target_memory, sizes[i], i);
 	}
 	end();
 }
@@ -406,7 +405,7 @@ static void a_write_gives_its_length_its_data_and_its_source(void)
 static void an_rdma_fails_alike_with_and_without_a_transfer(void)
 {
 	const struct iovec *halves;
-	struct outcome outcomes[2];
+	struct completion outcomes[2];
 
 	node.with_counter = true;
 	begin();
@@ -415,9 +414,9 @@ static void an_rdma_fails_alike_with_and_without_a_transfer(void)
 		for (size_t count = 1; count <= 2; count++) {
 			OK((is_read ? fi_readv : fi_writev)(
 				node.ep, halves, (void *[]){ source_desc, source_desc }, count,
-				node.peer, (uintptr_t)landing, fi_mr_key(target_mr) ^ 0x5555,
+				node.peer, (uintptr_t)target_memory, fi_mr_key(target_mr) ^ 0x5555,
 				context_for(0)));
-			outcomes[count - 1] = await_outcome(context_for(0));
+			outcomes[count - 1] = await_completion(context_for(0));
 		}
 		assert_int_equal(outcomes[0].entry.err, FI_EINVAL);
 		assert_int_equal(outcomes[0].entry.prov_errno, outcomes[1].entry.prov_errno);
@@ -435,7 +434,7 @@ static void a_request_that_cannot_be_posted_ends_in_an_error_or_leaves_later(voi
 	begin();
 	OK(efasim_fault("fail:call=post_send,errno=EIO,count=1"));
 	write_with_data(1000, 1);
-	assert_int_equal(await_outcome(context_for(0)).entry.err, FI_EIO);
+	assert_int_equal(await_completion(context_for(0)).entry.err, FI_EIO);
 	OK(efasim_fault("fail:call=post_send,errno=ENOMEM,count=3"));
 	OK(efasim_fault("fail:call=post_recv,errno=ENOMEM,count=3"));
 	for (size_t i = 0; i < 2; i++)
@@ -473,19 +472,20 @@ static void inject_each_size(size_t largest, bool writes)
 		struct fi_cq_err_entry entry;
 
 		fill_pattern(bytes, size, size);
-		fill_pattern(landing + size, GUARD, 0);
+		fill_pattern(target_memory + size, GUARD, 0);
 		if (!writes)
-			OK(fi_recv(target.ep, landing, 4096, target_desc, ANY, context_for(1)));
+			OK(fi_recv(target.ep, target_memory, 4096, target_desc, ANY,
+				   context_for(1)));
 		OK(writes   ? fi_inject_writedata(node.ep, bytes, size, size, node.peer,
-						  (uintptr_t)landing, fi_mr_key(target_mr)) :
+						  (uintptr_t)target_memory, fi_mr_key(target_mr)) :
 		   size % 2 ? fi_injectdata(node.ep, bytes, size, size, node.peer) :
 			      fi_inject(node.ep, bytes, size, node.peer));
 		memset(bytes, 0, size);
 		entry = await(writes ? NULL : context_for(1));
 		assert_int_equal(entry.len, size);
 		assert_true((!writes && size % 2 == 0) || entry.data == size);
-		assert_pattern(landing, size, size);
-		assert_pattern(landing + size, GUARD, 0);
+		assert_pattern(target_memory, size, size);
+		assert_pattern(target_memory + size, GUARD, 0);
 	}
 	munmap(pages, 2 * page);
 }
@@ -511,7 +511,7 @@ static void wide_wqes_take_longer_injects_and_inline_writes(void)
 	assert_int_equal(option_of(OPTION_INJECT_RMA_SIZE), WIDE_INLINE);
 	assert_int_equal(fi_inject(node.ep, memory, WIDE_INLINE + 1, node.peer), -FI_EMSGSIZE);
 	assert_int_equal(fi_inject_write(node.ep, memory, WIDE_INLINE + 1, node.peer,
-					 (uintptr_t)landing, fi_mr_key(target_mr)),
+					 (uintptr_t)target_memory, fi_mr_key(target_mr)),
 			 -FI_EMSGSIZE);
 	inject_each_size(WIDE_INLINE, false);
 	inject_each_size(WIDE_INLINE, true);
@@ -519,12 +519,12 @@ static void wide_wqes_take_longer_injects_and_inline_writes(void)
 	write_with_data(5000, 1);
 	await(context_for(0));
 	await(NULL);
-	assert_pattern(landing, 5000, 1);
+	assert_pattern(target_memory, 5000, 1);
 	/* All that the info promises can be in flight at once, and then the ring goes round. */
 	for (int lap = 0; lap < 3; lap++) {
 		for (size_t i = 0; i < node.info->tx_attr->size; i++)
 			OK(try_write(memory, 8, source_desc, fi_mr_key(target_mr), 0, FI_MORE));
-		assert_int_equal(read_only(&node, node.info->tx_attr->size, 10),
+		assert_int_equal(read_one_cq(&node, node.info->tx_attr->size, 10),
 				 node.info->tx_attr->size);
 	}
 	end();
@@ -573,16 +573,16 @@ static void the_efa_fabric_has_wide_wqes_where_half_of_the_queue_is_enough(void)
 	end();
 }
 
-static void a_cq_that_was_lapped_says_so_and_goes_on(void)
+static void a_cq_that_was_overrun_reports_it_and_goes_on(void)
 {
 	const size_t count = 40000;
-	struct outcome outcome;
+	struct completion outcome;
 	size_t arrived = 0;
 
 	begin();
 	for (size_t i = 0; i < count; i++) {
 		write_with_data(8, i);
-		assert_int_equal(read_only(&node, 1, 10), 1);
+		assert_int_equal(read_one_cq(&node, 1, 10), 1);
 	}
 	/* What is left is the newest lap, in order. */
 	for (uint64_t last = 0; !(outcome = await_any()).entry.err; arrived++) {
@@ -595,10 +595,10 @@ static void a_cq_that_was_lapped_says_so_and_goes_on(void)
 	end();
 }
 
-static struct fid_ep *crowd[CROWD];
-static fi_addr_t crowd_addresses[CROWD];
+static struct fid_ep *idle_endpoints[IDLE_ENDPOINTS];
+static fi_addr_t idle_addresses[IDLE_ENDPOINTS];
 
-static void let_doze(const struct node *owner)
+static void poll_until_idle(const struct node *owner)
 {
 	for (int i = 0; i < 300; i++)
 		assert_int_equal(fi_cq_read(owner->cq, &(struct fi_cq_tagged_entry){ 0 }, 1),
@@ -606,72 +606,72 @@ static void let_doze(const struct node *owner)
 }
 
 /* Endpoints that share the global node's CQ, and have each had a message from the target. */
-static void open_crowd(void)
+static void open_idle_endpoints(void)
 {
-	for (size_t i = 0; i < CROWD; i++) {
+	for (size_t i = 0; i < IDLE_ENDPOINTS; i++) {
 		uint8_t name[sizeof(node.name)];
 
-		crowd[i] = endpoint_beside(&node, node.cq, name);
-		crowd_addresses[i] = node_insert(&target, name);
-		receive_on(crowd[i], source_desc, 0, false, 0);
-		OK(fi_send(target.ep, memory, 8, target_desc, crowd_addresses[i], context_for(0)));
+		idle_endpoints[i] = open_sibling_endpoint(&node, node.cq, name);
+		idle_addresses[i] = node_insert(&target, name);
+		receive_on(idle_endpoints[i], source_desc, 0, false, 0);
+		OK(fi_send(target.ep, memory, 8, target_desc, idle_addresses[i], context_for(0)));
 		await(context_for(0));
 		await(context_for(RECEIVED));
 	}
 }
 
-static void close_crowd(void)
+static void close_idle_endpoints(void)
 {
-	for (size_t i = 0; i < CROWD; i++)
-		OK(fi_close(&crowd[i]->fid));
+	for (size_t i = 0; i < IDLE_ENDPOINTS; i++)
+		OK(fi_close(&idle_endpoints[i]->fid));
 }
 
 static void a_message_for_one_of_many_idle_endpoints_is_found_within_two_reads(void)
 {
 	node.threading = has_setting("THREADS") ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
 	begin();
-	open_crowd();
-	for (uint64_t i = 0; i < 2 * CROWD; i++) {
+	open_idle_endpoints();
+	for (uint64_t i = 0; i < 2 * IDLE_ENDPOINTS; i++) {
 		struct fi_cq_tagged_entry entry;
 		int reads = 1;
 
-		receive_on(crowd[i * 7 % CROWD], source_desc, 0, false, 0);
-		let_doze(&node);
-		OK(fi_inject(target.ep, &i, 8, crowd_addresses[i * 7 % CROWD]));
-		assert_int_equal(read_only(&target, 1, 0.002), 0);
+		receive_on(idle_endpoints[i * 7 % IDLE_ENDPOINTS], source_desc, 0, false, 0);
+		poll_until_idle(&node);
+		OK(fi_inject(target.ep, &i, 8, idle_addresses[i * 7 % IDLE_ENDPOINTS]));
+		assert_int_equal(read_one_cq(&target, 1, 0.002), 0);
 		for (; fi_cq_read(node.cq, &entry, 1) != 1; reads++)
 			assert_int_equal(reads, 1);
 		assert_int_equal(*word_at(RECEIVED), i);
 	}
-	close_crowd();
+	close_idle_endpoints();
 	end();
 }
 
-static void an_idle_endpoint_among_many_still_does_what_it_put_off(void)
+static void an_idle_endpoint_among_many_still_does_its_deferred_work(void)
 {
 	struct fi_cq_tagged_entry entry;
 	size_t done;
 
 	node.threading = FI_THREAD_DOMAIN;
 	begin();
-	open_crowd();
-	for (size_t i = 0; i < CROWD; i += 5) {
+	open_idle_endpoints();
+	for (size_t i = 0; i < IDLE_ENDPOINTS; i += 5) {
 		receive_word(0, 0);
-		let_doze(&node);
-		OK(try_send(crowd[i], node.peer, 0, i, FI_MORE));
+		poll_until_idle(&node);
+		OK(try_send(idle_endpoints[i], node.peer, 0, i, FI_MORE));
 		/* One read of its CQ sends it. */
 		done = fi_cq_read(node.cq, &entry, 1) == 1;
-		assert_int_equal(read_only(&target, 1, 10), 1);
+		assert_int_equal(read_one_cq(&target, 1, 10), 1);
 		assert_int_equal(*word_at(RECEIVED), i);
-		assert_int_equal(done + read_only(&node, !done, 10), 1);
+		assert_int_equal(done + read_one_cq(&node, !done, 10), 1);
 	}
 	/* The efa fabric sends this again from a timer. */
-	let_doze(&node);
+	poll_until_idle(&node);
 	OK(efasim_fault("rnr:count=20"));
 	receive_word(0, 0);
-	OK(try_send(crowd[3], node.peer, 0, 33, 0));
+	OK(try_send(idle_endpoints[3], node.peer, 0, 33, 0));
 	await_word(0, 33);
-	close_crowd();
+	close_idle_endpoints();
 	end();
 }
 
@@ -689,30 +689,30 @@ static void *read_until_all_are_sent(void *count)
 	return NULL;
 }
 
-static void one_thread_rings_for_what_another_left_on_idle_endpoints(void)
+static void one_thread_rings_the_doorbell_for_anothers_posts_on_idle_endpoints(void)
 {
-	size_t count = CROWD;
+	size_t count = IDLE_ENDPOINTS;
 	pthread_t reader;
 
 	node.threading = FI_THREAD_SAFE;
 	begin();
-	open_crowd();
+	open_idle_endpoints();
 	OK(pthread_create(&reader, NULL, read_until_all_are_sent, &count));
 	for (size_t i = 0; i < count; i++) {
 		receive_word(i, 0);
 		for (const size_t before = empty_reads; empty_reads < before + 200;)
 			sched_yield();
-		OK(try_send(crowd[i], node.peer, i, i, FI_MORE));
-		assert_int_equal(read_only(&target, 1, 10), 1);
+		OK(try_send(idle_endpoints[i], node.peer, i, i, FI_MORE));
+		assert_int_equal(read_one_cq(&target, 1, 10), 1);
 		assert_int_equal(*word_at(RECEIVED + i), i);
 	}
 	OK(pthread_join(reader, NULL));
-	close_crowd();
+	close_idle_endpoints();
 	end();
 }
 
 /* Nothing comes through the NIC: first from a stranger, and then from a neighbour. */
-static void an_idle_endpoint_among_many_hears_from_shm(void)
+static void an_idle_endpoint_among_many_receives_through_shm(void)
 {
 	uint8_t name[sizeof(node.name)], other[sizeof(node.name)];
 	uint64_t value = 0;
@@ -721,15 +721,15 @@ static void an_idle_endpoint_among_many_hears_from_shm(void)
 	node_open(&node);
 	memcpy(name, node.name, sizeof(name));
 	for (size_t i = 0; rank && i < 8; i++)
-		crowd[i] = endpoint_beside(&node, node.cq, name);
-	swap_with_other(memcpy(other, name, sizeof(name)), sizeof(name));
+		idle_endpoints[i] = open_sibling_endpoint(&node, node.cq, name);
+	exchange_with_peer(memcpy(other, name, sizeof(name)), sizeof(name));
 	for (uint64_t round = 1; round <= 2; round++) {
 		if (round == (uint64_t)rank + 1)
 			node.peer = node_insert(&node, other);
 		if (rank)
-			OK(fi_recv(crowd[7], &value, 8, NULL, ANY, context_for(0)));
-		let_doze(&node);
-		meet();
+			OK(fi_recv(idle_endpoints[7], &value, 8, NULL, ANY, context_for(0)));
+		poll_until_idle(&node);
+		barrier();
 		if (!rank)
 			POST(fi_send(node.ep, &round, 8, NULL, node.peer, context_for(0)));
 		await(context_for(0));
@@ -737,7 +737,7 @@ static void an_idle_endpoint_among_many_hears_from_shm(void)
 	}
 	assert_int_equal(efasim_counter("nic.sends"), 0);
 	for (size_t i = 0; rank && i < 8; i++)
-		OK(fi_close(&crowd[i]->fid));
+		OK(fi_close(&idle_endpoints[i]->fid));
 	disconnect_nodes();
 }
 
@@ -828,8 +828,8 @@ static const struct scenario scenarios[] = {
 	ALONE(a_batch_keeps_its_order_whatever_its_length, .profile = "p4d", .direct = true),
 	ALONE(a_batch_keeps_its_order_whatever_its_length, .profile = "p5en",
 	      .environment = CHECKED " FI_EFA_TX_QUEUE_SIZE=64"),
-	EVERYWHERE(sends_that_promise_more_wait_for_a_full_batch_or_for_progress),
-	ON_BOTH_BACK_ENDS(receives_that_promise_more_wait_for_progress, .direct = true),
+	EVERYWHERE(sends_with_fi_more_wait_for_a_full_batch_or_for_progress),
+	ON_BOTH_BACK_ENDS(receives_with_fi_more_wait_for_progress, .direct = true),
 	EVERYWHERE(neither_a_wait_nor_a_removal_nor_a_close_forgets_a_batch),
 	EVERYWHERE(a_sleeper_is_woken_each_time),
 	ALONE(a_sleeper_is_woken_each_time, .profile = NO_DOORBELL),
@@ -851,14 +851,14 @@ static const struct scenario scenarios[] = {
 	ALONE(the_efa_fabric_has_wide_wqes_where_half_of_the_queue_is_enough, .profile = "p5en",
 	      .environment = CHECKED " FI_LOG_LEVEL=info FI_LOG_PROV=efa " VERBS,
 	      .says = "verbs, with 128-byte WQEs"),
-	ALONE(a_cq_that_was_lapped_says_so_and_goes_on, .profile = NO_DOORBELL),
-	ALONE(a_cq_that_was_lapped_says_so_and_goes_on, .profile = NO_DOORBELL, .direct = true),
+	ALONE(a_cq_that_was_overrun_reports_it_and_goes_on, .profile = NO_DOORBELL),
+	ALONE(a_cq_that_was_overrun_reports_it_and_goes_on, .profile = NO_DOORBELL, .direct = true),
 	EVERYWHERE(a_message_for_one_of_many_idle_endpoints_is_found_within_two_reads),
 	ALONE(a_message_for_one_of_many_idle_endpoints_is_found_within_two_reads,
 	      .environment = "THREADS=1"),
-	EVERYWHERE(an_idle_endpoint_among_many_still_does_what_it_put_off),
-	EVERYWHERE(one_thread_rings_for_what_another_left_on_idle_endpoints),
-	THROUGH_SHM(an_idle_endpoint_among_many_hears_from_shm),
+	EVERYWHERE(an_idle_endpoint_among_many_still_does_its_deferred_work),
+	EVERYWHERE(one_thread_rings_the_doorbell_for_anothers_posts_on_idle_endpoints),
+	THROUGH_SHM(an_idle_endpoint_among_many_receives_through_shm),
 	ON_BOTH_BACK_ENDS(only_large_pools_are_in_huge_pages),
 	ALONE(only_large_pools_are_in_huge_pages, .environment = "FI_EFA_USE_HUGE_PAGE=0"),
 	ALONE(only_large_pools_are_in_huge_pages, .environment = "FI_EFA_FORK_SAFE=1"),

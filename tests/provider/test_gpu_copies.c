@@ -8,14 +8,14 @@ static struct buffer buffer;
 
 static void begin(enum memory memory)
 {
-	node.caps |= (node.fabric_name ? FI_MSG | FI_RMA : EVERYTHING) | FI_HMEM;
+	node.caps |= (node.fabric_name ? FI_MSG | FI_RMA : ALL_CAPS) | FI_HMEM;
 	connect_nodes();
 	buffer = buffer_open(memory, 6 * MIB);
 }
 
 static void end(void)
 {
-	meet();
+	barrier();
 	buffer_close(&buffer);
 	disconnect_nodes();
 }
@@ -153,7 +153,7 @@ static void a_region_may_be_given_as_a_dmabuf(void)
 }
 
 /* As a kernel does that waits for the network. */
-static void work_that_blocks_the_default_stream_holds_up_no_copy(void)
+static void work_that_blocks_the_default_stream_delays_no_copy(void)
 {
 	uint32_t *flag;
 
@@ -173,13 +173,13 @@ static void work_that_blocks_the_default_stream_holds_up_no_copy(void)
 static void a_copy_that_fails_is_an_error_and_the_next_message_arrives(void)
 {
 	begin(GPU);
-	shake_hands();
+	complete_handshake();
 	for (size_t size = 100; size < 6 * MIB; size *= 30) {
 		if (rank) {
 			OK(efasim_fault("fail:call=cuMemcpyHtoDAsync,count=1"));
 			POST(fi_trecv(node.ep, buffer.bytes, size, buffer.desc, node.peer, 0, 0,
 				      context_for(0)));
-			assert_int_equal(await_outcome(context_for(0)).entry.err, FI_EIO);
+			assert_int_equal(await_completion(context_for(0)).entry.err, FI_EIO);
 		} else {
 			POST(fi_tsend(node.ep, buffer.bytes, size, buffer.desc, node.peer, 0,
 				      context_for(0)));
@@ -247,8 +247,7 @@ static const struct scenario scenarios[] = {
 	WITH_STOCK(1, .fault = "no-p2p"),
 	WITH_STOCK(0, .fault = "no-p2p:node=1"),
 	WITH_STOCK(1, .fault = "no-p2p:node=1"),
-	SCENARIO(work_that_blocks_the_default_stream_holds_up_no_copy,
-		 .fault = "no-p2p;no-gdrcopy"),
+	SCENARIO(work_that_blocks_the_default_stream_delays_no_copy, .fault = "no-p2p;no-gdrcopy"),
 	SCENARIO(a_copy_that_fails_is_an_error_and_the_next_message_arrives,
 		 .fault = "no-p2p;no-gdrcopy"),
 	SCENARIO(efa_direct_uses_gpu_memory_in_place),

@@ -71,7 +71,7 @@ static void check_message(const struct buffer *buffer, size_t size, bool unexpec
 		EXPECT(!counts.copies && counts.gpu_bytes == (int64_t)smaller(size, RUNT));
 	if (rank && is_read && mine->memory == GPU && mine->reachable)
 		EXPECT(counts.gpu_bytes == (int64_t)(size - (first->memory == GPU ? RUNT : 0)));
-	meet();
+	barrier();
 }
 
 static void check_write(const struct buffer *buffer, struct remote remote, size_t size)
@@ -112,7 +112,7 @@ static void check_pairing(const struct buffer *buffer)
 {
 	struct remote remote = { (uintptr_t)buffer->bytes, buffer->mr ? fi_mr_key(buffer->mr) : 0 };
 
-	swap_with_other(&remote, sizeof(remote));
+	exchange_with_peer(&remote, sizeof(remote));
 	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
 		check_message(buffer, sizes[i], false);
 		check_message(buffer, sizes[i], true);
@@ -127,9 +127,9 @@ static void check_pairing(const struct buffer *buffer)
 
 static void open_one_of_each(struct buffer buffers[COUNT_OF(kinds)])
 {
-	node.caps = EVERYTHING | FI_HMEM;
+	node.caps = ALL_CAPS | FI_HMEM;
 	connect_nodes();
-	shake_hands();
+	complete_handshake();
 	for (size_t i = 0; i < COUNT_OF(kinds); i++) {
 		use_gpu(kinds[i].gpu);
 		buffers[i] = buffer_open(kinds[i].memory, 2 * MIB);
@@ -138,7 +138,7 @@ static void open_one_of_each(struct buffer buffers[COUNT_OF(kinds)])
 
 static void close_all(struct buffer buffers[COUNT_OF(kinds)])
 {
-	meet();
+	barrier();
 	for (size_t i = 0; i < COUNT_OF(kinds); i++)
 		buffer_close(&buffers[i]);
 	disconnect_nodes();
@@ -178,7 +178,7 @@ static void every_pairing_arrives(void)
 		buffer = &buffers[mine - kinds];
 		remote = (struct remote){ (uintptr_t)buffer->bytes,
 					  rank ? fi_mr_key(buffer->mr) : 0 };
-		swap_with_other(&remote, sizeof(remote));
+		exchange_with_peer(&remote, sizeof(remote));
 		for (size_t i = 0; i < COUNT_OF(some); i++) {
 			pass_message(buffer, some[i], true, FI_DELIVERY_COMPLETE, i % 2);
 			pass_write(buffer, remote, some[i], FI_REMOTE_CQ_DATA);
@@ -199,35 +199,35 @@ static void pass_mixed(const struct buffer *buffers, size_t size, size_t turn, u
 	uint8_t *whole = malloc(size);
 	const bool is_source = operation == FI_READ ? rank : !rank;
 	struct fi_rma_iov ranges[4];
-	struct iovec pieces[4];
+	struct iovec iov[4];
 	void *descs[4];
 
 	fill_pattern(whole, size, turn + !is_source);
-	for (size_t i = 0, at = 0; i < 4; at += pieces[i++].iov_len) {
+	for (size_t i = 0, at = 0; i < 4; at += iov[i++].iov_len) {
 		const struct buffer *buffer = &buffers[rank ? 1 + (i + turn) % 4 : (i + turn) % 5];
 
-		pieces[i] = (struct iovec){ buffer->bytes,
-					    i == 3 ? size - at : size / (4 + (size_t)rank) };
+		iov[i] = (struct iovec){ buffer->bytes,
+					 i == 3 ? size - at : size / (4 + (size_t)rank) };
 		descs[i] = buffer->desc;
-		ranges[i] = (struct fi_rma_iov){ (uintptr_t)buffer->bytes, pieces[i].iov_len,
+		ranges[i] = (struct fi_rma_iov){ (uintptr_t)buffer->bytes, iov[i].iov_len,
 						 rank ? fi_mr_key(buffer->mr) : 0 };
-		copy_bytes(buffer->bytes, whole + at, pieces[i].iov_len);
+		copy_bytes(buffer->bytes, whole + at, iov[i].iov_len);
 	}
-	swap_with_other(ranges, sizeof(ranges));
+	exchange_with_peer(ranges, sizeof(ranges));
 	if (operation == FI_SEND)
-		POST(rank ? fi_recvv(node.ep, pieces, descs, 4, node.peer, context_for(0)) :
-			    fi_sendv(node.ep, pieces, descs, 4, node.peer, context_for(0)));
+		POST(rank ? fi_recvv(node.ep, iov, descs, 4, node.peer, context_for(0)) :
+			    fi_sendv(node.ep, iov, descs, 4, node.peer, context_for(0)));
 	else if (!rank)
 		POST((operation == FI_READ ? fi_readmsg : fi_writemsg)(
 			node.ep,
-			&(struct fi_msg_rma){ pieces, descs, 4, node.peer, ranges, 4,
-					      context_for(0), 0 },
+			&(struct fi_msg_rma){ iov, descs, 4, node.peer, ranges, 4, context_for(0),
+					      0 },
 			FI_DELIVERY_COMPLETE));
 	if (!rank || operation == FI_SEND)
 		await(context_for(0));
-	meet();
-	for (size_t i = 0, at = 0; i < 4; at += pieces[i++].iov_len)
-		copy_bytes(whole + at, pieces[i].iov_base, pieces[i].iov_len);
+	barrier();
+	for (size_t i = 0, at = 0; i < 4; at += iov[i++].iov_len)
+		copy_bytes(whole + at, iov[i].iov_base, iov[i].iov_len);
 	assert_pattern(whole, size, turn);
 	free(whole);
 }
@@ -296,7 +296,7 @@ static void an_injected_buffer_is_free_on_return(void)
 		await(NULL);
 		if (rank)
 			buffer_check(target, 0, size, i);
-		meet();
+		barrier();
 	}
 	close_all(buffers);
 }

@@ -19,21 +19,21 @@ static const size_t sizes[] = { 8, 8, 5000, 40000, 200000, LARGEST };
  */
 static struct {
 	struct {
-		_Atomic uint64_t life;	    /* goes up before the process is killed */
-		_Atomic uint64_t announced; /* the life whose name is below */
+		_Atomic uint64_t incarnation; /* goes up before the process is killed */
+		_Atomic uint64_t announced;   /* the life whose name is below */
 		_Atomic uint64_t name[4];
 		_Atomic uint64_t heard[NODES]; /* checked messages from each node's current life */
 	} nodes[NODES];
 	atomic_bool finished;
 } * shared;
 
-static struct neighbour {
-	uint64_t life, sent, sent_to; /* the last: the life that the send under way is for */
+static struct peer {
+	uint64_t incarnation, sent, sent_to; /* the last: the life that the send under way is for */
 	fi_addr_t address;
 	struct buffer buffer;
-} neighbours[NODES];
+} peers[NODES];
 
-static struct buffer inboxes[RECEIVES];
+static struct buffer receive_buffers[RECEIVES];
 
 static size_t size_of(uint64_t tag)
 {
@@ -42,67 +42,67 @@ static size_t size_of(uint64_t tag)
 
 static void post_receive(size_t slot)
 {
-	POST(fi_trecv(node.ep, inboxes[slot].bytes, LARGEST, inboxes[slot].desc, FI_ADDR_UNSPEC, 0,
-		      UINT64_MAX, context_for(slot)));
+	POST(fi_trecv(node.ep, receive_buffers[slot].bytes, LARGEST, receive_buffers[slot].desc,
+		      FI_ADDR_UNSPEC, 0, UINT64_MAX, context_for(slot)));
 }
 
-static void follow(int other)
+static void update_peer_address(int other)
 {
-	struct neighbour *neighbour = &neighbours[other];
-	const uint64_t life = shared->nodes[other].announced;
+	struct peer *peer = &peers[other];
+	const uint64_t incarnation = shared->nodes[other].announced;
 	uint64_t name[4];
 
 	for (size_t i = 0; i < COUNT_OF(name); i++)
 		name[i] = shared->nodes[other].name[i];
-	if (life == neighbour->life || life != shared->nodes[other].life)
+	if (incarnation == peer->incarnation || incarnation != shared->nodes[other].incarnation)
 		return;
-	if (neighbour->life)
-		OK(fi_av_remove(node.av, &neighbour->address, 1, 0));
-	neighbour->address = node_insert(&node, name);
-	neighbour->life = life;
+	if (peer->incarnation)
+		OK(fi_av_remove(node.av, &peer->address, 1, 0));
+	peer->address = node_insert(&node, name);
+	peer->incarnation = incarnation;
 }
 
-static void send_next(int own, uint64_t life, int other)
+static void send_next(int own, uint64_t incarnation, int other)
 {
-	struct neighbour *neighbour = &neighbours[other];
-	const uint64_t tag = (uint64_t)own << 56 | life << 32 | neighbour->sent;
+	struct peer *peer = &peers[other];
+	const uint64_t tag = (uint64_t)own << 56 | incarnation << 32 | peer->sent;
 
-	if (neighbour->sent_to || neighbour->life != shared->nodes[other].life)
+	if (peer->sent_to || peer->incarnation != shared->nodes[other].incarnation)
 		return;
-	buffer_fill(&neighbour->buffer, 0, size_of(tag), tag);
-	POST(fi_tsend(node.ep, neighbour->buffer.bytes, size_of(tag), neighbour->buffer.desc,
-		      neighbour->address, tag, context_for(RECEIVES + (size_t)other)));
-	neighbour->sent++;
-	neighbour->sent_to = neighbour->life;
+	buffer_fill(&peer->buffer, 0, size_of(tag), tag);
+	POST(fi_tsend(node.ep, peer->buffer.bytes, size_of(tag), peer->buffer.desc, peer->address,
+		      tag, context_for(RECEIVES + (size_t)other)));
+	peer->sent++;
+	peer->sent_to = peer->incarnation;
 }
 
 /* Only what involves a process that was killed may fail. */
-static void take(int own, struct outcome outcome)
+static void handle_completion(int own, struct completion outcome)
 {
 	const size_t slot = (size_t)((struct fi_context2 *)outcome.entry.op_context -
 				     (struct fi_context2 *)context_for(0));
 	const uint64_t tag = outcome.entry.tag;
 	const size_t other = slot < RECEIVES ? tag >> 56 : slot - RECEIVES;
-	const uint64_t life = slot < RECEIVES ? tag >> 32 & 0xffffff : neighbours[other].sent_to;
+	const uint64_t incarnation = slot < RECEIVES ? tag >> 32 & 0xffffff : peers[other].sent_to;
 
-	assert_true(other < NODES && life);
-	if (outcome.entry.err && life == shared->nodes[other].life)
+	assert_true(other < NODES && incarnation);
+	if (outcome.entry.err && incarnation == shared->nodes[other].incarnation)
 		fail_msg("an operation with a living peer failed: %s", outcome.text);
 	if (slot >= RECEIVES) {
-		neighbours[other].sent_to = 0;
+		peers[other].sent_to = 0;
 		return;
 	}
 	if (!outcome.entry.err) {
 		assert_int_equal(outcome.entry.len, size_of(tag));
-		buffer_check(&inboxes[slot], 0, size_of(tag), tag);
-		shared->nodes[own].heard[other] += life == shared->nodes[other].life;
+		buffer_check(&receive_buffers[slot], 0, size_of(tag), tag);
+		shared->nodes[own].heard[other] += incarnation == shared->nodes[other].incarnation;
 	}
 	post_receive(slot);
 }
 
-static void live(int own)
+static void run_node(int own)
 {
-	const uint64_t life = shared->nodes[own].life;
+	const uint64_t incarnation = shared->nodes[own].incarnation;
 	uint64_t name[4];
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -110,33 +110,33 @@ static void live(int own)
 	node.caps = FI_TAGGED | FI_REMOTE_COMM;
 	node_open(&node);
 	for (size_t i = 0; i < RECEIVES; i++) {
-		inboxes[i] = buffer_open(UNREGISTERED, LARGEST);
+		receive_buffers[i] = buffer_open(UNREGISTERED, LARGEST);
 		post_receive(i);
 	}
 	for (int i = 0; i < NODES; i++)
-		neighbours[i].buffer = buffer_open(i % 2 ? HOST : UNREGISTERED, LARGEST);
+		peers[i].buffer = buffer_open(i % 2 ? HOST : UNREGISTERED, LARGEST);
 	memcpy(name, node.name, sizeof(name));
 	for (size_t i = 0; i < COUNT_OF(name); i++)
 		shared->nodes[own].name[i] = name[i];
-	shared->nodes[own].announced = life;
+	shared->nodes[own].announced = incarnation;
 	while (!shared->finished) {
 		for (int other = (own + 1) % NODES; other != own; other = (other + 1) % NODES) {
-			follow(other);
-			send_next(own, life, other);
+			update_peer_address(other);
+			send_next(own, incarnation, other);
 		}
-		while (completions_kept())
-			take(own, await_any());
+		while (completions_pending())
+			handle_completion(own, await_any());
 		sched_yield();
 	}
 	_exit(0);
 }
 
-static pid_t start(int own)
+static pid_t start_node(int own)
 {
 	const pid_t pid = fork_or_fail();
 
 	if (!pid)
-		live(own);
+		run_node(own);
 	return pid;
 }
 
@@ -165,9 +165,9 @@ static void processes_are_killed_200_times_and_the_others_carry_on(void)
 	OK(fi_getinfo(fi_version(), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &none));
 	fi_freeinfo(none);
 	for (int i = 0; i < NODES; i++)
-		shared->nodes[i].life = 1;
+		shared->nodes[i].incarnation = 1;
 	for (int i = 0; i < NODES; i++)
-		pids[i] = start(i);
+		pids[i] = start_node(i);
 	for (int kills = 0; kills < KILLS; kills++) {
 		const int victim = (int)((chance = sim_mix(chance)) % NODES);
 
@@ -175,15 +175,15 @@ static void processes_are_killed_200_times_and_the_others_carry_on(void)
 		if (chance >> 8 & 3)
 			await_traffic();
 		usleep((useconds_t)(chance >> 16) % 2000);
-		shared->nodes[victim].life++;
+		shared->nodes[victim].incarnation++;
 		kill(pids[victim], SIGKILL);
 		assert_true(waitpid(pids[victim], &status, 0) > 0 && WIFSIGNALED(status) &&
 			    WTERMSIG(status) == SIGKILL);
-		pids[victim] = start(victim);
+		pids[victim] = start_node(victim);
 	}
 	await_traffic();
 	for (int i = 0; i < NODES; i++)
-		shared->nodes[i].life++;
+		shared->nodes[i].incarnation++;
 	shared->finished = true;
 	for (int i = 0; i < NODES; i++)
 		assert_true(wait(&status) > 0 && !status);

@@ -27,7 +27,7 @@ static int64_t registrations_for(uint8_t *bytes)
 static void begin(void)
 {
 	connect_nodes();
-	shake_hands();
+	complete_handshake();
 }
 
 static void pass_one_buffer_twice(bool caches)

@@ -30,7 +30,7 @@ static void host_messages_of_0_bytes_to_64_mib_arrive(void)
 
 static void gpu_messages_of_0_bytes_to_64_mib_arrive(void)
 {
-	node.caps = EVERYTHING | FI_HMEM;
+	node.caps = ALL_CAPS | FI_HMEM;
 	connect_nodes();
 	pass_every_size(GPU);
 	if (!efasim_counter("mr.gpu_registered"))
@@ -43,7 +43,7 @@ static void gpu_messages_of_0_bytes_to_64_mib_arrive(void)
 
 static void floods_arrive_in_order(void)
 {
-	node.caps = EVERYTHING | FI_HMEM;
+	node.caps = ALL_CAPS | FI_HMEM;
 	connect_nodes();
 	pass_a_flood(UNREGISTERED, 120);
 	pass_a_flood(HOST, 60);
@@ -87,7 +87,7 @@ static void ask_for_128_sends(struct fi_info *hints)
 	hints->tx_attr->size = 128;
 }
 
-static void sends_that_met_rnr_complete_once_there_is_relief(void)
+static void sends_that_got_rnr_complete_once_the_receiver_is_ready(void)
 {
 	enum {
 		COUNT = 100
@@ -105,8 +105,8 @@ static void sends_that_met_rnr_complete_once_there_is_relief(void)
 			POST(fi_send(node.ep, &values[i], 8, NULL, node.peer, context_for(i)));
 	}
 	while (!rank && efasim_counter("nic.rnr") < 8L * COUNT)
-		assert_int_equal(completions_kept(), 0);
-	meet();
+		assert_int_equal(completions_pending(), 0);
+	barrier();
 	efasim_fault_clear();
 	for (uint64_t i = 0; i < COUNT; i++) {
 		await(context_for(i));
@@ -115,14 +115,14 @@ static void sends_that_met_rnr_complete_once_there_is_relief(void)
 	disconnect_nodes();
 }
 
-static void a_held_message_is_passed_by_thousands_and_all_keep_their_order(void)
+static void a_delayed_message_is_overtaken_by_thousands_and_all_keep_their_order(void)
 {
 	enum {
 		COUNT = 20000
 	};
 
 	connect_nodes();
-	shake_hands();
+	complete_handshake();
 	assert_int_equal(efasim_fault("delay:us=300000,count=1"), 0);
 	for (uint64_t i = 0; i < COUNT; i++) {
 		uint64_t value = i;
@@ -138,21 +138,21 @@ static void a_held_message_is_passed_by_thousands_and_all_keep_their_order(void)
 	disconnect_nodes();
 }
 
-static void a_send_that_fails_holds_up_no_later_one(void)
+static void a_send_that_fails_blocks_no_later_one(void)
 {
 	static const size_t sizes[] = { 8, 30000, 200000, 2 * MIB };
 	struct buffer buffer;
 
 	connect_nodes();
-	shake_hands();
+	complete_handshake();
 	buffer = buffer_open(HOST, 2 * MIB + GUARD);
 	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-		meet();
+		barrier();
 		if (!rank) {
 			assert_int_equal(efasim_fault("fail:call=post_send,errno=EIO,count=1"), 0);
 			POST(fi_tsend(node.ep, buffer.bytes, sizes[i], buffer.desc, node.peer, 0,
 				      context_for(1)));
-			assert_int_equal(await_outcome(context_for(1)).entry.err, FI_EIO);
+			assert_int_equal(await_completion(context_for(1)).entry.err, FI_EIO);
 		}
 		pass_message(&buffer, sizes[i], true, 0, false);
 	}
@@ -165,30 +165,30 @@ static void each_operation_on_a_killed_peer_ends_in_an_error_that_names_it(void)
 	struct buffer buffer;
 
 	connect_nodes();
-	shake_hands();
+	complete_handshake();
 	buffer = buffer_open(HOST, 4 * MIB);
 	if (rank) {
 		POST(fi_tsend(node.ep, buffer.bytes, 500000, buffer.desc, node.peer, 2,
 			      context_for(0)));
-		meet();
+		barrier();
 		raise(SIGKILL);
 	}
 	POST(fi_tsend(node.ep, buffer.bytes, 500000, buffer.desc, node.peer, 1, context_for(0)));
 	POST(fi_tsend(node.ep, buffer.bytes, 2 * MIB, buffer.desc, node.peer, 1, context_for(1)));
 	progress_for(0.05);
-	meet();
+	barrier();
 	for (size_t i = 0; i < 3; i++) {
-		struct outcome outcome;
+		struct completion outcome;
 
 		if (i == 2)
 			POST(fi_trecv(node.ep, buffer.bytes, 500000, buffer.desc, node.peer, 2, 0,
 				      context_for(2)));
-		outcome = await_outcome(context_for(i));
+		outcome = await_completion(context_for(i));
 		assert_int_equal(outcome.entry.err, FI_ENOTCONN);
 		assert_non_null(
 			strstr(outcome.text, "(peer fi_addr_efa://[fe80::efa:ff:fe00:1]:0:"));
 	}
-	assert_int_equal(completions_kept(), 0);
+	assert_int_equal(completions_pending(), 0);
 	buffer_close(&buffer);
 	node_close(&node);
 }
@@ -246,9 +246,10 @@ static const struct scenario scenarios[] = {
 	SCENARIO(host_memory_is_read_by_rdma_with_or_without_a_descriptor, .fault = "no-p2p"),
 	SCENARIO(large_messages_arrive_without_rdma_read, .profile = "c5n"),
 	SCENARIO(large_messages_arrive_without_rdma_read, .profile = "p4d,p5"),
-	SCENARIO(sends_that_met_rnr_complete_once_there_is_relief, .profile = SEND_QUEUE_OF_8),
-	SCENARIO(a_held_message_is_passed_by_thousands_and_all_keep_their_order),
-	SCENARIO(a_send_that_fails_holds_up_no_later_one),
+	SCENARIO(sends_that_got_rnr_complete_once_the_receiver_is_ready,
+		 .profile = SEND_QUEUE_OF_8),
+	SCENARIO(a_delayed_message_is_overtaken_by_thousands_and_all_keep_their_order),
+	SCENARIO(a_send_that_fails_blocks_no_later_one),
 	SCENARIO(each_operation_on_a_killed_peer_ends_in_an_error_that_names_it,
 		 .ends_by_signal[1] = SIGKILL),
 	SCENARIO(an_endpoint_in_use_registers_under_4_mib),

@@ -116,8 +116,8 @@ static struct record *add(enum kind kind, int from, int to, uint64_t tag)
 
 static void collect(void)
 {
-	while (completions_kept()) {
-		const struct outcome outcome = await_any();
+	while (completions_pending()) {
+		const struct completion outcome = await_any();
 		struct record *record = outcome.entry.op_context;
 
 		assert_int_equal(record->completions++, 0);
@@ -142,8 +142,8 @@ static ssize_t try_post(struct record *record)
 	const struct fi_rma_iov range = { (uintptr_t)target->bytes, record->size,
 					  target->mr ? fi_mr_key(target->mr) : 0 };
 	const size_t cut = draw(2) ? record->size : draw(record->size);
-	const struct iovec pieces[] = { { record->local.bytes, cut },
-					{ record->local.bytes + cut, record->size - cut } };
+	const struct iovec iov[] = { { record->local.bytes, cut },
+				     { record->local.bytes + cut, record->size - cut } };
 	const size_t count = cut < record->size ? 2 : 1;
 	void *descs[] = { record->local.desc, record->local.desc };
 	struct fid_ep *from = ends[record->from].ep;
@@ -153,22 +153,20 @@ static ssize_t try_post(struct record *record)
 	case SEND:
 		return fi_tsendmsg(
 			from,
-			&(struct fi_msg_tagged){ pieces, descs, count, to, record->tag, 0, record,
-						 0 },
+			&(struct fi_msg_tagged){ iov, descs, count, to, record->tag, 0, record, 0 },
 			(uint64_t[]){ 0, 0, FI_DELIVERY_COMPLETE,
 				      record->size <= 4096 ? FI_INJECT : FI_MORE }[draw(4)]);
 	case RECEIVE:
-		return fi_trecvv(ends[record->to].ep, pieces, descs, count, (fi_addr_t)record->from,
+		return fi_trecvv(ends[record->to].ep, iov, descs, count, (fi_addr_t)record->from,
 				 record->tag, 0, record);
 	case WRITE:
 		return fi_writemsg(
-			from,
-			&(struct fi_msg_rma){ pieces, descs, count, to, &range, 1, record, 0 },
+			from, &(struct fi_msg_rma){ iov, descs, count, to, &range, 1, record, 0 },
 			FI_DELIVERY_COMPLETE);
 	case READ:
 		return fi_readmsg(
-			from,
-			&(struct fi_msg_rma){ pieces, descs, count, to, &range, 1, record, 0 }, 0);
+			from, &(struct fi_msg_rma){ iov, descs, count, to, &range, 1, record, 0 },
+			0);
 	default:
 		return fi_fetch_atomic(from, record->local.bytes, 1, descs[0], record->local.bytes,
 				       descs[0], to, range.addr, range.key, FI_UINT64, FI_SUM,
@@ -313,7 +311,7 @@ static void add_faults(void)
 static void open_ends(void)
 {
 	for (int i = 0; i < end_count; i++) {
-		ends[i] = (struct node){ .caps = EVERYTHING | FI_HMEM,
+		ends[i] = (struct node){ .caps = ALL_CAPS | FI_HMEM,
 					 .nic = i,
 					 .threading = draw(2) ? FI_THREAD_DOMAIN : FI_THREAD_SAFE };
 		node_open(&ends[i]);

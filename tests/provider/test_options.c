@@ -117,7 +117,7 @@ static void options_take_effect_or_are_refused(void)
 
 	node.before_enabling = set_before_enabling;
 	connect_nodes();
-	shake_hands();
+	complete_handshake();
 	buffer = buffer_open(HOST, 2 * MIB + GUARD);
 	assert_int_equal(GET(OPTION_EFA_RNR_RETRY, size_t), 5);
 	assert_int_equal(SET(OPTION_EFA_RNR_RETRY, size_t, 1), -FI_EINVAL);
@@ -141,16 +141,16 @@ static void without_resource_management_rnr_is_an_error(void)
 	connect_nodes();
 	/* Without a handshake, even the smallest message takes the long way. */
 	if (!scenario->profile)
-		shake_hands();
+		complete_handshake();
 	OK(efasim_fault("rnr"));
 	/* More than there are message ids for, and still none is left waiting. */
 	for (int i = 0; !rank && i < 10000; i++)
 		POST(fi_send(node.ep, NULL, 0, NULL, node.peer, context_for(0)));
 	for (int i = 0; !rank && i < 10000; i++)
-		assert_int_equal(await_outcome(context_for(0)).entry.err, ERROR_NO_RECEIVE);
+		assert_int_equal(await_completion(context_for(0)).entry.err, ERROR_NO_RECEIVE);
 	efasim_fault_clear();
 	progress_for(0.1);
-	shake_hands();
+	complete_handshake();
 	disconnect_nodes();
 }
 
@@ -159,7 +159,7 @@ static void thresholds_move_with_their_variables(void)
 	struct buffer buffer;
 
 	connect_nodes();
-	shake_hands();
+	complete_handshake();
 	buffer = buffer_open(HOST, MIB);
 	pass_message(&buffer, 99, true, 0, false);
 	assert_int_equal(efasim_counter("nic.reads"), 0);

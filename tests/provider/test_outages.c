@@ -7,7 +7,7 @@
 
 #include <signal.h>
 
-#define IMPATIENT "p5\n[timing]\ntimeout_ms = 20"
+#define SHORT_TIMEOUT "p5\n[timing]\ntimeout_ms = 20"
 
 static struct port a, b;
 
@@ -15,7 +15,7 @@ static void a_partition_times_out_and_reads_differently_in_mid_job(void)
 {
 	int fault = efasim_fault_add("partition:node=0,peer=1");
 
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	assert_int_equal(port_run(&a, READ(.length = 8)), 15);
 	OK(efasim_fault_remove(fault));
 	assert_int_equal(port_run(&a, READ(.length = 8)), 0);
@@ -24,32 +24,32 @@ static void a_partition_times_out_and_reads_differently_in_mid_job(void)
 	assert_int_equal(efasim_fault_count(fault), 0);
 	OK(efasim_fault("partition"));
 	assert_int_equal(port_run(&a, READ(.length = 8)), 13);
-	meet();
+	barrier();
 }
 
 static void a_partition_that_heals_in_time_only_delays(void)
 {
 	const double start = seconds_now();
 
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	assert_int_equal(port_run(&a, READ(.length = 8)), 0);
 	assert_true(seconds_now() - start >= 0.1);
-	meet();
+	barrier();
 }
 
 static void against_a_one_way_partition_a_send_arrives_once_and_times_out(void)
 {
 	struct ibv_wc arrivals[2];
 
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	port_receive(&a, 0, 8);
 	port_receive(&a, 0, 8);
-	meet();
+	barrier();
 	assert_int_equal(rank ? port_run(&a, SEND(.length = 8)) : 15, 15);
-	meet();
+	barrier();
 	assert_int_equal(ibv_poll_cq(a.cq, 2, arrivals), !rank);
 	assert_int_equal(rank ? 15 : port_run(&a, SEND(.length = 8)), 15);
-	meet();
+	barrier();
 	assert_int_equal(ibv_poll_cq(a.cq, 2, arrivals), 0);
 }
 
@@ -69,7 +69,7 @@ static void one_nic_goes_down_and_comes_back(void)
 	assert_int_equal(port_run(&a, READ(.length = 8)), 0);
 }
 
-static void a_status_strikes_only_the_requests_that_are_selected(void)
+static void a_status_fault_fails_only_the_requests_that_it_selects(void)
 {
 	port_open_pair(&a, &b);
 	OK(efasim_fault("status:code=12,op=write,size=4K-8K"));
@@ -99,7 +99,7 @@ static void a_datagram_is_lost_and_its_sender_does_not_know(void)
 	assert_int_equal(port_await(&b).byte_len, 42);
 }
 
-static void a_held_request_waits_for_its_own_fault_to_go(void)
+static void a_request_under_a_hold_fault_waits_until_that_fault_is_removed(void)
 {
 	const int hold = efasim_fault_add("hold:op=read"), other = efasim_fault_add("hold:op=send");
 
@@ -117,17 +117,17 @@ static void a_held_request_waits_for_its_own_fault_to_go(void)
 	assert_true(efasim_fault_count(hold) == -ENOENT && efasim_fault_remove(hold) == -ENOENT);
 }
 
-static struct outcome pass_long_message(void)
+static struct completion pass_long_message(void)
 {
 	struct buffer buffer = buffer_open(HOST, 900000);
-	struct outcome outcome;
+	struct completion outcome;
 
 	buffer_fill(&buffer, 0, buffer.size, (uint64_t)rank);
 	POST(rank ? fi_recv(node.ep, buffer.bytes, buffer.size, buffer.desc, node.peer,
 			    context_for(0)) :
 		    fi_send(node.ep, buffer.bytes, buffer.size, buffer.desc, node.peer,
 			    context_for(0)));
-	outcome = await_outcome(context_for(0));
+	outcome = await_completion(context_for(0));
 	if (!outcome.entry.err)
 		buffer_check(&buffer, 0, buffer.size, 0);
 	buffer_close(&buffer);
@@ -136,7 +136,7 @@ static struct outcome pass_long_message(void)
 
 static void a_peer_that_is_killed_in_mid_transfer_is_noticed(void)
 {
-	struct outcome outcome;
+	struct completion outcome;
 
 	connect_nodes();
 	outcome = pass_long_message();
@@ -157,22 +157,22 @@ static void a_peer_that_is_only_paused_is_waited_for(void)
 
 static void after_a_partition_has_healed_no_message_waits(void)
 {
-	struct outcome outcome;
+	struct completion outcome;
 
 	connect_nodes();
 	OK(efasim_fault("partition:packet=CTSDATA,after=40"));
-	outcome = rank ? (struct outcome){ 0 } : pass_long_message();
+	outcome = rank ? (struct completion){ 0 } : pass_long_message();
 	if (!rank) {
 		assert_int_equal(outcome.entry.err, FI_ECONNABORTED);
 		assert_non_null(strstr(outcome.text, "stopped answering"));
 		OK(efasim_fault("partition"));
 		POST(fi_inject(node.ep, "lost", 4, node.peer));
-		assert_int_equal(await_outcome(NULL).entry.err, FI_ECONNABORTED);
+		assert_int_equal(await_completion(NULL).entry.err, FI_ECONNABORTED);
 		efasim_fault_clear();
 	} else {
 		assert_int_not_equal(pass_long_message().entry.err, 0);
 	}
-	meet();
+	barrier();
 	assert_int_equal(pass_long_message().entry.err, 0);
 	disconnect_nodes();
 }
@@ -183,7 +183,7 @@ static void a_message_behind_a_lost_one_arrives_once_a_silent_partition_heals(vo
 	char text[8] = "";
 
 	connect_nodes();
-	shake_hands();
+	complete_handshake();
 	if (rank) {
 		POST(fi_recv(node.ep, text, sizeof(text), NULL, node.peer, context_for(0)));
 		assert_int_equal(await(context_for(0)).len, 6);
@@ -194,7 +194,7 @@ static void a_message_behind_a_lost_one_arrives_once_a_silent_partition_heals(vo
 		POST(fi_send(node.ep, "later", 6, NULL, node.peer, context_for(1)));
 		await(context_for(1));
 		OK(efasim_fault("partition"));
-		assert_int_equal(await_outcome(context_for(0)).entry.err, FI_ECONNABORTED);
+		assert_int_equal(await_completion(context_for(0)).entry.err, FI_ECONNABORTED);
 		efasim_fault_clear();
 	}
 	disconnect_nodes();
@@ -202,11 +202,11 @@ static void a_message_behind_a_lost_one_arrives_once_a_silent_partition_heals(vo
 
 static void a_job_whose_packets_are_all_dropped_is_told_of_the_security_group(void)
 {
-	struct outcome outcome;
+	struct completion outcome;
 
 	connect_nodes();
 	POST(fi_send(node.ep, NULL, 0, NULL, node.peer, context_for(0)));
-	outcome = await_outcome(context_for(0));
+	outcome = await_completion(context_for(0));
 	assert_int_equal(outcome.entry.err, FI_EHOSTUNREACH);
 	assert_non_null(strstr(outcome.text, "security group"));
 	disconnect_nodes();
@@ -229,25 +229,25 @@ static void a_write_whose_data_could_not_be_fetched_does_not_succeed(void)
 	while (!efasim_fault_count(fault))
 		progress();
 	progress_for(0.01);
-	meet();
+	barrier();
 	OK(efasim_fault_remove(fault));
 	if (!rank)
-		assert_int_not_equal(await_outcome(context_for(0)).entry.err, 0);
+		assert_int_not_equal(await_completion(context_for(0)).entry.err, 0);
 	buffer_close(&buffer);
 	disconnect_nodes();
 }
 
 static const struct scenario scenarios[] = {
 	SCENARIO(a_write_whose_data_could_not_be_fetched_does_not_succeed, .profile = "p4d"),
-	SCENARIO(a_partition_times_out_and_reads_differently_in_mid_job, .profile = IMPATIENT),
+	SCENARIO(a_partition_times_out_and_reads_differently_in_mid_job, .profile = SHORT_TIMEOUT),
 	SCENARIO(a_partition_that_heals_in_time_only_delays, .fault = "partition:us=100000",
 		 .profile = "p5\n[timing]\ntimeout_ms = 4000"),
 	SCENARIO(against_a_one_way_partition_a_send_arrives_once_and_times_out,
-		 .fault = "partition:node=0,one-way=yes", .profile = IMPATIENT),
-	ALONE(one_nic_goes_down_and_comes_back, .profile = IMPATIENT),
-	ALONE(a_status_strikes_only_the_requests_that_are_selected),
+		 .fault = "partition:node=0,one-way=yes", .profile = SHORT_TIMEOUT),
+	ALONE(one_nic_goes_down_and_comes_back, .profile = SHORT_TIMEOUT),
+	ALONE(a_status_fault_fails_only_the_requests_that_it_selects),
 	ALONE(a_datagram_is_lost_and_its_sender_does_not_know),
-	ALONE(a_held_request_waits_for_its_own_fault_to_go),
+	ALONE(a_request_under_a_hold_fault_waits_until_that_fault_is_removed),
 	SCENARIO(a_peer_that_is_killed_in_mid_transfer_is_noticed,
 		 .fault = "kill:node=0,packet=CTSDATA,after=40", .ends_by_signal[0] = SIGKILL),
 	SCENARIO(a_peer_that_is_killed_in_mid_transfer_is_noticed,
@@ -257,11 +257,11 @@ static const struct scenario scenarios[] = {
 	SCENARIO(a_peer_that_is_only_paused_is_waited_for,
 		 .fault = "pause:node=1,packet=CTS,count=1,us=2500000", .stock[1] = true,
 		 BOTH(LIBFABRIC_2_6)),
-	SCENARIO(after_a_partition_has_healed_no_message_waits, .profile = IMPATIENT),
+	SCENARIO(after_a_partition_has_healed_no_message_waits, .profile = SHORT_TIMEOUT),
 	SCENARIO(a_message_behind_a_lost_one_arrives_once_a_silent_partition_heals,
-		 .profile = IMPATIENT),
+		 .profile = SHORT_TIMEOUT),
 	SCENARIO(a_job_whose_packets_are_all_dropped_is_told_of_the_security_group,
-		 .fault = "partition", .profile = IMPATIENT),
+		 .fault = "partition", .profile = SHORT_TIMEOUT),
 };
 
 RUN_SCENARIOS(scenarios)

@@ -9,7 +9,7 @@ static struct efakit_domain_ops *efakit;
 
 static void open_for_gpus(void)
 {
-	node.caps = EVERYTHING | FI_HMEM;
+	node.caps = ALL_CAPS | FI_HMEM;
 	if (scenario->alone)
 		node_open(&node);
 	else
@@ -54,7 +54,7 @@ static void nothing_touches_a_gpu_before_the_first_gpu_buffer(void)
 
 static void once_unsupported_no_registration_is_tried_again(void)
 {
-	static struct node second = { .caps = EVERYTHING | FI_HMEM };
+	static struct node second = { .caps = ALL_CAPS | FI_HMEM };
 	struct fid_mr *mr;
 	int64_t attempts;
 
@@ -89,7 +89,7 @@ static void one_way_of_registering_is_enough(void)
 
 static void the_verdict_is_for_one_nic_and_one_gpu(void)
 {
-	static struct node other_nic = { .caps = EVERYTHING | FI_HMEM, .nic = 1 };
+	static struct node other_nic = { .caps = ALL_CAPS | FI_HMEM, .nic = 1 };
 	struct fid_mr *mr;
 
 	open_for_gpus();
@@ -129,7 +129,7 @@ static void a_bad_pointer_is_the_callers_error(void)
 	node_close(&node);
 }
 
-static void memory_that_no_nic_can_reach_is_a_verdict_on_itself(void)
+static void memory_that_no_nic_can_reach_bounces_and_latches_nothing(void)
 {
 	open_for_gpus();
 	assert_false(reaches(GPU_MANAGED, MIB));
@@ -268,7 +268,7 @@ static const struct scenario scenarios[] = {
 	ALONE(a_shortage_bounces_one_buffer_and_latches_nothing,
 	      .fault = "fail:call=reg_mr,memory=gpu,errno=EPERM,count=2"),
 	ALONE(a_bad_pointer_is_the_callers_error),
-	ALONE(memory_that_no_nic_can_reach_is_a_verdict_on_itself),
+	ALONE(memory_that_no_nic_can_reach_bounces_and_latches_nothing),
 	ALONE(racing_threads_probe_once, .fault = "no-p2p"),
 	SCENARIO(an_option_that_demands_p2p_gets_a_true_answer_and_leaves_nothing),
 	SCENARIO(an_option_that_demands_p2p_gets_a_true_answer_and_leaves_nothing,

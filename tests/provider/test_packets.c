@@ -24,12 +24,12 @@ static void the_fuzzers_corpus_does_no_harm(void)
 	uint8_t script[2048];
 	int line = 1;
 
-	rogue_open();
+	raw_peer_open();
 	for (; (size = load_script(line, script, sizeof(script))); line++)
-		completions += rogue_play(script, size);
+		completions += raw_peer_play(script, size);
 	/* It is of use only while it gets past the parser. */
 	assert_true(line > 20 && completions > 20);
-	rogue_close();
+	raw_peer_close();
 }
 
 static void a_malformed_packet_is_dropped_and_the_next_one_arrives(void)
@@ -44,7 +44,7 @@ static void a_malformed_packet_is_dropped_and_the_next_one_arrives(void)
 	} damages[] = { { 1, 0 },  { 1, 3 }, { 1, 11 }, { 3, 0 }, { 3, 255 },
 			{ 3, 66 }, { 4, 3 }, { 5, 5 },	{ 5, 6 }, { 11, 0x35 } };
 
-	rogue_open();
+	raw_peer_open();
 	for (size_t i = 0; i < COUNT_OF(damages); i++) {
 		uint8_t script[2 * sizeof(whole)];
 		size_t size;
@@ -52,11 +52,11 @@ static void a_malformed_packet_is_dropped_and_the_next_one_arrives(void)
 		memcpy(script, whole, sizeof(whole));
 		script[damages[i].at] = damages[i].value;
 		size = 3 + (size_t)script[1];
-		assert_int_equal(rogue_play(script, size), 0);
+		assert_int_equal(raw_peer_play(script, size), 0);
 		memcpy(script + size, whole, sizeof(whole));
-		assert_int_equal(rogue_play(script, size + sizeof(whole)), 1);
+		assert_int_equal(raw_peer_play(script, size + sizeof(whole)), 1);
 	}
-	rogue_close();
+	raw_peer_close();
 }
 
 /* After libfabric 2.6 a handshake may have more words, and an error may take a message's place. */
@@ -71,10 +71,10 @@ static void what_later_releases_send_is_accepted(void)
 		// clang-format on
 	};
 
-	rogue_open();
-	assert_int_equal(rogue_play(script, sizeof(script) - 23), 0);
-	assert_int_equal(rogue_play(script, sizeof(script)), 1);
-	rogue_close();
+	raw_peer_open();
+	assert_int_equal(raw_peer_play(script, sizeof(script) - 23), 0);
+	assert_int_equal(raw_peer_play(script, sizeof(script)), 1);
+	raw_peer_close();
 }
 
 static const struct scenario scenarios[] = {

@@ -17,7 +17,7 @@ static void begin(void)
 
 static void end(void)
 {
-	meet();
+	barrier();
 	buffer_close(&buffer);
 	disconnect_nodes();
 }
@@ -30,32 +30,32 @@ static void send_tagged(size_t size, uint64_t tag)
 	await(context_for(0));
 }
 
-static struct outcome ask(uint64_t tag, size_t room, uint64_t flags, void *context)
+static struct completion receive_tagged(uint64_t tag, size_t room, uint64_t flags, void *context)
 {
 	const struct fi_msg_tagged message = {
 		&(struct iovec){ buffer.bytes, room }, &buffer.desc, 1, ANY, tag, 0, context, 0
 	};
 
 	POST(fi_trecvmsg(node.ep, &message, flags | FI_COMPLETION));
-	return await_outcome(context);
+	return await_completion(context);
 }
 
 static struct fi_cq_err_entry peek_until_there(uint64_t tag, uint64_t flags, void *context)
 {
-	struct outcome outcome;
+	struct completion outcome;
 
-	while ((outcome = ask(tag, 0, FI_PEEK | flags, context)).entry.err)
+	while ((outcome = receive_tagged(tag, 0, FI_PEEK | flags, context)).entry.err)
 		assert_int_equal(outcome.entry.err, FI_ENOMSG);
 	return outcome.entry;
 }
 
 /* Cuts @size bytes in @count pieces with gaps between them, some registered and some not. */
-static void cut(size_t size, size_t count, struct iovec *pieces, void **descs)
+static void split_into_iov(size_t size, size_t count, struct iovec *iov, void **descs)
 {
-	for (size_t i = 0, at = 0; i < count; at += pieces[i++].iov_len) {
-		pieces[i] = (struct iovec){ buffer.bytes + at + 64 * i, i == count - 1 ? size - at :
-									i == 1	       ? 0 :
-										 size / 3 + 1 };
+	for (size_t i = 0, at = 0; i < count; at += iov[i++].iov_len) {
+		iov[i] = (struct iovec){ buffer.bytes + at + 64 * i, i == count - 1 ? size - at :
+								     i == 1	    ? 0 :
+										      size / 3 + 1 };
 		descs[i] = i == 2 ? NULL : buffer.desc;
 	}
 }
@@ -67,18 +67,18 @@ static void vectors_are_gathered_and_scattered(void)
 	begin();
 	for (size_t i = 0; i < 4 * COUNT_OF(sizes); i++) {
 		const size_t size = sizes[i / 4], count = rank ? 4 - i % 4 : 1 + i % 4;
-		struct iovec pieces[4];
+		struct iovec iov[4];
 		void *descs[4];
 
-		cut(size, count, pieces, descs);
+		split_into_iov(size, count, iov, descs);
 		fill_pattern(whole, size, i + (size_t)rank);
-		for (size_t piece = 0, at = 0; piece < count; at += pieces[piece++].iov_len)
-			memcpy(pieces[piece].iov_base, whole + at, pieces[piece].iov_len);
-		POST(rank ? fi_recvv(node.ep, pieces, descs, count, ANY, context_for(0)) :
-			    fi_sendv(node.ep, pieces, descs, count, node.peer, context_for(0)));
+		for (size_t segment = 0, at = 0; segment < count; at += iov[segment++].iov_len)
+			memcpy(iov[segment].iov_base, whole + at, iov[segment].iov_len);
+		POST(rank ? fi_recvv(node.ep, iov, descs, count, ANY, context_for(0)) :
+			    fi_sendv(node.ep, iov, descs, count, node.peer, context_for(0)));
 		await(context_for(0));
-		for (size_t piece = 0, at = 0; piece < count; at += pieces[piece++].iov_len)
-			memcpy(whole + at, pieces[piece].iov_base, pieces[piece].iov_len);
+		for (size_t segment = 0, at = 0; segment < count; at += iov[segment++].iov_len)
+			memcpy(whole + at, iov[segment].iov_base, iov[segment].iov_len);
 		assert_pattern(whole, size, i);
 	}
 	assert_int_equal(fi_sendv(node.ep, (struct iovec[5]){ 0 }, NULL, 5, node.peer, NULL),
@@ -99,9 +99,12 @@ static void a_peek_sees_a_message_and_a_claim_reserves_it(void)
 		}
 		entry = peek_until_there(i, 0, context_for(1));
 		assert_true(entry.len == sizes[i] && entry.tag == i && entry.data == 42);
-		assert_int_equal(ask(i, 0, FI_PEEK | FI_CLAIM, context_for(2)).entry.len, sizes[i]);
-		assert_int_equal(ask(i, 0, FI_PEEK, context_for(1)).entry.err, FI_ENOMSG);
-		assert_int_equal(ask(i, sizes[i], FI_CLAIM, context_for(2)).entry.err, 0);
+		assert_int_equal(receive_tagged(i, 0, FI_PEEK | FI_CLAIM, context_for(2)).entry.len,
+				 sizes[i]);
+		assert_int_equal(receive_tagged(i, 0, FI_PEEK, context_for(1)).entry.err,
+				 FI_ENOMSG);
+		assert_int_equal(receive_tagged(i, sizes[i], FI_CLAIM, context_for(2)).entry.err,
+				 0);
 		assert_pattern(buffer.bytes, sizes[i], i);
 	}
 	assert_int_equal(fi_trecvmsg(node.ep, &(struct fi_msg_tagged){ .context = context_for(2) },
@@ -139,9 +142,11 @@ static void a_discarded_message_completes_at_its_sender(void)
 		}
 		peek_until_there(i, i % 2 ? FI_CLAIM : FI_DISCARD, context_for(1));
 		if (i % 2)
-			assert_int_equal(ask(i, 0, FI_CLAIM | FI_DISCARD, context_for(1)).entry.err,
+			assert_int_equal(receive_tagged(i, 0, FI_CLAIM | FI_DISCARD, context_for(1))
+						 .entry.err,
 					 0);
-		assert_int_equal(ask(i, 0, FI_PEEK, context_for(1)).entry.err, FI_ENOMSG);
+		assert_int_equal(receive_tagged(i, 0, FI_PEEK, context_for(1)).entry.err,
+				 FI_ENOMSG);
 	}
 	end();
 }
@@ -174,7 +179,7 @@ static void a_long_message_is_truncated_and_its_sender_succeeds(void)
 			continue;
 		}
 		fill_pattern(buffer.bytes + room, GUARD, 99);
-		entry = ask(i, room, 0, context_for(1)).entry;
+		entry = receive_tagged(i, room, 0, context_for(1)).entry;
 		assert_int_equal(entry.err, FI_ETRUNC);
 		assert_int_equal(entry.len, room);
 		assert_int_equal(entry.olen, size - room);
@@ -207,10 +212,10 @@ static void a_multi_receive_fills_up_and_is_released_once(void)
 			     context_for(0)));
 		/* Half are there before the receive is. */
 		if (i == 1)
-			meet();
+			barrier();
 	}
 	if (rank) {
-		meet();
+		barrier();
 		progress_for(0.01);
 		post_multi_receive(total + 63, context_for(0));
 	}
@@ -237,12 +242,12 @@ static void a_cancelled_receive_takes_no_message(void)
 		post_multi_receive(MIB, context_for(2));
 		OK(fi_cancel(&node.ep->fid, context_for(1)));
 		OK(fi_cancel(&node.ep->fid, context_for(2)));
-		assert_int_equal(await_outcome(context_for(1)).entry.err, FI_ECANCELED);
-		assert_true(await_outcome(context_for(2)).entry.flags & FI_MULTI_RECV);
+		assert_int_equal(await_completion(context_for(1)).entry.err, FI_ECANCELED);
+		assert_true(await_completion(context_for(2)).entry.flags & FI_MULTI_RECV);
 	}
-	meet();
+	barrier();
 	if (rank)
-		assert_int_equal(ask(7, 8, 0, context_for(3)).entry.len, 8);
+		assert_int_equal(receive_tagged(7, 8, 0, context_for(3)).entry.len, 8);
 	else
 		send_tagged(8, 7);
 	end();
@@ -261,7 +266,7 @@ static void the_oldest_receive_whose_mask_fits_wins(void)
 	for (size_t i = 0; rank && i < 4; i++)
 		POST(fi_trecv(node.ep, &values[i], 8, NULL, ANY, receives[i][0], receives[i][1],
 			      context_for(i)));
-	meet();
+	barrier();
 	for (uint64_t i = 0; !rank && i < 4; i++)
 		POST(fi_tinject(node.ep, &i, 8, node.peer, tags[i]));
 	for (size_t i = 0; rank && i < 4; i++) {
@@ -280,20 +285,20 @@ static void a_directed_receive_waits_for_its_peer_and_the_source_is_told(void)
 
 	begin();
 	node_open(&second);
-	swap_with_other(memcpy(name, second.name, sizeof(name)), sizeof(name));
+	exchange_with_peer(memcpy(name, second.name, sizeof(name)), sizeof(name));
 	other = node_insert(&node, name);
-	swap_with_other(memcpy(name, node.name, sizeof(name)), sizeof(name));
+	exchange_with_peer(memcpy(name, node.name, sizeof(name)), sizeof(name));
 	second.peer = node_insert(&second, name);
 	POST(fi_recv(node.ep, &values[0], sizeof(int), NULL, other, context_for(0)));
 	POST(fi_recv(node.ep, &values[1], sizeof(int), NULL, ANY, context_for(1)));
-	meet();
+	barrier();
 	POST(fi_inject(node.ep, &(int){ 1 }, sizeof(int), node.peer));
-	assert_int_equal(await_outcome(context_for(1)).source, node.peer);
-	meet();
+	assert_int_equal(await_completion(context_for(1)).source, node.peer);
+	barrier();
 	POST(fi_inject(second.ep, &(int){ 2 }, sizeof(int), second.peer));
-	assert_int_equal(await_outcome(context_for(0)).source, other);
+	assert_int_equal(await_completion(context_for(0)).source, other);
 	assert_true(values[0] == 2 && values[1] == 1);
-	meet();
+	barrier();
 	node_close(&second);
 	end();
 }
@@ -301,11 +306,11 @@ static void a_directed_receive_waits_for_its_peer_and_the_source_is_told(void)
 static void a_sender_need_not_be_in_the_address_vector(void)
 {
 	uint8_t name[sizeof(node.name)];
-	struct outcome outcome;
+	struct completion outcome;
 
 	node_open(&node);
 	buffer = buffer_open(HOST, 2 * MIB);
-	swap_with_other(memcpy(name, node.name, sizeof(name)), sizeof(name));
+	exchange_with_peer(memcpy(name, node.name, sizeof(name)), sizeof(name));
 	if (!rank)
 		node.peer = node_insert(&node, name);
 	for (size_t i = 0; i <= COUNT_OF(sizes); i++) {
@@ -320,7 +325,7 @@ static void a_sender_need_not_be_in_the_address_vector(void)
 			send_tagged(size, i);
 			continue;
 		}
-		outcome = ask(i, size, 0, context_for(1));
+		outcome = receive_tagged(i, size, 0, context_for(1));
 		assert_int_equal(outcome.entry.err, 0);
 		assert_int_equal(outcome.source,
 				 i < COUNT_OF(sizes) ? FI_ADDR_NOTAVAIL : node.peer);
@@ -329,12 +334,12 @@ static void a_sender_need_not_be_in_the_address_vector(void)
 	end();
 }
 
-static void sends_that_promise_more_all_leave(void)
+static void sends_with_fi_more_all_leave(void)
 {
 	uint64_t values[50];
 
 	begin();
-	shake_hands();
+	complete_handshake();
 	for (uint64_t i = 0; i < COUNT_OF(values); i++) {
 		values[i] = rank ? 0 : i;
 		POST(rank ? fi_recv(node.ep, &values[i], 8, NULL, ANY, context_for(i)) :
@@ -367,14 +372,14 @@ static void delivery_complete_waits_for_the_receive(void)
 			POST(fi_tsendmsg(node.ep, &message, FI_DELIVERY_COMPLETE));
 		else
 			peek_until_there(i, 0, context_for(0));
-		meet();
+		barrier();
 		progress_for(0.01);
-		assert_int_equal(completions_kept(), 0);
-		meet();
-		assert_int_equal(rank ? ask(i, sizes[i], 0, context_for(0)).entry.err :
+		assert_int_equal(completions_pending(), 0);
+		barrier();
+		assert_int_equal(rank ? receive_tagged(i, sizes[i], 0, context_for(0)).entry.err :
 					await(context_for(0)).err,
 				 0);
-		meet();
+		barrier();
 	}
 	end();
 }
@@ -389,7 +394,7 @@ static void fifty_thousand_unexpected_messages_are_found_from_the_back(void)
 	for (uint64_t tag = 0; !rank && tag < COUNT; tag++)
 		POST(fi_tinject(node.ep, &tag, 8, node.peer, tag));
 	for (uint64_t tag = COUNT; rank && tag--;) {
-		assert_int_equal(ask(tag, 8, 0, context_for(0)).entry.err, 0);
+		assert_int_equal(receive_tagged(tag, 8, 0, context_for(0)).entry.err, 0);
 		assert_memory_equal(buffer.bytes, &tag, 8);
 	}
 	end();
@@ -404,7 +409,7 @@ static void more_sends_than_the_queue_holds_may_wait_for_their_receives(void)
 		POST(fi_tsend(node.ep, buffer.bytes, size, buffer.desc, node.peer, tag,
 			      context_for(0)));
 	for (size_t tag = count; tag--;)
-		assert_int_equal(rank ? ask(tag, size, 0, context_for(0)).entry.err :
+		assert_int_equal(rank ? receive_tagged(tag, size, 0, context_for(0)).entry.err :
 					await(context_for(0)).err,
 				 0);
 	end();
@@ -428,7 +433,7 @@ static const struct scenario scenarios[] = {
 	EVERYWHERE(a_sender_need_not_be_in_the_address_vector),
 	SCENARIO(a_sender_need_not_be_in_the_address_vector, .stock[0] = true, BOTH(LIBFABRIC_2_6)),
 	SCENARIO(a_sender_need_not_be_in_the_address_vector, .stock[1] = true, BOTH(LIBFABRIC_2_6)),
-	EVERYWHERE(sends_that_promise_more_all_leave),
+	EVERYWHERE(sends_with_fi_more_all_leave),
 	BETWEEN_NODES(delivery_complete_waits_for_the_receive),
 	EVERYWHERE(fifty_thousand_unexpected_messages_are_found_from_the_back),
 	SCENARIO(more_sends_than_the_queue_holds_may_wait_for_their_receives),

@@ -16,7 +16,7 @@ static void begin(void)
 
 static void end(void)
 {
-	meet();
+	barrier();
 	buffer_close(&buffer);
 	disconnect_nodes();
 }
@@ -89,11 +89,11 @@ static void expect_refusal(struct remote target, size_t size, bool to_read)
 
 	POST(to_read ? fi_readmsg(node.ep, &message, 0) :
 		       fi_writemsg(node.ep, &message, FI_DELIVERY_COMPLETE));
-	assert_int_equal(await_outcome(context_for(0)).entry.err, FI_EINVAL);
+	assert_int_equal(await_completion(context_for(0)).entry.err, FI_EINVAL);
 	POST(fi_fetch_atomic(node.ep, buffer.bytes, 8, desc, buffer.bytes, desc, node.peer,
 			     target.address + size - 8, target.key, FI_UINT8, FI_SUM,
 			     context_for(0)));
-	assert_int_equal(await_outcome(context_for(0)).entry.err, FI_EINVAL);
+	assert_int_equal(await_completion(context_for(0)).entry.err, FI_EINVAL);
 }
 
 static void a_bad_key_range_or_access_fails_and_changes_nothing(void)
@@ -110,7 +110,7 @@ static void a_bad_key_range_or_access_fails_and_changes_nothing(void)
 	gone = buffer_share(&closed);
 	OK(fi_close(&closed.mr->fid));
 	buffer_fill(&buffer, 0, 4 * MIB, (uint64_t)rank);
-	meet();
+	barrier();
 	for (size_t i = 0; !rank && i < 6; i++) {
 		const size_t size = (size_t[]){ 8, 100000, 2 * MIB }[i / 2];
 
@@ -120,7 +120,7 @@ static void a_bad_key_range_or_access_fails_and_changes_nothing(void)
 		expect_refusal((struct remote){ UINT64_MAX - size / 2, remote.key }, size, i % 2);
 		expect_refusal(guarded, size, false);
 	}
-	meet();
+	barrier();
 	if (rank)
 		buffer_check(&buffer, 0, 4 * MIB, 1);
 	OK(fi_close(&read_only.mr->fid));

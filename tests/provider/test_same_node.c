@@ -56,7 +56,7 @@ static void host_and_gpu_messages_keep_their_order(void)
 {
 	const bool by_shm = fi_version() >= FI_VERSION(1, 22) && !scenario->environment;
 
-	node.caps = EVERYTHING | FI_HMEM;
+	node.caps = ALL_CAPS | FI_HMEM;
 	connect_nodes();
 	pass_alternating();
 	assert_int_equal(!requests_on_the_nic(), by_shm);
@@ -66,7 +66,7 @@ static void host_and_gpu_messages_keep_their_order(void)
 static void only_one_end_uses_shm(void)
 {
 	for (int without = 0; without < 2; without++) {
-		node = (struct node){ .caps = EVERYTHING | FI_HMEM,
+		node = (struct node){ .caps = ALL_CAPS | FI_HMEM,
 				      .before_enabling = rank == without ? forbid_shm : NULL };
 		connect_nodes();
 		pass_alternating();
@@ -87,7 +87,7 @@ static void the_nic_serves_where_shared_memory_cannot_be_made(void)
 
 static void rma_reaches_a_gpu_whatever_shm_can_do(void)
 {
-	node.caps = EVERYTHING | (rank ? FI_HMEM : 0);
+	node.caps = ALL_CAPS | (rank ? FI_HMEM : 0);
 	connect_nodes();
 	struct buffer buffer = buffer_open(rank ? GPU : HOST, LARGEST_BOUNDARY + GUARD);
 	const struct remote remote = buffer_share(&buffer);
@@ -102,7 +102,7 @@ static void rma_reaches_a_gpu_whatever_shm_can_do(void)
 	disconnect_nodes();
 }
 
-static void more_neighbours_come_and_go_than_shm_has_room_for(void)
+static void more_shm_peers_come_and_go_than_shm_has_room_for(void)
 {
 	uint8_t name[sizeof(node.name)];
 
@@ -110,13 +110,13 @@ static void more_neighbours_come_and_go_than_shm_has_room_for(void)
 	for (uint64_t i = 0; i < 300; i++) {
 		uint64_t value = 0;
 
-		swap_with_other(memcpy(name, node.name, sizeof(name)), sizeof(name));
+		exchange_with_peer(memcpy(name, node.name, sizeof(name)), sizeof(name));
 		if (rank) {
 			POST(fi_recv(node.ep, &value, 8, NULL, FI_ADDR_UNSPEC, context_for(0)));
 			await(context_for(0));
 			assert_int_equal(value, i);
 			OK(fi_close(&node.ep->fid));
-			node.ep = endpoint_beside(&node, node.cq, node.name);
+			node.ep = open_sibling_endpoint(&node, node.cq, node.name);
 		} else {
 			node.peer = node_insert(&node, name);
 			POST(fi_send(node.ep, &i, 8, NULL, node.peer, context_for(0)));
@@ -134,12 +134,13 @@ static void a_send_to_a_closed_endpoint_of_this_process_is_an_error(void)
 	struct fid_ep *sibling;
 
 	node_open(&node);
-	sibling = endpoint_beside(&node, node.cq, name);
+	sibling = open_sibling_endpoint(&node, node.cq, name);
 	node.peer = node_insert(&node, name);
 	for (int closed = 0; closed <= 1; closed++) {
 		OK(closed ? fi_close(&sibling->fid) : 0);
 		POST(fi_send(node.ep, NULL, 0, NULL, node.peer, context_for(0)));
-		assert_int_equal(await_outcome(context_for(0)).entry.err, closed ? FI_ENOTCONN : 0);
+		assert_int_equal(await_completion(context_for(0)).entry.err,
+				 closed ? FI_ENOTCONN : 0);
 	}
 	node_close(&node);
 }
@@ -149,10 +150,10 @@ static void shm_copies_small_gpu_messages_by_gdrcopy_and_large_ones_by_ipc(void)
 	struct buffer buffer;
 	int64_t sends;
 
-	node = (struct node){ .caps = EVERYTHING | FI_HMEM, .api = FI_VERSION(1, 18) };
+	node = (struct node){ .caps = ALL_CAPS | FI_HMEM, .api = FI_VERSION(1, 18) };
 	connect_nodes();
 	buffer = buffer_open(GPU, 8 * MIB);
-	shake_hands();
+	complete_handshake();
 	sends = requests_on_the_nic();
 	pass_message(&buffer, 1000, true, 0, false);
 	assert_int_equal(efasim_counter("gdr.copies"), !scenario->environment);
@@ -163,12 +164,12 @@ static void shm_copies_small_gpu_messages_by_gdrcopy_and_large_ones_by_ipc(void)
 	pass_message(&buffer, 4 * MIB, true, 0, false);
 	assert_int_equal(efasim_counter("cuda.copies") - copies_by_the_test, rank);
 	assert_int_equal(requests_on_the_nic(), sends);
-	meet();
+	barrier();
 	buffer_close(&buffer);
 	disconnect_nodes();
 }
 
-static void register_beside(const char *recorder)
+static void register_with_recorder(const char *recorder)
 {
 	const uint64_t private_flag = 1ULL << 60;
 	uint8_t *gpu = gpu_allocate(4 * MIB);
@@ -186,7 +187,7 @@ static void register_beside(const char *recorder)
 	snprintf(path, sizeof(path), "%s:%s/%s", getenv("FI_PROVIDER_PATH"), tests_folder(),
 		 recorder);
 	setenv("FI_PROVIDER_PATH", path, 1);
-	node = (struct node){ .caps = EVERYTHING | FI_HMEM, .api = FI_VERSION(1, 18) };
+	node = (struct node){ .caps = ALL_CAPS | FI_HMEM, .api = FI_VERSION(1, 18) };
 	node_open(&node);
 	copy_bytes(gpu + 100, "mapped", 7);
 	/* That flag of the application's must not get through. */
@@ -195,48 +196,49 @@ static void register_beside(const char *recorder)
 	node_close(&node);
 }
 
-static void an_shm_with_gdrcopy_is_told(void)
+static void an_shm_with_gdrcopy_is_told_of_a_registration(void)
 {
-	register_beside("with-gdrcopy");
+	register_with_recorder("with-gdrcopy");
 }
 
-static void an_shm_without_gdrcopy_is_told(void)
+static void an_shm_without_gdrcopy_is_told_of_a_registration(void)
 {
-	register_beside("without-gdrcopy");
+	register_with_recorder("without-gdrcopy");
 }
 
-#define TOLD(flags, window) \
-	.says = "recorded: API 1.19, 5000 bytes of kind 1, flags " flags ", window " window "\n"
-#define NO_WINDOW TOLD("0x400000000000", "none")
-#define HERE(function, release, ...) \
+#define SHM_GETS(flags, mapping) \
+	.says = "recorded: API 1.19, 5000 bytes of kind 1, flags " flags ", mapping " mapping "\n"
+#define NO_MAPPING SHM_GETS("0x400000000000", "none")
+#define ON_ONE_NODE(function, release, ...) \
 	SCENARIO(function, .one_node = true, BOTH(release), __VA_ARGS__)
 
 static const struct scenario scenarios[] = {
-	HERE(host_and_gpu_messages_keep_their_order, SYSTEM_LIBFABRIC),
-	HERE(host_and_gpu_messages_keep_their_order, LIBFABRIC_1_22),
-	HERE(host_and_gpu_messages_keep_their_order, LIBFABRIC_2_6, .fault = "no-p2p"),
-	HERE(host_and_gpu_messages_keep_their_order, LIBFABRIC_2_6,
-	     .environment = "FI_EFA_ENABLE_SHM_TRANSFER=0"),
-	HERE(host_and_gpu_messages_keep_their_order, LIBFABRIC_CUDA),
-	HERE(only_one_end_uses_shm, LIBFABRIC_2_6),
-	HERE(the_nic_serves_where_shared_memory_cannot_be_made, LIBFABRIC_1_22),
-	HERE(the_nic_serves_where_shared_memory_cannot_be_made, LIBFABRIC_2_6),
-	HERE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_2_6),
-	HERE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_2_6, .fault = "no-p2p"),
-	HERE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_CUDA),
-	THROUGH_SHM(more_neighbours_come_and_go_than_shm_has_room_for),
+	ON_ONE_NODE(host_and_gpu_messages_keep_their_order, SYSTEM_LIBFABRIC),
+	ON_ONE_NODE(host_and_gpu_messages_keep_their_order, LIBFABRIC_1_22),
+	ON_ONE_NODE(host_and_gpu_messages_keep_their_order, LIBFABRIC_2_6, .fault = "no-p2p"),
+	ON_ONE_NODE(host_and_gpu_messages_keep_their_order, LIBFABRIC_2_6,
+		    .environment = "FI_EFA_ENABLE_SHM_TRANSFER=0"),
+	ON_ONE_NODE(host_and_gpu_messages_keep_their_order, LIBFABRIC_CUDA),
+	ON_ONE_NODE(only_one_end_uses_shm, LIBFABRIC_2_6),
+	ON_ONE_NODE(the_nic_serves_where_shared_memory_cannot_be_made, LIBFABRIC_1_22),
+	ON_ONE_NODE(the_nic_serves_where_shared_memory_cannot_be_made, LIBFABRIC_2_6),
+	ON_ONE_NODE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_2_6),
+	ON_ONE_NODE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_2_6, .fault = "no-p2p"),
+	ON_ONE_NODE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_CUDA),
+	THROUGH_SHM(more_shm_peers_come_and_go_than_shm_has_room_for),
 	ALONE(a_send_to_a_closed_endpoint_of_this_process_is_an_error, BOTH(LIBFABRIC_2_6)),
-	HERE(shm_copies_small_gpu_messages_by_gdrcopy_and_large_ones_by_ipc, LIBFABRIC_CUDA),
-	HERE(shm_copies_small_gpu_messages_by_gdrcopy_and_large_ones_by_ipc, LIBFABRIC_CUDA,
-	     .environment = "FI_HMEM_CUDA_USE_GDRCOPY=0"),
-	ALONE(an_shm_with_gdrcopy_is_told, BOTH(LIBFABRIC_1_22),
-	      TOLD("0x1000400000000000", "mapped")),
-	ALONE(an_shm_with_gdrcopy_is_told, BOTH(LIBFABRIC_2_6),
-	      TOLD("0x1000400000000000", "mapped")),
-	ALONE(an_shm_with_gdrcopy_is_told, BOTH(LIBFABRIC_2_6),
-	      .environment = "FI_HMEM_CUDA_USE_GDRCOPY=0", NO_WINDOW),
-	ALONE(an_shm_with_gdrcopy_is_told, BOTH(LIBFABRIC_2_6), .fault = "no-gdrcopy", NO_WINDOW),
-	ALONE(an_shm_without_gdrcopy_is_told, BOTH(LIBFABRIC_2_6), NO_WINDOW),
+	ON_ONE_NODE(shm_copies_small_gpu_messages_by_gdrcopy_and_large_ones_by_ipc, LIBFABRIC_CUDA),
+	ON_ONE_NODE(shm_copies_small_gpu_messages_by_gdrcopy_and_large_ones_by_ipc, LIBFABRIC_CUDA,
+		    .environment = "FI_HMEM_CUDA_USE_GDRCOPY=0"),
+	ALONE(an_shm_with_gdrcopy_is_told_of_a_registration, BOTH(LIBFABRIC_1_22),
+	      SHM_GETS("0x1000400000000000", "mapped")),
+	ALONE(an_shm_with_gdrcopy_is_told_of_a_registration, BOTH(LIBFABRIC_2_6),
+	      SHM_GETS("0x1000400000000000", "mapped")),
+	ALONE(an_shm_with_gdrcopy_is_told_of_a_registration, BOTH(LIBFABRIC_2_6),
+	      .environment = "FI_HMEM_CUDA_USE_GDRCOPY=0", NO_MAPPING),
+	ALONE(an_shm_with_gdrcopy_is_told_of_a_registration, BOTH(LIBFABRIC_2_6),
+	      .fault = "no-gdrcopy", NO_MAPPING),
+	ALONE(an_shm_without_gdrcopy_is_told_of_a_registration, BOTH(LIBFABRIC_2_6), NO_MAPPING),
 };
 
 RUN_SCENARIOS(scenarios)

@@ -68,7 +68,7 @@ static void the_provider_survives_each_failing_call_with_p2p(void **state)
 	sweep_calls("p5", "");
 }
 
-static void the_provider_survives_each_failing_call_without(void **state)
+static void the_provider_survives_each_failing_call_without_p2p(void **state)
 {
 	sweep_calls("g4dn", "--fault no-gdrcopy");
 }
@@ -90,7 +90,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(seeds_that_fail_crash_or_hang_are_listed_with_their_commands),
 		cmocka_unit_test(a_call_whose_failure_is_not_handled_is_found_and_can_be_repeated),
 		cmocka_unit_test(the_provider_survives_each_failing_call_with_p2p),
-		cmocka_unit_test(the_provider_survives_each_failing_call_without),
+		cmocka_unit_test(the_provider_survives_each_failing_call_without_p2p),
 		cmocka_unit_test(the_provider_survives_each_failing_allocation),
 	};
 

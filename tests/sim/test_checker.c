@@ -13,7 +13,7 @@ static void assert_findings(int64_t count)
 	assert_int_equal(efasim_counter("check.findings"), count);
 }
 
-static void a_buffer_changed_before_its_completion(void)
+static void a_buffer_changed_before_its_completion_is_found(void)
 {
 	port_open_pair(&a, &b);
 	OK(port_run(&a, WRITE(.length = 101)));
@@ -28,7 +28,7 @@ static void a_buffer_changed_before_its_completion(void)
 	assert_findings(1);
 }
 
-static void a_buffer_unmapped_before_its_completion(void)
+static void a_buffer_unmapped_before_its_completion_is_found(void)
 {
 	port_open_pair(&a, &b);
 	OK(port_post(&a, READ(.length = 8)));
@@ -38,20 +38,20 @@ static void a_buffer_unmapped_before_its_completion(void)
 	assert_findings(1);
 }
 
-__attribute__((unused)) static void a_small_block_freed_before_its_completion(void)
+__attribute__((unused)) static void a_small_block_freed_before_its_completion_is_found(void)
 {
-	void *block = calloc(1, 100), *volatile neighbour = malloc(100);
+	void *block = calloc(1, 100), *volatile adjacent = malloc(100);
 	const struct ibv_mr *mr;
 
 	port_open_pair(&a, &b);
 	mr = (ibv_reg_mr)(a.pd, block, 100, 0);
 	OK(port_post(&a, WRITE(.local = block, .lkey = mr->lkey, .length = 100)));
-	free(neighbour);
+	free(adjacent);
 	assert_findings(0);
 	free(block);
 }
 
-static void a_region_closed_under_a_request(void)
+static void a_region_closed_under_a_request_is_found(void)
 {
 	port_open_pair(&a, &b);
 	OK(port_post(&a, WRITE(.length = 8)));
@@ -59,7 +59,7 @@ static void a_region_closed_under_a_request(void)
 	assert_findings(1);
 }
 
-static void a_region_closed_under_a_receive_that_gets_a_packet(void)
+static void a_region_closed_under_a_receive_that_gets_a_packet_is_found(void)
 {
 	port_open_pair(&a, &b);
 	port_receive(&b, 0, 8);
@@ -70,22 +70,22 @@ static void a_region_closed_under_a_receive_that_gets_a_packet(void)
 	assert_findings(1);
 }
 
-static void a_registration_used_after_its_pages_were_remapped(void)
+static void a_registration_used_after_its_pages_were_remapped_is_found(void)
 {
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	if (rank)
 		assert_true(mmap(a.memory, MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
 				 -1, 0) == a.memory);
-	meet();
+	barrier();
 	OK(port_run(&a, READ(.length = 8, .offset = MIB, .remote_offset = MIB)));
 	assert_findings(0);
 	/* Its own for rank 1, and the peer's for rank 0. */
 	OK(port_run(&a, READ(.length = 8)));
 	assert_findings(1);
-	meet();
+	barrier();
 }
 
-static void gpu_memory_freed_while_registered(void)
+static void gpu_memory_freed_while_registered_is_found(void)
 {
 	void *pinned = gpu_allocate(4096), *other = gpu_allocate(4096),
 	     *exported = gpu_allocate(2 * MIB);
@@ -100,7 +100,7 @@ static void gpu_memory_freed_while_registered(void)
 	assert_findings(2);
 }
 
-static void a_copy_that_the_nic_reads_before_it_has_landed(void)
+static void a_copy_that_the_nic_reads_before_it_has_landed_is_found(void)
 {
 	void *gpu = gpu_allocate(MIB);
 	const struct ibv_mr *mr;
@@ -118,7 +118,7 @@ static void a_copy_that_the_nic_reads_before_it_has_landed(void)
 	}
 }
 
-static void a_resource_left_at_exit(void)
+static void a_resource_left_at_exit_is_found(void)
 {
 	port_open_pair(&a, &b);
 	left[0] = ibv_create_cq(b.context, 1, NULL, NULL, 0);
@@ -128,7 +128,7 @@ static void a_resource_left_at_exit(void)
 
 static void the_providers_traffic_has_no_findings(void)
 {
-	node.caps = EVERYTHING | FI_HMEM;
+	node.caps = ALL_CAPS | FI_HMEM;
 	connect_nodes();
 	for (enum memory memory = UNREGISTERED; memory <= GPU; memory++)
 		pass_a_flood(memory, 24);
@@ -139,28 +139,30 @@ static void the_providers_traffic_has_no_findings(void)
 #define FINDS(text) .environment = "EFASIM_CHECK=-leak", .exits_with = 3, .says = (text)
 
 static const struct scenario scenarios[] = {
-	ALONE(a_buffer_changed_before_its_completion,
+	ALONE(a_buffer_changed_before_its_completion_is_found,
 	      FINDS("changed while the NIC owned them; wait for the completion first\n    after ibv_wr_complete, called from\n")),
-	ALONE(a_buffer_changed_before_its_completion,
+	ALONE(a_buffer_changed_before_its_completion_is_found,
 	      FINDS("a_buffer_changed_before_its_completion at test_checker.c:")),
-	ALONE(a_buffer_unmapped_before_its_completion,
+	ALONE(a_buffer_unmapped_before_its_completion_is_found,
 	      FINDS("freed while the NIC owns them\n    in munmap")),
 #if !defined(__SANITIZE_ADDRESS__) && \
 	!defined(__SANITIZE_THREAD__) /* they have a free() of their own */
-	ALONE(a_small_block_freed_before_its_completion,
+	ALONE(a_small_block_freed_before_its_completion_is_found,
 	      FINDS("freed while the NIC owns them\n    in free")),
 #endif
-	ALONE(a_region_closed_under_a_request,
+	ALONE(a_region_closed_under_a_request_is_found,
 	      FINDS("a work request uses them\n    in ibv_dereg_mr")),
-	ALONE(a_region_closed_under_a_receive_that_gets_a_packet,
+	ALONE(a_region_closed_under_a_receive_that_gets_a_packet_is_found,
 	      FINDS("has been closed\n    after ibv_post_recv")),
-	SCENARIO(a_registration_used_after_its_pages_were_remapped, FINDS("the peer's 8 bytes at")),
-	ALONE(gpu_memory_freed_while_registered,
+	SCENARIO(a_registration_used_after_its_pages_were_remapped_is_found,
+		 FINDS("the peer's 8 bytes at")),
+	ALONE(gpu_memory_freed_while_registered_is_found,
 	      FINDS("while they are registered\n    in cuMemFree_v2")),
-	ALONE(a_copy_that_the_nic_reads_before_it_has_landed, FINDS("a CUDA copy has yet to land")),
-	ALONE(a_resource_left_at_exit, .environment = ALL, .exits_with = 3,
+	ALONE(a_copy_that_the_nic_reads_before_it_has_landed_is_found,
+	      FINDS("a CUDA copy has yet to land")),
+	ALONE(a_resource_left_at_exit_is_found, .environment = ALL, .exits_with = 3,
 	      .says = "a completion queue is still there at exit\n    after ibv_create_cq"),
-	ALONE(a_resource_left_at_exit, .environment = "EFASIM_CHECK=changed,stale"),
+	ALONE(a_resource_left_at_exit_is_found, .environment = "EFASIM_CHECK=changed,stale"),
 	SCENARIO(the_providers_traffic_has_no_findings, .environment = ALL),
 	SCENARIO(the_providers_traffic_has_no_findings, .environment = ALL,
 		 .fault = "no-p2p;delay:us=50,p=0.2;late-completion:us=50,p=0.2"),

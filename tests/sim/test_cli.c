@@ -241,7 +241,7 @@ static void perftest_sends_and_reads_over_srd(void **state)
 	assert_says("BW average");
 }
 
-static void with_no_device_the_provider_steps_aside(void **state)
+static void with_no_device_the_provider_offers_nothing(void **state)
 {
 	assert_runs("printf '[profile]\\nformat=1\\nbase=p5\\n[nic]\\ncount=0\\n' >none.ini; "
 		    "efasim run --profile none.ini -- sh -c '! fi_info -p efa && fi_info -p tcp'");
@@ -284,7 +284,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(ours_passes_fi_pingpong_on_libfabric_1_22),
 		cmocka_unit_test(ibv_devinfo_describes_the_device),
 		cmocka_unit_test(perftest_sends_and_reads_over_srd),
-		cmocka_unit_test(with_no_device_the_provider_steps_aside),
+		cmocka_unit_test(with_no_device_the_provider_offers_nothing),
 		cmocka_unit_test(our_variables_are_listed_and_a_bad_value_is_named),
 		cmocka_unit_test(the_bounce_path_runs_on_a_real_gpu),
 	};

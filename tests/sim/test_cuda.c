@@ -117,18 +117,18 @@ static void another_node_reaches_gpu_memory_by_either_registration(void)
 	struct port_name place;
 	struct ibv_mr *mr;
 
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	place = a.name;
 	place.memory = (uintptr_t)gpu;
 	mr = rank ? register_by_dmabuf(a.pd, gpu, MIB) : (ibv_reg_mr)(a.pd, gpu, MIB, ALL_ACCESS);
 	place.rkey = mr->rkey;
-	swap_with_other(&place, sizeof(place));
+	exchange_with_peer(&place, sizeof(place));
 	a.peer = place;
 	assert_int_equal(port_run(&a, READ(.length = MIB)), 0);
 	assert_pattern(a.memory, MIB, (uint64_t)!rank);
 	fill_pattern(a.memory, MIB, 10 + (uint64_t)rank);
 	assert_int_equal(port_run(&a, WRITE(.length = MIB)), 0);
-	meet();
+	barrier();
 	assert_on_gpu(gpu, 10 + (uint64_t)!rank);
 	assert_int_equal(efasim_counter("mr.gpu_registered"), 1);
 	ibv_dereg_mr(mr);
@@ -188,19 +188,19 @@ static void ipc_shares_a_buffer_within_a_node_only(void)
 	gpu_allocate(100);
 	gpu = gpu_with_pattern((uint64_t)rank);
 	CU(cuIpcGetMemHandle(&handle, (uintptr_t)gpu));
-	swap_with_other(&handle, sizeof(handle));
+	exchange_with_peer(&handle, sizeof(handle));
 	assert_int_equal(cuIpcOpenMemHandle_v2(&opened, handle, 1),
 			 scenario->one_node ? 0 : CUDA_ERROR_INVALID_HANDLE);
 	if (scenario->one_node) {
 		assert_on_gpu(as_pointer(opened), (uint64_t)!rank);
-		meet();
+		barrier();
 		CU(cuMemsetD8_v2(opened, 9, 1));
 		CU(cuIpcCloseMemHandle(opened));
-		meet();
+		barrier();
 		copy_bytes(host, gpu, 1);
 		assert_int_equal(host[0], 9);
 	}
-	meet();
+	barrier();
 }
 
 /* The copy lands by itself soon after, so it takes one attempt of many to be seen too early. */

@@ -14,7 +14,7 @@ static struct port a, b;
 
 static void a_send_arrives_with_its_source_and_immediate(void)
 {
-	struct efadv_ah_attr route;
+	struct efadv_ah_attr ah_attr;
 	struct ibv_wc arrival;
 
 	port_open_pair(&a, &b);
@@ -22,18 +22,18 @@ static void a_send_arrives_with_its_source_and_immediate(void)
 	port_receive(&b, 64, MTU);
 	assert_int_equal(port_run(&a, SEND(.length = MTU, .immediate = 77)), 0);
 	arrival = port_await(&b);
-	assert_int_equal(efadv_query_ah(b.ah, &route, sizeof(route)), 0);
+	assert_int_equal(efadv_query_ah(b.ah, &ah_attr, sizeof(ah_attr)), 0);
 	assert_int_equal(arrival.opcode, IBV_WC_RECV);
 	assert_int_equal(arrival.wr_id, 64);
 	assert_int_equal(arrival.byte_len, MTU);
 	assert_int_equal(arrival.imm_data, 77);
 	assert_int_equal(arrival.src_qp, a.qp->qp_num);
-	assert_int_equal(arrival.slid, route.ahn);
+	assert_int_equal(arrival.slid, ah_attr.ahn);
 	assert_pattern(b.memory + 64, MTU, 1);
 	assert_int_equal(efasim_counter("nic.sends"), 1);
 }
 
-static void a_sender_without_a_handle_is_unknown_and_may_not_use_rdma(void)
+static void a_sender_without_an_ah_is_unknown_and_may_not_use_rdma(void)
 {
 	port_open_pair(&a, &b);
 	assert_int_equal(ibv_destroy_ah(b.ah), 0);
@@ -43,7 +43,7 @@ static void a_sender_without_a_handle_is_unknown_and_may_not_use_rdma(void)
 	assert_int_equal(port_run(&a, READ(.length = 8)), 14);
 }
 
-static void each_mistake_has_the_devices_error_and_leaves_the_queue_usable(void)
+static void each_mistake_has_the_devices_error_and_leaves_the_qp_usable(void)
 {
 	const struct {
 		struct request request;
@@ -80,7 +80,7 @@ static void each_mistake_has_the_devices_error_and_leaves_the_queue_usable(void)
 	assert_int_equal(port_run(&a, READ(.length = 8)), 0);
 }
 
-static void a_key_is_good_only_for_its_access_its_domain_and_its_lifetime(void)
+static void a_key_is_good_only_for_its_access_its_pd_and_its_lifetime(void)
 {
 	struct ibv_mr *mr;
 	struct ibv_pd *other;
@@ -228,20 +228,20 @@ static void a_nic_that_was_never_there_times_out(void)
 	assert_int_equal(port_run(&a, SEND(.length = 8)), 15);
 }
 
-static void limits_are_the_nics_and_the_dead_give_theirs_back(void)
+static void limits_are_per_nic_and_a_dead_process_gives_its_share_back(void)
 {
 	static struct port second;
 	struct ibv_qp_init_attr attr = { .cap = { 1, 1, 1, 1, 0 }, .qp_type = IBV_QPT_UD };
 
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	attr.send_cq = attr.recv_cq = a.cq;
 	if (rank) {
-		meet();
+		barrier();
 		raise(SIGKILL);
 	}
 	assert_null(ibv_create_qp(a.pd, &attr));
 	assert_int_equal(errno, ENOMEM);
-	meet();
+	barrier();
 	while (port_run(&a, READ(.length = 8)) != 9)
 		;
 	while (!(second.qp = ibv_create_qp(a.pd, &attr)))
@@ -257,15 +257,15 @@ static void sends_complete_to_the_full_depth_while_the_receiver_does_not_poll(vo
 
 	a.receives = DEPTH;
 	a.finite_retries = true;
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	for (int i = 0; rank && i < DEPTH; i++)
 		port_receive(&a, (size_t)i % BUFFERS * MTU, MTU);
-	meet();
+	barrier();
 	for (int i = 0; !rank && i <= DEPTH; i++) {
 		fill_pattern(a.memory, MTU, (uint64_t)i);
 		assert_int_equal(port_run(&a, SEND(.length = MTU - i)), i < DEPTH ? 0 : 10);
 	}
-	meet();
+	barrier();
 	/* Each packet has landed, before any poll, and over the earlier ones in its buffer. */
 	for (int i = DEPTH - BUFFERS; rank && i < DEPTH; i++)
 		assert_pattern(a.memory + (size_t)i % BUFFERS * MTU, MTU - i, (uint64_t)i);
@@ -279,9 +279,9 @@ static void sends_complete_to_the_full_depth_while_the_receiver_does_not_poll(vo
 
 static void move_both_ways(void)
 {
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	fill_pattern(a.memory, 2 * MIB, (uint64_t)rank);
-	meet();
+	barrier();
 	if (!rank) {
 		assert_int_equal(port_run(&a, WRITE(.length = 2 * MIB, .remote_offset = 2 * MIB)),
 				 0);
@@ -289,7 +289,7 @@ static void move_both_ways(void)
 		assert_int_equal(port_run(&a, WRITE(.length = 2 * MIB, .remote_offset = 3 * MIB)),
 				 7);
 	}
-	meet();
+	barrier();
 	assert_pattern(a.memory + 2 * MIB, 2 * MIB, (uint64_t)!rank);
 }
 
@@ -312,8 +312,8 @@ static void rdma_to_a_stopped_process_waits_for_it(void)
 	struct ibv_wc none;
 
 	forbid_system_call(SYS_process_vm_readv);
-	port_open_to_other(&a);
-	swap_with_other(&other, sizeof(other));
+	port_open_to_peer(&a);
+	exchange_with_peer(&other, sizeof(other));
 	if (!rank) {
 		kill(other, SIGSTOP);
 		while (shell("! grep -q '^State:.[^T]' /proc/%d/task/*/status", other))
@@ -323,14 +323,14 @@ static void rdma_to_a_stopped_process_waits_for_it(void)
 		kill(other, SIGCONT);
 		assert_int_equal(port_await(&a).status, IBV_WC_SUCCESS);
 	}
-	meet();
+	barrier();
 }
 
 static void the_first_generation_cannot_read_from_a_later_one(void)
 {
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	assert_int_equal(port_run(&a, READ(.length = 8)), 18);
-	meet();
+	barrier();
 }
 
 static void a_completion_channel_wakes_a_sleeper_once_for_each_arming(void)
@@ -339,18 +339,18 @@ static void a_completion_channel_wakes_a_sleeper_once_for_each_arming(void)
 	void *context;
 
 	a.with_channel = true;
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	port_receive(&a, 0, 8);
 	port_receive(&a, 0, 8);
 	assert_int_equal(ibv_req_notify_cq(a.cq, 0), 0);
 	assert_int_equal(poll(&(struct pollfd){ a.channel->fd, POLLIN, 0 }, 1, 0), 0);
-	meet();
+	barrier();
 	for (int i = 0; !rank && i < 2; i++)
 		assert_int_equal(port_run(&a, SEND(.length = 8)), 0);
 	assert_int_equal(ibv_get_cq_event(a.channel, &cq, &context), 0);
 	assert_true(cq == a.cq && context == &a);
 	ibv_ack_cq_events(cq, 1);
-	meet();
+	barrier();
 	assert_int_equal(poll(&(struct pollfd){ a.channel->fd, POLLIN, 0 }, 1, 20), 0);
 }
 
@@ -476,9 +476,9 @@ static const struct scenario scenarios[] = {
 	SCENARIO(an_old_kernels_fork_takes_pinned_pages_unless_verbs_was_told,
 		 .fault = "no-copy-on-fork"),
 	ALONE(a_send_arrives_with_its_source_and_immediate),
-	ALONE(a_sender_without_a_handle_is_unknown_and_may_not_use_rdma),
-	ALONE(each_mistake_has_the_devices_error_and_leaves_the_queue_usable),
-	ALONE(a_key_is_good_only_for_its_access_its_domain_and_its_lifetime),
+	ALONE(a_sender_without_an_ah_is_unknown_and_may_not_use_rdma),
+	ALONE(each_mistake_has_the_devices_error_and_leaves_the_qp_usable),
+	ALONE(a_key_is_good_only_for_its_access_its_pd_and_its_lifetime),
 	ALONE(registration_refuses_holes_and_access_that_the_nic_lacks, .profile = "p4d"),
 	ALONE(a_full_send_queue_voids_the_batch_until_completions_are_polled),
 	ALONE(the_library_refuses_what_the_real_one_does),
@@ -487,7 +487,7 @@ static const struct scenario scenarios[] = {
 	ALONE(a_write_with_immediate_takes_a_receive_unless_both_say_otherwise),
 	ALONE(a_datagram_has_a_header_and_is_dropped_in_silence),
 	ALONE(a_nic_that_was_never_there_times_out, .profile = "p5\n[timing]\ntimeout_ms = 5"),
-	SCENARIO(limits_are_the_nics_and_the_dead_give_theirs_back, .one_node = true,
+	SCENARIO(limits_are_per_nic_and_a_dead_process_gives_its_share_back, .one_node = true,
 		 .profile = "p5\n[limits]\nqps = 2", .ends_by_signal[1] = SIGKILL),
 	SCENARIO(sends_complete_to_the_full_depth_while_the_receiver_does_not_poll),
 	SCENARIO(rdma_works_while_the_target_sleeps),

@@ -32,17 +32,17 @@ static void no_p2p_refuses_both_ways(void)
 	expect_gpu_registration(EFAULT, 524, true);
 }
 
-static void no_dmabuf_refuses_only_that(void)
+static void no_dmabuf_refuses_only_dmabuf(void)
 {
 	expect_gpu_registration(0, EPROTONOSUPPORT, true);
 }
 
-static void no_peermem_refuses_only_that(void)
+static void no_peermem_refuses_only_peermem(void)
 {
 	expect_gpu_registration(EFAULT, 0, true);
 }
 
-static void no_gdrcopy_refuses_only_that(void)
+static void no_gdrcopy_refuses_only_gdrcopy(void)
 {
 	expect_gpu_registration(0, 0, false);
 }
@@ -172,7 +172,7 @@ static void a_probability_is_drawn_from_the_seed(void)
 	for (int i = 0; i < 64; i++)
 		draws = draws << 1 | !outcome_of((ibv_reg_mr)(a.pd, a.memory, 8, 0));
 	other = draws;
-	swap_with_other(&other, sizeof(other));
+	exchange_with_peer(&other, sizeof(other));
 	assert_in_range(__builtin_popcountll(draws), 16, 48);
 	assert_int_equal(draws == other, scenario->one_node);
 }
@@ -282,9 +282,9 @@ static const struct scenario scenarios[] = {
 	      .profile = "p5\n[timing]\nlatency_us = 5000"),
 	ALONE(no_p2p_refuses_both_ways, .fault = "no-p2p"),
 	ALONE(no_p2p_refuses_both_ways, .profile = "p5\n[gpu]\ngpudirect = no"),
-	ALONE(no_dmabuf_refuses_only_that, .fault = "no-dmabuf"),
-	ALONE(no_peermem_refuses_only_that, .fault = "no-peermem"),
-	ALONE(no_gdrcopy_refuses_only_that, .fault = "no-gdrcopy"),
+	ALONE(no_dmabuf_refuses_only_dmabuf, .fault = "no-dmabuf"),
+	ALONE(no_peermem_refuses_only_peermem, .fault = "no-peermem"),
+	ALONE(no_gdrcopy_refuses_only_gdrcopy, .fault = "no-gdrcopy"),
 	ALONE(fail_for_reg_mr_covers_every_registration_call_on_that_memory,
 	      .fault = "fail:call=reg_mr,memory=gpu,errno=ENOMEM"),
 	ALONE(a_fault_for_another_node_nic_or_gpu_does_nothing,

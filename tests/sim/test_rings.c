@@ -15,15 +15,15 @@ static struct ring_port a, b;
 static void open_pair(void)
 {
 	port_open_pair(&a.port, &b.port);
-	ring_take(&a);
-	ring_take(&b);
+	ring_query(&a);
+	ring_query(&b);
 }
 
-static void open_to_other(void)
+static void open_to_peer(void)
 {
-	port_open_to_other(&a.port);
-	ring_take(&a);
-	meet();
+	port_open_to_peer(&a.port);
+	ring_query(&a);
+	barrier();
 }
 
 static void post_receive(struct ring_port *port, uint16_t offset, uint16_t length)
@@ -51,10 +51,10 @@ static struct raw_cqe spin(struct ring_port *port)
 static void a_program_that_makes_no_call_is_served(void)
 {
 	a.port.finite_retries = true;
-	open_to_other();
+	open_to_peer();
 	if (rank)
 		post_receive(&a, 64, 100);
-	meet();
+	barrier();
 	if (rank) {
 		const struct raw_cqe arrival = spin(&a);
 
@@ -70,7 +70,7 @@ static void a_program_that_makes_no_call_is_served(void)
 		sent = spin(&a);
 		assert_true(!sent.status && sent.id == 0xbeef && sent.flags == (SEND_QUEUE | 1));
 	}
-	meet();
+	barrier();
 	assert_int_equal(efasim_counter("verbs.posts"), 0);
 	assert_int_equal(efasim_counter("nic.sends"), !rank);
 }
@@ -80,13 +80,13 @@ static void a_program_may_post_by_verbs_and_read_only_the_cq_ring(void)
 	int (*query_cq)(struct ibv_cq *, struct ring *, uint32_t) =
 		dlsym(RTLD_DEFAULT, "efadv_query_cq");
 
-	port_open_to_other(&a.port);
+	port_open_to_peer(&a.port);
 	assert_int_equal(query_cq(a.port.cq, &a.completions, offsetof(struct ring, max_batch)), 0);
 	port_receive(&a.port, 0, 8);
-	meet();
+	barrier();
 	assert_int_equal(port_post(&a.port, SEND(.offset = 8, .length = 8)), 0);
 	assert_int_equal(spin(&a).status + spin(&a).status, 0);
-	meet();
+	barrier();
 }
 
 static void phases_flip_and_counts_wrap_at_65536(void)
@@ -120,7 +120,7 @@ static void reads_and_writes_go_by_ring(void)
 	assert_pattern(a.port.memory + MIB, MIB, 2);
 }
 
-static void a_wide_entry_holds_80_bytes_of_a_send_or_a_write(void)
+static void a_wide_wqe_holds_80_bytes_of_a_send_or_a_write(void)
 {
 	uint8_t *entry;
 
@@ -149,11 +149,11 @@ static void the_first_generation_has_two_sub_cqs(void)
 {
 	struct raw_cqe cqe;
 
-	open_to_other();
+	open_to_peer();
 	post_receive(&a, 0, 8);
 	post_send(&a, 5, 8);
 	assert_int_equal(ring_await(&a).id, 5);
-	meet();
+	barrier();
 	assert_false(ring_poll(&a, &cqe));
 	a.completions.entries += (size_t)a.completions.depth * a.completions.entry_size;
 	a.completions.count = 0;
@@ -167,13 +167,13 @@ static void arming_by_doorbell_wakes_a_sleeper(void)
 	void *context;
 
 	a.port.with_channel = true;
-	open_to_other();
+	open_to_peer();
 	if (rank) {
 		post_receive(&a, 0, 8);
 		__atomic_store_n(a.completions.doorbell, 1U << 31, __ATOMIC_RELEASE);
 		assert_int_equal(poll(&(struct pollfd){ a.port.channel->fd, POLLIN, 0 }, 1, 20), 0);
 	}
-	meet();
+	barrier();
 	if (rank) {
 		assert_int_equal(ibv_get_cq_event(a.port.channel, &cq, &context), 0);
 		assert_ptr_equal(cq, a.port.cq);
@@ -182,7 +182,7 @@ static void arming_by_doorbell_wakes_a_sleeper(void)
 		post_send(&a, 0, 8);
 	}
 	assert_int_equal(ring_await(&a).status, 0);
-	meet();
+	barrier();
 }
 
 static void a_failed_post_has_status_127_and_a_failed_poll_finds_nothing(void)
@@ -207,7 +207,7 @@ static void a_failed_post_has_status_127_and_a_failed_poll_finds_nothing(void)
 	assert_int_equal(ring_await(&a).id, 2);
 }
 
-static void faults_of_the_network_strike_too(void)
+static void network_faults_apply_to_the_rings_too(void)
 {
 	a.port.finite_retries = true;
 	open_pair();
@@ -273,7 +273,7 @@ static void a_mistake_is_a_finding(void)
 	await_finding();
 }
 
-static void *poll_in_vain(void *cq)
+static void *poll_an_empty_cq(void *cq)
 {
 	struct ibv_wc completion;
 
@@ -297,7 +297,7 @@ static void two_threads_on_a_qp_without_a_lock_are_a_finding(void)
 	port_open_pair(&a.port, &b.port);
 	ibv_wr_start(a.port.builder);
 	assert_int_equal(pthread_create(&other, NULL, start_a_batch, a.port.builder), 0);
-	poll_in_vain(b.port.cq);
+	poll_an_empty_cq(b.port.cq);
 	ibv_wr_abort(a.port.builder);
 	pthread_join(other, NULL);
 	assert_int_equal(efasim_counter("check.findings"), 1);
@@ -316,11 +316,11 @@ static const struct scenario scenarios[] = {
 	ALONE(reads_and_writes_go_by_ring),
 	ALONE(reads_and_writes_go_by_ring, .fault = "delay:us=1000",
 	      .environment = "EFASIM_IN_PROCESS=1"),
-	ALONE(a_wide_entry_holds_80_bytes_of_a_send_or_a_write, .profile = "p5en"),
+	ALONE(a_wide_wqe_holds_80_bytes_of_a_send_or_a_write, .profile = "p5en"),
 	SCENARIO(the_first_generation_has_two_sub_cqs, .profile = "c5n"),
 	SCENARIO(arming_by_doorbell_wakes_a_sleeper),
 	ALONE(a_failed_post_has_status_127_and_a_failed_poll_finds_nothing),
-	ALONE(faults_of_the_network_strike_too, .fault = "rnr:count=1"),
+	ALONE(network_faults_apply_to_the_rings_too, .fault = "rnr:count=1"),
 	ALONE(idle_rings_are_seldom_looked_at),
 	MISTAKE("phase", "send entry 0 has phase 1, and its lap has 0"),
 	MISTAKE("reserved", "has a reserved byte of its header set"),

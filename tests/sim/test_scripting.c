@@ -26,17 +26,17 @@ static void a_fault_from_outside_acts_at_once_and_on_later_processes(void)
 		assert_runs("efasim fault add status:code=12,op=read 'status: code=8, op=write'");
 		assert_string_equal(command_output, "1\n2\n");
 	}
-	meet();
+	barrier();
 	if (rank)
 		port_open_pair(&a, &b);
 	assert_int_equal(port_run(&a, READ(.length = 8)), 12);
-	meet();
+	barrier();
 	assert_runs("efasim fault wait 1 --count 2 && efasim fault list");
 	assert_says("   1          2  cluster          status:code=12,op=read\n");
 	assert_int_equal(shell("efasim fault wait 2 --timeout 0"), 1);
-	meet();
+	barrier();
 	assert_int_equal(rank ? 0 : shell("efasim fault clear 1"), 0);
-	meet();
+	barrier();
 	assert_int_equal(port_run(&a, READ(.length = 8)), 0);
 	assert_int_equal(port_run(&a, WRITE(.length = 8)), 8);
 }
@@ -79,10 +79,10 @@ static void status_shows_why_a_stopped_process_is_stuck(void)
 	const char *state, *error;
 	json_t *status;
 
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	port_receive(&a, 0, 8);
 	port_receive(&a, 0, 8);
-	swap_with_other(&pid, sizeof(pid));
+	exchange_with_peer(&pid, sizeof(pid));
 	if (rank) {
 		assert_int_equal(port_run(&a, READ(.length = 8, .rkey = 999)), 7);
 		assert_int_equal(
@@ -125,7 +125,7 @@ static void leave_the_run(void)
 		unsetenv(*name);
 }
 
-static void the_launcher_says_how_often_each_fault_fired_even_in_the_killed(void)
+static void the_launcher_says_how_often_each_fault_fired_even_in_a_killed_process(void)
 {
 	leave_the_run();
 	assert_runs("efasim run --fault delay:us=1,count=3 --fault rnr:node=7 -- efakit-demo");
@@ -220,7 +220,7 @@ static const struct scenario scenarios[] = {
 	      .fault = "hold:op=read", .says = "hold:op=read fired 1 time"),
 	ALONE(a_mistaken_change_to_a_cluster_changes_nothing, .fault = "drop"),
 	SCENARIO(status_shows_why_a_stopped_process_is_stuck, .fault = "hold:size=2"),
-	ALONE(the_launcher_says_how_often_each_fault_fired_even_in_the_killed),
+	ALONE(the_launcher_says_how_often_each_fault_fired_even_in_a_killed_process),
 	ALONE(stats_add_up_the_nodes),
 	ALONE(a_scenario_may_be_saved_as_people_save_them),
 	ALONE(a_mistake_in_a_scenario_gets_its_file_line_and_cause),

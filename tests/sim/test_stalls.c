@@ -36,24 +36,24 @@ static void many_endpoints_speak_all_to_all(void)
 	node.cq_size = (size_t)COUNT * COUNT;
 	connect_nodes();
 	for (size_t i = 0; i < COUNT; i++)
-		endpoints[i] = endpoint_beside(&node, node.cq, names[i]);
-	swap_with_other(names, sizeof(names));
+		endpoints[i] = open_sibling_endpoint(&node, node.cq, names[i]);
+	exchange_with_peer(names, sizeof(names));
 	for (size_t i = 0; i < COUNT; i++)
 		peers[i] = node_insert(&node, names[i]);
 	for (size_t i = 0; rank && i < (size_t)COUNT * COUNT; i++)
 		OK(fi_trecv(endpoints[i / COUNT], &heard[i / COUNT][i % COUNT], sizeof(uint32_t),
 			    NULL, peers[i % COUNT], 0, 0, NULL));
-	meet();
+	barrier();
 	for (uint32_t i = 0; !rank && i < COUNT * COUNT; i++)
 		POST(fi_tinject(endpoints[i % COUNT], &i, sizeof(i), peers[i / COUNT], 0));
-	for (ssize_t done = (ssize_t)completions_kept(), count;
+	for (ssize_t done = (ssize_t)completions_pending(), count;
 	     rank && done<(ssize_t)COUNT * COUNT; done += count> 0 ? count : 0) {
 		count = fi_cq_read(node.cq, entries, COUNT_OF(entries));
 		assert_true(count > 0 || count == -FI_EAGAIN);
 	}
 	for (uint32_t i = 0; rank && i < COUNT * COUNT; i++)
 		assert_int_equal(heard[i / COUNT][i % COUNT], i);
-	meet();
+	barrier();
 	assert_in_range(lines_in("/proc/self/maps"), 1, 10000);
 }
 
@@ -69,7 +69,7 @@ static void a_burst_arrives_under_a_cap_on_address_space(void)
 	rlim_t cap;
 
 	connect_nodes();
-	shake_hands();
+	complete_handshake();
 	buffer = buffer_open(HOST, SIZE);
 	buffer_fill(&buffer, 0, SIZE, (uint64_t)rank);
 	assert_non_null(fgets(pages, sizeof(pages), file));
@@ -84,12 +84,12 @@ static void a_burst_arrives_under_a_cap_on_address_space(void)
 			    fi_tsend(node.ep, buffer.bytes, SIZE, buffer.desc, node.peer, 1, NULL));
 	if (!rank)
 		progress_for(0.2);
-	meet();
+	barrier();
 	while_waiting = progress;
 	for (int i = 0; i < COUNT; i++)
 		assert_int_equal(await_any().entry.err, 0);
 	buffer_check(&buffer, 0, SIZE, 0);
-	meet();
+	barrier();
 }
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -170,13 +170,13 @@ static void senders_that_contend_keep_their_order(void)
 	port_open(&b);
 	port_open(&a);
 	a.peer = b.name;
-	swap_with_other(&a.peer, sizeof(a.peer));
+	exchange_with_peer(&a.peer, sizeof(a.peer));
 	port_connect(&a, rank ? &b.name : &a.peer);
 	for (int i = 0; rank && i < 2 * COUNT; i++)
 		port_receive(&b, 0, 8);
-	meet();
+	barrier();
 	send_numbered(COUNT);
-	meet();
+	barrier();
 	for (int i = 0; rank && i < 2 * COUNT; i++) {
 		const struct ibv_wc arrival = port_await(&b);
 

@@ -15,18 +15,18 @@ static int poll_once(const struct port *port, int room, struct ibv_wc *entries)
 
 static void data_has_landed_when_its_send_completes(void)
 {
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	for (uint64_t round = 1; round <= 200; round++) {
 		if (rank)
 			port_receive(&a, 0, MTU);
 		/* A receiver that has just polled is left to land the packet, for a while. */
 		assert_int_equal(poll_once(&a, 1, &(struct ibv_wc){ 0 }), 0);
-		meet();
+		barrier();
 		if (!rank) {
 			fill_pattern(a.memory, MTU, round);
 			assert_int_equal(port_run(&a, SEND(.length = MTU)), 0);
 		}
-		meet();
+		barrier();
 		assert_pattern(a.memory, MTU, round);
 		if (rank)
 			assert_int_equal(port_await(&a).byte_len, MTU);
@@ -38,24 +38,24 @@ static void under_memcheck_a_receiver_stores_its_own_data(void)
 {
 	if (rank)
 		setenv("LD_PRELOAD", "vgpreload_memcheck-amd64-linux.so", 1);
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	fill_pattern(a.memory + 64, 8, (uint64_t)rank);
 	if (!rank)
 		assert_int_equal(port_run(&a, WRITE(.offset = 64, .length = 8)), 0);
-	meet();
+	barrier();
 	assert_pattern(a.memory + (rank ? 0 : 64), 8, 0);
 	assert_int_equal(efasim_counter("nic.relayed"), !rank);
 }
 
 static void the_sender_hears_of_a_receive_with_a_bad_key(void)
 {
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	a.mr->lkey ^= (uint32_t)rank;
 	port_receive(&a, 0, 8);
-	meet();
+	barrier();
 	if (!rank)
 		assert_int_equal(port_run(&a, SEND(.length = 8)), 12);
-	meet();
+	barrier();
 	if (rank)
 		assert_int_equal(port_await(&a).status, IBV_WC_LOC_PROT_ERR);
 }
@@ -68,7 +68,7 @@ static void an_lkey_is_no_rkey(void)
 	assert_int_equal(port_run(&a, READ(.length = 8)), 0);
 }
 
-static void entries_come_in_order_and_a_sends_leaves_old_bytes(void)
+static void cqes_come_in_order_and_a_send_cqe_leaves_old_bytes(void)
 {
 	struct ibv_wc entries[4];
 
@@ -86,7 +86,7 @@ static void entries_come_in_order_and_a_sends_leaves_old_bytes(void)
 	assert_true(entries[0].byte_len == 0x55555555 && entries[2].byte_len == 8);
 }
 
-static void an_entry_of_a_dead_qp_is_refused_or_swallowed(void)
+static void a_cqe_of_a_destroyed_qp_is_refused_or_swallowed(void)
 {
 	struct ibv_wc entries[4];
 	struct port beside;
@@ -105,7 +105,7 @@ static void an_entry_of_a_dead_qp_is_refused_or_swallowed(void)
 	assert_true(poll_once(&a, 4, entries) == 1 && entries[0].wr_id == 9);
 }
 
-static void an_entry_of_an_earlier_generation_is_refused(void)
+static void a_cqe_of_an_earlier_generation_is_refused(void)
 {
 	port_open_pair(&a, &b);
 	assert_int_equal(port_post(&a, READ(.length = 8)), 0);
@@ -123,7 +123,7 @@ static void a_receive_without_buffers_takes_no_message(void)
 	assert_int_equal(port_run(&a, SEND(.length = 0)), 10);
 }
 
-static void arming_over_an_unread_entry_raises_an_event(void)
+static void arming_over_an_unread_cqe_raises_an_event(void)
 {
 	a.with_channel = true;
 	port_open_pair(&a, &b);
@@ -227,11 +227,11 @@ static void each_128_bytes_land_in_order_where_that_is_promised(void)
 	};
 	uint64_t *words;
 
-	port_open_to_other(&a);
+	port_open_to_peer(&a);
 	words = (uint64_t *)a.memory;
 	assert_int_equal(ibv_query_qp_data_in_order(a.qp, IBV_WR_RDMA_WRITE, 0), 0);
 	assert_int_equal(ibv_query_qp_data_in_order(a.qp, IBV_WR_RDMA_WRITE, 3), 2);
-	meet();
+	barrier();
 	for (uint64_t round = 1; !rank && round <= ROUNDS; round++) {
 		for (size_t i = 0; i < (size_t)BLOCKS * WORDS; i++)
 			words[i] = round;
@@ -241,7 +241,7 @@ static void each_128_bytes_land_in_order_where_that_is_promised(void)
 		flag = __atomic_load_n(&words[at * WORDS + WORDS - 1], __ATOMIC_ACQUIRE);
 		assert_true(__atomic_load_n(&words[at * WORDS], __ATOMIC_RELAXED) >= flag);
 	}
-	meet();
+	barrier();
 }
 
 static void no_order_is_promised_elsewhere(void)
@@ -259,17 +259,17 @@ static const struct scenario scenarios[] = {
 	ON_BOTH_FRONTS(data_has_landed_when_its_send_completes, .alone = false),
 	ON_BOTH_FRONTS(the_sender_hears_of_a_receive_with_a_bad_key, .alone = false),
 	ON_BOTH_FRONTS(an_lkey_is_no_rkey, .alone = true),
-	ON_BOTH_FRONTS(entries_come_in_order_and_a_sends_leaves_old_bytes, .alone = true),
-	ON_BOTH_FRONTS(an_entry_of_a_dead_qp_is_refused_or_swallowed, .alone = true),
+	ON_BOTH_FRONTS(cqes_come_in_order_and_a_send_cqe_leaves_old_bytes, .alone = true),
+	ON_BOTH_FRONTS(a_cqe_of_a_destroyed_qp_is_refused_or_swallowed, .alone = true),
 	ON_BOTH_FRONTS(a_receive_without_buffers_takes_no_message, .alone = true),
-	ON_BOTH_FRONTS(arming_over_an_unread_entry_raises_an_event, .alone = true),
+	ON_BOTH_FRONTS(arming_over_an_unread_cqe_raises_an_event, .alone = true),
 	ON_BOTH_FRONTS(a_second_inline_call_overwrites_and_an_ah_is_only_a_number, .alone = true),
 	ON_BOTH_FRONTS(a_lost_completion_keeps_its_slot, .alone = true),
 	ON_BOTH_FRONTS(polls_that_read_to_the_end_leave_room, .alone = true),
 	ON_BOTH_FRONTS(a_known_sender_may_be_reported_as_unknown, .alone = true,
 		       .fault = "unknown-sender:nic=1,count=1"),
 	ON_BOTH_FRONTS(a_segment_attached_over_a_region_is_not_what_the_nic_sees, .alone = true),
-	ALONE(an_entry_of_an_earlier_generation_is_refused),
+	ALONE(a_cqe_of_an_earlier_generation_is_refused),
 	ALONE(a_write_that_takes_no_receive_may_fail_at_its_target, .profile = "p5en",
 	      .fault = "failed-write:code=7,count=1"),
 	SCENARIO(each_128_bytes_land_in_order_where_that_is_promised, .profile = "p5en"),

@@ -77,7 +77,7 @@ static void stock_replays_byte_for_byte_on_the_rings_of_both_fronts(void **state
 }
 
 /* Both runs have the same addresses, and libfabric 2.6 keeps shared memory under those. */
-static void a_run_does_not_meet_another_with_its_seed(void **state)
+static void two_runs_with_one_seed_do_not_collide(void **state)
 {
 	const char *newest = libfabric_prefix(LIBFABRIC_2_6);
 
@@ -159,7 +159,7 @@ int main(int argc, char **argv)
 			one_timeline_has_every_kind_of_event_and_an_arrow_for_each_arrival),
 		cmocka_unit_test(one_seed_gives_the_same_bytes_and_another_does_not),
 		cmocka_unit_test(stock_replays_byte_for_byte_on_the_rings_of_both_fronts),
-		cmocka_unit_test(a_run_does_not_meet_another_with_its_seed),
+		cmocka_unit_test(two_runs_with_one_seed_do_not_collide),
 		cmocka_unit_test(runs_that_overlap_share_a_trace_and_a_later_one_starts_anew),
 		cmocka_unit_test(a_trace_is_readable_after_a_crash),
 		cmocka_unit_test(a_trace_stops_at_its_limit_and_says_so),

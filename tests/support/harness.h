@@ -86,11 +86,11 @@ extern const struct scenario *scenario;
 extern void (*while_waiting)(void);
 
 /* Sends @size bytes to the other rank, and puts that rank's in their place. */
-void swap_with_other(void *data, size_t size);
-void meet(void);
+void exchange_with_peer(void *data, size_t size);
+void barrier(void);
 
 /* Whether the other rank has come to its next meeting. */
-bool other_is_waiting(void);
+bool peer_is_at_barrier(void);
 
 double seconds_now(void);
 unsigned int time_limit(void);

@@ -16,7 +16,7 @@ struct ibv_context *open_nic(int index)
 	return context;
 }
 
-static void start(struct port *port)
+static void move_qp_to_rts(struct port *port)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT, .qkey = QKEY, .port_num = 1, .rnr_retry = port->retries
@@ -84,7 +84,7 @@ void port_add_qp(struct port *port)
 				    efadv_create_qp_ex(port->context, &attr, &efa, sizeof(efa));
 	assert_non_null(port->qp);
 	port->builder = ibv_qp_to_qp_ex(port->qp);
-	start(port);
+	move_qp_to_rts(port);
 }
 
 void port_open(struct port *port)
@@ -133,15 +133,15 @@ void port_connect(struct port *port, const struct port_name *peer)
 	assert_non_null(port->ah);
 }
 
-void port_open_to_other(struct port *port)
+void port_open_to_peer(struct port *port)
 {
 	struct port_name name;
 
 	port_open(port);
 	name = port->name;
-	swap_with_other(&name, sizeof(name));
+	exchange_with_peer(&name, sizeof(name));
 	port_connect(port, &name);
-	meet();
+	barrier();
 }
 
 void port_open_pair(struct port *first, struct port *second)

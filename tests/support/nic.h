@@ -49,7 +49,7 @@ void port_restart(struct port *port);
 void port_connect(struct port *port, const struct port_name *peer);
 
 /* Opens a port and connects it to the other rank's. */
-void port_open_to_other(struct port *port);
+void port_open_to_peer(struct port *port);
 
 /* Opens two ports on the first two NICs of this node, and connects them. */
 void port_open_pair(struct port *first, struct port *second);

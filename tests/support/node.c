@@ -9,8 +9,8 @@
 struct node node;
 
 static struct node *open_nodes[MOST_NODES];
-static struct outcome *kept;
-static size_t first_kept, end_kept, room;
+static struct completion *pending;
+static size_t first_pending, end_pending, capacity;
 
 void *context_for(size_t number)
 {
@@ -19,7 +19,7 @@ void *context_for(size_t number)
 	return &contexts[number % CONTEXTS];
 }
 
-static bool is_raw(const struct node *wanted)
+static bool is_direct(const struct node *wanted)
 {
 	return wanted->datagram ||
 	       (wanted->fabric_name && !strcmp(wanted->fabric_name, "efa-direct"));
@@ -29,18 +29,18 @@ struct fi_info *node_hints(const struct node *wanted)
 {
 	struct fi_info *hints = fi_allocinfo();
 
-	hints->caps = wanted->caps ? wanted->caps : EVERYTHING;
+	hints->caps = wanted->caps ? wanted->caps : ALL_CAPS;
 	hints->mode = FI_CONTEXT | FI_CONTEXT2 | (wanted->datagram ? FI_MSG_PREFIX : 0);
 	hints->ep_attr->type = wanted->datagram ? FI_EP_DGRAM : FI_EP_RDM;
 	hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
-				      FI_MR_HMEM | (is_raw(wanted) ? FI_MR_LOCAL : 0);
+				      FI_MR_HMEM | (is_direct(wanted) ? FI_MR_LOCAL : 0);
 	hints->domain_attr->threading = wanted->threading;
 	hints->fabric_attr->prov_name = strdup("efa");
 	/* The stock provider of 1.17 names its fabric after the NIC. */
 	if (wanted->fabric_name || fi_version() >= FI_VERSION(2, 0))
 		hints->fabric_attr->name =
 			strdup(wanted->fabric_name ? wanted->fabric_name : "efa");
-	if (!is_raw(wanted))
+	if (!is_direct(wanted))
 		hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
 	if (wanted->change_hints)
 		wanted->change_hints(hints);
@@ -65,9 +65,9 @@ static void find_info(struct node *opened)
 int node_try_open(struct node *opened)
 {
 	struct fi_cq_attr cq = { .size = opened->cq_size,
-				 .format = opened->format ? opened->format :
-					   is_raw(opened) ? FI_CQ_FORMAT_DATA :
-							    FI_CQ_FORMAT_TAGGED,
+				 .format = opened->format    ? opened->format :
+					   is_direct(opened) ? FI_CQ_FORMAT_DATA :
+							       FI_CQ_FORMAT_TAGGED,
 				 .wait_obj = opened->wait,
 				 .wait_cond = opened->condition };
 	find_info(opened);
@@ -126,7 +126,7 @@ fi_addr_t node_insert(const struct node *into, const void *name)
 	return address;
 }
 
-struct fid_ep *endpoint_beside(const struct node *first, struct fid_cq *cq, uint8_t *name)
+struct fid_ep *open_sibling_endpoint(const struct node *first, struct fid_cq *cq, uint8_t *name)
 {
 	struct fid_ep *endpoint;
 
@@ -143,19 +143,19 @@ void connect_nodes(void)
 	uint8_t name[sizeof(node.name)];
 
 	node_open(&node);
-	swap_with_other(memcpy(name, node.name, sizeof(name)), sizeof(name));
+	exchange_with_peer(memcpy(name, node.name, sizeof(name)), sizeof(name));
 	node.peer = node_insert(&node, name);
-	meet();
+	barrier();
 }
 
 void disconnect_nodes(void)
 {
-	meet();
-	assert_int_equal(completions_kept(), 0);
+	barrier();
+	assert_int_equal(completions_pending(), 0);
 	node_close(&node);
 }
 
-void shake_hands(void)
+void complete_handshake(void)
 {
 	for (int round = 0; round < 2; round++) {
 		POST(fi_trecv(node.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, context_for(0)));
@@ -163,30 +163,31 @@ void shake_hands(void)
 		await(context_for(0));
 		await(context_for(1));
 	}
-	meet();
+	barrier();
 }
 
-static void keep(const struct outcome *outcome)
+static void add_pending(const struct completion *outcome)
 {
-	if (first_kept == end_kept)
-		first_kept = end_kept = 0;
-	if (end_kept == room) {
-		room = 2 * room + 64;
-		kept = realloc(kept,
-			       room * sizeof(*kept)); // NOLINT(bugprone-suspicious-realloc-usage)
-		assert_non_null(kept);
+	if (first_pending == end_pending)
+		first_pending = end_pending = 0;
+	if (end_pending == capacity) {
+		capacity = 2 * capacity + 64;
+		pending = realloc(
+			pending,
+			capacity * sizeof(*pending)); // NOLINT(bugprone-suspicious-realloc-usage)
+		assert_non_null(pending);
 	}
-	kept[end_kept++] = *outcome;
+	pending[end_pending++] = *outcome;
 }
 
-static bool read_one(const struct node *from)
+static bool read_one_completion(const struct node *from)
 {
 	/* Newer releases write a field past the end of the oldest headers' error entry. */
 	struct {
 		struct fi_cq_err_entry entry;
 		uint64_t newer[2];
 	} found = { 0 };
-	struct outcome outcome;
+	struct completion outcome;
 	const ssize_t count = fi_cq_readfrom(from->cq, &found.entry, 1, &outcome.source);
 
 	if (count == -FI_EAGAIN)
@@ -204,16 +205,16 @@ static bool read_one(const struct node *from)
 	/*
 	 * For an emulated write, the stock provider leaves the context of an earlier receive there.
 	 */
-	if (scenario->stock[rank] && !is_raw(from) && found.entry.flags & FI_REMOTE_WRITE)
+	if (scenario->stock[rank] && !is_direct(from) && found.entry.flags & FI_REMOTE_WRITE)
 		outcome.entry.op_context = NULL;
-	keep(&outcome);
+	add_pending(&outcome);
 	return true;
 }
 
 void progress(void)
 {
 	for (size_t i = 0; i < MOST_NODES; i++)
-		while (open_nodes[i] && read_one(open_nodes[i]))
+		while (open_nodes[i] && read_one_completion(open_nodes[i]))
 			;
 }
 
@@ -223,16 +224,17 @@ void progress_for(double seconds)
 		progress();
 }
 
-struct outcome await_outcome(const void *context)
+struct completion await_completion(const void *context)
 {
 	for (size_t seen = 0;; progress()) {
-		for (; first_kept + seen < end_kept; seen++) {
-			const struct outcome outcome = kept[first_kept + seen];
+		for (; first_pending + seen < end_pending; seen++) {
+			const struct completion outcome = pending[first_pending + seen];
 
 			if (outcome.entry.op_context != context)
 				continue;
-			memmove(&kept[first_kept + 1], &kept[first_kept], seen * sizeof(*kept));
-			first_kept++;
+			memmove(&pending[first_pending + 1], &pending[first_pending],
+				seen * sizeof(*pending));
+			first_pending++;
 			return outcome;
 		}
 	}
@@ -240,7 +242,7 @@ struct outcome await_outcome(const void *context)
 
 struct fi_cq_err_entry await(const void *context)
 {
-	const struct outcome outcome = await_outcome(context);
+	const struct completion outcome = await_completion(context);
 
 	if (outcome.entry.err)
 		fail_msg("an operation failed: %s: %s", fi_strerror(outcome.entry.err),
@@ -248,17 +250,17 @@ struct fi_cq_err_entry await(const void *context)
 	return outcome.entry;
 }
 
-struct outcome await_any(void)
+struct completion await_any(void)
 {
-	while (first_kept == end_kept)
+	while (first_pending == end_pending)
 		progress();
-	return kept[first_kept++];
+	return pending[first_pending++];
 }
 
-size_t completions_kept(void)
+size_t completions_pending(void)
 {
 	progress();
-	return end_kept - first_kept;
+	return end_pending - first_pending;
 }
 
 int try_register(const struct node *owner, void *bytes, size_t size, enum fi_hmem_iface iface,
@@ -337,6 +339,6 @@ struct remote buffer_share(const struct buffer *buffer)
 {
 	struct remote remote = { (uintptr_t)buffer->bytes, fi_mr_key(buffer->mr) };
 
-	swap_with_other(&remote, sizeof(remote));
+	exchange_with_peer(&remote, sizeof(remote));
 	return remote;
 }

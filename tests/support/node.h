@@ -19,7 +19,7 @@
 		assert_int_equal(posted_, 0);            \
 	} while (0)
 
-#define EVERYTHING \
+#define ALL_CAPS \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_MULTI_RECV | FI_DIRECTED_RECV | FI_SOURCE)
 
 struct node {
@@ -61,16 +61,16 @@ void node_close(struct node *opened);
 fi_addr_t node_insert(const struct node *into, const void *name);
 
 /* Opens another endpoint on a node's domain and address vector, and gives its name. */
-struct fid_ep *endpoint_beside(const struct node *first, struct fid_cq *cq, uint8_t *name);
+struct fid_ep *open_sibling_endpoint(const struct node *first, struct fid_cq *cq, uint8_t *name);
 
 /* Opens the global node and inserts the other rank's; and the reverse. */
 void connect_nodes(void);
 void disconnect_nodes(void);
 
 /* Both ranks send and receive once, so that each has the other's handshake. */
-void shake_hands(void);
+void complete_handshake(void);
 
-struct outcome {
+struct completion {
 	struct fi_cq_err_entry entry; /* err is 0 for a success */
 	fi_addr_t source;
 	char text[256];
@@ -81,10 +81,10 @@ void progress(void);
 void progress_for(double seconds);
 
 /* The oldest completion with that context. */
-struct outcome await_outcome(const void *context);
+struct completion await_completion(const void *context);
 struct fi_cq_err_entry await(const void *context);
-struct outcome await_any(void);
-size_t completions_kept(void);
+struct completion await_any(void);
+size_t completions_pending(void);
 
 enum memory {
 	UNREGISTERED,

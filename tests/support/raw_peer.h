@@ -6,19 +6,19 @@
  * bytes of length, and a packet. Marks in a packet stand for what a script cannot know; see
  * rogue.c.
  */
-#ifndef TESTS_ROGUE_H
-#define TESTS_ROGUE_H
+#ifndef TESTS_RAW_PEER_H
+#define TESTS_RAW_PEER_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-void rogue_open(void);
-void rogue_close(void);
+void raw_peer_open(void);
+void raw_peer_close(void);
 
 /*
  * Plays a script to a fresh endpoint, and checks that it kept within its buffers. Returns
  * completions.
  */
-size_t rogue_play(const uint8_t *script, size_t size);
+size_t raw_peer_play(const uint8_t *script, size_t size);
 
 #endif

@@ -7,21 +7,21 @@
 #define PUT(entry, offset, type, value) \
 	memcpy((entry) + (offset), &(type){ (type)(value) }, sizeof(type))
 
-void ring_take(struct ring_port *port)
+void ring_query(struct ring_port *port)
 {
 	int (*query_wqs)(struct ibv_qp *, struct ring *, struct ring *, uint32_t) =
 		dlsym(RTLD_DEFAULT, "efadv_query_qp_wqs");
 	int (*query_cq)(struct ibv_cq *, struct ring *, uint32_t) =
 		dlsym(RTLD_DEFAULT, "efadv_query_cq");
-	struct efadv_ah_attr route;
+	struct efadv_ah_attr ah_attr;
 
 	assert_int_equal(query_wqs(port->port.qp, &port->sends, &port->receives,
 				   offsetof(struct ring, count)),
 			 0);
 	assert_int_equal(
 		query_cq(port->port.cq, &port->completions, offsetof(struct ring, max_batch)), 0);
-	assert_int_equal(efadv_query_ah(port->port.ah, &route, sizeof(route)), 0);
-	port->ah = route.ahn;
+	assert_int_equal(efadv_query_ah(port->port.ah, &ah_attr, sizeof(ah_attr)), 0);
+	port->ah = ah_attr.ahn;
 }
 
 static uint8_t *next_entry(struct ring *ring)

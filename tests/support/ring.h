@@ -42,7 +42,7 @@ enum {
 };
 
 /* After the port has been opened and connected. */
-void ring_take(struct ring_port *port);
+void ring_query(struct ring_port *port);
 
 /* Writes the next send entry, for @length bytes of the port's memory at @offset, and returns it. */
 uint8_t *ring_write_send(struct ring_port *port, uint16_t id, size_t offset, uint32_t length);

@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#define TO_OTHER 9 /* the descriptor of the socket between the ranks */
+#define PEER_SOCKET 9 /* the descriptor of the socket between the ranks */
 
 int rank;
 const struct scenario *scenario;
@@ -22,23 +22,23 @@ static char program[PATH_MAX];
 static bool verbose;
 static int debugged_rank = -1;
 
-bool other_is_waiting(void)
+bool peer_is_at_barrier(void)
 {
-	return poll(&(struct pollfd){ TO_OTHER, POLLIN, 0 }, 1, 0);
+	return poll(&(struct pollfd){ PEER_SOCKET, POLLIN, 0 }, 1, 0);
 }
 
-void swap_with_other(void *data, size_t size)
+void exchange_with_peer(void *data, size_t size)
 {
-	assert_int_equal(send(TO_OTHER, data, size, MSG_NOSIGNAL), size);
-	while (while_waiting && !other_is_waiting())
+	assert_int_equal(send(PEER_SOCKET, data, size, MSG_NOSIGNAL), size);
+	while (while_waiting && !peer_is_at_barrier())
 		while_waiting();
-	if (recv(TO_OTHER, data, size, MSG_WAITALL) != (ssize_t)size)
+	if (recv(PEER_SOCKET, data, size, MSG_WAITALL) != (ssize_t)size)
 		fail_msg("the other rank has gone");
 }
 
-void meet(void)
+void barrier(void)
 {
-	swap_with_other(&(char){ 0 }, 1);
+	exchange_with_peer(&(char){ 0 }, 1);
 }
 
 static const char *const releases[] = { "",    "1_22", "2_0", "2_1", "2_2",
@@ -139,7 +139,7 @@ static void become_rank(const struct scenario *chosen, const char *folder, int t
 	}
 	if (rank == debugged_rank)
 		signal(SIGINT, SIG_DFL);
-	dup2(to_other, TO_OTHER);
+	dup2(to_other, PEER_SOCKET);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	alarm(time_limit());
@@ -172,7 +172,7 @@ static void become_rank(const struct scenario *chosen, const char *folder, int t
 }
 
 /* Waits for every rank. The first to go wrong takes the other with it. */
-static bool collect(const struct scenario *chosen, pid_t pids[2])
+static bool wait_for_ranks(const struct scenario *chosen, pid_t pids[2])
 {
 	bool passed = true;
 
@@ -196,7 +196,7 @@ static bool collect(const struct scenario *chosen, pid_t pids[2])
 	return passed;
 }
 
-static void launch(void **state)
+static void run_ranks(void **state)
 {
 	const struct scenario *chosen = *state;
 	char folder[] = "/dev/shm/efakit-test-XXXXXX";
@@ -223,7 +223,7 @@ static void launch(void **state)
 	}
 	close(ends[0]);
 	close(ends[1]);
-	passed = collect(chosen, pids);
+	passed = wait_for_ranks(chosen, pids);
 	shell("rm -rf %s", folder);
 	rewind(output);
 	command_output[fread(command_output, 1, COMMAND_OUTPUT_SIZE - 1, output)] = '\0';
@@ -240,7 +240,7 @@ static void launch(void **state)
 		assert_says(chosen->says);
 }
 
-static char *label(const struct scenario *chosen)
+static char *scenario_label(const struct scenario *chosen)
 {
 	const char *details[] = { chosen->profile,
 				  chosen->fault,
@@ -293,8 +293,8 @@ int run_scenarios(int argc, char **argv, const struct scenario *scenarios, size_
 	if (!tests || readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
 		abort();
 	for (size_t i = 0; i < count; i++)
-		tests[i] = (struct CMUnitTest){ .name = label(&scenarios[i]),
-						.test_func = launch,
+		tests[i] = (struct CMUnitTest){ .name = scenario_label(&scenarios[i]),
+						.test_func = run_ranks,
 						.initial_state = (void *)&scenarios[i] };
 	status = run_filtered(argc, argv, tests, count, NULL, NULL);
 	for (size_t i = 0; i < count; i++)

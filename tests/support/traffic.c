@@ -15,14 +15,14 @@ const size_t boundary_count = COUNT_OF(boundary_sizes);
 /* The ranks go in step, so they agree on it. */
 static uint64_t seed;
 
-static void prepare(const struct buffer *buffer, size_t size, bool is_source)
+static void fill_with_guard(const struct buffer *buffer, size_t size, bool is_source)
 {
 	seed += 2;
 	buffer_fill(buffer, 0, size, seed + !is_source);
 	buffer_fill(buffer, size, GUARD, GUARD_SEED);
 }
 
-static void verify(const struct buffer *buffer, size_t size)
+static void check_with_guard(const struct buffer *buffer, size_t size)
 {
 	buffer_check(buffer, 0, size, seed);
 	buffer_check(buffer, size, GUARD, GUARD_SEED);
@@ -51,14 +51,14 @@ void pass_message(const struct buffer *buffer, size_t size, bool tagged, uint64_
 	const uint64_t kind = tagged ? FI_TAGGED : FI_MSG;
 	struct fi_cq_err_entry entry;
 
-	prepare(buffer, size, !rank);
+	fill_with_guard(buffer, size, !rank);
 	if (rank == unexpected)
-		meet();
+		barrier();
 	if (rank && unexpected)
 		progress_for(0.0005);
 	post_message(buffer, size, tagged, flags | FI_COMPLETION);
 	if (rank != unexpected)
-		meet();
+		barrier();
 	entry = await(context_for(0));
 	assert_int_equal(entry.flags & (kind | FI_SEND | FI_RECV),
 			 kind | (rank ? FI_RECV : FI_SEND));
@@ -70,7 +70,7 @@ void pass_message(const struct buffer *buffer, size_t size, bool tagged, uint64_
 		assert_int_equal(entry.data, CQ_DATA);
 	if (tagged)
 		assert_int_equal(entry.tag, seed);
-	verify(buffer, size);
+	check_with_guard(buffer, size);
 }
 
 static void run_rma(const struct buffer *buffer, struct remote remote, size_t size, uint64_t flags)
@@ -97,8 +97,8 @@ static void run_rma(const struct buffer *buffer, struct remote remote, size_t si
 /* @flags must let one of the ranks know that the data has landed. */
 void pass_write(const struct buffer *buffer, struct remote remote, size_t size, uint64_t flags)
 {
-	prepare(buffer, size, !rank);
-	meet();
+	fill_with_guard(buffer, size, !rank);
+	barrier();
 	if (!rank)
 		run_rma(buffer, remote, size, flags | FI_WRITE);
 	if (rank && flags & FI_REMOTE_CQ_DATA) {
@@ -108,25 +108,25 @@ void pass_write(const struct buffer *buffer, struct remote remote, size_t size, 
 				 FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
 		assert_int_equal(entry.data, CQ_DATA);
 		assert_int_equal(entry.len, size);
-		verify(buffer, size);
+		check_with_guard(buffer, size);
 	}
-	meet();
+	barrier();
 	if (rank)
-		verify(buffer, size);
+		check_with_guard(buffer, size);
 }
 
 void pass_read(const struct buffer *buffer, struct remote remote, size_t size)
 {
-	prepare(buffer, size, rank);
-	meet();
+	fill_with_guard(buffer, size, rank);
+	barrier();
 	if (!rank) {
 		run_rma(buffer, remote, size, FI_READ);
-		verify(buffer, size);
+		check_with_guard(buffer, size);
 	}
-	meet();
+	barrier();
 }
 
-static void put(const struct buffer *buffer, size_t part, size_t count, uint64_t factor)
+static void store_integers(const struct buffer *buffer, size_t part, size_t count, uint64_t factor)
 {
 	uint64_t values[512];
 
@@ -138,7 +138,7 @@ static void put(const struct buffer *buffer, size_t part, size_t count, uint64_t
 		copy_bytes(buffer->bytes + part * count * 8, values, count * 8);
 }
 
-static void expect(const struct buffer *buffer, size_t part, size_t count, uint64_t factor)
+static void check_integers(const struct buffer *buffer, size_t part, size_t count, uint64_t factor)
 {
 	uint64_t values[512];
 
@@ -156,8 +156,8 @@ void pass_atomics(const struct buffer *buffer, struct remote remote, size_t coun
 		*result = compare + count * 8;
 	void *desc = buffer->desc;
 
-	put(buffer, 0, count, rank ? 100 : 7);
-	meet();
+	store_integers(buffer, 0, count, rank ? 100 : 7);
+	barrier();
 	if (!rank) {
 		const struct fi_msg_atomic add = { &(struct fi_ioc){ operand, count },
 						   &desc,
@@ -177,17 +177,17 @@ void pass_atomics(const struct buffer *buffer, struct remote remote, size_t coun
 				     remote.address, remote.key, FI_UINT64, FI_SUM,
 				     context_for(0)));
 		await(context_for(0));
-		expect(buffer, 2, count, 107);
-		put(buffer, 1, count, 114);
+		check_integers(buffer, 2, count, 107);
+		store_integers(buffer, 1, count, 114);
 		POST(fi_compare_atomic(node.ep, operand, count, desc, compare, desc, result, desc,
 				       node.peer, remote.address, remote.key, FI_UINT64, FI_CSWAP,
 				       context_for(0)));
 		await(context_for(0));
-		expect(buffer, 2, count, 114);
+		check_integers(buffer, 2, count, 114);
 	}
-	meet();
+	barrier();
 	if (rank)
-		expect(buffer, 0, count, 7);
+		check_integers(buffer, 0, count, 7);
 }
 
 void pass_a_flood(enum memory memory, size_t count)
@@ -216,7 +216,7 @@ void pass_a_flood(enum memory memory, size_t count)
 				POST(fi_trecv(node.ep, in.bytes + at, size, in.desc, FI_ADDR_UNSPEC,
 					      5, 0, context_for(i)));
 		}
-		meet();
+		barrier();
 	}
 	at = 0;
 	for (size_t i = 0; i < count; at += sizes[i++ % COUNT_OF(sizes)]) {
@@ -224,7 +224,7 @@ void pass_a_flood(enum memory memory, size_t count)
 		buffer_check(&in, at, sizes[i % COUNT_OF(sizes)], 2 * i + (size_t)!rank);
 		await(context_for(count + i));
 	}
-	meet();
+	barrier();
 	buffer_close(&out);
 	buffer_close(&in);
 }

@@ -14,7 +14,7 @@
 static _Atomic long made;
 static long first_failed = LONG_MAX, failed_count;
 
-static bool fails(void)
+static bool next_allocation_fails(void)
 {
 	const long number = made++;
 
@@ -24,59 +24,60 @@ static bool fails(void)
 	return true;
 }
 
-static void *scarce_malloc(size_t size)
+static void *failing_malloc(size_t size)
 {
-	return fails() ? NULL : malloc(size);
+	return next_allocation_fails() ? NULL : malloc(size);
 }
 
-static void *scarce_calloc(size_t count, size_t size)
+static void *failing_calloc(size_t count, size_t size)
 {
-	return fails() ? NULL : calloc(count, size);
+	return next_allocation_fails() ? NULL : calloc(count, size);
 }
 
-static void *scarce_realloc(void *block, size_t size)
+static void *failing_realloc(void *block, size_t size)
 {
-	return fails() ? NULL : realloc(block, size);
+	return next_allocation_fails() ? NULL : realloc(block, size);
 }
 
-static void *scarce_aligned_alloc(size_t alignment, size_t size)
+static void *failing_aligned_alloc(size_t alignment, size_t size)
 {
-	return fails() ? NULL : aligned_alloc(alignment, size);
+	return next_allocation_fails() ? NULL : aligned_alloc(alignment, size);
 }
 
-static char *scarce_strdup(const char *text)
+static char *failing_strdup(const char *text)
 {
-	return fails() ? NULL : strdup(text);
+	return next_allocation_fails() ? NULL : strdup(text);
 }
 
-__attribute__((format(printf, 2, 3))) static int scarce_asprintf(char **text, const char *format,
+__attribute__((format(printf, 2, 3))) static int failing_asprintf(char **text, const char *format,
 								 ...)
 {
 	va_list arguments;
 	int length;
 
 	va_start(arguments, format);
-	length = fails() ? -1 : vasprintf(text, format, arguments);
+	length = next_allocation_fails() ? -1 : vasprintf(text, format, arguments);
 	va_end(arguments);
 	return length;
 }
 
-static void *scarce_mmap(void *address, size_t length, int protection, int flags, int fd,
-			 off_t offset)
+static void *failing_mmap(void *address, size_t length, int protection, int flags, int fd,
+			  off_t offset)
 {
-	return fails() ? MAP_FAILED : mmap(address, length, protection, flags, fd, offset);
+	return next_allocation_fails() ? MAP_FAILED :
+					 mmap(address, length, protection, flags, fd, offset);
 }
 
-static struct fi_info *scarce_fi_dupinfo(const struct fi_info *info)
+static struct fi_info *failing_fi_dupinfo(const struct fi_info *info)
 {
-	return fails() ? NULL : fi_dupinfo(info);
+	return next_allocation_fails() ? NULL : fi_dupinfo(info);
 }
 
 static void *replacement_for(const char *name)
 {
 #define OURS(function)                \
 	if (!strcmp(name, #function)) \
-	return (void *)scarce_##function
+	return (void *)failing_##function
 
 	OURS(malloc);
 	OURS(calloc);
@@ -99,7 +100,7 @@ static uintptr_t dynamic_entry(const struct link_map *object, long tag)
 }
 
 // NOLINTBEGIN(performance-no-int-to-ptr)
-void scarcity_install(void)
+void alloc_faults_install(void)
 {
 	const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
 	const struct link_map *provider;
@@ -125,13 +126,13 @@ void scarcity_install(void)
 }
 // NOLINTEND(performance-no-int-to-ptr)
 
-void scarcity_fail(long after, long count)
+void alloc_faults_arm(long after, long count)
 {
 	first_failed = made + after;
 	failed_count = count;
 }
 
-bool scarcity_has_struck(void)
+bool alloc_faults_have_fired(void)
 {
 	return made > first_failed;
 }

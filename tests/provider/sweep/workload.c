@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 
 #define LARGEST (MIB + 8)
-#define PATIENCE 20 /* virtual seconds */
-#define NOT_STRUCK 9
+#define TIME_OUT 20 /* virtual seconds */
+#define NO_FAULT_FIRED 9
 
 enum kind {
 	MESSAGE,
@@ -34,11 +34,11 @@ static struct end {
 } ends[2];
 
 static uint8_t scratch[LARGEST];
-static bool met_error, host_only;
+static bool saw_error, host_only;
 
-static bool fine(ssize_t status)
+static bool succeeded(ssize_t status)
 {
-	met_error |= status != 0;
+	saw_error |= status != 0;
 	return !status;
 }
 
@@ -48,13 +48,13 @@ static bool open_buffer(struct end *end, enum memory memory)
 	CUdeviceptr address = 0;
 
 	*buffer = (struct buffer){ .memory = memory };
-	if (memory == GPU && !fine(cuMemAlloc_v2(&address, LARGEST)))
+	if (memory == GPU && !succeeded(cuMemAlloc_v2(&address, LARGEST)))
 		return false;
 	buffer->bytes = memory == GPU ? as_pointer(address) : calloc(1, LARGEST);
 	if (memory == UNREGISTERED)
 		return true;
-	if (!fine(try_register(&end->node, buffer->bytes, LARGEST,
-			       memory == GPU ? FI_HMEM_CUDA : FI_HMEM_SYSTEM, &buffer->mr)))
+	if (!succeeded(try_register(&end->node, buffer->bytes, LARGEST,
+				    memory == GPU ? FI_HMEM_CUDA : FI_HMEM_SYSTEM, &buffer->mr)))
 		return false;
 	buffer->desc = fi_mr_desc(buffer->mr);
 	return true;
@@ -64,19 +64,21 @@ static bool open_end(struct end *end, struct fi_info *info, bool with_gpu)
 {
 	struct node *own = &end->node;
 
-	return fine(fi_fabric(info->fabric_attr, &own->fabric, NULL)) &&
-	       fine(fi_domain(own->fabric, own->info = info, &own->domain, NULL)) &&
-	       fine(fi_av_open(own->domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &own->av,
-			       NULL)) &&
-	       fine(fi_cq_open(own->domain,
-			       &(struct fi_cq_attr){ .size = 1, .wait_obj = FI_WAIT_UNSPEC },
-			       &own->cq, NULL)) &&
-	       fine(fi_cntr_open(own->domain, &(struct fi_cntr_attr){ 0 }, &own->counter, NULL)) &&
-	       fine(fi_endpoint(own->domain, info, &own->ep, NULL)) &&
-	       fine(fi_ep_bind(own->ep, &own->av->fid, 0)) &&
-	       fine(fi_ep_bind(own->ep, &own->cq->fid, FI_TRANSMIT | FI_RECV)) &&
-	       fine(fi_ep_bind(own->ep, &own->counter->fid, FI_SEND)) && fine(fi_enable(own->ep)) &&
-	       fine(fi_getname(&own->ep->fid, own->name, &(size_t){ sizeof(own->name) })) &&
+	return succeeded(fi_fabric(info->fabric_attr, &own->fabric, NULL)) &&
+	       succeeded(fi_domain(own->fabric, own->info = info, &own->domain, NULL)) &&
+	       succeeded(fi_av_open(own->domain, &(struct fi_av_attr){ .type = FI_AV_TABLE },
+				    &own->av, NULL)) &&
+	       succeeded(fi_cq_open(own->domain,
+				    &(struct fi_cq_attr){ .size = 1, .wait_obj = FI_WAIT_UNSPEC },
+				    &own->cq, NULL)) &&
+	       succeeded(fi_cntr_open(own->domain, &(struct fi_cntr_attr){ 0 }, &own->counter,
+				      NULL)) &&
+	       succeeded(fi_endpoint(own->domain, info, &own->ep, NULL)) &&
+	       succeeded(fi_ep_bind(own->ep, &own->av->fid, 0)) &&
+	       succeeded(fi_ep_bind(own->ep, &own->cq->fid, FI_TRANSMIT | FI_RECV)) &&
+	       succeeded(fi_ep_bind(own->ep, &own->counter->fid, FI_SEND)) &&
+	       succeeded(fi_enable(own->ep)) &&
+	       succeeded(fi_getname(&own->ep->fid, own->name, &(size_t){ sizeof(own->name) })) &&
 	       open_buffer(end, UNREGISTERED) && open_buffer(end, HOST) &&
 	       (!with_gpu || open_buffer(end, GPU));
 }
@@ -94,7 +96,7 @@ static void close_end(struct end *end)
 		close_object(buffer->mr);
 		if (buffer->memory != GPU)
 			free(buffer->bytes);
-		else if (buffer->bytes && !fine(cuMemFree_v2((uintptr_t)buffer->bytes)))
+		else if (buffer->bytes && !succeeded(cuMemFree_v2((uintptr_t)buffer->bytes)))
 			CU(cuMemFree_v2((uintptr_t)buffer->bytes));
 	}
 	close_object(end->node.counter);
@@ -134,8 +136,8 @@ static bool move(const struct buffer *buffer, size_t size, bool inwards)
 	uint8_t *to = inwards ? buffer->bytes : scratch, *from = inwards ? scratch : buffer->bytes;
 
 	if (buffer->memory == GPU)
-		return fine(cuMemcpy((uintptr_t)to, (uintptr_t)from, size)) &&
-		       fine(cuStreamSynchronize(NULL));
+		return succeeded(cuMemcpy((uintptr_t)to, (uintptr_t)from, size)) &&
+		       succeeded(cuStreamSynchronize(NULL));
 	return memcpy(to, from, size);
 }
 
@@ -168,7 +170,7 @@ static bool operate(enum kind kind, const struct buffer *near, const struct buff
 {
 	static struct operation operations[2];
 	static uint64_t seed;
-	const double deadline = seconds_now() + PATIENCE;
+	const double deadline = seconds_now() + TIME_OUT;
 	const bool fetches = kind >= READ;
 
 	fill_pattern(scratch, size, ++seed);
@@ -182,7 +184,7 @@ static bool operate(enum kind kind, const struct buffer *near, const struct buff
 		while ((status = try_post(kind, side, near, far, size, &operations[side])) ==
 		       -FI_EAGAIN)
 			poll_both(deadline);
-		if (!fine(status))
+		if (!succeeded(status))
 			return false;
 		for (int i = 0; i < 3; i++)
 			poll_both(deadline);
@@ -190,7 +192,7 @@ static bool operate(enum kind kind, const struct buffer *near, const struct buff
 	while (!operations[0].ended ||
 	       (kind <= UNEXPECTED && !operations[0].error && !operations[1].ended))
 		poll_both(deadline);
-	if (!fine(operations[0].error) || !fine(operations[1].error) ||
+	if (!succeeded(operations[0].error) || !succeeded(operations[1].error) ||
 	    !move(fetches ? near : far, size, false))
 		return false;
 	assert_pattern(scratch, size, seed);
@@ -231,14 +233,16 @@ static void tour(bool direct)
 
 	fi_freeinfo(hints);
 	/* Not every profile has efa-direct with RMA. */
-	if (status ? direct || !fine(status) : false)
+	if (status ? direct || !succeeded(status) : false)
 		return;
 	for (second = list; second && !strstr(second->domain_attr->name, "s1-");)
 		second = second->next;
-	if (fine(!second || second == list) && open_end(&ends[0], list, !direct && !host_only) &&
+	if (succeeded(!second || second == list) &&
+	    open_end(&ends[0], list, !direct && !host_only) &&
 	    open_end(&ends[1], second, !direct && !host_only) &&
-	    fine(fi_av_insert(ends[0].node.av, ends[1].node.name, 1, &address, 0, NULL) != 1) &&
-	    fine(fi_av_insert(ends[1].node.av, ends[0].node.name, 1, &address, 0, NULL) != 1))
+	    succeeded(fi_av_insert(ends[0].node.av, ends[1].node.name, 1, &address, 0, NULL) !=
+		      1) &&
+	    succeeded(fi_av_insert(ends[1].node.av, ends[0].node.name, 1, &address, 0, NULL) != 1))
 		operate_all(direct);
 	close_end(&ends[0]);
 	close_end(&ends[1]);
@@ -249,8 +253,8 @@ static void tour_both(void)
 {
 	CUcontext context;
 
-	if (fine(cuInit(0)) && fine(cuDevicePrimaryCtxRetain(&context, 0)) &&
-	    fine(cuCtxSetCurrent(context)))
+	if (succeeded(cuInit(0)) && succeeded(cuDevicePrimaryCtxRetain(&context, 0)) &&
+	    succeeded(cuCtxSetCurrent(context)))
 		tour(false);
 	tour(true);
 }
@@ -261,17 +265,17 @@ static int fail_allocations(void)
 	long runs = 0;
 	int status = 0;
 
-	scarcity_install();
-	for (long after = 0; !WIFEXITED(status) || WEXITSTATUS(status) != NOT_STRUCK; after++) {
+	alloc_faults_install();
+	for (long after = 0; !WIFEXITED(status) || WEXITSTATUS(status) != NO_FAULT_FIRED; after++) {
 		for (long count = 1; count <= 4; count += 3, runs++) {
 			if (!fork_or_fail()) {
 				alarm(time_limit());
-				scarcity_fail(after, count);
+				alloc_faults_arm(after, count);
 				tour_both();
-				exit(scarcity_has_struck() ? 0 : NOT_STRUCK);
+				exit(alloc_faults_have_fired() ? 0 : NO_FAULT_FIRED);
 			}
 			wait(&status);
-			if (status && (!WIFEXITED(status) || WEXITSTATUS(status) != NOT_STRUCK))
+			if (status && (!WIFEXITED(status) || WEXITSTATUS(status) != NO_FAULT_FIRED))
 				fail_msg("it went wrong with %ld allocations failing after %ld",
 					 count, after);
 		}
@@ -287,5 +291,5 @@ int main(int count, char **words)
 		return fail_allocations();
 	host_only = count > 1 && !strcmp(words[1], "host");
 	tour_both();
-	return met_error;
+	return saw_error;
 }
