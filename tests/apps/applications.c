@@ -22,7 +22,7 @@ static const char *prefix_in(const char *variable)
 	return getenv(variable);
 }
 
-/* The run's counter on that node, or in total for -1. */
+/* Returns the run's counter on that node, or the total for node -1. */
 static long counter(const char *name, int node)
 {
 	assert_runs("awk '$1 == \"%s\" { print $%d }' job.log", name, node + 3);
@@ -109,7 +109,7 @@ static void mpich_5(void **state)
 static void run_hpcc(const char *options)
 {
 	need_program("hpcc", "hpcc");
-	/* A smaller matrix than in the example. */
+	/* HPCC runs with a smaller matrix than its example input has. */
 	assert_runs(
 		"sed 's/^1000 /500 /' /usr/share/doc/hpcc/examples/_hpccinf.txt >hpccinf.txt && rm -f hpccoutf.txt");
 	run_job(options, "/usr/bin/mpirun -n 4 hpcc");
@@ -127,7 +127,7 @@ static void hpcc_under_reorder_and_rnr(void **state)
 	run_hpcc("--profile hpc6a --fault reorder:depth=8,p=0.05 --fault rnr:p=0.01");
 }
 
-/* It shares no code with libfabric, so it tries the simulator from another side. */
+/* UCX shares no code with libfabric, so it checks the simulator independently. */
 static void run_ucx(const char *options)
 {
 	exercise(
@@ -170,7 +170,7 @@ static void mpich_5_on_real_verbs(void **state)
 	assert_our_provider_carried_it(RANKS);
 }
 
-/* Debian ships them compressed, among the documents of its package rdma-core. */
+/* Debian ships these tests compressed, among the documents of its package rdma-core. */
 static void rdma_cores_own_tests_of_efa(void **state)
 {
 	const char *tests = prefix_in("EFAKIT_RDMA_CORE_TESTS");

@@ -50,7 +50,10 @@ static void check(int sender, int size)
 		CHECK(host[1][i] == byte_of(sender, size, i));
 }
 
-/* Round the ring: expected, then synchronous and found by a probe, then by a matched probe. */
+/*
+ * Passes messages round the ring: expected, then synchronous and found by a probe, then found by a
+ * matched probe.
+ */
 static void pass_around(int size)
 {
 	MPI_Request request;

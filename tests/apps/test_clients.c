@@ -50,7 +50,7 @@ static void post_write(const struct buffer *from, size_t offset, size_t size, st
 			 flags));
 }
 
-/* Both cut a transfer into writes, and count them at the target by their CQ data. */
+/* Both clients split a transfer into writes, and count them at the target by their CQ data. */
 static void pass_in_stripes(const struct buffer *buffer, struct remote remote)
 {
 	const size_t stripe = BUFFER_SIZE / 8;
@@ -88,7 +88,7 @@ static void nccl_options(struct fid_ep *endpoint)
 
 	assert_true(!ordered || ordered == -FI_EOPNOTSUPP);
 	OK(set_flag(endpoint, OPTION_SHARED_MEMORY_PERMITTED, false));
-	/* It takes success for GPUDirect, and a refusal for the lack of it. */
+	/* aws-ofi-nccl takes success to mean GPUDirect, and a refusal to mean its absence. */
 	if (has_gpu())
 		assert_int_equal(set_flag(endpoint, OPTION_CUDA_API_PERMITTED, false),
 				 scenario->fault ? -FI_EOPNOTSUPP : 0);
@@ -208,7 +208,7 @@ static void nixl_options(struct fid_ep *endpoint)
 	OK(set_size(endpoint, OPTION_EFA_RNR_RETRY, 7));
 }
 
-/* It places each NIC by its PCI address, and weighs it by its speed. */
+/* NIXL places each NIC by its PCI address, and weighs it by its speed. */
 static void nixl_discovery(void)
 {
 	struct fi_info *hints = fi_allocinfo(), *list;
@@ -318,7 +318,7 @@ static const struct field {
 	FIELD(rx_attr, iov_limit),
 };
 
-/* A bit for each power of two with which that hint still finds the fabric. */
+/* Returns a bit for each power of two with which that hint still finds the fabric. */
 static uint64_t values_accepted(const struct field *field)
 {
 	uint64_t accepted = 0;

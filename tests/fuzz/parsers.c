@@ -16,7 +16,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* What is accepted means the same when it is read again from the text that is kept of it. */
+/* An accepted fault means the same when its stored text is parsed again. */
 static int read_faults(const char *text, struct sim_error *error)
 {
 	static struct sim_fault faults[SIM_MAX_FAULTS], again;
@@ -40,7 +40,7 @@ static int read_scenario(const char *path, struct sim_error *error)
 	unsetenv("EFASIM_FAULT");
 	setenv("EFASIM_SCENARIO", path, 1);
 	status = efasim_scenario_apply(error);
-	/* A bad one sets nothing, and a good one only what is good. */
+	/* A refused scenario sets no fault, and an accepted one sets only valid faults. */
 	if (status ? getenv("EFASIM_FAULT") != NULL : read_faults(getenv("EFASIM_FAULT"), error))
 		abort();
 	return status;

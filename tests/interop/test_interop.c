@@ -65,7 +65,7 @@ static void forbid_unsolicited_writes(struct fid_ep *endpoint)
 		     &(bool){ false }, sizeof(bool)));
 }
 
-/* Two injects, and then sends of which all but the last promise more. */
+/* Passes two injects, and then sends of which all but the last have FI_MORE. */
 static void pass_a_batch(const struct buffer *buffer)
 {
 	enum {
@@ -194,9 +194,7 @@ static void promise_small_messages(struct fid_ep *endpoint)
 		     sizeof(size_t)));
 }
 
-/*
- * With these hints stock 1.22 receives straight into the application's buffers, on a second queue.
- */
+/* With these hints, stock 1.22 uses zero-copy receive on a second QP. */
 static void a_peer_with_zero_copy_receive_gets_no_header(void)
 {
 	struct buffer buffer;

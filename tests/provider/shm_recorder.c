@@ -32,7 +32,7 @@ static int register_region(struct fid *domain, const struct fi_mr_attr *attr, ui
 	const size_t within =
 		mapping ? (size_t)((char *)attr->mr_iov->iov_base - mapping->device) : 0;
 
-	/* Through the window, the first bytes of the buffer are a word of the test's. */
+	/* The test has put a word at the buffer's start, which is read through the mapping. */
 	printf("recorded: API %u.%u, %zu bytes of kind %d, flags %#llx, mapping %s\n",
 	       FI_MAJOR(api), FI_MINOR(api), attr->mr_iov->iov_len, attr->iface,
 	       (unsigned long long)flags,

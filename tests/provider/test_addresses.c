@@ -31,7 +31,7 @@ static void addresses_are_inserted_looked_up_and_removed(void)
 	node_close(&node);
 }
 
-/* However little progress the receiver makes in between. */
+/* The reset must not depend on how much progress the receiver makes in between. */
 static void removing_an_address_resets_a_peer_that_began_as_implicit(void)
 {
 	uint8_t name[sizeof(node.name)];
@@ -55,6 +55,7 @@ static void removing_an_address_resets_a_peer_that_began_as_implicit(void)
 	node_close(&node);
 }
 
+/* See libfabric commit 942a69982: fi_av_remove() is called with sends in flight. */
 static void removing_an_address_completes_each_send_in_flight_once(void)
 {
 	static const size_t sizes[] = { 8, 30000, 200000, 2 * MIB };
@@ -87,6 +88,7 @@ static uint16_t qp_number(const uint8_t *name)
 	return (uint16_t)(name[16] | name[17] << 8);
 }
 
+/* See libfabric commit 9d7e7e006: a restart reuses a QP number. */
 static void a_peer_that_restarts_with_its_old_qp_number_is_another_peer(void)
 {
 	uint8_t name[sizeof(node.name)];
@@ -139,7 +141,7 @@ static void late_packets_of_a_sender_that_restarted_are_not_taken_for_its_new_on
 	if (rank)
 		node.peer = node_insert(&node, name);
 	barrier();
-	/* Both the late packet and the first of these have message id 0. */
+	/* The late packet and the first message below both have message id 0. */
 	for (uint64_t sent = 2; sent <= 3; sent++) {
 		POST(rank ? fi_trecv(node.ep, &value, 8, NULL, node.peer, 7, 0, context_for(1)) :
 			    fi_tsend(node.ep, &sent, 8, NULL, node.peer, 7, context_for(1)));
@@ -154,6 +156,7 @@ static void late_packets_of_a_sender_that_restarted_are_not_taken_for_its_new_on
 	disconnect_nodes();
 }
 
+/* See libfabric commit 04ac65bbb: a program opens an endpoint on each of 32 NICs. */
 static void endpoints_on_32_nics_cost_little_while_one_is_in_use(void)
 {
 	static struct node idle[31];
@@ -166,7 +169,7 @@ static void endpoints_on_32_nics_cost_little_while_one_is_in_use(void)
 	before = efasim_counter("mr.bytes");
 	assert_true(before < (int64_t)(COUNT_OF(idle) * MIB));
 	connect_nodes();
-	/* What would make a first send slow is to register its memory only then. */
+	/* The first send must not be slowed by registering memory. */
 	registrations = efasim_counter("mr.host_registered");
 	OK(rank ? 0 : fi_inject(node.ep, "first", 5, node.peer));
 	assert_true(rank || (efasim_counter("mr.host_registered") == registrations &&
@@ -179,6 +182,7 @@ static void endpoints_on_32_nics_cost_little_while_one_is_in_use(void)
 		node_close(&idle[i]);
 }
 
+/* See libfabric commit fdf1c173b: a completion outlives its endpoint. */
 static void a_completion_that_outlives_its_endpoint_is_dropped(void)
 {
 	struct buffer buffer;
@@ -216,6 +220,7 @@ static void *insert_many(void *unused)
 	return NULL;
 }
 
+/* See Mooncake issue 2041: under API 1.14, fi_write() runs beside fi_av_insert(). */
 static void an_old_api_writes_while_another_thread_inserts(void)
 {
 	struct buffer buffer;
@@ -234,6 +239,7 @@ static void an_old_api_writes_while_another_thread_inserts(void)
 	disconnect_nodes();
 }
 
+/* See libfabric issue 9356: a program opens endpoint 257 on one NIC. */
 static void the_error_for_one_endpoint_too_many_names_the_limit(void)
 {
 	struct fid_ep *endpoints[256], *extra;

@@ -8,7 +8,7 @@
 
 #define ANY FI_ADDR_UNSPEC
 
-/* Each of these runs on the efa fabric, or on efa-direct if its scenario says so. */
+/* Chooses the efa fabric, or efa-direct if the scenario says so. */
 static void choose_fabric(void)
 {
 	if (scenario->direct) {
@@ -100,7 +100,7 @@ static void an_error_keeps_its_place_among_the_completions(void)
 	disconnect_nodes();
 }
 
-/* Nobody reads the queue until the counter says that all is done. */
+/* Nobody reads the CQ until the counter says that all operations are done. */
 static void selective_completion_and_a_counter_alone_drive_progress(void)
 {
 	struct buffer buffer;
@@ -120,7 +120,7 @@ static void selective_completion_and_a_counter_alone_drive_progress(void)
 	assert_pattern(buffer.bytes, 80, 0);
 	assert_int_equal(fi_cntr_wait(node.counter, 11, 5), -FI_ETIMEDOUT);
 	barrier();
-	/* An error completes even though nobody asked. */
+	/* An error is reported even without FI_COMPLETION. */
 	OK(efasim_fault("fail:call=post_send,errno=EIO,count=1"));
 	OK(fi_send(node.ep, buffer.bytes, 8, buffer.desc, node.peer, context_for(0)));
 	assert_int_equal(await_completion(context_for(0)).entry.err, FI_EIO);
@@ -192,7 +192,9 @@ static void a_wait_ends_at_its_threshold_or_when_the_reader_is_full(void)
 	buffer = buffer_open(HOST, 4096);
 	for (size_t i = 0; i < COUNT_OF(waits); i++) {
 		for (size_t word = 0; word < waits[i].sent; word++) {
-			/* One at a time, so that a reader who did not wait would find fewer. */
+			/*
+			 * The words go one at a time, so a read that did not wait would find fewer.
+			 */
 			usleep(rank ? 0 : 20000);
 			post_word(&buffer, word, FI_COMPLETION);
 			if (!rank)
@@ -224,6 +226,7 @@ static void a_blocked_sender_retries_after_rnr(void)
 	disconnect_nodes();
 }
 
+/* See libfabric commit fa8852306: writes with CQ data flood a CQ. */
 static void writes_with_data_flood_a_small_queue_and_none_is_lost(void)
 {
 	enum {
@@ -327,7 +330,7 @@ static struct worker {
 	_Atomic int done;
 } workers[THREADS];
 
-/* Whichever thread reads a completion credits the one whose it is. */
+/* Whichever thread reads a completion credits the worker that posted the operation. */
 static void work_until(struct worker *worker, int done)
 {
 	struct fi_cq_tagged_entry entry;

@@ -74,7 +74,7 @@ static void send_word(size_t index, uint64_t value, uint64_t flags)
 	OK(try_send(node.ep, node.peer, index, value, flags));
 }
 
-/* With @split into two halves, which take two descriptors. */
+/* With @split, the word is received in two halves, which take two descriptors. */
 static void receive_on(struct fid_ep *endpoint, void *desc, size_t index, bool split,
 		       uint64_t flags)
 {
@@ -142,7 +142,7 @@ static void begin(void)
 	OK(try_register(&target, memory, 2 * MEMORY_SIZE, FI_HMEM_SYSTEM, &target_mr));
 	source_desc = fi_mr_desc(source_mr);
 	target_desc = fi_mr_desc(target_mr);
-	/* After these the efa fabric's handshakes are done. */
+	/* These messages complete the efa fabric's handshakes. */
 	for (uint64_t i = 0; i < 4; i++)
 		pass_word(i);
 }
@@ -158,7 +158,7 @@ static void end(void)
 	free(memory);
 }
 
-/* Reads one queue and no other, until it has given @count entries or @seconds have passed. */
+/* Reads one CQ and no other, until it has given @count entries or @seconds have passed. */
 static size_t read_one_cq(const struct node *from, size_t count, double seconds)
 {
 	const double deadline = seconds_now() + seconds;
@@ -174,7 +174,7 @@ static size_t read_one_cq(const struct node *from, size_t count, double seconds)
 	return found;
 }
 
-/* 37 at a time, so that sooner or later a batch straddles the end of each ring. */
+/* Batches have 37 entries, so sooner or later one straddles the end of each ring. */
 static void each_ring_goes_on_past_65536_entries(void)
 {
 	const size_t batch = 37;
@@ -201,7 +201,7 @@ static void a_batch_keeps_its_order_whatever_its_length(void)
 			receive_word(i, i < count - 1 ? FI_MORE : 0);
 		for (size_t i = 0; i < count; i++)
 			send_word(i, count << 8 | i, i < count - 1 ? FI_MORE : 0);
-		/* The last call has rung for all, so the sender need not make progress. */
+		/* The last send rang the doorbell, so the sender need not make progress. */
 		assert_int_equal(read_one_cq(&target, count, 10), count);
 		for (size_t i = 0; i < count; i++) {
 			assert_int_equal(*word_at(RECEIVED + i), count << 8 | i);
@@ -211,7 +211,7 @@ static void a_batch_keeps_its_order_whatever_its_length(void)
 	end();
 }
 
-/* On the rings it is the provider that must ring before the device's limit on a batch is passed. */
+/* On the rings, the provider must ring the doorbell before a batch exceeds the device's limit. */
 static void sends_with_fi_more_wait_for_a_full_batch_or_for_progress(void)
 {
 	const size_t count = 2 * DEVICE_BATCH + 5, rung = is_on_verbs() ? 0 : 2 * DEVICE_BATCH;
@@ -271,7 +271,7 @@ static void neither_a_wait_nor_a_removal_nor_a_close_forgets_a_batch(void)
 	end();
 }
 
-/* Ten times, as the count of events that an arming carries goes round at four. */
+/* The test has ten rounds, as the event count that an arming carries wraps at four. */
 static void a_sleeper_is_woken_each_time(void)
 {
 	int fd;
@@ -296,8 +296,8 @@ static void a_sleeper_is_woken_each_time(void)
 }
 
 /*
- * Each endpoint is closed with completions that nobody has read: of its own sends, and of a write
- * to it. The next may get its QP's number, and has the same request ids.
+ * Each endpoint is closed with unread completions, of its own sends and of a write to it. The next
+ * endpoint may get the same QP number, and uses the same request ids.
  */
 static void an_endpoint_gets_no_completion_of_the_one_before(void)
 {
@@ -309,7 +309,7 @@ static void an_endpoint_gets_no_completion_of_the_one_before(void)
 		struct fid_ep *endpoint = open_sibling_endpoint(&node, node.cq, name);
 		const fi_addr_t address = node_insert(&target, name);
 
-		/* On efa-direct this cannot complete before its receive is posted. */
+		/* On efa-direct, the send cannot complete before its receive is posted. */
 		if (scenario->direct)
 			OK(try_send(endpoint, node.peer, 0, round, 0));
 		assert_int_equal(read_one_cq(&node, 1, 0.01), 0);
@@ -375,7 +375,8 @@ static void a_write_that_fails_at_its_target_is_reported_there(void)
 }
 
 /*
- * A length of over 16 bits comes in two parts, and CQ data with four different bytes shows a swap.
+ * A CQE holds a length of over 16 bits in two fields. CQ data with four different bytes reveals a
+ * byte swap.
  */
 static void a_write_gives_its_length_its_data_and_its_source(void)
 {
@@ -401,7 +402,7 @@ static void a_write_gives_its_length_its_data_and_its_source(void)
 	end();
 }
 
-/* One buffer is one work request and makes no transfer; two need one. */
+/* An RDMA on one buffer is one work request and needs no transfer; one on two buffers does. */
 static void an_rdma_fails_alike_with_and_without_a_transfer(void)
 {
 	const struct iovec *halves;
@@ -520,7 +521,7 @@ static void wide_wqes_take_longer_injects_and_inline_writes(void)
 	await(context_for(0));
 	await(NULL);
 	assert_pattern(target_memory, 5000, 1);
-	/* All that the info promises can be in flight at once, and then the ring goes round. */
+	/* tx_attr->size writes can be in flight at once, also after the ring has wrapped. */
 	for (int lap = 0; lap < 3; lap++) {
 		for (size_t i = 0; i < node.info->tx_attr->size; i++)
 			OK(try_write(memory, 8, source_desc, fi_mr_key(target_mr), 0, FI_MORE));
@@ -584,7 +585,7 @@ static void a_cq_that_was_overrun_reports_it_and_goes_on(void)
 		write_with_data(8, i);
 		assert_int_equal(read_one_cq(&node, 1, 10), 1);
 	}
-	/* What is left is the newest lap, in order. */
+	/* The CQ still holds the newest lap of its ring, in order. */
 	for (uint64_t last = 0; !(outcome = await_any()).entry.err; arrived++) {
 		assert_true(outcome.entry.data > last);
 		last = outcome.entry.data;
@@ -605,7 +606,7 @@ static void poll_until_idle(const struct node *owner)
 				 -FI_EAGAIN);
 }
 
-/* Endpoints that share the global node's CQ, and have each had a message from the target. */
+/* Opens endpoints on the global node's CQ, and sends each a message from the target. */
 static void open_idle_endpoints(void)
 {
 	for (size_t i = 0; i < IDLE_ENDPOINTS; i++) {
@@ -659,13 +660,13 @@ static void an_idle_endpoint_among_many_still_does_its_deferred_work(void)
 		receive_word(0, 0);
 		poll_until_idle(&node);
 		OK(try_send(idle_endpoints[i], node.peer, 0, i, FI_MORE));
-		/* One read of its CQ sends it. */
+		/* One read of the endpoint's CQ rings the doorbell. */
 		done = fi_cq_read(node.cq, &entry, 1) == 1;
 		assert_int_equal(read_one_cq(&target, 1, 10), 1);
 		assert_int_equal(*word_at(RECEIVED), i);
 		assert_int_equal(done + read_one_cq(&node, !done, 10), 1);
 	}
-	/* The efa fabric sends this again from a timer. */
+	/* After RNR, the efa fabric resends this message from a timer. */
 	poll_until_idle(&node);
 	OK(efasim_fault("rnr:count=20"));
 	receive_word(0, 0);
@@ -711,7 +712,7 @@ static void one_thread_rings_the_doorbell_for_anothers_posts_on_idle_endpoints(v
 	end();
 }
 
-/* Nothing comes through the NIC: first from a stranger, and then from a neighbour. */
+/* Both messages come through shm: the first from an implicit peer, the second from a known one. */
 static void an_idle_endpoint_among_many_receives_through_shm(void)
 {
 	uint8_t name[sizeof(node.name)], other[sizeof(node.name)];
@@ -777,7 +778,7 @@ static void only_large_pools_are_in_huge_pages(void)
 	begin();
 	assert_int_equal(huge_mappings, expected ? 2 : 0);
 	assert_int_equal(huge_bytes, huge_mappings * 2 * MIB);
-	/* So many at once use up the receive buffers, whose next slab does not fill whole pages. */
+	/* These sends use up the receive buffers, whose next slab does not fill whole pages. */
 	for (size_t i = 0; i < 900; i++)
 		send_word(i, i, 0);
 	for (size_t i = 0; i < 900; i++) {
@@ -791,7 +792,7 @@ static void only_large_pools_are_in_huge_pages(void)
 
 static size_t spin_locks;
 
-/* It is the only kind of lock on libefa's data path. */
+/* Spin locks are the only kind of lock on libefa's data path. */
 __attribute__((no_sanitize("address", "thread"))) int pthread_spin_lock(pthread_spinlock_t *lock)
 {
 	Dl_info caller;
@@ -805,7 +806,7 @@ __attribute__((no_sanitize("address", "thread"))) int pthread_spin_lock(pthread_
 static void the_real_libefa_takes_no_lock_for_a_message(void)
 {
 	begin();
-	assert_true(spin_locks > 0); /* for making a QP */
+	assert_true(spin_locks > 0); /* creating a QP took a lock */
 	spin_locks = 0;
 	for (uint64_t i = 0; i < 10; i++)
 		pass_word(i);

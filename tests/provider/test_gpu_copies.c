@@ -53,6 +53,7 @@ static void bounced_data_is_copied_in_batches(void)
 	end();
 }
 
+/* See libfabric commit 689db7061: gdrcopy cannot pin the buffer. */
 static void where_gdrcopy_cannot_pin_cuda_copies_and_nothing_is_unpinned(void)
 {
 	begin(GPU);
@@ -68,6 +69,7 @@ static void where_gdrcopy_cannot_pin_cuda_copies_and_nothing_is_unpinned(void)
 	assert_int_equal(efasim_counter("faults.fired"), fired);
 }
 
+/* See libfabric issue 12861: the program uses GPU 3 of 8. */
 static void a_program_on_gpu_3_has_nothing_made_on_gpu_0(void)
 {
 	unsigned int flags;
@@ -97,6 +99,7 @@ static void *register_and_pass(void *bytes)
 	return NULL;
 }
 
+/* See Mooncake issue 3177: a thread has no CUDA context. */
 static void a_thread_with_no_context_registers_and_sends(void)
 {
 	pthread_t thread;
@@ -109,6 +112,7 @@ static void a_thread_with_no_context_registers_and_sends(void)
 	end();
 }
 
+/* See libfabric issue 12853: the memory comes from cuMemCreate(). */
 static void virtual_memory_of_several_mappings_works(void)
 {
 	begin(GPU_MAPPED);
@@ -117,7 +121,10 @@ static void virtual_memory_of_several_mappings_works(void)
 	end();
 }
 
-/* A touch of a device address by the CPU would end the process. */
+/*
+ * A touch of a device address by the CPU would end the process. See libfabric issue 8452: a node
+ * has P2P but no RDMA read.
+ */
 static void gpu_messages_arrive(void)
 {
 	begin(GPU);
@@ -152,7 +159,7 @@ static void a_region_may_be_given_as_a_dmabuf(void)
 	end();
 }
 
-/* As a kernel does that waits for the network. */
+/* The default stream is blocked, as it is by a CUDA kernel that waits for the network. */
 static void work_that_blocks_the_default_stream_delays_no_copy(void)
 {
 	uint32_t *flag;

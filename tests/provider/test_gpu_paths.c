@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Every operation between every two kinds of memory: the bytes, and by the counters the path. */
+/* Runs every operation between every two kinds of memory, and checks the data and the path. */
 #include "support/traffic.h"
 
 #define EAGER_LIMIT 8856
@@ -20,14 +20,14 @@ static const size_t sizes[] = {
 	65536, 65537, RUNT, RUNT + 1, 327681, MIB - 1, MIB
 };
 
-/* Of rank 0, of rank 1, and of this one. */
+/* The kinds of memory at rank 0, at rank 1, and at this rank. */
 static const struct kind *first, *second, *mine;
 
 struct counts {
 	int64_t reads, writes, gpu_bytes, copies;
 };
 
-/* What has happened since the last call. */
+/* Returns how much each counter has grown since the last call. */
 static struct counts tally(void)
 {
 	static struct counts last;
@@ -158,10 +158,7 @@ static void every_pairing_takes_its_path(void)
 	close_all(buffers);
 }
 
-/*
- * The paths differ from one NIC to the next, but for this: none leads to memory that it cannot
- * reach.
- */
+/* The paths differ between NICs, but no RDMA may be aimed at memory that the NIC cannot reach. */
 static void every_pairing_arrives(void)
 {
 	static const size_t some[] = { 1, 9000, 70000, MIB };
@@ -191,9 +188,7 @@ static void every_pairing_arrives(void)
 	close_all(buffers);
 }
 
-/*
- * Each end has four pieces of different kinds, and the two ends cut the data in different places.
- */
+/* Each end has four segments of different kinds, and the ends split the data differently. */
 static void pass_mixed(const struct buffer *buffers, size_t size, size_t turn, uint64_t operation)
 {
 	uint8_t *whole = malloc(size);
@@ -270,7 +265,7 @@ static void inject(const struct buffer *buffer, size_t size, struct remote remot
 				 flags));
 }
 
-/* The NIC reads each buffer late, and by then this has written over it. */
+/* The NIC reads each buffer late, after the test has overwritten it. */
 static void an_injected_buffer_is_free_on_return(void)
 {
 	struct buffer buffers[COUNT_OF(kinds)];

@@ -15,20 +15,23 @@
 static const size_t sizes[] = { 8, 8, 5000, 40000, 200000, LARGEST };
 
 /*
- * A life is one process on a node. A tag is the sender's node, its life and the message's number.
+ * An incarnation is one process on a node. A tag holds the sender's node, its incarnation and the
+ * message's number.
  */
 static struct {
 	struct {
 		_Atomic uint64_t incarnation; /* goes up before the process is killed */
-		_Atomic uint64_t announced;   /* the life whose name is below */
+		_Atomic uint64_t announced;   /* the incarnation whose name is below */
 		_Atomic uint64_t name[4];
-		_Atomic uint64_t heard[NODES]; /* checked messages from each node's current life */
+		_Atomic uint64_t
+			heard[NODES]; /* checked messages from each node's current process */
 	} nodes[NODES];
 	atomic_bool finished;
 } * shared;
 
 static struct peer {
-	uint64_t incarnation, sent, sent_to; /* the last: the life that the send under way is for */
+	uint64_t incarnation, sent,
+		sent_to; /* sent_to: the incarnation that a pending send is for */
 	fi_addr_t address;
 	struct buffer buffer;
 } peers[NODES];
@@ -76,7 +79,7 @@ static void send_next(int own, uint64_t incarnation, int other)
 	peer->sent_to = peer->incarnation;
 }
 
-/* Only what involves a process that was killed may fail. */
+/* An operation may fail only if its peer was killed. */
 static void handle_completion(int own, struct completion outcome)
 {
 	const size_t slot = (size_t)((struct fi_context2 *)outcome.entry.op_context -
@@ -140,7 +143,7 @@ static pid_t start_node(int own)
 	return pid;
 }
 
-/* Until each of the living has checked new data from each of the others. */
+/* Waits until each living process has checked new data from each of the others. */
 static void await_traffic(void)
 {
 	for (int i = 0; i < NODES * NODES; i++)
@@ -171,7 +174,7 @@ static void processes_are_killed_200_times_and_the_others_carry_on(void)
 	for (int kills = 0; kills < KILLS; kills++) {
 		const int victim = (int)((chance = sim_mix(chance)) % NODES);
 
-		/* One in four comes at once, and may strike a process that is still starting. */
+		/* Every fourth kill comes at once, and may hit a process that is still starting. */
 		if (chance >> 8 & 3)
 			await_traffic();
 		usleep((useconds_t)(chance >> 16) % 2000);

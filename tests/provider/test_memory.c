@@ -95,7 +95,7 @@ static void where_monitoring_is_forbidden_nothing_is_cached(void)
 	new_pages_at_an_old_address_are_never_served_stale();
 }
 
-/* Another process could take its pages away, and no notice would come. */
+/* Another process could take the pages away, and userfaultfd would not report it. */
 static void shared_memory_is_not_cached(void)
 {
 	uint8_t *bytes = mmap(NULL, WHOLE, RIGHTS, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -113,7 +113,10 @@ static void a_message_arrives_when_no_more_can_be_registered(void)
 	begin();
 	buffer = buffer_open(UNREGISTERED, WHOLE);
 	pass_message(&buffer, 64 * KIB, true, 0, false);
-	/* First at the receiver, where stock answers with READ_NACK. Then at the sender too. */
+	/*
+	 * Registration fails first at the receiver, where stock answers with READ_NACK, and then at
+	 * the sender too.
+	 */
 	for (int from = 1; from >= scenario->stock[0]; from--) {
 		if (rank == from)
 			OK(efasim_fault("fail:call=reg_mr,errno=ENOMEM"));
@@ -155,6 +158,7 @@ static void a_child_leaves_its_parents_endpoint_alone(void)
 	disconnect_nodes();
 }
 
+/* See awsome-distributed-ai issue 647: `ulimit -l` is 64 KiB. */
 static void a_tiny_memlock_limit_is_named_with_its_cure(void)
 {
 	OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 64 * KIB, 64 * KIB }));
@@ -162,6 +166,7 @@ static void a_tiny_memlock_limit_is_named_with_its_cure(void)
 	node_close(&node);
 }
 
+/* See libfabric issue 9739: the NIC is out of pages. */
 static void a_nic_that_is_out_of_pages_is_named(void)
 {
 	static uint8_t bytes[4096];

@@ -76,6 +76,7 @@ static void host_memory_is_read_by_rdma_with_or_without_a_descriptor(void)
 	disconnect_nodes();
 }
 
+/* See libfabric issue 9345: a p4d sends to a p5. */
 static void large_messages_arrive_without_rdma_read(void)
 {
 	host_messages_of_0_bytes_to_64_mib_arrive();
@@ -87,6 +88,7 @@ static void ask_for_128_sends(struct fi_info *hints)
 	hints->tx_attr->size = 128;
 }
 
+/* See libfabric commit 974c86adb: sends get RNR while the send queue is tiny. */
 static void sends_that_got_rnr_complete_once_the_receiver_is_ready(void)
 {
 	enum {
@@ -115,6 +117,7 @@ static void sends_that_got_rnr_complete_once_the_receiver_is_ready(void)
 	disconnect_nodes();
 }
 
+/* See libfabric commit be2d9f0e6: thousands of messages overtake a delayed one. */
 static void a_delayed_message_is_overtaken_by_thousands_and_all_keep_their_order(void)
 {
 	enum {

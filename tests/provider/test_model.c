@@ -35,8 +35,8 @@ static const size_t sizes[] = { 8, 40, 4000, 8900, 30000, 70000, 330000, MIB + 8
 static struct record {
 	struct fi_context2 context;
 	enum kind kind;
-	int from, to; /* as the data of a message goes, or as an RMA is aimed */
-	uint64_t tag; /* the index of its size */
+	int from, to; /* sender and receiver, or initiator and target */
+	uint64_t tag; /* the tag is the index in sizes[] */
 	size_t size;
 	struct buffer local, remote;
 
@@ -81,7 +81,7 @@ static struct buffer buffer_at(int end, enum memory least, size_t size)
 	return buffer_open(memories[least + draw(COUNT_OF(memories) - least)], size);
 }
 
-/* Data is the number of its record, and then a pattern. */
+/* A buffer holds the number of its record, and then a pattern. */
 static void fill(const struct buffer *buffer, uint64_t number)
 {
 	copy_bytes(buffer->bytes, &number, 8);
@@ -127,7 +127,7 @@ static void collect(void)
 				 record->kind, outcome.text);
 		if (record->kind == RECEIVE && !record->error)
 			assert_int_equal(outcome.entry.len, record->size);
-		/* It is complete, so the data must be there now. */
+		/* The operation has completed, so its data must have arrived. */
 		if (record->kind == WRITE && !record->error)
 			check(&record->remote, number_of(record));
 		if (record->kind == READ && !record->error)
@@ -210,7 +210,7 @@ static void post_all(struct record *first)
 	}
 }
 
-/* All but receives have ended, and as many receives as there were sends that succeeded. */
+/* Whether all but receives have ended, and as many receives as sends have succeeded. */
 static bool is_settled(void)
 {
 	FOR_EACH_RECORD(record) {
@@ -367,7 +367,7 @@ static void run_seed(void)
 	open_ends();
 	deadline = seconds_now() + VIRTUAL_SECONDS;
 	for (int i = 0; i < OPERATIONS; i++) {
-		/* Few pairs carry most of it, so that their operations meet. */
+		/* A few pairs carry most of the traffic, so their operations overlap. */
 		const int from = (int)draw(draw(2) ? 2 : (uint64_t)end_count),
 			  to = (int)draw(draw(2) ? 2 : (uint64_t)end_count);
 		const enum kind kind = (enum kind)draw(KINDS);
@@ -388,7 +388,7 @@ static void run_seed(void)
 	/* A packet that was lost may have yet to time out, which fails all that waits for its peer.
 	 */
 	progress_for(0.005);
-	/* One more between each pair of the busiest, with a tag that nothing else has. */
+	/* The busiest pairs each pass one more message, with a tag that nothing else has. */
 	recovery = next_record;
 	for (int i = 0; i < 8; i++) {
 		struct record *record = add(i % 2 ? RECEIVE : SEND, i / 4, i / 2 % 2, 0);

@@ -139,11 +139,11 @@ static void without_resource_management_rnr_is_an_error(void)
 {
 	node.change_hints = manage_resources_here;
 	connect_nodes();
-	/* Without a handshake, even the smallest message takes the long way. */
+	/* Without a handshake, even the smallest message takes the slow path. */
 	if (!scenario->profile)
 		complete_handshake();
 	OK(efasim_fault("rnr"));
-	/* More than there are message ids for, and still none is left waiting. */
+	/* The test sends more messages than there are ids, and each must still complete. */
 	for (int i = 0; !rank && i < 10000; i++)
 		POST(fi_send(node.ep, NULL, 0, NULL, node.peer, context_for(0)));
 	for (int i = 0; !rank && i < 10000; i++)

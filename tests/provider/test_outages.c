@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Faults of the network and of whole processes: what each does, and what the provider makes of it.
- */
+/* What faults of the network and of whole processes do, and how the provider handles them. */
 #include "support/nic.h"
 #include "support/traffic.h"
 
@@ -134,6 +132,7 @@ static struct completion pass_long_message(void)
 	return outcome;
 }
 
+/* See awsome-distributed-ai issue 312: the peer is killed in mid-transfer. */
 static void a_peer_that_is_killed_in_mid_transfer_is_noticed(void)
 {
 	struct completion outcome;
@@ -200,6 +199,7 @@ static void a_message_behind_a_lost_one_arrives_once_a_silent_partition_heals(vo
 	disconnect_nodes();
 }
 
+/* See aws-ofi-nccl issue 156: every packet is dropped. */
 static void a_job_whose_packets_are_all_dropped_is_told_of_the_security_group(void)
 {
 	struct completion outcome;

@@ -45,7 +45,7 @@ static void nothing_touches_a_gpu_before_the_first_gpu_buffer(void)
 	assert_int_equal(verdict(0), EFAKIT_P2P_UNKNOWN);
 	assert_true(reaches(GPU, MIB));
 	assert_int_equal(verdict(0), EFAKIT_P2P_SUPPORTED);
-	/* These two are the test's own. */
+	/* The context and the allocation are the test's own. */
 	assert_int_equal(efasim_counter("cuda.contexts"), 1);
 	assert_int_equal(efasim_counter("cuda.allocs"), 1);
 	assert_int_equal(efasim_counter("mr.gpu_attempts"), 1);
@@ -73,6 +73,7 @@ static void once_unsupported_no_registration_is_tried_again(void)
 	disconnect_nodes();
 }
 
+/* See libfabric issue 12019: only dma-buf registration works. */
 static void one_way_of_registering_is_enough(void)
 {
 	const bool by_dmabuf = scenario->fault && !strcmp(scenario->fault, "no-peermem");

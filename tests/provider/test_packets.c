@@ -27,7 +27,7 @@ static void the_fuzzers_corpus_does_no_harm(void)
 	raw_peer_open();
 	for (; (size = load_script(line, script, sizeof(script))); line++)
 		completions += raw_peer_play(script, size);
-	/* It is of use only while it gets past the parser. */
+	/* The corpus is of use only while its packets get past the parser. */
 	assert_true(line > 20 && completions > 20);
 	raw_peer_close();
 }

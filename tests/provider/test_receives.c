@@ -4,7 +4,7 @@
 
 #define ANY FI_ADDR_UNSPEC
 
-/* One for each protocol that a host message can take. */
+/* There is one size for each protocol that a host message can take. */
 static const size_t sizes[] = { 100, 20000, 200000, MIB + 8 };
 
 static struct buffer buffer;
@@ -49,7 +49,7 @@ static struct fi_cq_err_entry peek_until_there(uint64_t tag, uint64_t flags, voi
 	return outcome.entry;
 }
 
-/* Cuts @size bytes in @count pieces with gaps between them, some registered and some not. */
+/* Splits @size bytes into @count segments with gaps between them; only some are registered. */
 static void split_into_iov(size_t size, size_t count, struct iovec *iov, void **descs)
 {
 	for (size_t i = 0, at = 0; i < count; at += iov[i++].iov_len) {
@@ -113,7 +113,7 @@ static void a_peek_sees_a_message_and_a_claim_reserves_it(void)
 	end();
 }
 
-/* As Open MPI 5 does. */
+/* Open MPI 5 passes its descriptor in this way. */
 static void a_claim_may_give_its_descriptor_in_the_place_of_an_array(void)
 {
 	begin();
@@ -210,7 +210,7 @@ static void a_multi_receive_fills_up_and_is_released_once(void)
 		fill_pattern(buffer.bytes + total, sizes[i], total);
 		POST(fi_send(node.ep, buffer.bytes + total, sizes[i], buffer.desc, node.peer,
 			     context_for(0)));
-		/* Half are there before the receive is. */
+		/* Half of the messages arrive before the receive is posted. */
 		if (i == 1)
 			barrier();
 	}
@@ -316,7 +316,7 @@ static void a_sender_need_not_be_in_the_address_vector(void)
 	for (size_t i = 0; i <= COUNT_OF(sizes); i++) {
 		const size_t size = i < COUNT_OF(sizes) ? sizes[i] : 8;
 
-		/* The last has arrived by the time that its sender is inserted. */
+		/* The last message arrives before its sender is inserted. */
 		if (rank && i == COUNT_OF(sizes)) {
 			peek_until_there(i, 0, context_for(1));
 			node.peer = node_insert(&node, name);
@@ -384,6 +384,7 @@ static void delivery_complete_waits_for_the_receive(void)
 	end();
 }
 
+/* See libfabric issue 7095: 50,000 messages are unexpected. */
 static void fifty_thousand_unexpected_messages_are_found_from_the_back(void)
 {
 	enum {

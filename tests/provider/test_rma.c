@@ -155,7 +155,7 @@ static int load(enum fi_datatype datatype, const void *place)
 	}
 }
 
-/* What becomes of 12 with an operand of 10, and 9 to compare with. */
+/* The result of each operation on 12, with an operand of 10 and 9 to compare with. */
 static const int results[] = {
 	[FI_MIN] = 10,	    [FI_MAX] = 12,	[FI_SUM] = 22,	       [FI_PROD] = 120,
 	[FI_LOR] = 1,	    [FI_LAND] = 1,	[FI_BOR] = 14,	       [FI_BAND] = 8,
@@ -213,7 +213,10 @@ static void every_atomic_operation_on_every_type(void)
 	for (int type = 0; !rank && type <= FI_LONG_DOUBLE_COMPLEX; type++)
 		for (int op = 0; op <= FI_MSWAP; op++)
 			valid += try_atomic(type, op);
-	/* All 19 on integers; no bits on reals; and no order either on complex numbers. */
+	/*
+	 * Integers have all 19 operations. Reals lack the bitwise ones, and complex numbers also
+	 * those that need an order.
+	 */
 	assert_int_equal(valid, rank ? 0 : 8 * 19 + 2 * 15 + 9);
 	end();
 }

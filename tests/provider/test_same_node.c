@@ -9,7 +9,7 @@
 
 static bool shm_is_read_only;
 
-/* In the place of the C library's, for libfabric and the provider alike. */
+/* This function replaces the C library's, for libfabric and the provider alike. */
 int shm_open(const char *name, int flags, mode_t mode)
 {
 	if (!shm_is_read_only)
@@ -52,6 +52,7 @@ static void pass_alternating(void)
 	}
 }
 
+/* See libfabric issue 12328: one GPU sends to another on the same node. */
 static void host_and_gpu_messages_keep_their_order(void)
 {
 	const bool by_shm = fi_version() >= FI_VERSION(1, 22) && !scenario->environment;
@@ -190,7 +191,7 @@ static void register_with_recorder(const char *recorder)
 	node = (struct node){ .caps = ALL_CAPS | FI_HMEM, .api = FI_VERSION(1, 18) };
 	node_open(&node);
 	copy_bytes(gpu + 100, "mapped", 7);
-	/* That flag of the application's must not get through. */
+	/* The application's private flag must not reach shm. */
 	OK(fi_mr_regattr(node.domain, &request.attr, private_flag, &mr));
 	OK(fi_close(&mr->fid));
 	node_close(&node);

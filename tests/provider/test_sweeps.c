@@ -38,9 +38,7 @@ static void a_call_whose_failure_is_not_handled_is_found_and_can_be_repeated(voi
 	assert_says("must pass before");
 }
 
-/*
- * One NIC to a node, and the newest libfabric if it is there, which starts in a tenth of the time.
- */
+/* Uses one NIC for each node, and libfabric 2.6 if present, which starts in a tenth of the time. */
 static void sweep(const char *profile, const char *arguments, const char *mode)
 {
 	const char *newest = getenv("EFAKIT_LIBFABRIC_2_6");

@@ -8,7 +8,7 @@
 
 static const size_t sizes[] = { 8, 5000, 40000, 200000, LARGEST };
 
-/* Two endpoints of its own, on two NICs, with GPU memory at one end. */
+/* Each thread has two endpoints on two NICs, with GPU memory at one end. */
 static void *exchange(void *argument)
 {
 	struct node *ends = argument;

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 static struct port a, b;
-static void *volatile left[2]; /* for the checker to find, and not a sanitizer */
+static void *volatile left[2]; /* reachable, so that only the checker reports these */
 
 static void assert_findings(int64_t count)
 {
@@ -79,7 +79,7 @@ static void a_registration_used_after_its_pages_were_remapped_is_found(void)
 	barrier();
 	OK(port_run(&a, READ(.length = 8, .offset = MIB, .remote_offset = MIB)));
 	assert_findings(0);
-	/* Its own for rank 1, and the peer's for rank 0. */
+	/* The remapped pages are rank 1's: its local buffer, and rank 0's remote one. */
 	OK(port_run(&a, READ(.length = 8)));
 	assert_findings(1);
 	barrier();
@@ -146,7 +146,7 @@ static const struct scenario scenarios[] = {
 	ALONE(a_buffer_unmapped_before_its_completion_is_found,
 	      FINDS("freed while the NIC owns them\n    in munmap")),
 #if !defined(__SANITIZE_ADDRESS__) && \
-	!defined(__SANITIZE_THREAD__) /* they have a free() of their own */
+	!defined(__SANITIZE_THREAD__) /* the sanitizers have their own free() */
 	ALONE(a_small_block_freed_before_its_completion_is_found,
 	      FINDS("freed while the NIC owns them\n    in free")),
 #endif

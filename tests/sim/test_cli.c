@@ -51,7 +51,7 @@ static void the_commands_status_and_signals_pass_through(void **state)
 		9);
 }
 
-/* The time limit of every scenario depends on it. */
+/* The time limit of every scenario depends on this inheritance. */
 static void an_alarm_that_the_launcher_inherits_reaches_the_command(void **state)
 {
 	int status;
@@ -124,7 +124,7 @@ static void a_profile_of_the_first_release_opens_whole(void **state)
 	assert_says("send_queue = 8 ");
 	assert_says("wide_inline = 0 (assumed)");
 	assert_says("cq_doorbell = yes (assumed)");
-	/* Nor does one that is based on an installed profile mind that profile's least depth. */
+	/* A profile may also set a send queue below its base profile's least depth. */
 	assert_runs(
 		"printf '[profile]\\nformat=1\\nbase=p5en\\n[limits]\\nsend_queue=8\\n' >small.ini && "
 		"efasim run --nodes 1 --profile small.ini -- efakit-demo");

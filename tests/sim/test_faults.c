@@ -74,7 +74,7 @@ static void fail_skips_then_counts_and_can_be_cleared(void)
 	assert_null(gdr_open());
 	efasim_fault_clear();
 	assert_int_equal(port_run(&a, READ(.length = 8)), 0);
-	/* That one is from the command line, and stays. */
+	/* The fault from the command line survives the clearing. */
 	assert_null(ibv_create_comp_channel(a.context));
 }
 
@@ -231,7 +231,10 @@ static void with_qp_reuse_the_next_queue_pair_inherits_packets_and_completions(v
 		port_receive(&b, 0, 8);
 	assert_int_equal(port_post(&a, SEND(.length = 1)) || port_post(&a, SEND(.length = 2)), 0);
 	port_restart(&a);
-	/* From release 63 the real library refuses it. The stand-in then plays an older one. */
+	/*
+	 * From rdma-core 63 the real library refuses the old CQE. The stand-in plays an older
+	 * release here.
+	 */
 	if (getenv("EFASIM_VERBS"))
 		assert_int_equal(ibv_poll_cq(a.cq, 1, &(struct ibv_wc){ 0 }), -EINVAL);
 	else

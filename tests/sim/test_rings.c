@@ -38,7 +38,7 @@ static void post_send(struct ring_port *port, uint16_t id, uint32_t length)
 	ring_doorbell(&port->sends);
 }
 
-/* Not even the C library is called, as by a kernel on a GPU. */
+/* Polls without calling even the C library, as a GPU kernel does. */
 static struct raw_cqe spin(struct ring_port *port)
 {
 	struct raw_cqe cqe;

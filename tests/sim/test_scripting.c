@@ -7,7 +7,7 @@
 
 static struct port a, b;
 
-/* The JSON that ends what the last command printed. */
+/* Returns the JSON at the end of the last command's output. */
 static json_t *printed_json(void)
 {
 	json_t *value = json_loads(command_output + strcspn(command_output, "[{"),
@@ -111,7 +111,7 @@ static void status_shows_why_a_stopped_process_is_stuck(void)
 	kill(pid, SIGCONT);
 }
 
-/* The rest run commands of their own, outside the run that they are in. */
+/* The scenarios below run efasim themselves, outside the run that started them. */
 static void leave_the_run(void)
 {
 	const char *cluster = getenv("EFASIM_CLUSTER");

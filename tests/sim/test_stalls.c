@@ -158,7 +158,7 @@ static void send_numbered(uint32_t count)
 	}
 }
 
-/* The receiver sends to itself meanwhile, so that the two keep meeting at its QP. */
+/* The receiver sends to itself meanwhile, so the two senders keep contending for its QP. */
 static void senders_that_contend_keep_their_order(void)
 {
 	enum {

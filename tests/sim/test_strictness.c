@@ -167,7 +167,7 @@ static void a_lost_completion_keeps_its_slot(void)
 		assert_int_equal(port_post(&a, READ(.length = 8)), i < 4 ? 0 : ENOMEM);
 }
 
-/* Such a poll does not tell the CQ's doorbell, and yet the ring must go round. */
+/* A poll that ends in ENOENT does not ring the CQ's doorbell, yet the ring must still wrap. */
 static void polls_that_read_to_the_end_leave_room(void)
 {
 	struct ibv_cq_ex *cq;

@@ -55,7 +55,7 @@ static void one_seed_gives_the_same_bytes_and_another_does_not(void **state)
 		"cmp 1.json 2.json && ! cmp -s 1.json 3.json",
 		tests_folder());
 	assert_true(count_events("1.json", "name", "LONGCTS_MSGRTM"));
-	/* Nor does the trace change the run. */
+	/* Tracing does not change the run. */
 	assert_runs("for trace in '' '--trace 4.json'; do " TOUR
 		    " --stats $trace -- %s/workload 2>&1 | cksum; done | uniq | wc -l",
 		    tests_folder());
@@ -108,7 +108,7 @@ static void a_trace_is_readable_after_a_crash(void **state)
 		shell(TOUR " --fault kill:after=30 --trace t.json -- %s/workload", tests_folder()),
 		0);
 	assert_int_equal(count_events("t.json", "name", "kill"), 1);
-	/* As if the launcher had gone too, in the middle of a write. */
+	/* The file is cut as if the launcher had died too, in the middle of a write. */
 	assert_runs("head -c -100 t.json >cut.json && efasim trace cut.json");
 	assert_says("ends in the middle of an event");
 	assert_says("EAGER_MSGRTM");

@@ -43,22 +43,22 @@ int gdr_close(void *gdr);
 /* Makes that GPU's primary context the thread's. */
 void use_gpu(int gpu);
 
-/* Each uses GPU 0 if the thread has chosen none. */
+/* These allocators use GPU 0 if the thread has chosen no GPU. */
 void *gpu_allocate(size_t size);
 void *gpu_allocate_managed(size_t size);
 
-/* Virtual memory, in mappings of 2 MiB. */
+/* Allocates with cuMemCreate(), in mappings of 2 MiB. */
 void *gpu_allocate_mapped(size_t size, bool rdma_capable);
 
 struct ibv_pd;
 
-/* With all access. Returns NULL with errno set. */
+/* Registers with all access rights. On failure, returns NULL with errno set. */
 struct ibv_mr *register_by_dmabuf(struct ibv_pd *pd, void *address, size_t size);
 
-/* For memory of any kind. Returns once the data is there. */
+/* Copies between memory of any kinds, and returns once the data has arrived. */
 void copy_bytes(void *to, const void *from, size_t size);
 
-/* How much of the counter cuda.copies is due to that. */
+/* How much of the counter cuda.copies is due to copy_bytes(). */
 extern int64_t copies_by_the_test;
 
 #endif

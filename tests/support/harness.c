@@ -125,7 +125,7 @@ static char own_folder[] = "/tmp/efakit-test-XXXXXX";
 
 int enter_folder(void **state)
 {
-	/* What other programs leak is not ours to find. */
+	/* The commands that these tests run are not checked for leaks. */
 	return !mkdtemp(own_folder) || chdir(own_folder) ||
 	       setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
 }

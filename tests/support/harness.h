@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A scenario is a function that runs in one or two fresh processes, each on a simulated node of its
- * own. To cmocka it is one test, which passes if they all do. Name some on the command line to run
- * only those, and to see what they print.
+ * A scenario is a function that runs in one or two fresh processes, its ranks, each on a simulated
+ * node of its own. To cmocka it is one test, which passes if every rank does. Scenarios that are
+ * named on the command line also show what they print.
  */
 #ifndef TESTS_HARNESS_H
 #define TESTS_HARNESS_H
@@ -33,7 +33,7 @@ enum libfabric {
 	LIBFABRIC_2_4,
 	LIBFABRIC_2_5,
 	LIBFABRIC_2_6,
-	LIBFABRIC_CUDA, /* 2.6, built with CUDA and gdrcopy, as no package is */
+	LIBFABRIC_CUDA, /* libfabric 2.6 with CUDA and gdrcopy, which no package has */
 };
 
 enum verbs {
@@ -48,17 +48,17 @@ struct scenario {
 
 	bool alone; /* there is only rank 0 */
 	bool one_node;
-	bool direct;	     /* for a function that can run on either fabric */
-	const char *profile; /* names; or the text of a profile, after its base */
+	bool direct;	     /* chooses efa-direct, if the function can run on either */
+	const char *profile; /* profile names, or a base and then more lines of a profile */
 	const char *fault;
 	const char *environment; /* NAME=value, separated by spaces */
 	enum libfabric library[2];
 	bool stock[2];
 	bool needs_userfaultfd; /* the scenario is skipped where the kernel denies that call */
-	enum verbs verbs; /* EFAKIT_TEST_VERBS=system or newest moves those on the stand-ins */
+	enum verbs verbs;	/* EFAKIT_TEST_VERBS overrides STAND_IN_VERBS */
 
 	int ends_by_signal[2], exits_with;
-	const char *says; /* somewhere in what they print */
+	const char *says; /* text that the ranks must print */
 };
 
 #define SCENARIO(function, ...)                                 \
@@ -82,20 +82,22 @@ int run_scenarios(int argc, char **argv, const struct scenario *scenarios, size_
 extern int rank;
 extern const struct scenario *scenario;
 
-/* Called while waiting for the other rank. */
+/* The harness calls this function while it waits for the other rank. */
 extern void (*while_waiting)(void);
 
 /* Sends @size bytes to the other rank, and puts that rank's in their place. */
 void exchange_with_peer(void *data, size_t size);
+
+/* Returns once both ranks have called it. */
 void barrier(void);
 
-/* Whether the other rank has come to its next meeting. */
+/* Whether the other rank has reached its next barrier or exchange. */
 bool peer_is_at_barrier(void);
 
 double seconds_now(void);
 unsigned int time_limit(void);
 
-/* A stretch of bytes that depends on @seed and on each byte's position. */
+/* The pattern depends on @seed and on each byte's position. */
 void fill_pattern(void *bytes, size_t size, uint64_t seed);
 void assert_pattern(const void *bytes, size_t size, uint64_t seed);
 
@@ -104,7 +106,7 @@ void forbid_system_call(long number);
 
 bool kernel_allows_userfaultfd(void);
 
-/* A failure fails the test, where wait() would hide it and kill() take -1 for every process. */
+/* Fails the test if fork() fails, as kill() would take the -1 to mean every process. */
 pid_t fork_or_fail(void);
 
 /* Runs a shell command, and returns its exit status. What it prints is in command_output. */
@@ -125,20 +127,20 @@ extern char command_output[COMMAND_OUTPUT_SIZE];
 			fail_msg("the command failed:\n%s", command_output); \
 	} while (0)
 
-/* On the loopback interface. */
+/* Returns a TCP port that is free on the loopback interface. */
 int free_port(void);
 
-/* For a group of tests that run commands: a folder of their own to run them in. */
+/* These fixtures give a group of tests a temporary folder to run commands in. */
 int enter_folder(void **state);
 int remove_folder(void **state);
 
 /* Skips the test unless that program is installed. */
 void need_program(const char *name, const char *package);
 
-/* Where an optional release of libfabric is installed. Skips the test if it is not. */
+/* Returns the prefix of an optional release of libfabric, or skips the test without it. */
 const char *libfabric_prefix(enum libfabric library);
 
-/* The folder of those real libraries. Skips the test if there is none. */
+/* Returns the folder of the real libibverbs and libefa, or skips the test without them. */
 const char *verbs_folder(enum verbs verbs);
 
 /* Skips the test for want of something that can be installed, or fails it if no skip is allowed. */
@@ -147,7 +149,7 @@ void skip_without(const char *what);
 /* Skips the test for want of something that no package has. */
 void skip_always_without(const char *what);
 
-/* The folder that the tests are installed in. */
+/* Returns the folder that the tests are installed in. */
 const char *tests_folder(void);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A queue pair on bare verbs, for testing the device and for playing a peer by hand. */
+/* A port is a QP with its PD, CQ and memory, driven through verbs without libfabric. */
 #ifndef TESTS_NIC_H
 #define TESTS_NIC_H
 
@@ -18,10 +18,10 @@ struct port_name {
 };
 
 struct port {
-	/* Set these, or leave them zero. */
+	/* The caller sets these fields, or leaves them zero. */
 	int nic;
 	bool datagram, unsolicited, with_channel, finite_retries;
-	bool one_thread; /* its queues are in a thread domain */
+	bool one_thread; /* the QP and CQ are in a thread domain */
 	uint8_t retries;
 	uint32_t sends, receives, completions, inline_size;
 
@@ -41,10 +41,10 @@ struct ibv_context *open_nic(int index);
 void port_open(struct port *port);
 void port_close(struct port *port);
 
-/* Gives a copy of a port a queue pair of its own. */
+/* Creates a QP for the port, which may be a copy of an open port. */
 void port_add_qp(struct port *port);
 
-/* Destroys its queue pair and makes another. */
+/* Destroys the port's QP and creates another. */
 void port_restart(struct port *port);
 void port_connect(struct port *port, const struct port_name *peer);
 
@@ -57,8 +57,8 @@ void port_open_pair(struct port *first, struct port *second);
 struct request {
 	enum ibv_wr_opcode opcode;
 	size_t offset, length, remote_offset;
-	uint32_t lkey, rkey; /* the ports' own unless given */
-	void *local;	     /* instead of an offset */
+	uint32_t lkey, rkey; /* 0 means the port's lkey and its peer's rkey */
+	void *local;	     /* a local address to use instead of the offset */
 	uint32_t immediate;
 	uint64_t id;
 };

@@ -202,9 +202,7 @@ static bool read_one_completion(const struct node *from)
 		assert_int_equal(count, 1);
 	}
 	outcome.entry = found.entry;
-	/*
-	 * For an emulated write, the stock provider leaves the context of an earlier receive there.
-	 */
+	/* For an emulated write, stock leaves an earlier receive's context in the entry. */
 	if (scenario->stock[rank] && !is_direct(from) && found.entry.flags & FI_REMOTE_WRITE)
 		outcome.entry.op_context = NULL;
 	add_pending(&outcome);
@@ -269,7 +267,7 @@ int try_register(const struct node *owner, void *bytes, size_t size, enum fi_hme
 	const uint64_t remote = owner->info->caps & FI_RMA ?
 					FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE :
 					0;
-	/* Likewise, newer releases read past the end of this. */
+	/* Newer releases read past the end of the oldest headers' fi_mr_attr. */
 	const struct {
 		struct fi_mr_attr attr;
 		uint64_t newer[8];

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An endpoint with all that it needs, through libfabric's interface alone, so on any provider. */
+/*
+ * A node is an endpoint with its domain, AV and CQ. It uses only libfabric's interface, so it works
+ * on any provider.
+ */
 #ifndef TESTS_NODE_H
 #define TESTS_NODE_H
 
@@ -10,7 +13,7 @@
 
 #define OK(call) assert_int_equal(call, 0)
 
-/* For a call that may ask for progress first. */
+/* Repeats a call, with progress in between, while it returns -FI_EAGAIN. */
 #define POST(call)                                       \
 	do {                                             \
 		ssize_t posted_;                         \
@@ -23,7 +26,7 @@
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_MULTI_RECV | FI_DIRECTED_RECV | FI_SOURCE)
 
 struct node {
-	/* Set these, or leave them zero. */
+	/* The caller sets these fields, or leaves them zero. */
 	uint64_t caps;
 	const char *fabric_name;
 	uint32_t api;
@@ -48,14 +51,14 @@ struct node {
 	fi_addr_t peer;
 };
 
-/* The one that most scenarios use. */
+/* Most scenarios use this global node. */
 extern struct node node;
 
 struct fi_info *node_hints(const struct node *wanted);
 
-/* Also checks that the provider is the one that the scenario names. */
+/* Opens a node, and checks that its provider is the one that the scenario names. */
 void node_open(struct node *opened);
-/* The same, but returns what fi_enable() does. */
+/* Opens a node as far as fi_enable(), and returns the result of that call. */
 int node_try_open(struct node *opened);
 void node_close(struct node *opened);
 fi_addr_t node_insert(const struct node *into, const void *name);
@@ -63,8 +66,10 @@ fi_addr_t node_insert(const struct node *into, const void *name);
 /* Opens another endpoint on a node's domain and address vector, and gives its name. */
 struct fid_ep *open_sibling_endpoint(const struct node *first, struct fid_cq *cq, uint8_t *name);
 
-/* Opens the global node and inserts the other rank's; and the reverse. */
+/* Opens the global node and inserts the other rank's address. */
 void connect_nodes(void);
+
+/* Checks that no completion is left over, and closes the global node. */
 void disconnect_nodes(void);
 
 /* Both ranks send and receive once, so that each has the other's handshake. */
@@ -76,11 +81,11 @@ struct completion {
 	char text[256];
 };
 
-/* Reads the queue of every open node, and keeps what it finds. */
+/* Reads the CQ of every open node, and keeps the completions for the await functions. */
 void progress(void);
 void progress_for(double seconds);
 
-/* The oldest completion with that context. */
+/* Waits for the oldest completion with that context. await() also requires success. */
 struct completion await_completion(const void *context);
 struct fi_cq_err_entry await(const void *context);
 struct completion await_any(void);
@@ -117,7 +122,7 @@ void buffer_check(const struct buffer *buffer, size_t offset, size_t size, uint6
 /* Tells the other rank where this buffer is, and learns where that rank's is. */
 struct remote buffer_share(const struct buffer *buffer);
 
-/* Something to tell completions apart by. */
+/* Returns an operation context that is distinct for each number below 65,536. */
 void *context_for(size_t number);
 
 #endif

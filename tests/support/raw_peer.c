@@ -6,15 +6,13 @@
 
 #define BUFFER_SIZE (96 * KIB)
 #define GUARD_SIZE (4 * KIB)
-#define OUTGOING (3 * MIB) /* in the rogue's memory, after its receives */
+#define OUTGOING (3 * MIB) /* an offset in the peer's memory, after its receive buffers */
 #define RECEIVES 256
 #define MOST_RECORDS 48
 
 static struct port raw_peer = { .nic = 1, .unsolicited = true, .finite_retries = true };
 
-/*
- * Peers may use the window, and the application lends the rest. A fence is on both sides of each.
- */
+/* A guard lies on both sides of each host buffer. Peers may reach only the registered one. */
 static struct buffer rma_target, unregistered, gpu;
 static uint8_t *arena;
 
@@ -65,7 +63,8 @@ void raw_peer_close(void)
 }
 
 /*
- * A mark is four equal letters in the upper half of a word, whose lower half is added to its value.
+ * A placeholder is four equal letters in the upper half of a 64-bit word. The lower half is added
+ * to the placeholder's value.
  */
 static void fill_in_placeholders(uint8_t *packet, size_t size)
 {
@@ -91,7 +90,7 @@ static void fill_in_placeholders(uint8_t *packet, size_t size)
 	}
 }
 
-/* Whether a call is accepted does not matter. */
+/* The provider may accept or refuse any of these calls. */
 static void post_chosen_operation(uint8_t choice)
 {
 	static const size_t sizes[] = { 16, 9000, 70000, BUFFER_SIZE };

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A peer on bare verbs that sends one of our endpoints whatever a script says.
+ * A peer, written on verbs, that sends one of our endpoints whatever a script says.
  *
  * A script is a run of records: a byte that picks what the endpoint's application does first, two
- * bytes of length, and a packet. Marks in a packet stand for what a script cannot know; see
- * rogue.c.
+ * bytes of length, and a packet. Placeholders in a packet stand for the addresses and keys that a
+ * script cannot know; see fill_in_placeholders().
  */
 #ifndef TESTS_RAW_PEER_H
 #define TESTS_RAW_PEER_H
@@ -16,8 +16,8 @@ void raw_peer_open(void);
 void raw_peer_close(void);
 
 /*
- * Plays a script to a fresh endpoint, and checks that it kept within its buffers. Returns
- * completions.
+ * Plays a script to a fresh endpoint, and checks that the endpoint wrote only within its buffers.
+ * Returns the number of completions.
  */
 size_t raw_peer_play(const uint8_t *script, size_t size);
 

@@ -1,20 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A port that is driven by its rings, with no call. It goes by the byte offsets of rdma-core's
- * efa_io_defs.h, and shares no declaration with the simulator or the provider.
+ * A port that is driven through its rings, without verbs calls. It goes by the byte offsets of
+ * rdma-core's efa_io_defs.h, and shares no declaration with the simulator or the provider.
  */
 #ifndef TESTS_RING_H
 #define TESTS_RING_H
 
 #include "nic.h"
 
-/* As efadv_query_qp_wqs() and efadv_query_cq() fill it in. */
+/* efadv_query_qp_wqs() and efadv_query_cq() fill in this struct. */
 struct ring {
 	uint64_t comp_mask;
 	uint8_t *entries;
 	uint32_t entry_size, depth;
 	uint32_t *doorbell;
-	uint32_t max_batch, count; /* the count of entries so far is ours */
+	uint32_t max_batch, count; /* count is the test's: the entries used so far */
 };
 
 struct ring_port {
@@ -41,13 +41,13 @@ enum {
 	IS_INLINE = 1 << 5,
 };
 
-/* After the port has been opened and connected. */
+/* Finds the rings of a port that is open and connected. */
 void ring_query(struct ring_port *port);
 
-/* Writes the next send entry, for @length bytes of the port's memory at @offset, and returns it. */
+/* Writes and returns the next send WQE, for @length bytes of the port's memory at @offset. */
 uint8_t *ring_write_send(struct ring_port *port, uint16_t id, size_t offset, uint32_t length);
 
-/* The same for a read or a write, to the same offset of the peer's memory. */
+/* Writes and returns a read or write WQE, aimed at the same offset of the peer's memory. */
 uint8_t *ring_write_rdma(struct ring_port *port, int operation, size_t offset, uint32_t length);
 
 /* Writes the next receive descriptor, whose id is its offset. */
@@ -55,7 +55,7 @@ uint8_t *ring_write_receive(struct ring_port *port, uint16_t offset, uint16_t le
 
 void ring_doorbell(const struct ring *ring);
 
-/* Takes the next CQE if there is one, and tells the doorbell. */
+/* Takes the next CQE if there is one, and rings the CQ's doorbell. */
 bool ring_poll(struct ring_port *port, struct raw_cqe *cqe);
 struct raw_cqe ring_await(struct ring_port *port);
 

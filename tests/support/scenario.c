@@ -91,7 +91,7 @@ static void choose_real_verbs(enum verbs verbs)
 	setenv("EFASIM_VERBS", "real", 1);
 }
 
-/* A profile that has more than names in it is written out. */
+/* A profile of several lines is written to a file. */
 static void choose_profile(const struct scenario *chosen, const char *folder)
 {
 	char path[PATH_MAX];
@@ -146,15 +146,14 @@ static void become_rank(const struct scenario *chosen, const char *folder, int t
 	choose_profile(chosen, folder);
 	setenv("EFASIM_FAULT", chosen->fault ? chosen->fault : "", 1);
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
-	/*
-	 * Debian's libfabric links a library that would catch a crash, and leave a file about it.
-	 */
+	/* Debian's libfabric links a library that would catch a crash and leave a file. */
 	setenv("IPATH_NO_BACKTRACE", "1", 1);
 	for (char *setting; (setting = strsep(&settings, " ")) && *setting;)
 		putenv(setting);
 	if (chosen->library[rank] == LIBFABRIC_CUDA) {
 		/*
-		 * It may need a newer libefa than the system's, so efasim itself must not load it.
+		 * This libfabric may need a newer libefa than the system's, so it cannot be
+		 * preloaded into efasim itself.
 		 */
 		snprintf(text, sizeof(text), "%s/lib", libfabric_prefix(LIBFABRIC_CUDA));
 		setenv("LD_LIBRARY_PATH", text, 1);
@@ -171,7 +170,7 @@ static void become_rank(const struct scenario *chosen, const char *folder, int t
 	exec_rank(chosen, folder);
 }
 
-/* Waits for every rank. The first to go wrong takes the other with it. */
+/* Waits for every rank. If one rank fails, the other is killed. */
 static bool wait_for_ranks(const struct scenario *chosen, pid_t pids[2])
 {
 	bool passed = true;

@@ -12,7 +12,7 @@ const size_t boundary_sizes[] = {
 };
 const size_t boundary_count = COUNT_OF(boundary_sizes);
 
-/* The ranks go in step, so they agree on it. */
+/* The ranks advance the seed in step, so they agree on it. */
 static uint64_t seed;
 
 static void fill_with_guard(const struct buffer *buffer, size_t size, bool is_source)
@@ -203,7 +203,7 @@ void pass_a_flood(enum memory memory, size_t count)
 	in = buffer_open(memory, total);
 	for (size_t i = 0; i < count; at += sizes[i++ % COUNT_OF(sizes)])
 		buffer_fill(&out, at, sizes[i % COUNT_OF(sizes)], 2 * i + (size_t)rank);
-	/* The first half finds receives waiting, and the second does not. */
+	/* The first half of the messages is expected, and the second half unexpected. */
 	for (int phase = 0; phase < 3; phase++) {
 		at = 0;
 		for (size_t i = 0; i < count; at += sizes[i++ % COUNT_OF(sizes)]) {

@@ -1,21 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Checked traffic from rank 0 to rank 1. Both ranks call each of these, with a buffer of their own.
- */
+/* Checked traffic from rank 0 to rank 1. Both ranks call each function with their own buffer. */
 #ifndef TESTS_TRAFFIC_H
 #define TESTS_TRAFFIC_H
 
 #include "node.h"
 
 /*
- * On both sides of each size at which either provider changes protocol, or a packet or window ends.
+ * These sizes lie on both sides of each point at which either provider changes protocol, or a
+ * packet or a CTS window ends.
  */
 extern const size_t boundary_sizes[];
 extern const size_t boundary_count;
 
 #define LARGEST_BOUNDARY (MIB + 1)
 
-/* A buffer for these holds the largest size and this much more, where a guard goes. */
+/* A buffer needs this many bytes after its data, for a guard pattern. */
 #define GUARD 64
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -25,7 +24,7 @@ extern const size_t boundary_count;
 	     size##_index++)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* What is added to FI_COMPLETION for the sender. With @unexpected the receive is posted late. */
+/* The sender adds @flags to FI_COMPLETION. With @unexpected, the receive is posted late. */
 void pass_message(const struct buffer *buffer, size_t size, bool tagged, uint64_t flags,
 		  bool unexpected);
 void pass_write(const struct buffer *buffer, struct remote remote, size_t size, uint64_t flags);
@@ -33,10 +32,13 @@ void pass_write(const struct buffer *buffer, struct remote remote, size_t size, 
 /* Rank 0 reads from rank 1. */
 void pass_read(const struct buffer *buffer, struct remote remote, size_t size);
 
-/* A write, a fetch and a compare, on @count 64-bit integers. The buffer holds three times that. */
+/*
+ * Runs a write, a fetch and a compare on @count 64-bit integers. The buffer holds three times as
+ * many.
+ */
 void pass_atomics(const struct buffer *buffer, struct remote remote, size_t count);
 
-/* Many messages of mixed sizes at once, both ways, with one tag: they must match in order. */
+/* Sends messages of mixed sizes both ways at once, with one tag. They must match in order. */
 void pass_a_flood(enum memory memory, size_t count);
 
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * A tour of the provider, between two nodes of one process, that expects any call to fail. It
- * aborts on wrong data, or on an operation that ends twice or never. It exits with 1 if it met an
+ * aborts on wrong data, or on an operation that ends twice or never. It exits with 1 if it saw an
  * error. `workload allocations` repeats the tour, failing each of the provider's allocations in
  * turn. `workload host` leaves out GPU memory, which no packaged stock provider takes.
  */
@@ -130,7 +130,7 @@ static void poll_both(double deadline)
 	}
 }
 
-/* Between the scratch buffer and one of any kind. */
+/* Copies between the scratch buffer and a buffer of any kind. */
 static bool move(const struct buffer *buffer, size_t size, bool inwards)
 {
 	uint8_t *to = inwards ? buffer->bytes : scratch, *from = inwards ? scratch : buffer->bytes;
@@ -220,7 +220,7 @@ static void operate_all(bool direct)
 	}
 }
 
-/* The first NIC of each of the two nodes. */
+/* Runs every operation between the first NICs of the two nodes. */
 static void tour(bool direct)
 {
 	struct fi_info *list = NULL, *second,
@@ -259,7 +259,7 @@ static void tour_both(void)
 	tour(true);
 }
 
-/* First one allocation alone fails, and then it and the next few. */
+/* Fails each allocation in turn: first alone, and then with the three that follow it. */
 static int fail_allocations(void)
 {
 	long runs = 0;
@@ -276,8 +276,9 @@ static int fail_allocations(void)
 			}
 			wait(&status);
 			if (status && (!WIFEXITED(status) || WEXITSTATUS(status) != NO_FAULT_FIRED))
-				fail_msg("it went wrong with %ld allocations failing after %ld",
-					 count, after);
+				fail_msg(
+					"the workload broke with %ld allocations failing after %ld",
+					count, after);
 		}
 	}
 	printf("%ld runs with failing allocations\n", runs);
