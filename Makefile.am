@@ -13,7 +13,7 @@ AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS)
 bin_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = quickstart
+EXTRA_DIST = CONTRIBUTING.md dev quickstart
 dist_doc_DATA = LICENSE README.md
 manualdir = $(docdir)/docs
 dist_manual_DATA = \
