@@ -31,7 +31,7 @@ tools_examine_fabric_SOURCES = tools/fabric/main.c tools/fabric/verify.c tools/f
 # At run time this helper gets whichever libibverbs and libefa the loader finds.
 tools_examine_verbs_CPPFLAGS = $(TOOL_CPPFLAGS) -I$(srcdir)/sim
 tools_examine_verbs_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ \
-	-Wl,-rpath-link,sim/core/.libs
+	-Wl,-rpath-link,sim/.libs
 tools_examine_verbs_LDADD = tools/libtools.a sim/lib/libefa.so.1 sim/lib/libibverbs.so.1 \
 	$(JANSSON_LIBS)
 tools_examine_verbs_SOURCES = \

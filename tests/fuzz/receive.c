@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* libFuzzer's entry to the receive path. tests/fuzz/run builds and runs it. */
 #include "support/harness.h"
-#include "support/rogue.h"
+#include "support/raw_peer.h"
 
 int LLVMFuzzerInitialize(int *count, char ***words)
 {
@@ -9,12 +9,12 @@ int LLVMFuzzerInitialize(int *count, char ***words)
 
 	scenario = &ours;
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
-	rogue_open();
+	raw_peer_open();
 	return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *script, size_t size)
 {
-	rogue_play(script, size);
+	raw_peer_play(script, size);
 	return 0;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "tools/verbs/profile.h"
 
-#include "core/profile.h" /* only for the format's version and its greatest values */
+#include "config/profile.h" /* only for the format's version and its greatest values */
 #include "tools/verbs/gpu.h"
 
 #include <dlfcn.h>
