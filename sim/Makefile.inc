@@ -38,6 +38,7 @@ sim_libcommon_la_SOURCES = \
 	sim/base/text.h sim/config/call.c sim/config/call.h sim/config/fault_spec.c \
 	sim/config/fault_spec.h sim/config/ini_file.c sim/config/ini_file.h sim/config/packet.c \
 	sim/config/packet.h sim/config/pci.h sim/config/profile.c sim/config/profile.h \
+	sim/config/profile_limits.h \
 	sim/config/scenario.c sim/config/scenario.h sim/config/settings.c sim/config/settings.h \
 	sim/cluster/cluster.c sim/cluster/cluster.h sim/cluster/counter.h sim/cluster/record.c \
 	sim/cluster/record.h sim/observe/trace_file.c sim/observe/trace_file.h sim/fault/table.c \

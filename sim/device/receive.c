@@ -3,6 +3,7 @@
 
 #include "cluster/cluster.h"
 #include "config/packet.h"
+#include "device/cq_ring.h"
 #include "device/inflight.h"
 #include "device/landing.h"
 #include "device/rdma.h"

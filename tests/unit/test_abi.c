@@ -6,7 +6,7 @@
  * Programs that were built against these declarations must keep working, so add to this file when
  * the ABI grows, and never change what is in it.
  */
-#include "efakit.h"
+#include "include/efakit.h"
 #include "support/harness.h"
 
 #include <dlfcn.h>

@@ -5,7 +5,7 @@
  */
 #include "bench/settings.h"
 #include "bench/times.h"
-#include "efakit.h"
+#include "include/efakit.h"
 #include "tools/data_path.h"
 #include "tools/fabric/verify.h"
 #include "tools/record.h"

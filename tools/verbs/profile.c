@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "tools/verbs/profile.h"
 
-#include "config/profile.h" /* only for the format's version and its greatest values */
+#include "base/base.h"
+#include "config/profile_limits.h"
 #include "tools/verbs/gpu.h"
 
 #include <dlfcn.h>
@@ -148,7 +149,7 @@ static void write_limits_section(FILE *out, const struct device *device,
 	write_limit(out, "cq_entries", (uint64_t)attr->max_cqe, MIB);
 	write_limit(out, "pds", (uint64_t)attr->max_pd, SIM_MAX_HANDLES);
 	write_limit(out, "mrs", (uint64_t)attr->max_mr, SIM_MAX_MRS);
-	write_limit(out, "mr_size", attr->max_mr_size, 4096 * GIB);
+	write_limit(out, "mr_size", attr->max_mr_size, 4 * MIB * MIB);
 	write_limit(out, "ahs", (uint64_t)attr->max_ah, SIM_MAX_HANDLES);
 	if (efa->max_rdma_size)
 		fprintf(out, "rdma_size = %u\n", efa->max_rdma_size);
