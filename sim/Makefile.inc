@@ -34,7 +34,7 @@ noinst_LTLIBRARIES = sim/libcommon.la
 sim_libcommon_la_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_libcommon_la_LIBADD = $(INIH_LIBS)
 sim_libcommon_la_SOURCES = \
-	sim/base/base.c sim/base/base.h sim/base/paths.c sim/base/paths.h sim/base/text.c \
+	sim/base/common.c sim/base/common.h sim/base/paths.c sim/base/paths.h sim/base/text.c \
 	sim/base/text.h sim/config/call.c sim/config/call.h sim/config/fault_spec.c \
 	sim/config/fault_spec.h sim/config/ini_file.c sim/config/ini_file.h sim/config/packet.c \
 	sim/config/packet.h sim/config/pci.h sim/config/profile.c sim/config/profile.h \

@@ -41,13 +41,14 @@ unit_test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
 unit_test_units_SOURCES = unit/test_units.c ../src/base/index.c ../src/rdm/xfer/choose.c \
 	../src/rdm/match/match.c
 
+sim_test_hardware_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_scripting_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_traces_LDADD = $(LDADD) $(JANSSON_LIBS)
 provider_sweep_workload_SOURCES = provider/sweep/workload.c provider/sweep/alloc_faults.c \
 	provider/sweep/alloc_faults.h
 
 parsers = fuzz/parsers.c fuzz/parsers.h ../sim/cli/diagram.c ../sim/cli/timeline.c \
-	../sim/base/base.c ../sim/config/call.c ../sim/config/fault_spec.c ../sim/config/ini_file.c \
+	../sim/base/common.c ../sim/config/call.c ../sim/config/fault_spec.c ../sim/config/ini_file.c \
 	../sim/config/packet.c ../sim/base/paths.c ../sim/config/profile.c ../sim/config/scenario.c \
 	../sim/config/settings.c ../sim/base/text.c
 PARSERS_CPPFLAGS = $(AM_CPPFLAGS) $(INIH_CFLAGS) -I../sim -DBINDIR='"$(testsdir)"' \

@@ -7,7 +7,7 @@
 #ifndef SIM_CLOCK_H
 #define SIM_CLOCK_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 /* 0 while the clock is the real one. */
 extern _Atomic uint64_t efasim_virtual_time;

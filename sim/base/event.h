@@ -7,7 +7,7 @@
 #ifndef SIM_EVENT_H
 #define SIM_EVENT_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 /* Embed one, zeroed, and set @run. The other fields belong to the queue. */
 struct sim_event {

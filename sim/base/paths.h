@@ -3,7 +3,7 @@
 #ifndef SIM_PATHS_H
 #define SIM_PATHS_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 #include <limits.h>
 

@@ -3,7 +3,7 @@
 #ifndef SIM_TEXT_H
 #define SIM_TEXT_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 /* Cuts white space from both ends, in place. */
 char *efasim_trim(char *text);

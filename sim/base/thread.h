@@ -3,7 +3,7 @@
 #ifndef SIM_THREAD_H
 #define SIM_THREAD_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 /* Starts a detached thread that takes none of the program's signals. */
 int efasim_thread_start(const char *name, void *(*run)(void *), void *argument);

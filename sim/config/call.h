@@ -3,7 +3,7 @@
 #ifndef SIM_CALL_H
 #define SIM_CALL_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 /* Checks @typed, and writes its proper spelling to @name. */
 int efasim_call_parse(const char *typed, char *name, size_t size, struct sim_error *error);

@@ -3,7 +3,7 @@
 #ifndef SIM_FAULT_SPEC_H
 #define SIM_FAULT_SPEC_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 #define SIM_MAX_FAULTS 64
 #define SIM_LONGEST_SPEC 256

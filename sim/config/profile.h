@@ -3,7 +3,7 @@
 #ifndef SIM_PROFILE_H
 #define SIM_PROFILE_H
 
-#include "base/base.h"
+#include "base/common.h"
 #include "config/profile_limits.h"
 
 #define SIM_PROFILE_TEXT 80

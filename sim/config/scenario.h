@@ -3,7 +3,7 @@
 #ifndef SIM_SCENARIO_H
 #define SIM_SCENARIO_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 #define SIM_SCENARIO_FORMAT 1
 

@@ -6,7 +6,7 @@
 #ifndef SIM_BAR_H
 #define SIM_BAR_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 struct sim_bar_range {
 	uint8_t *bytes; /* NULL for none */

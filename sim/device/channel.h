@@ -6,7 +6,7 @@
 #ifndef SIM_CHANNEL_H
 #define SIM_CHANNEL_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 /* These two return a descriptor, or -1 with errno set. */
 int sim_channel_open(void);

@@ -6,7 +6,7 @@
 #ifndef SIM_FORK_H
 #define SIM_FORK_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 /* False under the fault `no-copy-on-fork`. */
 bool sim_kernel_copies_on_fork(void);

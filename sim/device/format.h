@@ -6,7 +6,7 @@
 #ifndef SIM_FORMAT_H
 #define SIM_FORMAT_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 #define EFA_VENDOR 0x1d0f
 #define EFA_FIRST_PART 0xefa0

@@ -3,7 +3,7 @@
 #ifndef SIM_MISTAKE_H
 #define SIM_MISTAKE_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 /* A finding if the checker is on, and otherwise a message. @call may be NULL. */
 SIM_PRINTF(2) void ring_mistake(const char *call, const char *format, ...);

@@ -3,7 +3,7 @@
 #ifndef SIM_QUEUE_STATE_H
 #define SIM_QUEUE_STATE_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 #define SIM_QP_FILE_PREFIX "process-%u.qp-"
 

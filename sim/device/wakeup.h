@@ -3,7 +3,7 @@
 #ifndef SIM_WAKEUP_H
 #define SIM_WAKEUP_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 extern atomic_bool watcher_is_running;
 

@@ -8,7 +8,7 @@
 #ifndef SIM_CUDA_ABI_H
 #define SIM_CUDA_ABI_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 /* Each is: the driver's name, the runtime's name, the value they share, and a description. */
 #define CUDA_RESULTS(X)                                                                            \

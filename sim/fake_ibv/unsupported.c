@@ -3,7 +3,7 @@
  * The rest of the ABI, which programs need in order to load. None of these reads its arguments, so
  * one function serves for each way of failing.
  */
-#include "base/base.h"
+#include "base/common.h"
 
 #include <errno.h>
 

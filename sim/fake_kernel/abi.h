@@ -7,7 +7,7 @@
 #ifndef KERNEL_ABI_H
 #define KERNEL_ABI_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 #define DRIVER_ABI 1
 

@@ -3,7 +3,7 @@
 #ifndef SIM_NEXT_H
 #define SIM_NEXT_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 #include <dlfcn.h>
 

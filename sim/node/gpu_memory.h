@@ -9,7 +9,7 @@
 #ifndef SIM_GPU_MEMORY_H
 #define SIM_GPU_MEMORY_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 /* A stretch of one memfd. */
 struct sim_gpu_piece {

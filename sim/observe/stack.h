@@ -3,7 +3,7 @@
 #ifndef SIM_STACK_H
 #define SIM_STACK_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 #include <stdio.h>
 

@@ -7,7 +7,7 @@
 #ifndef SIM_TRACE_FILE_H
 #define SIM_TRACE_FILE_H
 
-#include "base/base.h"
+#include "base/common.h"
 
 #define SIM_TRACE_FORMAT 1
 

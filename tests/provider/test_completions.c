@@ -113,11 +113,11 @@ static void selective_completion_and_a_counter_alone_drive_progress(void)
 	/* The receives are posted first, as efa-direct loses the order of sends that meet RNR. */
 	while_waiting = NULL;
 	if (!rank)
-		meet();
+		barrier();
 	for (size_t i = 0; i < 10; i++)
 		post_word(&buffer, i, i == 6 ? FI_COMPLETION : 0);
 	if (rank)
-		meet();
+		barrier();
 	while (rank && fi_cntr_read(node.counter) < 10)
 		;
 	OK(fi_cntr_wait(node.counter, 10, -1));

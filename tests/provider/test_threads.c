@@ -124,12 +124,12 @@ static void threads_sleep_while_another_is_in_a_slow_registration(void)
 
 	node.threading = FI_THREAD_SAFE;
 	connect_nodes();
-	shake_hands();
+	complete_handshake();
 	if (rank) {
 		POST(fi_trecv(node.ep, message, LARGEST, NULL, FI_ADDR_UNSPEC, 0, 0, message));
 		await(message);
 		assert_pattern(message, LARGEST, 1);
-		meet();
+		barrier();
 		return;
 	}
 	fill_pattern(message, LARGEST, 1);
@@ -144,7 +144,7 @@ static void threads_sleep_while_another_is_in_a_slow_registration(void)
 		assert_true(reads[i].seconds > SLOW_CALL_SECONDS / 2);
 		assert_true(reads[i].cpu_seconds < SLOW_CALL_SECONDS / 25);
 	}
-	meet();
+	barrier();
 }
 
 static const struct scenario scenarios[] = {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Small things that every part of the simulator uses: arithmetic, time, a lock and messages. */
-#ifndef SIM_BASE_H
-#define SIM_BASE_H
+#ifndef SIM_COMMON_H
+#define SIM_COMMON_H
 
 #include <stdatomic.h>
 #include <stdbool.h>

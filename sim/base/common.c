@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "base/base.h"
+#include "base/common.h"
 
 #include <errno.h>
 #include <stdarg.h>
