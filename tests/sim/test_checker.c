@@ -142,7 +142,7 @@ static const struct scenario scenarios[] = {
 	ALONE(a_buffer_changed_before_its_completion_is_found,
 	      FINDS("changed while the NIC owned them; wait for the completion first\n    after ibv_wr_complete, called from\n")),
 	ALONE(a_buffer_changed_before_its_completion_is_found,
-	      FINDS("a_buffer_changed_before_its_completion at test_checker.c:")),
+	      FINDS("a_buffer_changed_before_its_completion_is_found at test_checker.c:")),
 	ALONE(a_buffer_unmapped_before_its_completion_is_found,
 	      FINDS("freed while the NIC owns them\n    in munmap")),
 #if !defined(__SANITIZE_ADDRESS__) && \
