@@ -3,7 +3,10 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <iconv.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,41 +14,62 @@
 
 #define LONGEST_COMPARED 95
 
+/*
+ * The simulator runs inside programs that may have set any locale, and must read text the same way
+ * in all of them. For "C", glibc returns a static object: this cannot fail and allocates nothing.
+ */
+static locale_t c_locale(void)
+{
+	return newlocale(LC_ALL_MASK, "C", NULL);
+}
+
 char *efasim_trim(char *text)
 {
 	size_t length;
 
-	while (isspace((unsigned char)*text))
+	while (isspace_l((unsigned char)*text, c_locale()))
 		text++;
 	length = strlen(text);
-	while (length && isspace((unsigned char)text[length - 1]))
+	while (length && isspace_l((unsigned char)text[length - 1], c_locale()))
 		text[--length] = '\0';
 	return text;
 }
 
-/* The length of the character at @at, or 0 if it is not one that XML and a terminal both take. */
-static size_t printable_length(const unsigned char *at)
+/*
+ * Decodes the UTF-8 character at @at into @code. Returns its length in bytes, or 0 if it is
+ * malformed. Unlike mbrtowc(), iconv() needs no locale, and this conversion is built into glibc.
+ */
+static size_t decode_utf8(char *at, wchar_t *code)
 {
-	static const uint32_t lowest[] = { 0, 0, 0xa0, 0x800, 0x10000 };
-	const size_t length = (size_t)__builtin_clz(~((uint32_t)*at << 24));
-	uint32_t code = *at & 0x7f >> smaller(length, 7);
+	const int saved_errno = errno;
+	iconv_t decoder = iconv_open("WCHAR_T", "UTF-8");
+	size_t available = strnlen(at, MB_LEN_MAX), room = sizeof(*code);
+	char *next = at, *out = (char *)code;
 
-	if (length < 2 || length > 4)
-		return *at >= ' ' && *at < 0x7f;
-	for (size_t i = 1; i < length; i++) {
-		if (at[i] >> 6 != 2)
-			return 0;
-		code = code << 6 | (at[i] & 0x3f);
+	if ((intptr_t)decoder != -1) {
+		iconv(decoder, &next, &available, &out, &room);
+		iconv_close(decoder);
 	}
-	if (code < lowest[length] || code > 0x10ffff || code >> 11 == 0x1b || (code | 1) == 0xffff)
-		return 0;
-	return length;
+	errno = saved_errno;
+	return room ? 0 : (size_t)(next - at);
+}
+
+/* Returns the length of the character at @at, or 0 if XML or a terminal would not take it. */
+static size_t printable_length(char *at)
+{
+	wchar_t code = 0;
+	size_t length;
+
+	if (isascii(*at))
+		return isprint_l(*at, c_locale()) != 0;
+	length = decode_utf8(at, &code);
+	return code >= 0xa0 && code <= 0x10ffff && code != 0xfffe && code != 0xffff ? length : 0;
 }
 
 char *efasim_printable(char *text)
 {
 	for (char *at = text; *at;) {
-		const size_t length = printable_length((const unsigned char *)at);
+		const size_t length = printable_length(at);
 
 		if (!length)
 			*at = '?';
@@ -56,7 +80,7 @@ char *efasim_printable(char *text)
 
 static int fold(char letter)
 {
-	return letter == '_' ? '-' : tolower((unsigned char)letter);
+	return letter == '_' ? '-' : tolower_l((unsigned char)letter, c_locale());
 }
 
 bool efasim_same_name(const char *a, const char *b)
@@ -104,11 +128,13 @@ int efasim_parse_number(const char *text, uint64_t low, uint64_t high, uint64_t 
 static int unit_shift(const char *unit)
 {
 	static const char prefixes[] = "kmgt";
-	const char *prefix = *unit ? strchr(prefixes, tolower((unsigned char)*unit)) : NULL;
+	const char *prefix =
+		*unit ? strchr(prefixes, tolower_l((unsigned char)*unit, c_locale())) : NULL;
 
 	if (!prefix)
-		return !*unit || !strcasecmp(unit, "b") ? 0 : -1;
-	if (unit[1] && strcasecmp(unit + 1, "b") != 0 && strcasecmp(unit + 1, "ib") != 0)
+		return !*unit || !strcasecmp_l(unit, "b", c_locale()) ? 0 : -1;
+	if (unit[1] && strcasecmp_l(unit + 1, "b", c_locale()) != 0 &&
+	    strcasecmp_l(unit + 1, "ib", c_locale()) != 0)
 		return -1;
 	return 10 * (int)(prefix - prefixes + 1);
 }
@@ -126,26 +152,15 @@ int efasim_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *v
 	return check_range(text, *value, low, high, error);
 }
 
-/* By hand, because strtod() follows the locale of the program that the simulator is loaded into. */
 int efasim_parse_probability(const char *text, double *value, struct sim_error *error)
 {
-	const char *next = text;
-	double place = 1;
-	bool digits = false;
+	/* strtod_l() also takes signs, exponents, hexadecimal and "nan", which are refused here. */
+	const char *unit = text + strspn(text, "0123456789.");
+	const bool is_percent = !strcmp(unit + strspn(unit, " "), "%");
+	char *end;
 
-	for (*value = 0; isdigit((unsigned char)*next); next++, digits = true)
-		*value = *value * 10 + (*next - '0');
-	if (*next == '.') {
-		for (next++; isdigit((unsigned char)*next); next++, digits = true) {
-			place /= 10;
-			*value += place * (*next - '0');
-		}
-	}
-	if (!strcmp(next + strspn(next, " "), "%")) {
-		*value /= 100;
-		next = "";
-	}
-	if (!digits || *next || *value > 1)
+	*value = strtod_l(text, &end, c_locale()) / (is_percent ? 100 : 1);
+	if (end == text || end != unit || (*unit && !is_percent) || *value > 1)
 		return efasim_refuse(error, "'%.40s' is not a probability from 0 to 1, such as 0.2",
 				     text);
 	return 0;
@@ -156,7 +171,7 @@ int efasim_parse_flag(const char *text, bool *value, struct sim_error *error)
 	static const char *const words[] = { "no", "yes", "false", "true", "off", "on", "0", "1" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-		if (!strcasecmp(text, words[i])) {
+		if (!strcasecmp_l(text, words[i], c_locale())) {
 			*value = i % 2;
 			return 0;
 		}
@@ -192,7 +207,7 @@ void efasim_guess_offer(struct sim_guess *guess, const char *name)
 	size_t distance = edit_distance(guess->typed, name);
 
 	/* Someone who typed the start of a name most likely means that name. */
-	if (typed_length >= 3 && !strncasecmp(guess->typed, name, typed_length))
+	if (typed_length >= 3 && !strncasecmp_l(guess->typed, name, typed_length, c_locale()))
 		distance = smaller(distance, 1);
 	if (guess->nearest[0] && distance >= guess->distance)
 		return;

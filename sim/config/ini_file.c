@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Lines are split here, so that a mistake has a number, and into keys and values by inih. */
+/*
+ * inih parses sections, keys and values. This file feeds it lines, to add what inih lacks: CR line
+ * ends, '#' comments after a value, indented keys, lines of over 200 bytes and a section without
+ * keys. Debian's inih has switches for some of that, but they are globals, which the program that
+ * the simulator is loaded into may rely on.
+ */
 #include "config/ini_file.h"
 
 #include "base/text.h"
@@ -11,6 +16,7 @@
 
 #define MOST_LINES 2000
 #define LONGEST_LINE 4096
+#define LINE_FORMAT "%4095[^\r\n]" /* reads up to LONGEST_LINE - 1 bytes */
 
 struct reader {
 	const struct sim_ini *ini;
@@ -36,19 +42,17 @@ static void cut_comment(char *line)
 /* Returns 1 with a line in @reader->raw, 0 at the end, or -EINVAL. */
 static int read_line(struct reader *reader)
 {
-	size_t length = 0;
-	int byte;
+	int length = 0, byte;
 
 	reader->line++;
-	while ((byte = getc(reader->file)) != EOF && byte != '\n' && byte != '\r') {
-		if (!byte)
-			return efasim_refuse(reader->error,
-					     "this is not text; save the %s as UTF-8",
-					     reader->ini->what);
-		if (length == sizeof(reader->raw) - 1)
-			return efasim_refuse(reader->error, "the line is too long");
-		reader->raw[length++] = (char)byte;
-	}
+	if (fscanf(reader->file, LINE_FORMAT "%n", reader->raw, &length) != 1)
+		reader->raw[0] = '\0';
+	byte = getc(reader->file);
+	if (!byte || strlen(reader->raw) != (size_t)length)
+		return efasim_refuse(reader->error, "this is not text; save the %s as UTF-8",
+				     reader->ini->what);
+	if (byte != EOF && byte != '\n' && byte != '\r')
+		return efasim_refuse(reader->error, "the line is too long");
 	if (byte == '\r' && (byte = getc(reader->file)) != '\n')
 		ungetc(byte, reader->file);
 	if (ferror(reader->file))
@@ -58,7 +62,7 @@ static int read_line(struct reader *reader)
 	if (reader->line > MOST_LINES)
 		return efasim_refuse(reader->error, "the file is too long to be a %s",
 				     reader->ini->what);
-	reader->raw[length] = '\0';
+	/* inih skips a BOM too, but next_line() has to recognise a heading before inih sees it. */
 	if (!strncmp(reader->raw, "\xef\xbb\xbf", 3))
 		memset(reader->raw, ' ', 3);
 	/* Text that is pasted from a page has no-break spaces. */
