@@ -21,13 +21,19 @@ extern "C" {
  */
 int efasim_fault(const char *spec);
 
-/* The same, but returns an id above 0 for the next three. They give -ENOENT for any other. */
+/*
+ * Like efasim_fault(), but returns an id above 0. efasim_fault_count(), efasim_fault_wait() and
+ * efasim_fault_remove() take that id, and return -ENOENT for any other.
+ */
 int efasim_fault_add(const char *spec);
 
-/* How often that fault has fired in this process. */
+/* Returns how often the fault @id has fired in this process. */
 int64_t efasim_fault_count(int id);
 
-/* Waits until it has fired @count times: 0, or -ETIMEDOUT. A negative time-out is for ever. */
+/*
+ * Waits until the fault @id has fired @count times. Returns 0 or -ETIMEDOUT. A negative time-out
+ * waits for ever.
+ */
 int efasim_fault_wait(int id, int64_t count, int timeout_ms);
 
 int efasim_fault_remove(int id);

@@ -20,7 +20,7 @@ int efasim_clock_start(uint64_t seed, struct sim_error *error)
 		return efasim_refuse(error,
 				     "the virtual clock needs `efasim run --in-process`, or a "
 				     "program that is linked with `pkg-config --libs efasim`");
-	/* A whole second, as programs round what they read. */
+	/* The origin is a whole second, because programs round the time that they read. */
 	origin = (efasim_now() / SECOND + 1) * SECOND;
 	draws = sim_mix(seed);
 	efasim_virtual_time = origin;

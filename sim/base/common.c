@@ -62,7 +62,7 @@ void efasim_say(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(line, sizeof(line), format, arguments);
 	va_end(arguments);
-	/* One write, so that lines from several nodes do not mix. */
+	/* The line goes out in one write, so that lines from several nodes do not mix. */
 	dprintf(STDERR_FILENO, "efasim: %s\n", line);
 	errno = saved_errno;
 }

@@ -63,11 +63,11 @@ static inline bool range_within(uint64_t start, uint64_t length, uint64_t base, 
 	return start >= base && length <= size && start - base <= size - length;
 }
 
-/* Nanoseconds on the clock that every process of a cluster shares. */
+/* Returns the time in nanoseconds, on the clock that every process of a cluster shares. */
 uint64_t efasim_now(void);
 uint64_t efasim_page_size(void);
 
-/* Set within efasim_now(), so that what stands in front of the C library can tell who is asking. */
+/* efasim_reads_clock is set within efasim_now(), so that an interposer can tell who is asking. */
 extern __thread bool efasim_reads_clock __attribute__((tls_model("initial-exec")));
 
 /* Gives up the core, without passing through anything that stands in front of sched_yield(). */

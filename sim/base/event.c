@@ -11,16 +11,16 @@
 
 #define SHORTEST_POLL 200
 #define LONGEST_POLL MILLISECOND
-#define IDLE_SHARE 32 /* of the time that has passed idly, what the next empty poll adds to it */
+#define IDLE_SHARE 32 /* an empty poll adds 1/IDLE_SHARE of the idle time so far */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sim_event *earliest;
 static const struct sim_event *running;
-static _Atomic uint32_t changes; /* of the earliest event; the thread sleeps on it */
+static _Atomic uint32_t changes; /* changes of the earliest event; the thread sleeps on it */
 static bool thread_started;
 static __thread bool is_timekeeper;
 
-static void dequeue(struct sim_event *event)
+static void event_dequeue(struct sim_event *event)
 {
 	for (struct sim_event **link = &earliest; event->queued && *link; link = &(*link)->next) {
 		if (*link == event) {
@@ -37,7 +37,7 @@ void efasim_events_step(uint64_t now)
 	while (!running && earliest && earliest->due <= now) {
 		struct sim_event *event = earliest;
 
-		dequeue(event);
+		event_dequeue(event);
 		running = event;
 		pthread_mutex_unlock(&lock);
 		event->run(event, now);
@@ -83,7 +83,7 @@ void efasim_clock_polled(bool found)
 	efasim_clock_skip(now + smaller(SHORTEST_POLL + idle / IDLE_SHARE, LONGEST_POLL));
 }
 
-static void *keep_time(void *unused)
+static void *event_thread_main(void *unused)
 {
 	is_timekeeper = true;
 	/* The default slack of 50 us is as long as the delays that are being modelled. */
@@ -97,9 +97,9 @@ static void *keep_time(void *unused)
 	return NULL;
 }
 
-static void start_thread(void)
+static void start_event_thread(void)
 {
-	const int status = efasim_thread_start("efasim-events", keep_time, NULL);
+	const int status = efasim_thread_start("efasim-events", event_thread_main, NULL);
 
 	thread_started = !status;
 	if (status)
@@ -113,7 +113,7 @@ void efasim_event_schedule(struct sim_event *event, uint64_t due)
 
 	pthread_mutex_lock(&lock);
 	if (!event->queued || due < event->due) {
-		dequeue(event);
+		event_dequeue(event);
 		while (*link && (*link)->due <= due)
 			link = &(*link)->next;
 		event->due = due;
@@ -123,7 +123,7 @@ void efasim_event_schedule(struct sim_event *event, uint64_t due)
 		wake = earliest == event && !is_timekeeper && !sim_clock_is_virtual();
 	}
 	if (!thread_started && !sim_clock_is_virtual())
-		start_thread();
+		start_event_thread();
 	pthread_mutex_unlock(&lock);
 	if (wake) {
 		atomic_fetch_add(&changes, 1);
@@ -139,31 +139,31 @@ void efasim_event_cancel(struct sim_event *event)
 		efasim_yield();
 		pthread_mutex_lock(&lock);
 	}
-	dequeue(event);
+	event_dequeue(event);
 	pthread_mutex_unlock(&lock);
 }
 
-static void before_fork(void)
+static void event_before_fork(void)
 {
 	pthread_mutex_lock(&lock);
 }
 
-static void after_fork_in_parent(void)
+static void event_after_fork_in_parent(void)
 {
 	pthread_mutex_unlock(&lock);
 }
 
 /* The parent's work must not run twice. */
-static void after_fork_in_child(void)
+static void event_after_fork_in_child(void)
 {
 	while (earliest)
-		dequeue(earliest);
+		event_dequeue(earliest);
 	running = NULL;
 	thread_started = false;
 	pthread_mutex_unlock(&lock);
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void event_on_load(void)
 {
-	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+	pthread_atfork(event_before_fork, event_after_fork_in_parent, event_after_fork_in_child);
 }

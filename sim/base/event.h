@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * All deferred work is one queue of timed events. efasim_events_step() is the only thing that runs
- * them. A thread calls it, which starts with the first event and sleeps between them; or on the
- * virtual clock, whoever moves that.
+ * All deferred work is one queue of timed events, which only efasim_events_step() runs. On the real
+ * clock its caller is a thread that starts with the first event and sleeps between events. On the
+ * virtual clock its caller is whoever moves that clock.
  */
 #ifndef SIM_EVENT_H
 #define SIM_EVENT_H
 
 #include "base/common.h"
 
-/* Embed one, zeroed, and set @run. The other fields belong to the queue. */
+/* Embed a zeroed event in an object, and set @run. The other fields belong to the queue. */
 struct sim_event {
 	void (*run)(struct sim_event *event, uint64_t now);
 	struct sim_event *next;
@@ -26,10 +26,13 @@ void efasim_event_cancel(struct sim_event *event);
 /* Runs the events that are due at @now, unless another thread is at it. */
 void efasim_events_step(uint64_t now);
 
-/* When the earliest is due, or SIM_FOREVER. */
+/* Returns when the earliest event is due, or SIM_FOREVER. */
 uint64_t efasim_events_next(void);
 
-/* After a poll, with no lock held. The longer nothing is found, the faster time passes. */
+/*
+ * Moves the virtual clock after a poll; hold no lock. The longer polls find nothing, the faster
+ * time passes.
+ */
 void efasim_clock_polled(bool found);
 
 /*

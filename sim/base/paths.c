@@ -21,7 +21,7 @@ int efasim_path(char path[PATH_MAX], const char *format, ...)
 	return length >= 0 && length < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
-/* Puts the folder of the file that holds this code in @actual. Returns where it was meant to be. */
+/* Puts the folder of the file that holds this code in @actual. Returns the configured folder. */
 static const char *locate_self(char actual[PATH_MAX])
 {
 	static const char marker;

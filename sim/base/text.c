@@ -78,14 +78,14 @@ char *efasim_printable(char *text)
 	return text;
 }
 
-static int fold(char letter)
+static int fold_name_letter(char letter)
 {
 	return letter == '_' ? '-' : tolower_l((unsigned char)letter, c_locale());
 }
 
 bool efasim_same_name(const char *a, const char *b)
 {
-	for (; *a && fold(*a) == fold(*b); a++, b++)
+	for (; *a && fold_name_letter(*a) == fold_name_letter(*b); a++, b++)
 		;
 	return !*a && !*b;
 }
@@ -190,7 +190,8 @@ static size_t edit_distance(const char *a, const char *b)
 			uint64_t best = i + j;
 
 			if (i && j) {
-				best = cost[i - 1][j - 1] + (fold(a[i - 1]) != fold(b[j - 1]));
+				best = cost[i - 1][j - 1] +
+				       (fold_name_letter(a[i - 1]) != fold_name_letter(b[j - 1]));
 				best = smaller(best, smaller(cost[i - 1][j], cost[i][j - 1]) + 1);
 			}
 			if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])

@@ -14,11 +14,14 @@ char *efasim_printable(char *text);
 /* Names are equal whatever their letter case, and '-' equals '_'. */
 bool efasim_same_name(const char *a, const char *b);
 
-/* A whole number in [low, high], decimal or 0x hexadecimal. */
+/* Parses a whole number in [low, high], decimal or 0x hexadecimal. */
 int efasim_parse_number(const char *text, uint64_t low, uint64_t high, uint64_t *value,
 			struct sim_error *error);
 
-/* The same, and it may end in K, M, G or T (powers of 1024), with or without "B" or "iB". */
+/*
+ * Parses a size: a whole number that may end in K, M, G or T (powers of 1024), with or without "B"
+ * or "iB".
+ */
 int efasim_parse_size(const char *text, uint64_t low, uint64_t high, uint64_t *value,
 		      struct sim_error *error);
 

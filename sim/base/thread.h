@@ -11,7 +11,7 @@ int efasim_thread_start(const char *name, void *(*run)(void *), void *argument);
 /* Sleeps while *@word is @value, until @deadline on the efasim_now() clock. May return early. */
 void efasim_sleep_while(_Atomic uint32_t *word, uint32_t value, uint64_t deadline);
 
-/* The same, for so many nanoseconds of real time. */
+/* Like efasim_sleep_while(), for at most @duration nanoseconds of real time. */
 void efasim_nap_while(_Atomic uint32_t *word, uint32_t value, uint64_t duration);
 void efasim_wake(_Atomic uint32_t *word);
 

@@ -7,12 +7,12 @@
 
 #include <stdio.h>
 
-/* Exit statuses of the launcher's own, as env(1) and shells have them. */
+/* These are the launcher's own exit statuses, numbered as env(1) and shells number them. */
 #define EXIT_USAGE 2
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
-/* Each takes the words after its own name, and returns the exit status. */
+/* Each subcommand takes the words after its own name, and returns the exit status. */
 int command_run(int count, char **words);
 int command_sweep(int count, char **words);
 int command_fault(int count, char **words);
@@ -25,7 +25,7 @@ int command_capture(int count, char **words);
 int command_profiles(int count, char **words);
 int command_faults(int count, char **words);
 
-/* Says what @error says, and returns EXIT_USAGE. */
+/* Prints @error, and returns EXIT_USAGE. */
 int usage_error(const struct sim_error *error);
 
 #endif

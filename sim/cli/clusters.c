@@ -58,7 +58,10 @@ int private_cluster_prepare(bool wanted, struct sim_error *error)
 
 	if (efasim_user_folder(parent, error))
 		return wanted ? -EINVAL : 0;
-	/* Keeps another launcher from finding the new folder before it is locked. */
+	/*
+	 * Locking the parent keeps another launcher from finding the new folder before it is
+	 * locked.
+	 */
 	gate = lock_folder(parent, LOCK_EX);
 	remove_abandoned(parent);
 	if (wanted && (efasim_path(private_folder, "%s/" PRIVATE_PREFIX "XXXXXX", parent) ||
@@ -133,28 +136,28 @@ void cluster_visit_processes(void (*visit)(struct sim_process *process, void *co
 	efasim_shared_list(SIM_RECORD_PATTERN, visit_record, &(struct visitor){ visit, context });
 }
 
-struct boards {
-	struct sim_board **list;
+struct tables {
+	struct sim_fault_table **list;
 	size_t count, room;
 };
 
-static void open_board(const char *folder, void *context)
+static void open_fault_table(const char *folder, void *context)
 {
-	struct boards *boards = context;
+	struct tables *tables = context;
 
-	if (boards->count < boards->room &&
-	    (boards->list[boards->count] = efasim_board_open(folder, !folder)))
-		boards->count++;
+	if (tables->count < tables->room &&
+	    (tables->list[tables->count] = efasim_fault_table_open(folder, !folder)))
+		tables->count++;
 }
 
-size_t cluster_open_boards(struct sim_board **list, size_t room)
+size_t cluster_open_fault_tables(struct sim_fault_table **list, size_t room)
 {
-	struct boards boards = { list, 0, room };
+	struct tables tables = { list, 0, room };
 
-	open_board(NULL, &boards);
-	if (boards.count)
-		efasim_shared_list(SIM_RECORD_PATTERN ".run", open_board, &boards);
-	return boards.count;
+	open_fault_table(NULL, &tables);
+	if (tables.count)
+		efasim_shared_list(SIM_RECORD_PATTERN ".run", open_fault_table, &tables);
+	return tables.count;
 }
 
 json_t *json_text(const char *text, size_t size)

@@ -23,27 +23,33 @@
 int private_cluster_prepare(bool wanted, struct sim_error *error);
 void private_cluster_remove(void);
 
-/* The folders of the named cluster, or else of this user's, that have members. NULL if none has. */
+/*
+ * Lists the folder of the named cluster, or else those of this user's, that have members. Returns
+ * NULL if none has.
+ */
 json_t *clusters_running(struct sim_error *error);
 
-/* These are for a member. The first visits the living processes that use a device. */
+/*
+ * Only a member may call the functions below. cluster_visit_processes() visits the living processes
+ * that use a device.
+ */
 void cluster_visit_processes(void (*visit)(struct sim_process *process, void *context),
 			     void *context);
 
 /*
- * Puts the cluster's board and then its launchers' in @boards, for the caller to close. Returns how
- * many.
+ * Maps the cluster's fault table and then its launchers' into @tables, for the caller to close.
+ * Returns how many there are.
  */
-size_t cluster_open_boards(struct sim_board **boards, size_t room);
+size_t cluster_open_fault_tables(struct sim_fault_table **tables, size_t room);
 
-/* fault.c: every fault in force in the cluster. */
+/* fault.c. Lists every fault that is in force in the cluster. */
 json_t *cluster_faults(void);
 void faults_print(const json_t *faults);
 
-/* A JSON string of any text, as efasim_printable() leaves it. It stops at @size without a NUL. */
+/* Makes a JSON string of @text, as efasim_printable() leaves it. Reads at most @size bytes. */
 json_t *json_text(const char *text, size_t size);
 
-/* Members of an object that this command made. */
+/* These two read a member of a JSON object that this command made. */
 static inline long long number_in(const json_t *object, const char *key)
 {
 	return json_integer_value(json_object_get(object, key));

@@ -71,7 +71,7 @@ static int x_of(const struct layout *layout, int32_t node)
 	return MARGIN + COLUMN * (int)(found - layout->nodes);
 }
 
-/* Stops after about @most characters. */
+/* Writes @text as XML, and stops after about @most characters. */
 static void put_text(const char *text, size_t most, FILE *out)
 {
 	for (; *text && (most || (*text & 0xc0) == 0x80); text++) {

@@ -52,11 +52,11 @@ static int preload(const char *folder, const char *name, struct sim_error *error
 
 	if (efasim_path(path, "%s/%s", folder, name) || access(path, R_OK))
 		return efasim_refuse(error, "the installation has no %s in %.300s", name, folder);
-	/* The loader splits the list at spaces too. Then the search path has to find it. */
+	/* The loader splits LD_PRELOAD at spaces too, so such a path is left to the search path. */
 	return add_path("LD_PRELOAD", strpbrk(path, " \t") ? name : path, false, error);
 }
 
-/* Undoes what an outer run may have done. */
+/* Takes a library out of LD_PRELOAD, where an outer run may have put it. */
 static int unload(const char *folder, const char *name, struct sim_error *error)
 {
 	char path[PATH_MAX];
@@ -101,7 +101,7 @@ static int preload_libfabric_last(struct sim_error *error)
 	return status;
 }
 
-/* False only if ldd works, and finds a libefa neither for the command nor for a shell. */
+/* Returns false only if ldd works, and finds a libefa neither for the command nor for a shell. */
 static bool has_real_libefa(const char *command)
 {
 	static const char script[] =

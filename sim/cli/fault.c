@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define MOST_BOARDS 4096
+#define MOST_TABLES 4096
 
 enum {
 	CLUSTER,
@@ -38,64 +38,69 @@ static const struct cli_syntax syntax = {
 	false
 };
 
-static struct sim_board *boards[MOST_BOARDS];
-static size_t board_count;
+static struct sim_fault_table *tables[MOST_TABLES];
+static size_t table_count;
 static uint32_t self;
 
-/* Notices are numbered across all the boards. */
-static struct sim_notice *notice_at(size_t position)
+/*
+ * Returns the entry at @position, which counts across all the fault tables, or NULL past the end.
+ */
+static struct sim_fault_entry *entry_at(size_t position)
 {
-	return position < board_count * SIM_MAX_FAULTS ?
-		       &boards[position / SIM_MAX_FAULTS]->notices[position % SIM_MAX_FAULTS] :
+	return position < table_count * SIM_MAX_FAULTS ?
+		       &tables[position / SIM_MAX_FAULTS]->entries[position % SIM_MAX_FAULTS] :
 		       NULL;
 }
 
-static void close_boards(void)
+static void close_fault_tables(void)
 {
-	while (board_count)
-		efasim_board_close(boards[--board_count]);
+	while (table_count)
+		efasim_fault_table_close(tables[--table_count]);
 }
 
-static json_t *describe(const struct sim_fault *fault, const char *source, uint64_t fired)
+static json_t *describe_fault(const struct sim_fault *fault, const char *source, uint64_t fired)
 {
 	return json_pack("{sn so ss sI}", "id", "fault",
 			 json_text(fault->text, sizeof(fault->text)), "source", source, "fired",
 			 (json_int_t)fired);
 }
 
-/* Those that are on no board: from the C interface, or from the variable without a launcher. */
+/*
+ * Lists the rules that are in no fault table: those from the C interface, or from EFASIM_FAULT
+ * without a launcher.
+ */
 static void list_own_rules(struct sim_process *process, void *list)
 {
 	char source[40];
 
 	snprintf(source, sizeof(source), "process %d", efasim_member_pid(process->id));
 	for (uint32_t i = 0; i < smaller(process->rule_count, SIM_MAX_RULES); i++)
-		if (!process->rules[i].notices[0])
-			json_array_append_new(list, describe(&process->rules[i].fault, source,
-							     process->rules[i].fired));
+		if (!process->rules[i].entries[0])
+			json_array_append_new(list, describe_fault(&process->rules[i].fault, source,
+								   process->rules[i].fired));
 }
 
 json_t *cluster_faults(void)
 {
 	json_t *list = json_array();
-	const struct sim_notice *notice;
+	const struct sim_fault_entry *entry;
 
-	close_boards();
-	board_count = cluster_open_boards(boards, ARRAY_SIZE(boards));
-	for (size_t i = 0; (notice = notice_at(i)); i++) {
-		const int32_t id = atomic_load(&notice->id);
-		json_t *entry = id > 0 ? describe(&notice->fault,
-						  i < SIM_MAX_FAULTS ? "cluster" : "launcher",
-						  atomic_load(&notice->fired)) :
-					 NULL;
+	close_fault_tables();
+	table_count = cluster_open_fault_tables(tables, ARRAY_SIZE(tables));
+	for (size_t i = 0; (entry = entry_at(i)); i++) {
+		const int32_t id = atomic_load(&entry->id);
+		json_t *item = id > 0 ? describe_fault(&entry->fault,
+						       i < SIM_MAX_FAULTS ? "cluster" : "launcher",
+						       atomic_load(&entry->fired)) :
+					NULL;
 
-		if (entry) {
-			json_object_set_new(entry, "id", json_integer(id));
-			json_array_append_new(list, entry);
+		if (item) {
+			json_object_set_new(item, "id", json_integer(id));
+			json_array_append_new(list, item);
 		}
 	}
 	cluster_visit_processes(list_own_rules, list);
-	close_boards();
+	close_fault_tables();
 	return list;
 }
 
@@ -129,7 +134,7 @@ static int list_faults(char **words, struct sim_error *error)
 	return 0;
 }
 
-static void alert(struct sim_process *process, void *kinds)
+static void alert_process(struct sim_process *process, void *kinds)
 {
 	atomic_fetch_or(&process->fault_kinds, *(const uint32_t *)kinds);
 }
@@ -141,7 +146,7 @@ static int add_faults(char **words, struct sim_error *error)
 	int count = 0, room = 0;
 
 	for (size_t i = 0; i < SIM_MAX_FAULTS; i++)
-		room += atomic_load(&notice_at(i)->id) <= 0;
+		room += atomic_load(&entry_at(i)->id) <= 0;
 	for (; *words && count <= room; words++) {
 		const int parsed = efasim_fault_parse_list(*words, &faults[count], error);
 
@@ -155,64 +160,67 @@ static int add_faults(char **words, struct sim_error *error)
 		return efasim_refuse(error, "a cluster can have %d faults at most; clear some",
 				     SIM_MAX_FAULTS);
 	for (int i = 0; i < count; i++) {
-		printf("%d\n", efasim_board_post(boards[0], boards[0], &faults[i], self));
+		printf("%d\n", efasim_fault_table_add(tables[0], tables[0], &faults[i], self));
 		kinds |= 1U << faults[i].kind;
 	}
-	cluster_visit_processes(alert, &kinds);
+	cluster_visit_processes(alert_process, &kinds);
 	return 0;
 }
 
-static struct sim_notice *find_notice(const char *word, struct sim_error *error)
+static struct sim_fault_entry *find_entry(const char *word, struct sim_error *error)
 {
-	struct sim_notice *notice;
+	struct sim_fault_entry *entry;
 	uint64_t id;
 
 	if (efasim_parse_number(word, 1, INT32_MAX, &id, error))
 		return NULL;
-	for (size_t i = 0; (notice = notice_at(i)); i++)
-		if (atomic_load(&notice->id) == (int32_t)id)
-			return notice;
+	for (size_t i = 0; (entry = entry_at(i)); i++)
+		if (atomic_load(&entry->id) == (int32_t)id)
+			return entry;
 	efasim_refuse(error, "no fault has the id %.20s; `efasim fault list` shows them", word);
 	return NULL;
 }
 
 static int clear_faults(char **words, struct sim_error *error)
 {
-	struct sim_notice *notice;
+	struct sim_fault_entry *entry;
 
 	for (char **word = words; *word; word++)
-		if (!find_notice(*word, error))
+		if (!find_entry(*word, error))
 			return -EINVAL;
-	for (size_t i = 0; !*words && (notice = notice_at(i)); i++)
-		efasim_board_take_down(boards[0], notice);
+	for (size_t i = 0; !*words && (entry = entry_at(i)); i++)
+		efasim_fault_table_withdraw(tables[0], entry);
 	for (; *words; words++)
-		if ((notice = find_notice(*words, error)))
-			efasim_board_take_down(boards[0], notice);
+		if ((entry = find_entry(*words, error)))
+			efasim_fault_table_withdraw(tables[0], entry);
 	return 0;
 }
 
 static int wait_for_fault(char **words, struct sim_error *error)
 {
-	const struct sim_notice *notice;
+	const struct sim_fault_entry *entry;
 	uint64_t count, seconds, deadline;
 	const char *cause = NULL;
 
 	if (!words[0] || words[1])
 		return efasim_refuse(error, "name one fault to wait for, by its id");
-	if (!(notice = find_notice(words[0], error)) ||
+	if (!(entry = find_entry(words[0], error)) ||
 	    efasim_parse_number(given[COUNT] ? given[COUNT] : "1", 0, INT64_MAX, &count, error) ||
 	    efasim_parse_number(given[TIMEOUT] ? given[TIMEOUT] : "1000000000", 0, INT32_MAX,
 				&seconds, error))
 		return -EINVAL;
-	/* The count is looked at once more after each cause, as the fault may be that cause. */
-	for (deadline = efasim_now() + seconds * SECOND; atomic_load(&notice->fired) < count;
+	/*
+	 * The count is read once more after each cause to stop waiting, as the fault may be that
+	 * cause.
+	 */
+	for (deadline = efasim_now() + seconds * SECOND; atomic_load(&entry->fired) < count;
 	     usleep(500)) {
 		if (cause) {
 			efasim_say("fault %s has fired %llu times, and %s", words[0],
-				   (unsigned long long)atomic_load(&notice->fired), cause);
+				   (unsigned long long)atomic_load(&entry->fired), cause);
 			return 1;
 		}
-		if (atomic_load(&notice->id) <= 0)
+		if (atomic_load(&entry->id) <= 0)
 			cause = "it was cleared";
 		else if (efasim_cluster_is_deserted())
 			cause = "nothing is running any more";
@@ -242,8 +250,8 @@ static int join_the_cluster(struct sim_error *error)
 	if (id < 0)
 		return -EINVAL;
 	self = (uint32_t)id;
-	board_count = cluster_open_boards(boards, ARRAY_SIZE(boards));
-	return board_count ? 0 :
+	table_count = cluster_open_fault_tables(tables, ARRAY_SIZE(tables));
+	return table_count ? 0 :
 			     efasim_refuse(error, "cannot open the cluster's faults: %s",
 					   strerror(errno));
 }
@@ -253,10 +261,12 @@ int command_fault(int count, char **words)
 	static const struct {
 		const char *name;
 		int (*run)(char **words, struct sim_error *error);
-	} actions[] = { { "add", add_faults },
-			{ "list", list_faults },
-			{ "wait", wait_for_fault },
-			{ "clear", clear_faults } };
+	} actions[] = {
+		{ .name = "add", .run = add_faults },
+		{ .name = "list", .run = list_faults },
+		{ .name = "wait", .run = wait_for_fault },
+		{ .name = "clear", .run = clear_faults },
+	};
 	int status = options_parse(&syntax, words), action;
 	struct sim_error error;
 

@@ -47,8 +47,8 @@ static void signal_all(const struct children *children, int number)
 			kill(children->pids[i], number);
 }
 
-/* Collects those that have ended, and keeps the first failure. */
-static void collect(struct children *children)
+/* Reaps the children that have ended, and keeps the status of the first that failed. */
+static void reap_children(struct children *children)
 {
 	int status;
 
@@ -96,8 +96,9 @@ int launch_and_wait(const struct run *run, void (*tick)(void *context), void *co
 		if (sigtimedwait(&watched, &info, &(struct timespec){ 1, 0 }) < 0)
 			tick(context);
 		else if (info.si_signo == SIGCHLD)
-			collect(&children);
-		/* What a terminal sends reaches them anyway, but not an alarm that was inherited.
+			reap_children(&children);
+		/*
+		 * A terminal's signals reach the children anyway, but an inherited alarm does not.
 		 */
 		else if (info.si_code != SI_KERNEL || info.si_signo == SIGALRM)
 			signal_all(&children, info.si_signo);
@@ -106,7 +107,7 @@ int launch_and_wait(const struct run *run, void (*tick)(void *context), void *co
 	return children.failure;
 }
 
-/* Without a core of its own. */
+/* The launcher dies of the child's signal without leaving a core file of its own. */
 int end_like(int status)
 {
 	sigset_t only;

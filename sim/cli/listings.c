@@ -44,7 +44,7 @@ static void print_row(const char *name, void *failed)
 	putchar('\n');
 }
 
-/* What this prints is itself a profile. */
+/* Prints a profile in the format of a profile file. */
 static int print_profile(const char *name)
 {
 	struct sim_profile profile;

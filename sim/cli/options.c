@@ -25,8 +25,8 @@ void options_help(const struct cli_syntax *syntax, FILE *out)
 	}
 }
 
-static const struct cli_option *find(const struct cli_syntax *syntax, const char *name,
-				     const char ***value, struct sim_error *error)
+static const struct cli_option *find_option(const struct cli_syntax *syntax, const char *name,
+					    const char ***value, struct sim_error *error)
 {
 	struct sim_guess guess = { .typed = name };
 
@@ -43,7 +43,7 @@ static const struct cli_option *find(const struct cli_syntax *syntax, const char
 	return NULL;
 }
 
-/* Whether the word after @option is its value. One that may be left out needs "--" further on. */
+/* Returns whether the word after @option is its value. An optional value needs "--" further on. */
 static bool value_follows(const struct cli_option *option, char *const *rest)
 {
 	if (!option->argument || !*rest || !strncmp(*rest, "--", 2))
@@ -54,11 +54,11 @@ static bool value_follows(const struct cli_option *option, char *const *rest)
 }
 
 /* Takes the option at *@words, and moves on to its last word. */
-static int take(const struct cli_syntax *syntax, char ***words, struct sim_error *error)
+static int take_option(const struct cli_syntax *syntax, char ***words, struct sim_error *error)
 {
 	char *given = **words;
 	const char *name = strsep(&given, "="), *value = given, **place;
-	const struct cli_option *option = find(syntax, name, &place, error);
+	const struct cli_option *option = find_option(syntax, name, &place, error);
 	bool is_list;
 
 	if (!option)
@@ -92,7 +92,7 @@ int options_parse(const struct cli_syntax *syntax, char **words)
 		} else if (!strcmp(*words, "--help") || !strcmp(*words, "-h")) {
 			options_help(syntax, stdout);
 			return 0;
-		} else if (take(syntax, &words, &error)) {
+		} else if (take_option(syntax, &words, &error)) {
 			return usage_error(&error);
 		}
 	}

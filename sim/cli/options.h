@@ -7,7 +7,7 @@
 
 struct cli_option {
 	const char *name;
-	const char *variable; /* that it is another way to set, or NULL */
+	const char *variable; /* the environment variable that the option sets, or NULL */
 	const char *argument; /* NULL for a switch, and in brackets if it may be left out */
 	const char *help;
 };
@@ -20,8 +20,8 @@ struct cli_syntax {
 	const struct cli_option *options;
 	size_t count;
 	const char **values;
-	const struct cli_syntax *more; /* of another command, whose options this one takes too */
-	bool ends_in_command;	       /* which has options of its own */
+	const struct cli_syntax *more; /* another command's syntax, whose options apply too */
+	bool ends_in_command;	       /* the words end in a command with options of its own */
 };
 
 #define CLI_GO_ON (-1)

@@ -74,7 +74,7 @@ static void print_stats(enum stats stats, const struct tally *tally)
 	fflush(stdout);
 }
 
-/* Returns whether each has fired. */
+/* Reports on the run's faults. Returns whether every one of them has fired. */
 static bool report_faults(const struct tally *tally, bool strict)
 {
 	bool all = true;

@@ -91,7 +91,7 @@ static int check_nodes(struct run *run, struct sim_error *error)
 {
 	uint32_t node;
 
-	/* An option outranks the other one's variable. */
+	/* Each of --node and --nodes outranks the other option's variable. */
 	if (given[NODE] && !given[NODES])
 		unsetenv(options[NODES].variable);
 	if (given[NODES] && !given[NODE])
@@ -231,8 +231,7 @@ char *run_describe(const struct run *run)
 }
 
 /*
- * A trace that is inherited belongs to an outer run, and is added to. Sets @fd to -1 if there is
- * none.
+ * An inherited trace belongs to an outer run, and is appended to. Sets @fd to -1 without a trace.
  */
 static int start_trace(const struct run *run, int *fd, struct sim_error *error)
 {
@@ -263,7 +262,7 @@ int run_execute(const struct run *run, struct tally *tally, struct sim_error *er
 {
 	int trace = -1, status = -EINVAL;
 
-	/* A run within this one has a command of its own to say these of. */
+	/* A nested run has a command of its own, and must not inherit --stats or --strict. */
 	unsetenv(options[STATS].variable);
 	unsetenv(options[STRICT].variable);
 	if (!environment_prepare(run, error) && !choose_cluster(run, error) &&

@@ -12,7 +12,7 @@
 
 #define TALLIED_CALL_NODES 16
 
-/* It has no pointers, so that a sweep can share it with the process that fills it. */
+/* A tally has no pointers, so that a sweep can share it with the process that fills it. */
 struct tally {
 	uint32_t processes;
 	int64_t totals[SIM_COUNTER_COUNT];
@@ -23,7 +23,10 @@ struct tally {
 		int64_t counters[SIM_COUNTER_COUNT];
 	} nodes[SIM_MAX_STARTED_NODES];
 
-	/* For the first of those nodes, the most that one of its processes made of each call. */
+	/*
+	 * For each of the first nodes, @calls has the most that one of its processes made of each
+	 * call.
+	 */
 	struct sim_call_count calls[TALLIED_CALL_NODES][SIM_COUNTED_CALLS];
 
 	uint32_t fault_count;
@@ -41,7 +44,7 @@ enum stats {
 
 struct run {
 	char **command;
-	uint64_t nodes, in_process; /* 0 without those options */
+	uint64_t nodes, in_process; /* 0 without --nodes or --in-process */
 	bool stock, real_verbs, real_gpu, strict;
 	bool new_trace, private_cluster;
 	enum stats stats;
@@ -50,10 +53,10 @@ struct run {
 extern const struct cli_syntax run_syntax;
 void run_help(FILE *out);
 
-/* After options_parse(): checks all that the options and variables say. */
+/* Checks all that the options and variables say. Call it after options_parse(). */
 int run_check(struct run *run, char **command, struct sim_error *error);
 
-/* The command line that repeats the run as the variables are now. The caller frees it. */
+/* Returns the command line that repeats the run with the current variables. The caller frees it. */
 char *run_describe(const struct run *run);
 
 /* Fills a zeroed @tally. Returns a status as waitpid() gives it, or -EINVAL if nothing started. */
@@ -61,16 +64,19 @@ int run_execute(const struct run *run, struct tally *tally, struct sim_error *er
 
 int environment_prepare(const struct run *run, struct sim_error *error);
 
-/* After tally_open(): the settings and the hwloc topology that MPI needs. */
+/* Writes the settings and the hwloc topology that MPI needs. Call it after tally_open(). */
 int topology_prepare(struct sim_error *error);
 
-/* The real ones. */
+/* Counts the machine's real EFA NICs. */
 size_t hardware_count_nics(void);
 
-/* Returns only if the command cannot be started. */
+/* Execs @command, and returns only if it cannot be started. */
 int launch_in_place(char **command);
 
-/* Calls @tick about once a second. Returns the status of the first to fail. */
+/*
+ * Starts the command and waits for it, calling @tick about once a second. Returns the status of the
+ * first child to fail.
+ */
 int launch_and_wait(const struct run *run, void (*tick)(void *context), void *context);
 
 /* Ends this process by the signal in @status, if it has one; else returns its exit status. */
@@ -83,7 +89,7 @@ int tally_open(struct sim_error *error);
 void tally_update(void *context);
 void tally_close(struct tally *tally);
 
-/* Returns @status, or a failure if the run earned one. */
+/* Prints the report of a run. Returns @status, or a failure for a finding or under --strict. */
 int report(const struct run *run, const struct tally *tally, int status, const char *repeat);
 
 #endif

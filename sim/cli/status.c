@@ -60,7 +60,7 @@ static void add_queue(const char *name, void *list)
 	munmap(queue, sizeof(*queue));
 }
 
-/* The latest first. */
+/* Lists the last errors of @process, the latest first. */
 static json_t *last_errors(const struct sim_process *process)
 {
 	const uint32_t count = process->failure_count;

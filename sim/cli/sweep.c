@@ -18,7 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define SHOWN_OUTPUT 1500 /* bytes, from the end */
+#define SHOWN_OUTPUT 1500 /* bytes from the end of a bad run's output */
 #define HUNG (-1)
 
 enum {
@@ -43,7 +43,7 @@ struct sweep {
 	struct run run;
 	uint64_t first_seed, last_seed, most, timeout;
 	bool of_calls;
-	char *faults; /* the user's own */
+	char *faults; /* the faults that the user gave */
 
 	struct tally *tally; /* of the latest run, shared with its launcher */
 	int output;
@@ -130,7 +130,7 @@ static int run_once(const struct sweep *sweep)
 	while (number != SIGINT && number != SIGTERM && !waitpid(pid, &status, WNOHANG) &&
 	       efasim_now() < deadline)
 		number = sigtimedwait(&watched, NULL, &(struct timespec){ 0, 100 * MILLISECOND });
-	/* Whatever it started goes with it. */
+	/* Killing the process group ends whatever the command started. */
 	kill(-pid, SIGKILL);
 	if (status == HUNG)
 		waitpid(pid, NULL, 0);
@@ -167,7 +167,7 @@ static void show_progress(const struct sweep *sweep)
 }
 
 /* Returns whether the run was bad. A program may well exit with an error when a call fails. */
-static bool judge(struct sweep *sweep, int status, bool may_fail)
+static bool judge_run(struct sweep *sweep, int status, bool may_fail)
 {
 	const bool crashed = status != HUNG &&
 			     (WIFSIGNALED(status) ||
@@ -201,7 +201,7 @@ static bool judge(struct sweep *sweep, int status, bool may_fail)
 
 static void run_case(struct sweep *sweep)
 {
-	judge(sweep, run_once(sweep), sweep->of_calls);
+	judge_run(sweep, run_once(sweep), sweep->of_calls);
 	sweep->done++;
 	fflush(stdout);
 	show_progress(sweep);
@@ -220,7 +220,8 @@ static void sweep_seeds(struct sweep *sweep)
 }
 
 /*
- * Makes the faults the user's own and then @extra, which leaves their random choices as they were.
+ * Sets the faults to the user's and then @extra. That order leaves the random draws of the user's
+ * faults unchanged.
  */
 static void set_faults(const struct sweep *sweep, const char *extra)
 {
@@ -231,7 +232,10 @@ static void set_faults(const struct sweep *sweep, const char *extra)
 		efasim_setting_add("EFASIM_FAULT", extra, ';', false, &error);
 }
 
-/* Of more calls than may be failed, half are the first ones and the rest are spread evenly. */
+/*
+ * If there are more calls than runs allowed, half the runs fail the first calls, and the rest are
+ * spread evenly.
+ */
 static void fail_each_call(struct sweep *sweep, const struct sim_call_count *call, uint32_t node)
 {
 	const uint64_t runs = smaller(call->count, sweep->most), first = runs / 2;
@@ -251,18 +255,21 @@ static void fail_each_call(struct sweep *sweep, const struct sim_call_count *cal
 	}
 }
 
-/* Returns false if there is nothing to sweep. */
+/*
+ * Fails each call that the command makes, one in each run. Returns false if there is nothing to
+ * sweep.
+ */
 static bool sweep_calls(struct sweep *sweep)
 {
 	static struct tally usual;
 	uint32_t nodes;
 	int status;
 
-	/* Calls are counted only while one could fail. */
+	/* Calls are counted only while a `fail` fault is set. */
 	set_faults(sweep, "fail:call=any,count=0");
 	status = run_once(sweep);
 	set_faults(sweep, NULL);
-	if (judge(sweep, status, false)) {
+	if (judge_run(sweep, status, false)) {
 		efasim_say("the command must pass before its calls can be failed");
 		return false;
 	}

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A launcher is a member of its cluster, with a folder there. The folder has the board of its
- * faults, and a link to the record of each process under it, so even one that is killed is counted.
+ * A launcher is a member of its cluster, with a folder there. The folder has the launcher's fault
+ * table, and a link to the record of each process under it, so even a killed process is counted.
  */
 #include "cli/clusters.h"
 #include "cli/run.h"
@@ -14,25 +14,25 @@
 #define RECORD_PREFIX "record-"
 
 static char own_folder[PATH_MAX];
-static struct sim_board *own_board;
+static struct sim_fault_table *own_table;
 
 static int post_faults(uint32_t self, struct sim_error *error)
 {
 	static struct sim_fault faults[SIM_MAX_FAULTS];
 	const int count = efasim_fault_parse_list(efasim_setting("EFASIM_FAULT"), faults, error);
-	struct sim_board *cluster;
+	struct sim_fault_table *cluster;
 
 	if (count <= 0)
 		return count;
-	cluster = efasim_board_open(NULL, true);
-	own_board = cluster ? efasim_board_open(own_folder, true) : NULL;
-	if (!own_board)
+	cluster = efasim_fault_table_open(NULL, true);
+	own_table = cluster ? efasim_fault_table_open(own_folder, true) : NULL;
+	if (!own_table)
 		efasim_refuse(error, "cannot keep the faults in %.300s: %s", own_folder,
 			      strerror(errno));
-	for (int i = 0; own_board && i < count; i++)
-		efasim_board_post(cluster, own_board, &faults[i], self);
-	efasim_board_close(cluster);
-	return own_board ? 0 : -EINVAL;
+	for (int i = 0; own_table && i < count; i++)
+		efasim_fault_table_add(cluster, own_table, &faults[i], self);
+	efasim_fault_table_close(cluster);
+	return own_table ? 0 : -EINVAL;
 }
 
 int tally_open(struct sim_error *error)
@@ -67,7 +67,7 @@ static void keep_most_calls(struct sim_call_count *most, const struct sim_proces
 	}
 }
 
-static void add(struct tally *tally, const struct sim_process *process)
+static void tally_add_process(struct tally *tally, const struct sim_process *process)
 {
 	struct node_tally *node = tally->nodes;
 
@@ -86,7 +86,7 @@ static void add(struct tally *tally, const struct sim_process *process)
 		keep_most_calls(tally->calls[node - tally->nodes], process);
 }
 
-static void gather(struct tally *tally, bool living_too)
+static void tally_gather_record(struct tally *tally, bool living_too)
 {
 	DIR *folder = opendir(own_folder);
 	const struct dirent *entry;
@@ -100,7 +100,7 @@ static void gather(struct tally *tally, bool living_too)
 		    !(process = efasim_shared_map(path, sizeof(*process))))
 			continue;
 		if (living_too || sim_process_died(process)) {
-			add(tally, process);
+			tally_add_process(tally, process);
 			efasim_shared_remove(path);
 		}
 		efasim_process_unmap(process);
@@ -111,18 +111,18 @@ static void gather(struct tally *tally, bool living_too)
 
 void tally_update(void *context)
 {
-	gather(context, false);
+	tally_gather_record(context, false);
 }
 
 void tally_close(struct tally *tally)
 {
-	gather(tally, true);
+	tally_gather_record(tally, true);
 	for (size_t i = 0;
-	     own_board && i < ARRAY_SIZE(own_board->notices) && own_board->notices[i].id; i++) {
-		memcpy(tally->faults[i].text, own_board->notices[i].fault.text, SIM_LONGEST_SPEC);
-		tally->faults[i].fired = atomic_load(&own_board->notices[i].fired);
+	     own_table && i < ARRAY_SIZE(own_table->entries) && own_table->entries[i].id; i++) {
+		memcpy(tally->faults[i].text, own_table->entries[i].fault.text, SIM_LONGEST_SPEC);
+		tally->faults[i].fired = atomic_load(&own_table->entries[i].fired);
 		tally->fault_count++;
 	}
-	efasim_board_close(own_board);
+	efasim_fault_table_close(own_table);
 	efasim_cluster_leave();
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A line at a time, so that what a crash left is as readable as a whole file. */
+/* A trace is read a line at a time, so that what a crash left is as readable as a whole file. */
 #include "cli/timeline.h"
 
 #include "base/text.h"
@@ -13,7 +13,9 @@
 
 #define LONGEST_LINE 8192
 
-/* What the line of a work request says anyway, or what few readers want. */
+/*
+ * Returns whether @key is left out: a work request's line shows it anyway, or few readers want it.
+ */
 static bool is_plumbing(const char *key)
 {
 	static const char *const keys[] = { "id",	"nic",	   "qp",      "peer_node",
@@ -25,7 +27,7 @@ static bool is_plumbing(const char *key)
 	return false;
 }
 
-static char *describe(json_t *arguments)
+static char *describe_event(json_t *arguments)
 {
 	char text[400] = "";
 	const json_t *value;
@@ -80,7 +82,7 @@ static int add_moment(struct timeline *timeline, const json_t *event, struct sim
 		.peer = json_object_get(arguments, "peer_node") ? (int32_t)peer : -1,
 		.failed = json_object_get(arguments, "error"),
 		.position = timeline->count,
-		.details = describe(arguments),
+		.details = describe_event(arguments),
 	};
 	if (!moment->details)
 		return efasim_refuse(error, "out of memory");
@@ -122,7 +124,7 @@ static int by_start(const void *a, const void *b)
 }
 
 /* Returns the event's text without its comma, which is empty for a line that has none. */
-static char *strip(char *line)
+static char *strip_event_line(char *line)
 {
 	char *text = efasim_trim(line + (strncmp(line, "\xef\xbb\xbf", 3) ? 0 : 3));
 	size_t length;
@@ -142,7 +144,7 @@ int timeline_read(FILE *file, const char *path, struct timeline *timeline, struc
 	*timeline = (struct timeline){ 0 };
 	for (size_t number = 1; fgets(line, sizeof(line), file); number++) {
 		const bool is_whole = strchr(line, '\n');
-		const char *text = strip(line);
+		const char *text = strip_event_line(line);
 		json_error_t problem;
 		json_t *event;
 		int status;

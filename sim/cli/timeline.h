@@ -7,7 +7,7 @@
 
 #include "cli/cli.h"
 
-/* Its texts are safe to show. */
+/* A moment is one event of a trace. Its texts are safe to show. */
 struct moment {
 	double start, end; /* microseconds from the first; they differ only for a work request */
 	int32_t node;
@@ -21,7 +21,7 @@ struct moment {
 struct timeline {
 	struct moment *moments; /* by start */
 	size_t count, room;
-	bool is_full, is_cut; /* it reached its limit; it ends in the middle of a line */
+	bool is_full, is_cut; /* the trace reached its limit; it ends within a line */
 };
 
 int timeline_read(FILE *file, const char *path, struct timeline *timeline, struct sim_error *error);

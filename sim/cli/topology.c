@@ -15,7 +15,7 @@
 
 #define MOST_CPUS 1024
 
-/* A set of CPUs as hwloc writes it: words of 32 bits, the highest first. */
+/* Writes a set of CPUs as hwloc does: words of 32 bits, the highest first. */
 static void put_cpus(const cpu_set_t *cpus, FILE *out)
 {
 	for (int copy = 0; copy < 2; copy++) {
@@ -104,7 +104,7 @@ static void put_topology(const struct sim_profile *profile, const cpu_set_t *cpu
 	fputs("</object>\n</object>\n</topology>\n", out);
 }
 
-/* All nodes share one file, so it is of the profile that has the most NICs. */
+/* All nodes share one topology file, so it describes the profile that has the most NICs. */
 static int write_topology(const char *path, struct sim_error *error)
 {
 	const char *list = efasim_setting("EFASIM_PROFILE");
@@ -128,7 +128,10 @@ static int write_topology(const char *path, struct sim_error *error)
 int topology_prepare(struct sim_error *error)
 {
 	static const char *const defaults[][2] = {
-		/* Open MPI 4 and 5: everything by libfabric, and nothing by shared memory. */
+		/*
+		 * Open MPI 4 and 5 are to send everything by libfabric, and nothing by shared
+		 * memory.
+		 */
 		{ "OMPI_MCA_pml", "cm" },
 		{ "OMPI_MCA_mtl", "ofi" },
 		{ "OMPI_MCA_btl", "self,ofi" },
@@ -136,7 +139,7 @@ int topology_prepare(struct sim_error *error)
 		{ "OMPI_MCA_coll", "^sm,han,ucc,hcoll" },
 		{ "OMPI_MCA_mtl_ofi_provider_include", "efa" },
 		{ "OMPI_MCA_opal_common_ofi_provider_include", "efa" },
-		/* A node is no machine, so there may be more ranks than cores. */
+		/* All nodes share one machine, so there may be more ranks than cores. */
 		{ "OMPI_MCA_rmaps_base_oversubscribe", "1" },
 		{ "OMPI_MCA_hwloc_base_binding_policy", "none" },
 		{ "PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe" },
@@ -152,7 +155,7 @@ int topology_prepare(struct sim_error *error)
 		if (!getenv(defaults[i][0]) &&
 		    efasim_setting_set(defaults[i][0], defaults[i][1], error))
 			return -EINVAL;
-	/* The user's own stays; an outer run's does not. */
+	/* A topology that the user named stays; one from an outer run is replaced. */
 	if ((named && !strstr(named, SIM_STATE_FOLDER)) || !efasim_setting_launcher(0, folder) ||
 	    efasim_path(path, "%s/topology.xml", folder))
 		return 0;

@@ -73,8 +73,8 @@ static void print_moments(const struct moment *moments, size_t count)
 	}
 }
 
-static int draw(const char *path, const struct moment *moments, size_t count,
-		struct sim_error *error)
+static int trace_draw(const char *path, const struct moment *moments, size_t count,
+		      struct sim_error *error)
 {
 	FILE *out = strcmp(path, "-") != 0 ? fopen(path, "we") : stdout;
 	const int status = out ? diagram_draw(moments, count, out) : 0;
@@ -85,7 +85,7 @@ static int draw(const char *path, const struct moment *moments, size_t count,
 	return 0;
 }
 
-static int show(struct timeline *timeline, const char *const *given, struct sim_error *error)
+static int trace_show(struct timeline *timeline, const char *const *given, struct sim_error *error)
 {
 	uint64_t skip = 0, count = given[SVG] ? MOST_DRAWN : SIZE_MAX;
 
@@ -103,7 +103,8 @@ static int show(struct timeline *timeline, const char *const *given, struct sim_
 	if (timeline->is_cut)
 		efasim_say("the trace ends in the middle of an event, which is left out");
 	if (given[SVG])
-		return draw(given[SVG], count ? timeline->moments + skip : NULL, count, error);
+		return trace_draw(given[SVG], count ? timeline->moments + skip : NULL, count,
+				  error);
 	print_moments(count ? timeline->moments + skip : NULL, count);
 	return 0;
 }
@@ -143,7 +144,7 @@ int command_trace(int count, char **words)
 	else
 		status = timeline_read(file, words[0], &timeline, &error);
 	if (!status)
-		status = show(&timeline, given, &error);
+		status = trace_show(&timeline, given, &error);
 	if (file)
 		fclose(file);
 	timeline_free(&timeline);

@@ -51,7 +51,7 @@ static bool find_holder(const struct cluster *cluster, uint32_t first, off_t len
 		.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = first, .l_len = length
 	};
 
-	/* Without an answer, the safe assumption is that it lives. */
+	/* If fcntl() fails, the safe assumption is that the member lives. */
 	if (fcntl(cluster->fd, F_GETLK, &lock))
 		lock.l_pid = 0;
 	*pid = lock.l_type == F_UNLCK || lock.l_pid < 0 ? 0 : lock.l_pid;
@@ -59,7 +59,7 @@ static bool find_holder(const struct cluster *cluster, uint32_t first, off_t len
 }
 
 /* Opens the cluster and passes its gate. */
-static int enter(struct cluster *cluster, const char *folder, int flags)
+static int cluster_enter(struct cluster *cluster, const char *folder, int flags)
 {
 	char path[PATH_MAX];
 	int status;
@@ -79,7 +79,7 @@ static int enter(struct cluster *cluster, const char *folder, int flags)
 }
 
 /* Removes the files of all but the other living members. Returns whether there are none. */
-static bool sweep(const struct cluster *cluster)
+static bool cluster_sweep_dead(const struct cluster *cluster)
 {
 	const struct dirent *entry;
 	char path[PATH_MAX];
@@ -107,13 +107,14 @@ static bool sweep(const struct cluster *cluster)
 }
 
 /* Takes the next id, inside the gate. */
-static int enrol(struct cluster *cluster)
+static int cluster_enrol(struct cluster *cluster)
 {
 	struct header header = { .format = SIM_CLUSTER_FORMAT };
 	int status;
 
-	if (!sweep(cluster) && (pread(cluster->fd, &header, sizeof(header), 0) != sizeof(header) ||
-				header.format != SIM_CLUSTER_FORMAT))
+	if (!cluster_sweep_dead(cluster) &&
+	    (pread(cluster->fd, &header, sizeof(header), 0) != sizeof(header) ||
+	     header.format != SIM_CLUSTER_FORMAT))
 		return -EPROTO;
 	header.last_id++;
 	if (pwrite(cluster->fd, &header, sizeof(header), 0) < 0)
@@ -127,10 +128,10 @@ static int enrol(struct cluster *cluster)
 
 int64_t efasim_cluster_join(const char *folder, struct sim_error *error)
 {
-	int status = enter(&joined, folder, O_CREAT);
+	int status = cluster_enter(&joined, folder, O_CREAT);
 
 	if (!status) {
-		status = enrol(&joined);
+		status = cluster_enrol(&joined);
 		set_lock(&joined, F_UNLCK, GATE);
 	}
 	if (!status)
@@ -147,7 +148,7 @@ void efasim_cluster_leave(void)
 	if (joined.fd < 0 || set_lock(&joined, F_WRLCK, GATE))
 		return;
 	set_lock(&joined, F_UNLCK, joined.self);
-	sweep(&joined);
+	cluster_sweep_dead(&joined);
 	set_lock(&joined, F_UNLCK, GATE);
 }
 
@@ -162,12 +163,12 @@ void efasim_cluster_forget(void)
 bool efasim_cluster_sweep(const char *folder)
 {
 	struct cluster cluster;
-	const int status = enter(&cluster, folder, 0);
+	const int status = cluster_enter(&cluster, folder, 0);
 	bool empty;
 
 	if (status)
 		return status == -ENOENT;
-	empty = sweep(&cluster);
+	empty = cluster_sweep_dead(&cluster);
 	close(cluster.fd);
 	return empty;
 }
@@ -237,7 +238,7 @@ int efasim_shared_open(const char *name)
 	return open_shared(name, 0);
 }
 
-static int reserve(int fd, uint64_t offset, uint64_t length)
+static int reserve_file_range(int fd, uint64_t offset, uint64_t length)
 {
 	static atomic_flag said = ATOMIC_FLAG_INIT;
 	int status;
@@ -263,7 +264,7 @@ int efasim_shared_reserve(const char *name, uint64_t offset, uint64_t length)
 
 	if (fd < 0)
 		return fd;
-	status = reserve(fd, offset, length);
+	status = reserve_file_range(fd, offset, length);
 	close(fd);
 	return status;
 }
@@ -297,7 +298,7 @@ void *efasim_shared_create(const char *name, size_t size, size_t reserved)
 {
 	const int fd = open_shared(name, O_CREAT);
 	/* In this order, a file that has its full size also has its reservation. */
-	int status = fd < 0 ? fd : reserve(fd, 0, reserved);
+	int status = fd < 0 ? fd : reserve_file_range(fd, 0, reserved);
 
 	if (!status && ftruncate(fd, (off_t)size))
 		status = -errno;

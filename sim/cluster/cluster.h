@@ -29,13 +29,16 @@ void efasim_cluster_leave(void);
 /* For a forked child, which is not a member. */
 void efasim_cluster_forget(void);
 
-/* Clears up after the dead in a cluster that the caller is not in. Says whether it is empty. */
+/*
+ * Removes the files of dead members from a cluster that the caller is not in. Returns whether the
+ * cluster is empty.
+ */
 bool efasim_cluster_sweep(const char *folder);
 
 /* Whether the caller is the only member that is left. */
 bool efasim_cluster_is_deserted(void);
 
-/* Asks the kernel, which cannot be wrong about it but takes a system call. */
+/* Returns whether member @id is alive. The answer is exact, but takes a system call. */
 bool efasim_member_alive(uint32_t id);
 
 /* The member's process id as this process would write it; 0 if it is dead or out of sight. */

@@ -48,7 +48,10 @@ void efasim_process_note_failure(struct sim_failure failure)
 
 void efasim_process_ring(struct sim_process *process, enum sim_bell bell)
 {
-	/* When a thread would wake is not for the seed to say. */
+	/*
+	 * On the virtual clock the handler runs at once, as a thread would wake at a time that the
+	 * seed does not fix.
+	 */
 	if (sim_clock_is_virtual() && process->id == sim_self()->id) {
 		atomic_load (&doorbell_handlers[bell])();
 		return;

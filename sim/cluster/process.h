@@ -15,9 +15,9 @@ struct sim_node {
 	struct sim_profile profile;
 	bool gpu_costs; /* GPU operations take as long as they were measured to */
 
-	/* A process's nodes are an array of so many. All of them have the first one's GPUs. */
+	/* A process's nodes are an array of @count. All of them have the first node's GPUs. */
 	uint32_t count;
-	const struct sim_node *earlier; /* those of the process that this one was forked from */
+	const struct sim_node *earlier; /* the nodes of the process that this one was forked from */
 };
 
 extern struct sim_process *_Atomic efasim_own_record;
@@ -32,7 +32,7 @@ static inline void sim_count(enum sim_counter counter, int64_t amount)
 	atomic_fetch_add_explicit(&sim_self()->counters[counter], amount, memory_order_relaxed);
 }
 
-/* For a counter that only ever changes under one lock. */
+/* Adds one to a counter that only ever changes under one lock. */
 static inline void sim_count_alone(enum sim_counter counter)
 {
 	_Atomic int64_t *count = &sim_self()->counters[counter];
@@ -60,7 +60,7 @@ void process_become_private(void);
 void efasim_process_lock(void);
 void efasim_process_unlock(void);
 
-/* Keeps it among the last errors, for `efasim status`. */
+/* Keeps @failure among the process's last errors, for `efasim status`. */
 void efasim_process_note_failure(struct sim_failure failure);
 
 /* Why one member wants the attention of another. */

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a process shows of itself to its cluster, in the file process-<id>. Only it writes there. */
+/*
+ * The record is what a process shows to its cluster, in the file process-<id>. Only that process
+ * writes there.
+ */
 #ifndef SIM_RECORD_H
 #define SIM_RECORD_H
 
@@ -15,7 +18,7 @@
 #define SIM_COUNTED_CALLS 128
 #define SIM_UNLANDED_COPIES 32
 
-struct sim_notice;
+struct sim_fault_entry;
 
 enum sim_rule_source {
 	SIM_RULE_FROM_ENVIRONMENT,
@@ -30,12 +33,15 @@ struct sim_rule {
 	uint64_t matched, fired;
 	uint64_t first_fired_at;
 
-	/* The notices that it stands for, in the process's own address space, and their ids. */
-	struct sim_notice *notices[SIM_MAX_LAUNCHERS];
-	int32_t notice_ids[SIM_MAX_LAUNCHERS];
+	/*
+	 * @entries are the fault table entries that the rule stands for, in the process's own
+	 * address space.
+	 */
+	struct sim_fault_entry *entries[SIM_MAX_LAUNCHERS];
+	int32_t entry_ids[SIM_MAX_LAUNCHERS];
 };
 
-/* A work request that ended in an error, so many times in a row. */
+/* A failure is a work request that ended in an error, @repeats times in a row. */
 struct sim_failure {
 	uint64_t time, repeats;
 	uint32_t node, nic, qp, peer_node, peer_nic, peer_qp;
@@ -51,7 +57,7 @@ struct sim_process {
 	uint32_t id;	       /* 0 outside a cluster */
 	_Atomic uint32_t life; /* a robust futex: the kernel marks it when the process dies */
 	_Atomic uint32_t fault_kinds; /* a bit for each kind among the rules; others may add some */
-	uint32_t node, nodes;	      /* the first of so many that live in it */
+	uint32_t node, nodes;	      /* the process has @nodes nodes, from @node on */
 	uint64_t seed;
 	char program[32], profile[80];
 
@@ -63,7 +69,7 @@ struct sim_process {
 		_Atomic uint64_t start, end;
 	} unlanded[SIM_UNLANDED_COPIES];
 
-	/* The rest changes under the process lock, which others do without. */
+	/* The fields below change under the process lock. Other members read them without it. */
 	uint32_t failure_count;
 	struct sim_failure failures[SIM_LAST_ERRORS];
 	struct sim_call_count calls[SIM_COUNTED_CALLS]; /* while there is a `fail` fault */
@@ -81,7 +87,10 @@ struct sim_record_name efasim_record_name(uint32_t id);
 struct sim_process *efasim_process_map(uint32_t id);
 void efasim_process_unmap(struct sim_process *process);
 
-/* Costs one load. It may miss a death where there are no robust futexes, as under qemu-user. */
+/*
+ * Returns whether @process has died, at the cost of one load. It may miss a death where there are
+ * no robust futexes, as under qemu-user.
+ */
 static inline bool sim_process_died(const struct sim_process *process)
 {
 	return atomic_load_explicit(&process->life, memory_order_relaxed) & FUTEX_OWNER_DIED;

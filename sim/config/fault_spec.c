@@ -201,7 +201,8 @@ static int parse_range(char *text, struct sim_fault *fault, struct sim_error *er
 		       0;
 }
 
-static int parse_value(enum key key, char *text, struct sim_fault *fault, struct sim_error *error)
+static int parse_fault_value(enum key key, char *text, struct sim_fault *fault,
+			     struct sim_error *error)
 {
 	static const char *const resources[] = {
 		[SIM_PD] = "pd", [SIM_CQ] = "cq", [SIM_QP] = "qp",
@@ -279,12 +280,12 @@ static int parse_pair(char *pair, struct sim_fault *fault, unsigned int *given,
 	if (*given & BIT(key))
 		return efasim_refuse(error, "'%s' is given twice", name);
 	*given |= BIT(key);
-	if (parse_value((enum key)key, efasim_trim(pair), fault, error))
+	if (parse_fault_value((enum key)key, efasim_trim(pair), fault, error))
 		return efasim_refuse_within(error, "%s", name);
 	return 0;
 }
 
-static int parse(char *text, struct sim_fault *fault, struct sim_error *error)
+static int parse_spec(char *text, struct sim_fault *fault, struct sim_error *error)
 {
 	const char *name = efasim_trim(strsep(&text, ":"));
 	const int kind = SIM_FIND_NAME(name, efasim_fault_types, "fault", error);
@@ -330,7 +331,7 @@ static int parse_span(const char *spec, size_t length, struct sim_fault *fault,
 				     SIM_LONGEST_SPEC - 1);
 	memcpy(text, spec, length);
 	text[length] = '\0';
-	if (parse(text, fault, error))
+	if (parse_spec(text, fault, error))
 		return efasim_refuse_within(error, "in fault '%.*s'", (int)length, spec);
 	memcpy(text, spec, length);
 	snprintf(fault->text, sizeof(fault->text), "%s", efasim_trim(text));

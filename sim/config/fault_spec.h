@@ -65,7 +65,7 @@ struct sim_fault {
 	enum sim_fault_kind kind;
 	char text[SIM_LONGEST_SPEC]; /* as it was written */
 
-	/* Which events it matches. */
+	/* The next fields select the events that the fault matches. */
 	int32_t node, nic, gpu;
 	enum sim_memory memory;
 	char call[96];
@@ -73,11 +73,11 @@ struct sim_fault {
 	uint64_t smallest, largest;
 	bool one_way;
 
-	/* Which of those it fires on. */
+	/* The next fields choose which of the matched events the fault fires on. */
 	uint64_t after, count;
 	double probability;
 
-	/* What it does then. */
+	/* The next fields say what the fault does when it fires. */
 	uint64_t amount; /* microseconds, packets, bytes or a limit */
 	int32_t error_number;
 	int32_t code; /* of CUDA, or of the device */

@@ -23,7 +23,7 @@ struct sim_packet_layout {
 	uint8_t offsets[SIM_FIELDS]; /* 0 for a field that it lacks */
 };
 
-/* By type, and without a name where there is none. */
+/* The layouts are indexed by packet type. An unused type has no name. */
 extern const struct sim_packet_layout efasim_packets[256];
 
 /* The type of a payload that has at least two bytes, or 0 if it is not of that protocol. */

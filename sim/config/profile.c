@@ -87,15 +87,16 @@ struct reader {
 	struct sim_error *error;
 };
 
-static int load(const char *name, int depth, struct sim_profile *profile, struct sim_error *error);
+static int profile_load(const char *name, int depth, struct sim_profile *profile,
+			struct sim_error *error);
 
 bool efasim_profile_is_path(const char *name)
 {
 	return strchr(name, '/') || strchr(name, '.');
 }
 
-static int parse_value(const struct sim_profile_key *key, const char *text,
-		       struct sim_profile *profile, struct sim_error *error)
+static int parse_profile_value(const struct sim_profile_key *key, const char *text,
+			       struct sim_profile *profile, struct sim_error *error)
 {
 	void *field = (char *)profile + key->offset;
 
@@ -136,14 +137,14 @@ static int load_base(struct reader *reader, const char *base)
 		return efasim_refuse(reader->error, "'base' leads in a circle");
 	if (efasim_profile_is_path(base))
 		base = efasim_ini_resolve(reader->path, base, path);
-	if (load(base, reader->depth + 1, reader->profile, reader->error))
+	if (profile_load(base, reader->depth + 1, reader->profile, reader->error))
 		return -EINVAL;
 	reader->has_base = true;
 	memcpy(reader->profile->description, heading.description, sizeof(heading.description));
 	return 0;
 }
 
-static int set_key(void *context, const char *name, char *value, struct sim_error *error)
+static int profile_set_key(void *context, const char *name, char *value, struct sim_error *error)
 {
 	struct reader *reader = context;
 	struct sim_profile *profile = reader->profile;
@@ -161,7 +162,8 @@ static int set_key(void *context, const char *name, char *value, struct sim_erro
 	reader->given |= bit;
 	profile->assumed =
 		cut_assumed_mark(value) ? profile->assumed | bit : profile->assumed & ~bit;
-	if (parse_value(&efasim_profile_keys[index], efasim_trim(value), profile, reader->error))
+	if (parse_profile_value(&efasim_profile_keys[index], efasim_trim(value), profile,
+				reader->error))
 		return efasim_refuse_within(reader->error, "%s", name);
 	if (profile->format > SIM_PROFILE_FORMAT)
 		return efasim_refuse(reader->error,
@@ -194,17 +196,21 @@ static int check_complete(const struct reader *reader)
 	return 0;
 }
 
-static int read_file(const char *path, int depth, struct sim_profile *profile,
-		     struct sim_error *error)
+static int profile_read_file(const char *path, int depth, struct sim_profile *profile,
+			     struct sim_error *error)
 {
 	struct reader reader = { .path = path, .depth = depth, .profile = profile, .error = error };
-	const struct sim_ini ini = { path, "profile", NULL, set_key, &reader, depth > 1 };
+	const struct sim_ini ini = { .path = path,
+				     .what = "profile",
+				     .set = profile_set_key,
+				     .context = &reader,
+				     .keeps_message = depth > 1 };
 
 	memset(profile, 0, sizeof(*profile));
 	for (size_t i = 0; i < ARRAY_SIZE(efasim_profile_keys); i++) {
 		const struct sim_profile_key *key = &efasim_profile_keys[i];
 
-		if (key->fallback && !parse_value(key, key->fallback, profile, error))
+		if (key->fallback && !parse_profile_value(key, key->fallback, profile, error))
 			profile->assumed |= 1ULL << i;
 	}
 	return efasim_ini_read(&ini, error) ? -EINVAL : check_complete(&reader);
@@ -215,7 +221,7 @@ struct search {
 	bool found;
 };
 
-static void consider(const char *name, void *context)
+static void consider_profile(const char *name, void *context)
 {
 	struct search *search = context;
 
@@ -227,18 +233,19 @@ static void consider(const char *name, void *context)
 	efasim_guess_offer(&search->guess, name);
 }
 
-static int load(const char *name, int depth, struct sim_profile *profile, struct sim_error *error)
+static int profile_load(const char *name, int depth, struct sim_profile *profile,
+			struct sim_error *error)
 {
 	struct search search = { .guess.typed = name };
 	char folder[PATH_MAX], path[PATH_MAX];
 	/* "p5.48xlarge" has a dot, but deserves a guess rather than "no such file". */
 	const bool path_like = strchr(name, '/') || strstr(name, SUFFIX);
-	int status = path_like ? 0 : efasim_profile_list(consider, &search, error);
+	int status = path_like ? 0 : efasim_profile_list(consider_profile, &search, error);
 
 	if (status)
 		return status;
 	if (path_like || (!search.found && !access(name, F_OK))) {
-		status = read_file(name, depth, profile, error);
+		status = profile_read_file(name, depth, profile, error);
 		profile->from_file = true;
 		return status;
 	}
@@ -247,16 +254,19 @@ static int load(const char *name, int depth, struct sim_profile *profile, struct
 	if (efasim_installed_path(folder, PROFILEDIR) ||
 	    efasim_path(path, "%s/%s" SUFFIX, folder, search.guess.nearest))
 		return efasim_refuse(error, "the path of profile '%s' is too long", name);
-	return read_file(path, depth, profile, error);
+	return profile_read_file(path, depth, profile, error);
 }
 
 int efasim_profile_load(const char *name, struct sim_profile *profile, struct sim_error *error)
 {
 	const char *slash = strrchr(name, '/');
 
-	if (load(name, 0, profile, error))
+	if (profile_load(name, 0, profile, error))
 		return -EINVAL;
-	/* A file may lower the greatest depth below its base's least. */
+	/*
+	 * A file may lower the greatest depth of the send queue below its base profile's least
+	 * depth.
+	 */
 	profile->min_send_queue = smaller(profile->min_send_queue, profile->send_queue / 2);
 	snprintf(profile->name, sizeof(profile->name), "%s", slash ? slash + 1 : name);
 	return 0;

@@ -52,7 +52,7 @@ struct scenario {
 };
 
 /* Writes the list anew, with each path as it is from the current folder. */
-static int check_profiles(const char *file, char *list, FILE *out, struct sim_error *error)
+static int scenario_check_profiles(const char *file, char *list, FILE *out, struct sim_error *error)
 {
 	struct sim_profile profile;
 	char path[PATH_MAX];
@@ -98,7 +98,7 @@ static int check_value(const struct key *key, const char *value, struct sim_erro
 	}
 }
 
-static int add_faults(struct scenario *scenario, char *line, struct sim_error *error)
+static int scenario_add_faults(struct scenario *scenario, char *line, struct sim_error *error)
 {
 	while (line) {
 		const char *spec = efasim_trim(strsep(&line, ";"));
@@ -113,7 +113,7 @@ static int add_faults(struct scenario *scenario, char *line, struct sim_error *e
 	return 0;
 }
 
-static int set_key(void *context, const char *name, char *value, struct sim_error *error)
+static int scenario_set_key(void *context, const char *name, char *value, struct sim_error *error)
 {
 	struct scenario *scenario = context;
 	int index, status;
@@ -121,7 +121,7 @@ static int set_key(void *context, const char *name, char *value, struct sim_erro
 	FILE *kept;
 
 	if (!strcmp(name, FAULTS))
-		return add_faults(scenario, value, error);
+		return scenario_add_faults(scenario, value, error);
 	index = SIM_FIND_NAME(name, keys, "key", error);
 	if (index < 0 && (!strchr(name, '.') || strncasecmp(name, "scenario.", 9) != 0 ||
 			  strcasestr(name, "fault")))
@@ -138,7 +138,7 @@ static int set_key(void *context, const char *name, char *value, struct sim_erro
 	if (!kept)
 		return efasim_refuse(error, "out of memory");
 	if (keys[index].kind == PROFILES) {
-		status = check_profiles(scenario->path, value, kept, error);
+		status = scenario_check_profiles(scenario->path, value, kept, error);
 	} else {
 		status = check_value(&keys[index], value, error);
 		fputs(value, kept);
@@ -147,7 +147,7 @@ static int set_key(void *context, const char *name, char *value, struct sim_erro
 	return status ? efasim_refuse_within(error, "%s", name) : 0;
 }
 
-static int apply(const struct scenario *scenario, struct sim_error *error)
+static int scenario_set_variables(const struct scenario *scenario, struct sim_error *error)
 {
 	if (!scenario->values[0])
 		return efasim_refuse(
@@ -173,10 +173,14 @@ int efasim_scenario_apply(struct sim_error *error)
 	if (!scenario)
 		return path ? efasim_refuse(error, "out of memory") : 0;
 	scenario->path = path;
-	status = efasim_ini_read(
-		&(struct sim_ini){ path, "scenario", FAULTS, set_key, scenario, false }, error);
+	status = efasim_ini_read(&(struct sim_ini){ .path = path,
+						    .what = "scenario",
+						    .list_section = FAULTS,
+						    .set = scenario_set_key,
+						    .context = scenario },
+				 error);
 	if (!status)
-		status = apply(scenario, error);
+		status = scenario_set_variables(scenario, error);
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		free(scenario->values[i]);
 	free(scenario);

@@ -198,7 +198,10 @@ int efasim_user_folder(char folder[PATH_MAX], struct sim_error *error)
 	efasim_path(folder, "%s/efasim-%u", parent, geteuid());
 	if ((mkdir(folder, 0700) && errno != EEXIST) || lstat(folder, &status))
 		return efasim_refuse(error, "cannot make %s: %s", folder, strerror(errno));
-	/* The name is predictable and its parent is open to everyone. */
+	/*
+	 * The folder's name is predictable and its parent is open to everyone, so check who owns
+	 * it.
+	 */
 	if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 022)
 		return efasim_refuse(error,
 				     "%s is not a folder of yours alone; remove it, or name "

@@ -29,7 +29,10 @@ enum sim_check {
 
 extern const char *const efasim_check_names[SIM_CHECKS];
 
-/* Yes, no, or a list of those names; with '-' in front of each, all but those. Gives a bit each. */
+/*
+ * Parses yes, no, or a list of checks; with '-' in front of each, all but those. Sets a bit for
+ * each check.
+ */
 int efasim_parse_checks(const char *text, uint32_t *checks, struct sim_error *error);
 
 int efasim_parse_provider(const char *name, bool *stock, struct sim_error *error);
@@ -44,13 +47,13 @@ int efasim_setting_set(const char *variable, const char *value, struct sim_error
 int efasim_setting_add(const char *variable, const char *entry, char separator, bool in_front,
 		       struct sim_error *error);
 
-/* EFASIM_NODE, else the node of the rank that an MPI launcher gave this process, else 0. */
+/* Reads EFASIM_NODE, else the node of the rank that an MPI launcher gave this process, else 0. */
 int efasim_setting_node(uint32_t *node, struct sim_error *error);
 
 /* The profile of @node: that entry of EFASIM_PROFILE, or its last if the list is shorter. */
 int efasim_setting_profile(uint32_t node, struct sim_profile *profile, struct sim_error *error);
 
-/* A variable that is yes or no, and no if it is unset. */
+/* Reads a variable that is yes or no, and counts as no if it is unset. */
 int efasim_setting_flag(const char *variable, bool *value, struct sim_error *error);
 
 int efasim_setting_seed(uint64_t *seed, struct sim_error *error);

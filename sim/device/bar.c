@@ -54,7 +54,7 @@ void bar_free(const struct sim_bar_range *range, bool inherited)
 			  (off_t)range->size);
 }
 
-static void after_fork_in_child(void)
+static void bar_after_fork_in_child(void)
 {
 	if (memfd >= 0)
 		close(memfd);
@@ -62,7 +62,7 @@ static void after_fork_in_child(void)
 	end = 0;
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void bar_on_load(void)
 {
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	pthread_atfork(NULL, NULL, bar_after_fork_in_child);
 }

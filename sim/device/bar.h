@@ -16,7 +16,7 @@ struct sim_bar_range {
 /* Returns the memfd, or -1 with errno set. */
 int sim_bar_descriptor(void);
 
-/* Under the device's lock. Maps @size zeroed bytes, in whole pages. Returns 0 or an errno. */
+/* Maps @size zeroed bytes, in whole pages. Call under the device's lock. Returns 0 or an errno. */
 int bar_allocate(struct sim_bar_range *range, uint64_t size);
 
 /* The pages of an @inherited range are still the parent's, and are only unmapped. */

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static int reopen(int fd, int flags)
+static int channel_reopen(int fd, int flags)
 {
 	char path[32];
 
@@ -24,7 +24,7 @@ int sim_channel_open(void)
 	if (pipe2(ends, O_CLOEXEC))
 		return -1;
 	close(ends[1]);
-	channel = reopen(ends[0], 0);
+	channel = channel_reopen(ends[0], 0);
 	error = errno;
 	close(ends[0]);
 	errno = error;
@@ -33,14 +33,14 @@ int sim_channel_open(void)
 
 int channel_attach(int channel)
 {
-	return reopen(channel, O_NONBLOCK);
+	return channel_reopen(channel, O_NONBLOCK);
 }
 
 bool channel_write(int attached, uint64_t event_name)
 {
 	static atomic_flag said = ATOMIC_FLAG_INIT;
 
-	/* A thread could be cancelled in write(), with the device's lock. */
+	/* write() is a cancellation point, and this thread holds the device's lock. */
 	if (syscall(SYS_write, attached, &event_name, sizeof(event_name)) == sizeof(event_name))
 		return true;
 	if (!atomic_flag_test_and_set(&said))

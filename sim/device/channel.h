@@ -8,13 +8,16 @@
 
 #include "base/common.h"
 
-/* These two return a descriptor, or -1 with errno set. */
+/* Opens a completion channel. Returns its descriptor, or -1 with errno set. */
 int sim_channel_open(void);
 
-/* Opens a channel again for one CQ, so that the device never blocks on it. */
+/*
+ * Reopens @channel for one CQ, so that the device never blocks on it. Returns a descriptor, or -1
+ * with errno set.
+ */
 int channel_attach(int channel);
 
-/* Returns whether there was room. */
+/* Writes one event to a channel. Returns false if the pipe had no room. */
 bool channel_write(int attached, uint64_t event_name);
 
 /* Closes @attached. With @withdraw, takes back the CQ's unread events, and returns how many. */

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-static int allocate_rings(struct sim_cq *cq, const struct sim_cq_request *request)
+static int cq_allocate_rings(struct sim_cq *cq, const struct sim_cq_request *request)
 {
 	const struct sim_device *device = cq->device;
 	struct sim_site site = device_site(device, NULL);
@@ -35,7 +35,7 @@ static int allocate_rings(struct sim_cq *cq, const struct sim_cq_request *reques
 	return 0;
 }
 
-static int start(struct sim_cq *cq, const struct sim_cq_request *request)
+static int cq_init(struct sim_cq *cq, const struct sim_cq_request *request)
 {
 	const int number = device_claim(cq->device, SIM_CQ);
 	int error;
@@ -43,7 +43,7 @@ static int start(struct sim_cq *cq, const struct sim_cq_request *request)
 	if (number < 0)
 		return -number;
 	cq->number = (uint32_t)number;
-	error = allocate_rings(cq, request);
+	error = cq_allocate_rings(cq, request);
 	if (!error && request->channel >= 0 && (cq->channel = channel_attach(request->channel)) < 0)
 		error = errno;
 	if (error) {
@@ -77,7 +77,7 @@ struct sim_cq *sim_cq_create(struct sim_device *device, const struct sim_cq_requ
 			       .domain = sim_caller.domain,
 			       .held_end = &cq->held };
 	engine_begin_command();
-	error = start(cq, request);
+	error = cq_init(cq, request);
 	engine_unlock();
 	if (error) {
 		free(cq);

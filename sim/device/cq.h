@@ -32,22 +32,25 @@ struct sim_cq {
 	unsigned int users;
 
 	struct sim_bar_range memory; /* the rings, and then a page for the doorbell */
-	uint64_t doorbell_offset;    /* in that range */
-	_Atomic uint32_t *doorbell;  /* or NULL */
+	uint64_t doorbell_offset;    /* within @memory */
+	_Atomic uint32_t *doorbell;  /* NULL if the CQ has no doorbell */
 	struct sim_sub_cq sub_cqs[SIM_MAX_SUB_CQS];
-	uint32_t produced, consumed; /* of all sub-CQs together */
-	uint32_t turn;		     /* the sub-CQ that the program's next poll starts with */
-	uint32_t polls,
-		produced_at_poll; /* as of the last poll, of any CQ, that an entry followed */
+	uint32_t produced, consumed;	  /* of all sub-CQs together */
+	uint32_t turn;			  /* the sub-CQ that the program's next poll starts with */
+	uint32_t polls, produced_at_poll; /* @produced_at_poll is what @produced was at the latest
+					     poll, of any CQ, that a CQE followed. */
 
 	int channel;
 	uint64_t event_name;
 	bool armed;
 	uint32_t events;
 
-	/* Whether the program has the ring; and has it outside of libfabric's calls. */
+	/*
+	 * @exposed: the program has the ring. @unattended: it uses the ring outside libfabric's
+	 * calls.
+	 */
 	bool exposed, unattended;
-	const void *domain; /* the sim_caller.domain that it was made in */
+	const void *domain; /* the sim_caller.domain that the CQ was made in */
 
 	/* CQEs that are not written until the next poll, for the checker or a failing poll. */
 	struct sim_held_cqe *held, **held_end;
@@ -57,11 +60,10 @@ struct sim_cq {
 struct sim_cq *sim_cq_create(struct sim_device *device, const struct sim_cq_request *request,
 			     const char *call);
 
-/* Sets @events_read to how many of its events the program has taken from the channel. */
+/* Destroys @cq, and sets @events_read to how many of its events the program has read. */
 int sim_cq_destroy(struct sim_cq *cq, uint32_t *events_read);
 
-/* After a verb has polled, and @count entries are consumed in all. Returns that, or a later count.
- */
+/* Records that verbs have consumed @count CQEs in all. Returns @count, or a later total. */
 uint32_t sim_cq_consumed(struct sim_cq *cq, uint32_t count);
 
 void sim_cq_arm(struct sim_cq *cq);

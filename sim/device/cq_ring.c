@@ -41,7 +41,10 @@ void cqs_remove(const struct sim_cq *cq)
 	}
 }
 
-/* The owner sets an alarm and then drains; a sender appends and then looks. One sees the other. */
+/*
+ * The owner sets an alarm and then drains; a sender appends and then reads the alarm. So at least
+ * one of the two sees the other's store.
+ */
 void cq_set_alarms(const struct sim_cq *cq)
 {
 	for (uint32_t i = 0; i < doorbell_table.count; i++) {
@@ -81,15 +84,15 @@ static void show_polled(const struct sim_cq *cq, const struct efa_cqe *cqe)
 		show_one_more(&shown->receives_polled, &shown->receives_posted);
 }
 
-static struct efa_cqe *entry_at(const struct sim_cq *cq, const struct sim_sub_cq *ring,
-				uint32_t position)
+static struct efa_cqe *cqe_at(const struct sim_cq *cq, const struct sim_sub_cq *ring,
+			      uint32_t position)
 {
 	return (struct efa_cqe *)(ring->entries +
 				  (size_t)(position & (cq->depth - 1)) * cq->entry_size);
 }
 
 /* The doorbell counts for all sub-CQs together, and libefa takes from them in turn. */
-static void consume_one(struct sim_cq *cq)
+static void cq_consume_one(struct sim_cq *cq)
 {
 	struct sim_sub_cq *ring;
 
@@ -97,17 +100,17 @@ static void consume_one(struct sim_cq *cq)
 		ring = &cq->sub_cqs[cq->turn];
 		cq->turn = (cq->turn + 1) & (sim_device_sub_cqs(cq->device) - 1);
 	} while (ring->consumed == ring->produced);
-	show_polled(cq, entry_at(cq, ring, ring->consumed++));
+	show_polled(cq, cqe_at(cq, ring, ring->consumed++));
 	cq->consumed++;
 }
 
 void cq_consume_to(struct sim_cq *cq, uint32_t count)
 {
 	while ((int32_t)(count - cq->consumed) > 0 && cq->consumed != cq->produced)
-		consume_one(cq);
+		cq_consume_one(cq);
 }
 
-static void note_report(struct sim_cq *cq, uint16_t count)
+static void cq_note_consumer_index(struct sim_cq *cq, uint16_t count)
 {
 	const uint16_t behind = (uint16_t)(cq->produced - count);
 
@@ -121,7 +124,7 @@ static void note_report(struct sim_cq *cq, uint16_t count)
 		cq_consume_to(cq, cq->produced - behind);
 }
 
-static void raise_event(struct sim_cq *cq)
+static void cq_raise_event(struct sim_cq *cq)
 {
 	cq->armed = false;
 	cq->events += channel_write(cq->channel, cq->event_name);
@@ -138,13 +141,13 @@ void cq_mark_armed(struct sim_cq *cq)
 	cq->armed = true;
 	cq_set_alarms(cq);
 	if (cq->produced != cq->consumed)
-		raise_event(cq);
+		cq_raise_event(cq);
 }
 
 /*
  * A poll stores to the doorbell without the arming bit, and so may hide an arming that the device
- * has not seen yet. Where that @may_be_hidden, a program that has taken all its events is taken to
- * have armed the CQ: an event too many does no harm, and one too few is a hang.
+ * has not seen yet. With @may_be_hidden, a program that has read all its events is assumed to have
+ * armed the CQ: an event too many does no harm, and one too few is a hang.
  */
 bool cq_read_doorbell(struct sim_cq *cq, bool may_be_hidden)
 {
@@ -157,7 +160,7 @@ bool cq_read_doorbell(struct sim_cq *cq, bool may_be_hidden)
 	if (value & EFA_CQ_DOORBELL_RESERVED)
 		ring_mistake(NULL, "the doorbell of CQ %u has reserved bits set: %#x", cq->number,
 			     value);
-	note_report(cq, (uint16_t)value);
+	cq_note_consumer_index(cq, (uint16_t)value);
 	may_be_hidden = (may_be_hidden || cq->unattended) && cq->channel >= 0 &&
 			!((value >> EFA_CQ_DOORBELL_EVENTS_SHIFT ^ cq->events) & 3);
 	if (!(value & EFA_CQ_DOORBELL_ARM) && !may_be_hidden)
@@ -167,11 +170,12 @@ bool cq_read_doorbell(struct sim_cq *cq, bool may_be_hidden)
 }
 
 /*
- * A ring that is known to be full loses the new entry. Of a program that reads the ring itself,
- * that is known only if it has not polled for a whole lap: libefa and the stock provider both leave
- * the doorbell alone after a poll that read to the end. In doubt the device writes on.
+ * Returns false if the ring is known to be full, which loses the new CQE. If the program reads the
+ * ring itself, that is known only when it has not polled for a whole lap: libefa and the stock
+ * provider both leave the doorbell alone after a poll that read to the end. In doubt the device
+ * writes the CQE.
  */
-static __attribute__((noinline)) bool make_room(struct sim_cq *cq, struct sim_sub_cq *ring)
+static __attribute__((noinline)) bool cq_make_room(struct sim_cq *cq, struct sim_sub_cq *ring)
 {
 	static atomic_flag said = ATOMIC_FLAG_INIT;
 
@@ -188,11 +192,11 @@ static __attribute__((noinline)) bool make_room(struct sim_cq *cq, struct sim_su
 	return false;
 }
 
-static inline void push(struct sim_cq *cq, const struct efa_cqe *cqe)
+static inline void cq_push(struct sim_cq *cq, const struct efa_cqe *cqe)
 {
 	const bool second = cqe->flags & EFA_CQE_RECEIVE_QUEUE && cq->sub_cqs[1].entries;
 	struct sim_sub_cq *ring = &cq->sub_cqs[second];
-	struct efa_cqe *entry = entry_at(cq, ring, ring->produced);
+	struct efa_cqe *entry = cqe_at(cq, ring, ring->produced);
 	const uint32_t polls = atomic_load_explicit(&engine.polls, memory_order_relaxed);
 	const size_t rest = offsetof(struct efa_cqe, qp);
 
@@ -202,7 +206,7 @@ static inline void push(struct sim_cq *cq, const struct efa_cqe *cqe)
 	}
 	if (unlikely(cq->channel >= 0 || !(cq->produced % ENTRIES_BETWEEN_READS)))
 		cq_read_doorbell(cq, false);
-	if (unlikely(ring->produced - ring->consumed >= cq->capacity) && !make_room(cq, ring))
+	if (unlikely(ring->produced - ring->consumed >= cq->capacity) && !cq_make_room(cq, ring))
 		return;
 	entry->request_id = cqe->request_id;
 	entry->status = cqe->status;
@@ -217,7 +221,7 @@ static inline void push(struct sim_cq *cq, const struct efa_cqe *cqe)
 	if (cqe->status != EFA_REMOTE_RNR)
 		sim_bump(&engine.activity);
 	if (unlikely(cq->armed))
-		raise_event(cq);
+		cq_raise_event(cq);
 }
 
 void cq_write_held(struct sim_cq *cq)
@@ -228,14 +232,14 @@ void cq_write_held(struct sim_cq *cq)
 		cq->held = held->next;
 		if (held->inflight)
 			inflight_end(held->inflight);
-		push(cq, &held->cqe);
+		cq_push(cq, &held->cqe);
 	}
 	cq->held_end = &cq->held;
 	atomic_fetch_sub(&cqs_holding, 1);
 }
 
 /* A load from a ring cannot return an error, so a poll that a fault fails finds nothing new. */
-static void release(struct sim_cq *cq)
+static void cq_release_held(struct sim_cq *cq)
 {
 	if (!cq->exposed || !sim_faults_set(1U << SIM_FAULT_FAIL) ||
 	    !device_call_fails(cq->device, "ibv_poll_cq", "ibv_start_poll"))
@@ -244,9 +248,9 @@ static void release(struct sim_cq *cq)
 		watcher_hurry();
 }
 
-/* Returns false if there is no memory to keep the entry in. */
-static __attribute__((noinline)) bool hold(struct sim_cq *cq, const struct efa_cqe *cqe,
-					   struct sim_inflight *inflight)
+/* Holds @cqe back until the next poll. Returns false if there is no memory to keep it in. */
+static __attribute__((noinline)) bool cq_hold_cqe(struct sim_cq *cq, const struct efa_cqe *cqe,
+						  struct sim_inflight *inflight)
 {
 	struct sim_held_cqe *held = malloc(sizeof(*held));
 
@@ -260,7 +264,7 @@ static __attribute__((noinline)) bool hold(struct sim_cq *cq, const struct efa_c
 	if (cq->channel >= 0)
 		cq_read_doorbell(cq, false);
 	if (cq->armed || cq->unattended)
-		release(cq);
+		cq_release_held(cq);
 	return true;
 }
 
@@ -268,12 +272,12 @@ void cq_write(struct sim_cq *cq, const struct efa_cqe *cqe, struct sim_inflight 
 {
 	if (unlikely(inflight || cq->held ||
 		     (cq->exposed && sim_faults_set(1U << SIM_FAULT_FAIL)))) {
-		if (hold(cq, cqe, inflight))
+		if (cq_hold_cqe(cq, cqe, inflight))
 			return;
 		if (inflight)
 			inflight_end(inflight);
 	}
-	push(cq, cqe);
+	cq_push(cq, cqe);
 }
 
 void cqs_release(const void *poller)
@@ -282,7 +286,7 @@ void cqs_release(const void *poller)
 		if (cq == poller)
 			cq_write_held(cq);
 		else if ((!poller || cq->domain == poller) && cq->exposed)
-			release(cq);
+			cq_release_held(cq);
 	}
 }
 
@@ -290,7 +294,7 @@ void cqs_release_unwatched(void)
 {
 	for (struct sim_cq *cq = cqs; cq && atomic_load(&cqs_holding); cq = cq->next)
 		if (cq->held && (cq->armed || cq->unattended || watcher_sees_closing()))
-			release(cq);
+			cq_release_held(cq);
 }
 
 void cqs_read_doorbells(void)
@@ -306,13 +310,13 @@ void cqs_assume_armed(const void *poller)
 			cq_read_doorbell(cq, true);
 }
 
-static void after_fork_in_child(void)
+static void cq_ring_after_fork_in_child(void)
 {
 	cqs = NULL;
 	cqs_holding = 0;
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void cq_ring_on_load(void)
 {
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	pthread_atfork(NULL, NULL, cq_ring_after_fork_in_child);
 }

@@ -11,7 +11,7 @@
 /* The device leaves this in a doorbell that it has read, so that it can tell the next store. */
 #define CQ_DOORBELL_IS_READ EFA_CQ_DOORBELL_RESERVED
 
-/* These keep the list of this process's CQs. */
+/* cqs_add() and cqs_remove() maintain the list of this process's CQs. */
 void cqs_add(struct sim_cq *cq);
 void cqs_remove(const struct sim_cq *cq);
 
@@ -28,27 +28,27 @@ void cq_set_alarms(const struct sim_cq *cq);
 /* Writing a CQE ends the NIC's hold on @inflight. */
 void cq_write(struct sim_cq *cq, const struct efa_cqe *cqe, struct sim_inflight *inflight);
 
-/* Writes what is held, with no `fail` fault in the way. */
+/* Writes the held CQEs to the ring, whatever `fail` faults are set. */
 void cq_write_held(struct sim_cq *cq);
 
 extern _Atomic uint32_t cqs_holding;
 
-/* Whether a poll has more to do than to read the ring. It needs no lock. */
+/* Returns whether a poll may have held CQEs to release first. Needs no lock. */
 static inline bool cqs_may_hold(void)
 {
 	return atomic_load_explicit(&cqs_holding, memory_order_relaxed) ||
 	       sim_faults_set(1U << SIM_FAULT_FAIL);
 }
 
-/* A poll of the CQs that @poller stands for; see sim_before_poll(). */
+/* Writes the held CQEs of the CQs that @poller stands for; see sim_before_poll(). */
 void cqs_release(const void *poller);
 
-/* The same for those whose polls the device cannot see coming. */
+/* Writes the held CQEs of the CQs whose polls the device cannot see coming. */
 void cqs_release_unwatched(void);
 
 void cqs_read_doorbells(void);
 
-/* The same, for those of @poller, in a call that may have armed them. */
+/* Reads the doorbells of @poller's CQs, in a call that may have armed them. */
 void cqs_assume_armed(const void *poller);
 
 #endif

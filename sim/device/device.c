@@ -28,7 +28,7 @@ static int add_device(struct sim_device_list *list, uint32_t slot, uint32_t inde
 	return sysfs_describe(device);
 }
 
-static struct sim_device_list *make_list(const struct sim_node *node)
+static struct sim_device_list *make_device_list(const struct sim_node *node)
 {
 	struct sim_device_list *list;
 	size_t nics = 0;
@@ -61,7 +61,7 @@ struct sim_device_list *sim_devices(void)
 	if (!node)
 		return fail_with(EINVAL);
 	pthread_mutex_lock(&lock);
-	list = newest && newest->first_node == node ? newest : make_list(node);
+	list = newest && newest->first_node == node ? newest : make_device_list(node);
 	pthread_mutex_unlock(&lock);
 	return list;
 }
@@ -71,7 +71,10 @@ bool sim_device_inherited(const struct sim_device *device)
 	return device->first_node != atomic_load_explicit(&current_node, memory_order_relaxed);
 }
 
-/* A rate can only be lanes times the rate of a lane. This is the fastest that is not too fast. */
+/*
+ * InfiniBand gives a port's rate as width times speed. This picks the fastest such rate that is
+ * within the profile's.
+ */
 struct sim_port sim_device_port(const struct sim_device *device)
 {
 	enum {
@@ -100,7 +103,7 @@ struct sim_port sim_device_port(const struct sim_device *device)
 	return port;
 }
 
-static int error_at(const struct sim_site *site)
+static int injected_errno_at(const struct sim_site *site)
 {
 	struct sim_effect effect;
 
@@ -112,16 +115,16 @@ int device_call_fails(const struct sim_device *device, const char *call, const c
 	struct sim_site site = device_site(device, call);
 
 	site.alias = alias;
-	return error_at(&site);
+	return injected_errno_at(&site);
 }
 
 int sim_injected_on_node(const struct sim_node *node, const char *call)
 {
-	return error_at(
+	return injected_errno_at(
 		&(struct sim_site){ (int32_t)node->number, SIM_ANY, SIM_ANY, .call = call });
 }
 
-static struct sim_nic *attach(struct sim_device *device)
+static struct sim_nic *device_attach_nic(struct sim_device *device)
 {
 	if (!device->nic)
 		device->nic = nic_attach(device->nic_id);
@@ -134,7 +137,7 @@ bool device_is_exhausted(struct sim_device *device, enum sim_resource resource, 
 	struct sim_effect effect;
 
 	if (!sim_faults_set(1U << SIM_FAULT_EXHAUST) || sim_device_inherited(device) ||
-	    !attach(device))
+	    !device_attach_nic(device))
 		return false;
 	site.resource = (int32_t)resource;
 	site.demand = nic_usage(device->nic, resource) + amount;
@@ -152,7 +155,7 @@ int device_claim(struct sim_device *device, enum sim_resource resource)
 	/* The kernel refuses commands from any process but the one that opened the device. */
 	if (sim_device_inherited(device))
 		return -EACCES;
-	if (!attach(device) || device_is_exhausted(device, resource, 1))
+	if (!device_attach_nic(device) || device_is_exhausted(device, resource, 1))
 		return -ENOMEM;
 	return nic_claim(device->nic, resource, limits[resource]);
 }
@@ -163,23 +166,23 @@ void device_release(const struct sim_device *device, enum sim_resource resource,
 		nic_release(device->nic, resource, index);
 }
 
-static void take_lock(void)
+static void device_take_lock(void)
 {
 	pthread_mutex_lock(&lock);
 }
 
-static void drop_lock(void)
+static void device_drop_lock(void)
 {
 	pthread_mutex_unlock(&lock);
 }
 
-static void after_fork_in_child(void)
+static void device_after_fork_in_child(void)
 {
 	atomic_store(&current_node, NULL);
-	drop_lock();
+	device_drop_lock();
 }
 
-__attribute__((constructor(101))) static void on_load(void)
+__attribute__((constructor(101))) static void device_on_load(void)
 {
-	pthread_atfork(take_lock, drop_lock, after_fork_in_child);
+	pthread_atfork(device_take_lock, device_drop_lock, device_after_fork_in_child);
 }

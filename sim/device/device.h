@@ -29,9 +29,9 @@ struct sim_device {
 	uint32_t nic_id;
 	uint32_t position;  /* in the list of devices, and so the N of /dev/infiniband/uverbsN */
 	uint32_t bus, slot; /* its PCI address is 0000:<bus>:<slot>.0 */
-	const struct sim_node *first_node; /* of its process */
-	struct sim_nic *nic;		   /* attached by the first resource */
-	struct sim_ah **ahs;		   /* this process's, by number */
+	const struct sim_node *first_node; /* the first node of this process */
+	struct sim_nic *nic;		   /* attached when the first resource is claimed */
+	struct sim_ah **ahs;		   /* this process's AHs, by number */
 };
 
 /* The devices of a process's nodes. A forked child that is on another node has a second list. */
@@ -42,25 +42,25 @@ struct sim_device_list {
 	struct sim_device devices[];
 };
 
-/* Joins the cluster if need be. */
+/* Returns this process's devices, after joining the cluster if it has not yet. */
 struct sim_device_list *sim_devices(void);
 
-/* Whether a forked child has this device from its parent. What was made on it is the parent's. */
+/* Returns whether a forked child has @device from its parent, which still owns its resources. */
 bool sim_device_inherited(const struct sim_device *device);
 
-/* A CQ is this many rings, end to end. */
+/* Returns how many rings, laid end to end, make up one CQ. */
 static inline uint32_t sim_device_sub_cqs(const struct sim_device *device)
 {
 	return device->profile->part == EFA_FIRST_PART ? 2 : 1;
 }
 
-/* The most that a WQE of any width holds inline. */
+/* Returns the most bytes that a WQE of any width holds inline. */
 static inline uint32_t sim_device_most_inline(const struct sim_device *device)
 {
 	return (uint32_t)larger(device->profile->inline_size, device->profile->wide_inline_size);
 }
 
-/* In network order. */
+/* Returns the device's GUID, in network byte order. */
 static inline uint64_t sim_device_guid(const struct sim_device *device)
 {
 	uint64_t guid;
@@ -96,7 +96,7 @@ struct sim_port {
 
 struct sim_port sim_device_port(const struct sim_device *device);
 
-/* The same for a port, which is active (4) and has its link up (5). */
+/* Initializers for the attributes of a port, which is active (4) and has its link up (5). */
 #define SIM_PORT_ATTRIBUTES(device, port)                                             \
 	.state = 4, .phys_state = 5, .max_mtu = (port).mtu, .active_mtu = (port).mtu, \
 	.active_width = (port).width, .active_speed = (port).speed, .gid_tbl_len = 1, \
@@ -112,13 +112,13 @@ static inline struct sim_site device_site(const struct sim_device *device, const
 
 int device_call_fails(const struct sim_device *device, const char *call, const char *alias);
 
-/* The errno that a `fail` fault has in store for @call, or 0. It sets errno too. */
+/* Returns the errno that a `fail` fault injects into @call, or 0. Sets errno too. */
 static inline int sim_injected(const struct sim_device *device, const char *call)
 {
 	return sim_faults_set(1U << SIM_FAULT_FAIL) ? device_call_fails(device, call, NULL) : 0;
 }
 
-/* The same for a call that names no device. */
+/* Like sim_injected(), for a call that names no device. */
 int sim_injected_on_node(const struct sim_node *node, const char *call);
 
 /* Sets errno for a call that returns a pointer. */
@@ -128,7 +128,7 @@ static inline void *fail_with(int error)
 	return NULL;
 }
 
-/* Whether a fault leaves the NIC no room for @amount more. */
+/* Returns whether an `exhaust` fault leaves the NIC no room for @amount more of @resource. */
 bool device_is_exhausted(struct sim_device *device, enum sim_resource resource, uint64_t amount);
 
 /* Takes a slot on the NIC, within its profile's limit. Returns an index or -errno. */

@@ -49,7 +49,7 @@ void doorbells_free(const struct sim_qp *qp)
 }
 
 /* The parent's doorbells stay mapped, as its QPs point there, but the child never reads them. */
-static void after_fork_in_child(void)
+static void doorbells_after_fork_in_child(void)
 {
 	struct sim_doorbell_table *table = &doorbell_table;
 
@@ -61,7 +61,7 @@ static void after_fork_in_child(void)
 	any_ring_exposed = false;
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void doorbells_on_load(void)
 {
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	pthread_atfork(NULL, NULL, doorbells_after_fork_in_child);
 }

@@ -5,7 +5,7 @@
 
 #include "device/qp.h"
 
-/* Each counts the entries that have been written so far, modulo 65,536. */
+/* Each doorbell counts the entries that have been written to its ring, modulo 65,536. */
 union sim_doorbells {
 	struct {
 		_Atomic uint32_t send, receive;
@@ -28,7 +28,7 @@ static inline bool doorbells_differ(uint32_t index)
 	       atomic_load_explicit(&doorbell_table.served[index].both, memory_order_relaxed);
 }
 
-/* It needs no lock. */
+/* Returns whether any QP has a doorbell that is rung and not yet served. Needs no lock. */
 static inline bool rings_were_rung(void)
 {
 	for (uint32_t i = atomic_load_explicit(&doorbell_table.count, memory_order_acquire); i--;)
@@ -47,18 +47,20 @@ static inline union sim_doorbells *sim_qp_doorbells(const struct sim_qp *qp)
 	return &doorbell_table.rung[qp->index];
 }
 
-/* This is set once the program has been given a ring of any QP or CQ. */
+/* any_ring_exposed is set once the program has been given a ring of any QP or CQ. */
 extern atomic_bool any_ring_exposed;
 
 extern _Atomic uint32_t unattended_qps;
 
-/* Whether any QP is driven from outside of the calls that run the device. This needs no lock. */
+/* Returns whether any QP is driven outside the calls that run the device. Needs no lock. */
 static inline bool rings_are_unattended(void)
 {
 	return atomic_load_explicit(&unattended_qps, memory_order_relaxed);
 }
 
-/* The functions below run under the device's lock. This one sets @qp->index, or returns an errno.
+/*
+ * The functions below run under the device's lock. doorbells_allocate() sets @qp->index, and
+ * returns 0 or an errno.
  */
 int doorbells_allocate(struct sim_qp *qp);
 void doorbells_free(const struct sim_qp *qp);

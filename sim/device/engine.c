@@ -14,19 +14,19 @@
 #include <pthread.h>
 
 /*
- * On hardware a process that spins keeps nobody from sending to it. Here its peer may need the very
- * core, so after this many empty polls it gives way. If that shows others to be waiting for the
- * core, it then sleeps for a share of the time that it has been idle: yielding alone leaves each
- * spinner its fair share.
+ * On hardware, a process that spins does not keep its peer from sending. Here the peer may need the
+ * same core, so a thread yields after POLLS_BEFORE_YIELD empty polls. If the yield shows that
+ * others wait for the core, the thread also sleeps for a share of the time that it has been idle,
+ * because yielding alone leaves each spinner its fair share.
  */
 #define POLLS_BEFORE_YIELD 128
-#define CROWDED_YIELD (20 * MICROSECOND)
+#define CONTENDED_YIELD (20 * MICROSECOND)
 #define LONGEST_NAP (2 * MILLISECOND)
 #define IDLE_SHARE 4
 #define AUDIT_INTERVAL (100 * MILLISECOND)
 #define LOOK_DELAY (20 * MICROSECOND)
 
-static _Atomic uint32_t calling_threads; /* that have posted or polled, and still run */
+static _Atomic uint32_t calling_threads; /* live threads that have posted or polled */
 static pthread_key_t thread_end;
 static _Atomic uint64_t audited_at;
 
@@ -73,7 +73,10 @@ void engine_look(void)
 	inbox_look_done(request);
 }
 
-/* The doorbell thread also serves RDMA for members that may hold their lock, so it never waits. */
+/*
+ * Runs on the doorbell thread, which never waits for the device's lock: it also serves RDMA for
+ * members that may be holding theirs.
+ */
 static void look_when_due(struct sim_event *event, uint64_t now)
 {
 	bool done = engine_try_lock();
@@ -171,7 +174,7 @@ void sim_end_closing(void)
 }
 
 /* A program that has been polling in vain may be waiting for a doorbell that it never rang. */
-static void audit(uint64_t now)
+static void engine_audit(uint64_t now)
 {
 	if (now - atomic_load_explicit(&audited_at, memory_order_relaxed) < AUDIT_INTERVAL ||
 	    !engine_try_lock())
@@ -182,8 +185,10 @@ static void audit(uint64_t now)
 	engine_unlock();
 }
 
-/* The caller may hold a lock, so it naps only if no other thread posts or polls. */
-static __attribute__((noinline)) void give_way(void)
+/*
+ * Yields the core. The caller may hold a lock, so it naps only if no other thread posts or polls.
+ */
+static __attribute__((noinline)) void engine_yield(void)
 {
 	const uint64_t before = efasim_now();
 	uint64_t idle;
@@ -191,9 +196,9 @@ static __attribute__((noinline)) void give_way(void)
 	if (sim_caller.idle_polls == POLLS_BEFORE_YIELD)
 		sim_caller.idle_since = before;
 	idle = before - sim_caller.idle_since;
-	audit(before);
+	engine_audit(before);
 	efasim_yield();
-	if (idle > CROWDED_YIELD && efasim_now() - before > CROWDED_YIELD &&
+	if (idle > CONTENDED_YIELD && efasim_now() - before > CONTENDED_YIELD &&
 	    atomic_load(&calling_threads) == 1)
 		efasim_nap_while(&calling_threads, 1, smaller(idle / IDLE_SHARE, LONGEST_NAP));
 }
@@ -212,25 +217,25 @@ void sim_after_poll(bool found)
 		sim_caller.idle_polls = 0;
 		return;
 	}
-	/* A thread would not wake in time for delays as short as a link's. */
+	/* The event thread would not wake in time for delays as short as a link's. */
 	if (sim_faults_set(1U << SIM_FAULT_LINK))
 		efasim_events_step(efasim_now());
 	if (++sim_caller.idle_polls % POLLS_BEFORE_YIELD == 0)
-		give_way();
+		engine_yield();
 }
 
-static void after_fork_in_child(void)
+static void engine_after_fork_in_child(void)
 {
 	atomic_store(&calling_threads, sim_caller.is_counted);
 	engine_unlock();
 }
 
 /*
- * Handlers run before a fork in reverse order. This lock is taken after any of the program's, and
- * before the device's others, whose constructors therefore have a priority.
+ * Fork handlers run in reverse order before a fork. The engine's lock must be taken after any of
+ * the program's and before the device's other locks, whose constructors therefore have a priority.
  */
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void engine_on_load(void)
 {
 	pthread_key_create(&thread_end, uncount_thread);
-	pthread_atfork(engine_lock, engine_unlock, after_fork_in_child);
+	pthread_atfork(engine_lock, engine_unlock, engine_after_fork_in_child);
 }

@@ -13,37 +13,42 @@
 #include "device/device.h"
 #include "device/lock.h"
 
-/* Takes the lock for a command, once the device has done all that it was asked before. */
+/* Takes the device's lock for a command, and first finishes all work that was posted earlier. */
 void engine_begin_command(void);
 
-/* Has other members' packets and requests for a look served, from the first QP on. */
+/* Has the doorbell thread serve other members' packets and requests. Creating a QP calls this. */
 void engine_listen(void);
 
-/* Under the lock: one whole pass, for a program that is making no calls. */
+/* Runs one whole pass of the device, for a program that makes no calls. Call under the lock. */
 void engine_look(void);
 
-/* After @call, which may have rung a doorbell. */
+/* Serves the doorbells that @call may just have rung. */
 void sim_after_post(const char *call);
 
-/* Around a poll. @poller is a struct sim_cq, the sim_caller.domain of some, or NULL for all. */
+/*
+ * These two run the device around a poll. @poller is a struct sim_cq, a sim_caller.domain for that
+ * domain's CQs, or NULL for all CQs.
+ */
 void sim_before_poll(const void *poller, const char *call);
 void sim_after_poll(bool found);
 
-/* Within a call into libfabric that will soon return, and so let go of its locks, this waits for
- * that. */
+/*
+ * Like sim_after_poll(), but does nothing within a libfabric call that will soon return. That
+ * call's wrapper does the work instead, once the provider has dropped its locks.
+ */
 static inline void sim_after_verbs_poll(bool found)
 {
 	if (!sim_caller.domain || sim_caller.waiting_in)
 		sim_after_poll(found);
 }
 
-/* Before the caller sleeps, or after a call that prepares for that: its CQs may be armed. */
+/* Runs the device before the caller sleeps on its CQs, or after a call that may have armed them. */
 void sim_before_sleep(const void *poller, const char *call);
 
-/* Before the caller sleeps for some other reason. */
+/* Runs the device before the caller sleeps on something other than a CQ. */
 void sim_before_pause(const char *call);
 
-/* Before a call that closes a QP, and may first spin until its work requests have completed. */
+/* These two bracket a call that closes a QP, and that may first spin until its WRs complete. */
 void sim_begin_closing(const char *call);
 void sim_end_closing(void);
 

@@ -22,16 +22,16 @@ struct grh {
 
 /* The memory that a request gathers from or scatters to. */
 struct local {
-	struct iovec parts[3]; /* the first is kept for a datagram's header */
+	struct iovec parts[3]; /* parts[0] is kept for a datagram's header */
 	struct grh header;
 	_Atomic uint32_t *holds[2];
 	int count;
 	uint64_t gpu_bytes;
-	uint32_t receiver; /* the member that it was offered to */
+	uint32_t receiver; /* the member that the packet was offered to */
 };
 
-static enum efa_status find_local(const struct sim_qp *qp, const struct sim_wr *wr, bool hold,
-				  struct local *local)
+static enum efa_status resolve_local_sges(const struct sim_qp *qp, const struct sim_wr *wr,
+					  bool hold, struct local *local)
 {
 	if (wr->is_inline) {
 		local->parts[++local->count] =
@@ -64,8 +64,8 @@ static enum efa_status find_local(const struct sim_qp *qp, const struct sim_wr *
 }
 
 /*
- * A receiver that makes no calls may have rung for a receive that its device has not seen, where a
- * real one would have. So it is not RNR until that device has looked.
+ * A receiver that makes no calls may have rung for a receive that its simulated device has not
+ * seen, where a real one would have. So the sender gets RNR only after that device has looked.
  */
 static __attribute__((noinline)) enum efa_status confirm_rnr(struct sim_work *work,
 							     const struct sim_link *link)
@@ -88,9 +88,9 @@ static __attribute__((noinline)) enum efa_status confirm_rnr(struct sim_work *wo
 	return receive_is_ready(link) ? SIM_BUSY : EFA_REMOTE_RNR;
 }
 
-static enum efa_status deliver(const struct sim_qp *qp, struct sim_work *work,
-			       struct sim_link *link, uint8_t flags, const struct iovec *parts,
-			       int part_count)
+static enum efa_status deliver_to_receiver(const struct sim_qp *qp, struct sim_work *work,
+					   struct sim_link *link, uint8_t flags,
+					   const struct iovec *parts, int part_count)
 {
 	const struct sim_wr *wr = work->wr;
 	const struct sim_cq *cq = qp->made.send_cq;
@@ -119,7 +119,7 @@ static bool pretends_rnr(const struct sim_qp *qp, const struct sim_work *work)
 {
 	struct sim_effect effect;
 
-	return work_meets(qp, work, SIM_FAULT_RNR, &effect);
+	return work_fault_fires(qp, work, SIM_FAULT_RNR, &effect);
 }
 
 static enum efa_status run_send(const struct sim_qp *qp, struct sim_work *work,
@@ -128,14 +128,15 @@ static enum efa_status run_send(const struct sim_qp *qp, struct sim_work *work,
 	if (pretends_rnr(qp, work))
 		return EFA_REMOTE_RNR;
 	if (!qp->made.datagram)
-		return deliver(qp, work, link, ARRIVAL_TAKES_RECEIVE, local->parts + 1,
-			       local->count);
+		return deliver_to_receiver(qp, work, link, ARRIVAL_TAKES_RECEIVE, local->parts + 1,
+					   local->count);
 	local->header = (struct grh){ .version_class_and_flow = htobe32(6U << 28),
 				      .payload_length = htobe16((uint16_t)work->wr->length),
 				      .source = nic_gid(qp->device->nic_id),
 				      .destination = nic_gid(link->nic_id) };
 	local->parts[0] = (struct iovec){ &local->header, EFA_UD_HEADER };
-	return deliver(qp, work, link, ARRIVAL_TAKES_RECEIVE, local->parts, local->count + 1);
+	return deliver_to_receiver(qp, work, link, ARRIVAL_TAKES_RECEIVE, local->parts,
+				   local->count + 1);
 }
 
 static enum efa_status check_rdma_target(const struct sim_qp *qp, struct sim_work *work,
@@ -178,9 +179,10 @@ static enum efa_status run_rdma(const struct sim_qp *qp, struct sim_work *work,
 		status = rdma_move(link, &remote, local->parts[1].iov_base, &work->moved);
 	if (status || !wr->has_immediate)
 		return status;
-	return deliver(qp, work, link,
-		       ARRIVAL_IS_WRITE | (qp->made.unsolicited_write ? 0 : ARRIVAL_TAKES_RECEIVE),
-		       NULL, 0);
+	return deliver_to_receiver(qp, work, link,
+				   ARRIVAL_IS_WRITE |
+					   (qp->made.unsolicited_write ? 0 : ARRIVAL_TAKES_RECEIVE),
+				   NULL, 0);
 }
 
 static enum efa_status run_remotely(struct sim_qp *qp, struct sim_work *work, struct sim_ah *ah,
@@ -205,8 +207,8 @@ static enum efa_status run_remotely(struct sim_qp *qp, struct sim_work *work, st
 	return status;
 }
 
-static enum efa_status check_request(const struct sim_qp *qp, const struct sim_work *work,
-				     const struct sim_ah *ah)
+static enum efa_status check_work_request(const struct sim_qp *qp, const struct sim_work *work,
+					  const struct sim_ah *ah)
 {
 	const struct sim_profile *profile = qp->device->profile;
 	const struct sim_wr *wr = work->wr;
@@ -242,12 +244,12 @@ void work_trace(const struct sim_qp *qp, const struct sim_work *work, enum efa_s
 	});
 }
 
-enum efa_status execute(struct sim_qp *qp, struct sim_work *work, bool deferred)
+enum efa_status work_execute(struct sim_qp *qp, struct sim_work *work, bool deferred)
 {
 	static const enum sim_counter done[] = { SIM_COUNT_SENDS, SIM_COUNT_READS,
 						 SIM_COUNT_WRITES };
 	struct sim_ah *ah = work_ah(qp, work);
-	enum efa_status status = check_request(qp, work, ah);
+	enum efa_status status = check_work_request(qp, work, ah);
 	struct local local;
 
 	local.holds[0] = local.holds[1] = NULL;
@@ -255,12 +257,12 @@ enum efa_status execute(struct sim_qp *qp, struct sim_work *work, bool deferred)
 	local.count = 0;
 	local.gpu_bytes = local.receiver = 0;
 	if (!status)
-		status = find_local(qp, work->wr, deferred, &local);
+		status = resolve_local_sges(qp, work->wr, deferred, &local);
 	if (!status && sim_faults_set(NETWORK_FAULTS))
 		status = work_cross_network(qp, work);
 	if (!status)
 		status = run_remotely(qp, work, ah, &local, true);
-	/* It arrives, at most once. Whatever the far end makes of it, this end never learns. */
+	/* The request arrives, at most once, and the sender never learns what became of it. */
 	else if (status == SIM_UNANSWERED &&
 		 (work->wr->operation == SIM_READ || run_remotely(qp, work, ah, &local, false)))
 		status = SIM_LOST;
@@ -270,7 +272,7 @@ enum efa_status execute(struct sim_qp *qp, struct sim_work *work, bool deferred)
 		work_trace(qp, work, status, local.receiver);
 	for (size_t i = 0; deferred && i < ARRAY_SIZE(local.holds); i++)
 		if (local.holds[i])
-			region_let_go(local.holds[i]);
+			region_release(local.holds[i]);
 	/* Nobody acknowledges a datagram, so what went wrong at the far end stays unknown. */
 	if (qp->made.datagram && status >= EFA_REMOTE_BAD_ADDRESS && status != SIM_BUSY)
 		status = EFA_OK;

@@ -34,13 +34,13 @@ void fork_note_pinned(void)
 		loses_pages = true;
 }
 
-static void after_fork_in_parent(void)
+static void fork_after_fork_in_parent(void)
 {
 	if (loses_pages)
 		pages_give_up(NULL, SIZE_MAX / 2);
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void fork_on_load(void)
 {
-	pthread_atfork(NULL, after_fork_in_parent, NULL);
+	pthread_atfork(NULL, fork_after_fork_in_parent, NULL);
 }

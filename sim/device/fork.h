@@ -8,13 +8,15 @@
 
 #include "base/common.h"
 
-/* False under the fault `no-copy-on-fork`. */
+/*
+ * Returns whether a child gets copies of pinned pages, as it does unless `no-copy-on-fork` is set.
+ */
 bool sim_kernel_copies_on_fork(void);
 
-/* @is_guarded says whether the library keeps registered pages from a child. */
+/* Registers @is_guarded, which says whether the library keeps registered pages from a child. */
 void sim_fork_ask(bool (*is_guarded)(void));
 
-/* For each host registration. */
+/* Records that host memory was registered, which a later fork may take from the NIC. */
 void fork_note_pinned(void);
 
 #endif

@@ -35,7 +35,10 @@ enum efa_status {
 	EFA_UNREACHABLE = 15,
 	EFA_REMOTE_FEATURE_MISMATCH = 18,
 
-	/* These never reach a CQE. The attempt, or only the answer to it, has vanished. */
+	/*
+	 * These two statuses never reach a CQE. The answer to an attempt, or the attempt itself,
+	 * was lost.
+	 */
 	SIM_UNANSWERED = 253,
 	SIM_LOST = 254,
 	/* The simulator could not finish the attempt yet, and will try again. */
@@ -57,18 +60,18 @@ struct efa_sge {
 #define EFA_WQE_INLINE 32
 
 enum {
-	/* In ctrl1. The operation is numbered as enum sim_operation is. */
+	/* These bits are in ctrl1. The operation is numbered as enum sim_operation is. */
 	EFA_WQE_OPERATION = 0x0f,
 	EFA_WQE_HAS_IMMEDIATE = 1 << 4,
 	EFA_WQE_IS_INLINE = 1 << 5,
 	EFA_WQE_EXTENSION = 1 << 6, /* always clear */
 	EFA_WQE_META = 1 << 7,	    /* always set */
 
-	/* In ctrl2. */
+	/* These bits are in ctrl2. */
 	EFA_WQE_PHASE = 1 << 0,
 	EFA_WQE_FIRST_LAST_SIGNALED = 7 << 2, /* always set */
 
-	/* In ctrl3. */
+	/* These bits are in ctrl3. */
 	EFA_WQE_HINTS = 3,
 };
 
@@ -114,12 +117,12 @@ struct efa_cqe {
 	uint8_t status, flags;
 	uint16_t qp;
 
-	/* Of an arrival. */
+	/* Only the CQE of an arrival has the fields below. */
 	uint16_t length, ah, source_qp;
 	uint32_t immediate;
 	union {
 		uint16_t length_high;	   /* of a write */
-		struct efa_gid source_gid; /* if @ah is EFA_NO_AH, and the CQ was made to tell */
+		struct efa_gid source_gid; /* if @ah is EFA_NO_AH, and the CQ reports GIDs */
 	};
 };
 

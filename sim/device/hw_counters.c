@@ -18,7 +18,9 @@
 
 static struct sim_ah *uncounted;
 
-/* The kernel driver's names. Those of packets on the wire are left out, as there is no wire. */
+/*
+ * The counters have the kernel driver's names. Those that count packets on the wire are left out.
+ */
 static const struct {
 	const char *name;
 	enum sim_operation operation;
@@ -36,8 +38,11 @@ static const struct {
 	{ "rdma_write_recv_bytes", SIM_WRITE, true, true },
 };
 
-/* A file only ever grows, so a reader that takes no lock never finds it empty. */
-static void add(uint32_t nic, const char *name, uint64_t amount)
+/*
+ * Adds @amount to a counter's file, which only grows, so a reader without the lock never finds it
+ * empty.
+ */
+static void hw_counter_add(uint32_t nic, const char *name, uint64_t amount)
 {
 	char folder[PATH_MAX], path[PATH_MAX], text[32] = "";
 	int fd;
@@ -54,15 +59,16 @@ static void add(uint32_t nic, const char *name, uint64_t amount)
 	close(fd);
 }
 
-static void count(struct sim_ah *ah)
+static void hw_counters_flush_ah(struct sim_ah *ah)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
 		const struct sim_traffic *traffic = &ah->uncounted[counters[i].operation];
 		const uint64_t amount = counters[i].of_bytes ? traffic->bytes : traffic->requests;
 
 		if (amount)
-			add(counters[i].at_target ? ah->destination : ah->pd->device->nic_id,
-			    counters[i].name, amount);
+			hw_counter_add(counters[i].at_target ? ah->destination :
+							       ah->pd->device->nic_id,
+				       counters[i].name, amount);
 	}
 	memset(ah->uncounted, 0, sizeof(ah->uncounted));
 	ah->has_uncounted = false;
@@ -71,7 +77,7 @@ static void count(struct sim_ah *ah)
 void hw_counters_flush(void)
 {
 	for (; uncounted; uncounted = uncounted->next_uncounted)
-		count(uncounted);
+		hw_counters_flush_ah(uncounted);
 }
 
 static void flush_when_due(struct sim_event *event, uint64_t now)
@@ -103,15 +109,15 @@ void hw_counters_create(const struct sim_device *device)
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
 		if (counters[i].operation != SIM_WRITE || device->profile->rdma_write)
-			add(device->nic_id, counters[i].name, 0);
+			hw_counter_add(device->nic_id, counters[i].name, 0);
 }
 
-static void after_fork_in_child(void)
+static void hw_counters_after_fork_in_child(void)
 {
 	uncounted = NULL;
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void hw_counters_on_load(void)
 {
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	pthread_atfork(NULL, NULL, hw_counters_after_fork_in_child);
 }

@@ -9,7 +9,7 @@
 
 #include "device/qp.h"
 
-/* Makes the NIC's files, if they are not there. */
+/* Creates the NIC's counter files, if they are missing. */
 void hw_counters_create(const struct sim_device *device);
 
 void hw_counters_enlist(struct sim_ah *ah);

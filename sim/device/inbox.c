@@ -34,8 +34,7 @@ static struct sim_qp_name inbox_name(uint32_t owner)
 	return name;
 }
 
-/* The ring is left to its first sender to reserve, so that a process which hears nothing is cheap.
- */
+/* The first sender reserves the ring's memory, so a process that receives nothing stays cheap. */
 int inbox_create(void)
 {
 	const char *preloaded = getenv("LD_PRELOAD");
@@ -69,7 +68,8 @@ void inbox_unmap(struct sim_inbox *inbox)
 		munmap(inbox, sizeof(*inbox));
 }
 
-static void pass(struct sim_inbox *inbox, const struct sim_arrival *arrival, uint32_t end)
+static void inbox_advance_tail(struct sim_inbox *inbox, const struct sim_arrival *arrival,
+			       uint32_t end)
 {
 	if (arrival->flags & ARRIVAL_TAKES_RECEIVE)
 		atomic_store_explicit(&inbox->next_receive[arrival->qp_index],
@@ -96,7 +96,10 @@ void inbox_note_blocked(const _Atomic uint32_t *word)
 		efasim_member_pid(member));
 }
 
-/* Whoever inherits the turn finishes what a killed sender left half done. */
+/*
+ * Handles a claim on the inbox's turn that was refused or inherited. The sender that inherits the
+ * turn finishes what a killed sender left half done.
+ */
 bool inbox_settle_claim(struct sim_inbox *inbox, enum sim_claim claim)
 {
 	const struct sim_arrival *last;
@@ -108,11 +111,14 @@ bool inbox_settle_claim(struct sim_inbox *inbox, enum sim_claim claim)
 	inbox->cleared = inbox->tail;
 	last = inbox_at(inbox, inbox->tail);
 	if (last->lines)
-		pass(inbox, last, inbox->tail + last->lines);
+		inbox_advance_tail(inbox, last, inbox->tail + last->lines);
 	return true;
 }
 
-/* The dead sender may have had the inbox's turn too, and a receive that does not show as taken. */
+/*
+ * Handles a claim on the QP's turn that was refused or inherited. A dead sender may have held the
+ * inbox's turn too, with a receive that does not yet show as taken.
+ */
 bool qp_settle_claim(struct sim_qp_file *file, struct sim_inbox *inbox, enum sim_claim claim)
 {
 	if (claim == SIM_CLAIM_BUSY) {
@@ -140,7 +146,7 @@ bool inbox_has_room(struct sim_inbox *inbox, uint32_t lines, uint32_t most)
  * The owner looks at @end next, and must not take an old payload for a header. Small packets clear
  * several lines at once, as a line that was just written costs the owner a cache miss.
  */
-static void clear_ahead(struct sim_inbox *inbox, uint32_t end, uint32_t lines)
+static void inbox_clear_ahead(struct sim_inbox *inbox, uint32_t end, uint32_t lines)
 {
 	uint32_t line = (int32_t)(inbox->cleared - end) > 0 ? inbox->cleared : end;
 
@@ -160,12 +166,12 @@ uint32_t inbox_append(struct sim_inbox *inbox, const struct sim_arrival *header,
 	struct sim_arrival *arrival = inbox_at(inbox, position);
 	uint8_t *payload = (uint8_t *)(arrival + 1);
 
-	clear_ahead(inbox, position + lines, lines == 1 ? CLEARED_AHEAD : 1);
+	inbox_clear_ahead(inbox, position + lines, lines == 1 ? CLEARED_AHEAD : 1);
 	for (int i = 0; i < part_count; i++)
 		payload = mempcpy(payload, parts[i].iov_base, parts[i].iov_len);
 	memcpy((char *)arrival + rest, (const char *)header + rest, sizeof(*header) - rest);
 	atomic_store_explicit(&arrival->lines, (uint16_t)lines, memory_order_release);
-	pass(inbox, header, position + lines);
+	inbox_advance_tail(inbox, header, position + lines);
 	return position;
 }
 
@@ -191,14 +197,14 @@ bool inbox_promises_order(void)
 	return own_inbox && atomic_load_explicit(&own_inbox->in_order, memory_order_relaxed);
 }
 
-static void after_fork_in_child(void)
+static void inbox_after_fork_in_child(void)
 {
 	if (own_inbox)
 		munmap(own_inbox, sizeof(struct sim_inbox));
 	own_inbox = NULL;
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void inbox_on_load(void)
 {
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	pthread_atfork(NULL, NULL, inbox_after_fork_in_child);
 }

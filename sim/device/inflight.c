@@ -18,8 +18,8 @@ struct sim_inflight {
 	enum sim_inflight_kind kind;
 	struct part parts[SIM_MAX_SGES];
 	uint32_t count;
-	bool watched; /* its bytes are still there, and had this hash */
-	bool closed;  /* one of its regions is */
+	bool watched; /* the buffers are still mapped, and had @hash when posted */
+	bool closed;  /* one of the request's regions has been closed */
 	uint64_t hash;
 	struct sim_stack origin;
 	struct sim_inflight *next, **link;
@@ -29,19 +29,19 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sim_inflight *requests;
 static __thread bool inside; /* printing a finding frees memory, which leads back here */
 
-static void enter(void)
+static void inflight_lock(void)
 {
 	inside = true;
 	pthread_mutex_lock(&lock);
 }
 
-static void leave(void)
+static void inflight_unlock(void)
 {
 	pthread_mutex_unlock(&lock);
 	inside = false;
 }
 
-static uint64_t hash_of(const struct sim_inflight *request)
+static uint64_t inflight_hash(const struct sim_inflight *request)
 {
 	uint64_t hash = 0;
 
@@ -81,7 +81,7 @@ static void check_reach(const struct sim_inflight *request, const struct sim_pro
 			whose, reach->length, (unsigned long)address);
 }
 
-static bool covers(const struct sim_slot *slot, const struct sim_reach *reach)
+static bool region_covers(const struct sim_slot *slot, const struct sim_reach *reach)
 {
 	return slot && reach->length && slot_key(slot) == reach->key &&
 	       range_within(reach->address, reach->length, slot->region.iova, slot->region.length);
@@ -99,13 +99,13 @@ struct sim_inflight *inflight_begin(const struct sim_qp *qp, const struct efa_sg
 	request->kind = kind;
 	request->watched = read && sim_checking(SIM_CHECK_CHANGED);
 	efasim_stack_take(&request->origin, call);
-	enter();
+	inflight_lock();
 	for (const struct efa_sge *sge = sges; sge < sges + count; sge++) {
 		struct part part = { .reach = { sge->address, sge->length, sge->key, qp->pd, 0 } };
 
 		/* A bad key or range is no finding: the device always reports that. */
 		part.slot = region_slot(qp->device->nic, part.reach.key);
-		if (!covers(part.slot, &part.reach))
+		if (!region_covers(part.slot, &part.reach))
 			continue;
 		if (request->kind != INFLIGHT_RECEIVE)
 			check_reach(request, sim_self(), part.slot, &part.reach, read);
@@ -113,17 +113,17 @@ struct sim_inflight *inflight_begin(const struct sim_qp *qp, const struct efa_sg
 		if (part.bytes)
 			request->parts[request->count++] = part;
 	}
-	request->hash = request->watched ? hash_of(request) : 0;
+	request->hash = request->watched ? inflight_hash(request) : 0;
 	request->next = requests;
 	request->link = &requests;
 	if (requests)
 		requests->link = &request->next;
 	requests = request;
-	leave();
+	inflight_unlock();
 	return request;
 }
 
-static void drop(struct sim_inflight *request)
+static void inflight_free(struct sim_inflight *request)
 {
 	*request->link = request->next;
 	if (request->next)
@@ -133,20 +133,20 @@ static void drop(struct sim_inflight *request)
 
 void inflight_end(struct sim_inflight *request)
 {
-	enter();
-	if (request->watched && hash_of(request) != request->hash)
+	inflight_lock();
+	if (request->watched && inflight_hash(request) != request->hash)
 		efasim_finding(
 			SIM_CHECK_CHANGED, NULL, &request->origin,
 			"%u bytes at %#lx changed while the NIC owned them; wait for the completion first",
 			request->parts[0].reach.length,
 			(unsigned long)request->parts[0].reach.address);
-	drop(request);
-	leave();
+	inflight_free(request);
+	inflight_unlock();
 }
 
 void inflight_check_landing(const struct sim_inflight *request, uint32_t length)
 {
-	enter();
+	inflight_lock();
 	if (request->closed)
 		efasim_finding(SIM_CHECK_CLOSED, NULL, &request->origin,
 			       "a packet arrived for a receive whose region has been closed");
@@ -157,35 +157,35 @@ void inflight_check_landing(const struct sim_inflight *request, uint32_t length)
 		length -= reach.length;
 		check_reach(request, sim_self(), request->parts[i].slot, &reach, false);
 	}
-	leave();
+	inflight_unlock();
 }
 
 void inflight_check_target(const struct sim_inflight *request, const struct sim_process *owner,
 			   const struct sim_slot *slot, const struct sim_reach *reach)
 {
-	if (covers(slot, reach))
+	if (region_covers(slot, reach))
 		check_reach(request, owner, slot, reach, reach->access == SIM_ACCESS_REMOTE_READ);
 }
 
 void inflight_abandon(struct sim_inflight *request)
 {
-	enter();
-	drop(request);
-	leave();
+	inflight_lock();
+	inflight_free(request);
+	inflight_unlock();
 }
 
 void inflight_disown(const struct sim_qp *qp)
 {
-	enter();
+	inflight_lock();
 	for (struct sim_inflight *request = requests; request; request = request->next)
 		request->watched &= request->qp != qp;
-	leave();
+	inflight_unlock();
 }
 
-/* Programs often close a receive's region just before its queue pair, so that alone is let pass. */
+/* Programs often close a receive's region just before its QP, so that alone is no finding. */
 void inflight_note_region_closed(const struct sim_slot *slot, const char *call)
 {
-	enter();
+	inflight_lock();
 	for (struct sim_inflight *request = requests; request; request = request->next) {
 		for (uint32_t i = 0; i < request->count && !request->closed; i++) {
 			if (request->parts[i].slot != slot)
@@ -200,14 +200,14 @@ void inflight_note_region_closed(const struct sim_slot *slot, const char *call)
 					(unsigned long)request->parts[i].reach.address);
 		}
 	}
-	leave();
+	inflight_unlock();
 }
 
 static void note_memory_freed(const void *address, size_t length, const char *call)
 {
 	if (inside)
 		return;
-	enter();
+	inflight_lock();
 	for (struct sim_inflight *request = requests; request; request = request->next) {
 		for (uint32_t i = 0; i < request->count && !request->closed; i++) {
 			const uintptr_t start = (uintptr_t)request->parts[i].bytes;
@@ -221,11 +221,11 @@ static void note_memory_freed(const void *address, size_t length, const char *ca
 				       request->parts[i].reach.length, (unsigned long)start);
 		}
 	}
-	leave();
+	inflight_unlock();
 }
 
-__attribute__((constructor(101))) static void on_load(void)
+__attribute__((constructor(101))) static void inflight_on_load(void)
 {
 	pages_on_free(note_memory_freed);
-	pthread_atfork(enter, leave, leave);
+	pthread_atfork(inflight_lock, inflight_unlock, inflight_unlock);
 }

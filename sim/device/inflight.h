@@ -18,21 +18,21 @@ enum sim_inflight_kind {
 	INFLIGHT_RECEIVE,
 };
 
-/* Returns NULL without memory. */
+/* Starts to track the buffers of a work request. Returns NULL if there is no memory. */
 struct sim_inflight *inflight_begin(const struct sim_qp *qp, const struct efa_sge *sges,
 				    uint32_t count, enum sim_inflight_kind kind, const char *call);
 void inflight_end(struct sim_inflight *request);
 
-/* Ends one that will never complete. */
+/* Stops tracking a work request that will never complete. */
 void inflight_abandon(struct sim_inflight *request);
 
 /* Lets the program change the buffers of a QP that it has stopped. */
 void inflight_disown(const struct sim_qp *qp);
 
-/* For a receive, as a packet lands in it. */
+/* Checks a receive's buffers as a packet of @length bytes lands in them. */
 void inflight_check_landing(const struct sim_inflight *request, uint32_t length);
 
-/* For the far end of an RDMA. */
+/* Checks the remote buffer of an RDMA read or write. */
 void inflight_check_target(const struct sim_inflight *request, const struct sim_process *owner,
 			   const struct sim_slot *slot, const struct sim_reach *reach);
 

@@ -12,14 +12,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PATIENCE (8 * MICROSECOND)	 /* with a receiver that seems to be polling */
+#define PATIENCE (8 * MICROSECOND)	 /* how long a sender waits for a polling receiver */
 #define TIMER_INTERVAL (2 * MILLISECOND) /* for a sender that makes no further call */
-#define CHECKS_PER_READING 16		 /* of the clock */
+#define CHECKS_PER_READING 16		 /* checks between readings of the clock */
 #define WOKEN_INTERVAL (100 * MICROSECOND)
 
 /*
- * A receiver that cannot be written to is woken to land its packets. One that does not wake in this
- * time is stopped. It cannot look at its buffers before its packets have landed, so they complete.
+ * A receiver that cannot be written to is woken to land its packets. If it does not wake within
+ * STOPPED_AFTER, it counts as stopped. It cannot read its buffers before its packets have landed,
+ * so the sends complete.
  */
 #define STOPPED_AFTER (250 * MILLISECOND)
 
@@ -28,7 +29,7 @@
 
 struct sim_landing {
 	struct sim_link *link;
-	uint32_t serial; /* of the link, when the packet went through it */
+	uint32_t serial; /* the link's serial when the packet went through it */
 	uint32_t position;
 	struct sim_qp *qp;
 	struct efa_cqe cqe;
@@ -93,9 +94,12 @@ static bool receiver_is_polling(const struct sim_link *link)
 	       !atomic_load_explicit(&link->file->alarm, memory_order_relaxed);
 }
 
-/* Returns false if the inbox is busy, or would have more than @most lines in use. */
-static inline bool try_append(const struct sim_link *link, struct sim_packet *packet, bool carries,
-			      uint32_t most)
+/*
+ * Appends @packet to the inbox. Returns false if that is busy, or would have over @most lines in
+ * use.
+ */
+static inline bool packet_try_append(const struct sim_link *link, struct sim_packet *packet,
+				     bool carries, uint32_t most)
 {
 	struct sim_inbox *inbox = link->peer->inbox;
 	struct sim_arrival *header = &packet->header;
@@ -114,29 +118,33 @@ static inline bool try_append(const struct sim_link *link, struct sim_packet *pa
 	return has_room;
 }
 
-/* The copy into another process is slow, so it is made without the turn of the whole inbox. */
+/*
+ * The copy into another process is slow, so the sender makes it without holding the inbox's turn.
+ */
 static bool append_with_payload(const struct sim_link *link, struct sim_packet *packet,
 				const struct sim_scatter *scatter)
 {
 	const bool is_self = link->peer->is_self;
 
 	if (!is_self && !packet->lands_now && receiver_is_polling(link) &&
-	    try_append(link, packet, true, PAYLOAD_LINES))
+	    packet_try_append(link, packet, true, PAYLOAD_LINES))
 		return true;
-	return try_append(
+	return packet_try_append(
 		link, packet,
 		!((is_self || rdma_is_direct(link->peer)) && write_parts(link, scatter, packet)),
 		INBOX_LINES);
 }
 
-/* With the QP's turn. */
-static enum efa_status append(struct sim_link *link, struct sim_packet *packet)
+/* Takes a receive for @packet and puts the packet in the inbox. The caller holds the QP's turn. */
+static enum efa_status packet_append(struct sim_link *link, struct sim_packet *packet)
 {
 	const struct sim_published published = published_at(link);
 	struct sim_arrival *header = &packet->header;
 	struct sim_scatter scatter;
 
-	/* The owner closes the slot, and then takes the turn to wait for those who got past here.
+	/*
+	 * The owner closes the slot, and then takes the turn to wait for senders that passed this
+	 * check.
 	 */
 	if (unlikely(link->serial != slot_key(link->slot) || !atomic_load(&link->slot->open)))
 		return EFA_REMOTE_BAD_QP;
@@ -154,21 +162,23 @@ static enum efa_status append(struct sim_link *link, struct sim_packet *packet)
 			&published.descriptors[scatter.next_receive & (published.count - 1)];
 	}
 	if (!header->status && scatter.count ? !append_with_payload(link, packet, &scatter) :
-					       !try_append(link, packet, false, INBOX_LINES))
+					       !packet_try_append(link, packet, false, INBOX_LINES))
 		return SIM_BUSY;
 	sim_bump(&link->file->state.arrivals);
-	/* SRD.txt has the sender of a packet that meets a malformed receive hear of it. */
+	/*
+	 * As SRD.txt says, the sender of a packet that meets a malformed receive gets an error too.
+	 */
 	return !header->status			? EFA_OK :
 	       header->status == EFA_BAD_LENGTH ? EFA_REMOTE_BAD_LENGTH :
 						  EFA_REMOTE_BAD_STATUS;
 }
 
-/* Whether the owner must drain now: to raise an event, to land the payload, or to make room. */
+/* Returns whether the receiver must drain now: to raise an event, land the payload or make room. */
 static bool needs_waking(const struct sim_link *link, const struct sim_packet *packet)
 {
 	struct sim_inbox *inbox = link->peer->inbox;
 
-	/* Pairs with the fence in receive_set_alarms(). */
+	/* This fence pairs with the one in cq_set_alarms(). */
 	if (link->slot->qp.has_channel)
 		atomic_thread_fence(memory_order_seq_cst);
 	if (atomic_load_explicit(&link->file->alarm, memory_order_relaxed))
@@ -188,7 +198,7 @@ enum efa_status packet_deliver(struct sim_link *link, struct sim_packet *packet)
 		landings_flush(peer);
 	if (!qp_take_turn(link->file, peer->inbox))
 		return SIM_BUSY;
-	status = append(link, packet);
+	status = packet_append(link, packet);
 	sim_release(&link->file->turn);
 	if (peer->is_self)
 		receive_drain();
@@ -200,7 +210,7 @@ enum efa_status packet_deliver(struct sim_link *link, struct sim_packet *packet)
 	return status;
 }
 
-static void complete_first(struct sim_peer *peer)
+static void landing_complete_oldest(struct sim_peer *peer)
 {
 	struct sim_landing *landing = peer->landings;
 
@@ -227,11 +237,14 @@ static void complete_landed(struct sim_peer *peer)
 	const uint32_t head = atomic_load_explicit(&peer->inbox->head, memory_order_acquire);
 
 	while (peer->landings && (int32_t)(head - peer->landings->position) > 0)
-		complete_first(peer);
+		landing_complete_oldest(peer);
 }
 
-/* With the inbox's claim on landing. A link that has changed since led to a process that died. */
-static bool land_first(const struct sim_peer *peer)
+/*
+ * Lands the oldest payload that waits for @peer; the caller holds the inbox's @landing. If the link
+ * has changed since the send, its process died and there is nothing to land.
+ */
+static bool land_oldest_payload(const struct sim_peer *peer)
 {
 	const struct sim_landing *landing = peer->landings;
 	struct sim_arrival *arrival = inbox_at(peer->inbox, landing->position);
@@ -249,9 +262,9 @@ static bool land_first(const struct sim_peer *peer)
 	return true;
 }
 
-static void check_when_due(struct sim_event *event, uint64_t now);
+static void landings_check_when_due(struct sim_event *event, uint64_t now);
 
-static struct sim_event timer = { .run = check_when_due };
+static struct sim_event timer = { .run = landings_check_when_due };
 
 static void wake_receiver(struct sim_peer *peer)
 {
@@ -268,7 +281,7 @@ static void wake_receiver(struct sim_peer *peer)
 			   now - peer->awaited_since >= STOPPED_AFTER;
 	peer->stopped_at = head;
 	while (peer->landings && (peer->is_stopped || sim_process_died(peer->process)))
-		complete_first(peer);
+		landing_complete_oldest(peer);
 }
 
 void landings_flush(struct sim_peer *peer)
@@ -280,8 +293,8 @@ void landings_flush(struct sim_peer *peer)
 	if (rdma_is_direct(peer) &&
 	    sim_claim(&peer->inbox->landing, sim_self()->id) != SIM_CLAIM_BUSY) {
 		complete_landed(peer);
-		while (peer->landings && land_first(peer))
-			complete_first(peer);
+		while (peer->landings && land_oldest_payload(peer))
+			landing_complete_oldest(peer);
 		sim_release(&peer->inbox->landing);
 	}
 	if (peer->landings)
@@ -320,7 +333,10 @@ static bool awaits_any(const struct sim_qp *qp)
 	return false;
 }
 
-/* The receiver may be waiting likewise for this process, whose doorbell thread lacks the lock. */
+/*
+ * The receiver may be waiting in the same way for this process, whose doorbell thread cannot get
+ * the lock. So the loop also drains this process's inbox.
+ */
 void landings_finish(const struct sim_qp *qp)
 {
 	for (landings_check(true); awaits_any(qp); landings_check(true)) {
@@ -330,7 +346,7 @@ void landings_finish(const struct sim_qp *qp)
 }
 
 /* The timer goes on while there is traffic, so that a send seldom has to wake its thread. */
-static void check_when_due(struct sim_event *event, uint64_t now)
+static void landings_check_when_due(struct sim_event *event, uint64_t now)
 {
 	bool again = true;
 
@@ -371,13 +387,13 @@ void landing_await(struct sim_link *link, uint32_t position, struct sim_qp *qp,
 	}
 }
 
-static void after_fork_in_child(void)
+static void landing_after_fork_in_child(void)
 {
 	awaited_peers = NULL;
 	timer_is_set = false;
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void landing_on_load(void)
 {
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	pthread_atfork(NULL, NULL, landing_after_fork_in_child);
 }

@@ -21,12 +21,15 @@ struct sim_packet {
 	struct sim_arrival header;
 	const struct iovec *parts;
 	int part_count;
-	bool lands_now;	 /* nobody will be polling for the CQE of its sender */
-	bool is_waiting; /* set if its payload is in the inbox of another process, at @position */
+	bool lands_now;	 /* nobody will be polling for the sender's CQE */
+	bool is_waiting; /* the payload is in another process's inbox, at @position */
 	uint32_t position;
 };
 
-/* Returns the status that the sender gets, or SIM_BUSY. All of this is under the device's lock. */
+/*
+ * Delivers @packet, and returns the sender's status or SIM_BUSY. The functions in this header run
+ * under the device's lock.
+ */
 enum efa_status packet_deliver(struct sim_link *link, struct sim_packet *packet);
 
 /* Whether a receive is posted that no packet has taken. Another sender may still be first. */
@@ -36,24 +39,27 @@ bool receive_is_ready(const struct sim_link *link);
 void landing_await(struct sim_link *link, uint32_t position, struct sim_qp *qp,
 		   const struct efa_cqe *cqe, struct sim_inflight *inflight);
 
-/* Lands what waits for one peer, so that what follows does not pass it. */
+/* Lands the payloads that wait for @peer, so that a later request does not pass them. */
 void landings_flush(struct sim_peer *peer);
 
 extern struct sim_peer *_Atomic awaited_peers;
 
-/* The receive that the last packet's QP will be asked for next. It is only ever prefetched. */
+/* likely_receive points at the next receive of the last packet's QP. It is only prefetched. */
 extern const void *likely_receive;
 
-/* It needs no lock. */
+/* Returns whether any send waits for its payload to land. Needs no lock. */
 static inline bool landings_need_check(void)
 {
 	return atomic_load_explicit(&awaited_peers, memory_order_relaxed);
 }
 
-/* Completes the sends that have landed. Lands those that have waited long, or with @all, any. */
+/*
+ * Completes the sends that have landed. Lands the payloads that have waited long, or with @all,
+ * every one.
+ */
 void landings_check(bool all);
 
-/* Before a QP stops: completes all its sends that wait. */
+/* Completes every send of @qp that waits for its payload to land, before the QP stops. */
 void landings_finish(const struct sim_qp *qp);
 
 #endif

@@ -27,7 +27,7 @@ static void free_peer(struct sim_peer *peer)
 	free(peer);
 }
 
-/* Returns NULL with errno set. */
+/* Finds or creates the peer for @member. Returns NULL with errno set on failure. */
 static struct sim_peer *get_peer(uint32_t member)
 {
 	struct sim_peer *peer = links.peers;
@@ -56,7 +56,7 @@ static struct sim_peer *get_peer(uint32_t member)
 	return links.peers = peer;
 }
 
-static void disconnect(struct sim_link *link)
+static void link_disconnect(struct sim_link *link)
 {
 	if (link->file)
 		munmap(link->file, qp_file_size(link->descriptors));
@@ -67,7 +67,7 @@ static void disconnect(struct sim_link *link)
 	link->serial = 0;
 }
 
-static bool is_stale(const struct sim_link *link)
+static bool link_is_stale(const struct sim_link *link)
 {
 	return !link->serial || link->serial != slot_key(link->slot) ||
 	       sim_process_died(link->peer->process);
@@ -77,12 +77,12 @@ void links_sweep(void)
 {
 	for (uint32_t i = 0; i < links.buckets; i++) {
 		for (struct sim_link **place = &links.table[i], *link; (link = *place);) {
-			if (!is_stale(link) || (link->peer && link->peer->landings)) {
+			if (!link_is_stale(link) || (link->peer && link->peer->landings)) {
 				place = &link->next;
 				continue;
 			}
 			*place = link->next;
-			disconnect(link);
+			link_disconnect(link);
 			free(link);
 			links.count--;
 		}
@@ -97,7 +97,7 @@ void links_sweep(void)
 	}
 }
 
-static struct sim_link **bucket(uint32_t own_nic, uint32_t nic, uint16_t qp_number)
+static struct sim_link **link_bucket(uint32_t own_nic, uint32_t nic, uint16_t qp_number)
 {
 	const uint64_t hash =
 		((uint64_t)own_nic << 40 | (uint64_t)nic << 16 | qp_number) * 0x9e3779b97f4a7c15;
@@ -105,15 +105,15 @@ static struct sim_link **bucket(uint32_t own_nic, uint32_t nic, uint16_t qp_numb
 	return &links.table[hash >> 40 & (links.buckets - 1)];
 }
 
-static void insert(struct sim_link *link)
+static void link_insert(struct sim_link *link)
 {
-	struct sim_link **first = bucket(link->own_nic, link->nic_id, link->qp_number);
+	struct sim_link **first = link_bucket(link->own_nic, link->nic_id, link->qp_number);
 
 	link->next = *first;
 	*first = link;
 }
 
-static bool make_room(void)
+static bool links_make_room(void)
 {
 	struct sim_link **old = links.table, **table;
 	const uint32_t old_buckets = links.buckets, buckets = old_buckets ? 2 * old_buckets : 16;
@@ -129,34 +129,34 @@ static bool make_room(void)
 	for (uint32_t i = 0; i < old_buckets; i++) {
 		for (struct sim_link *link = old[i], *next; link; link = next) {
 			next = link->next;
-			insert(link);
+			link_insert(link);
 		}
 	}
 	free(old);
 	return true;
 }
 
-static struct sim_link *find_or_add(uint32_t own_nic, uint32_t nic, uint16_t qp_number)
+static struct sim_link *link_find_or_add(uint32_t own_nic, uint32_t nic, uint16_t qp_number)
 {
-	struct sim_link *link = links.buckets ? *bucket(own_nic, nic, qp_number) : NULL;
+	struct sim_link *link = links.buckets ? *link_bucket(own_nic, nic, qp_number) : NULL;
 
 	for (; link; link = link->next)
 		if (link->nic_id == nic && link->qp_number == qp_number && link->own_nic == own_nic)
 			return link;
-	link = links.count < links.buckets || make_room() ? malloc(sizeof(*link)) : NULL;
+	link = links.count < links.buckets || links_make_room() ? malloc(sizeof(*link)) : NULL;
 	if (!link)
 		return NULL;
 	*link = (struct sim_link){ .own_nic = own_nic, .nic_id = nic, .qp_number = qp_number };
-	insert(link);
+	link_insert(link);
 	links.count++;
 	return link;
 }
 
 /*
- * A file that is not there went with its owner. Any other failure is this process's own, and may
- * pass, so the NIC tries again until its time-out.
+ * Turns a failure to map a peer's file into a status. A missing file went with its owner. Any other
+ * failure is this process's own and may pass, so the NIC retries until its time-out.
  */
-static enum efa_status explain(int error, enum efa_status if_missing)
+static enum efa_status link_failure_status(int error, enum efa_status if_missing)
 {
 	static atomic_flag said = ATOMIC_FLAG_INIT;
 
@@ -176,11 +176,11 @@ static __attribute__((noinline)) enum efa_status connect_link(struct sim_link *l
 {
 	uint32_t serial, member;
 
-	disconnect(link);
+	link_disconnect(link);
 	if (!link->nic)
 		link->nic = nic_find(link->nic_id);
 	if (!link->nic)
-		return explain(errno, EFA_UNREACHABLE);
+		return link_failure_status(errno, EFA_UNREACHABLE);
 	link->slot = nic_slot(link->nic, SIM_QP, link->qp_number);
 	serial = link->slot ? slot_key(link->slot) : 0;
 	if (!serial)
@@ -197,7 +197,7 @@ static __attribute__((noinline)) enum efa_status connect_link(struct sim_link *l
 					       qp_file_size(link->descriptors));
 	}
 	if (!link->file)
-		return explain(errno, EFA_REMOTE_BAD_QP);
+		return link_failure_status(errno, EFA_REMOTE_BAD_QP);
 	link->ah_changes = atomic_load(&link->nic->file->ah_changes) - 1;
 	link->serial = serial;
 	return EFA_OK;
@@ -206,11 +206,11 @@ static __attribute__((noinline)) enum efa_status connect_link(struct sim_link *l
 enum efa_status link_resolve(uint32_t own_nic, uint32_t nic, uint16_t qp_number,
 			     struct sim_link **found)
 {
-	struct sim_link *link = find_or_add(own_nic, nic, qp_number);
+	struct sim_link *link = link_find_or_add(own_nic, nic, qp_number);
 	uint32_t ah_changes;
 
 	if (unlikely(!link))
-		return explain(ENOMEM, SIM_LOST);
+		return link_failure_status(ENOMEM, SIM_LOST);
 	if (unlikely(!link->serial || link->serial != slot_key(link->slot))) {
 		const enum efa_status status = connect_link(link);
 
@@ -230,8 +230,8 @@ enum efa_status link_resolve(uint32_t own_nic, uint32_t nic, uint16_t qp_number,
 	return EFA_OK;
 }
 
-/* The child may join another cluster, where these names mean other things. */
-static void after_fork_in_child(void)
+/* The child may join another cluster, where the same NIC ids and QP numbers mean other things. */
+static void link_after_fork_in_child(void)
 {
 	for (struct sim_peer *peer = links.peers; peer; peer = peer->next) {
 		peer->landings = NULL;
@@ -243,7 +243,7 @@ static void after_fork_in_child(void)
 	links_sweep();
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void link_on_load(void)
 {
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	pthread_atfork(NULL, NULL, link_after_fork_in_child);
 }

@@ -15,25 +15,27 @@
 struct sim_relay;
 struct sim_landing;
 
-/* A process that is sent to, which may be this one. */
+/* A peer is a process that this one sends to, and may be this process itself. */
 struct sim_peer {
 	uint32_t member;
 	bool is_self;
-	pid_t pid; /* 0 if process_vm_readv() cannot reach it */
+	pid_t pid; /* 0 if process_vm_readv() cannot reach the peer */
 	struct sim_process *process;
 	struct sim_inbox *inbox;
 	struct sim_relay *relay;
 	unsigned int links;
 	struct sim_peer *next;
 
-	/* The sends whose payloads wait in its inbox, the oldest first; see landing.h. */
+	/*
+	 * @landings lists the sends whose payloads wait in the peer's inbox, oldest first; see
+	 * landing.h.
+	 */
 	struct sim_landing *landings, **landings_end;
 	struct sim_peer *next_awaited;
 	uint64_t awaited_since;
 	uint32_t checks;
 	bool was_woken;
-	uint32_t
-		stopped_at; /* the head of its inbox when it was last given up on, if @is_stopped */
+	uint32_t stopped_at; /* the inbox's head when the peer was found stopped */
 	bool is_stopped;
 };
 
@@ -50,14 +52,15 @@ struct sim_link {
 	struct sim_peer *peer;
 	struct sim_qp_file *file;
 
-	/* The far side's AH for our NIC, as of that count of changes to its AHs. */
+	/* @ah is the receiver's AH for our NIC, as of @ah_changes changes to the receiver's AHs. */
 	uint16_t ah;
 	uint32_t ah_changes;
 };
 
 /*
- * Finds the QP that is at an address now and takes packets. Returns EFA_OK, EFA_UNREACHABLE if
- * there is no such NIC, EFA_REMOTE_BAD_QP, or SIM_LOST if this process is short of something.
+ * Finds the link to the QP that has this address now and takes packets. Returns EFA_OK,
+ * EFA_UNREACHABLE if there is no such NIC, EFA_REMOTE_BAD_QP, or SIM_LOST if this process is short
+ * of memory or descriptors.
  */
 enum efa_status link_resolve(uint32_t own_nic, uint32_t nic, uint16_t qp_number,
 			     struct sim_link **found);

@@ -4,7 +4,7 @@
 __thread struct sim_caller sim_caller;
 struct sim_engine engine;
 
-/* The second thread then waits its turn, so that the program lives to report the finding. */
+/* After the finding, the second thread waits its turn, so that the program lives to report it. */
 void guard_enter(struct sim_guard *guard, const char *what, const char *call)
 {
 	if (sim_try_lock(&guard->lock))

@@ -10,11 +10,13 @@
 
 /* What the calling thread is in the middle of. */
 struct sim_caller {
-	/* The libfabric domain that it has called into, or NULL. It stands for that domain's CQs.
+	/*
+	 * @domain is the libfabric domain that the thread has called into, or NULL. It stands for
+	 * that domain's CQs.
 	 */
 	const void *domain;
 	const char *waiting_in; /* the call that may wait for a CQE before it returns, or NULL */
-	uint8_t in_device;	/* how often it has the lock */
+	uint8_t in_device;	/* how many times the thread holds the device's lock */
 	bool is_counted, has_called_fabric;
 	uint32_t idle_polls, activity;
 	uint64_t idle_since;
@@ -22,7 +24,7 @@ struct sim_caller {
 
 extern __thread struct sim_caller sim_caller __attribute__((tls_model("initial-exec")));
 
-/* Each is written under the lock, or is only a hint. */
+/* Each count in the engine is written under its lock, or is only a hint. */
 extern struct sim_engine {
 	struct sim_lock lock;
 	_Atomic uint32_t calls, polls; /* the times that the program has run the device */
@@ -52,13 +54,16 @@ static inline void engine_unlock(void)
 	sim_caller.in_device--;
 }
 
-/* Under the lock: whether this is a signal's handler, and the device is in the middle of a step. */
+/*
+ * Returns whether the caller, which holds the lock, is a signal handler that interrupted the
+ * device.
+ */
 static inline bool engine_was_interrupted(void)
 {
 	return sim_caller.in_device > 1;
 }
 
-/* Marks the use of something that the program must keep to one thread at a time. */
+/* A guard marks the use of an object that the program must keep to one thread at a time. */
 struct sim_guard {
 	struct sim_lock lock;
 };

@@ -5,7 +5,10 @@
 
 #include "base/common.h"
 
-/* A finding if the checker is on, and otherwise a message. @call may be NULL. */
+/*
+ * Reports a mistake as a finding if the checker is on, and otherwise as a message. @call may be
+ * NULL.
+ */
 SIM_PRINTF(2) void ring_mistake(const char *call, const char *format, ...);
 
 #endif

@@ -17,7 +17,7 @@
 
 static _Atomic uint64_t locked_bytes;
 
-static int check_request(const struct sim_profile *profile, const struct sim_mr_request *request)
+static int mr_check_request(const struct sim_profile *profile, const struct sim_mr_request *request)
 {
 	const uint64_t start = request->dmabuf < 0 ? (uintptr_t)request->address : request->offset;
 	const unsigned int supported = SIM_ACCESS_LOCAL_WRITE |
@@ -70,7 +70,8 @@ static int pin_host(struct sim_mr *mr, const struct sim_mr_request *request,
 	if (error || !madvise(first, length, advice))
 		return error;
 	/*
-	 * A kernel that knows the advice accepts it for no bytes. On others, at least find holes.
+	 * A kernel that knows the advice accepts it for zero bytes. On older ones, msync() finds
+	 * holes.
 	 */
 	if (!madvise(first, 0, advice) || msync(first, length, MS_ASYNC))
 		return EFAULT;
@@ -97,7 +98,7 @@ static int pin_gpu(struct sim_mr *mr, const struct sim_mr_request *request,
 	    !sim_fault_fires(SIM_FAULT_NO_PEERMEM, site, &effect) &&
 	    !efasim_gpu_pin((uintptr_t)request->address, request->length, &mr->view))
 		return 0;
-	/* The driver then takes it for host memory, and finds no pages there. */
+	/* The driver then takes the address for host memory, and finds no pages there. */
 	error = check_memlock(*site, atomic_load(&locked_bytes) + pages_spanned(request));
 	return error ? error : EFAULT;
 }
@@ -118,7 +119,7 @@ static int attach_dmabuf(const struct sim_mr *mr, const struct sim_site *site, i
 }
 
 /* Makes @mr->view.bytes point at the memory, and sets @site->gpu. Returns an errno. */
-static int pin(struct sim_mr *mr, const struct sim_mr_request *request, struct sim_site *site)
+static int mr_pin(struct sim_mr *mr, const struct sim_mr_request *request, struct sim_site *site)
 {
 	struct sim_effect effect;
 	int error, import_error = 0;
@@ -134,7 +135,7 @@ static int pin(struct sim_mr *mr, const struct sim_mr_request *request, struct s
 		sim_count(SIM_COUNT_GPU_ATTEMPTS, 1);
 	if (sim_fault_fires(SIM_FAULT_FAIL, site, &effect))
 		return effect.error_number;
-	error = check_request(mr->pd->device->profile, request);
+	error = mr_check_request(mr->pd->device->profile, request);
 	if (error)
 		return error;
 	if (request->dmabuf >= 0)
@@ -142,7 +143,7 @@ static int pin(struct sim_mr *mr, const struct sim_mr_request *request, struct s
 	return site->gpu == SIM_ANY ? pin_host(mr, request, site) : pin_gpu(mr, request, site);
 }
 
-static int publish(struct sim_mr *mr, const struct sim_mr_request *request, int32_t gpu)
+static int mr_publish(struct sim_mr *mr, const struct sim_mr_request *request, int32_t gpu)
 {
 	struct sim_device *device = mr->pd->device;
 	const uint64_t pages = pages_of_region(request->iova, request->length, gpu != SIM_ANY);
@@ -170,7 +171,7 @@ static int publish(struct sim_mr *mr, const struct sim_mr_request *request, int3
 	return 0;
 }
 
-static void destroy(struct sim_mr *mr)
+static void mr_free(struct sim_mr *mr)
 {
 	efasim_gpu_view_close(&mr->view);
 	atomic_fetch_sub(&locked_bytes, mr->locked);
@@ -188,17 +189,17 @@ struct sim_mr *sim_mr_create(struct sim_pd *pd, struct sim_mr_request request)
 	mr->pd = pd;
 	mr->length = request.length;
 	request.access &= ~(unsigned int)SIM_ACCESS_OPTIONAL;
-	error = pin(mr, &request, &site);
+	error = mr_pin(mr, &request, &site);
 	if (!error) {
 		engine_begin_command();
-		error = publish(mr, &request, site.gpu);
+		error = mr_publish(mr, &request, site.gpu);
 		engine_unlock();
 	}
 	if (sim_tracing())
 		efasim_trace_memory("registration", request.call, site.node, site.gpu,
 				    request.length, error);
 	if (error) {
-		destroy(mr);
+		mr_free(mr);
 		return fail_with(error);
 	}
 	efasim_check_made(mr, "a memory region", request.call);
@@ -231,19 +232,22 @@ void sim_mr_destroy(struct sim_mr *mr, const char *call)
 	}
 	mr->pd->users--;
 	engine_unlock();
-	/* After these two, nothing can change a slot that may be someone else's by then. */
+	/*
+	 * After the next two calls, nothing can write to the slot, which may soon have another
+	 * owner.
+	 */
 	pages_unwatch(&mr->pages);
 	efasim_gpu_view_close(&mr->view);
 	device_release(device, SIM_MR, mr->number);
-	destroy(mr);
+	mr_free(mr);
 }
 
-static void after_fork_in_child(void)
+static void mr_after_fork_in_child(void)
 {
 	atomic_store(&locked_bytes, 0);
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void mr_on_load(void)
 {
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	pthread_atfork(NULL, NULL, mr_after_fork_in_child);
 }

@@ -7,34 +7,36 @@
 #include "device/pd.h"
 #include "node/gpu_memory.h"
 
-/* A region's interconnects are all this one: the NIC has a single PCIe link. */
+/* All of a region's interconnects have this id, because the NIC has a single PCIe link. */
 #define SIM_INTERCONNECT 0
 
 struct sim_mr_request {
 	const char *call;
-	void *address; /* without a dma-buf */
-	int dmabuf;    /* or -1 */
+	void *address; /* unused with a dma-buf */
+	int dmabuf;    /* a descriptor, or -1 */
 	uint64_t offset, length, iova;
 	unsigned int access;
 };
 
 struct sim_mr {
 	struct sim_pd *pd;
-	const void
-		*front; /* keeps a leak checker from minding the front's object while this lives */
+	const void *front; /* keeps the front's object reachable for leak checkers */
 	uint32_t number, lkey, rkey;
 	uint64_t length;
 	struct sim_slot *slot;
 	struct sim_gpu_view view;
 	struct sim_pages pages;
-	uint64_t locked; /* what it adds to the memlock account */
+	uint64_t locked; /* the bytes that the region adds to the memlock account */
 };
 
-/* It meets `fail` faults by itself, as only it can tell which kind of memory this is. */
+/*
+ * Registers memory. This evaluates `fail` faults itself, because only it can tell host memory from
+ * GPU memory.
+ */
 struct sim_mr *sim_mr_create(struct sim_pd *pd, struct sim_mr_request request);
 void sim_mr_destroy(struct sim_mr *mr, const char *call);
 
-/* Which of a region's interconnects are known: for receives, RDMA reads and RDMA arrivals. */
+/* Returns a bit for each known interconnect of a region: receives, RDMA reads and RDMA arrivals. */
 static inline uint16_t sim_mr_known_interconnects(const struct sim_mr *mr)
 {
 	const struct sim_profile *profile = mr->pd->device->profile;

@@ -27,7 +27,7 @@ static struct file_name file_name(uint32_t id)
 	return name;
 }
 
-/* A link-local address, as the device derives one from its MAC address. */
+/* Returns a NIC's GID: a link-local address, such as the device derives from its MAC address. */
 struct efa_gid nic_gid(uint32_t id)
 {
 	return (struct efa_gid){ .raw = { 0xfe, 0x80, [8] = 0x0e, 0xfa, (uint8_t)nic_index(id),
@@ -44,7 +44,7 @@ bool nic_from_gid(const struct efa_gid *gid, uint32_t *id)
 	return !memcmp(gid->raw, expected.raw, sizeof(expected.raw));
 }
 
-static struct sim_nic *map(uint32_t id, bool create)
+static struct sim_nic *nic_map(uint32_t id, bool create)
 {
 	const struct file_name name = file_name(id);
 	struct sim_nic *nic = malloc(sizeof(*nic));
@@ -63,7 +63,7 @@ static struct sim_nic *map(uint32_t id, bool create)
 	return nic;
 }
 
-static struct sim_nic *look_up(uint32_t id, bool create)
+static struct sim_nic *nic_look_up(uint32_t id, bool create)
 {
 	struct sim_nic *nic;
 
@@ -71,13 +71,13 @@ static struct sim_nic *look_up(uint32_t id, bool create)
 	for (nic = mapped; nic && nic->id != id;)
 		nic = nic->next;
 	if (!nic)
-		nic = map(id, create);
+		nic = nic_map(id, create);
 	pthread_mutex_unlock(&lock);
 	return nic;
 }
 
 /* Frees the slots of dead members. Returns whether there were any. */
-static bool reap(struct sim_nic *nic, enum sim_resource resource)
+static bool nic_reap_slots(struct sim_nic *nic, enum sim_resource resource)
 {
 	uint32_t known_alive = sim_self()->id, known_dead = 0;
 	struct sim_slot *slot;
@@ -100,20 +100,20 @@ static bool reap(struct sim_nic *nic, enum sim_resource resource)
 
 struct sim_nic *nic_attach(uint32_t id)
 {
-	struct sim_nic *nic = look_up(id, true);
+	struct sim_nic *nic = nic_look_up(id, true);
 
 	for (int resource = 0; nic && resource < SIM_RESOURCES; resource++)
-		reap(nic, (enum sim_resource)resource);
+		nic_reap_slots(nic, (enum sim_resource)resource);
 	return nic;
 }
 
 struct sim_nic *nic_find(uint32_t id)
 {
-	return look_up(id, false);
+	return nic_look_up(id, false);
 }
 
 /* Makes the page that holds slot @index usable. */
-static int grow(struct sim_nic *nic, enum sim_resource resource, uint32_t index)
+static int nic_grow_table(struct sim_nic *nic, enum sim_resource resource, uint32_t index)
 {
 	const struct file_name name = file_name(nic->id);
 	uint32_t usable = atomic_load(&nic->file->usable[resource]);
@@ -128,14 +128,14 @@ static int grow(struct sim_nic *nic, enum sim_resource resource, uint32_t index)
 	return status;
 }
 
-static int claim_from(struct sim_nic *nic, enum sim_resource resource, uint32_t first,
-		      uint64_t limit)
+static int nic_claim_from(struct sim_nic *nic, enum sim_resource resource, uint32_t first,
+			  uint64_t limit)
 {
 	for (uint32_t index = first; index < limit; index++) {
 		struct sim_slot *slot = nic_table(nic, resource) + index;
 		uint32_t nobody = 0;
 
-		if (!nic_slot(nic, resource, index) && grow(nic, resource, index))
+		if (!nic_slot(nic, resource, index) && nic_grow_table(nic, resource, index))
 			break;
 		if (!atomic_load_explicit(&slot->owner, memory_order_relaxed) &&
 		    atomic_compare_exchange_strong(&slot->owner, &nobody, sim_self()->id)) {
@@ -148,12 +148,13 @@ static int claim_from(struct sim_nic *nic, enum sim_resource resource, uint32_t 
 
 int nic_claim(struct sim_nic *nic, enum sim_resource resource, uint64_t limit)
 {
-	const int index = claim_from(nic, resource, atomic_load(&nic->file->hint[resource]), limit);
+	const int index =
+		nic_claim_from(nic, resource, atomic_load(&nic->file->hint[resource]), limit);
 
 	if (index >= 0)
 		return index;
-	reap(nic, resource);
-	return claim_from(nic, resource, 0, limit);
+	nic_reap_slots(nic, resource);
+	return nic_claim_from(nic, resource, 0, limit);
 }
 
 uint32_t nic_publish(struct sim_nic *nic, enum sim_resource resource, uint32_t index)
@@ -163,7 +164,7 @@ uint32_t nic_publish(struct sim_nic *nic, enum sim_resource resource, uint32_t i
 
 	slot->generation = slot->generation % GENERATIONS + 1;
 	key = (uint32_t)slot->generation << SIM_KEY_INDEX_BITS | index;
-	/* Others cache what they know of a queue pair, so its key must never come round again. */
+	/* Other members cache what they know of a QP, so its key must never repeat. */
 	if (resource == SIM_QP)
 		key = atomic_fetch_add(&nic->file->qp_serial, 1) + 1;
 	atomic_store_explicit(&slot->key, key, memory_order_release);
@@ -191,7 +192,7 @@ uint64_t nic_usage(struct sim_nic *nic, enum sim_resource resource)
 	const struct sim_slot *slot;
 	uint64_t used = 0;
 
-	reap(nic, table);
+	nic_reap_slots(nic, table);
 	for (uint32_t index = 0; (slot = nic_slot(nic, table, index)); index++) {
 		if (resource != SIM_PAGES)
 			used += atomic_load(&slot->owner) != 0;
@@ -212,12 +213,12 @@ uint16_t nic_find_ah(const struct sim_nic *nic, uint16_t pd, uint32_t destinatio
 	return EFA_NO_AH;
 }
 
-static void take_lock(void)
+static void nic_take_lock(void)
 {
 	pthread_mutex_lock(&lock);
 }
 
-static void drop_lock(void)
+static void nic_drop_lock(void)
 {
 	pthread_mutex_unlock(&lock);
 }
@@ -227,10 +228,10 @@ static void forget_in_child(void)
 {
 	for (struct sim_nic *nic = mapped; nic; nic = nic->next)
 		nic->id = UINT32_MAX;
-	drop_lock();
+	nic_drop_lock();
 }
 
-__attribute__((constructor(101))) static void on_load(void)
+__attribute__((constructor(101))) static void nic_on_load(void)
 {
-	pthread_atfork(take_lock, drop_lock, forget_in_child);
+	pthread_atfork(nic_take_lock, nic_drop_lock, forget_in_child);
 }

@@ -21,30 +21,30 @@
 
 struct sim_slot {
 	_Atomic uint32_t owner;
-	_Atomic uint32_t key; /* nonzero while it is live, and different each time */
+	_Atomic uint32_t key; /* nonzero while the slot is live, and different each time */
 	uint16_t generation;
 	uint16_t pd;
 	uint16_t access;   /* of a region */
 	int8_t gpu;	   /* of a region, or SIM_ANY */
-	_Atomic bool open; /* a queue pair takes packets */
+	_Atomic bool open; /* set while a QP takes packets */
 	union {
 		struct {
 			uint64_t iova, length;
 			uint8_t *bytes; /* in the owner's address space */
 			/*
-			 * The pages that it pinned and that the owner has since given up; see
-			 * pages.h.
+			 * The stale range is the pinned pages that the owner has since given up;
+			 * see pages.h.
 			 */
 			_Atomic uint64_t stale_start, stale_end; /* offsets in the region */
-			uint8_t *stale_bytes; /* stands for @bytes between those */
+			uint8_t *stale_bytes; /* replaces @bytes within the stale range */
 		} region;
 		struct {
 			_Atomic uint32_t qkey;
-			uint32_t descriptors; /* in its receive ring */
+			uint32_t descriptors; /* entries in the QP's receive ring */
 			uint16_t part;
 			uint16_t index; /* among the QPs of its owner */
 			bool datagram, unsolicited_write;
-			bool has_channel; /* its receive CQ has */
+			bool has_channel; /* the QP's receive CQ has a completion channel */
 		} qp;
 		uint32_t destination; /* of an address handle */
 	};
@@ -60,11 +60,11 @@ struct sim_nic_file {
 	_Atomic uint32_t hint[SIM_RESOURCES]; /* no slot below this is likely to be free */
 	_Atomic uint32_t qp_serial;
 	_Atomic uint32_t ah_changes;
-	_Atomic uint64_t busy_until; /* its link, under the fault of that name */
+	_Atomic uint64_t busy_until; /* when the NIC's link is free, under the `link` fault */
 	_Alignas(4096) struct sim_slot slots[];
 };
 
-/* This process's mapping of one. It is never unmapped. */
+/* A sim_nic is this process's mapping of a NIC's file, which is never unmapped. */
 struct sim_nic {
 	uint32_t id;
 	struct sim_nic_file *file;
@@ -125,7 +125,7 @@ uint32_t nic_publish(struct sim_nic *nic, enum sim_resource resource, uint32_t i
 
 void nic_release(struct sim_nic *nic, enum sim_resource resource, uint32_t index);
 
-/* How many of its slots are in use; or for SIM_PAGES, how many pages its regions pin. */
+/* Returns how many slots of @resource are in use, or for SIM_PAGES, how many pages are pinned. */
 uint64_t nic_usage(struct sim_nic *nic, enum sim_resource resource);
 
 static inline uint64_t pages_of_region(uint64_t address, uint64_t length, bool on_gpu)
@@ -135,7 +135,7 @@ static inline uint64_t pages_of_region(uint64_t address, uint64_t length, bool o
 	return (round_up(address + length, page) - round_down(address, page)) / page;
 }
 
-/* The number of the handle that protection domain @pd has for a NIC, or EFA_NO_AH. */
+/* Returns the number of the AH that @pd has for the NIC @destination, or EFA_NO_AH. */
 uint16_t nic_find_ah(const struct sim_nic *nic, uint16_t pd, uint32_t destination);
 
 #endif

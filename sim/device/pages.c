@@ -18,10 +18,10 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* Sanitizers call these while they start, before they can check anything. */
+/* Sanitizers call the interposed functions while they start, before they can check anything. */
 #define INTERPOSED SIM_EXPORT __attribute__((no_sanitize("address", "thread", "undefined")))
 
-#define BLOCK_IS_MAPPED 2 /* in the size that precedes a block of the C library's */
+#define BLOCK_IS_MAPPED 2 /* a bit in the size that precedes a block from malloc() */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sim_pages *watched;
@@ -71,7 +71,7 @@ void pages_unwatch(struct sim_pages *pages)
 		munmap(pages->copy, pages->length);
 }
 
-/* Through the kernel, as the pages may be unreadable by now, or partly gone. */
+/* Copies pages aside through the kernel, as they may be unreadable by now, or partly gone. */
 static void copy_aside(const struct sim_pages *pages, uint64_t start, uint64_t end)
 {
 	const struct iovec to = { pages->copy + start, end - start };
@@ -81,7 +81,7 @@ static void copy_aside(const struct sim_pages *pages, uint64_t start, uint64_t e
 		process_vm_readv(getpid(), &to, 1, &from, 1, 0);
 }
 
-/* A region has one stale stretch, which grows to take in each new one. */
+/* A region has one stale range, which grows to cover each range that is given up. */
 static void make_stale(struct sim_pages *pages, uint64_t start, uint64_t end)
 {
 	struct sim_slot *slot = pages->slot;
@@ -127,7 +127,10 @@ static bool is_watched(uint64_t start, uint64_t length)
 {
 	bool found = false;
 
-	/* A forked child may free something before it has a lock of its own. Yes is always safe. */
+	/*
+	 * A forked child may free memory before it has a lock of its own. Answering true is always
+	 * safe.
+	 */
 	if (pthread_mutex_trylock(&lock))
 		return true;
 	for (const struct sim_pages *pages = watched; pages && !found; pages = pages->next)
@@ -137,7 +140,7 @@ static bool is_watched(uint64_t start, uint64_t length)
 	return found;
 }
 
-static void give_up(const void *address, size_t length, const char *call)
+static void give_up_range(const void *address, size_t length, const char *call)
 {
 	if (sim_checking_any() && is_watched((uintptr_t)address, length))
 		report_freed(address, length, call);
@@ -148,7 +151,7 @@ static void give_up(const void *address, size_t length, const char *call)
 static void give_up_block(void *block, const char *call)
 {
 	if (((size_t *)block)[-1] & BLOCK_IS_MAPPED)
-		give_up(block, malloc_usable_size(block), call);
+		give_up_range(block, malloc_usable_size(block), call);
 	else if (sim_checking_any() && is_watched((uintptr_t)block, malloc_usable_size(block)))
 		report_freed(block, malloc_usable_size(block), call);
 }
@@ -159,7 +162,7 @@ static void give_up_block(void *block, const char *call)
 INTERPOSED void *mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
 	if (WATCHING && flags & MAP_FIXED)
-		give_up(address, length, __func__);
+		give_up_range(address, length, __func__);
 	return next.mmap ?
 		       next.mmap(address, length, protection, flags, fd, offset) :
 		       (void *)syscall(SYS_mmap, address, length, protection, flags, fd, offset);
@@ -168,7 +171,7 @@ INTERPOSED void *mmap(void *address, size_t length, int protection, int flags, i
 INTERPOSED int munmap(void *address, size_t length)
 {
 	if (WATCHING)
-		give_up(address, length, __func__);
+		give_up_range(address, length, __func__);
 	return next.munmap ? next.munmap(address, length) :
 			     (int)syscall(SYS_munmap, address, length);
 }
@@ -184,11 +187,11 @@ INTERPOSED void *mremap(void *address, size_t length, size_t new_length, int fla
 		wanted = va_arg(rest, void *);
 	va_end(rest);
 	if (WATCHING && wanted)
-		give_up(wanted, new_length, __func__);
+		give_up_range(wanted, new_length, __func__);
 	if (WATCHING && (wanted || (flags & MREMAP_MAYMOVE && new_length > length)))
-		give_up(address, length, __func__);
+		give_up_range(address, length, __func__);
 	else if (WATCHING && new_length < length)
-		give_up((char *)address + new_length, length - new_length, __func__);
+		give_up_range((char *)address + new_length, length - new_length, __func__);
 	return next.mremap ?
 		       next.mremap(address, length, new_length, flags, wanted) :
 		       (void *)syscall(SYS_mremap, address, length, new_length, flags, wanted);
@@ -199,7 +202,7 @@ INTERPOSED void *shmat(int segment, const void *address, int flags)
 	struct shmid_ds status;
 
 	if (WATCHING && flags & SHM_REMAP && address && !shmctl(segment, IPC_STAT, &status))
-		give_up(address, status.shm_segsz, __func__);
+		give_up_range(address, status.shm_segsz, __func__);
 	return next.shmat ? next.shmat(segment, address, flags) :
 			    (void *)syscall(SYS_shmat, segment, address, flags);
 }
@@ -208,7 +211,7 @@ INTERPOSED void *shmat(int segment, const void *address, int flags)
 INTERPOSED int madvise(void *address, size_t length, int advice)
 {
 	if (WATCHING && (advice == MADV_DONTNEED || advice == MADV_REMOVE))
-		give_up(address, length, __func__);
+		give_up_range(address, length, __func__);
 	return next.madvise ? next.madvise(address, length, advice) :
 			      (int)syscall(SYS_madvise, address, length, advice);
 }
@@ -217,7 +220,7 @@ INTERPOSED void free(void *block)
 {
 	static bool looking;
 
-	/* Looking may itself free something, which is then lost. */
+	/* dlsym() may itself call free(), and that block is then leaked. */
 	if (!next.free && !looking) {
 		looking = true;
 		next.free = (void (*)(void *))dlsym(RTLD_NEXT, "free");
@@ -237,15 +240,15 @@ INTERPOSED void *realloc(void *block, size_t size)
 	return next.realloc(block, size);
 }
 
-/* The slots are the parent's, and so are the pinned pages. */
-static void after_fork_in_child(void)
+/* The watched slots and their pinned pages belong to the parent. */
+static void pages_after_fork_in_child(void)
 {
 	pthread_mutex_init(&lock, NULL);
 	watched = NULL;
 	watcher = 0;
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void pages_on_load(void)
 {
 #define FIND(name) (next.name = (__typeof__(next.name))dlsym(RTLD_NEXT, #name))
 
@@ -258,5 +261,5 @@ __attribute__((constructor)) static void on_load(void)
 	FIND(free);
 	blocks_are_the_c_librarys =
 		dlsym(RTLD_DEFAULT, "malloc") == dlsym(RTLD_DEFAULT, "__libc_malloc");
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	pthread_atfork(NULL, NULL, pages_after_fork_in_child);
 }

@@ -26,10 +26,10 @@ void pages_on_free(void (*report)(const void *address, size_t length, const char
 
 void pages_watch(struct sim_pages *pages, struct sim_slot *slot);
 
-/* From now on, the NIC and the CPU see different pages there. */
+/* Makes a range stale: from now on, the NIC and the CPU see different pages there. */
 void pages_give_up(const void *address, size_t length);
 
-/* Does nothing for pages that are not watched. */
+/* Stops watching @pages. Does nothing if they are not watched. */
 void pages_unwatch(struct sim_pages *pages);
 
 #endif

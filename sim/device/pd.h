@@ -16,7 +16,7 @@ struct sim_traffic {
 	uint64_t requests, bytes;
 };
 
-/* The device has one for each destination of a domain, however often the program asks. */
+/* The device has one AH for each destination of a PD, however often the program creates it. */
 struct sim_ah {
 	struct sim_pd *pd;
 	uint32_t destination;
@@ -34,7 +34,7 @@ struct sim_ah {
 struct sim_pd *sim_pd_create(struct sim_device *device, const char *call);
 int sim_pd_destroy(struct sim_pd *pd);
 
-/* Where a program asks an AH to lead. */
+/* The attributes that a program asks for in an AH. */
 struct sim_ah_request {
 	struct efa_gid gid;
 	bool has_gid;

@@ -23,7 +23,7 @@ static bool is_power_of_two(uint32_t value)
 }
 
 /* The send queue's limit is in bytes, so wide WQEs halve its depth. */
-static int check_request(const struct sim_qp_request *request)
+static int qp_check_request(const struct sim_qp_request *request)
 {
 	const struct sim_device *device = request->pd->device;
 	const struct sim_profile *profile = device->profile;
@@ -45,7 +45,7 @@ static int check_request(const struct sim_qp_request *request)
 											     EINVAL;
 }
 
-static int publish(struct sim_qp *qp)
+static int qp_publish(struct sim_qp *qp)
 {
 	const int number = device_claim(qp->device, SIM_QP);
 	const uint32_t id = qp->device->nic_id;
@@ -78,7 +78,7 @@ static int publish(struct sim_qp *qp)
 	return 0;
 }
 
-static void release(struct sim_qp *qp)
+static void qp_free(struct sim_qp *qp)
 {
 	const bool inherited = sim_device_inherited(qp->device);
 
@@ -93,14 +93,14 @@ static void release(struct sim_qp *qp)
 	free(qp);
 }
 
-static int start(struct sim_qp *qp)
+static int qp_init(struct sim_qp *qp)
 {
 	int error = sim_device_inherited(qp->device) ? EACCES : inbox_create();
 
 	if (!error)
 		error = rings_open(qp);
 	if (!error)
-		error = publish(qp);
+		error = qp_publish(qp);
 	if (error)
 		return error;
 	engine_listen();
@@ -115,7 +115,7 @@ static int start(struct sim_qp *qp)
 
 struct sim_qp *sim_qp_create(const struct sim_qp_request *request, const char *call)
 {
-	int error = check_request(request);
+	int error = qp_check_request(request);
 	struct sim_qp *qp = error ? fail_with(error) : calloc(1, sizeof(*qp));
 
 	if (!qp)
@@ -125,9 +125,9 @@ struct sim_qp *sim_qp_create(const struct sim_qp_request *request, const char *c
 	qp->pd = request->pd->number;
 	qp->attributes = (struct sim_qp_attributes){ .port = 1, .rnr_retry = EFA_RETRY_FOR_EVER };
 	engine_begin_command();
-	error = start(qp);
+	error = qp_init(qp);
 	if (error)
-		release(qp);
+		qp_free(qp);
 	engine_unlock();
 	if (error)
 		return fail_with(error);
@@ -135,8 +135,8 @@ struct sim_qp *sim_qp_create(const struct sim_qp_request *request, const char *c
 	return qp;
 }
 
-/* Ends all that the QP has under way: as flushed, or else without a completion. */
-static void stop(struct sim_qp *qp, bool flush)
+/* Ends all the QP's outstanding work: with @flush as flushed, and otherwise without a CQE. */
+static void qp_stop(struct sim_qp *qp, bool flush)
 {
 	atomic_store(&qp->slot->open, false);
 	landings_finish(qp);
@@ -163,7 +163,7 @@ bool sim_qp_destroy(struct sim_qp *qp)
 		schedule_visit(qp, reuse_keep);
 	if (own && !engine_was_interrupted()) {
 		rings_check_all_rung(qp);
-		stop(qp, false);
+		qp_stop(qp, false);
 		efasim_event_cancel(&qp->send.event);
 		hw_counters_flush();
 		links_sweep();
@@ -171,7 +171,7 @@ bool sim_qp_destroy(struct sim_qp *qp)
 	qp->made.pd->users--;
 	qp->made.send_cq->users--;
 	qp->made.receive_cq->users--;
-	release(qp);
+	qp_free(qp);
 	engine_unlock();
 	return lingers;
 }
@@ -235,12 +235,12 @@ static int check_modification(const struct sim_qp *qp, const struct sim_qp_attri
 }
 
 /* A move to RESET restarts the counts at zero, and leaves the CQs as they are. */
-static void enter_state(struct sim_qp *qp, enum sim_qp_state state)
+static void qp_enter_state(struct sim_qp *qp, enum sim_qp_state state)
 {
 	struct sim_queue_state *shown = &qp->file->state;
 
 	if (state == SIM_QP_RESET || state == SIM_QP_ERROR)
-		stop(qp, state == SIM_QP_ERROR);
+		qp_stop(qp, state == SIM_QP_ERROR);
 	else
 		atomic_store(&qp->slot->open, state != SIM_QP_INIT);
 	qp->attributes.state = state;
@@ -269,7 +269,7 @@ int sim_qp_modify(struct sim_qp *qp, const struct sim_qp_attributes *attributes,
 			qp->attributes.sq_psn = attributes->sq_psn;
 		if (mask & SIM_QP_SETS_RNR_RETRY)
 			qp->attributes.rnr_retry = attributes->rnr_retry;
-		enter_state(qp, to);
+		qp_enter_state(qp, to);
 	}
 	engine_unlock();
 	return error;

@@ -46,7 +46,7 @@ struct sim_qp_request {
 	struct sim_pd *pd;
 	struct sim_cq *send_cq, *receive_cq;
 	bool datagram, unsolicited_write;
-	uint32_t send_depth, wqe_size; /* the depth is a power of two, as is the next */
+	uint32_t send_depth, wqe_size; /* @send_depth and @descriptors are powers of two */
 	uint32_t descriptors;
 	uint32_t receive_depth, send_sges, receive_sges, inline_size;
 };
@@ -77,13 +77,13 @@ struct sim_send_queue {
 	struct sim_deferred_list waiting; /* by due time */
 	struct sim_deferred_list overtaken;
 	struct sim_deferred_list
-		behind;	  /* one that found the simulator busy, and keeps its place */
-	uint32_t blocked; /* the number of those */
+		behind;	  /* requests that wait behind a blocked one to the same QP */
+	uint32_t blocked; /* the requests that found the simulator busy */
 	struct sim_event event;
 };
 
 struct sim_receive_queue {
-	uint16_t published, completed;	/* descriptors */
+	uint16_t published, completed;	/* counts of descriptors */
 	struct sim_inflight **inflight; /* by descriptor, while the checker is on */
 };
 
@@ -94,8 +94,8 @@ struct sim_ring_state {
 	uint32_t sends;
 	uint16_t descriptors;
 	bool broken;
-	bool exposed, unattended; /* as of a CQ */
-	bool by_verbs;		  /* a library's verbs write them, and not the program */
+	bool exposed, unattended; /* as in struct sim_cq */
+	bool by_verbs;		  /* a library's verbs write the rings, not the program */
 	uint64_t unrung_since;
 	uint32_t unrung_position;
 };
@@ -119,10 +119,10 @@ struct sim_qp *sim_qp_create(const struct sim_qp_request *request, const char *c
 int sim_qp_modify(struct sim_qp *qp, const struct sim_qp_attributes *attributes, unsigned int mask);
 int sim_qp_query(const struct sim_qp *qp, struct sim_qp_attributes *attributes, unsigned int mask);
 
-/* Returns whether the fault `qp-reuse` struck it. */
+/* Destroys @qp. Returns whether the fault `qp-reuse` fired for it. */
 bool sim_qp_destroy(struct sim_qp *qp);
 
-/* For a front that has no use for the rings. The library has checked for room. */
+/* These two post decoded WRs, for a front that bypasses the rings and has checked for room. */
 void sim_qp_post_sends(struct sim_qp *qp, const struct sim_wr *wrs, uint32_t count,
 		       const char *call);
 void sim_qp_post_receive(struct sim_qp *qp, const struct efa_descriptor *descriptors,

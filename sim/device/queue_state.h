@@ -15,7 +15,7 @@ struct sim_queue_state {
 	_Atomic uint32_t sends_posted, sends_completed, sends_polled;
 	_Atomic uint32_t receives_posted, receives_polled, arrivals_polled;
 
-	/* The senders write this one. */
+	/* Senders write @arrivals, so it has a cache line of its own. */
 	_Alignas(64) _Atomic uint32_t arrivals;
 };
 
@@ -29,7 +29,7 @@ static inline uint32_t sim_shown(const _Atomic uint32_t *gauge)
 	return atomic_load_explicit(gauge, memory_order_relaxed);
 }
 
-/* Two counts that are read at slightly different times may be out of step. */
+/* Returns @ahead minus @behind, or 0 if reading them at different times made that negative. */
 static inline uint32_t sim_shown_between(const _Atomic uint32_t *ahead,
 					 const _Atomic uint32_t *behind)
 {

@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 
 #define WINDOW (256 * KIB)
-#define PATIENCE (20 * MILLISECOND) /* after that the target may be stopped: come back later */
+#define PATIENCE (20 * MILLISECOND) /* then the target may be stopped, so the NIC retries later */
 
 enum relay_state {
 	RELAY_IDLE,
@@ -17,7 +17,10 @@ enum relay_state {
 	RELAY_SERVING,
 };
 
-/* One to a target. Initiators take turns, and only the target leaves RELAY_SERVING. */
+/*
+ * Each target process has one relay. Initiators take turns, and only the target leaves
+ * RELAY_SERVING.
+ */
 struct sim_relay {
 	_Atomic uint32_t claim;
 	_Atomic uint32_t state;
@@ -63,8 +66,8 @@ void copy_in_order(uint8_t *to, const uint8_t *from, size_t length)
 	}
 }
 
-/* With @pid 0 the region is this process's own. Returns 0 or an errno. */
-static int copy(pid_t pid, uint8_t *region, uint8_t *local, uint32_t length, bool write)
+/* Copies to or from a region of process @pid, or with 0, of this process. Returns 0 or an errno. */
+static int rdma_copy(pid_t pid, uint8_t *region, uint8_t *local, uint32_t length, bool write)
 {
 	if (!pid) {
 		copy_to_memory(write ? region : local, write ? local : region, length);
@@ -83,7 +86,10 @@ static int copy(pid_t pid, uint8_t *region, uint8_t *local, uint32_t length, boo
 	return 0;
 }
 
-/* Returns 0, EAGAIN while the region is crowded, EFAULT if it is refused, or the kernel's errno. */
+/*
+ * Copies to or from a region by key. Returns 0, EAGAIN while too many members hold the region,
+ * EFAULT if the access is refused, or the kernel's errno.
+ */
 static int access_region(const struct sim_nic *nic, pid_t pid, const struct sim_reach *reach,
 			 uint8_t *local)
 {
@@ -96,17 +102,17 @@ static int access_region(const struct sim_nic *nic, pid_t pid, const struct sim_
 		return slot ? EAGAIN : EFAULT;
 	bytes = region_resolve(slot, reach);
 	if (bytes)
-		error = copy(pid, bytes, local, reach->length, is_write(reach));
-	region_let_go(hold);
+		error = rdma_copy(pid, bytes, local, reach->length, is_write(reach));
+	region_release(hold);
 	return error;
 }
 
-static enum efa_status status_of(int error)
+static enum efa_status rdma_status_of(int error)
 {
 	return !error ? EFA_OK : error == EFAULT ? EFA_REMOTE_BAD_ADDRESS : SIM_BUSY;
 }
 
-static void serve(void)
+static void relay_serve(void)
 {
 	uint32_t asked = RELAY_ASKED;
 
@@ -114,19 +120,19 @@ static void serve(void)
 		own_relay = relay_map(sim_self()->id);
 	if (!own_relay || !atomic_compare_exchange_strong(&own_relay->state, &asked, RELAY_SERVING))
 		return;
-	own_relay->status = status_of(access_region(nic_find(own_relay->nic_id), 0,
-						    &own_relay->reach, own_relay->window));
+	own_relay->status = rdma_status_of(access_region(nic_find(own_relay->nic_id), 0,
+							 &own_relay->reach, own_relay->window));
 	atomic_store(&own_relay->state, RELAY_IDLE);
 	efasim_wake(&own_relay->state);
 }
 
 void relay_listen(void)
 {
-	efasim_process_on_doorbell(SIM_BELL_RELAY, serve);
+	efasim_process_on_doorbell(SIM_BELL_RELAY, relay_serve);
 }
 
 /* Takes back a request that the target has not begun. Returns whether the window is free. */
-static bool withdraw(struct sim_relay *relay)
+static bool relay_withdraw(struct sim_relay *relay)
 {
 	uint32_t state = RELAY_ASKED;
 
@@ -134,7 +140,7 @@ static bool withdraw(struct sim_relay *relay)
 	       state == RELAY_IDLE;
 }
 
-static enum efa_status relay_piece(struct sim_link *link, const struct sim_reach *piece,
+static enum efa_status relay_chunk(struct sim_link *link, const struct sim_reach *chunk,
 				   uint8_t *local)
 {
 	const uint64_t deadline = efasim_now() + PATIENCE;
@@ -142,20 +148,20 @@ static enum efa_status relay_piece(struct sim_link *link, const struct sim_reach
 	uint32_t state;
 
 	relay->nic_id = link->nic_id;
-	relay->reach = *piece;
-	if (is_write(piece))
-		memcpy(relay->window, local, piece->length);
+	relay->reach = *chunk;
+	if (is_write(chunk))
+		memcpy(relay->window, local, chunk->length);
 	atomic_store(&relay->state, RELAY_ASKED);
 	efasim_process_ring(link->peer->process, SIM_BELL_RELAY);
 	while ((state = atomic_load(&relay->state)) != RELAY_IDLE) {
 		if (efasim_now() >= deadline) {
-			withdraw(relay);
+			relay_withdraw(relay);
 			return SIM_BUSY;
 		}
 		efasim_sleep_while(&relay->state, state, deadline);
 	}
-	if (!relay->status && !is_write(piece))
-		copy_to_memory(local, relay->window, piece->length);
+	if (!relay->status && !is_write(chunk))
+		copy_to_memory(local, relay->window, chunk->length);
 	return relay->status;
 }
 
@@ -165,29 +171,32 @@ static enum efa_status move_by_relay(struct sim_link *link, const struct sim_rea
 	struct sim_peer *peer = link->peer;
 	enum efa_status status;
 
-	/* The whole range is checked first, as the pieces alone would let its start through. */
+	/* The whole range is checked first, or the first chunks of a bad one would get through. */
 	if (!region_resolve(region_slot(link->nic, remote->key), remote))
 		return EFA_REMOTE_BAD_ADDRESS;
 	if (!peer->relay)
 		peer->relay = relay_map(peer->member);
 	if (!peer->relay || sim_claim(&peer->relay->claim, sim_self()->id) == SIM_CLAIM_BUSY)
 		return SIM_BUSY;
-	status = withdraw(peer->relay) ? EFA_OK : SIM_BUSY;
+	status = relay_withdraw(peer->relay) ? EFA_OK : SIM_BUSY;
 	while (!status && *moved < remote->length) {
-		struct sim_reach piece = *remote;
+		struct sim_reach chunk = *remote;
 
-		piece.address += *moved;
-		piece.length = (uint32_t)smaller(remote->length - *moved, WINDOW);
-		status = relay_piece(link, &piece, local + *moved);
+		chunk.address += *moved;
+		chunk.length = (uint32_t)smaller(remote->length - *moved, WINDOW);
+		status = relay_chunk(link, &chunk, local + *moved);
 		if (!status)
-			*moved += piece.length;
+			*moved += chunk.length;
 	}
 	sim_release(&peer->relay->claim);
 	sim_count(SIM_COUNT_RELAYED, !status);
 	return status;
 }
 
-/* Returns EPERM, and remembers it, where the kernel will not copy between the two. */
+/*
+ * Copies with process_vm_*(). Returns EPERM, and remembers it, if the kernel will not copy to the
+ * peer.
+ */
 static int access_directly(const struct sim_link *link, const struct sim_reach *reach,
 			   uint8_t *local)
 {
@@ -212,7 +221,7 @@ enum efa_status rdma_move(struct sim_link *link, const struct sim_reach *remote,
 			  rdma_is_direct(link->peer) ? access_directly(link, remote, local) :
 						       EPERM;
 	const enum efa_status status =
-		error == EPERM ? move_by_relay(link, remote, local, moved) : status_of(error);
+		error == EPERM ? move_by_relay(link, remote, local, moved) : rdma_status_of(error);
 
 	if (status && !efasim_member_alive(link->peer->member))
 		return EFA_REMOTE_BAD_QP;
@@ -221,14 +230,14 @@ enum efa_status rdma_move(struct sim_link *link, const struct sim_reach *remote,
 	return status;
 }
 
-static void after_fork_in_child(void)
+static void rdma_after_fork_in_child(void)
 {
 	if (own_relay)
 		relay_unmap(own_relay);
 	own_relay = NULL;
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void rdma_on_load(void)
 {
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	pthread_atfork(NULL, NULL, rdma_after_fork_in_child);
 }

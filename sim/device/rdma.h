@@ -18,7 +18,7 @@
 enum efa_status rdma_move(struct sim_link *link, const struct sim_reach *remote, uint8_t *local,
 			  uint32_t *moved);
 
-/* Whether this process may write into that one's memory by itself. */
+/* Returns whether this process may write into @peer's memory without the peer's help. */
 static inline bool rdma_is_direct(const struct sim_peer *peer)
 {
 	/* The kernel's copy promises no order within 128 bytes. */
@@ -26,7 +26,7 @@ static inline bool rdma_is_direct(const struct sim_peer *peer)
 	       !atomic_load_explicit(&peer->inbox->in_order, memory_order_relaxed);
 }
 
-/* Writes a payload into one buffer of a receive. Returns whether it could. */
+/* Writes a payload into one buffer of a peer's receive. Returns whether that succeeded. */
 bool rdma_write_directly(const struct sim_link *link, const struct sim_reach *reach,
 			 const uint8_t *payload);
 
@@ -41,7 +41,7 @@ static inline void copy_to_memory(uint8_t *to, const uint8_t *from, size_t lengt
 		memmove(to, from, length);
 }
 
-/* Has other members' requests through the relay served, from the first QP on. */
+/* Has the doorbell thread serve other members' relay requests. Creating a QP calls this. */
 void relay_listen(void);
 void relay_unmap(struct sim_relay *relay);
 

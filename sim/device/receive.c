@@ -67,7 +67,7 @@ void receive_open(struct sim_qp *qp)
 	atomic_store(&own_inbox->next_receive[qp->index], 0);
 	if (sim_checking_any())
 		qp->receive.inflight = calloc(qp->made.descriptors, sizeof(struct sim_inflight *));
-	receive_set_alarms(qp->made.receive_cq);
+	cq_set_alarms(qp->made.receive_cq);
 }
 
 static void watch_buffers(struct sim_qp *qp, const struct efa_descriptor *descriptors,
@@ -83,8 +83,7 @@ static void watch_buffers(struct sim_qp *qp, const struct efa_descriptor *descri
 		inflight_begin(qp, sges, count, INFLIGHT_RECEIVE, call);
 }
 
-/* Senders look only at a receive's first descriptor to see whether it is there, so that goes last.
- */
+/* Senders check only a receive's first descriptor for its phase, so that one is written last. */
 void receive_publish(struct sim_qp *qp, const struct efa_descriptor *descriptors, uint32_t count,
 		     const char *call)
 {
@@ -132,11 +131,11 @@ static void stop_watching(struct sim_qp *qp, uint16_t position, const struct sim
 	*inflight = NULL;
 }
 
-/* The faults that strike at the receiver. @scatter is where a send has landed. */
-static __attribute__((noinline)) void meet_faults(const struct sim_qp *qp,
-						  const struct sim_arrival *arrival,
-						  const struct sim_scatter *scatter,
-						  struct efa_cqe *cqe)
+/* Applies the faults that fire at the receiver. @scatter is where a send has landed. */
+static __attribute__((noinline)) void apply_arrival_faults(const struct sim_qp *qp,
+							   const struct sim_arrival *arrival,
+							   const struct sim_scatter *scatter,
+							   struct efa_cqe *cqe)
 {
 	struct sim_site site = device_site(qp->device, NULL);
 	struct sim_effect effect;
@@ -156,7 +155,9 @@ static __attribute__((noinline)) void meet_faults(const struct sim_qp *qp,
 	}
 }
 
-/* Lands the packet, unless its sender has. Its region may have been closed since it was accepted.
+/*
+ * Lands the packet, unless its sender has. The receive's region may have been closed since the
+ * packet was accepted.
  */
 static void take_receive(struct sim_qp *qp, const struct sim_arrival *arrival,
 			 struct sim_scatter *scatter, struct efa_cqe *cqe)
@@ -180,7 +181,10 @@ static void take_receive(struct sim_qp *qp, const struct sim_arrival *arrival,
 		sim_count(SIM_COUNT_GPU_BYTES, (int64_t)scatter->gpu_bytes);
 }
 
-/* On x86-64 the compiler would ask only to read, unless told of the CPU. Older ones ignore it. */
+/*
+ * On x86-64, __builtin_prefetch() prefetches only for reading unless the compiler is told the CPU.
+ * Older CPUs ignore prefetchw.
+ */
 static inline void prefetch_to_write(const void *line)
 {
 #ifdef __x86_64__
@@ -214,7 +218,7 @@ static void complete_arrival(const struct sim_arrival *arrival)
 	else
 		cqe.flags |= EFA_CQE_UNSOLICITED;
 	if (sim_faults_set(ARRIVAL_FAULTS))
-		meet_faults(qp, arrival, &scatter, &cqe);
+		apply_arrival_faults(qp, arrival, &scatter, &cqe);
 	if (is_write)
 		cqe.length_high = (uint16_t)(arrival->length >> 16);
 	else if (unlikely(cqe.ah == EFA_NO_AH) && qp->made.receive_cq->reports_gid)
@@ -271,18 +275,4 @@ void receive_close(struct sim_qp *qp, bool flush)
 	qp->receive.completed = qp->receive.published;
 	atomic_store(&own_inbox->next_receive[qp->index], qp->receive.published);
 	sim_release(&qp->file->turn);
-}
-
-/* The owner sets an alarm and then drains; a sender appends and then looks. One sees the other. */
-void receive_set_alarms(const struct sim_cq *cq)
-{
-	for (uint32_t i = 0; i < doorbell_table.count; i++) {
-		const struct sim_qp *qp = rings_qp_at((uint16_t)i);
-
-		if (!qp || qp->made.receive_cq != cq)
-			continue;
-		atomic_store(&qp->file->unattended, qp->rings.unattended);
-		atomic_store(&qp->file->alarm, cq->armed || cq->unattended || qp->rings.unattended);
-	}
-	atomic_thread_fence(memory_order_seq_cst);
 }

@@ -39,22 +39,19 @@ enum efa_status receive_plan(const struct sim_published *published, uint16_t pos
 /* Lands a payload in a receive of this process. */
 void receive_scatter(const struct sim_scatter *scatter, const uint8_t *payload);
 
-/* The rest is under the device's lock. */
+/* The functions below run under the device's lock. */
 void receive_open(struct sim_qp *qp);
 
-/* Once its slot is closed: waits for senders that got past that, and takes back all receives. */
+/* Waits for senders that still use @qp, and takes back its receives. Close the QP's slot first. */
 void receive_close(struct sim_qp *qp, bool flush);
 
 void receive_publish(struct sim_qp *qp, const struct efa_descriptor *descriptors, uint32_t count,
 		     const char *call);
 
-/* Completes a receive in error, without its having been published. */
+/* Completes a receive with an error, without publishing it. */
 void receive_refuse(struct sim_qp *qp, uint16_t request_id, enum efa_status status);
 
 /* Writes the CQE of each packet in the inbox, unless a sender is landing its own just now. */
 void receive_drain(void);
-
-/* Tells the senders to each QP that receives into @cq whether to wake this process. */
-void receive_set_alarms(const struct sim_cq *cq);
 
 #endif

@@ -9,7 +9,7 @@
 
 #include <time.h>
 
-static bool take(_Atomic uint32_t *word, uint32_t from)
+static bool region_claim_accessor(_Atomic uint32_t *word, uint32_t from)
 {
 	return atomic_compare_exchange_strong(word, &from, sim_self()->id);
 }
@@ -24,7 +24,7 @@ _Atomic uint32_t *region_hold(struct sim_slot *slot)
 
 		/* Only the second round asks the kernel who is dead. */
 		if ((!holder || (i >= SIM_ACCESSORS && !efasim_member_alive(holder))) &&
-		    take(word, holder)) {
+		    region_claim_accessor(word, holder)) {
 			atomic_thread_fence(memory_order_seq_cst);
 			return word;
 		}
@@ -32,7 +32,7 @@ _Atomic uint32_t *region_hold(struct sim_slot *slot)
 	return NULL;
 }
 
-/* This avoids nanosleep(), which intercept/ interposes to run the device. */
+/* The loop avoids nanosleep(), which intercept/ interposes to run the device. */
 void region_withdraw(struct sim_slot *slot)
 {
 	atomic_store(&slot->key, 0);

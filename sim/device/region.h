@@ -5,7 +5,7 @@
 
 #include "device/nic.h"
 
-/* These are numbered as in the kernel. */
+/* The access flags are numbered as in the kernel. */
 enum {
 	SIM_ACCESS_LOCAL_WRITE = 1 << 0,
 	SIM_ACCESS_REMOTE_WRITE = 1 << 1,
@@ -35,7 +35,9 @@ struct sim_reach {
 	uint16_t access;
 };
 
-/* Where the range is in the address space of the region's owner, or NULL if it is refused. */
+/*
+ * Returns where @reach lies in the address space of the region's owner, or NULL if it is refused.
+ */
 static inline uint8_t *region_resolve(const struct sim_slot *slot, const struct sim_reach *reach)
 {
 	uint64_t offset, stale_start, stale_end;
@@ -63,7 +65,7 @@ static inline uint8_t *region_resolve(const struct sim_slot *slot, const struct 
  */
 _Atomic uint32_t *region_hold(struct sim_slot *slot);
 
-static inline void region_let_go(_Atomic uint32_t *hold)
+static inline void region_release(_Atomic uint32_t *hold)
 {
 	atomic_store_explicit(hold, 0, memory_order_release);
 }

@@ -47,7 +47,7 @@ void reuse_keep(const struct sim_qp *qp, const struct sim_work *work)
 	stragglers = late;
 }
 
-static void deliver(struct straggler *late)
+static void deliver_straggler(struct straggler *late)
 {
 	const struct iovec payload = { late->payload, late->arrival.length };
 	struct sim_link *link;
@@ -68,7 +68,7 @@ void reuse_release(const struct sim_qp *qp)
 			continue;
 		}
 		*link = late->next;
-		deliver(late);
+		deliver_straggler(late);
 		free(late);
 	}
 }

@@ -53,7 +53,7 @@ static unsigned int phase_at(const struct sim_qp *qp, uint32_t position)
 	return !!(position & qp->made.send_depth);
 }
 
-/* An entry that is being written may be looked at, so ThreadSanitizer is not to mind. */
+/* The program may be writing the WQE while this reads it, so ThreadSanitizer is turned off here. */
 __attribute__((no_sanitize("thread"))) static bool is_written(const struct sim_qp *qp,
 							      uint32_t position)
 {
@@ -62,7 +62,10 @@ __attribute__((no_sanitize("thread"))) static bool is_written(const struct sim_q
 	return wqe->ctrl1 & EFA_WQE_META && (wqe->ctrl2 & EFA_WQE_PHASE) == phase_at(qp, position);
 }
 
-/* The device cannot know what such a program meant, and reads that QP's rings no more. */
+/*
+ * Reports a broken ring. The device cannot know what the program meant, so it stops reading that
+ * QP's rings.
+ */
 #define BREAK(qp, call, format, ...)                                                               \
 	do {                                                                                       \
 		(qp)->rings.broken = true;                                                         \
@@ -89,7 +92,7 @@ static uint32_t count_rung(struct sim_qp *qp, const char *ring, uint32_t doorbel
 	return qp->rings.broken ? 0 : count;
 }
 
-/* A `fail` fault takes each doorbell for one call. Returns its errno, or 0. */
+/* A `fail` fault counts each doorbell as one call. Returns the fault's errno, or 0. */
 static int post_fails(const struct sim_qp *qp, const char *name, const char *alias)
 {
 	int error;
@@ -123,7 +126,10 @@ static void take_wqe(struct sim_qp *qp, bool fails, const char *call)
 		schedule_submit(qp, &wr, call);
 }
 
-/* These two return false to leave the entries for later, as a post that finds no room does. */
+/*
+ * take_sends() and take_receives() return false to leave the entries for later, as a post that
+ * finds no room does.
+ */
 static bool take_sends(struct sim_qp *qp, uint32_t doorbell, const char *call)
 {
 	const uint32_t count = count_rung(qp, "send", doorbell, (uint16_t)qp->rings.sends,
@@ -155,7 +161,9 @@ static bool take_sends(struct sim_qp *qp, uint32_t doorbell, const char *call)
 	return true;
 }
 
-/* Copies the next receive, of at most @rung descriptors. Returns how many it has, or 0. */
+/*
+ * Copies the next receive, of at most @rung descriptors. Returns their count, or 0 for a bad one.
+ */
 static uint32_t read_receive(struct sim_qp *qp, uint32_t rung, struct efa_descriptor *descriptors,
 			     const char *call)
 {
@@ -214,7 +222,7 @@ serve_doorbell(struct sim_qp *qp, _Atomic uint32_t *rung, _Atomic uint32_t *serv
 		atomic_store_explicit(served, doorbell, memory_order_relaxed);
 }
 
-/* Receives go first, or a send that was rung after one of this process's would not find it. */
+/* Receives go first, or a send to this process would miss a receive that was rung before it. */
 void rings_serve(const char *call)
 {
 	struct sim_doorbell_table *table = &doorbell_table;

@@ -30,13 +30,13 @@ struct sim_deferred {
 	struct sim_wr wr;
 	uint64_t due;
 	uint32_t retries;
-	uint64_t gives_up_at; /* set once it has been lost */
+	uint64_t gives_up_at; /* set once the request has been lost */
 	bool is_blocked;      /* the simulator was busy, and later requests to its QP wait for it */
-	bool has_arrived;     /* though no answer has */
+	bool has_arrived;     /* the request has arrived, though no answer has */
 	int32_t held_by;
-	bool on_link;	 /* so its acknowledgement takes time too */
-	uint32_t passes; /* packets that may still overtake it */
-	bool finished;	 /* only its completion is still to come */
+	bool on_link;	 /* under `link`, the acknowledgement takes time too */
+	uint32_t passes; /* how many packets may still overtake this one */
+	bool finished;	 /* only the CQE is still to come */
 	enum efa_status status;
 	struct sim_deferred *earlier, *later;
 };
@@ -56,7 +56,8 @@ static __attribute__((cold)) void note_failure(const struct sim_qp *qp, const st
 							  .status = (uint8_t)status });
 }
 
-static inline void complete(struct sim_qp *qp, const struct sim_work *work, enum efa_status status)
+static inline void work_complete(struct sim_qp *qp, const struct sim_work *work,
+				 enum efa_status status)
 {
 	const struct efa_cqe cqe = {
 		.request_id = work->wr->request_id,
@@ -74,14 +75,14 @@ static inline void complete(struct sim_qp *qp, const struct sim_work *work, enum
 		send_complete(qp, &cqe, work->inflight);
 }
 
-static void take_out(struct sim_deferred_list *list, const struct sim_deferred *entry)
+static void deferred_remove(struct sim_deferred_list *list, const struct sim_deferred *entry)
 {
 	*(entry->earlier ? &entry->earlier->later : &list->first) = entry->later;
 	*(entry->later ? &entry->later->earlier : &list->last) = entry->earlier;
 }
 
-static void put_in(struct sim_qp *qp, struct sim_deferred_list *list, struct sim_deferred *entry,
-		   uint64_t delay)
+static void deferred_insert(struct sim_qp *qp, struct sim_deferred_list *list,
+			    struct sim_deferred *entry, uint64_t delay)
 {
 	struct sim_deferred *earlier = list->last;
 
@@ -96,13 +97,13 @@ static void put_in(struct sim_qp *qp, struct sim_deferred_list *list, struct sim
 		efasim_event_schedule(&qp->send.event, entry->due);
 }
 
-/* Returns NULL, having failed the request, if there is no memory to keep it in. */
-static struct sim_deferred *defer(struct sim_qp *qp, const struct sim_work *work)
+/* Copies @work to a new entry. If there is no memory, fails the request and returns NULL. */
+static struct sim_deferred *defer_work(struct sim_qp *qp, const struct sim_work *work)
 {
 	struct sim_deferred *entry = malloc(sizeof(*entry));
 
 	if (!entry) {
-		complete(qp, work, EFA_INTERNAL_ERROR);
+		work_complete(qp, work, EFA_INTERNAL_ERROR);
 		return NULL;
 	}
 	*entry = (struct sim_deferred){ .work = *work, .wr = *work->wr };
@@ -129,7 +130,7 @@ static uint64_t retransmit(const struct sim_qp *qp, struct sim_deferred *entry,
 }
 
 /* Decides what follows an attempt, and takes over @entry. */
-static void settle(struct sim_qp *qp, struct sim_deferred *entry, enum efa_status status)
+static void settle_attempt(struct sim_qp *qp, struct sim_deferred *entry, enum efa_status status)
 {
 	const struct sim_profile *profile = qp->device->profile;
 	struct sim_effect late;
@@ -149,16 +150,19 @@ static void settle(struct sim_qp *qp, struct sim_deferred *entry, enum efa_statu
 			delay = profile->timeout_ms * MILLISECOND;
 		if (entry->on_link && entry->wr.operation != SIM_READ)
 			delay += profile->latency_us * MICROSECOND;
-		if (work_meets(qp, &entry->work, SIM_FAULT_LATE_COMPLETION, &late))
+		if (work_fault_fires(qp, &entry->work, SIM_FAULT_LATE_COMPLETION, &late))
 			delay += late.amount * MICROSECOND;
 	}
 	if (delay) {
-		/* Its receiver has been woken to land it, and the link may not last the delay. */
+		/*
+		 * The receiver has been woken to land the payload, and the link may not outlast the
+		 * delay.
+		 */
 		entry->work.landing_link = NULL;
-		put_in(qp, &qp->send.waiting, entry, delay);
+		deferred_insert(qp, &qp->send.waiting, entry, delay);
 		return;
 	}
-	complete(qp, &entry->work, status);
+	work_complete(qp, &entry->work, status);
 	free(entry);
 }
 
@@ -167,31 +171,34 @@ static bool goes_to(const struct sim_work *work, uint32_t destination, uint16_t 
 	return work->destination == destination && work->wr->dest_qp == qp_number;
 }
 
-/* As settle(), for a request that no fault has put off. Returns whether it is blocked now. */
+/*
+ * Like settle_attempt(), for a request that no fault has delayed. Returns whether it is blocked
+ * now.
+ */
 static bool settle_in_order(struct sim_qp *qp, struct sim_deferred *entry, enum efa_status status)
 {
 	const bool is_blocked = status == SIM_BUSY;
 
 	qp->send.blocked += is_blocked - entry->is_blocked;
 	entry->is_blocked = is_blocked;
-	settle(qp, entry, status);
+	settle_attempt(qp, entry, status);
 	return is_blocked;
 }
 
 /* Tries a blocked request again, and then those behind it until another is blocked. */
-static void unblock(struct sim_qp *qp, struct sim_deferred *blocked)
+static void retry_blocked(struct sim_qp *qp, struct sim_deferred *blocked)
 {
 	const uint32_t destination = blocked->work.destination;
 	const uint16_t qp_number = blocked->wr.dest_qp;
-	bool is_blocked = settle_in_order(qp, blocked, execute(qp, &blocked->work, true));
+	bool is_blocked = settle_in_order(qp, blocked, work_execute(qp, &blocked->work, true));
 
 	for (struct sim_deferred *entry = qp->send.behind.first, *next; entry && !is_blocked;
 	     entry = next) {
 		next = entry->later;
 		if (!goes_to(&entry->work, destination, qp_number))
 			continue;
-		take_out(&qp->send.behind, entry);
-		is_blocked = settle_in_order(qp, entry, execute(qp, &entry->work, true));
+		deferred_remove(&qp->send.behind, entry);
+		is_blocked = settle_in_order(qp, entry, work_execute(qp, &entry->work, true));
 	}
 }
 
@@ -205,32 +212,33 @@ static __attribute__((noinline)) bool waits_behind_another(struct sim_qp *qp,
 		entry = entry->later;
 	if (!entry)
 		return false;
-	entry = defer(qp, work);
+	entry = defer_work(qp, work);
 	if (entry)
-		put_in(qp, &qp->send.behind, entry, 0);
+		deferred_insert(qp, &qp->send.behind, entry, 0);
 	return true;
 }
 
-static void resume(struct sim_qp *qp, struct sim_deferred_list *list, struct sim_deferred *entry)
+static void resume_deferred(struct sim_qp *qp, struct sim_deferred_list *list,
+			    struct sim_deferred *entry)
 {
-	take_out(list, entry);
+	deferred_remove(list, entry);
 	if (entry->is_blocked) {
-		unblock(qp, entry);
+		retry_blocked(qp, entry);
 	} else if (entry->finished) {
-		complete(qp, &entry->work, entry->status);
+		work_complete(qp, &entry->work, entry->status);
 		free(entry);
 	} else if (entry->held_by && efasim_fault_count(entry->held_by) >= 0) {
-		put_in(qp, list, entry, HOLD_INTERVAL);
+		deferred_insert(qp, list, entry, HOLD_INTERVAL);
 	} else {
-		settle(qp, entry,
-		       entry->has_arrived ? work_cross_network(qp, &entry->work) :
-					    execute(qp, &entry->work, true));
+		settle_attempt(qp, entry,
+			       entry->has_arrived ? work_cross_network(qp, &entry->work) :
+						    work_execute(qp, &entry->work, true));
 	}
 }
 
 /*
- * Counts a later packet against those that are held, and lets go of each that has been passed
- * enough. It is counted even if it is held itself, so none is passed more often than it may be.
+ * Counts a later packet against the held ones, and releases each that has been overtaken enough.
+ * The later packet counts even if it is held itself, so none is overtaken more often than allowed.
  */
 static void release_overtaken(struct sim_qp *qp, const struct sim_deferred *newcomer)
 {
@@ -239,55 +247,59 @@ static void release_overtaken(struct sim_qp *qp, const struct sim_deferred *newc
 	for (struct sim_deferred *entry = list->first, *next; entry; entry = next) {
 		next = entry->later;
 		if (entry != newcomer && !--entry->passes)
-			resume(qp, list, entry);
+			resume_deferred(qp, list, entry);
 	}
 }
 
-/* Returns the entry if a fault put the request off. Sets @taken even if it was lost instead. */
-static struct sim_deferred *put_off(struct sim_qp *qp, const struct sim_work *work, bool *taken)
+/* Returns the new entry if a fault defers @work. Sets @taken then, even if there was no memory. */
+static struct sim_deferred *apply_timing_faults(struct sim_qp *qp, const struct sim_work *work,
+						bool *taken)
 {
 	struct sim_effect effect;
-	const bool held = work_meets(qp, work, SIM_FAULT_HOLD, &effect);
-	const bool delayed = held || work_meets(qp, work, SIM_FAULT_DELAY, &effect);
+	const bool held = work_fault_fires(qp, work, SIM_FAULT_HOLD, &effect);
+	const bool delayed = held || work_fault_fires(qp, work, SIM_FAULT_DELAY, &effect);
 	const int32_t held_by = held ? effect.rule : 0;
 	uint64_t delay = delayed ? effect.amount * MICROSECOND : 0;
-	const bool on_link = work_meets(qp, work, SIM_FAULT_LINK, &effect);
+	const bool on_link = work_fault_fires(qp, work, SIM_FAULT_LINK, &effect);
 	struct sim_deferred *entry;
 	uint32_t passes = 0;
 
 	if (on_link)
 		delay += work_time_on_link(qp, work);
-	if (!delayed && work_meets(qp, work, SIM_FAULT_REORDER, &effect))
+	if (!delayed && work_fault_fires(qp, work, SIM_FAULT_REORDER, &effect))
 		passes = (uint32_t)(effect.random % (effect.amount + 1));
-	/* On a link, a packet is overtaken by being as late as that many full ones are long. */
+	/*
+	 * On a link, a packet is overtaken by being delayed for as long as @passes full packets
+	 * take.
+	 */
 	if (on_link)
 		delay += passes * qp->device->profile->mtu * 8 / qp->device->profile->gbps;
 	*taken = delayed || on_link || passes;
-	entry = *taken ? defer(qp, work) : NULL;
+	entry = *taken ? defer_work(qp, work) : NULL;
 	if (entry && (delayed || on_link)) {
 		entry->held_by = held_by;
 		entry->on_link = on_link;
-		put_in(qp, &qp->send.waiting, entry, delay);
+		deferred_insert(qp, &qp->send.waiting, entry, delay);
 	} else if (entry) {
 		entry->passes = passes;
-		put_in(qp, &qp->send.overtaken, entry, LONGEST_HOLD);
+		deferred_insert(qp, &qp->send.overtaken, entry, LONGEST_HOLD);
 	}
 	return entry;
 }
 
-static void run_now(struct sim_qp *qp, struct sim_work *work)
+static void work_run_now(struct sim_qp *qp, struct sim_work *work)
 {
 	struct sim_deferred *entry;
 	enum efa_status status;
 
 	if (unlikely(qp->send.blocked) && waits_behind_another(qp, work))
 		return;
-	status = execute(qp, work, false);
+	status = work_execute(qp, work, false);
 	if (!status && !sim_faults_set(1U << SIM_FAULT_LATE_COMPLETION)) {
-		complete(qp, work, status);
+		work_complete(qp, work, status);
 		return;
 	}
-	entry = defer(qp, work);
+	entry = defer_work(qp, work);
 	if (entry)
 		settle_in_order(qp, entry, status);
 }
@@ -306,11 +318,11 @@ static __attribute__((noinline)) void submit_observed(struct sim_qp *qp, struct 
 		work->inflight = inflight_begin(
 			qp, wr->sges, wr->sge_count,
 			wr->operation == SIM_READ ? INFLIGHT_DESTINATION : INFLIGHT_SOURCE, call);
-	work_strike_process(qp, work);
+	work_signal_process(qp, work);
 	if (sim_faults_set(TIMING_FAULTS))
-		entry = put_off(qp, work, &taken);
+		entry = apply_timing_faults(qp, work, &taken);
 	if (!taken)
-		run_now(qp, work);
+		work_run_now(qp, work);
 	if (qp->send.overtaken.first)
 		release_overtaken(qp, entry);
 	if (sim_faults_set(1U << SIM_FAULT_QP_REUSE))
@@ -337,7 +349,7 @@ void schedule_submit(struct sim_qp *qp, const struct sim_wr *wr, const char *cal
 	if (sim_faults_set(UINT32_MAX) || sim_tracing() || sim_checking_any())
 		submit_observed(qp, &work, call);
 	else
-		run_now(qp, &work);
+		work_run_now(qp, &work);
 }
 
 void schedule_refuse(struct sim_qp *qp, const struct sim_wr *wr, enum efa_status status)
@@ -348,23 +360,24 @@ void schedule_refuse(struct sim_qp *qp, const struct sim_wr *wr, enum efa_status
 		work.posted_at = sim_clock_peek();
 		work_trace(qp, &work, status, 0);
 	}
-	complete(qp, &work, status);
+	work_complete(qp, &work, status);
 }
 
-static void run_due(struct sim_event *event, uint64_t now)
+static void run_due_work(struct sim_event *event, uint64_t now)
 {
 	struct sim_qp *qp = OWNER_OF(event, struct sim_qp, send.event);
 	struct sim_deferred_list *lists[] = { &qp->send.overtaken, &qp->send.waiting };
 
-	/* The holder may be waiting for this event to end, so that it can destroy the QP. */
+	/* The lock's holder may be waiting for this event to end, so that it can destroy the QP. */
 	if (!engine_try_lock()) {
 		efasim_event_schedule(event, larger(now, efasim_now()) + LOCK_DELAY);
 		return;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-		// NOLINTBEGIN(clang-analyzer-unix.Malloc): resume() takes the entry off the list
+		// NOLINTBEGIN(clang-analyzer-unix.Malloc): resume_deferred() takes the entry off
+		// the list
 		while (lists[i]->first && lists[i]->first->due <= now)
-			resume(qp, lists[i], lists[i]->first);
+			resume_deferred(qp, lists[i], lists[i]->first);
 		// NOLINTEND(clang-analyzer-unix.Malloc)
 		if (lists[i]->first)
 			efasim_event_schedule(event, lists[i]->first->due);
@@ -375,7 +388,7 @@ static void run_due(struct sim_event *event, uint64_t now)
 
 void schedule_init(struct sim_qp *qp)
 {
-	qp->send.event.run = run_due;
+	qp->send.event.run = run_due_work;
 }
 
 void schedule_visit(const struct sim_qp *qp,
@@ -401,7 +414,7 @@ void schedule_cancel(struct sim_qp *qp, bool flush)
 		for (struct sim_deferred *entry = lists[i]->first, *next; entry; entry = next) {
 			next = entry->later;
 			if (flush)
-				complete(qp, &entry->work, EFA_FLUSHED);
+				work_complete(qp, &entry->work, EFA_FLUSHED);
 			else if (entry->work.inflight)
 				inflight_abandon(entry->work.inflight);
 			free(entry);

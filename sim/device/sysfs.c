@@ -21,11 +21,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define LONGEST_PATH 256 /* that a struct ibv_device has room for */
+#define LONGEST_PATH 256 /* the longest that a struct ibv_device has room for */
 
 static char root[PATH_MAX] = "/sys";
 
-/* Never truncates, so that a reader cannot catch a second writer with the file empty. */
+/*
+ * Writes a file without truncating it, so that a reader never finds it empty under a second writer.
+ */
 static int put_file(const char *folder, const char *name, const char *text)
 {
 	char path[PATH_MAX];
@@ -67,7 +69,9 @@ static int put_common(void)
 	char path[PATH_MAX];
 	int status = efasim_shared_path(root, "sys");
 
-	/* The launcher has set it already. Without one, libfabric would look in the real /sys. */
+	/*
+	 * A launcher has already set SYSFS_PATH. Without it, libfabric would look in the real /sys.
+	 */
 	if (!status && (!announced || strcmp(announced, root) != 0))
 		status = setenv("SYSFS_PATH", root, 1) ? -errno : 0;
 	if (!status)
@@ -124,7 +128,7 @@ static int put_device(const struct sim_device *device, const char *function, con
 	return status ? status : put_link(folder, "device", "../..");
 }
 
-static int explain(int status, const struct sim_device *device)
+static int sysfs_report_error(int status, const struct sim_device *device)
 {
 	if (status == -ENAMETOOLONG)
 		efasim_say(
@@ -145,7 +149,7 @@ int sysfs_describe(const struct sim_device *device)
 		status = function_folder(function, device);
 	if (!status)
 		status = sim_sysfs_folder(folder, sizeof(folder), device);
-	return explain(status ? status : put_device(device, function, folder), device);
+	return sysfs_report_error(status ? status : put_device(device, function, folder), device);
 }
 
 static int put_listed(const char *class, const struct sim_device *device)
@@ -158,7 +162,7 @@ static int put_listed(const char *class, const struct sim_device *device)
 	if (!status)
 		status = efasim_path(folder, "%s/ports/%u/1/pkeys", root, device->nic_id);
 	snprintf(text, sizeof(text), "%#x", SIM_DEFAULT_PKEY);
-	return explain(status ? status : put_file(folder, "0", text), device);
+	return sysfs_report_error(status ? status : put_file(folder, "0", text), device);
 }
 
 int sim_sysfs_list(char tree[PATH_MAX], const struct sim_device_list *list)

@@ -11,13 +11,13 @@
 /* Makes the files that callers expect to find in the device's folder. */
 int sysfs_describe(const struct sim_device *device);
 
-/* Where any NIC's hw_counters lead to. */
+/* Writes the path of the hw_counters folder of any NIC of the cluster. */
 int sysfs_counters_folder(char folder[PATH_MAX], uint32_t nic);
 
-/* The cluster's tree, or "/sys" before any device has been described. */
+/* Returns the root of the cluster's sysfs tree, or "/sys" before any device has been described. */
 const char *sim_sysfs_root(void);
 
-/* The device's own folder, as it is below that. */
+/* Writes the path of @device's own folder, which is below sim_sysfs_root(). */
 int sim_sysfs_folder(char *folder, size_t size, const struct sim_device *device);
 
 /*

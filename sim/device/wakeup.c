@@ -38,14 +38,14 @@ bool watcher_sees_closing(void)
 	return atomic_load(&closing_threads);
 }
 
-static void after_fork_in_child(void)
+static void wakeup_after_fork_in_child(void)
 {
 	watcher_is_running = false;
 	hurries = 0;
 	closing_threads = 0;
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void wakeup_on_load(void)
 {
-	pthread_atfork(NULL, NULL, after_fork_in_child);
+	pthread_atfork(NULL, NULL, wakeup_after_fork_in_child);
 }

@@ -13,7 +13,7 @@ void watcher_hurry(void);
 /* Lets the watcher sleep for @duration. Returns true if watcher_hurry() has been called since. */
 bool watcher_nap(uint32_t *hurries_seen, uint64_t duration);
 
-/* These count the threads that are closing a QP. Such a thread may spin on a CQ without a call. */
+/* These two count the threads that are closing a QP, which may spin on a CQ without a call. */
 void watcher_note_closing(int change);
 bool watcher_sees_closing(void);
 

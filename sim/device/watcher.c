@@ -15,11 +15,12 @@
 #define SHORTEST_NAP (20 * MICROSECOND)
 #define LONGEST_UNATTENDED_NAP (50 * MILLISECOND)
 #define LONGEST_NAP (200 * MILLISECOND)
-#define IDLE_SHARE 8 /* of the time since the last work, what the next nap takes */
+#define IDLE_SHARE 8 /* a nap takes 1/IDLE_SHARE of the time since the last work */
 
 /*
- * A look at a moment of the thread's choosing would spoil exact replay. So on the virtual clock the
- * program must first have gone this long without a call, and then has time to answer each step.
+ * Running the device at a moment of the watcher's choosing would spoil exact replay. So on the
+ * virtual clock the program must first have gone VIRTUAL_PATIENCE without a call, and then gets
+ * time to answer each step.
  */
 #define VIRTUAL_PATIENCE (100 * MILLISECOND)
 #define SHORTEST_VIRTUAL_NAP (200 * MICROSECOND)
@@ -69,8 +70,8 @@ static bool have_deferred_work(void)
 	return false;
 }
 
-/* Returns whether there was anything to do. */
-static bool look(void)
+/* Runs one pass of the device. Returns whether there was anything to do. */
+static bool watcher_run_device(void)
 {
 	const uint32_t activity = atomic_load(&engine.activity);
 	bool rung, is_waiting;
@@ -87,7 +88,7 @@ static bool look(void)
 	return sim_clock_is_virtual() && is_waiting && efasim_clock_skip(SIM_FOREVER);
 }
 
-static bool is_needed(uint64_t time_without_calls)
+static bool watcher_is_needed(uint64_t time_without_calls)
 {
 	if (sim_clock_is_virtual())
 		return time_without_calls >= VIRTUAL_PATIENCE &&
@@ -102,8 +103,8 @@ static uint64_t nap_after(uint64_t idle)
 		      sim_clock_is_virtual() ? SHORTEST_VIRTUAL_NAP : SHORTEST_NAP);
 }
 
-/* Time here is the sum of the naps, since the clock may be the program's virtual one. */
-static void *watch(void *unused)
+/* The watcher measures time as the sum of its naps, since the clock may be the virtual one. */
+static void *watcher_main(void *unused)
 {
 	uint64_t idle = SIM_FOREVER / 2, time_without_calls = 0;
 	uint32_t seen = 0;
@@ -119,7 +120,8 @@ static void *watch(void *unused)
 		}
 		time_without_calls =
 			calls == atomic_load(&engine.calls) ? time_without_calls + nap : 0;
-		idle = is_needed(time_without_calls) && look() ? 0 : idle + nap;
+		idle = watcher_is_needed(time_without_calls) && watcher_run_device() ? 0 :
+										       idle + nap;
 	}
 	return NULL;
 }
@@ -127,7 +129,7 @@ static void *watch(void *unused)
 static void start_watcher(void)
 {
 	const int status =
-		watcher_is_running ? 0 : efasim_thread_start("efasim-watcher", watch, NULL);
+		watcher_is_running ? 0 : efasim_thread_start("efasim-watcher", watcher_main, NULL);
 
 	watcher_is_running = !status;
 	if (status)

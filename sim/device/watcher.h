@@ -8,11 +8,11 @@
 
 #include "device/qp.h"
 
-/* These record that the program has been given the rings of a CQ or a QP, and start the thread. */
+/* These two record that the program has the rings of a CQ or a QP, and start the watcher. */
 void sim_cq_expose(struct sim_cq *cq);
 void sim_qp_expose(struct sim_qp *qp);
 
-/* Starts the thread because a library has mapped rings, to which a program may find a way. */
+/* Starts the watcher because a library has mapped rings, which the program may then reach. */
 void sim_rings_are_mapped(void);
 
 #endif

@@ -11,16 +11,18 @@ struct sim_work {
 	const struct sim_wr *wr;
 	uint32_t destination, ah_key; /* the key is 0 if the WQE names no AH of the QP's domain */
 	uint32_t moved;
-	uint8_t packet;	    /* its protocol v4 type, if a fault or the trace may ask */
-	uint64_t id;	    /* its number among this queue pair's work requests */
+	uint8_t packet;	    /* the protocol v4 type, if a fault or the trace may ask */
+	uint64_t id;	    /* the request's number within its QP */
 	uint64_t posted_at; /* for the trace */
 	struct sim_inflight *inflight;
 
-	/* Set while it waits for a receiver that makes no calls to look at its doorbells. */
+	/*
+	 * @awaits_look is set while the request waits for an idle receiver to read its doorbells.
+	 */
 	bool awaits_look;
 	uint32_t look;
 
-	/* Set by an attempt whose payload has yet to land; see landing.h. */
+	/* @landing_link is set by an attempt whose payload has yet to land; see landing.h. */
 	struct sim_link *landing_link;
 	uint32_t landing_position;
 };
@@ -29,10 +31,10 @@ struct sim_work {
 void schedule_init(struct sim_qp *qp);
 void schedule_submit(struct sim_qp *qp, const struct sim_wr *wr, const char *call);
 
-/* Completes a request in error, without its having run. */
+/* Completes a request with an error, without running it. */
 void schedule_refuse(struct sim_qp *qp, const struct sim_wr *wr, enum efa_status status);
 
-/* Ends all deferred work: as flushed, or else without a completion. */
+/* Ends all the QP's deferred work: with @flush as flushed, and otherwise without a CQE. */
 void schedule_cancel(struct sim_qp *qp, bool flush);
 
 /* Calls @visit for each request that is deferred and has not arrived. */
@@ -51,11 +53,11 @@ void reuse_keep(const struct sim_qp *qp, const struct sim_work *work);
 void reuse_release(const struct sim_qp *qp);
 
 /* execute.c. Work that was @deferred may find its regions being closed. */
-enum efa_status execute(struct sim_qp *qp, struct sim_work *work, bool deferred);
+enum efa_status work_execute(struct sim_qp *qp, struct sim_work *work, bool deferred);
 void work_trace(const struct sim_qp *qp, const struct sim_work *work, enum efa_status status,
 		uint32_t receiver);
 
-/* Returns the AH that the request was posted with, or NULL if that has been destroyed. */
+/* Returns the AH that the request was posted with, or NULL if that AH has been destroyed. */
 static inline struct sim_ah *work_ah(const struct sim_qp *qp, const struct sim_work *work)
 {
 	struct sim_ah *ah = ah_find(qp->device, work->wr->ah);
@@ -66,29 +68,32 @@ static inline struct sim_ah *work_ah(const struct sim_qp *qp, const struct sim_w
 /* work_faults.c */
 void work_note_packet(const struct sim_qp *qp, struct sim_work *work);
 
-/* Copies the start of what a send carries. Returns how much of @size bytes there were. */
+/* Copies up to @size bytes from the start of a send's payload. Returns how many it copied. */
 size_t work_read_payload(const struct sim_qp *qp, const struct sim_work *work, uint8_t *bytes,
 			 size_t size);
 
-/* Takes the request's turn on the wire. Returns how long it is until it has arrived. */
+/* Reserves the NIC's link for the request. Returns the time until the request has arrived. */
 uint64_t work_time_on_link(const struct sim_qp *qp, const struct sim_work *work);
-bool work_meets_slowly(const struct sim_qp *qp, const struct sim_work *work,
-		       enum sim_fault_kind kind, struct sim_effect *effect);
+bool work_fault_evaluate(const struct sim_qp *qp, const struct sim_work *work,
+			 enum sim_fault_kind kind, struct sim_effect *effect);
 
-static inline bool work_meets(const struct sim_qp *qp, const struct sim_work *work,
-			      enum sim_fault_kind kind, struct sim_effect *effect)
+static inline bool work_fault_fires(const struct sim_qp *qp, const struct sim_work *work,
+				    enum sim_fault_kind kind, struct sim_effect *effect)
 {
-	return sim_faults_set(1U << kind) && work_meets_slowly(qp, work, kind, effect);
+	return sim_faults_set(1U << kind) && work_fault_evaluate(qp, work, kind, effect);
 }
 
-/* Kills or stops the process, if a fault says so. */
-void work_strike_process(const struct sim_qp *qp, const struct sim_work *work);
+/* Kills or stops the process, if a `kill` or `pause` fault fires for the request. */
+void work_signal_process(const struct sim_qp *qp, const struct sim_work *work);
 
 #define NETWORK_FAULTS                                                                 \
 	(1U << SIM_FAULT_PARTITION | 1U << SIM_FAULT_NIC_DOWN | 1U << SIM_FAULT_DROP | \
 	 1U << SIM_FAULT_STATUS)
 
-/* What those make of an attempt: EFA_OK, SIM_LOST, SIM_UNANSWERED or a status. */
+/*
+ * Applies NETWORK_FAULTS to an attempt. Returns EFA_OK, SIM_LOST, SIM_UNANSWERED or an error
+ * status.
+ */
 enum efa_status work_cross_network(const struct sim_qp *qp, const struct sim_work *work);
 
 #endif

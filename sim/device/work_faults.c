@@ -27,7 +27,7 @@ size_t work_read_payload(const struct sim_qp *qp, const struct sim_work *work, u
 		if (source)
 			memcpy(bytes + done, source, reach.length);
 		if (hold)
-			region_let_go(hold);
+			region_release(hold);
 		if (!source)
 			break;
 		done += reach.length;
@@ -44,7 +44,7 @@ void work_note_packet(const struct sim_qp *qp, struct sim_work *work)
 		work->packet = sim_packet_type(start);
 }
 
-/* All queue pairs of a NIC share its rate. A read's request has to get there first. */
+/* All QPs of a NIC share its rate. A read pays the latency twice, as its request travels first. */
 uint64_t work_time_on_link(const struct sim_qp *qp, const struct sim_work *work)
 {
 	const struct sim_profile *profile = qp->device->profile;
@@ -58,8 +58,8 @@ uint64_t work_time_on_link(const struct sim_qp *qp, const struct sim_work *work)
 	       profile->latency_us * MICROSECOND * (work->wr->operation == SIM_READ ? 2 : 1);
 }
 
-bool work_meets_slowly(const struct sim_qp *qp, const struct sim_work *work,
-		       enum sim_fault_kind kind, struct sim_effect *effect)
+bool work_fault_evaluate(const struct sim_qp *qp, const struct sim_work *work,
+			 enum sim_fault_kind kind, struct sim_effect *effect)
 {
 	struct sim_site site = device_site(qp->device, NULL);
 
@@ -77,7 +77,7 @@ bool work_meets_slowly(const struct sim_qp *qp, const struct sim_work *work,
 	return efasim_fault_evaluate(kind, &site, effect);
 }
 
-/* A timer of the kernel's runs while its process is stopped. */
+/* Stops the process for @delay. A kernel timer, which runs on meanwhile, sends the SIGCONT. */
 static void stop_for(uint64_t delay)
 {
 	const struct itimerspec when = { { 0, MILLISECOND },
@@ -99,15 +99,15 @@ static void stop_for(uint64_t delay)
 		timer_delete(timer);
 }
 
-void work_strike_process(const struct sim_qp *qp, const struct sim_work *work)
+void work_signal_process(const struct sim_qp *qp, const struct sim_work *work)
 {
 	struct sim_effect effect;
 
-	if (work_meets(qp, work, SIM_FAULT_KILL, &effect))
+	if (work_fault_fires(qp, work, SIM_FAULT_KILL, &effect))
 		raise(SIGKILL);
-	if (!work_meets(qp, work, SIM_FAULT_PAUSE, &effect))
+	if (!work_fault_fires(qp, work, SIM_FAULT_PAUSE, &effect))
 		return;
-	/* A NIC would finish what was posted before, though its process stands still. */
+	/* A real NIC would finish the earlier requests while the process is stopped. */
 	landings_check(true);
 	stop_for(effect.amount * MICROSECOND);
 }
@@ -117,12 +117,12 @@ enum efa_status work_cross_network(const struct sim_qp *qp, const struct sim_wor
 	const bool leaves_node = nic_node(work->destination) != nic_node(qp->device->nic_id);
 	struct sim_effect effect;
 
-	if (work_meets(qp, work, SIM_FAULT_STATUS, &effect))
+	if (work_fault_fires(qp, work, SIM_FAULT_STATUS, &effect))
 		return (enum efa_status)effect.code;
-	if (work_meets(qp, work, SIM_FAULT_NIC_DOWN, &effect) ||
-	    (qp->made.datagram && work_meets(qp, work, SIM_FAULT_DROP, &effect)))
+	if (work_fault_fires(qp, work, SIM_FAULT_NIC_DOWN, &effect) ||
+	    (qp->made.datagram && work_fault_fires(qp, work, SIM_FAULT_DROP, &effect)))
 		return SIM_LOST;
-	if (leaves_node && work_meets(qp, work, SIM_FAULT_PARTITION, &effect))
+	if (leaves_node && work_fault_fires(qp, work, SIM_FAULT_PARTITION, &effect))
 		return effect.only_replies_are_lost ? SIM_UNANSWERED : SIM_LOST;
 	return EFA_OK;
 }

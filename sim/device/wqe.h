@@ -5,7 +5,7 @@
 
 #include "device/qp.h"
 
-/* Whatever is wrong, @wr has the request id and the destination, for its CQE. */
+/* Decodes @wqe. Even for a bad WQE, @wr gets the request id and the destination, for its CQE. */
 const char *wqe_decode(const struct sim_qp *qp, const struct efa_wqe *wqe, struct sim_wr *wr);
 
 /* @place is the descriptor's position within its receive. */

@@ -139,12 +139,12 @@ SIM_EXPORT ssize_t getrandom(void *bytes, size_t size, unsigned int flags)
 	return (ssize_t)size;
 }
 
-static void expire(struct sim_event *event, uint64_t now)
+static void expire_timer(struct sim_event *event, uint64_t now)
 {
 	const struct timer *timer = OWNER_OF(event, struct timer, event);
 	const struct itimerspec at_once = { .it_value.tv_nsec = 1 };
 
-	/* It fails if the descriptor has been closed. */
+	/* timerfd_settime() fails if the program has closed the descriptor. */
 	if (NEXT(timerfd_settime)(timer->fd, 0, &at_once, NULL))
 		return;
 	NEXT(poll)(&(struct pollfd){ timer->fd, POLLIN, 0 }, 1, 1000);
@@ -160,7 +160,7 @@ static struct timer *timer_for(int fd)
 	for (timer = timers; timer && timer->fd != fd;)
 		timer = timer->next;
 	if (!timer && (timer = malloc(sizeof(*timer)))) {
-		*timer = (struct timer){ .event.run = expire, .fd = fd, .next = timers };
+		*timer = (struct timer){ .event.run = expire_timer, .fd = fd, .next = timers };
 		timers = timer;
 	}
 	pthread_mutex_unlock(&lock);
@@ -186,7 +186,7 @@ SIM_EXPORT int timerfd_settime(int fd, int flags, const struct itimerspec *when,
 	return 0;
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void fake_clock_on_load(void)
 {
 	next.clock_gettime = NEXT(clock_gettime);
 	next.clock_nanosleep = NEXT(clock_nanosleep);

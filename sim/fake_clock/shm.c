@@ -2,7 +2,7 @@
 /*
  * libfabric names an endpoint's shared memory after its address, for the whole machine. On the
  * virtual clock the address follows from the seed, so two runs with one seed would take each other
- * for neighbours. There such a name leads to a file of this member, and goes with it.
+ * for shm peers. So on that clock such a name leads to a file of this member, which goes with it.
  */
 #include "base/clock.h"
 #include "cluster/cluster.h"

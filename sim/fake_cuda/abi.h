@@ -10,7 +10,7 @@
 
 #include "base/common.h"
 
-/* Each is: the driver's name, the runtime's name, the value they share, and a description. */
+/* Each entry has the driver's name, the runtime's name, the value they share, and a description. */
 #define CUDA_RESULTS(X)                                                                            \
 	X(CUDA_SUCCESS, cudaSuccess, 0, "no error")                                                \
 	X(CUDA_ERROR_INVALID_VALUE, cudaErrorInvalidValue, 1, "invalid argument")                  \

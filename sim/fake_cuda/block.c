@@ -16,7 +16,7 @@
 
 static uint64_t used[SIM_MAX_GPUS];
 
-static struct sim_block *wrap(int fd, int gpu, uint64_t size)
+static struct sim_block *block_from_memfd(int fd, int gpu, uint64_t size)
 {
 	struct sim_block *block = malloc(sizeof(*block));
 	void *bytes =
@@ -53,7 +53,7 @@ struct sim_block *block_create(int gpu, uint64_t size, bool rdma_capable)
 		close(fd);
 		return NULL;
 	}
-	block = wrap(fd, gpu, size);
+	block = block_from_memfd(fd, gpu, size);
 	if (block) {
 		block->rdma_capable = rdma_capable;
 		used[gpu] += size;
@@ -61,8 +61,8 @@ struct sim_block *block_create(int gpu, uint64_t size, bool rdma_capable)
 	return block;
 }
 
-/* Which of this node's GPUs has the memory in @fd, or -1. */
-static int gpu_of(int fd)
+/* Returns which of this node's GPUs has the memory in @fd, or -1. */
+static int gpu_of_memfd(int fd)
 {
 	char link[64], expected[64], target[128] = "";
 	const int length = snprintf(expected, sizeof(expected), "/memfd:" NAME_PREFIX "%u-",
@@ -77,7 +77,7 @@ static int gpu_of(int fd)
 
 struct sim_block *block_import(int fd)
 {
-	const int gpu = gpu_of(fd);
+	const int gpu = gpu_of_memfd(fd);
 	struct sim_block *block;
 	struct stat file;
 
@@ -86,7 +86,7 @@ struct sim_block *block_import(int fd)
 			close(fd);
 		return NULL;
 	}
-	block = wrap(fd, gpu, (uint64_t)file.st_size);
+	block = block_from_memfd(fd, gpu, (uint64_t)file.st_size);
 	if (block)
 		block->imported = true;
 	return block;
@@ -136,9 +136,7 @@ CUresult block_map(const struct sim_block *block, uint64_t address, uint64_t siz
 					     block->gpu,
 					     block->rdma_capable };
 
-	/*
-	 * The file itself rather than an empty reservation, so that a debugger can show the data.
-	 */
+	/* Mapping the memfd, rather than an empty reservation, lets a debugger show the data. */
 	if (mmap(as_pointer(address), size, PROT_NONE, MAP_SHARED | MAP_FIXED, block->fd, 0) ==
 		    MAP_FAILED ||
 	    efasim_gpu_add(&range))
@@ -149,7 +147,7 @@ CUresult block_map(const struct sim_block *block, uint64_t address, uint64_t siz
 void block_unmap(uint64_t address, uint64_t size)
 {
 	efasim_gpu_remove(address);
-	/* If this fails the old mapping stays, and is as untouchable. */
+	/* If mmap() fails, the old mapping stays, and the CPU cannot touch that either. */
 	(void)mmap(as_pointer(address), size, PROT_NONE,
 		   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
 }

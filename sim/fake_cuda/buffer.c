@@ -14,7 +14,7 @@ static size_t count, capacity;
 static uint64_t last_id;
 static struct sigaction earlier_action;
 
-/* The index of the first buffer that ends after @address. */
+/* Returns the index of the first buffer that ends after @address. */
 static size_t position_of(uint64_t address)
 {
 	size_t low = 0, high = count;
@@ -51,7 +51,10 @@ bool buffer_overlaps(uint64_t address, uint64_t size)
 	return buffer && buffer->address < address + size;
 }
 
-/* Reads the table without its lock, which this thread may hold. The process is lost anyway. */
+/*
+ * Names the buffer that the CPU faulted on. This handler reads the table without its lock, which
+ * the thread may hold; the process is about to die anyway.
+ */
 static void name_the_buffer(int number, siginfo_t *info, void *machine)
 {
 	const uint64_t address = (uintptr_t)info->si_addr;
@@ -69,7 +72,10 @@ static void name_the_buffer(int number, siginfo_t *info, void *machine)
 		(void)!write(STDERR_FILENO, line, (size_t)length);
 	}
 	if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN) {
-		/* A fault comes again when this returns; a signal that was sent does not. */
+		/*
+		 * A page fault recurs when this handler returns, but a signal that was sent must be
+		 * raised again.
+		 */
 		sigaction(number, &earlier_action, NULL);
 		if (info->si_code <= 0)
 			raise(number);

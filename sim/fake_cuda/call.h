@@ -18,7 +18,7 @@ static inline CUuuid gpu_uuid(const struct sim_node *node, int gpu)
 			   (char)node->number, (char)gpu } };
 }
 
-/* Stores a result where the caller asked for it, if that is anywhere. */
+/* Stores @value at @place, or gives CUDA_ERROR_INVALID_VALUE if @place is NULL. */
 #define ANSWER(place, value) \
 	((place) ? (*(place) = (value), CUDA_SUCCESS) : CUDA_ERROR_INVALID_VALUE)
 
@@ -33,7 +33,7 @@ static inline bool call_fails(const char *call, int gpu, struct sim_effect *effe
 				       effect);
 }
 
-/* The code that a `fail` fault has in store for a call to the driver or the runtime, or 0. */
+/* Returns the error that a `fail` fault injects into a call to the driver or the runtime, or 0. */
 static inline CUresult injected_result(const char *call, int gpu)
 {
 	struct sim_effect effect;
@@ -61,7 +61,7 @@ static inline CUresult injected_result(const char *call, int gpu)
 	}
 }
 
-/* Defines a function that is not simulated, unless another file does. It says so once. */
+/* Defines a weak stub for a function that is not simulated. The stub tells the user so once. */
 #define NOT_SIMULATED(name, code)                           \
 	SIM_EXPORT __attribute__((weak)) int name(void)     \
 	{                                                   \

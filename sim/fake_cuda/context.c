@@ -9,7 +9,7 @@
 static struct CUctx_st primaries[SIM_MAX_GPUS];
 static CUcontext created;
 
-static void settle(void)
+static void settle_late_copies(void)
 {
 	driver_lock();
 	if (!driver_was_forked())
@@ -17,9 +17,9 @@ static void settle(void)
 	driver_leave(CUDA_SUCCESS);
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void cuda_context_on_load(void)
 {
-	efasim_gpu_before_pin(settle);
+	efasim_gpu_before_pin(settle_late_copies);
 }
 
 static bool is_context(CUcontext candidate)
@@ -30,7 +30,7 @@ static bool is_context(CUcontext candidate)
 	return candidate >= primaries && candidate < primaries + SIM_MAX_GPUS;
 }
 
-static void bring_to_life(CUcontext context, int gpu)
+static void context_activate(CUcontext context, int gpu)
 {
 	const uint64_t cost = cost_of(COST_CONTEXT, 0);
 
@@ -42,7 +42,7 @@ static void bring_to_life(CUcontext context, int gpu)
 		wait_until(efasim_now() + cost);
 }
 
-static CUresult put_to_rest(CUcontext context)
+static CUresult context_deactivate(CUcontext context)
 {
 	if (context->alive) {
 		streams_destroy(context);
@@ -52,7 +52,7 @@ static CUresult put_to_rest(CUcontext context)
 	return CUDA_SUCCESS;
 }
 
-static CUresult push(CUcontext context)
+static CUresult context_push(CUcontext context)
 {
 	if (!is_context(context))
 		return context ? CUDA_ERROR_INVALID_CONTEXT : CUDA_ERROR_INVALID_VALUE;
@@ -64,10 +64,10 @@ static CUresult set_current(CUcontext context)
 	if (context && !is_context(context))
 		return CUDA_ERROR_INVALID_CONTEXT;
 	context_stack_pop(NULL);
-	return context ? push(context) : CUDA_SUCCESS;
+	return context ? context_push(context) : CUDA_SUCCESS;
 }
 
-static CUresult create(CUcontext *made, unsigned int flags, CUdevice gpu)
+static CUresult context_create(CUcontext *made, unsigned int flags, CUdevice gpu)
 {
 	CUcontext context;
 
@@ -79,17 +79,17 @@ static CUresult create(CUcontext *made, unsigned int flags, CUdevice gpu)
 	context->flags = flags;
 	context->next = created;
 	*made = created = context;
-	bring_to_life(context, gpu);
-	return push(context);
+	context_activate(context, gpu);
+	return context_push(context);
 }
 
-static CUresult destroy(CUcontext context)
+static CUresult context_destroy(CUcontext context)
 {
 	if (!is_context(context) || !context->alive || context == &primaries[context->gpu])
 		return CUDA_ERROR_INVALID_CONTEXT;
 	if (context == context_current())
 		context_stack_pop(NULL);
-	return put_to_rest(context);
+	return context_deactivate(context);
 }
 
 static CUresult retain_primary(CUcontext *context, CUdevice gpu)
@@ -98,7 +98,7 @@ static CUresult retain_primary(CUcontext *context, CUdevice gpu)
 		return context ? CUDA_ERROR_INVALID_DEVICE : CUDA_ERROR_INVALID_VALUE;
 	*context = &primaries[gpu];
 	if (!primaries[gpu].alive)
-		bring_to_life(*context, gpu);
+		context_activate(*context, gpu);
 	primaries[gpu].retained++;
 	return CUDA_SUCCESS;
 }
@@ -109,7 +109,7 @@ static CUresult release_primary(CUdevice gpu)
 		return CUDA_ERROR_INVALID_DEVICE;
 	if (!primaries[gpu].retained)
 		return CUDA_ERROR_INVALID_CONTEXT;
-	return --primaries[gpu].retained ? CUDA_SUCCESS : put_to_rest(&primaries[gpu]);
+	return --primaries[gpu].retained ? CUDA_SUCCESS : context_deactivate(&primaries[gpu]);
 }
 
 static CUresult primary_state(CUdevice gpu, unsigned int *flags, int *active)
@@ -121,14 +121,14 @@ static CUresult primary_state(CUdevice gpu, unsigned int *flags, int *active)
 	return CUDA_SUCCESS;
 }
 
-static CUresult set_flags(CUcontext context, unsigned int flags)
+static CUresult context_set_flags(CUcontext context, unsigned int flags)
 {
 	context->flags = flags;
 	streams_settle();
 	return CUDA_SUCCESS;
 }
 
-static CUresult device_of(CUcontext context, CUdevice *gpu)
+static CUresult context_device(CUcontext context, CUdevice *gpu)
 {
 	if (!gpu || !is_context(context))
 		return gpu ? CUDA_ERROR_INVALID_CONTEXT : CUDA_ERROR_INVALID_VALUE;
@@ -136,7 +136,7 @@ static CUresult device_of(CUcontext context, CUdevice *gpu)
 	return context->alive ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
-static CUresult synchronize(CUcontext context)
+static CUresult context_synchronize(CUcontext context)
 {
 	if (!is_context(context))
 		return CUDA_ERROR_INVALID_CONTEXT;
@@ -148,7 +148,7 @@ static CUresult synchronize(CUcontext context)
 
 CUresult cuCtxCreate_v2(CUcontext *context, unsigned int flags, CUdevice gpu)
 {
-	DRIVER_CALL(NEEDS_INIT, create(context, flags, gpu));
+	DRIVER_CALL(NEEDS_INIT, context_create(context, flags, gpu));
 }
 
 CUresult cuCtxCreate_v3(CUcontext *context, CUexecAffinityParam *affinity, int count,
@@ -165,12 +165,12 @@ CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *parameters, unsig
 
 CUresult cuCtxDestroy_v2(CUcontext context)
 {
-	DRIVER_CALL(NEEDS_INIT, destroy(context));
+	DRIVER_CALL(NEEDS_INIT, context_destroy(context));
 }
 
 CUresult cuCtxPushCurrent_v2(CUcontext context)
 {
-	DRIVER_CALL(NEEDS_INIT, push(context));
+	DRIVER_CALL(NEEDS_INIT, context_push(context));
 }
 
 CUresult cuCtxPopCurrent_v2(CUcontext *context)
@@ -190,12 +190,12 @@ CUresult cuCtxGetCurrent(CUcontext *context)
 
 CUresult cuCtxGetDevice(CUdevice *gpu)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, device_of(context_current(), gpu));
+	DRIVER_CALL(NEEDS_CONTEXT, context_device(context_current(), gpu));
 }
 
 CUresult cuCtxGetDevice_v2(CUdevice *gpu, CUcontext context)
 {
-	DRIVER_CALL(NEEDS_INIT, device_of(context ? context : context_current(), gpu));
+	DRIVER_CALL(NEEDS_INIT, context_device(context ? context : context_current(), gpu));
 }
 
 CUresult cuCtxGetFlags(unsigned int *flags)
@@ -205,20 +205,20 @@ CUresult cuCtxGetFlags(unsigned int *flags)
 
 CUresult cuCtxSetFlags(unsigned int flags)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, set_flags(context_current(), flags));
+	DRIVER_CALL(NEEDS_CONTEXT, context_set_flags(context_current(), flags));
 }
 
 CUresult cuCtxSynchronize(void)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, synchronize(context_current()));
+	DRIVER_CALL(NEEDS_CONTEXT, context_synchronize(context_current()));
 }
 
 CUresult cuCtxSynchronize_v2(CUcontext context)
 {
-	DRIVER_CALL(NEEDS_INIT, synchronize(context ? context : context_current()));
+	DRIVER_CALL(NEEDS_INIT, context_synchronize(context ? context : context_current()));
 }
 
-/* Copies between GPUs always work here, and there are no kernels to care. */
+/* Copies between GPUs always work here, and no kernels run that would need peer access. */
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned int flags)
 {
 	DRIVER_CALL(NEEDS_CONTEXT, is_context(peer) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT);
@@ -241,13 +241,13 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice gpu)
 
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice gpu)
 {
-	DRIVER_CALL(NEEDS_INIT,
-		    gpu_exists(gpu) ? put_to_rest(&primaries[gpu]) : CUDA_ERROR_INVALID_DEVICE);
+	DRIVER_CALL(NEEDS_INIT, gpu_exists(gpu) ? context_deactivate(&primaries[gpu]) :
+						  CUDA_ERROR_INVALID_DEVICE);
 }
 
 CUresult cuDevicePrimaryCtxSetFlags_v2(CUdevice gpu, unsigned int flags)
 {
-	DRIVER_CALL(NEEDS_INIT, gpu_exists(gpu) ? set_flags(&primaries[gpu], flags) :
+	DRIVER_CALL(NEEDS_INIT, gpu_exists(gpu) ? context_set_flags(&primaries[gpu], flags) :
 						  CUDA_ERROR_INVALID_DEVICE);
 }
 

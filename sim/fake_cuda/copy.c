@@ -14,7 +14,10 @@ enum side {
 	EITHER = HOST | DEVICE,
 };
 
-/* Where a copy reaches @address, or NULL if it is gone. Shortens @size to what is in one piece. */
+/*
+ * Returns where a copy reaches @address, or NULL if the memory is gone. Shortens @size to the
+ * contiguous part.
+ */
 static uint8_t *bytes_at(uint64_t address, uint64_t *size, bool was_on_gpu)
 {
 	const struct sim_buffer *buffer = buffer_at(address);
@@ -25,8 +28,8 @@ static uint8_t *bytes_at(uint64_t address, uint64_t *size, bool was_on_gpu)
 	return buffer->block->bytes + buffer->offset + (address - buffer->address);
 }
 
-/* Only mappings of virtual memory may be crossed from one into the next. */
-static bool is_valid(uint64_t address, uint64_t size, enum side side)
+/* A copy may cross from one buffer into the next only if cuMemMap() mapped them. */
+static bool range_is_valid(uint64_t address, uint64_t size, enum side side)
 {
 	const struct sim_buffer *buffer = buffer_at(address);
 
@@ -96,7 +99,8 @@ static bool run_fill(struct sim_task *task)
 	return true;
 }
 
-static CUresult submit(CUstream stream, const struct sim_task *task, const void *staged, bool wait)
+static CUresult submit_task(CUstream stream, const struct sim_task *task, const void *staged,
+			    bool wait)
 {
 	const CUresult result = stream_add(stream, task, wait ? NULL : staged);
 
@@ -105,8 +109,8 @@ static CUresult submit(CUstream stream, const struct sim_task *task, const void 
 	return result;
 }
 
-static CUresult copy(uint64_t to, enum side to_side, uint64_t from, enum side from_side,
-		     uint64_t size, CUstream stream, bool asynchronous)
+static CUresult submit_copy(uint64_t to, enum side to_side, uint64_t from, enum side from_side,
+			    uint64_t size, CUstream stream, bool asynchronous)
 {
 	struct sim_task task = { .run = run_copy, .destination = to, .source = from, .size = size };
 	const bool from_pageable = !buffer_at(from);
@@ -116,7 +120,7 @@ static CUresult copy(uint64_t to, enum side to_side, uint64_t from, enum side fr
 		return CUDA_ERROR_INVALID_HANDLE;
 	if (!size)
 		return CUDA_SUCCESS;
-	if (!is_valid(to, size, to_side) || !is_valid(from, size, from_side))
+	if (!range_is_valid(to, size, to_side) || !range_is_valid(from, size, from_side))
 		return CUDA_ERROR_INVALID_VALUE;
 	sim_count(SIM_COUNT_CUDA_COPIES, 1);
 	if (sim_tracing())
@@ -130,19 +134,22 @@ static CUresult copy(uint64_t to, enum side to_side, uint64_t from, enum side fr
 		wait = !(task.mode & TO_GPU) || always_synchronous(to) ||
 		       (!from_pageable && always_synchronous(from));
 	task.early = !asynchronous && !wait;
-	/* Even a copy that returns early has first waited for what was ahead of it. */
+	/*
+	 * Even a copy that returns early first waits for the work that is ahead of it in the
+	 * stream.
+	 */
 	if (task.early && from_pageable) {
 		const CUresult result =
-			submit(stream, &(struct sim_task){ .run = run_copy }, NULL, true);
+			submit_task(stream, &(struct sim_task){ .run = run_copy }, NULL, true);
 
 		if (result)
 			return result;
 	}
-	return submit(stream, &task, from_pageable ? as_pointer(from) : NULL, wait);
+	return submit_task(stream, &task, from_pageable ? as_pointer(from) : NULL, wait);
 }
 
-static CUresult fill(uint64_t to, uint32_t value, uint64_t width, uint64_t count, CUstream stream,
-		     bool asynchronous)
+static CUresult submit_fill(uint64_t to, uint32_t value, uint64_t width, uint64_t count,
+			    CUstream stream, bool asynchronous)
 {
 	struct sim_task task = { .run = run_fill,
 				 .destination = to,
@@ -156,10 +163,10 @@ static CUresult fill(uint64_t to, uint32_t value, uint64_t width, uint64_t count
 		return CUDA_ERROR_INVALID_HANDLE;
 	if (!count)
 		return CUDA_SUCCESS;
-	if (to % width || !is_valid(to, task.size, DEVICE))
+	if (to % width || !range_is_valid(to, task.size, DEVICE))
 		return CUDA_ERROR_INVALID_VALUE;
 	task.early = !asynchronous && !wait;
-	return submit(stream, &task, NULL, wait);
+	return submit_task(stream, &task, NULL, wait);
 }
 
 static bool run_wait(struct sim_task *task)
@@ -174,13 +181,13 @@ static bool run_wait(struct sim_task *task)
 						       (int32_t)(value - task->value) >= 0;
 }
 
-/* With no kernels, this is how a stream comes to wait for something that the network brings. */
+/* With no kernels, waiting for a value is how a stream waits for data from the network. */
 static CUresult wait_for_value(CUstream stream, uint64_t address, uint32_t value,
 			       unsigned int flags)
 {
 	if (!stream)
 		return CUDA_ERROR_INVALID_HANDLE;
-	if (address % sizeof(value) || !is_valid(address, sizeof(value), DEVICE))
+	if (address % sizeof(value) || !range_is_valid(address, sizeof(value), DEVICE))
 		return CUDA_ERROR_INVALID_VALUE;
 	if (flags > CU_STREAM_WAIT_VALUE_EQ)
 		return CUDA_ERROR_NOT_SUPPORTED;
@@ -191,12 +198,12 @@ static CUresult wait_for_value(CUstream stream, uint64_t address, uint32_t value
 		NULL);
 }
 
-#define COPY(to, to_side, from, from_side)                                                      \
-	DRIVER_CALL(NEEDS_CONTEXT, copy((uintptr_t)(to), to_side, (uintptr_t)(from), from_side, \
-					size, stream_resolve(NULL), false))
-#define COPY_LATER(to, to_side, from, from_side)                                                \
-	DRIVER_CALL(NEEDS_CONTEXT, copy((uintptr_t)(to), to_side, (uintptr_t)(from), from_side, \
-					size, stream_resolve(stream), true))
+#define COPY(to, to_side, from, from_side)                                                  \
+	DRIVER_CALL(NEEDS_CONTEXT, submit_copy((uintptr_t)(to), to_side, (uintptr_t)(from), \
+					       from_side, size, stream_resolve(NULL), false))
+#define COPY_LATER(to, to_side, from, from_side)                                            \
+	DRIVER_CALL(NEEDS_CONTEXT, submit_copy((uintptr_t)(to), to_side, (uintptr_t)(from), \
+					       from_side, size, stream_resolve(stream), true))
 
 #pragma GCC visibility push(default)
 
@@ -248,28 +255,28 @@ CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUs
 
 CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t count)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, fill(to, value, 1, count, stream_resolve(NULL), false));
+	DRIVER_CALL(NEEDS_CONTEXT, submit_fill(to, value, 1, count, stream_resolve(NULL), false));
 }
 
 CUresult cuMemsetD32_v2(CUdeviceptr to, unsigned int value, size_t count)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, fill(to, value, 4, count, stream_resolve(NULL), false));
+	DRIVER_CALL(NEEDS_CONTEXT, submit_fill(to, value, 4, count, stream_resolve(NULL), false));
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, fill(to, value, 1, count, stream_resolve(stream), true));
+	DRIVER_CALL(NEEDS_CONTEXT, submit_fill(to, value, 1, count, stream_resolve(stream), true));
 }
 
 CUresult cuMemsetD32Async(CUdeviceptr to, unsigned int value, size_t count, CUstream stream)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, fill(to, value, 4, count, stream_resolve(stream), true));
+	DRIVER_CALL(NEEDS_CONTEXT, submit_fill(to, value, 4, count, stream_resolve(stream), true));
 }
 
 CUresult cuStreamWriteValue32_v2(CUstream stream, CUdeviceptr to, cuuint32_t value,
 				 unsigned int flags)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, fill(to, value, 4, 1, stream_resolve(stream), true));
+	DRIVER_CALL(NEEDS_CONTEXT, submit_fill(to, value, 4, 1, stream_resolve(stream), true));
 }
 
 CUresult cuStreamWaitValue32_v2(CUstream stream, CUdeviceptr address, cuuint32_t value,

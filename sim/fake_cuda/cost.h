@@ -30,7 +30,7 @@ static inline uint64_t cost_of(struct sim_cost cost, uint64_t bytes)
 		       0;
 }
 
-/* Spins, as the real calls do. */
+/* Spins until @deadline, as the real CUDA calls do. */
 static inline void wait_until(uint64_t deadline)
 {
 	while (efasim_now() < deadline)

@@ -9,7 +9,7 @@
 #define LAST_ATTRIBUTE 147
 #define WRITES_ORDERED_FOR_OWNER 100
 
-/* What concerns only kernels is zero, but for the three that programs divide by. */
+/* Attributes that concern only kernels are zero, except the three that programs divide by. */
 static int attribute_of(CUdevice_attribute attribute, CUdevice gpu)
 {
 	const struct sim_profile *profile = &driver_node()->profile;
@@ -29,7 +29,7 @@ static int attribute_of(CUdevice_attribute attribute, CUdevice gpu)
 		return profile->dmabuf;
 	case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING:
 		return profile->gpu_capability >= 80 ? WRITES_ORDERED_FOR_OWNER : 0;
-	/* The GPU cannot know whether a NIC will get through to it. */
+	/* The GPU reports GPUDirect, as it cannot know whether a NIC will get through to it. */
 	case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED:
 	case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
 	case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS:
@@ -79,7 +79,7 @@ static CUresult describe_result(CUresult result, const char **text, bool by_name
 	}
 }
 
-/* The suffix of the function that a caller built for @version of CUDA means by @name. */
+/* Returns the suffix of the function that a caller built for @version of CUDA means by @name. */
 static const char *suffix_for(const char *name, int version)
 {
 	static const struct {

@@ -98,18 +98,19 @@ SIM_EXPORT CUresult cuInit(unsigned int flags)
 	return driver_leave(CUDA_SUCCESS);
 }
 
-static void after_fork_in_parent(void)
+static void cuda_driver_after_fork_in_parent(void)
 {
 	driver_leave(CUDA_SUCCESS);
 }
 
-static void after_fork_in_child(void)
+static void cuda_driver_after_fork_in_child(void)
 {
 	forked = node;
 	driver_leave(CUDA_SUCCESS);
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void cuda_driver_on_load(void)
 {
-	pthread_atfork(driver_lock, after_fork_in_parent, after_fork_in_child);
+	pthread_atfork(driver_lock, cuda_driver_after_fork_in_parent,
+		       cuda_driver_after_fork_in_child);
 }

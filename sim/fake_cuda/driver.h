@@ -11,11 +11,11 @@
 
 struct CUstream_st {
 	CUcontext context;
-	bool blocking; /* it takes turns with its context's default stream */
+	bool blocking; /* the stream synchronises with its context's default stream */
 	bool destroyed;
 	unsigned int pending;
 	uint64_t busy_until;
-	uint64_t stuck_in; /* the pass over the work in which it was last found to be waiting */
+	uint64_t stuck_in; /* the last pass over the tasks that found the stream waiting */
 	struct CUstream_st *next;
 };
 
@@ -23,7 +23,7 @@ struct CUstream_st {
 struct CUctx_st {
 	int gpu;
 	unsigned int flags;
-	unsigned int retained; /* if it is a primary context */
+	unsigned int retained; /* the references to a primary context */
 	bool alive;
 	uint64_t blocked_in; /* like a stream's stuck_in, for any of its blocking streams */
 	struct CUstream_st default_stream;
@@ -35,7 +35,7 @@ struct sim_block {
 	int fd;
 	uint8_t *bytes;
 	uint64_t size;
-	uint64_t address; /* its device address, unless it is mapped by cuMemMap() */
+	uint64_t address; /* the device address, unless cuMemMap() maps the block */
 	int gpu;
 	unsigned int users;
 	bool rdma_capable, shareable, imported;
@@ -54,12 +54,12 @@ struct sim_buffer {
 	uint64_t address, size;
 	enum sim_buffer_kind kind;
 	int gpu;
-	CUcontext context; /* NULL if it is mapped */
+	CUcontext context; /* NULL for BUFFER_MAPPED */
 	uint64_t id;
-	struct sim_block *block; /* NULL if the CPU can touch it */
+	struct sim_block *block; /* NULL if the CPU can touch the buffer */
 	uint64_t offset;	 /* in the block */
 	bool sync_memops, accessible;
-	unsigned int opened; /* times, through IPC */
+	unsigned int opened; /* how many times IPC has opened the buffer */
 };
 
 /* driver.c */
@@ -68,7 +68,7 @@ enum sim_need {
 	NEEDS_CONTEXT,
 };
 
-/* Takes the lock if it succeeds. */
+/* Checks that @call may be made, and takes the driver's lock if so. */
 CUresult driver_enter(const char *call, enum sim_need need);
 CUresult driver_leave(CUresult result);
 void driver_lock(void);
@@ -80,7 +80,7 @@ void driver_lock(void);
 		return refusal ? refusal : driver_leave(result);       \
 	} while (0)
 
-/* The entry point that holds the lock. */
+/* Returns the name of the entry point that holds the driver's lock. */
 const char *driver_call(void);
 
 const struct sim_node *driver_node(void);
@@ -101,7 +101,7 @@ bool buffer_overlaps(uint64_t address, uint64_t size);
 CUresult buffer_add(const struct sim_buffer *buffer);
 void buffer_remove(const struct sim_buffer *buffer);
 
-/* block.c. A new block has one user. With @fd, it is made from that, and closes it on failure. */
+/* block.c. A new block has one user. block_import() closes @fd on failure. */
 struct sim_block *block_create(int gpu, uint64_t size, bool rdma_capable);
 struct sim_block *block_import(int fd);
 void block_drop(struct sim_block *block);
@@ -110,11 +110,13 @@ uint64_t block_bytes_used(int gpu);
 /* Reserves addresses that nothing can touch, on a GPU page. Returns 0 on failure. */
 uint64_t address_reserve(uint64_t size, uint64_t alignment);
 
-/* Shows the start of a block to the NIC at a reserved address, or takes it away. */
+/*
+ * block_map() shows the start of a block to the NIC at a reserved address; block_unmap() undoes it.
+ */
 CUresult block_map(const struct sim_block *block, uint64_t address, uint64_t size);
 void block_unmap(uint64_t address, uint64_t size);
 
-/* Gives a block a device address of its own, which goes with its last user. */
+/* Gives a block a device address of its own, which is released with the block's last user. */
 CUresult block_place(struct sim_block *block);
 
 /* memory.c */

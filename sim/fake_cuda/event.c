@@ -23,7 +23,7 @@ static bool is_event(CUevent candidate)
 	return false;
 }
 
-static void free_if_done(CUevent event)
+static void event_free_if_done(CUevent event)
 {
 	CUevent *link = &events;
 
@@ -35,7 +35,7 @@ static void free_if_done(CUevent event)
 	free(event);
 }
 
-static CUresult create(CUevent *made, unsigned int flags)
+static CUresult event_create(CUevent *made, unsigned int flags)
 {
 	CUevent event = made ? malloc(sizeof(*event)) : NULL;
 
@@ -48,34 +48,35 @@ static CUresult create(CUevent *made, unsigned int flags)
 	return CUDA_SUCCESS;
 }
 
-static CUresult destroy(CUevent event)
+static CUresult event_destroy(CUevent event)
 {
 	if (!is_event(event))
 		return CUDA_ERROR_INVALID_HANDLE;
 	event->destroyed = true;
-	free_if_done(event);
+	event_free_if_done(event);
 	return CUDA_SUCCESS;
 }
 
-static bool reach(struct sim_task *task)
+static bool run_event_record(struct sim_task *task)
 {
 	task->event->reached = larger(task->event->reached, task->size);
 	task->event->time = efasim_now();
 	task->event->pending--;
-	free_if_done(task->event);
+	event_free_if_done(task->event);
 	return true;
 }
 
-static CUresult record(CUevent event, CUstream stream)
+static CUresult event_record(CUevent event, CUstream stream)
 {
 	CUresult result;
 
 	if (!stream || !is_event(event) || event->context != stream->context)
 		return CUDA_ERROR_INVALID_HANDLE;
-	result = stream_add(
-		stream,
-		&(struct sim_task){ .run = reach, .event = event, .size = event->recordings + 1 },
-		NULL);
+	result = stream_add(stream,
+			    &(struct sim_task){ .run = run_event_record,
+						.event = event,
+						.size = event->recordings + 1 },
+			    NULL);
 	event->recordings += !result;
 	event->pending += !result;
 	return result;
@@ -86,11 +87,11 @@ static bool pass_if_reached(struct sim_task *task)
 	if (task->event->reached < task->size)
 		return false;
 	task->event->waiters--;
-	free_if_done(task->event);
+	event_free_if_done(task->event);
 	return true;
 }
 
-static CUresult make_wait(CUstream stream, CUevent event)
+static CUresult event_make_wait(CUstream stream, CUevent event)
 {
 	CUresult result;
 
@@ -105,7 +106,7 @@ static CUresult make_wait(CUstream stream, CUevent event)
 	return result;
 }
 
-static CUresult query(CUevent event, bool wait)
+static CUresult event_query(CUevent event, bool wait)
 {
 	if (!is_event(event))
 		return CUDA_ERROR_INVALID_HANDLE;
@@ -116,12 +117,12 @@ static CUresult query(CUevent event, bool wait)
 	return event->pending ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
 
-static CUresult elapsed(float *milliseconds, CUevent start, CUevent end)
+static CUresult event_elapsed(float *milliseconds, CUevent start, CUevent end)
 {
 	if (!is_event(start) || !is_event(end) || !start->timed || !end->timed ||
 	    !start->recordings || !end->recordings)
 		return CUDA_ERROR_INVALID_HANDLE;
-	if (query(start, false) || query(end, false))
+	if (event_query(start, false) || event_query(end, false))
 		return CUDA_ERROR_NOT_READY;
 	return ANSWER(milliseconds, (float)(int64_t)(end->time - start->time) / MILLISECOND);
 }
@@ -130,12 +131,12 @@ static CUresult elapsed(float *milliseconds, CUevent start, CUevent end)
 
 CUresult cuEventCreate(CUevent *event, unsigned int flags)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, create(event, flags));
+	DRIVER_CALL(NEEDS_CONTEXT, event_create(event, flags));
 }
 
 CUresult cuEventDestroy_v2(CUevent event)
 {
-	DRIVER_CALL(NEEDS_INIT, destroy(event));
+	DRIVER_CALL(NEEDS_INIT, event_destroy(event));
 }
 
 CUresult cuEventDestroy(CUevent event)
@@ -145,22 +146,22 @@ CUresult cuEventDestroy(CUevent event)
 
 CUresult cuEventRecord(CUevent event, CUstream stream)
 {
-	DRIVER_CALL(NEEDS_INIT, record(event, stream_resolve(stream)));
+	DRIVER_CALL(NEEDS_INIT, event_record(event, stream_resolve(stream)));
 }
 
 CUresult cuEventQuery(CUevent event)
 {
-	DRIVER_CALL(NEEDS_INIT, query(event, false));
+	DRIVER_CALL(NEEDS_INIT, event_query(event, false));
 }
 
 CUresult cuEventSynchronize(CUevent event)
 {
-	DRIVER_CALL(NEEDS_INIT, query(event, true));
+	DRIVER_CALL(NEEDS_INIT, event_query(event, true));
 }
 
 CUresult cuEventElapsedTime_v2(float *milliseconds, CUevent start, CUevent end)
 {
-	DRIVER_CALL(NEEDS_INIT, elapsed(milliseconds, start, end));
+	DRIVER_CALL(NEEDS_INIT, event_elapsed(milliseconds, start, end));
 }
 
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
@@ -170,7 +171,7 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned int flags)
 {
-	DRIVER_CALL(NEEDS_INIT, make_wait(stream_resolve(stream), event));
+	DRIVER_CALL(NEEDS_INIT, event_make_wait(stream_resolve(stream), event));
 }
 
 #pragma GCC visibility pop

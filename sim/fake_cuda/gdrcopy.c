@@ -42,7 +42,7 @@ struct gdr_info {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static int injected(const char *call, int gpu)
+static int gdr_injected(const char *call, int gpu)
 {
 	struct sim_effect effect;
 
@@ -58,7 +58,7 @@ static bool is_taken_away(int gpu)
 	return sim_fault_fires(SIM_FAULT_NO_GDRCOPY, &site, &effect);
 }
 
-/* The driver tears the mapping down, so a later access faults. */
+/* The driver tears a revoked mapping down, so a later access faults. */
 static void revoke_mapping(struct sim_gpu_view *view)
 {
 	atomic_store(&OWNER_OF(view, struct pin, view)->revoked, true);
@@ -66,7 +66,7 @@ static void revoke_mapping(struct sim_gpu_view *view)
 }
 
 /* Returns the link that leads to @handle, with the lock held, or NULL without it. */
-static struct pin **find(struct gdr *gdr, struct gdr_handle handle)
+static struct pin **find_pin(struct gdr *gdr, struct gdr_handle handle)
 {
 	struct pin **link = &gdr->pins;
 
@@ -81,17 +81,17 @@ static struct pin **find(struct gdr *gdr, struct gdr_handle handle)
 
 static bool is_pinned(struct gdr *gdr, struct gdr_handle handle)
 {
-	if (!find(gdr, handle))
+	if (!find_pin(gdr, handle))
 		return false;
 	pthread_mutex_unlock(&lock);
 	return true;
 }
 
-static int copy(const char *call, const struct pin *pin, void *to, const void *from, size_t size,
-		struct sim_cost cost)
+static int copy_through_mapping(const char *call, const struct pin *pin, void *to, const void *from,
+				size_t size, struct sim_cost cost)
 {
 	const uint64_t duration = cost_of(cost, size), start = duration ? efasim_now() : 0;
-	const int error = injected(call, pin->view.gpu);
+	const int error = gdr_injected(call, pin->view.gpu);
 
 	if (error || !pin->mapped)
 		return error ? error : EINVAL;
@@ -113,7 +113,8 @@ struct gdr *gdr_open(void)
 {
 	const struct sim_node *node = efasim_start();
 
-	if (!node || !node->profile.gpus || is_taken_away(SIM_ANY) || injected(__func__, SIM_ANY))
+	if (!node || !node->profile.gpus || is_taken_away(SIM_ANY) ||
+	    gdr_injected(__func__, SIM_ANY))
 		return NULL;
 	return calloc(1, sizeof(struct gdr));
 }
@@ -123,7 +124,7 @@ int gdr_pin_buffer(struct gdr *gdr, unsigned long address, size_t size, uint64_t
 {
 	const uint64_t cost = cost_of(COST_GDR_PIN, 0), start = efasim_now();
 	const int gpu = efasim_gpu_at(address);
-	int error = injected(__func__, gpu);
+	int error = gdr_injected(__func__, gpu);
 	struct pin *pin;
 
 	if (error || !handle || !size || gpu < 0 || is_taken_away(gpu))
@@ -165,8 +166,8 @@ static void unpin(struct pin **link)
 
 int gdr_unpin_buffer(struct gdr *gdr, struct gdr_handle handle)
 {
-	const int error = injected(__func__, SIM_ANY);
-	struct pin **link = error ? NULL : find(gdr, handle);
+	const int error = gdr_injected(__func__, SIM_ANY);
+	struct pin **link = error ? NULL : find_pin(gdr, handle);
 
 	if (!link) {
 		if (!error)
@@ -180,7 +181,7 @@ int gdr_unpin_buffer(struct gdr *gdr, struct gdr_handle handle)
 
 int gdr_close(struct gdr *gdr)
 {
-	const int error = injected(__func__, SIM_ANY);
+	const int error = gdr_injected(__func__, SIM_ANY);
 
 	if (error)
 		return error;
@@ -192,7 +193,7 @@ int gdr_close(struct gdr *gdr)
 
 int gdr_map(struct gdr *gdr, struct gdr_handle handle, void **mapping, size_t size)
 {
-	const int error = injected(__func__, SIM_ANY);
+	const int error = gdr_injected(__func__, SIM_ANY);
 
 	if (error || !is_pinned(gdr, handle) || size > handle.pin->size ||
 	    atomic_load(&handle.pin->revoked))
@@ -211,7 +212,7 @@ int gdr_map_v2(struct gdr *gdr, struct gdr_handle handle, void **mapping, size_t
 
 int gdr_unmap(struct gdr *gdr, struct gdr_handle handle, void *mapping, size_t size)
 {
-	const int error = injected(__func__, SIM_ANY);
+	const int error = gdr_injected(__func__, SIM_ANY);
 
 	if (error || !is_pinned(gdr, handle) || !handle.pin->mapped)
 		return error ? error : EINVAL;
@@ -221,7 +222,7 @@ int gdr_unmap(struct gdr *gdr, struct gdr_handle handle, void *mapping, size_t s
 
 int gdr_get_info_v2(struct gdr *gdr, struct gdr_handle handle, struct gdr_info *info)
 {
-	const int error = injected(__func__, SIM_ANY);
+	const int error = gdr_injected(__func__, SIM_ANY);
 	const struct pin *pin = handle.pin;
 
 	if (error || !is_pinned(gdr, handle))
@@ -235,7 +236,7 @@ int gdr_get_info_v2(struct gdr *gdr, struct gdr_handle handle, struct gdr_info *
 	return 0;
 }
 
-/* The older struct ends before the type of the mapping. */
+/* gdr_get_info() fills the older struct, which ends before the type of the mapping. */
 int gdr_get_info(struct gdr *gdr, struct gdr_handle handle, void *info)
 {
 	struct gdr_info whole;
@@ -256,12 +257,12 @@ int gdr_get_callback_flag(struct gdr *gdr, struct gdr_handle handle, int *flag)
 
 int gdr_copy_to_mapping(struct gdr_handle handle, void *mapping, const void *host, size_t size)
 {
-	return copy(__func__, handle.pin, mapping, host, size, COST_GDR_WRITE);
+	return copy_through_mapping(__func__, handle.pin, mapping, host, size, COST_GDR_WRITE);
 }
 
 int gdr_copy_from_mapping(struct gdr_handle handle, void *host, const void *mapping, size_t size)
 {
-	return copy(__func__, handle.pin, host, mapping, size, COST_GDR_READ);
+	return copy_through_mapping(__func__, handle.pin, host, mapping, size, COST_GDR_READ);
 }
 
 void gdr_runtime_get_version(int *major, int *minor)
@@ -276,7 +277,9 @@ int gdr_driver_get_version(struct gdr *gdr, int *major, int *minor)
 	return 0;
 }
 
-/* No persistent mappings, no forced PCIe, no dma-buf underneath. */
+/*
+ * Every attribute is 0: there are no persistent mappings, no forced PCIe and no dma-buf underneath.
+ */
 int gdr_get_attribute(struct gdr *gdr, int attribute, int *value)
 {
 	*value = 0;

@@ -30,7 +30,7 @@ static struct sim_block *find_gap(uint64_t size, uint64_t *offset)
 	return NULL;
 }
 
-static CUresult allocate(CUdeviceptr *address, size_t size)
+static CUresult allocate_on_gpu(CUdeviceptr *address, size_t size)
 {
 	struct sim_buffer buffer = { .size = size, .kind = BUFFER_PLAIN, .accessible = true };
 	CUresult result = CUDA_SUCCESS;
@@ -132,7 +132,7 @@ void memory_release_context(CUcontext context)
 }
 
 /* Freeing waits for the work of the buffer's context, as it does on a GPU. */
-static CUresult release(uint64_t address, unsigned int kinds, CUresult if_unknown)
+static CUresult free_buffer(uint64_t address, unsigned int kinds, CUresult if_unknown)
 {
 	struct sim_buffer *buffer = buffer_at(address);
 
@@ -160,7 +160,7 @@ static CUresult report_usage(size_t *free_bytes, size_t *total)
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, allocate(address, size));
+	DRIVER_CALL(NEEDS_CONTEXT, allocate_on_gpu(address, size));
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned int flags)
@@ -176,8 +176,8 @@ CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned int flags
 
 CUresult cuMemFree_v2(CUdeviceptr address)
 {
-	DRIVER_CALL(NEEDS_INIT, release(address, 1U << BUFFER_PLAIN | 1U << BUFFER_MANAGED,
-					address ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS));
+	DRIVER_CALL(NEEDS_INIT, free_buffer(address, 1U << BUFFER_PLAIN | 1U << BUFFER_MANAGED,
+					    address ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS));
 }
 
 CUresult cuMemHostAlloc(void **address, size_t size, unsigned int flags)
@@ -192,8 +192,8 @@ CUresult cuMemAllocHost_v2(void **address, size_t size)
 
 CUresult cuMemFreeHost(void *address)
 {
-	DRIVER_CALL(NEEDS_INIT, release((uintptr_t)address, 1U << BUFFER_PINNED,
-					address ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS));
+	DRIVER_CALL(NEEDS_INIT, free_buffer((uintptr_t)address, 1U << BUFFER_PINNED,
+					    address ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS));
 }
 
 CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned int flags)
@@ -203,8 +203,8 @@ CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned int flags)
 
 CUresult cuMemHostUnregister(void *address)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, release((uintptr_t)address, 1U << BUFFER_REGISTERED,
-					   CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED));
+	DRIVER_CALL(NEEDS_CONTEXT, free_buffer((uintptr_t)address, 1U << BUFFER_REGISTERED,
+					       CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED));
 }
 
 CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *address, void *host, unsigned int flags)

@@ -36,7 +36,7 @@ _Static_assert(NVML_ERROR_NOT_SUPPORTED == 3 && NVML_ERROR_INSUFFICIENT_SIZE == 
 static atomic_int users;
 static char handles[SIM_MAX_GPUS];
 
-static nvmlReturn_t injected(const char *call, int gpu)
+static nvmlReturn_t nvml_injected(const char *call, int gpu)
 {
 	struct sim_effect effect;
 
@@ -45,22 +45,24 @@ static nvmlReturn_t injected(const char *call, int gpu)
 	return effect.code ? (nvmlReturn_t)effect.code : NVML_ERROR_UNKNOWN;
 }
 
-static int gpu_of(nvmlDevice_t device)
+static int gpu_of_handle(nvmlDevice_t device)
 {
 	return (int)smaller((uintptr_t)device - (uintptr_t)handles, SIM_MAX_GPUS);
 }
 
-/* @gpu is 0 for a call that is about no GPU; a driver that is loaded has that one. */
-static nvmlReturn_t enter(const char *call, int gpu, const void *result)
+/*
+ * Begins an NVML call. @gpu is 0 for a call that names no GPU, as a loaded driver always has GPU 0.
+ */
+static nvmlReturn_t nvml_enter(const char *call, int gpu, const void *result)
 {
 	if (atomic_load(&users) <= 0 || !efasim_start())
 		return NVML_ERROR_UNINITIALIZED;
 	if (!result || (uint64_t)gpu >= efasim_start()->profile.gpus)
 		return NVML_ERROR_INVALID_ARGUMENT;
-	return injected(call, gpu);
+	return nvml_injected(call, gpu);
 }
 
-static nvmlReturn_t fits(int length, unsigned int size)
+static nvmlReturn_t nvml_text_fits(int length, unsigned int size)
 {
 	return (unsigned int)length < size ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
@@ -70,7 +72,7 @@ static nvmlReturn_t fits(int length, unsigned int size)
 nvmlReturn_t nvmlInit_v2(void)
 {
 	const struct sim_node *node = efasim_start();
-	const nvmlReturn_t result = node && node->profile.gpus ? injected(__func__, SIM_ANY) :
+	const nvmlReturn_t result = node && node->profile.gpus ? nvml_injected(__func__, SIM_ANY) :
 								 NVML_ERROR_DRIVER_NOT_LOADED;
 
 	atomic_fetch_add(&users, !result);
@@ -89,7 +91,7 @@ nvmlReturn_t nvmlInitWithFlags(unsigned int flags)
 
 nvmlReturn_t nvmlShutdown(void)
 {
-	const nvmlReturn_t result = enter(__func__, 0, handles);
+	const nvmlReturn_t result = nvml_enter(__func__, 0, handles);
 
 	atomic_fetch_sub(&users, !result);
 	return result;
@@ -108,7 +110,7 @@ const char *nvmlErrorString(nvmlReturn_t result)
 
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned int *count)
 {
-	const nvmlReturn_t result = enter(__func__, 0, count);
+	const nvmlReturn_t result = nvml_enter(__func__, 0, count);
 
 	if (!result)
 		*count = (unsigned int)efasim_start()->profile.gpus;
@@ -122,7 +124,7 @@ nvmlReturn_t nvmlDeviceGetCount(unsigned int *count)
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned int gpu, nvmlDevice_t *device)
 {
-	const nvmlReturn_t result = enter(__func__, (int)smaller(gpu, SIM_MAX_GPUS), device);
+	const nvmlReturn_t result = nvml_enter(__func__, (int)smaller(gpu, SIM_MAX_GPUS), device);
 
 	if (!result)
 		*device = (nvmlDevice_t)&handles[gpu];
@@ -131,30 +133,33 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned int gpu, nvmlDevice_t *devic
 
 nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned int *gpu)
 {
-	const nvmlReturn_t result = enter(__func__, gpu_of(device), gpu);
+	const nvmlReturn_t result = nvml_enter(__func__, gpu_of_handle(device), gpu);
 
 	if (!result)
-		*gpu = (unsigned int)gpu_of(device);
+		*gpu = (unsigned int)gpu_of_handle(device);
 	return result;
 }
 
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned int size)
 {
-	const nvmlReturn_t result = enter(__func__, gpu_of(device), name);
+	const nvmlReturn_t result = nvml_enter(__func__, gpu_of_handle(device), name);
 
-	return result ? result :
-			fits(snprintf(name, size, "%s", efasim_start()->profile.gpu_model), size);
+	return result ?
+		       result :
+		       nvml_text_fits(snprintf(name, size, "%s", efasim_start()->profile.gpu_model),
+				      size);
 }
 
 nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *place)
 {
-	const nvmlReturn_t result = enter(__func__, gpu_of(device), place);
+	const nvmlReturn_t result = nvml_enter(__func__, gpu_of_handle(device), place);
 
 	if (result)
 		return result;
-	*place = (nvmlPciInfo_t){ .bus = sim_gpu_bus(&efasim_start()->profile, gpu_of(device)) &
-					 0xff,
-				  .pciDeviceId = NVIDIA_VENDOR };
+	*place = (nvmlPciInfo_t){
+		.bus = sim_gpu_bus(&efasim_start()->profile, gpu_of_handle(device)) & 0xff,
+		.pciDeviceId = NVIDIA_VENDOR
+	};
 	snprintf(place->busIdLegacy, sizeof(place->busIdLegacy), "0000:%02X:00.0", place->bus);
 	snprintf(place->busId, sizeof(place->busId), "00000000:%02X:00.0", place->bus);
 	return NVML_SUCCESS;

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static CUresult put(void *place, const void *value, size_t size)
+static CUresult put_attribute(void *place, const void *value, size_t size)
 {
 	if (!place)
 		return CUDA_ERROR_INVALID_VALUE;
@@ -13,9 +13,9 @@ static CUresult put(void *place, const void *value, size_t size)
 }
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it is a type
-#define PUT(type, value) put(place, (type[]){ (type)(value) }, sizeof(type))
+#define PUT(type, value) put_attribute(place, (type[]){ (type)(value) }, sizeof(type))
 
-/* @buffer is NULL for an address that CUDA does not know, which gets zeros. */
+/* @known is NULL for an address that CUDA does not know, whose attributes are zeros. */
 static CUresult read_attribute(void *place, CUpointer_attribute attribute,
 			       const struct sim_buffer *known, uint64_t address)
 {
@@ -64,7 +64,7 @@ static CUresult read_attribute(void *place, CUpointer_attribute attribute,
 	}
 }
 
-static CUresult read_one(void *place, CUpointer_attribute attribute, uint64_t address)
+static CUresult read_one_attribute(void *place, CUpointer_attribute attribute, uint64_t address)
 {
 	const struct sim_buffer *buffer = buffer_at(address);
 
@@ -73,8 +73,8 @@ static CUresult read_one(void *place, CUpointer_attribute attribute, uint64_t ad
 	return read_attribute(place, attribute, buffer, address);
 }
 
-static CUresult read_several(unsigned int count, const CUpointer_attribute *attributes,
-			     void **places, uint64_t address)
+static CUresult read_attributes(unsigned int count, const CUpointer_attribute *attributes,
+				void **places, uint64_t address)
 {
 	CUresult result = attributes && places ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 
@@ -113,13 +113,13 @@ static CUresult read_range(CUdeviceptr *start, size_t *size, uint64_t address)
 
 CUresult cuPointerGetAttribute(void *place, CUpointer_attribute attribute, CUdeviceptr address)
 {
-	DRIVER_CALL(NEEDS_INIT, read_one(place, attribute, address));
+	DRIVER_CALL(NEEDS_INIT, read_one_attribute(place, attribute, address));
 }
 
 CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute *attributes, void **places,
 				CUdeviceptr address)
 {
-	DRIVER_CALL(NEEDS_INIT, read_several(count, attributes, places, address));
+	DRIVER_CALL(NEEDS_INIT, read_attributes(count, attributes, places, address));
 }
 
 CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute,

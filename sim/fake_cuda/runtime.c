@@ -6,7 +6,10 @@
 
 #define RUNTIME_VERSION (SIM_RUNTIME_MAJOR == 12 ? 12090 : SIM_CUDA_VERSION)
 
-/* Where the fields of cudaDeviceProp are that have a value here. CUDA 13 took some others out. */
+/*
+ * These are the offsets of the simulated fields of cudaDeviceProp. They differ between versions,
+ * because CUDA 13 removed other fields.
+ */
 #define AT(in_12, in_13) (SIM_RUNTIME_MAJOR == 12 ? (in_12) : (in_13))
 #define PROPERTIES_SIZE AT(1032, 1008)
 #define PROPERTIES(X)                                          \
@@ -167,7 +170,7 @@ cudaError_t cudaGetDevice(int *gpu)
 	RUNTIME_QUERY(ANSWER(gpu, current_gpu()));
 }
 
-/* Since CUDA 12 this makes the context at once. */
+/* Since CUDA 12, cudaSetDevice() creates the primary context at once. */
 cudaError_t cudaSetDevice(int gpu)
 {
 	RUNTIME_QUERY(use_primary(gpu));

@@ -28,7 +28,7 @@ enum cudaMemoryType {
 	cudaMemoryTypeManaged = 3,
 };
 
-/* These have the driver's values. */
+/* The runtime's attributes have the same values as the driver's. */
 enum cudaDeviceAttr {
 	cudaDevAttrMaxThreadsPerBlock = 1,
 };

@@ -50,8 +50,8 @@ static CUresult check_direction(const void *to, const void *from, size_t size,
 	return CUDA_SUCCESS;
 }
 
-static CUresult copy(void *to, const void *from, size_t size, enum cudaMemcpyKind kind,
-		     const cudaStream_t *stream)
+static CUresult runtime_copy(void *to, const void *from, size_t size, enum cudaMemcpyKind kind,
+			     const cudaStream_t *stream)
 {
 	const CUresult result = check_direction(to, from, size, kind);
 
@@ -128,18 +128,18 @@ cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, c
 
 cudaError_t cudaMemcpy(void *to, const void *from, size_t size, enum cudaMemcpyKind kind)
 {
-	RUNTIME_CALL(copy(to, from, size, kind, NULL));
+	RUNTIME_CALL(runtime_copy(to, from, size, kind, NULL));
 }
 
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, enum cudaMemcpyKind kind,
 			    cudaStream_t stream)
 {
-	RUNTIME_CALL(copy(to, from, size, kind, &stream));
+	RUNTIME_CALL(runtime_copy(to, from, size, kind, &stream));
 }
 
 cudaError_t cudaMemcpyPeer(void *to, int to_gpu, const void *from, int from_gpu, size_t size)
 {
-	RUNTIME_CALL(copy(to, from, size, cudaMemcpyDeviceToDevice, NULL));
+	RUNTIME_CALL(runtime_copy(to, from, size, cudaMemcpyDeviceToDevice, NULL));
 }
 
 cudaError_t cudaMemset(void *to, int value, size_t size)

@@ -4,6 +4,6 @@
 
 int runtime_refuse(void);
 
-/* A launch returns nothing to its caller, who must find this with cudaGetLastError(). */
+/* A kernel launch returns nothing, so its caller finds the error with cudaGetLastError(). */
 #define SYMBOL(name) NOT_SIMULATED(name, runtime_refuse())
 #include "config/calls/cuda_runtime.inc"

@@ -38,12 +38,14 @@ static CUresult export_dmabuf(void *place, uint64_t address, uint64_t size,
 	if (!place || type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD ||
 	    (address | size) % efasim_page_size())
 		return CUDA_ERROR_INVALID_VALUE;
-	/* The one flag asks for a PCIe mapping, on systems that have another kind. */
+	/*
+	 * The only flag asks for a PCIe mapping, on systems that have another kind, and is refused.
+	 */
 	if (!driver_node()->profile.dmabuf || flags)
 		return CUDA_ERROR_NOT_SUPPORTED;
 	if (!buffer || !buffer_overlaps(address, size))
 		return CUDA_ERROR_INVALID_VALUE;
-	/* An export lands late copies, for which it takes the lock. */
+	/* An export lands late copies, and takes the driver's lock to do that. */
 	driver_leave(CUDA_SUCCESS);
 	fd = efasim_gpu_export(address, size);
 	driver_lock();

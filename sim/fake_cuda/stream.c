@@ -12,9 +12,7 @@
 #include <unistd.h>
 
 #define LEAST_DELAY (2 * MICROSECOND)
-/*
- * The checker is to catch a missing wait every time, so it makes a copy that nobody asks for slow.
- */
+/* The checker must catch a missing wait every time, so it slows a copy that nobody waits for. */
 #define UNASKED_DELAY (sim_checking(SIM_CHECK_UNLANDED) ? 100 * MILLISECOND : 200 * MICROSECOND)
 #define PER_THREAD_STREAM 2 /* the highest of the handles that stand for a default stream */
 
@@ -38,7 +36,7 @@ CUstream stream_resolve(CUstream given)
 	return NULL;
 }
 
-static void free_if_done(CUstream stream)
+static void stream_free_if_done(CUstream stream)
 {
 	CUstream *link = &streams;
 
@@ -78,10 +76,10 @@ void streams_advance(bool hurry)
 			continue;
 		}
 		*link = task->next;
-		efasim_check_copy_landed(task->ticket);
+		efasim_check_copy_landed(task->copy_id);
 		free(task);
 		stream->pending--;
-		free_if_done(stream);
+		stream_free_if_done(stream);
 	}
 	tasks_end = link;
 }
@@ -146,7 +144,7 @@ void streams_destroy(CUcontext context)
 	for (CUstream stream = streams, next; stream; stream = next) {
 		next = stream->next;
 		stream->destroyed |= stream->context == context;
-		free_if_done(stream);
+		stream_free_if_done(stream);
 	}
 }
 
@@ -162,7 +160,7 @@ CUresult stream_add(CUstream stream, const struct sim_task *given, const void *s
 		task->source = (uintptr_t)memcpy(task->staged, staged, task->size);
 	task->stream = stream;
 	task->next = NULL;
-	task->ticket = task->size ? efasim_check_copy_started(task->destination, task->size) : 0;
+	task->copy_id = task->size ? efasim_check_copy_started(task->destination, task->size) : 0;
 	stream->busy_until = larger(stream->busy_until, now) + task->cost;
 	task->due = larger(stream->busy_until, now + (task->early ? UNASKED_DELAY : LEAST_DELAY));
 	*tasks_end = task;
@@ -172,7 +170,7 @@ CUresult stream_add(CUstream stream, const struct sim_task *given, const void *s
 	return CUDA_SUCCESS;
 }
 
-static CUresult create(CUstream *made, unsigned int flags)
+static CUresult stream_create(CUstream *made, unsigned int flags)
 {
 	CUstream stream;
 
@@ -188,17 +186,17 @@ static CUresult create(CUstream *made, unsigned int flags)
 	return CUDA_SUCCESS;
 }
 
-/* Its work still runs. */
-static CUresult destroy(CUstream stream)
+/* Destroys a stream. The work that is queued on it still runs. */
+static CUresult stream_destroy(CUstream stream)
 {
 	if (!stream || stream == &stream->context->default_stream)
 		return CUDA_ERROR_INVALID_HANDLE;
 	stream->destroyed = true;
-	free_if_done(stream);
+	stream_free_if_done(stream);
 	return CUDA_SUCCESS;
 }
 
-static CUresult query(CUstream stream, bool wait)
+static CUresult stream_query(CUstream stream, bool wait)
 {
 	if (!stream)
 		return context_current() ? CUDA_ERROR_INVALID_HANDLE : CUDA_ERROR_INVALID_CONTEXT;
@@ -213,17 +211,17 @@ static CUresult query(CUstream stream, bool wait)
 
 CUresult cuStreamCreate(CUstream *stream, unsigned int flags)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, create(stream, flags));
+	DRIVER_CALL(NEEDS_CONTEXT, stream_create(stream, flags));
 }
 
 CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned int flags, int priority)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, create(stream, flags));
+	DRIVER_CALL(NEEDS_CONTEXT, stream_create(stream, flags));
 }
 
 CUresult cuStreamDestroy_v2(CUstream stream)
 {
-	DRIVER_CALL(NEEDS_INIT, destroy(stream_resolve(stream)));
+	DRIVER_CALL(NEEDS_INIT, stream_destroy(stream_resolve(stream)));
 }
 
 CUresult cuStreamDestroy(CUstream stream)
@@ -233,12 +231,12 @@ CUresult cuStreamDestroy(CUstream stream)
 
 CUresult cuStreamQuery(CUstream stream)
 {
-	DRIVER_CALL(NEEDS_INIT, query(stream_resolve(stream), false));
+	DRIVER_CALL(NEEDS_INIT, stream_query(stream_resolve(stream), false));
 }
 
 CUresult cuStreamSynchronize(CUstream stream)
 {
-	DRIVER_CALL(NEEDS_INIT, query(stream_resolve(stream), true));
+	DRIVER_CALL(NEEDS_INIT, stream_query(stream_resolve(stream), true));
 }
 
 #pragma GCC visibility pop

@@ -15,7 +15,7 @@ struct holding {
 
 static struct holding *holdings;
 
-static CUresult hold(uint64_t value, uint64_t size)
+static CUresult holding_add(uint64_t value, uint64_t size)
 {
 	struct holding *holding = malloc(sizeof(*holding));
 
@@ -26,7 +26,7 @@ static CUresult hold(uint64_t value, uint64_t size)
 	return CUDA_SUCCESS;
 }
 
-static struct holding **find(uint64_t value, uint64_t size)
+static struct holding **holding_find(uint64_t value, uint64_t size)
 {
 	struct holding **link = &holdings;
 
@@ -35,9 +35,9 @@ static struct holding **find(uint64_t value, uint64_t size)
 	return link;
 }
 
-static bool let_go(uint64_t value, uint64_t size)
+static bool holding_remove(uint64_t value, uint64_t size)
 {
-	struct holding **link = find(value, size), *holding = *link;
+	struct holding **link = holding_find(value, size), *holding = *link;
 
 	if (!holding)
 		return false;
@@ -48,7 +48,7 @@ static bool let_go(uint64_t value, uint64_t size)
 
 static struct sim_block *block_of(CUmemGenericAllocationHandle handle)
 {
-	return *find(handle, 0) ? as_pointer(handle) : NULL;
+	return *holding_find(handle, 0) ? as_pointer(handle) : NULL;
 }
 
 bool reservation_find(uint64_t address, uint64_t *start, uint64_t *size)
@@ -63,23 +63,23 @@ bool reservation_find(uint64_t address, uint64_t *start, uint64_t *size)
 	return false;
 }
 
-static CUresult reserve(CUdeviceptr *place, uint64_t size, uint64_t alignment)
+static CUresult vmm_reserve(CUdeviceptr *place, uint64_t size, uint64_t alignment)
 {
 	uint64_t address;
 
 	if (!place || !size || size % GPU_PAGE || alignment & (alignment - 1))
 		return CUDA_ERROR_INVALID_VALUE;
 	address = address_reserve(size, alignment);
-	if (address && !hold(address, size))
+	if (address && !holding_add(address, size))
 		return ANSWER(place, address);
 	if (address)
 		munmap(as_pointer(address), size);
 	return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-static CUresult unreserve(uint64_t address, uint64_t size)
+static CUresult vmm_unreserve(uint64_t address, uint64_t size)
 {
-	if (!size || buffer_overlaps(address, size) || !let_go(address, size))
+	if (!size || buffer_overlaps(address, size) || !holding_remove(address, size))
 		return CUDA_ERROR_INVALID_VALUE;
 	munmap(as_pointer(address), size);
 	return CUDA_SUCCESS;
@@ -88,14 +88,14 @@ static CUresult unreserve(uint64_t address, uint64_t size)
 /* Gives the program one of the block's references. */
 static CUresult hand_over(CUmemGenericAllocationHandle *handle, struct sim_block *block)
 {
-	if (!hold((uintptr_t)block, 0))
+	if (!holding_add((uintptr_t)block, 0))
 		return ANSWER(handle, (uintptr_t)block);
 	block_drop(block);
 	return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-static CUresult create(CUmemGenericAllocationHandle *handle, uint64_t size,
-		       const CUmemAllocationProp *properties)
+static CUresult vmm_create(CUmemGenericAllocationHandle *handle, uint64_t size,
+			   const CUmemAllocationProp *properties)
 {
 	struct sim_block *block;
 
@@ -116,15 +116,15 @@ static CUresult create(CUmemGenericAllocationHandle *handle, uint64_t size,
 	return hand_over(handle, block);
 }
 
-static CUresult release(CUmemGenericAllocationHandle handle)
+static CUresult vmm_release(CUmemGenericAllocationHandle handle)
 {
-	if (!let_go(handle, 0))
+	if (!holding_remove(handle, 0))
 		return CUDA_ERROR_INVALID_VALUE;
 	block_drop(as_pointer(handle));
 	return CUDA_SUCCESS;
 }
 
-static CUresult retain(CUmemGenericAllocationHandle *handle, uint64_t address)
+static CUresult vmm_retain(CUmemGenericAllocationHandle *handle, uint64_t address)
 {
 	const struct sim_buffer *buffer = buffer_at(address);
 
@@ -134,7 +134,7 @@ static CUresult retain(CUmemGenericAllocationHandle *handle, uint64_t address)
 	return hand_over(handle, buffer->block);
 }
 
-static CUresult map(uint64_t address, uint64_t size, uint64_t offset, struct sim_block *block)
+static CUresult vmm_map(uint64_t address, uint64_t size, uint64_t offset, struct sim_block *block)
 {
 	uint64_t start, reserved;
 	CUresult result;
@@ -173,7 +173,7 @@ static bool is_whole_mappings(uint64_t address, uint64_t size)
 	return size && address == end;
 }
 
-static CUresult unmap(uint64_t address, uint64_t size)
+static CUresult vmm_unmap(uint64_t address, uint64_t size)
 {
 	streams_settle();
 	if (!is_whole_mappings(address, size))
@@ -197,7 +197,7 @@ static CUresult set_access(uint64_t address, uint64_t size, const CUmemAccessDes
 	return CUDA_SUCCESS;
 }
 
-static CUresult describe(CUmemAllocationProp *properties, const struct sim_block *block)
+static CUresult vmm_describe(CUmemAllocationProp *properties, const struct sim_block *block)
 {
 	if (!properties || !block)
 		return CUDA_ERROR_INVALID_VALUE;
@@ -238,39 +238,39 @@ CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocatio
 CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr hint,
 			     unsigned long long flags)
 {
-	DRIVER_CALL(NEEDS_INIT, reserve(address, size, alignment));
+	DRIVER_CALL(NEEDS_INIT, vmm_reserve(address, size, alignment));
 }
 
 CUresult cuMemAddressFree(CUdeviceptr address, size_t size)
 {
-	DRIVER_CALL(NEEDS_INIT, unreserve(address, size));
+	DRIVER_CALL(NEEDS_INIT, vmm_unreserve(address, size));
 }
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
 		     const CUmemAllocationProp *properties, unsigned long long flags)
 {
-	DRIVER_CALL(NEEDS_INIT, create(handle, size, properties));
+	DRIVER_CALL(NEEDS_INIT, vmm_create(handle, size, properties));
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
 {
-	DRIVER_CALL(NEEDS_INIT, release(handle));
+	DRIVER_CALL(NEEDS_INIT, vmm_release(handle));
 }
 
 CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *address)
 {
-	DRIVER_CALL(NEEDS_INIT, retain(handle, (uintptr_t)address));
+	DRIVER_CALL(NEEDS_INIT, vmm_retain(handle, (uintptr_t)address));
 }
 
 CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
 		  CUmemGenericAllocationHandle handle, unsigned long long flags)
 {
-	DRIVER_CALL(NEEDS_INIT, map(address, size, offset, block_of(handle)));
+	DRIVER_CALL(NEEDS_INIT, vmm_map(address, size, offset, block_of(handle)));
 }
 
 CUresult cuMemUnmap(CUdeviceptr address, size_t size)
 {
-	DRIVER_CALL(NEEDS_INIT, unmap(address, size));
+	DRIVER_CALL(NEEDS_INIT, vmm_unmap(address, size));
 }
 
 CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc *rights,
@@ -282,7 +282,7 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc 
 CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *properties,
 						CUmemGenericAllocationHandle handle)
 {
-	DRIVER_CALL(NEEDS_INIT, describe(properties, block_of(handle)));
+	DRIVER_CALL(NEEDS_INIT, vmm_describe(properties, block_of(handle)));
 }
 
 CUresult cuMemExportToShareableHandle(void *fd, CUmemGenericAllocationHandle handle,

@@ -110,7 +110,7 @@ struct efa_cq_extension {
 	bool (*is_unsolicited)(struct efa_cq_extension *extension);
 };
 
-/* Of ibv_query_qp_data_in_order(). */
+/* These are the flags and results of ibv_query_qp_data_in_order(). */
 #define VERBS_ORDER_AS_BITS (1 << 0)
 #define VERBS_ORDER_OF_DEVICE (1 << 1)
 #define VERBS_ORDER_128_BYTES (1 << 1)

@@ -6,26 +6,26 @@
 
 #include <stdlib.h>
 
-static uint32_t flags_of(const struct ibv_cq_init_attr_ex *attr)
+static uint32_t cq_flags_of(const struct ibv_cq_init_attr_ex *attr)
 {
 	return attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
 }
 
-static int check_attributes(const struct ibv_cq_init_attr_ex *attr)
+static int cq_check_attributes(const struct ibv_cq_init_attr_ex *attr)
 {
 	const struct ibv_pd *parent = attr->parent_domain;
 
 	if (attr->comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_PD | IBV_CQ_INIT_ATTR_MASK_FLAGS) ||
 	    attr->wc_flags & ~(uint64_t)IBV_WC_STANDARD_FLAGS ||
-	    flags_of(attr) & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED)
+	    cq_flags_of(attr) & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED)
 		return EOPNOTSUPP;
 	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD && (!parent || !pd_of(parent)->original))
 		return EINVAL;
 	return 0;
 }
 
-static void describe(struct standin_cq *cq, struct ibv_context *context,
-		     const struct ibv_cq_init_attr_ex *attr)
+static void cq_describe(struct standin_cq *cq, struct ibv_context *context,
+			const struct ibv_cq_init_attr_ex *attr)
 {
 	cq->verbs.context = context;
 	cq->verbs.channel = attr->channel;
@@ -39,7 +39,7 @@ static void describe(struct standin_cq *cq, struct ibv_context *context,
 		cq->parent_domain = attr->parent_domain;
 		pd_hold(cq->parent_domain);
 	}
-	if (flags_of(attr) || (cq->parent_domain && pd_of(cq->parent_domain)->td))
+	if (cq_flags_of(attr) || (cq->parent_domain && pd_of(cq->parent_domain)->td))
 		cq->lock.elided_for = "a completion queue";
 	if (attr->channel)
 		__atomic_fetch_add(&attr->channel->refcnt, 1, __ATOMIC_RELAXED);
@@ -53,7 +53,7 @@ struct ibv_cq_ex *efasim_create_cq(struct ibv_context *context,
 	struct standin_cq *cq;
 
 	if (!error)
-		error = check_attributes(attr);
+		error = cq_check_attributes(attr);
 	cq = error ? fail_with(error) : calloc(1, sizeof(*cq));
 	if (!cq)
 		return NULL;
@@ -70,7 +70,7 @@ struct ibv_cq_ex *efasim_create_cq(struct ibv_context *context,
 		free(cq);
 		return NULL;
 	}
-	describe(cq, context, attr);
+	cq_describe(cq, context, attr);
 	cq_set_readers(cq, attr->wc_flags, efa_flags);
 	return &cq->verbs;
 }

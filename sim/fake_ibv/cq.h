@@ -33,7 +33,7 @@ SIM_EXPORT struct ibv_cq_ex *efasim_create_cq(struct ibv_context *context,
 					      const struct ibv_cq_init_attr_ex *attr,
 					      uint64_t efa_flags, const char *call);
 
-/* Before @caller, a return address, is given the ring. Returns an errno. */
+/* Prepares the CQ's ring to be given to @caller, a return address. Returns an errno. */
 SIM_EXPORT int efasim_expose_cq(const struct ibv_cq *verbs, const void *caller);
 
 /* poll.c */

@@ -17,7 +17,7 @@ struct standin_device {
 	struct sim_device *device;
 };
 
-/* Like the devices themselves, these last as long as the process. */
+/* Like the devices themselves, these lists last as long as the process. */
 struct standin_list {
 	const struct sim_device_list *list;
 	struct standin_list *earlier;
@@ -34,7 +34,7 @@ static struct sim_device *device_of(const struct ibv_device *verbs)
 	return OWNER_OF(verbs, struct standin_device, verbs)->device;
 }
 
-static void describe(struct standin_device *standin, struct sim_device *device)
+static void device_describe(struct standin_device *standin, struct sim_device *device)
 {
 	struct ibv_device *verbs = &standin->verbs;
 
@@ -62,7 +62,7 @@ static struct standin_list *find_devices(void)
 	made->list = list;
 	made->earlier = known;
 	for (uint32_t i = 0; i < list->count; i++)
-		describe(&made->devices[i], &list->devices[i]);
+		device_describe(&made->devices[i], &list->devices[i]);
 	if (atomic_compare_exchange_strong(&newest, &known, made))
 		return made;
 	free(made);
@@ -146,7 +146,7 @@ static void set_operations(struct verbs_context *verbs)
 	verbs->context.ops.post_recv = qp_post_receive;
 }
 
-static void destroy(struct standin_context *context)
+static void context_free(struct standin_context *context)
 {
 	if (context->verbs.context.cmd_fd >= 0)
 		close(context->verbs.context.cmd_fd);
@@ -185,13 +185,13 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 			injected(verbs, __func__);
 	if (!error)
 		return verbs;
-	destroy(context);
+	context_free(context);
 	return fail_with(error);
 }
 
 int ibv_close_device(struct ibv_context *verbs)
 {
-	destroy(context_of(verbs));
+	context_free(context_of(verbs));
 	return 0;
 }
 

@@ -20,8 +20,7 @@ struct standin_context {
 	const struct sim_profile *profile;
 	struct standin_qp_number *qps;
 
-	/* It grows at its front. A caller with newer headers checks its size before looking there.
-	 */
+	/* A verbs_context grows at its front. A caller with newer headers checks its size first. */
 	struct verbs_context verbs;
 };
 
@@ -30,10 +29,10 @@ static inline struct standin_context *context_of(const struct ibv_context *verbs
 	return OWNER_OF(verbs, struct standin_context, verbs.context);
 }
 
-/* Exported for libefa. */
+/* libefa asks about `fail` faults through this export. */
 SIM_EXPORT int efasim_call_fails(const struct ibv_context *verbs, const char *call);
 
-/* The errno that a `fail` fault has in store for @call, or 0. */
+/* Returns the errno that a `fail` fault injects into @call, or 0. */
 static inline int injected(const struct ibv_context *verbs, const char *call)
 {
 	return sim_faults_set(1U << SIM_FAULT_FAIL) ? efasim_call_fails(verbs, call) : 0;
@@ -62,12 +61,12 @@ static inline void standin_unlock(struct standin_lock *lock)
 		sim_unlock(&lock->lock);
 }
 
-/* For the context's table of operations. */
+/* The next functions go into the context's table of operations. */
 int query_device_ex(struct ibv_context *verbs, const struct ibv_query_device_ex_input *input,
 		    struct ibv_device_attr_ex *attr, size_t size);
 int query_port(struct ibv_context *verbs, uint8_t port, struct ibv_port_attr *attr, size_t size);
 
-/* fork.c: for each host registration, as it begins and as it ends. */
+/* fork.c. Each host registration calls this as it begins and as it ends. */
 void fork_guard_range(void *address, size_t length, bool pinned);
 
 #endif

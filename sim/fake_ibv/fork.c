@@ -40,7 +40,7 @@ static bool is_guarded(void)
 	return ibv_is_fork_initialized() == IBV_FORK_ENABLED;
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void ibv_standin_fork_on_load(void)
 {
 	sim_fork_ask(is_guarded);
 }

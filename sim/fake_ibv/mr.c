@@ -9,7 +9,7 @@
 struct ibv_mr *register_extended(struct ibv_pd *pd, const struct verbs_mr_attr *attr)
 	EXPORT_AS(ibv_reg_mr_ex);
 
-static struct ibv_mr *create(struct ibv_pd *pd, struct sim_mr_request request)
+static struct ibv_mr *register_region(struct ibv_pd *pd, struct sim_mr_request request)
 {
 	struct standin_mr *mr = calloc(1, sizeof(*mr));
 
@@ -33,22 +33,23 @@ static struct ibv_mr *create(struct ibv_pd *pd, struct sim_mr_request request)
 
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t length, int access)
 {
-	return create(pd, (struct sim_mr_request){ __func__, address, -1, 0, length,
-						   (uintptr_t)address, (unsigned int)access });
+	return register_region(pd,
+			       (struct sim_mr_request){ __func__, address, -1, 0, length,
+							(uintptr_t)address, (unsigned int)access });
 }
 
 struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 			       int access)
 {
-	return create(pd, (struct sim_mr_request){ __func__, address, -1, 0, length, iova,
-						   (unsigned int)access });
+	return register_region(pd, (struct sim_mr_request){ __func__, address, -1, 0, length, iova,
+							    (unsigned int)access });
 }
 
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 				unsigned int access)
 {
-	return create(pd,
-		      (struct sim_mr_request){ __func__, address, -1, 0, length, iova, access });
+	return register_region(
+		pd, (struct sim_mr_request){ __func__, address, -1, 0, length, iova, access });
 }
 
 struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
@@ -59,8 +60,8 @@ struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t leng
 
 	if (fd < 0)
 		return fail_with(EBADF);
-	return create(pd, (struct sim_mr_request){ __func__, address, fd, offset, length, iova,
-						   (unsigned int)access });
+	return register_region(pd, (struct sim_mr_request){ __func__, address, fd, offset, length,
+							    iova, (unsigned int)access });
 }
 
 struct ibv_mr *register_extended(struct ibv_pd *pd, const struct verbs_mr_attr *attr)

@@ -52,7 +52,7 @@ static uint32_t length_of(const struct efa_cqe *cqe)
 	       (efa_cqe_operation(cqe) == SIM_WRITE ? (uint32_t)cqe->length_high << 16 : 0);
 }
 
-static inline const struct efa_cqe *take_entry(struct standin_cq *cq)
+static inline const struct efa_cqe *take_cqe(struct standin_cq *cq)
 {
 	const uint32_t depth = (uint32_t)cq->verbs.cqe;
 
@@ -73,9 +73,9 @@ static inline const struct efa_cqe *take_entry(struct standin_cq *cq)
 }
 
 /* Makes the next entry the current one. Returns 0, ENOENT, or EINVAL for one without its QP. */
-static inline int advance(struct standin_cq *cq)
+static inline int poll_advance(struct standin_cq *cq)
 {
-	const struct efa_cqe *cqe = take_entry(cq);
+	const struct efa_cqe *cqe = take_cqe(cq);
 	const struct standin_qp_number *number;
 	struct request_table *table;
 
@@ -101,23 +101,26 @@ static inline int advance(struct standin_cq *cq)
 }
 
 /* Frees the current entry's slot in its queue, which happens only as the caller moves on. */
-static inline void reap(struct standin_cq *cq)
+static inline void poll_release_wr(struct standin_cq *cq)
 {
 	if (cq->current_table)
 		request_remove(cq->current_table, cq->current->request_id);
 	cq->current_table = NULL;
 }
 
-static inline void begin(struct standin_cq *cq, const char *call)
+static inline void poll_begin(struct standin_cq *cq, const char *call)
 {
 	sim_before_poll(cq->cq, call);
 	standin_lock(&cq->lock, call);
 	cq->current = NULL;
 }
 
-static inline void finish(struct standin_cq *cq, bool took_any)
+static inline void poll_finish(struct standin_cq *cq, bool took_any)
 {
-	/* One that only hears of a receiver that is not ready is waiting for that too. */
+	/*
+	 * A poller that gets only RNR completions is still waiting for its peer, and counts as
+	 * idle.
+	 */
 	const bool found = cq->current && cq->current->status != EFA_REMOTE_RNR;
 
 	if (took_any)
@@ -126,8 +129,8 @@ static inline void finish(struct standin_cq *cq, bool took_any)
 	sim_after_verbs_poll(found);
 }
 
-/* What a send's completion does not have keeps its old bytes. */
-static void fill(struct ibv_wc *wc, const struct standin_cq *cq)
+/* Fills @wc. The fields that a send's completion lacks keep their old bytes. */
+static void fill_wc(struct ibv_wc *wc, const struct standin_cq *cq)
 {
 	const struct efa_cqe *cqe = cq->current;
 
@@ -157,12 +160,12 @@ int cq_poll(struct ibv_cq *verbs, int count, struct ibv_wc *entries)
 
 	if (error)
 		return -error;
-	begin(cq, "ibv_poll_cq");
-	while (filled < count && !(error = advance(cq))) {
-		fill(&entries[filled++], cq);
-		reap(cq);
+	poll_begin(cq, "ibv_poll_cq");
+	while (filled < count && !(error = poll_advance(cq))) {
+		fill_wc(&entries[filled++], cq);
+		poll_release_wr(cq);
 	}
-	finish(cq, filled || error == EINVAL);
+	poll_finish(cq, filled || error == EINVAL);
 	return filled || error == ENOENT ? filled : -error;
 }
 
@@ -178,23 +181,23 @@ static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 
 	if (unlikely(error))
 		return error;
-	begin(cq, "ibv_start_poll");
-	error = advance(cq);
+	poll_begin(cq, "ibv_start_poll");
+	error = poll_advance(cq);
 	if (error)
-		finish(cq, error == EINVAL);
+		poll_finish(cq, error == EINVAL);
 	return error;
 }
 
 static int next_poll(struct ibv_cq_ex *verbs)
 {
-	reap(cq_of_extended(verbs));
-	return advance(cq_of_extended(verbs));
+	poll_release_wr(cq_of_extended(verbs));
+	return poll_advance(cq_of_extended(verbs));
 }
 
 static void end_poll(struct ibv_cq_ex *verbs)
 {
-	reap(cq_of_extended(verbs));
-	finish(cq_of_extended(verbs), true);
+	poll_release_wr(cq_of_extended(verbs));
+	poll_finish(cq_of_extended(verbs), true);
 }
 
 #define READER(type, name, value)                                           \

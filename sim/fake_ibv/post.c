@@ -25,8 +25,8 @@ static int check_room(const struct standin_qp *qp, unsigned int flags)
 }
 
 /* Adds a request to the batch. After an error the whole batch is void, and this returns NULL. */
-static struct sim_wr *begin(struct standin_qp *qp, uint64_t wr_id, unsigned int flags,
-			    enum sim_operation operation)
+static struct sim_wr *wr_begin(struct standin_qp *qp, uint64_t wr_id, unsigned int flags,
+			       enum sim_operation operation)
 {
 	struct sim_wr *work;
 
@@ -41,8 +41,8 @@ static struct sim_wr *begin(struct standin_qp *qp, uint64_t wr_id, unsigned int 
 	return work;
 }
 
-/* The request that is being built, if @valid; otherwise the batch becomes void. */
-static struct sim_wr *current(struct standin_qp *qp, bool valid)
+/* Returns the request that is being built, if @valid; otherwise voids the batch. */
+static struct sim_wr *wr_current(struct standin_qp *qp, bool valid)
 {
 	if (unlikely(!valid || !qp->batch_size) && !qp->batch_error)
 		qp->batch_error = EINVAL;
@@ -51,7 +51,7 @@ static struct sim_wr *current(struct standin_qp *qp, bool valid)
 
 static struct sim_wr *begin_built(struct ibv_qp_ex *verbs, enum sim_operation operation)
 {
-	return begin(qp_of_builder(verbs), verbs->wr_id, verbs->wr_flags, operation);
+	return wr_begin(qp_of_builder(verbs), verbs->wr_id, verbs->wr_flags, operation);
 }
 
 static void set_immediate(struct sim_wr *work, __be32 immediate)
@@ -103,7 +103,7 @@ static void build_write_with_immediate(struct ibv_qp_ex *verbs, uint32_t rkey, u
 static void set_address(struct ibv_qp_ex *verbs, struct ibv_ah *ah, uint32_t qp_number,
 			uint32_t qkey)
 {
-	struct sim_wr *work = current(qp_of_builder(verbs), ah);
+	struct sim_wr *work = wr_current(qp_of_builder(verbs), ah);
 
 	if (work) {
 		work->ah = ah_of(ah)->number;
@@ -115,10 +115,10 @@ static void set_address(struct ibv_qp_ex *verbs, struct ibv_ah *ah, uint32_t qp_
 static void set_sges(struct ibv_qp_ex *verbs, size_t count, const struct ibv_sge *sges)
 {
 	struct standin_qp *qp = qp_of_builder(verbs);
-	struct sim_wr *work = current(qp, true);
+	struct sim_wr *work = wr_current(qp, true);
 
 	if (!work ||
-	    !current(qp, count <= (work->operation == SIM_SEND ? qp->cap.max_send_sge : 1)))
+	    !wr_current(qp, count <= (work->operation == SIM_SEND ? qp->cap.max_send_sge : 1)))
 		return;
 	work->sge_count = (uint8_t)count;
 	work->length = 0;
@@ -131,7 +131,7 @@ static void set_sges(struct ibv_qp_ex *verbs, size_t count, const struct ibv_sge
 
 static void set_sge(struct ibv_qp_ex *verbs, uint32_t lkey, uint64_t address, uint32_t length)
 {
-	struct sim_wr *work = current(qp_of_builder(verbs), true);
+	struct sim_wr *work = wr_current(qp_of_builder(verbs), true);
 
 	if (work) {
 		work->sges[0] = (struct efa_sge){ length, lkey & EFA_KEY_MASK, address };
@@ -140,10 +140,10 @@ static void set_sge(struct ibv_qp_ex *verbs, uint32_t lkey, uint64_t address, ui
 	}
 }
 
-/* What an earlier call gave is overwritten. */
+/* Starts a request's inline data, and overwrites what an earlier call gave. */
 static void begin_inline(struct standin_qp *qp)
 {
-	struct sim_wr *work = current(qp, true);
+	struct sim_wr *work = wr_current(qp, true);
 
 	if (work) {
 		work->is_inline = true;
@@ -153,11 +153,11 @@ static void begin_inline(struct standin_qp *qp)
 
 static void add_inline(struct standin_qp *qp, const void *data, size_t length)
 {
-	struct sim_wr *work = current(qp, true);
+	struct sim_wr *work = wr_current(qp, true);
 
-	if (!work || !current(qp, (work->operation == SIM_SEND ||
-				   (work->operation == SIM_WRITE && qp->writes_inline)) &&
-					  length <= qp->cap.max_inline_data - work->length))
+	if (!work || !wr_current(qp, (work->operation == SIM_SEND ||
+				      (work->operation == SIM_WRITE && qp->writes_inline)) &&
+					     length <= qp->cap.max_inline_data - work->length))
 		return;
 	if (length)
 		memcpy(work->inline_data + work->length, data, length);
@@ -245,12 +245,12 @@ void qp_set_builders(struct standin_qp *qp, uint64_t operations)
 
 static void build_from_list(struct standin_qp *qp, const struct ibv_send_wr *wr)
 {
-	struct sim_wr *work = begin(qp, wr->wr_id, wr->send_flags, SIM_SEND);
+	struct sim_wr *work = wr_begin(qp, wr->wr_id, wr->send_flags, SIM_SEND);
 
 	if (wr->opcode == IBV_WR_SEND_WITH_IMM)
 		set_immediate(work, wr->imm_data);
 	else
-		current(qp, wr->opcode == IBV_WR_SEND);
+		wr_current(qp, wr->opcode == IBV_WR_SEND);
 	set_address(&qp->verbs, wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey);
 	if (!(wr->send_flags & IBV_SEND_INLINE)) {
 		set_sges(&qp->verbs, (size_t)wr->num_sge, wr->sg_list);

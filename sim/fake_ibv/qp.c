@@ -19,8 +19,9 @@ static uint64_t supported_operations(const struct sim_profile *profile, bool dat
 	return operations;
 }
 
-static bool is_supported(const struct sim_profile *profile, const struct ibv_qp_init_attr_ex *attr,
-			 const struct efa_qp_attr *efa_attr)
+static bool qp_attr_is_supported(const struct sim_profile *profile,
+				 const struct ibv_qp_init_attr_ex *attr,
+				 const struct efa_qp_attr *efa_attr)
 {
 	const bool datagram = attr->qp_type == IBV_QPT_UD;
 	const unsigned int flags = (profile->unsolicited_write ? EFA_QP_UNSOLICITED_WRITE : 0) |
@@ -37,8 +38,8 @@ static bool is_supported(const struct sim_profile *profile, const struct ibv_qp_
 }
 
 /* The receive queue's limit is in descriptors, and a receive takes one for each SGE. */
-static bool is_valid(const struct sim_profile *profile, const struct ibv_qp_init_attr_ex *attr,
-		     uint32_t wqe_size)
+static bool qp_attr_is_valid(const struct sim_profile *profile,
+			     const struct ibv_qp_init_attr_ex *attr, uint32_t wqe_size)
 {
 	const struct ibv_qp_cap *cap = &attr->cap;
 
@@ -65,7 +66,10 @@ static struct standin_qp_number *number_of(const struct standin_qp *qp)
 	return &context_of(qp->verbs.qp_base.context)->qps[qp->verbs.qp_base.qp_num];
 }
 
-/* Forgets all that is in flight, so that its CQEs are refused. Unless it @lives, so are any. */
+/*
+ * Forgets all requests in flight, so that their CQEs are refused. Unless the QP @lives, all later
+ * CQEs are refused too.
+ */
 static void start_generation(struct standin_qp *qp, bool lives)
 {
 	struct request_table *tables[] = { &qp->sends, &qp->receives };
@@ -93,7 +97,7 @@ static void start_generation(struct standin_qp *qp, bool lives)
 		sim_unlock(&first->lock.lock);
 }
 
-static void release(struct standin_qp *qp)
+static void standin_qp_free(struct standin_qp *qp)
 {
 	free(qp->batch);
 	free(qp->sends.wr_ids);
@@ -108,8 +112,8 @@ static bool shares_thread_domain(const struct ibv_pd *pd, const struct ibv_cq *c
 	return pd_of(pd)->td && cq_of(cq)->parent_domain == pd;
 }
 
-static void describe(struct standin_qp *qp, struct ibv_context *context,
-		     const struct ibv_qp_init_attr_ex *attr)
+static void qp_describe(struct standin_qp *qp, struct ibv_context *context,
+			const struct ibv_qp_init_attr_ex *attr)
 {
 	qp->verbs.qp_base = (struct ibv_qp){
 		.context = context,
@@ -166,9 +170,9 @@ struct ibv_qp *efasim_create_qp(struct ibv_context *context, struct ibv_qp_init_
 
 	if (injected(context, call))
 		return NULL;
-	if (!is_supported(profile, attr, efa_attr))
+	if (!qp_attr_is_supported(profile, attr, efa_attr))
 		return fail_with(EOPNOTSUPP);
-	if (!is_valid(profile, attr, wqe_size))
+	if (!qp_attr_is_valid(profile, attr, wqe_size))
 		return fail_with(EINVAL);
 	request = request_for(profile, attr);
 	request.wqe_size = wqe_size;
@@ -182,10 +186,10 @@ struct ibv_qp *efasim_create_qp(struct ibv_context *context, struct ibv_qp_init_
 	    allocate_table(&qp->receives, request.receive_depth))
 		qp->qp = sim_qp_create(&request, call);
 	if (!qp->qp) {
-		release(qp);
+		standin_qp_free(qp);
 		return NULL;
 	}
-	describe(qp, context, attr);
+	qp_describe(qp, context, attr);
 	start_generation(qp, true);
 	pd_hold(attr->pd);
 	attr->cap = qp->cap;
@@ -237,7 +241,7 @@ int ibv_destroy_qp(struct ibv_qp *verbs)
 	if (sim_qp_destroy(qp->qp))
 		number_of(qp)->inherits = true;
 	pd_drop(verbs->pd);
-	release(qp);
+	standin_qp_free(qp);
 	return 0;
 }
 

@@ -62,7 +62,7 @@ int ibv_query_port(struct ibv_context *verbs, uint8_t port, struct _compat_ibv_p
 	return query_port(verbs, port, (struct ibv_port_attr *)attr, OLDEST_PORT_ATTR);
 }
 
-/* In units of 100 Mb/s. */
+/* The speed is in units of 100 Mb/s. */
 int query_speed(struct ibv_context *verbs, uint32_t port, uint64_t *speed)
 {
 	const int error = injected(verbs, "ibv_query_port_speed");

@@ -54,7 +54,7 @@ static long no_kernel(void)
 #define NOTHING_TO_DO(name) ALIAS(int, name, nothing_to_do)
 #define SYMBOL(name) ALIAS(long, name, no_kernel)
 
-/* What the device lacks. */
+/* The device lacks the features that the next functions are for. */
 NO_OBJECT(ibv_alloc_buf)
 NO_OBJECT(ibv_alloc_dmah)
 NO_OBJECT(ibv_create_comp_cntr)
@@ -103,5 +103,7 @@ NOTHING_TO_DO(ibv_unimport_pd)
 
 SIM_EXPORT bool verbs_allow_disassociate_destroy;
 
-/* What only those drivers and the connection manager call, once they have a device. */
+/*
+ * Only other drivers and the connection manager call the next functions, once they have a device.
+ */
 #include "fake_ibv/private.inc"

@@ -16,7 +16,9 @@ enum {
 	LIBRARY_KNOWS_MIN_DEPTH = 1 << 1,
 };
 
-/* That querying the device and making an AH have answers from the driver. */
+/*
+ * This mask says that the driver adds its own answers to querying the device and to creating an AH.
+ */
 #define DRIVER_ANSWERS_ALL 3
 
 struct context_answer {
@@ -42,7 +44,7 @@ struct device_answer {
 	uint32_t rdma_size, capabilities;
 };
 
-/* Of a PD or an AH. */
+/* The driver gives this answer when a PD or an AH is created. */
 struct number_answer {
 	uint32_t comp_mask;
 	uint16_t number, reserved;

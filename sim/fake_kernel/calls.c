@@ -39,7 +39,7 @@ static void *cached_real(void *_Atomic *cache, const char *soname, const char *n
 	type shim_##name(__VA_ARGS__) __asm__(#name) SIM_EXPORT; \
 	type shim_##name(__VA_ARGS__)
 
-/* NULL if the release that is loaded lacks it. */
+/* Gives the real function @name, or NULL if the release that is loaded lacks it. */
 #define REAL(soname, name)                                                     \
 	({                                                                     \
 		static void *_Atomic cache;                                    \
@@ -248,7 +248,7 @@ static int describe_port(struct ibv_context *context, uint8_t port, struct ibv_p
 		    attr, size);
 }
 
-/* The header's inline functions call these. */
+/* Wraps the context's operations, which the inline functions of verbs.h call. */
 static void wrap_context(struct ibv_context *context)
 {
 	struct verbs_context *operations = verbs_get_ctx(context);
@@ -324,7 +324,7 @@ static bool is_guarded(void)
 	return status && status() == IBV_FORK_ENABLED;
 }
 
-/* The library reads the variable once, and finds the files of each device below it. */
+/* libibverbs reads SYSFS_PATH once, and finds the files of each device below it. */
 static void show_tree(void)
 {
 	const struct sim_device_list *list = sim_devices();
@@ -358,7 +358,7 @@ SHIM(struct ibv_device **, ibv_get_device_list, int *count)
 	return CALL("ibv_get_device_list", NO_FAULT, NULL, REAL(VERBS, ibv_get_device_list), count);
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void kernel_calls_on_load(void)
 {
 	sim_fork_ask(is_guarded);
 }

@@ -26,7 +26,7 @@ struct command {
 /* The function of the library that this thread is in, or NULL if that is not known. */
 extern __thread const char *kernel_call;
 
-/* Each returns an errno. commands.c: */
+/* Each command returns an errno. The next ones are in commands.c. */
 int open_context(const struct command *command);
 int query_device(const struct command *command);
 int query_port(const struct command *command);
@@ -37,7 +37,7 @@ int deregister_mr(const struct command *command);
 int create_ah(const struct command *command);
 int destroy_ah(const struct command *command);
 
-/* Returns NULL with errno set. */
+/* Registers a region. Returns NULL with errno set on failure. */
 struct kernel_object *create_mr(struct sim_device *device, uint64_t pd_handle,
 				struct sim_mr_request request);
 

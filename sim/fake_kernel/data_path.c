@@ -3,7 +3,7 @@
 
 #include "device/rings.h"
 
-/* libefa's, which are the same for every context. */
+/* These are libefa's own operations, which are the same for every context. */
 static struct ibv_context_ops real;
 
 static struct kernel_cq *cq_of(const struct ibv_cq *verbs)
@@ -16,13 +16,13 @@ static struct kernel_qp *qp_of(const struct ibv_qp *verbs)
 	return &object_at(verbs->handle)->qp;
 }
 
-static void enter(struct unlocked_queue *queue, const char *call)
+static void queue_enter(struct unlocked_queue *queue, const char *call)
 {
 	if (queue->name)
 		sim_guard_enter(&queue->guard, queue->name, call);
 }
 
-static void leave(struct unlocked_queue *queue)
+static void queue_leave(struct unlocked_queue *queue)
 {
 	if (queue->name)
 		sim_guard_leave(&queue->guard);
@@ -37,7 +37,7 @@ static void leave(struct unlocked_queue *queue)
 		int error = 0;                                                                \
                                                                                               \
 		sim_qp_note_verbs(qp->qp);                                                    \
-		enter(&qp->queue, call);                                                      \
+		queue_enter(&qp->queue, call);                                                \
 		for (; wr && !error && sim_faults_set(1U << SIM_FAULT_FAIL); wr = wr->next) { \
 			type one = *wr;                                                       \
                                                                                               \
@@ -48,7 +48,7 @@ static void leave(struct unlocked_queue *queue)
 		}                                                                             \
 		if (wr && !error)                                                             \
 			error = real.name(verbs, wr, bad);                                    \
-		leave(&qp->queue);                                                            \
+		queue_leave(&qp->queue);                                                      \
 		sim_after_post(call);                                                         \
 		return error;                                                                 \
 	}
@@ -62,7 +62,7 @@ static void start_batch(struct ibv_qp_ex *verbs)
 	struct kernel_qp *qp = qp_of(&verbs->qp_base);
 
 	sim_qp_note_verbs(qp->qp);
-	enter(&qp->sends, "ibv_wr_start");
+	queue_enter(&qp->sends, "ibv_wr_start");
 	qp->wr_start(verbs);
 }
 
@@ -71,7 +71,7 @@ static void abort_batch(struct ibv_qp_ex *verbs)
 	struct kernel_qp *qp = qp_of(&verbs->qp_base);
 
 	qp->wr_abort(verbs);
-	leave(&qp->sends);
+	queue_leave(&qp->sends);
 }
 
 static int complete_batch(struct ibv_qp_ex *verbs)
@@ -83,7 +83,7 @@ static int complete_batch(struct ibv_qp_ex *verbs)
 		qp->wr_abort(verbs);
 	else
 		error = qp->wr_complete(verbs);
-	leave(&qp->sends);
+	queue_leave(&qp->sends);
 	sim_after_post("ibv_wr_complete");
 	return error;
 }
@@ -101,7 +101,7 @@ static void end_polling(struct kernel_cq *cq, int count, bool found)
 {
 	if (count)
 		note_consumed(cq, count);
-	leave(&cq->queue);
+	queue_leave(&cq->queue);
 	sim_after_verbs_poll(found);
 }
 
@@ -113,7 +113,7 @@ static int poll_cq(struct ibv_cq *verbs, int room, struct ibv_wc *entries)
 	if (count)
 		return count;
 	sim_before_poll(cq->cq, "ibv_poll_cq");
-	enter(&cq->queue, "ibv_poll_cq");
+	queue_enter(&cq->queue, "ibv_poll_cq");
 	count = real.poll_cq(verbs, room, entries);
 	end_polling(cq, count < 0 ? 1 : count,
 		    count > 0 && entries[count - 1].vendor_err != EFA_REMOTE_RNR);
@@ -128,7 +128,7 @@ static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 	if (error)
 		return error;
 	sim_before_poll(cq->cq, "ibv_start_poll");
-	enter(&cq->queue, "ibv_start_poll");
+	queue_enter(&cq->queue, "ibv_start_poll");
 	error = cq->start_poll(verbs, attr);
 	if (error)
 		end_polling(cq, error != ENOENT && !attr->comp_mask, false);
@@ -156,7 +156,7 @@ static void end_poll(struct ibv_cq_ex *verbs)
 	end_polling(cq, count, found);
 }
 
-static int arm(struct ibv_cq *verbs, int solicited_only)
+static int arm_cq(struct ibv_cq *verbs, int solicited_only)
 {
 	int error = injected(verbs->context, "ibv_req_notify_cq");
 
@@ -176,7 +176,7 @@ void wrap_data_path(struct ibv_context *context)
 		context->ops.post_send = post_send;
 		context->ops.post_recv = post_recv;
 		context->ops.poll_cq = poll_cq;
-		context->ops.req_notify_cq = arm;
+		context->ops.req_notify_cq = arm_cq;
 	}
 	engine_unlock();
 }

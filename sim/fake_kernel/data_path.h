@@ -12,10 +12,10 @@
 void wrap_data_path(struct ibv_context *context);
 void wrap_cq(struct ibv_cq *verbs);
 
-/* Also wraps its CQs and its context. */
+/* Wraps the operations of @qp, and those of its CQs and its context. */
 void wrap_qp(struct kernel_qp *qp);
 
-/* The errno that a `fail` fault has in store for @call, or 0. @context may be NULL. */
+/* Returns the errno that a `fail` fault injects into @call, or 0. @context may be NULL. */
 static inline int injected(const struct ibv_context *context, const char *call)
 {
 	return sim_faults_set(1U << SIM_FAULT_FAIL) && context ?

@@ -45,7 +45,7 @@ static void *pointer_in(const struct ib_uverbs_attr *attribute)
 }
 
 /* An input of up to 8 bytes is in the attribute itself. */
-static void get(const struct method_call *call, uint16_t id, void *to, size_t size)
+static void attribute_get(const struct method_call *call, uint16_t id, void *to, size_t size)
 {
 	const struct ib_uverbs_attr *attribute = find_attribute(call, id);
 
@@ -62,11 +62,12 @@ static uint64_t get_number(const struct method_call *call, uint16_t id)
 	const struct ib_uverbs_attr *attribute = find_attribute(call, id);
 	uint64_t number = attribute && !attribute->len ? attribute->data : 0;
 
-	get(call, id, &number, sizeof(number));
+	attribute_get(call, id, &number, sizeof(number));
 	return number;
 }
 
-static void put(const struct method_call *call, uint16_t id, const void *from, size_t size)
+static void attribute_put(const struct method_call *call, uint16_t id, const void *from,
+			  size_t size)
 {
 	struct ib_uverbs_attr *attribute = find_attribute(call, id);
 
@@ -83,28 +84,59 @@ static int invoke_write(const struct method_call *call)
 		int (*run)(const struct command *command);
 		const char *call;
 	} commands[] = {
-		{ IB_USER_VERBS_CMD_GET_CONTEXT, open_context, "ibv_open_device" },
-		{ IB_USER_VERBS_CMD_QUERY_DEVICE, query_device, "ibv_query_device" },
-		{ EXTENDED | IB_USER_VERBS_EX_CMD_QUERY_DEVICE, query_device,
-		  "ibv_query_device_ex" },
-		{ IB_USER_VERBS_CMD_QUERY_PORT, query_port, "ibv_query_port" },
-		{ IB_USER_VERBS_CMD_ALLOC_PD, allocate_pd, "ibv_alloc_pd" },
-		{ IB_USER_VERBS_CMD_DEALLOC_PD, free_pd, "ibv_dealloc_pd" },
-		{ IB_USER_VERBS_CMD_REG_MR, register_mr, "ibv_reg_mr" },
-		{ IB_USER_VERBS_CMD_DEREG_MR, deregister_mr, "ibv_dereg_mr" },
-		{ IB_USER_VERBS_CMD_CREATE_AH, create_ah, "ibv_create_ah" },
-		{ IB_USER_VERBS_CMD_DESTROY_AH, destroy_ah, "ibv_destroy_ah" },
-		{ IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, create_channel,
-		  "ibv_create_comp_channel" },
-		{ IB_USER_VERBS_CMD_CREATE_CQ, create_cq, "ibv_create_cq" },
-		{ EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_CQ, create_cq_extended,
-		  "ibv_create_cq_ex" },
-		{ IB_USER_VERBS_CMD_DESTROY_CQ, destroy_cq, "ibv_destroy_cq" },
-		{ IB_USER_VERBS_CMD_CREATE_QP, create_qp, "ibv_create_qp" },
-		{ IB_USER_VERBS_CMD_MODIFY_QP, modify_qp, "ibv_modify_qp" },
-		{ EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_QP, modify_qp, "ibv_modify_qp" },
-		{ IB_USER_VERBS_CMD_QUERY_QP, query_qp, "ibv_query_qp" },
-		{ IB_USER_VERBS_CMD_DESTROY_QP, destroy_qp, "ibv_destroy_qp" },
+		{ .number = IB_USER_VERBS_CMD_GET_CONTEXT,
+		  .run = open_context,
+		  .call = "ibv_open_device" },
+		{ .number = IB_USER_VERBS_CMD_QUERY_DEVICE,
+		  .run = query_device,
+		  .call = "ibv_query_device" },
+		{ .number = EXTENDED | IB_USER_VERBS_EX_CMD_QUERY_DEVICE,
+		  .run = query_device,
+		  .call = "ibv_query_device_ex" },
+		{ .number = IB_USER_VERBS_CMD_QUERY_PORT,
+		  .run = query_port,
+		  .call = "ibv_query_port" },
+		{ .number = IB_USER_VERBS_CMD_ALLOC_PD,
+		  .run = allocate_pd,
+		  .call = "ibv_alloc_pd" },
+		{ .number = IB_USER_VERBS_CMD_DEALLOC_PD,
+		  .run = free_pd,
+		  .call = "ibv_dealloc_pd" },
+		{ .number = IB_USER_VERBS_CMD_REG_MR, .run = register_mr, .call = "ibv_reg_mr" },
+		{ .number = IB_USER_VERBS_CMD_DEREG_MR,
+		  .run = deregister_mr,
+		  .call = "ibv_dereg_mr" },
+		{ .number = IB_USER_VERBS_CMD_CREATE_AH,
+		  .run = create_ah,
+		  .call = "ibv_create_ah" },
+		{ .number = IB_USER_VERBS_CMD_DESTROY_AH,
+		  .run = destroy_ah,
+		  .call = "ibv_destroy_ah" },
+		{ .number = IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL,
+		  .run = create_channel,
+		  .call = "ibv_create_comp_channel" },
+		{ .number = IB_USER_VERBS_CMD_CREATE_CQ,
+		  .run = create_cq,
+		  .call = "ibv_create_cq" },
+		{ .number = EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_CQ,
+		  .run = create_cq_extended,
+		  .call = "ibv_create_cq_ex" },
+		{ .number = IB_USER_VERBS_CMD_DESTROY_CQ,
+		  .run = destroy_cq,
+		  .call = "ibv_destroy_cq" },
+		{ .number = IB_USER_VERBS_CMD_CREATE_QP,
+		  .run = create_qp,
+		  .call = "ibv_create_qp" },
+		{ .number = IB_USER_VERBS_CMD_MODIFY_QP,
+		  .run = modify_qp,
+		  .call = "ibv_modify_qp" },
+		{ .number = EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_QP,
+		  .run = modify_qp,
+		  .call = "ibv_modify_qp" },
+		{ .number = IB_USER_VERBS_CMD_QUERY_QP, .run = query_qp, .call = "ibv_query_qp" },
+		{ .number = IB_USER_VERBS_CMD_DESTROY_QP,
+		  .run = destroy_qp,
+		  .call = "ibv_destroy_qp" },
 	};
 	const uint64_t number = get_number(call, UVERBS_ATTR_WRITE_CMD);
 	_Alignas(uint64_t) uint8_t parts[4][LONGEST_PART] = { 0 };
@@ -118,15 +150,15 @@ static int invoke_write(const struct method_call *call)
 	/* The library finds out whether this method is there by sending too little. */
 	if (!find_attribute(call, UVERBS_ATTR_CORE_IN))
 		return ENOSPC;
-	get(call, UVERBS_ATTR_CORE_IN, parts[0], LONGEST_PART);
-	get(call, UVERBS_ATTR_UHW_IN, parts[1], LONGEST_PART);
+	attribute_get(call, UVERBS_ATTR_CORE_IN, parts[0], LONGEST_PART);
+	attribute_get(call, UVERBS_ATTR_UHW_IN, parts[1], LONGEST_PART);
 	error = commands[i].run(&(struct command){ call->fd, call->device,
 						   kernel_call ? kernel_call : commands[i].call,
 						   parts[0], parts[1], parts[2], parts[3] });
 	if (error)
 		return error;
-	put(call, UVERBS_ATTR_CORE_OUT, parts[2], LONGEST_PART);
-	put(call, UVERBS_ATTR_UHW_OUT, parts[3], LONGEST_PART);
+	attribute_put(call, UVERBS_ATTR_CORE_OUT, parts[2], LONGEST_PART);
+	attribute_put(call, UVERBS_ATTR_UHW_OUT, parts[3], LONGEST_PART);
 	return 0;
 }
 
@@ -135,7 +167,7 @@ static void put_gid(const struct method_call *call, uint16_t id)
 	struct ibv_gid_entry entry = { .port_num = 1, .gid_type = IBV_GID_TYPE_IB };
 
 	memcpy(entry.gid.raw, nic_gid(call->device->nic_id).raw, sizeof(entry.gid.raw));
-	put(call, id, &entry, sizeof(entry));
+	attribute_put(call, id, &entry, sizeof(entry));
 }
 
 static int query_gid(const struct method_call *call)
@@ -157,18 +189,19 @@ static int query_gid_table(const struct method_call *call)
 	    get_number(call, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS))
 		return EINVAL;
 	put_gid(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
-	put(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, &(uint64_t){ 1 }, sizeof(uint64_t));
+	attribute_put(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, &(uint64_t){ 1 },
+		      sizeof(uint64_t));
 	return 0;
 }
 
-/* In units of 100 Mb/s. */
+/* The speed is in units of 100 Mb/s. */
 static int query_speed(const struct method_call *call)
 {
 	const uint64_t speed = call->device->profile->gbps * 10;
 
 	if (get_number(call, SPEED_PORT) != 1)
 		return EINVAL;
-	put(call, SPEED_ANSWER, &speed, sizeof(speed));
+	attribute_put(call, SPEED_ANSWER, &speed, sizeof(speed));
 	return 0;
 }
 
@@ -192,8 +225,10 @@ static int register_dmabuf(const struct method_call *call)
 	if (!object)
 		return errno;
 	handle->data = object->handle;
-	put(call, UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, &object->mr->lkey, sizeof(uint32_t));
-	put(call, UVERBS_ATTR_REG_DMABUF_MR_RESP_RKEY, &object->mr->rkey, sizeof(uint32_t));
+	attribute_put(call, UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, &object->mr->lkey,
+		      sizeof(uint32_t));
+	attribute_put(call, UVERBS_ATTR_REG_DMABUF_MR_RESP_RKEY, &object->mr->rkey,
+		      sizeof(uint32_t));
 	return 0;
 }
 
@@ -206,9 +241,10 @@ static int query_mr(const struct method_call *call)
 	if (!object)
 		return ENOENT;
 	valid = sim_mr_known_interconnects(object->mr);
-	put(call, QUERY_MR_VALID, &valid, sizeof(valid));
+	attribute_put(call, QUERY_MR_VALID, &valid, sizeof(valid));
 	for (int id = QUERY_MR_FIRST_INTERCONNECT; id < QUERY_MR_END; id++)
-		put(call, (uint16_t)id, &(uint16_t){ SIM_INTERCONNECT }, sizeof(uint16_t));
+		attribute_put(call, (uint16_t)id, &(uint16_t){ SIM_INTERCONNECT },
+			      sizeof(uint16_t));
 	return 0;
 }
 
@@ -218,12 +254,22 @@ static int run_method(const struct method_call *call)
 		uint16_t object, method;
 		int (*run)(const struct method_call *call);
 	} methods[] = {
-		{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE, invoke_write },
-		{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, query_gid },
-		{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, query_gid_table },
-		{ UVERBS_OBJECT_DEVICE, METHOD_QUERY_PORT_SPEED, query_speed },
-		{ UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, register_dmabuf },
-		{ UVERBS_OBJECT_MR, METHOD_QUERY_MR, query_mr },
+		{ .object = UVERBS_OBJECT_DEVICE,
+		  .method = UVERBS_METHOD_INVOKE_WRITE,
+		  .run = invoke_write },
+		{ .object = UVERBS_OBJECT_DEVICE,
+		  .method = UVERBS_METHOD_QUERY_GID_ENTRY,
+		  .run = query_gid },
+		{ .object = UVERBS_OBJECT_DEVICE,
+		  .method = UVERBS_METHOD_QUERY_GID_TABLE,
+		  .run = query_gid_table },
+		{ .object = UVERBS_OBJECT_DEVICE,
+		  .method = METHOD_QUERY_PORT_SPEED,
+		  .run = query_speed },
+		{ .object = UVERBS_OBJECT_MR,
+		  .method = UVERBS_METHOD_REG_DMABUF_MR,
+		  .run = register_dmabuf },
+		{ .object = UVERBS_OBJECT_MR, .method = METHOD_QUERY_MR, .run = query_mr },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(methods); i++)

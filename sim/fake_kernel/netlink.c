@@ -30,7 +30,7 @@ struct answer {
 	_Alignas(struct nlmsghdr) uint8_t bytes[4000];
 };
 
-static void flush(struct answer *answer)
+static void netlink_flush(struct answer *answer)
 {
 	struct sockaddr_nl own;
 	socklen_t size = sizeof(own);
@@ -42,7 +42,7 @@ static void flush(struct answer *answer)
 	answer->length = 0;
 }
 
-static void append(struct answer *answer, const void *data, size_t size)
+static void netlink_append(struct answer *answer, const void *data, size_t size)
 {
 	memset(answer->bytes + answer->length, 0, NLMSG_ALIGN(size));
 	memcpy(answer->bytes + answer->length, data, size);
@@ -54,27 +54,30 @@ static void append(struct answer *answer, const void *data, size_t size)
 static void begin_message(struct answer *answer, uint16_t type, uint16_t flags)
 {
 	if (answer->length + LONGEST_MESSAGE > sizeof(answer->bytes))
-		flush(answer);
+		netlink_flush(answer);
 	answer->message = (struct nlmsghdr *)(answer->bytes + answer->length);
-	append(answer,
-	       &(struct nlmsghdr){ 0, type, flags, answer->question->nlmsg_seq,
-				   answer->question->nlmsg_pid },
-	       sizeof(struct nlmsghdr));
+	netlink_append(answer,
+		       &(struct nlmsghdr){ 0, type, flags, answer->question->nlmsg_seq,
+					   answer->question->nlmsg_pid },
+		       sizeof(struct nlmsghdr));
 }
 
-static void add(struct answer *answer, uint16_t type, const void *data, size_t size)
+static void netlink_add_attribute(struct answer *answer, uint16_t type, const void *data,
+				  size_t size)
 {
-	append(answer, &(struct nlattr){ (uint16_t)(NLA_HDRLEN + size), type },
-	       sizeof(struct nlattr));
-	append(answer, data, size);
+	netlink_append(answer, &(struct nlattr){ (uint16_t)(NLA_HDRLEN + size), type },
+		       sizeof(struct nlattr));
+	netlink_append(answer, data, size);
 }
 
-#define ADD(answer, attribute, type, value) add(answer, attribute, &(type){ value }, sizeof(type))
+#define ADD(answer, attribute, type, value) \
+	netlink_add_attribute(answer, attribute, &(type){ value }, sizeof(type))
 
-static void refuse(struct answer *answer, int error)
+static void netlink_refuse(struct answer *answer, int error)
 {
 	begin_message(answer, NLMSG_ERROR, 0);
-	append(answer, &(struct nlmsgerr){ -error, *answer->question }, sizeof(struct nlmsgerr));
+	netlink_append(answer, &(struct nlmsgerr){ -error, *answer->question },
+		       sizeof(struct nlmsgerr));
 }
 
 static void list_devices(struct answer *answer, const struct sim_device_list *list)
@@ -84,13 +87,14 @@ static void list_devices(struct answer *answer, const struct sim_device_list *li
 
 		begin_message(answer, answer->question->nlmsg_type, NLM_F_MULTI);
 		ADD(answer, RDMA_NLDEV_ATTR_DEV_INDEX, uint32_t, i);
-		add(answer, RDMA_NLDEV_ATTR_DEV_NAME, device->name, strlen(device->name) + 1);
+		netlink_add_attribute(answer, RDMA_NLDEV_ATTR_DEV_NAME, device->name,
+				      strlen(device->name) + 1);
 		ADD(answer, RDMA_NLDEV_ATTR_PORT_INDEX, uint32_t, 1);
 		ADD(answer, RDMA_NLDEV_ATTR_NODE_GUID, uint64_t, be64toh(sim_device_guid(device)));
 		ADD(answer, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, uint8_t, NODE_UNSPECIFIED);
 	}
 	begin_message(answer, NLMSG_DONE, NLM_F_MULTI);
-	append(answer, &(int){ 0 }, sizeof(int));
+	netlink_append(answer, &(int){ 0 }, sizeof(int));
 }
 
 /* The question names the device first. One that names none is about the connection manager. */
@@ -104,18 +108,18 @@ static void describe_file(struct answer *answer, const struct sim_device_list *l
 	    first->nla_type == RDMA_NLDEV_ATTR_DEV_INDEX)
 		memcpy(&index, first + 1, sizeof(index));
 	if (!list || index >= list->count) {
-		refuse(answer, ENOENT);
+		netlink_refuse(answer, ENOENT);
 		return;
 	}
 	begin_message(answer, answer->question->nlmsg_type, 0);
 	ADD(answer, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, uint32_t, RDMA_DRIVER_EFA);
 	ADD(answer, RDMA_NLDEV_ATTR_CHARDEV, uint64_t, DEV_NULL);
 	ADD(answer, RDMA_NLDEV_ATTR_CHARDEV_ABI, uint64_t, DRIVER_ABI);
-	add(answer, RDMA_NLDEV_ATTR_CHARDEV_NAME, name,
-	    (size_t)snprintf(name, sizeof(name), "uverbs%u", index) + 1);
+	netlink_add_attribute(answer, RDMA_NLDEV_ATTR_CHARDEV_NAME, name,
+			      (size_t)snprintf(name, sizeof(name), "uverbs%u", index) + 1);
 }
 
-/* Returns an errno. */
+/* Answers one netlink request. Returns an errno. */
 static int answer_question(int fd, const struct nlmsghdr *question)
 {
 	const int command = RDMA_NL_GET_OP(question->nlmsg_type);
@@ -131,9 +135,9 @@ static int answer_question(int fd, const struct nlmsghdr *question)
 		ADD(&answer, RDMA_NLDEV_SYS_ATTR_COPY_ON_FORK, uint8_t,
 		    sim_kernel_copies_on_fork());
 	} else {
-		refuse(&answer, EOPNOTSUPP);
+		netlink_refuse(&answer, EOPNOTSUPP);
 	}
-	flush(&answer);
+	netlink_flush(&answer);
 	return answer.error;
 }
 

@@ -20,7 +20,7 @@ enum object_kind {
 
 /* A queue for which the library takes no lock; see data_path.h. */
 struct unlocked_queue {
-	const char *name; /* NULL if it does take one */
+	const char *name; /* NULL if the library does take a lock */
 	struct sim_guard guard;
 };
 
@@ -62,16 +62,16 @@ struct kernel_object {
 	};
 };
 
-/* Returns false without memory. */
+/* Records that @fd is a file of @device. Returns false if there is no memory. */
 bool file_opened(int fd, struct sim_device *device);
 
-/* Returns NULL if @fd is no device file. */
+/* Returns the device that @fd is a file of, or NULL. */
 struct sim_device *file_device(int fd);
 
 /* Returns a zeroed object, or NULL with errno set. */
 struct kernel_object *object_create(enum object_kind kind, const struct sim_device *device);
 
-/* Keeps errno. */
+/* Frees @object, and keeps errno. */
 void object_destroy(struct kernel_object *object);
 
 /* Returns NULL unless there is such an object on that device. */
@@ -82,7 +82,7 @@ struct kernel_object *object_find(uint64_t handle, enum object_kind kind,
 
 extern struct kernel_object *object_blocks[];
 
-/* For the handle in one of the library's live objects. It needs no lock. */
+/* Returns the object for the handle in one of the library's live objects. Needs no lock. */
 static inline struct kernel_object *object_at(uint32_t handle)
 {
 	return &object_blocks[handle / OBJECTS_PER_BLOCK][handle % OBJECTS_PER_BLOCK];

@@ -6,8 +6,8 @@
 #include "cluster/process.h"
 
 /*
- * An event that a fault could match. What does not apply is SIM_ANY among the first three, else
- * zero.
+ * A site is an event that a fault could match. Where a field does not apply, @node, @nic and @gpu
+ * are SIM_ANY, and the others are zero.
  */
 struct sim_site {
 	int32_t node, nic, gpu;
@@ -15,11 +15,11 @@ struct sim_site {
 	const char *call;
 	const char *alias; /* another call that would have done the same, or NULL */
 
-	/* Of a work request. */
+	/* The next fields describe a work request. */
 	int32_t peer, peer_nic, operation, packet;
 	uint64_t size;
 
-	/* Of something that has a limit: how much of it would be in use. */
+	/* For a resource that has a limit, @demand is how much of it would be in use. */
 	int32_t resource;
 	uint64_t demand;
 };
@@ -30,22 +30,22 @@ struct sim_effect {
 	uint64_t random; /* for effects that have a choice to make */
 	int32_t error_number;
 	int32_t code;
-	int32_t rule; /* its id */
+	int32_t rule; /* the id of the rule that fired */
 	bool only_replies_are_lost;
 };
 
 bool efasim_fault_evaluate(enum sim_fault_kind kind, const struct sim_site *site,
 			   struct sim_effect *effect);
 
-/* Replaces the rules that came from EFASIM_FAULT with what it holds now. */
+/* Replaces the rules that came from EFASIM_FAULT with the variable's current value. */
 int efasim_fault_load_environment(struct sim_error *error);
 
 /*
- * Takes up the cluster's faults, now and whenever they change. The record must be in the cluster.
+ * Adopts the cluster's faults, now and whenever they change. The process must have joined already.
  */
 void efasim_fault_watch_cluster(void);
 
-/* @kinds has a bit for each kind asked about. */
+/* Returns whether a fault of any of @kinds is set. @kinds has a bit for each kind. */
 static inline bool sim_faults_set(uint32_t kinds)
 {
 	return unlikely(atomic_load_explicit(&sim_self()->fault_kinds, memory_order_relaxed) &

@@ -103,7 +103,7 @@ void rewrap_cqs(struct wrapped_domain *domain)
 	pthread_mutex_unlock(&domain->lock);
 }
 
-static void enlist(struct wrapped_cq *wrapper)
+static void enlist_cq(struct wrapped_cq *wrapper)
 {
 	struct wrapped_domain *domain = wrapper->fid.domain;
 
@@ -128,7 +128,7 @@ static int close_cq(struct fid *fid)
 	pthread_mutex_unlock(&domain->lock);
 	status = close_wrapped(fid);
 	if (status)
-		enlist(wrapper);
+		enlist_cq(wrapper);
 	return status;
 }
 
@@ -147,7 +147,7 @@ int open_cq(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **
 	}
 	wrapper->cq = *cq;
 	wrap_fid(&wrapper->fid, &(*cq)->fid, parent, close_cq);
-	enlist(wrapper);
+	enlist_cq(wrapper);
 	return 0;
 }
 

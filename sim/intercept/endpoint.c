@@ -16,7 +16,10 @@ struct wrapped_ep {
 	WRAPPED_TABLE(struct fi_ops_atomic) atomic;
 };
 
-/* A program may do nothing but try again, and a provider may read its rings meanwhile. */
+/*
+ * Runs the device after a refused post. The program may do nothing but retry, and the provider may
+ * read its rings meanwhile.
+ */
 static __attribute__((noinline)) void after_refusal(const struct wrapped_ep *wrapper,
 						    const char *call)
 {
@@ -99,7 +102,7 @@ static int close_endpoint(struct fid *fid)
 	return status;
 }
 
-/* Takes over @wrapper. */
+/* Wraps a new endpoint, and takes ownership of @wrapper. */
 static int wrap_endpoint(int status, struct wrapped_ep *wrapper, struct wrapped_domain *domain,
 			 struct fid_ep **ep)
 {

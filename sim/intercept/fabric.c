@@ -44,7 +44,7 @@ int close_wrapped(struct fid *fid)
 	return status;
 }
 
-/* Takes over @wrapper. */
+/* Wraps a new domain, and takes ownership of @wrapper. */
 static int wrap_domain(int status, struct wrapped_domain *wrapper, const struct fi_info *info,
 		       struct fid_domain **domain)
 {

@@ -7,7 +7,9 @@
 
 #include <dlfcn.h>
 
-/* It looks at its first use, as other libraries may call before this one's constructors have run.
+/*
+ * NEXT() looks the function up at its first use, as other libraries may call it before this one's
+ * constructors have run.
  */
 #define NEXT(name)                                                                 \
 	({                                                                         \

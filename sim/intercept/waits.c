@@ -37,8 +37,8 @@ static bool may_run_device(void)
 	       !sim_caller.in_device;
 }
 
-/* In one turn of a loop that may be reading a ring. */
-static void spin(const char *call)
+/* Runs the device in one turn of a loop that may be reading a ring. */
+static void run_device_in_spin(const char *call)
 {
 	const int saved_errno = errno;
 
@@ -83,14 +83,14 @@ SIM_EXPORT EARLY int clock_gettime(clockid_t clock, struct timespec *time)
 		return (int)syscall(SYS_clock_gettime, clock, time);
 	if (unlikely(sim_caller.waiting_in || (sim_clock_is_virtual() && rings_are_unattended())) &&
 	    !efasim_reads_clock && may_run_device())
-		spin(sim_caller.waiting_in ? sim_caller.waiting_in : __func__);
+		run_device_in_spin(sim_caller.waiting_in ? sim_caller.waiting_in : __func__);
 	return next_clock_gettime(clock, time);
 }
 
 SIM_EXPORT int sched_yield(void)
 {
 	if (may_run_device() && (sim_caller.waiting_in || rings_are_unattended()))
-		spin(sim_caller.waiting_in ? sim_caller.waiting_in : __func__);
+		run_device_in_spin(sim_caller.waiting_in ? sim_caller.waiting_in : __func__);
 	return (int)syscall(SYS_sched_yield);
 }
 
@@ -127,7 +127,7 @@ void sim_before_read(int channel)
 		poll(&(struct pollfd){ channel, POLLIN, 0 }, 1, -1);
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void waits_on_load(void)
 {
 	next_clock_gettime = NEXT(clock_gettime);
 }

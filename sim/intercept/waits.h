@@ -6,7 +6,7 @@
 #ifndef SIM_WAITS_H
 #define SIM_WAITS_H
 
-/* Before a read of a completion channel, which may block. */
+/* Runs the device before a read of a completion channel, which may block. */
 void sim_before_read(int channel);
 
 #endif

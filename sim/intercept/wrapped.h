@@ -26,7 +26,9 @@
 		smaller(larger((field)->size, sizeof((table).ours)), sizeof((table).room))), \
 	 (table).real = (field), (field) = &(table).ours)
 
-/* The same, if there is a table and that is not done yet. Returns whether it did so. */
+/*
+ * Like COPY_TABLE(), unless the table is missing or already copied. Gives whether it made a copy.
+ */
 #define WRAP_TABLE(field, table) ((field) && (field) != &(table).ours && COPY_TABLE(field, table))
 
 /* Stands in front of one operation, if the provider has it. */
@@ -43,7 +45,7 @@ struct wrapped_fid {
 struct wrapped_domain {
 	struct wrapped_fid fid;
 	WRAPPED_TABLE(struct fi_ops_domain) ops;
-	bool is_serialized; /* the program has promised that, by FI_THREAD_DOMAIN */
+	bool is_serialized; /* the program has promised FI_THREAD_DOMAIN */
 	struct sim_guard guard;
 	pthread_mutex_t lock; /* of the list */
 	struct wrapped_cq *cqs;
@@ -58,7 +60,7 @@ struct fabric_call {
 	struct sim_guard *guard;
 };
 
-/* For a call that may wait, which does not count as a use of the domain meanwhile. */
+/* Begins a call that may wait, and that does not count as a use of the domain meanwhile. */
 static inline struct fabric_call call_begin_waiting(const void *domain, const char *call)
 {
 	const struct fabric_call outer = { sim_caller.domain, sim_caller.waiting_in, NULL };
@@ -81,7 +83,7 @@ static inline struct fabric_call call_begin(struct wrapped_domain *domain, const
 	return outer;
 }
 
-/* The call may have rung doorbells. */
+/* Ends a call into libfabric, and serves the doorbells that it may have rung. */
 static inline void call_end(struct fabric_call outer, const char *call)
 {
 	if (unlikely(outer.guard))
@@ -107,7 +109,10 @@ int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep
 int open_endpoint2(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
 		   uint64_t flags, void *context);
 
-/* After a call in which the provider may have given its CQs other tables, as stock does. */
+/*
+ * Wraps a domain's CQs again, after a call in which the provider may have given them other tables,
+ * as stock does.
+ */
 void rewrap_cqs(struct wrapped_domain *domain);
 
 #endif

@@ -16,7 +16,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define MOST_PIECES 250 /* one message carries at most 253 descriptors */
+#define MOST_EXTENTS 250 /* one message carries at most 253 descriptors */
 #define APERTURE_PAGE (64 * KIB)
 #define DMABUF_MAGIC 0x6675626d69736165
 
@@ -27,12 +27,12 @@ struct layout {
 	int32_t node, gpu;
 	uint32_t count;
 	bool rdma_capable;
-	struct sim_gpu_piece pieces[MOST_PIECES];
+	struct sim_gpu_extent extents[MOST_EXTENTS];
 };
 
 union rights {
 	struct cmsghdr header;
-	char bytes[CMSG_SPACE(MOST_PIECES * sizeof(int))];
+	char bytes[CMSG_SPACE(MOST_EXTENTS * sizeof(int))];
 };
 
 struct entry {
@@ -46,10 +46,10 @@ static struct sim_gpu_view *pins;
 static _Atomic uint64_t aperture_used[SIM_MAX_GPUS];
 static void (*_Atomic settler)(void);
 
-static const struct sim_gpu_range *find(uint64_t address)
+static const struct sim_gpu_range *find_gpu_range(uint64_t address)
 {
 	for (const struct entry *entry = entries; entry; entry = entry->next)
-		if (range_within(address, 1, entry->range.address, entry->range.piece.length))
+		if (range_within(address, 1, entry->range.address, entry->range.extent.length))
 			return &entry->range;
 	return NULL;
 }
@@ -93,7 +93,7 @@ void efasim_gpu_remove(uint64_t address)
 		struct entry *entry = *link;
 
 		if (entry->range.address == address) {
-			revoke_pins(address, entry->range.piece.length, false);
+			revoke_pins(address, entry->range.extent.length, false);
 			*link = entry->next;
 			free(entry);
 			break;
@@ -115,14 +115,14 @@ int32_t efasim_gpu_at(uint64_t address)
 	int32_t gpu;
 
 	pthread_mutex_lock(&lock);
-	range = find(address);
+	range = find_gpu_range(address);
 	gpu = range ? range->gpu : -1;
 	pthread_mutex_unlock(&lock);
 	return gpu;
 }
 
 /* Describes the pages that hold [address, address + length), which must all be on one GPU. */
-static int describe(uint64_t address, uint64_t length, struct layout *layout)
+static int describe_layout(uint64_t address, uint64_t length, struct layout *layout)
 {
 	const uint64_t page = efasim_page_size();
 	const uint64_t end = round_up(address + length, page);
@@ -135,21 +135,21 @@ static int describe(uint64_t address, uint64_t length, struct layout *layout)
 	layout->length = end - at;
 	layout->rdma_capable = true;
 	while (at < end) {
-		const struct sim_gpu_range *range = find(at);
-		struct sim_gpu_piece *piece;
+		const struct sim_gpu_range *range = find_gpu_range(at);
+		struct sim_gpu_extent *extent;
 
 		if (!range || (layout->count && range->gpu != layout->gpu))
 			return -EFAULT;
-		if (layout->count == MOST_PIECES)
+		if (layout->count == MOST_EXTENTS)
 			return -ENOMEM;
-		piece = &layout->pieces[layout->count++];
-		piece->fd = range->piece.fd;
-		piece->offset = range->piece.offset + at - range->address;
-		piece->length = smaller(end, range->address + range->piece.length) - at;
+		extent = &layout->extents[layout->count++];
+		extent->fd = range->extent.fd;
+		extent->offset = range->extent.offset + at - range->address;
+		extent->length = smaller(end, range->address + range->extent.length) - at;
 		layout->node = range->node;
 		layout->gpu = range->gpu;
 		layout->rdma_capable &= range->rdma_capable;
-		at += piece->length;
+		at += extent->length;
 	}
 	return 0;
 }
@@ -175,14 +175,14 @@ static int map_view(const struct layout *layout, uint64_t offset, struct sim_gpu
 	if (base == MAP_FAILED)
 		return -ENOMEM;
 	for (uint32_t i = 0; i < layout->count; i++) {
-		const struct sim_gpu_piece *piece = &layout->pieces[i];
+		const struct sim_gpu_extent *extent = &layout->extents[i];
 
-		if (mmap(at, piece->length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-			 piece->fd, (off_t)piece->offset) == MAP_FAILED) {
+		if (mmap(at, extent->length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+			 extent->fd, (off_t)extent->offset) == MAP_FAILED) {
 			munmap(base, layout->length);
 			return -ENOMEM;
 		}
-		at += piece->length;
+		at += extent->length;
 	}
 	aperture_used[layout->gpu] += round_up(layout->length, APERTURE_PAGE);
 	view->mapping = base;
@@ -213,7 +213,7 @@ int efasim_gpu_pin(uint64_t address, uint64_t length, struct sim_gpu_view *view)
 
 	settle_copies();
 	pthread_mutex_lock(&lock);
-	status = describe(address, length, &layout);
+	status = describe_layout(address, length, &layout);
 	if (!status && !layout.rdma_capable)
 		status = -EFAULT;
 	if (!status)
@@ -228,7 +228,7 @@ int efasim_gpu_pin(uint64_t address, uint64_t length, struct sim_gpu_view *view)
 	return status;
 }
 
-static int enclose(struct layout *layout)
+static int enclose_layout(struct layout *layout)
 {
 	union rights rights = { 0 };
 	struct iovec data = { layout, sizeof(*layout) };
@@ -244,7 +244,7 @@ static int enclose(struct layout *layout)
 	rights.header.cmsg_type = SCM_RIGHTS;
 	rights.header.cmsg_len = CMSG_LEN(layout->count * sizeof(int));
 	for (uint32_t i = 0; i < layout->count; i++)
-		memcpy(rights.bytes + CMSG_LEN(i * sizeof(int)), &layout->pieces[i].fd,
+		memcpy(rights.bytes + CMSG_LEN(i * sizeof(int)), &layout->extents[i].fd,
 		       sizeof(int));
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return -errno;
@@ -262,9 +262,9 @@ int efasim_gpu_export(uint64_t address, uint64_t length)
 
 	settle_copies();
 	pthread_mutex_lock(&lock);
-	status = describe(address, length, &layout);
+	status = describe_layout(address, length, &layout);
 	if (!status)
-		status = layout.rdma_capable ? enclose(&layout) : -EFAULT;
+		status = layout.rdma_capable ? enclose_layout(&layout) : -EFAULT;
 	pthread_mutex_unlock(&lock);
 	return status;
 }
@@ -289,7 +289,8 @@ int efasim_gpu_import(int fd, uint64_t offset, uint64_t length, struct sim_gpu_v
 	if (CMSG_FIRSTHDR(&message) && rights.header.cmsg_type == SCM_RIGHTS)
 		received = (rights.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
 	for (size_t i = 0; i < received; i++)
-		memcpy(&layout.pieces[i].fd, rights.bytes + CMSG_LEN(i * sizeof(int)), sizeof(int));
+		memcpy(&layout.extents[i].fd, rights.bytes + CMSG_LEN(i * sizeof(int)),
+		       sizeof(int));
 	if (size == sizeof(layout) && layout.magic == DMABUF_MAGIC) {
 		view->gpu = layout.gpu;
 		if (received != layout.count)
@@ -298,7 +299,7 @@ int efasim_gpu_import(int fd, uint64_t offset, uint64_t length, struct sim_gpu_v
 			status = map_view(&layout, offset, view);
 	}
 	for (size_t i = 0; i < received; i++)
-		close(layout.pieces[i].fd);
+		close(layout.extents[i].fd);
 	return status;
 }
 
@@ -319,17 +320,17 @@ void efasim_gpu_view_close(struct sim_gpu_view *view)
 	view->mapping = NULL;
 }
 
-static void take_lock(void)
+static void gpu_memory_take_lock(void)
 {
 	pthread_mutex_lock(&lock);
 }
 
-static void drop_lock(void)
+static void gpu_memory_drop_lock(void)
 {
 	pthread_mutex_unlock(&lock);
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void gpu_memory_on_load(void)
 {
-	pthread_atfork(take_lock, drop_lock, drop_lock);
+	pthread_atfork(gpu_memory_take_lock, gpu_memory_drop_lock, gpu_memory_drop_lock);
 }

@@ -11,15 +11,15 @@
 
 #include "base/common.h"
 
-/* A stretch of one memfd. */
-struct sim_gpu_piece {
+/* An extent is a contiguous range of one memfd. */
+struct sim_gpu_extent {
 	int fd;
 	uint64_t offset, length;
 };
 
 struct sim_gpu_range {
 	uint64_t address;
-	struct sim_gpu_piece piece; /* the caller keeps the descriptor open until removal */
+	struct sim_gpu_extent extent; /* the caller keeps the descriptor open until removal */
 	int32_t node, gpu;
 	bool rdma_capable;
 };
@@ -31,7 +31,10 @@ struct sim_gpu_view {
 	void *mapping;
 	size_t mapped;
 
-	/* For a pin: called once if the memory is freed first. It must not call into this file. */
+	/*
+	 * A pin's @revoke is called once if the memory is freed first. It must not call into
+	 * gpu_memory.c.
+	 */
 	void (*revoke)(struct sim_gpu_view *view);
 	uint64_t address, length;
 	struct sim_gpu_view *next;

@@ -56,7 +56,7 @@ static struct sim_node *describe_nodes(uint64_t in_process, struct sim_error *er
 	return nodes;
 }
 
-static int join(const struct sim_node *node, bool virtual_clock, struct sim_error *error)
+static int node_join(const struct sim_node *node, bool virtual_clock, struct sim_error *error)
 {
 	char folder[PATH_MAX];
 	uint64_t seed;
@@ -84,7 +84,7 @@ static int join(const struct sim_node *node, bool virtual_clock, struct sim_erro
 	return 0;
 }
 
-static const struct sim_node *start(void)
+static const struct sim_node *node_start(void)
 {
 	static struct sim_error last_said;
 	struct sim_error error = { "out of memory" };
@@ -93,7 +93,7 @@ static const struct sim_node *start(void)
 
 	if (!efasim_scenario_apply(&error) && !efasim_setting_in_process(&in_process, &error))
 		node = describe_nodes(in_process, &error);
-	if (!node || join(node, in_process, &error)) {
+	if (!node || node_join(node, in_process, &error)) {
 		if (strcmp(error.text, last_said.text) != 0)
 			efasim_say("%s", error.text);
 		last_said = error;
@@ -115,34 +115,37 @@ const struct sim_node *efasim_start(void)
 	pthread_mutex_lock(&start_lock);
 	node = atomic_load_explicit(&own_node, memory_order_relaxed);
 	if (!node)
-		node = start();
+		node = node_start();
 	pthread_mutex_unlock(&start_lock);
 	return node;
 }
 
-static void before_fork(void)
+static void node_before_fork(void)
 {
 	pthread_mutex_lock(&start_lock);
 	efasim_process_lock();
 	process_save_rules();
 }
 
-static void after_fork_in_parent(void)
+static void node_after_fork_in_parent(void)
 {
 	efasim_process_unlock();
 	pthread_mutex_unlock(&start_lock);
 }
 
-static void after_fork_in_child(void)
+static void node_after_fork_in_child(void)
 {
 	process_become_private();
 	atomic_store(&own_node, NULL);
 	efasim_cluster_forget();
 	efasim_trace_forget();
-	after_fork_in_parent();
+	node_after_fork_in_parent();
 }
 
-/* As a launcher would. It cannot wait for a device's first use, as libfabric makes that. */
+/*
+ * Chooses the provider as a launcher would. This cannot wait for a device's first use, because
+ * libfabric has loaded its providers by then.
+ */
 static void choose_provider(void)
 {
 	const char *name = efasim_setting("EFASIM_PROVIDER"),
@@ -158,13 +161,13 @@ static void choose_provider(void)
 		efasim_setting_add("FI_PROVIDER_PATH", folder, ':', true, &error);
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void node_on_load(void)
 {
 	choose_provider();
-	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+	pthread_atfork(node_before_fork, node_after_fork_in_parent, node_after_fork_in_child);
 }
 
-static void finish(int status, void *unused)
+static void node_finish(int status, void *unused)
 {
 	efasim_check_leaks();
 	efasim_trace_finish();
@@ -178,8 +181,8 @@ static void finish(int status, void *unused)
 }
 
 /* A handler that is added now runs after all destructors, in which libraries may close devices. */
-__attribute__((destructor)) static void on_unload(void)
+__attribute__((destructor)) static void node_on_unload(void)
 {
-	if (atomic_load(&own_node) && on_exit(finish, NULL))
-		finish(0, NULL);
+	if (atomic_load(&own_node) && on_exit(node_finish, NULL))
+		node_finish(0, NULL);
 }

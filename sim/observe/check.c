@@ -46,7 +46,7 @@ int efasim_check_start(struct sim_error *error)
 	return 0;
 }
 
-static bool is_new(uint64_t identity)
+static bool finding_is_new(uint64_t identity)
 {
 	static struct sim_lock printed_lock;
 	size_t i = 0;
@@ -62,8 +62,8 @@ static bool is_new(uint64_t identity)
 	return fresh;
 }
 
-static void print(enum sim_check check, const char *text, const struct sim_stack *now,
-		  const struct sim_stack *earlier)
+static void print_finding(enum sim_check check, const char *text, const struct sim_stack *now,
+			  const struct sim_stack *earlier)
 {
 	char report[8192];
 	FILE *out = fmemopen(report, sizeof(report), "w");
@@ -102,12 +102,13 @@ void efasim_finding(enum sim_check check, const char *call, const struct sim_sta
 	efasim_trace_note("finding", efasim_check_names[check], SIM_ANY, text);
 	if (call)
 		efasim_stack_take(&now, call);
-	if (is_new(check + efasim_stack_hash(&now) + (earlier ? efasim_stack_hash(earlier) : 0)))
-		print(check, text, &now, earlier);
+	if (finding_is_new(check + efasim_stack_hash(&now) +
+			   (earlier ? efasim_stack_hash(earlier) : 0)))
+		print_finding(check, text, &now, earlier);
 	errno = saved_errno;
 }
 
-static int compare(const void *a, const void *b)
+static int compare_resources(const void *a, const void *b)
 {
 	const uintptr_t first = (uintptr_t)((const struct resource *)a)->address;
 	const uintptr_t second = (uintptr_t)((const struct resource *)b)->address;
@@ -126,7 +127,7 @@ void efasim_check_made(const void *address, const char *what, const char *call)
 	resource->what = what;
 	efasim_stack_take(&resource->origin, call);
 	pthread_mutex_lock(&lock);
-	entry = tsearch(resource, &resources, compare);
+	entry = tsearch(resource, &resources, compare_resources);
 	if (!entry || *entry != resource)
 		free(resource);
 	pthread_mutex_unlock(&lock);
@@ -139,10 +140,10 @@ void efasim_check_destroyed(const void *address)
 	if (!sim_checking_any())
 		return;
 	pthread_mutex_lock(&lock);
-	entry = tfind(&(struct resource){ .address = address }, &resources, compare);
+	entry = tfind(&(struct resource){ .address = address }, &resources, compare_resources);
 	resource = entry ? *entry : NULL;
 	if (resource)
-		tdelete(resource, &resources, compare);
+		tdelete(resource, &resources, compare_resources);
 	pthread_mutex_unlock(&lock);
 	free(resource);
 }
@@ -154,7 +155,7 @@ void efasim_check_covers_gpu(const void *resource, uint64_t address, uint64_t le
 	if (!sim_checking_any())
 		return;
 	pthread_mutex_lock(&lock);
-	entry = tfind(&(struct resource){ .address = resource }, &resources, compare);
+	entry = tfind(&(struct resource){ .address = resource }, &resources, compare_resources);
 	if (entry) {
 		(*entry)->gpu_address = address;
 		(*entry)->gpu_length = length;
@@ -162,7 +163,10 @@ void efasim_check_covers_gpu(const void *resource, uint64_t address, uint64_t le
 	pthread_mutex_unlock(&lock);
 }
 
-/* Programs round a region out to whole pages, which takes in small buffers that it is not for. */
+/*
+ * Programs round a region out to whole pages, so it may cover small buffers that it was not made
+ * for. Freeing one of those is no finding.
+ */
 static void report_if_covering(const void *entry, VISIT visit, void *context)
 {
 	const struct resource *region = *(const struct resource *const *)entry;
@@ -204,7 +208,7 @@ void efasim_check_leaks(void)
 	pthread_mutex_unlock(&lock);
 }
 
-/* The CUDA driver's lock keeps the writers of this table apart. */
+/* The CUDA driver's lock serialises the writers of the table of unlanded copies. */
 int efasim_check_copy_started(uint64_t address, uint64_t length)
 {
 	struct sim_process *self = sim_self();
@@ -219,10 +223,10 @@ int efasim_check_copy_started(uint64_t address, uint64_t length)
 	return 0;
 }
 
-void efasim_check_copy_landed(int ticket)
+void efasim_check_copy_landed(int copy_id)
 {
-	if (ticket)
-		atomic_store(&sim_self()->unlanded[ticket - 1].end, 0);
+	if (copy_id)
+		atomic_store(&sim_self()->unlanded[copy_id - 1].end, 0);
 }
 
 bool efasim_check_is_unlanded(const struct sim_process *owner, uint64_t address, uint64_t length)
@@ -230,7 +234,7 @@ bool efasim_check_is_unlanded(const struct sim_process *owner, uint64_t address,
 	for (int i = 0; i < SIM_UNLANDED_COPIES; i++) {
 		const uint64_t end = atomic_load(&owner->unlanded[i].end);
 
-		/* The second look shows that the start belongs to that end. */
+		/* Reading the end again shows that the start belongs to the same copy. */
 		if (address < end && atomic_load(&owner->unlanded[i].start) < address + length &&
 		    atomic_load(&owner->unlanded[i].end) == end)
 			return true;
@@ -238,26 +242,26 @@ bool efasim_check_is_unlanded(const struct sim_process *owner, uint64_t address,
 	return false;
 }
 
-static void take_lock(void)
+static void check_take_lock(void)
 {
 	pthread_mutex_lock(&lock);
 }
 
-static void drop_lock(void)
+static void check_drop_lock(void)
 {
 	pthread_mutex_unlock(&lock);
 }
 
-/* What the child inherits is for the parent to destroy. */
-static void after_fork_in_child(void)
+/* The resources that a child inherits are for the parent to destroy. */
+static void check_after_fork_in_child(void)
 {
 	efasim_checks = 0;
 	tdestroy(resources, free);
 	resources = NULL;
-	drop_lock();
+	check_drop_lock();
 }
 
-__attribute__((constructor)) static void on_load(void)
+__attribute__((constructor)) static void check_on_load(void)
 {
-	pthread_atfork(take_lock, drop_lock, after_fork_in_child);
+	pthread_atfork(check_take_lock, check_drop_lock, check_after_fork_in_child);
 }

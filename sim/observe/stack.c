@@ -41,8 +41,8 @@ static bool is_machinery(const char *path)
 	return false;
 }
 
-/* Puts what addr2line says of a place in @answer, or nothing. */
-static void look_up(const char *path, uintptr_t offset, char *answer, size_t size)
+/* Writes what addr2line says of @offset in @path to @answer, which is empty on failure. */
+static void run_addr2line(const char *path, uintptr_t offset, char *answer, size_t size)
 {
 	char place[24], *const bare_environment[] = { NULL };
 	const char *const words[] = { "addr2line", "-Cfips", "-e", path, place, NULL };
@@ -83,9 +83,9 @@ static void print_frame(void *frame, FILE *out)
 	path = object->l_name[0] ? object->l_name : realpath("/proc/self/exe", program);
 	if (!path || is_machinery(path))
 		return;
-	/* A frame holds where its call returns to, which may be on the next line. */
+	/* A frame holds a return address, which may be on the line after the call. */
 	offset = (uintptr_t)frame - object->l_addr - 1;
-	look_up(path, offset, answer, sizeof(answer));
+	run_addr2line(path, offset, answer, sizeof(answer));
 	if (!strncmp(answer, "_start ", 7))
 		return;
 	if (!answer[0] || strstr(answer, "??")) {

@@ -16,7 +16,9 @@ struct sim_stack {
 void efasim_stack_take(struct sim_stack *stack, const char *call);
 uint64_t efasim_stack_hash(const struct sim_stack *stack);
 
-/* A line for each frame outside the simulator, with its source line if addr2line can tell. */
+/*
+ * Prints a line for each frame outside the simulator, with its source line if addr2line knows it.
+ */
 void efasim_stack_print(const struct sim_stack *stack, FILE *out);
 
 #endif

@@ -24,7 +24,9 @@ static uint64_t limit;
 static uint32_t first_node, own_member;
 static _Atomic uint32_t arrows;
 
-/* Some events that reach the file in one write, so that those of other processes stay apart. */
+/*
+ * An entry holds events that reach the file in one write, so that other processes' do not mix in.
+ */
 struct entry {
 	FILE *out;
 	char text[4096];
@@ -47,7 +49,10 @@ static void entry_write(struct entry *entry)
 	if (fd < 0)
 		return;
 	if (size + length + ROOM_FOR_THE_END > limit) {
-		/* Each process comes here, and there is room for the first few to say so. */
+		/*
+		 * Every process reaches the limit, and the file has room for the first few to
+		 * record that.
+		 */
 		if (atomic_exchange(&efasim_trace_fd, -1) >= 0 &&
 		    size + ROOM_FOR_THE_END / 2 <= limit) {
 			dprintf(fd, "{\"name\":\"" SIM_TRACE_FULL
@@ -74,9 +79,9 @@ static void put_string(FILE *out, const char *text)
 	fputc('"', out);
 }
 
-/* Writes an event up to its last common member. */
-static void begin(FILE *out, const char *phase, const char *category, const char *name,
-		  uint64_t time, uint32_t node, uint32_t member)
+/* Writes the start of an event: the JSON members that all events have. */
+static void begin_event(FILE *out, const char *phase, const char *category, const char *name,
+			uint64_t time, uint32_t node, uint32_t member)
 {
 	time -= efasim_clock_origin();
 	fprintf(out,
@@ -119,7 +124,10 @@ void efasim_trace_finish(void)
 	const int fd = open_fd;
 
 	efasim_trace_fd = open_fd = -1;
-	/* A copy is closed, so that a thread which is still writing cannot hit another file. */
+	/*
+	 * A duplicate descriptor is closed, so a thread that is still writing cannot hit another
+	 * file.
+	 */
 	if (fd >= 0)
 		efasim_trace_file_close(dup(fd));
 }
@@ -136,11 +144,11 @@ static void put_arrow(FILE *out, const struct sim_traced_work *work, const char 
 {
 	const uint64_t id = (uint64_t)own_member << 32 | atomic_fetch_add(&arrows, 1);
 
-	begin(out, "s", "arrow", name, work->posted_at, work->from.node, own_member);
+	begin_event(out, "s", "arrow", name, work->posted_at, work->from.node, own_member);
 	fprintf(out, ",\"id\":%" PRIu64 "},\n", id);
-	begin(out, "X", "arrival", name, now, work->to.node, work->to.member);
+	begin_event(out, "X", "arrival", name, now, work->to.node, work->to.member);
 	fprintf(out, ",\"dur\":0.01,\"args\":{\"from_node\":%u}},\n", work->from.node);
-	begin(out, "f", "arrow", name, now, work->to.node, work->to.member);
+	begin_event(out, "f", "arrow", name, now, work->to.node, work->to.member);
 	fprintf(out, ",\"bp\":\"e\",\"id\":%" PRIu64 "},\n", id);
 }
 
@@ -154,8 +162,8 @@ void efasim_trace_work(const struct sim_traced_work *work)
 
 	if (!entry_open(&entry))
 		return;
-	begin(entry.out, "X", operation, packet ? packet : operation, work->posted_at,
-	      work->from.node, own_member);
+	begin_event(entry.out, "X", operation, packet ? packet : operation, work->posted_at,
+		    work->from.node, own_member);
 	fprintf(entry.out,
 		",\"dur\":0.01,\"args\":{\"id\":%" PRIu64
 		",\"nic\":%u,\"qp\":%u,\"peer_node\":%u,\"peer_nic\":%u,"
@@ -177,8 +185,8 @@ static bool open_instant(struct entry *entry, const char *category, const char *
 {
 	if (!sim_tracing() || !entry_open(entry))
 		return false;
-	begin(entry->out, "i", category, name, sim_clock_peek(),
-	      node == SIM_ANY ? first_node : (uint32_t)node, own_member);
+	begin_event(entry->out, "i", category, name, sim_clock_peek(),
+		    node == SIM_ANY ? first_node : (uint32_t)node, own_member);
 	return true;
 }
 

@@ -35,15 +35,15 @@ static inline bool sim_tracing(void)
 int efasim_trace_start(const struct sim_node *nodes, uint32_t member, struct sim_error *error);
 void efasim_trace_finish(void);
 
-/* For a forked child. */
+/* Drops the trace that a forked child inherited, without ending the file. */
 void efasim_trace_forget(void);
 
 void efasim_trace_work(const struct sim_traced_work *work);
 
-/* Something that happened on @node, or with SIM_ANY on the process's first. */
+/* Traces an instant event on @node, or with SIM_ANY, on the process's first node. */
 void efasim_trace_note(const char *category, const char *name, int32_t node, const char *detail);
 
-/* The same for a registration or a copy. @gpu is SIM_ANY for host memory. */
+/* Traces a registration or a copy. @gpu is SIM_ANY for host memory. */
 void efasim_trace_memory(const char *category, const char *call, int32_t node, int32_t gpu,
 			 uint64_t bytes, int error);
 

@@ -12,7 +12,7 @@
 static const char ending[] =
 	"{\"name\":\"efasim_trace_end\",\"ph\":\"M\",\"pid\":0,\"args\":{}}\n]\n";
 
-/* Where the events end, which is before the ending if the file has one. */
+/* Returns the offset at which the events end, which is before the closing text if there is one. */
 static off_t end_of_events(int fd)
 {
 	const off_t length = sizeof(ending) - 1, size = lseek(fd, 0, SEEK_END);
