@@ -28,10 +28,24 @@ struct reader {
 	struct sim_error *error;
 };
 
-/* '#' and ';' start a comment at the beginning or after white space. */
+/* Returns the closing quote if all of the value in @line is quoted, and otherwise NULL. */
+static char *find_closing_quote(char *line)
+{
+	char *value = line + strcspn(line, "=:#;"), *quote;
+
+	if (*value != '=' && *value != ':')
+		return NULL;
+	value += 1 + strspn(value + 1, " \t");
+	quote = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
+	return quote && strchr("#;", quote[1 + strspn(quote + 1, " \t")]) ? quote : NULL;
+}
+
+/* '#' and ';' start a comment at the beginning or after white space, outside a quoted value. */
 static void cut_comment(char *line)
 {
-	for (char *at = line; *at; at++) {
+	char *quote = find_closing_quote(line);
+
+	for (char *at = quote ? quote : line; *at; at++) {
 		if ((*at == '#' || *at == ';') && (at == line || at[-1] == ' ' || at[-1] == '\t')) {
 			*at = '\0';
 			return;
@@ -66,8 +80,8 @@ static int read_line(struct reader *reader)
 	if (!strncmp(reader->raw, "\xef\xbb\xbf", 3))
 		memset(reader->raw, ' ', 3);
 	/* Text that is pasted from a page has no-break spaces. */
-	for (char *at = reader->raw; (at = strstr(at, "\xc2\xa0"));)
-		memset(at, ' ', 2);
+	for (char *at = reader->raw; (at = strstr(at, "\xc2\xa0")); *at = ' ')
+		memmove(at, at + 1, strlen(at));
 	cut_comment(reader->raw);
 	return 1;
 }
