@@ -58,10 +58,7 @@ int private_cluster_prepare(bool wanted, struct sim_error *error)
 
 	if (efasim_user_folder(parent, error))
 		return wanted ? -EINVAL : 0;
-	/*
-	 * Locking the parent keeps another launcher from finding the new folder before it is
-	 * locked.
-	 */
+	/* The parent's lock hides the new folder from other launchers until it is locked. */
 	gate = lock_folder(parent, LOCK_EX);
 	remove_abandoned(parent);
 	if (wanted && (efasim_path(private_folder, "%s/" PRIVATE_PREFIX "XXXXXX", parent) ||

@@ -38,7 +38,6 @@ struct sim_landing {
 };
 
 struct sim_peer *_Atomic awaited_peers;
-const void *likely_receive;
 
 static struct sim_landing *spare_landings;
 static bool timer_is_set, timer_is_wanted;

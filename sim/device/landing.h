@@ -44,9 +44,6 @@ void landings_flush(struct sim_peer *peer);
 
 extern struct sim_peer *_Atomic awaited_peers;
 
-/* likely_receive points at the next receive of the last packet's QP. It is only prefetched. */
-extern const void *likely_receive;
-
 /* Returns whether any send waits for its payload to land. Needs no lock. */
 static inline bool landings_need_check(void)
 {

@@ -5,7 +5,6 @@
 #include "config/packet.h"
 #include "device/cq_ring.h"
 #include "device/inflight.h"
-#include "device/landing.h"
 #include "device/rdma.h"
 #include "device/rings.h"
 
@@ -13,6 +12,8 @@
 #include <string.h>
 
 #define ARRIVAL_FAULTS (1U << SIM_FAULT_UNKNOWN_SENDER | 1U << SIM_FAULT_FAILED_WRITE)
+
+const void *likely_receive;
 
 static struct sim_published published_by(const struct sim_qp *qp)
 {

@@ -39,6 +39,9 @@ enum efa_status receive_plan(const struct sim_published *published, uint16_t pos
 /* Lands a payload in a receive of this process. */
 void receive_scatter(const struct sim_scatter *scatter, const uint8_t *payload);
 
+/* likely_receive points at the next receive of the last packet's QP. It is only prefetched. */
+extern const void *likely_receive;
+
 /* The functions below run under the device's lock. */
 void receive_open(struct sim_qp *qp);
 
