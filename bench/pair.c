@@ -57,12 +57,28 @@ static int open_tcp_connection(const char *where, bool is_client)
 	return fd;
 }
 
+static pid_t forked_server;
+
+/* A client would poll in vain for a server that has failed, so it ends as the server did. */
+static void end_with_server(int number, siginfo_t *child, void *context)
+{
+	if (child->si_pid != forked_server || !child->si_status)
+		return;
+	if (child->si_code == CLD_EXITED)
+		_exit(child->si_status);
+	signal(child->si_status, SIG_DFL);
+	raise(child->si_status);
+}
+
 static void fork_server(struct pair *pair)
 {
+	const struct sigaction on_child = { .sa_sigaction = end_with_server,
+					    .sa_flags = SA_SIGINFO | SA_NOCLDSTOP | SA_RESTART };
 	int sockets[2];
 
 	REQUIRE(!socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
-	pair->server = fork();
+	REQUIRE(!sigaction(SIGCHLD, &on_child, NULL));
+	pair->server = forked_server = fork();
 	REQUIRE(pair->server >= 0);
 	pair->is_client = pair->server != 0;
 	pair->socket = sockets[pair->is_client];
@@ -87,18 +103,13 @@ void pair_start(struct pair *pair)
 		unsetenv("FI_PROVIDER_PATH");
 }
 
-/* Waits for a forked server. If the server failed, this process fails in the same way. */
+/* Waits for a forked server. If the server fails, end_with_server() ends this process. */
 static void reap_server(const struct pair *pair)
 {
 	int status;
 
-	if (!pair->server)
-		return;
-	REQUIRE(waitpid(pair->server, &status, 0) == pair->server);
-	if (WIFSIGNALED(status))
-		fail("the server process crashed: %s", strsignal(WTERMSIG(status)));
-	if (WEXITSTATUS(status))
-		exit(WEXITSTATUS(status));
+	if (pair->server)
+		REQUIRE(waitpid(pair->server, &status, 0) == pair->server && !status);
 }
 
 static _Noreturn void fail_on_disconnect(const struct pair *pair)
