@@ -48,7 +48,9 @@ def _medians(series: Series, contender: str) -> list[float]:
 
 def _time_ticks(all_series: list[Series]) -> list[float]:
     """Gives every second power of ten, over a range that holds the medians of all panels."""
-    times = [time for each in all_series for name in each.contenders for time in _medians(each, name)]
+    times = [
+        time for each in all_series for name in each.contenders for time in _medians(each, name)
+    ]
     lowest, highest = math.floor(math.log10(min(times))), math.ceil(math.log10(max(times)))
     return [10.0**power for power in range(lowest, highest + 2, 2)]
 

@@ -75,7 +75,9 @@ def _empty_reads(fabric: str) -> Plan:
 def counts() -> list[Plan]:
     return [
         _instructions("efa, 8-byte message", _ours_and_stock("work")),
-        _instructions("efa, 8-byte message, FI_THREAD_SAFE", _ours_and_stock("work threading=safe")),
+        _instructions(
+            "efa, 8-byte message, FI_THREAD_SAFE", _ours_and_stock("work threading=safe")
+        ),
         _instructions("efa-direct, 8-byte message", _ours_and_stock("work fabric=efa-direct")),
         _batched_writes("efa"),
         _batched_writes("efa-direct"),

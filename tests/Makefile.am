@@ -3,7 +3,7 @@
 
 testsdir = $(pkglibdir)/tests
 stage = $(abs_builddir)/stage
-EXTRA_DIST = run fabtests apps/exercise.c checks/aborts checks/documented checks/layering \
+EXTRA_DIST = run fabtests apps/exercise.c checks/aborts checks/documented \
 	checks/layering.py checks/manual checks/test_layering.py fuzz/run interop/fabtests.txt $(corpora)
 corpora = $(srcdir)/fuzz/receive.txt $(srcdir)/fuzz/parsers.txt
 
@@ -93,7 +93,7 @@ staged: $(check_PROGRAMS)
 		{ cat stage.log; exit 1; }
 
 check-local: staged
-	$(srcdir)/checks/layering $(top_srcdir)
+	$(srcdir)/checks/layering.py $(top_builddir)
 	$(srcdir)/checks/aborts $(BUILD_KIND) "$(stage)$(pkglibdir)/provider/libefa-fi.so"
 	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/checks/documented $(top_srcdir)
 	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/checks/manual $(top_srcdir)

@@ -24,7 +24,12 @@ from functools import cache
 from pathlib import Path
 
 # Each top folder, and the others whose code it may include or link statically.
-TOPS = {"src": [], "sim": [], "bench": ["src", "sim"], "tools": ["src", "sim", "bench"]}
+TOPS: dict[str, list[str]] = {
+    "src": [],
+    "sim": [],
+    "bench": ["src", "sim"],
+    "tools": ["src", "sim", "bench"],
+}
 
 VERBS_HEADER = r'^\s*#\s*include [<"](infiniband/|compat/efadv|nic/backend)'
 VERBS_NAME = r"\b(ibv|efadv)_[a-z_]+\(|\b(struct|union|enum) +(ibv|efadv)_|\b(IBV|EFADV)_"

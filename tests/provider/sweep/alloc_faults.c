@@ -50,7 +50,7 @@ static char *failing_strdup(const char *text)
 }
 
 __attribute__((format(printf, 2, 3))) static int failing_asprintf(char **text, const char *format,
-								 ...)
+								  ...)
 {
 	va_list arguments;
 	int length;
