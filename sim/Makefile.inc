@@ -218,3 +218,4 @@ sim/fake_cuda/declarations.checked: $(cuda_driver_sources) $(cuda_runtime_source
 			-DSIM_CHECK_CUDA -DSIM_RUNTIME_MAJOR=$(CUDA_MAJOR) $(srcdir)/$$file || exit;; esac; \
 	done && $(MKDIR_P) $(@D) && touch $@
 endif
+EXTRA_DIST += sim/layers

@@ -38,3 +38,4 @@ tools_examine_verbs_SOURCES = \
 	tools/verbs/behaviour.c tools/verbs/behaviour.h tools/verbs/device.c tools/verbs/device.h \
 	tools/verbs/gpu.c tools/verbs/gpu.h tools/verbs/main.c tools/verbs/profile.c \
 	tools/verbs/profile.h
+EXTRA_DIST += tools/layers

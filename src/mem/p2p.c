@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * No errno is a verdict by itself. ibv_reg_mr() gives EFAULT for a missing peer-memory driver, a
+ * No errno is a verdict by itself. Registration gives EFAULT for a missing peer-memory driver, a
  * full BAR1 aperture and a bad pointer alike, and ENOMEM or EPERM for limits that do not concern
  * the GPU. So the accelerator checks the pointer first, a second try with one page tells a shortage
  * from a refusal, and only a refusal of both dma-buf and address is remembered.
