@@ -37,7 +37,7 @@ void record_write_error(const char *message)
 json_t *text_to_json(const char *text)
 {
 	json_t *string = text ? json_string(text) : json_null();
-	char *ascii = string ? NULL : strdup(text);
+	char *ascii = string || !text ? NULL : strdup(text);
 
 	if (!ascii)
 		return string;

@@ -33,7 +33,7 @@
 #ifdef EFAKIT_DEBUG
 #define ASSERT(condition) assert(condition)
 #else
-#define ASSERT(condition) ((void)sizeof(!(condition)))
+#define ASSERT(condition) ((void)(false && (condition)))
 #endif
 
 #define KIB ((size_t)1 << 10)

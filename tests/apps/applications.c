@@ -170,7 +170,7 @@ static void mpich_5_on_real_verbs(void **state)
 	assert_our_provider_carried_it(RANKS);
 }
 
-/* Debian ships these tests compressed, among the documents of its package rdma-core. */
+/* Debian ships these tests compressed, among the documents of python3-pyverbs. */
 static void rdma_cores_own_tests_of_efa(void **state)
 {
 	const char *tests = prefix_in("EFAKIT_RDMA_CORE_TESTS");

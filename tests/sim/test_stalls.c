@@ -203,7 +203,8 @@ static void a_fork_handler_of_the_programs_may_call_verbs(void)
 
 static void close_and_leave(int signal)
 {
-	_exit(ibv_destroy_qp(b.qp) || ibv_destroy_ah(b.ah)); // NOLINT(bugprone-signal-handler)
+	// NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c)
+	_exit(ibv_destroy_qp(b.qp) || ibv_destroy_ah(b.ah));
 }
 
 /* The signal comes from the device's own copy, so the device is certainly in the middle of a step.

@@ -130,7 +130,7 @@ static void exec_rank(const struct scenario *chosen, const char *folder)
 
 static void become_rank(const struct scenario *chosen, const char *folder, int to_other, int output)
 {
-	char *settings = strdup(chosen->environment ? chosen->environment : "");
+	char *settings = strdupa(chosen->environment ? chosen->environment : "");
 	char text[PATH_MAX];
 
 	if (debugged_rank < 0) {

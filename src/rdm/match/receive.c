@@ -90,7 +90,7 @@ static void receive_report(struct endpoint *endpoint, const struct receive *rece
 
 	if (unlikely(status || entry.len < envelope->length)) {
 		endpoint_fail(endpoint, &entry,
-			      &(struct failure){ .status = status ? status : STATUS_TRUNCATED,
+			      &(struct failure){ .status = status ? (int)status : STATUS_TRUNCATED,
 						 .excess = envelope->length - entry.len,
 						 .source = envelope->peer->source,
 						 .peer = &envelope->peer->address });
