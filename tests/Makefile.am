@@ -10,7 +10,7 @@ corpora = $(srcdir)/fuzz/receive.txt $(srcdir)/fuzz/parsers.txt
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(top_srcdir)/src -I$(top_srcdir)/sim $(FABRIC_CFLAGS) \
 	$(CMOCKA_CFLAGS) $(JANSSON_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread $(WARNINGS)
-AM_LDFLAGS = -Wl,--export-dynamic-symbol=__lsan_default_suppressions \
+AM_LDFLAGS = -Wl,--wrap=fi_getinfo \
 	-Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../sim:$$ORIGIN/../..' -Wl,-rpath-link,../sim/lib
 LDADD = libsupport.a -L../sim/lib -l:libefa.so.1 -l:libibverbs.so.1 $(FABRIC_LIBS) $(CMOCKA_LIBS) \
 	-l:libcuda.so.1 -l:libgdrapi.so.2 -L../sim/.libs -l:libefasim.so
@@ -18,7 +18,7 @@ LDADD = libsupport.a -L../sim/lib -l:libefa.so.1 -l:libibverbs.so.1 $(FABRIC_LIB
 if HAVE_CMOCKA
 check_LIBRARIES = libsupport.a
 libsupport_a_SOURCES = support/filter.c support/filter.h \
-	support/gpu.c support/gpu.h support/harness.c support/harness.h \
+	support/gpu.c support/gpu.h support/harness.c support/harness.h support/leaks.c \
 	support/nic.c support/nic.h support/node.c support/node.h support/ring.c support/ring.h \
 	support/raw_peer.c support/raw_peer.h support/scenario.c support/traffic.c support/traffic.h
 

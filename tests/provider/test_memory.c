@@ -8,6 +8,11 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <pthread.h>
+#include <sanitizer/lsan_interface.h>
+#endif
+
 #define SIZE (2 * MIB)
 #define WHOLE (SIZE + 64 * KIB)
 #define RIGHTS (PROT_READ | PROT_WRITE)
@@ -179,7 +184,34 @@ static void a_nic_that_is_out_of_pages_is_named(void)
 	node_close(&node);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+/* The pointer is inverted, and the thread's stack ends with it, so nothing points to the info. */
+static void *lose_an_info(void *inverted)
+{
+	struct fi_info *hints = node_hints(&node), *info;
+
+	OK(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
+	fi_freeinfo(hints);
+	*(uintptr_t *)inverted = ~(uintptr_t)info;
+	return NULL;
+}
+
+static void the_leak_checker_sees_what_fi_getinfo_allocates(void)
+{
+	uintptr_t inverted;
+	pthread_t thread;
+
+	OK(pthread_create(&thread, NULL, lose_an_info, &inverted));
+	OK(pthread_join(thread, NULL));
+	assert_true(__lsan_do_recoverable_leak_check());
+	fi_freeinfo((struct fi_info *)~inverted);
+}
+#endif
+
 static const struct scenario scenarios[] = {
+#ifdef __SANITIZE_ADDRESS__
+	ALONE(the_leak_checker_sees_what_fi_getinfo_allocates),
+#endif
 	SCENARIO(a_buffer_is_registered_once, .needs_userfaultfd = true),
 	SCENARIO(without_the_cache_a_buffer_is_registered_each_time,
 		 .environment = "FI_EFA_MR_CACHE_ENABLE=0"),

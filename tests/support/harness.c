@@ -16,12 +16,6 @@
 
 char command_output[COMMAND_OUTPUT_SIZE];
 
-/* The provider that is built into libfabric starts even when it is hidden, and leaks as it does. */
-const char *__lsan_default_suppressions(void)
-{
-	return "leak:libfabric.so";
-}
-
 double seconds_now(void)
 {
 	struct timespec now;
