@@ -139,6 +139,7 @@ void params_load(void)
 	PARAMS(LOAD)
 	define_ignored_params();
 	load_iface();
+	params.shrink = read_variable("FI_EFA_SHRINK", FI_PARAM_INT, 0, 0, 2);
 	params.p2p_disabled = read_variable("FI_HMEM_DISABLE_P2P", FI_PARAM_BOOL, 0, 0, 1);
 	params.use_gdrcopy = read_variable("FI_HMEM_CUDA_USE_GDRCOPY", FI_PARAM_BOOL, 1, 0, 1);
 	params.use_dmabuf = read_variable("FI_HMEM_CUDA_USE_DMABUF", FI_PARAM_BOOL, 1, 0, 1);

@@ -66,6 +66,12 @@ static struct av_entry *av_alloc_entry(struct av *av)
 	return entry;
 }
 
+static uint64_t av_note_change(struct av *av, fi_addr_t index)
+{
+	av->recent[atomic_load(&av->changes) % AV_RECENT] = index;
+	return atomic_fetch_add(&av->changes, 1) + 1;
+}
+
 /* The AH is created now, because the passive target of an RDMA must have one for its initiator. */
 static int av_insert_one(struct av *av, const struct address *address, const fi_addr_t *user_id,
 			 fi_addr_t *index)
@@ -94,7 +100,7 @@ static int av_insert_one(struct av *av, const struct address *address, const fi_
 	av->destinations->at[entry->index] =
 		(struct destination){ .qp = address->qp, .ah = ah->number, .qkey = address->qkey };
 	entry->source = user_id ? *user_id : entry->index;
-	entry->serial = atomic_fetch_add(&av->changes, 1) + 1;
+	entry->serial = av_note_change(av, entry->index);
 	index_add(&av->by_address, &entry->by_address, address_key(address));
 	index_add(&av->by_source, &entry->by_source,
 		  (struct key){ .a = source_of(ah->number, address->qp) });
@@ -106,12 +112,23 @@ static int av_insert_one(struct av *av, const struct address *address, const fi_
 	return 0;
 }
 
+/* Has implicit peers give up an AH. The AV's lock is dropped meanwhile, to keep the lock order. */
+static bool av_make_room_for_ah(struct av *av)
+{
+	bool has_room;
+
+	pthread_mutex_unlock(&av->lock);
+	has_room = endpoints_release_ah(av->domain, NULL);
+	pthread_mutex_lock(&av->lock);
+	return has_room;
+}
+
 static int av_insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *indexes,
 		     uint64_t flags, void *context)
 {
 	struct av *av = av_of(fid);
 	int *errors = flags & FI_SYNC_ERR ? context : NULL;
-	bool has_local_entries;
+	bool has_local_entries, was_empty;
 	int inserted = 0;
 
 	if (flags & ~(FI_MORE | FI_SYNC_ERR | FI_AV_USER_ID))
@@ -121,14 +138,17 @@ static int av_insert(struct fid_av *fid, const void *addresses, size_t count, fi
 	    (flags & FI_AV_USER_ID && !indexes))
 		return log_error(FI_EINVAL, "fi_av_insert lacks an array that its flags call for");
 	pthread_mutex_lock(&av->lock);
+	was_empty = !atomic_load(&av->changes);
 	for (size_t i = 0; i < count; i++) {
 		fi_addr_t index = FI_ADDR_NOTAVAIL;
 		struct address address;
 		int status;
 
 		memcpy(&address, (const char *)addresses + i * sizeof(address), sizeof(address));
-		status = av_insert_one(av, &address, flags & FI_AV_USER_ID ? &indexes[i] : NULL,
+		do {
+			status = av_insert_one(av, &address, flags & FI_AV_USER_ID ? &indexes[i] : NULL,
 				       &index);
+		} while (status == -FI_ENOMEM && av_make_room_for_ah(av));
 		inserted += !status;
 		if (indexes)
 			indexes[i] = index;
@@ -137,6 +157,8 @@ static int av_insert(struct fid_av *fid, const void *addresses, size_t count, fi
 	}
 	has_local_entries = !list_is_empty(&av->local);
 	pthread_mutex_unlock(&av->lock);
+	if (was_empty && inserted)
+		endpoints_notify(av, AV_INSERTED_FIRST);
 	if (has_local_entries)
 		endpoints_notify(av, AV_INSERTED_LOCAL);
 	return inserted;
@@ -163,8 +185,7 @@ static void av_remove_entry(struct av *av, struct av_entry *entry)
 	list_unlink(&entry->in_local);
 	entry->next_free = av->free_entries;
 	av->free_entries = entry;
-	av->removals++;
-	atomic_fetch_add(&av->changes, 1);
+	av_note_change(av, entry->index);
 }
 
 static int av_remove(struct fid_av *fid, fi_addr_t *indexes, size_t count, uint64_t flags)

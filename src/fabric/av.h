@@ -10,6 +10,8 @@
 #include "fabric/domain.h"
 #include "nic/work.h"
 
+#define AV_RECENT 64
+
 struct av_entry {
 	struct address address;
 	struct ah *_Atomic ah; /* NULL while the entry is free */
@@ -40,11 +42,11 @@ struct av {
 	struct domain *domain;
 	atomic_uint users;
 
-	/* An endpoint compares these counts with its copies, and catches up when it next runs. */
+	/* An endpoint compares this count with its copy, and catches up when it next runs. */
 	_Atomic uint64_t changes;
-	uint64_t removals;
 
 	pthread_mutex_t lock; /* taken after an endpoint's lock */
+	fi_addr_t recent[AV_RECENT]; /* the index that each of the latest changes concerned */
 	struct table entries;
 	struct av_entry *free_entries;
 	struct index by_address;

@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #define MAX_INITIAL_SIZE (64 * KIB) /* entries; a larger ring grows on demand */
+#define MAX_READS_WITHOUT_PROGRESS 16
 
 struct wait {
 	struct cq *cq;
@@ -125,9 +126,14 @@ static __attribute__((noinline)) ssize_t cq_read_ring(struct cq *cq, void *buffe
 {
 	bool served;
 
-	/* If the ring can fill the caller's buffer, the next read is left to make progress. */
+	/*
+	 * If the ring can fill the caller's buffer, progress is mostly left to a later read. It cannot
+	 * always be, since operations that complete at once may keep the ring from ever emptying.
+	 */
 	lock_take(&cq->lock);
-	served = room && cq->tail - cq->head >= room && !cq_error_is_next(cq);
+	served = room && cq->tail - cq->head >= room && !cq_error_is_next(cq) &&
+		 cq->reads_without_progress < MAX_READS_WITHOUT_PROGRESS;
+	cq->reads_without_progress = served ? cq->reads_without_progress + 1 : 0;
 	lock_drop(&cq->lock);
 	if (!served)
 		waiter_progress(&cq->waiter);

@@ -41,6 +41,7 @@ struct cq {
 	struct lock lock; /* taken after an endpoint's lock */
 	struct completion *ring;
 	size_t mask, head, tail;
+	unsigned int reads_without_progress;
 	bool overrun;		/* an entry was lost, and the application has not been told yet */
 	char *last_explanation; /* valid for the application until its next fi_cq_readerr() */
 };

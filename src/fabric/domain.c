@@ -12,6 +12,7 @@ struct fabric_hooks fabric_hooks[INFO_TYPES];
 
 static void domain_free(struct domain *domain)
 {
+	eq_unbind(domain->eq);
 	mr_cache_close(&domain->cache);
 	pd_close(&domain->pd);
 	index_clear(&domain->keys);
@@ -35,10 +36,15 @@ static int domain_close(struct fid *fid)
 	return 0;
 }
 
-/* No operation of a domain is asynchronous, so the event queue is accepted and never used. */
+/* No operation of a domain is asynchronous, so its EQ serves only endpoints that have none. */
 static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	return other->fclass != FI_CLASS_EQ ? -FI_EINVAL : flags ? -FI_EBADFLAGS : 0;
+	if (other->fclass != FI_CLASS_EQ)
+		return -FI_EINVAL;
+	if (flags)
+		return -FI_EBADFLAGS;
+	eq_bind(&domain_of(fid)->eq, other);
+	return 0;
 }
 
 static int domain_query_mr(struct fid_mr *fid, struct efa_mr_interconnects *interconnects)

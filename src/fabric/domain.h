@@ -5,6 +5,7 @@
 
 #include "base/lock.h"
 #include "base/table.h"
+#include "fabric/eq.h"
 #include "fabric/info.h"
 #include "mem/cache.h"
 #include "mem/vector.h"
@@ -51,6 +52,7 @@ struct domain {
 	int mr_mode;
 	atomic_uint users;
 
+	struct eq *_Atomic eq;
 	struct pd pd;
 	struct mr_cache cache;
 	struct shm_domain *shm; /* owned by the hooks; never NULL on the efa fabric */
@@ -102,10 +104,6 @@ int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *cont
 /* domain.c */
 int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
 		void *context);
-
-/* eq.c */
-int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **fid, void *context);
-int eq_try_wait(struct fid *fid);
 
 /* mr.c */
 extern struct fi_ops_mr mr_ops;

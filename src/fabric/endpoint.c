@@ -4,8 +4,13 @@
 
 #include "fabric/ops.h"
 
+#include <unistd.h>
+
 #define WAITERS (2 + COUNTS)
-#define INITIATING (FI_SEND | FI_READ | FI_WRITE)
+
+/* A closing endpoint polls without a pause for this long, and then naps between polls. */
+#define LINGER_SPIN_TIME MILLISECOND
+#define LINGER_NAP_US 100
 
 static const uint64_t count_flags[COUNTS] = { FI_SEND,	FI_RECV,	FI_READ,
 					      FI_WRITE, FI_REMOTE_READ, FI_REMOTE_WRITE };
@@ -62,6 +67,11 @@ void endpoint_wake(struct endpoint *endpoint)
 static void endpoint_wake_for_qp(struct qp *qp)
 {
 	endpoint_wake(endpoint_of_qp(qp));
+}
+
+static void endpoint_report_poll_error(struct qp *qp)
+{
+	endpoint_report_error(endpoint_of_qp(qp), STATUS_POLL_FAILED, NULL);
 }
 
 static void side_bind_cq(struct side *side, struct cq *cq, uint64_t flags)
@@ -126,8 +136,10 @@ static int endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct endpoint *endpoint = endpoint_of(fid);
 
-	if (other->fclass == FI_CLASS_EQ)
+	if (other->fclass == FI_CLASS_EQ) {
+		eq_bind(&endpoint->eq, other);
 		return 0;
+	}
 	if (endpoint->enabled)
 		return log_error(FI_EOPBADSTATE,
 				 "only an event queue can be bound to an endpoint that is enabled");
@@ -154,6 +166,7 @@ int endpoint_open_qp(struct endpoint *endpoint, struct qp_request request)
 	request.unsolicited_write = endpoint->options.unsolicited_write;
 	request.low_latency = endpoint->low_latency;
 	request.on_deferred = endpoint_wake_for_qp;
+	request.on_poll_error = endpoint_report_poll_error;
 	request.rnr_retry = (uint8_t)endpoint->options.rnr_retry;
 	for (int i = 0; i < WAITERS; i++)
 		request.can_wait |= endpoint_waiter(endpoint, i) &&
@@ -224,23 +237,55 @@ static int endpoint_control(struct fid *fid, int command, void *argument)
 	return 0;
 }
 
+/* Unfinished operations are dropped without completions, as fi_endpoint(3) says. */
+static void endpoint_stop_completing(struct endpoint *endpoint)
+{
+	endpoint->transmit.cq = endpoint->receive.cq = NULL;
+	memset(endpoint->counters, 0, sizeof(endpoint->counters));
+	endpoint->is_closing = true;
+}
+
+/* The lock is dropped between polls, as other threads may be closing MRs or changing the AV. */
+static void endpoint_linger(struct endpoint *endpoint)
+{
+	const uint64_t start = time_now();
+
+	lock_take(&endpoint->lock);
+	endpoint_stop_completing(endpoint);
+	for (uint64_t waited = 0; endpoint->kind->linger && endpoint->kind->linger(endpoint, waited);) {
+		lock_drop(&endpoint->lock);
+		if (waited < LINGER_SPIN_TIME)
+			sched_yield();
+		else
+			usleep(LINGER_NAP_US);
+		waited = larger(time_now() - start, 1);
+		lock_take(&endpoint->lock);
+	}
+	lock_drop(&endpoint->lock);
+}
+
 static int endpoint_close(struct fid *fid)
 {
 	struct endpoint *endpoint = endpoint_of(fid);
+	const bool is_inherited = nic_is_inherited(endpoint_nic(endpoint));
 	struct domain *domain = endpoint->domain;
 	struct waiter *waiters[WAITERS];
+	struct eq *eq = endpoint->eq;
 	struct av *av = endpoint->av;
 
 	endpoint_leave_waiters(endpoint);
 	for (int i = 0; i < WAITERS; i++)
 		waiters[i] = endpoint_waiter(endpoint, i);
+	if (endpoint->enabled && !is_inherited)
+		endpoint_linger(endpoint);
 	pthread_mutex_lock(&domain->lock);
 	list_remove(&endpoint->in_domain);
 	pthread_mutex_unlock(&domain->lock);
-	/* Unfinished operations are dropped without completions, as fi_endpoint(3) says. */
-	endpoint->transmit.cq = endpoint->receive.cq = NULL;
-	memset(endpoint->counters, 0, sizeof(endpoint->counters));
+	endpoint_stop_completing(endpoint);
 	endpoint->kind->close(endpoint);
+	eq_forget_source(eq, fid);
+	eq_forget_source(domain->eq, fid);
+	eq_unbind(eq);
 	for (int i = 0; i < WAITERS; i++)
 		if (waiters[i])
 			reference_put(&waiters[i]->bindings);
@@ -337,6 +382,26 @@ void endpoints_notify(const struct av *av, enum av_event event)
 	pthread_mutex_unlock(&av->domain->lock);
 }
 
+bool endpoints_release_ah(struct domain *domain, const struct endpoint *caller)
+{
+	bool is_released = false;
+
+	if (caller ? pthread_mutex_trylock(&domain->lock) : pthread_mutex_lock(&domain->lock))
+		return false;
+	list_for_each(endpoint, &domain->endpoints, struct endpoint, in_domain) {
+		if (is_released || endpoint == caller || !endpoint->kind->release_ah)
+			continue;
+		if (!caller)
+			lock_take(&endpoint->lock);
+		else if (endpoint->lock.needed && !lock_try_take(&endpoint->lock))
+			continue;
+		is_released = endpoint->enabled && endpoint->kind->release_ah(endpoint);
+		lock_drop(&endpoint->lock);
+	}
+	pthread_mutex_unlock(&domain->lock);
+	return is_released;
+}
+
 void endpoints_quiesce(struct domain *domain)
 {
 	if (!domain->needs_locks || nic_is_inherited(domain->pd.nic))
@@ -359,23 +424,4 @@ bool endpoints_forbid_p2p(struct domain *domain)
 		all &= endpoint->options.p2p == FI_HMEM_P2P_DISABLED;
 	pthread_mutex_unlock(&domain->lock);
 	return all;
-}
-
-void endpoint_fail_remote_write(struct endpoint *endpoint, int status)
-{
-	endpoint_fail(endpoint,
-		      &(struct fi_cq_tagged_entry){ .flags = FI_RMA | FI_REMOTE_WRITE |
-							     FI_REMOTE_CQ_DATA },
-		      &(struct failure){ .status = status, .source = FI_ADDR_NOTAVAIL });
-}
-
-void endpoint_fail(struct endpoint *endpoint, const struct fi_cq_tagged_entry *entry,
-		   const struct failure *failure)
-{
-	struct cq *cq = entry->flags & INITIATING ? endpoint->transmit.cq : endpoint->receive.cq;
-
-	if (cq)
-		cq_write_error(cq, entry, failure);
-	if (failure->status != STATUS_NO_MESSAGE)
-		counter_note(endpoint->counters[count_for(entry->flags)], false);
 }

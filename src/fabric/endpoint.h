@@ -8,6 +8,8 @@
 #include "fabric/cq.h"
 #include "nic/qp.h"
 
+#define INITIATING (FI_SEND | FI_READ | FI_WRITE)
+
 /* The limits on an operation's size, in the order of their FI_OPT_* numbers. */
 enum limit {
 	LIMIT_MSG,
@@ -54,7 +56,14 @@ struct side {
 
 struct endpoint;
 
+/* The errors that have gone to standard error lately, and are not to be printed again yet. */
+struct printed_errors {
+	uint64_t since;
+	uint64_t statuses; /* a bit for each */
+};
+
 enum av_event {
+	AV_INSERTED_FIRST, /* the AV has got its first address */
 	AV_INSERTED_LOCAL, /* an insert has ended, and the AV has addresses of this node */
 	AV_WILL_REMOVE,	   /* fi_av_remove() is about to remove addresses */
 };
@@ -63,6 +72,12 @@ enum av_event {
 struct endpoint_kind {
 	/* Opens the QP with endpoint_open_qp(). If this fails, close() must still be safe. */
 	int (*enable)(struct endpoint *endpoint);
+
+	/*
+	 * Makes progress on a closing endpoint, and returns whether it still has something to send.
+	 * @waited is 0 only in the first call. It may be NULL.
+	 */
+	bool (*linger)(struct endpoint *endpoint, uint64_t waited);
 
 	/* Closes the QP, and frees the endpoint. */
 	void (*close)(struct endpoint *endpoint);
@@ -84,6 +99,9 @@ struct endpoint_kind {
 
 	/* Reports a change of the AV that cannot wait until the endpoint's next progress. */
 	void (*on_av_event)(struct endpoint *endpoint, enum av_event event);
+
+	/* Returns whether it could destroy an AH that no address vector needs. It may be NULL. */
+	bool (*release_ah)(struct endpoint *endpoint);
 };
 
 /* The reasons for which a call cannot take the fast path to the device's rings. */
@@ -112,6 +130,9 @@ struct endpoint {
 	struct address address;
 	struct options options;
 	struct list in_domain;
+	bool is_closing;
+	struct eq *_Atomic eq;
+	struct printed_errors printed;
 };
 
 static inline struct endpoint *endpoint_of(const struct fid *fid)
@@ -186,6 +207,12 @@ void endpoints_quiesce(struct domain *domain);
 /* Reports @event to the endpoints that are bound to @av. The AV's lock must not be held. */
 void endpoints_notify(const struct av *av, enum av_event event);
 
+/*
+ * Makes room in the NIC's table of AHs, and returns whether it could. @caller is NULL, or else an
+ * endpoint whose lock is held; no lock is then waited for, as that would break the lock order.
+ */
+bool endpoints_release_ah(struct domain *domain, const struct endpoint *caller);
+
 /* Whether the domain has endpoints, and all of them forbid P2P. */
 bool endpoints_forbid_p2p(struct domain *domain);
 
@@ -210,6 +237,9 @@ static ALWAYS_INLINE void endpoint_count(const struct endpoint *endpoint, uint64
 	if (unlikely(endpoint->has_counters))
 		counter_note(endpoint->counters[count_for(flags)], true);
 }
+
+/* errors.c. Reports an error that belongs to no operation. @peer may be NULL. */
+void endpoint_report_error(struct endpoint *endpoint, int status, const struct address *peer);
 
 /* Reports, at its target, a write with CQ data that failed. The entry has no context. */
 void endpoint_fail_remote_write(struct endpoint *endpoint, int status);

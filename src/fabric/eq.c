@@ -1,16 +1,25 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * The event queues of fi_eq(3). Every control call of this provider is synchronous, and every error
- * goes to a completion queue, so an event queue holds only what the application writes to it.
- */
+#include "fabric/eq.h"
+
 #include "fabric/domain.h"
 #include "fabric/ops.h"
+#include "nic/status.h"
 
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+#define MAX_ERRORS 1024
+
+struct error {
+	struct list link;
+	struct fid *source;
+	void *context;
+	int status;
+	char text[];
+};
 
 struct event {
 	struct list link;
@@ -23,9 +32,14 @@ struct eq {
 	struct fid_eq fid;
 	struct fabric *fabric;
 	enum fi_wait_obj kind;
-	int not_empty; /* an eventfd that is readable while there is an event */
+	int not_empty; /* an eventfd that is readable while there is an event or an error */
+	atomic_uint references; /* from bindings, and from the application until it closes the EQ */
+
 	pthread_mutex_t lock;
-	struct list events;
+	bool is_closed;
+	struct list events, errors;
+	size_t error_count;
+	struct error *last_error; /* its text is the application's until the next fi_eq_readerr() */
 };
 
 static struct eq *eq_of(const struct fid *fid)
@@ -52,11 +66,20 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *data, siz
 	return (ssize_t)size;
 }
 
+static void eq_reset_if_empty(const struct eq *eq)
+{
+	eventfd_t count;
+
+	if (list_is_empty(&eq->events) && list_is_empty(&eq->errors))
+		eventfd_read(eq->not_empty, &count);
+}
+
 static ssize_t eq_take(struct eq *eq, uint32_t *type, void *data, size_t size, uint64_t flags)
 {
 	struct event *event = list_first(&eq->events, struct event, link);
-	eventfd_t count;
 
+	if (!list_is_empty(&eq->errors))
+		return -FI_EAVAIL;
 	if (list_is_empty(&eq->events))
 		return -FI_EAGAIN;
 	if (size < event->size)
@@ -70,8 +93,7 @@ static ssize_t eq_take(struct eq *eq, uint32_t *type, void *data, size_t size, u
 		list_unlink(&event->link);
 		free(event);
 	}
-	if (list_is_empty(&eq->events))
-		eventfd_read(eq->not_empty, &count);
+	eq_reset_if_empty(eq);
 	return (ssize_t)size;
 }
 
@@ -105,17 +127,87 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *data, size_t s
 	return result;
 }
 
-static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry, uint64_t flags)
+bool eq_write_error(struct eq *eq, struct fid *source, int status, const char *text)
 {
-	return -FI_EAGAIN;
+	const size_t size = strlen(text) + 1;
+	struct error *error = eq ? malloc(sizeof(*error) + size) : NULL;
+	bool has_room;
+
+	if (!error)
+		return false;
+	*error = (struct error){ .source = source, .context = source->context, .status = status };
+	memcpy(error->text, text, size);
+	pthread_mutex_lock(&eq->lock);
+	has_room = !eq->is_closed && eq->error_count < MAX_ERRORS;
+	if (has_room) {
+		list_append(&eq->errors, &error->link);
+		eq->error_count++;
+		eventfd_write(eq->not_empty, 1);
+	} else {
+		free(error);
+	}
+	pthread_mutex_unlock(&eq->lock);
+	return has_room;
 }
 
-static const char *eq_strerror(struct fid_eq *fid, int error, const void *data, char *text,
+void eq_forget_source(struct eq *eq, const struct fid *source)
+{
+	if (!eq)
+		return;
+	pthread_mutex_lock(&eq->lock);
+	list_for_each(error, &eq->errors, struct error, link)
+		if (error->source == source)
+			error->source = NULL;
+	pthread_mutex_unlock(&eq->lock);
+}
+
+static void eq_copy_out_error(const struct eq *eq, struct error *error,
+			      struct fi_eq_err_entry *entry)
+{
+	const bool has_size = FI_VERSION_GE(eq->fabric->fid.api_version, FI_VERSION(1, 5));
+
+	entry->fid = error->source;
+	entry->context = error->context;
+	entry->data = 0;
+	entry->err = status_error(error->status);
+	entry->prov_errno = error->status;
+	if (has_size && entry->err_data_size && entry->err_data)
+		snprintf(entry->err_data, entry->err_data_size, "%s", error->text);
+	else
+		entry->err_data = error->text;
+	if (has_size)
+		entry->err_data_size = strlen(entry->err_data) + 1;
+}
+
+static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry, uint64_t flags)
+{
+	struct eq *eq = eq_of(&fid->fid);
+	struct error *error;
+
+	pthread_mutex_lock(&eq->lock);
+	error = eq->error_count ? list_first(&eq->errors, struct error, link) : NULL;
+	if (error)
+		eq_copy_out_error(eq, error, entry);
+	if (error && !(flags & FI_PEEK)) {
+		list_unlink(&error->link);
+		eq->error_count--;
+		free(eq->last_error);
+		eq->last_error = error;
+		eq_reset_if_empty(eq);
+	}
+	pthread_mutex_unlock(&eq->lock);
+	return error ? (ssize_t)sizeof(*entry) : -FI_EAGAIN;
+}
+
+static const char *eq_strerror(struct fid_eq *fid, int status, const void *explanation, char *text,
 			       size_t size)
 {
-	if (!text || !size)
-		return fi_strerror(error);
-	snprintf(text, size, "%s", fi_strerror(error));
+	const char *of_status = status >= STATUS_TRUNCATED ? status_text(status) : fi_strerror(status);
+	const char *whole = explanation ? explanation : of_status;
+
+	if (!text || !size || text == whole)
+		return whole;
+	snprintf(text, size, "%s", whole);
 	return text;
 }
 
@@ -140,15 +232,39 @@ static int eq_control(struct fid *fid, int command, void *argument)
 	return 0;
 }
 
+void eq_bind(struct eq *_Atomic *binding, struct fid *fid)
+{
+	struct eq *none = NULL;
+
+	if (atomic_compare_exchange_strong(binding, &none, eq_of(fid)))
+		atomic_fetch_add(&eq_of(fid)->references, 1);
+}
+
+void eq_unbind(struct eq *eq)
+{
+	if (eq && atomic_fetch_sub(&eq->references, 1) == 1)
+		free(eq);
+}
+
 static int eq_close(struct fid *fid)
 {
 	struct eq *eq = eq_of(fid);
 
+	pthread_mutex_lock(&eq->lock);
+	eq->is_closed = true;
+	if (eq->error_count)
+		tell_user("an event queue was closed with %zu errors unread, the first of them: %s",
+			  eq->error_count, list_first(&eq->errors, struct error, link)->text);
+	list_for_each(error, &eq->errors, struct error, link)
+		free(error);
+	list_init(&eq->errors);
+	pthread_mutex_unlock(&eq->lock);
 	list_for_each(event, &eq->events, struct event, link)
 		free(event);
+	free(eq->last_error);
 	close(eq->not_empty);
 	reference_put(&eq->fabric->users);
-	free(eq);
+	eq_unbind(eq);
 	return 0;
 }
 
@@ -181,6 +297,8 @@ int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **
 	eq->kind = attr->wait_obj;
 	pthread_mutex_init(&eq->lock, NULL);
 	list_init(&eq->events);
+	list_init(&eq->errors);
+	eq->references = 1;
 	atomic_fetch_add(&eq->fabric->users, 1);
 	*fid = &eq->fid;
 	return 0;

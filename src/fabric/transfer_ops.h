@@ -94,6 +94,10 @@ static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct
 	(endpoint_of(&fid->fid)->side.flags & ~(CALL_KINDS | FI_MORE | FI_REMOTE_CQ_DATA))
 #define GIVEN_FLAGS(side) ((flags | endpoint_of(&fid->fid)->side.always) & ~CALL_KINDS)
 #define INJECT_FLAGS FI_INJECT
+
+/* A counter that has counted an injected write is a flush, so the endpoint's level applies. */
+#define INJECT_WRITE_FLAGS (FI_INJECT | (DEFAULT_FLAGS(transmit) & FI_DELIVERY_COMPLETE))
+
 #define CALL_KINDS \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ | FI_WRITE)
 
@@ -224,7 +228,7 @@ DEFINE_CALL(name##_writemsg, post, (fid, message, flags), \
 	FROM_MESSAGE(message), RANGES_OF(message), .flags = FI_WRITE | GIVEN_FLAGS(transmit)) \
 DEFINE_CALL(name##_inject, post, (fid, buffer, length, peer, address, key), \
 	(SINGLE(const), TARGET), \
-	ONE_BUFFER, ONE_RANGE(length), .flags = FI_WRITE | INJECT_FLAGS) \
+	ONE_BUFFER, ONE_RANGE(length), .flags = FI_WRITE | INJECT_WRITE_FLAGS) \
 DEFINE_CALL(name##_writedata, post, (fid, buffer, length, descriptor, data, peer, address, key, \
 	context), \
 	(SINGLE(const), void *descriptor, uint64_t data, TARGET, void *context), \
@@ -233,7 +237,7 @@ DEFINE_CALL(name##_writedata, post, (fid, buffer, length, descriptor, data, peer
 DEFINE_CALL(name##_injectdata, post, (fid, buffer, length, data, peer, address, key), \
 	(SINGLE(const), uint64_t data, TARGET), \
 	ONE_BUFFER, ONE_RANGE(length), .data = data, \
-	.flags = FI_WRITE | FI_REMOTE_CQ_DATA | INJECT_FLAGS) \
+	.flags = FI_WRITE | FI_REMOTE_CQ_DATA | INJECT_WRITE_FLAGS) \
 struct fi_ops_rma name = { .size = sizeof(name), \
 	.read = name##_read, .readv = name##_readv, .readmsg = name##_readmsg, \
 	.write = name##_write, .writev = name##_writev, .writemsg = name##_writemsg, \

@@ -96,11 +96,14 @@ int ah_get(struct pd *pd, const uint8_t gid[16], struct ah **ah)
 	return status;
 }
 
-void ah_put(struct pd *pd, struct ah *ah)
+bool ah_put(struct pd *pd, struct ah *ah)
 {
+	bool is_last;
+
 	pthread_mutex_lock(&pd->lock);
 	ASSERT(ah->users > 0);
-	if (!--ah->users) {
+	is_last = !--ah->users;
+	if (is_last) {
 		index_remove(&pd->ahs, &ah->by_gid);
 		atomic_store_explicit(&pd->by_number[ah->number], NULL, memory_order_relaxed);
 		if (!nic_is_inherited(pd->nic))
@@ -108,6 +111,7 @@ void ah_put(struct pd *pd, struct ah *ah)
 		free(ah);
 	}
 	pthread_mutex_unlock(&pd->lock);
+	return is_last;
 }
 
 uint16_t ah_number_of(struct pd *pd, const uint8_t gid[16])

@@ -46,7 +46,9 @@ void pd_close(struct pd *pd);
 
 /* Takes a reference to the AH for @gid, which is created if there is none. */
 int ah_get(struct pd *pd, const uint8_t gid[16], struct ah **ah);
-void ah_put(struct pd *pd, struct ah *ah);
+
+/* Drops a reference. Returns whether it was the last, so that the AH has been destroyed. */
+bool ah_put(struct pd *pd, struct ah *ah);
 
 /* Returns the number of the AH for @gid, or UNKNOWN_AH if there is none. */
 uint16_t ah_number_of(struct pd *pd, const uint8_t gid[16]);

@@ -41,12 +41,31 @@ enum status {
 	STATUS_OVERRUN,
 	STATUS_SHM_FAILED,
 	STATUS_DEVICE_OVERRUN,
+	STATUS_NO_AH,
+	STATUS_OUT_OF_STEP,
+	STATUS_PEER_FORGOT,
+
+	/* These are only ever endpoint errors. */
+	STATUS_POLL_FAILED,
+	STATUS_BAD_PACKET,
+	STATUS_UNKNOWN_SENDER,
+	STATUS_REQUEST_REFUSED,
+	STATUS_SEND_IS_KEPT,
+	STATUS_UNSENT_AT_CLOSE,
 };
 
 /* Whether @status means that any other request to the same peer would fail now too. */
 static inline bool status_is_peer_failure(int status)
 {
 	return status == STATUS_RESET_BY_PEER || status == STATUS_NO_SUCH_QP ||
+	       status == STATUS_UNRESPONSIVE_REMOTE || status == STATUS_UNREACHABLE_REMOTE ||
+	       status == STATUS_NO_AH;
+}
+
+/* Whether a packet that failed with @status may have arrived all the same. */
+static inline bool status_may_have_arrived(int status)
+{
+	return status == STATUS_FLUSHED || status == STATUS_RESET_BY_PEER ||
 	       status == STATUS_UNRESPONSIVE_REMOTE || status == STATUS_UNREACHABLE_REMOTE;
 }
 

@@ -303,9 +303,11 @@ int verbs_poll(struct qp *qp)
 	next->flags = 0;
 	qp->cq.next = verbs->cqes;
 	qp->cq.countdown = 1;
-	if (unlikely(error))
+	if (unlikely(error)) {
 		log_sparsely("%s cannot poll a completion queue: %s", qp->pd->nic->name,
 			     strerror(error));
+		qp->on_poll_error(qp);
+	}
 	return next != verbs->cqes ? 1 : -error;
 }
 

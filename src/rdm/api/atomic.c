@@ -218,7 +218,7 @@ static ssize_t rdm_atomic_writemsg(struct fid_ep *fid, const struct fi_msg_atomi
 
 static ssize_t rdm_atomic_inject(struct fid_ep *fid, const void *buffer, size_t count, OPERATION)
 {
-	POST(ATOMIC_PLAIN, MESSAGE(ONE(buffer), NULL, 1, count, NULL), .flags = INJECT_FLAGS);
+	POST(ATOMIC_PLAIN, MESSAGE(ONE(buffer), NULL, 1, count, NULL), .flags = INJECT_WRITE_FLAGS);
 }
 
 static ssize_t rdm_atomic_readwrite(struct fid_ep *fid, const void *buffer, size_t count,

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Where an endpoint's errors go: to a CQ and a counter, to an EQ, or to standard error. */
+#include "fabric/endpoint.h"
+
+#include <stdio.h>
+
+#define PRINT_INTERVAL SECOND
+
+void endpoint_report_error(struct endpoint *endpoint, int status, const struct address *peer)
+{
+	/* The device's statuses get the low half of the word, and the provider's the high half. */
+	const uint64_t bit = 1ULL << (status % 32 + (status >= STATUS_TRUNCATED ? 32 : 0));
+	char address[ADDRESS_TEXT], text[320];
+	uint64_t now;
+
+	if (peer)
+		snprintf(text, sizeof(text), "%s (peer %s)", status_text(status),
+			 address_format(peer, address));
+	else
+		snprintf(text, sizeof(text), "%s", status_text(status));
+	if (eq_write_error(endpoint->eq, &endpoint->fid.fid, status, text) ||
+	    eq_write_error(endpoint->domain->eq, &endpoint->fid.fid, status, text))
+		return;
+	now = time_now();
+	if (now >= endpoint->printed.since + PRINT_INTERVAL)
+		endpoint->printed = (struct printed_errors){ .since = now };
+	if (endpoint->printed.statuses & bit)
+		return;
+	endpoint->printed.statuses |= bit;
+	tell_user("%s", text);
+}
+
+/* Whether the application would lose nothing by never hearing of an operation's failure. */
+static bool failure_is_expected(const struct endpoint *endpoint, int status)
+{
+	return status == STATUS_NO_MESSAGE || status == STATUS_CANCELLED ||
+	       (endpoint->is_closing &&
+		(status == STATUS_NO_SUCH_QP || status == STATUS_ADDRESS_REMOVED));
+}
+
+void endpoint_fail(struct endpoint *endpoint, const struct fi_cq_tagged_entry *entry,
+		   const struct failure *failure)
+{
+	struct cq *cq = entry->flags & INITIATING ? endpoint->transmit.cq : endpoint->receive.cq;
+	struct counter *counter = endpoint->counters[count_for(entry->flags)];
+
+	if (cq)
+		cq_write_error(cq, entry, failure);
+	if (failure->status != STATUS_NO_MESSAGE)
+		counter_note(counter, false);
+	if (!cq && !counter && !failure_is_expected(endpoint, failure->status))
+		endpoint_report_error(endpoint, failure->status, failure->peer);
+}
+
+void endpoint_fail_remote_write(struct endpoint *endpoint, int status)
+{
+	endpoint_fail(endpoint,
+		      &(struct fi_cq_tagged_entry){ .flags = FI_RMA | FI_REMOTE_WRITE |
+							     FI_REMOTE_CQ_DATA },
+		      &(struct failure){ .status = status, .source = FI_ADDR_NOTAVAIL });
+}
