@@ -76,6 +76,9 @@ static enum verbs verbs_of(const struct scenario *chosen)
 
 	if (chosen->verbs || !wanted)
 		return chosen->verbs;
+	/* Other builds of libfabric link to symbols that the system's rdma-core lacks. */
+	if (chosen->library[0] || chosen->library[1])
+		return NEWEST_VERBS;
 	return strcmp(wanted, "system") ? NEWEST_VERBS : SYSTEM_VERBS;
 }
 
