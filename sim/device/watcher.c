@@ -9,6 +9,7 @@
 #include "device/rings.h"
 #include "device/wakeup.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -126,11 +127,19 @@ static void *watcher_main(void *unused)
 	return NULL;
 }
 
+static void note_exit(void)
+{
+	sim_caller.is_exiting = true;
+}
+
 static void start_watcher(void)
 {
-	const int status =
-		watcher_is_running ? 0 : efasim_thread_start("efasim-watcher", watcher_main, NULL);
+	int status;
 
+	if (watcher_is_running)
+		return;
+	atexit(note_exit);
+	status = efasim_thread_start("efasim-watcher", watcher_main, NULL);
 	watcher_is_running = !status;
 	if (status)
 		efasim_say("cannot start the thread that watches the doorbells: %s",

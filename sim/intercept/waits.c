@@ -37,6 +37,15 @@ static bool may_run_device(void)
 	       !sim_caller.in_device;
 }
 
+/*
+ * Returns whether the calling thread may be reading a ring in a loop of its own. An exiting thread
+ * is left to the watcher: LeakSanitizer yields there while it holds the allocator's locks.
+ */
+static bool may_spin_on_ring(void)
+{
+	return rings_are_unattended() && !sim_caller.is_exiting;
+}
+
 /* Runs the device in one turn of a loop that may be reading a ring. */
 static void run_device_in_spin(const char *call)
 {
@@ -81,7 +90,7 @@ SIM_EXPORT EARLY int clock_gettime(clockid_t clock, struct timespec *time)
 {
 	if (!next_clock_gettime)
 		return (int)syscall(SYS_clock_gettime, clock, time);
-	if (unlikely(sim_caller.waiting_in || (sim_clock_is_virtual() && rings_are_unattended())) &&
+	if (unlikely(sim_caller.waiting_in || (sim_clock_is_virtual() && may_spin_on_ring())) &&
 	    !efasim_reads_clock && may_run_device())
 		run_device_in_spin(sim_caller.waiting_in ? sim_caller.waiting_in : __func__);
 	return next_clock_gettime(clock, time);
@@ -89,7 +98,7 @@ SIM_EXPORT EARLY int clock_gettime(clockid_t clock, struct timespec *time)
 
 SIM_EXPORT int sched_yield(void)
 {
-	if (may_run_device() && (sim_caller.waiting_in || rings_are_unattended()))
+	if (may_run_device() && (sim_caller.waiting_in || may_spin_on_ring()))
 		run_device_in_spin(sim_caller.waiting_in ? sim_caller.waiting_in : __func__);
 	return (int)syscall(SYS_sched_yield);
 }

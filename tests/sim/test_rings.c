@@ -232,6 +232,29 @@ static void idle_rings_are_seldom_looked_at(void)
 	assert_in_range(after.ru_nvcsw - before.ru_nvcsw, 1, 40);
 }
 
+static bool a_yield_completes_a_send(void)
+{
+	struct raw_cqe cqe;
+
+	post_receive(&b, 0, 8);
+	post_send(&a, 0, 8);
+	sched_yield();
+	return ring_poll(&a, &cqe);
+}
+
+static void fail_if_a_yield_runs_the_device(void)
+{
+	_exit(a_yield_completes_a_send());
+}
+
+/* LeakSanitizer yields at exit with the allocator locked, and the device may allocate. */
+static void a_yield_at_exit_does_not_run_the_device(void)
+{
+	atexit(fail_if_a_yield_runs_the_device);
+	open_pair();
+	assert_true(a_yield_completes_a_send());
+}
+
 static void await_finding(void)
 {
 	while (!efasim_counter("check.findings"))
@@ -322,6 +345,7 @@ static const struct scenario scenarios[] = {
 	ALONE(a_failed_post_has_status_127_and_a_failed_poll_finds_nothing),
 	ALONE(network_faults_apply_to_the_rings_too, .fault = "rnr:count=1"),
 	ALONE(idle_rings_are_seldom_looked_at),
+	ALONE(a_yield_at_exit_does_not_run_the_device, .environment = "EFASIM_IN_PROCESS=1"),
 	MISTAKE("phase", "send entry 0 has phase 1, and its lap has 0"),
 	MISTAKE("reserved", "has a reserved byte of its header set"),
 	MISTAKE("fixed", "lacks one of the bits for first, last and completion"),
