@@ -24,7 +24,8 @@ src_libefa_fi_la_SOURCES = \
 	src/fabric/address.c src/fabric/address.h src/fabric/attributes.c src/fabric/av.c \
 	src/fabric/av.h src/fabric/counter.c src/fabric/counter.h src/fabric/cq.c src/fabric/cq.h \
 	src/fabric/domain.c src/fabric/domain.h src/fabric/endpoint.c src/fabric/endpoint.h \
-	src/fabric/eq.c src/fabric/fabric.c src/fabric/hints.c src/fabric/info.c src/fabric/info.h \
+	src/fabric/eq.c src/fabric/eq.h src/fabric/errors.c \
+	src/fabric/fabric.c src/fabric/hints.c src/fabric/info.c src/fabric/info.h \
 	src/fabric/mr.c src/fabric/nic_info.c src/fabric/ops.c src/fabric/ops.h \
 	src/fabric/options.c src/fabric/transfer_ops.h src/fabric/waiter.c src/fabric/waiter.h \
 	src/mem/accelerator.c src/mem/accelerator.h src/mem/cache.c src/mem/cache.h \
@@ -39,7 +40,7 @@ src_libefa_fi_la_SOURCES = \
 src_libefa_fi_la_SOURCES += \
 	src/rdm/deferred.c src/rdm/deferred.h src/rdm/dispatch.c src/rdm/dispatch.h \
 	src/rdm/eager.c src/rdm/eager.h src/rdm/endpoint.h src/rdm/recv.c src/rdm/recv.h \
-	src/rdm/submit.c src/rdm/submit.h \
+	src/rdm/linger.c src/rdm/linger.h src/rdm/submit.c src/rdm/submit.h \
 	src/rdm/api/atomic.c src/rdm/api/endpoint.c src/rdm/api/rdm.h src/rdm/api/rma.c \
 	src/rdm/io/io.c src/rdm/io/io.h src/rdm/io/packet.c src/rdm/io/packet.h \
 	src/rdm/io/packet_copy.c src/rdm/io/packet_copy.h src/rdm/io/rxq.c src/rdm/io/rxq.h \
@@ -47,6 +48,7 @@ src_libefa_fi_la_SOURCES += \
 	src/rdm/io/wire.h \
 	src/rdm/match/match.c src/rdm/match/match.h src/rdm/match/receive.c \
 	src/rdm/match/receive.h \
+	src/rdm/peer/ah.c src/rdm/peer/ah.h src/rdm/peer/resync.c src/rdm/peer/resync.h \
 	src/rdm/peer/control.c src/rdm/peer/control.h src/rdm/peer/features.h \
 	src/rdm/peer/handshake.c src/rdm/peer/handshake.h src/rdm/peer/liveness.c \
 	src/rdm/peer/liveness.h src/rdm/peer/order.c src/rdm/peer/order.h src/rdm/peer/peer.c \
@@ -63,6 +65,7 @@ src_libefa_fi_la_SOURCES += \
 	src/rdm/shm/domain.c src/rdm/shm/domain.h src/rdm/shm/endpoint.c src/rdm/shm/endpoint.h \
 	src/rdm/shm/path.c src/rdm/shm/path.h src/rdm/shm/receive.c src/rdm/shm/receive.h \
 	src/rdm/shm/send.c src/rdm/shm/send.h \
+	src/rdm/xfer/guard.c src/rdm/xfer/guard.h src/rdm/xfer/ids.c src/rdm/xfer/ids.h \
 	src/rdm/xfer/choose.c src/rdm/xfer/choose.h src/rdm/xfer/rdma.c src/rdm/xfer/rdma.h \
 	src/rdm/xfer/reply.c src/rdm/xfer/reply.h src/rdm/xfer/report.h src/rdm/xfer/run.c \
 	src/rdm/xfer/run.h src/rdm/xfer/staging.c src/rdm/xfer/staging.h src/rdm/xfer/transfer.c \

@@ -19,19 +19,11 @@ const struct av_entry *av_find(const struct av *av, const struct address *addres
 
 const struct av_entry *av_find_source(const struct av *av, uint32_t source, const uint32_t *qkey)
 {
-	const struct node *oldest = index_find(&av->by_source, (struct key){ .a = source });
-	const struct node *node = oldest;
+	const struct key key = { .a = source };
 
-	while (node) {
-		const struct av_entry *entry;
-
-		node = container_of(node->equals.previous, struct node, equals);
-		entry = container_of(node, struct av_entry, by_source);
+	index_for_each(entry, &av->by_source, key, struct av_entry, by_source)
 		if (!qkey || entry->address.qkey == *qkey)
 			return entry;
-		if (node == oldest)
-			break;
-	}
 	return NULL;
 }
 

@@ -35,6 +35,9 @@ struct qp_request {
 
 	/* Called, unless NULL, when the QP needs a poll that no CQ event will announce. */
 	void (*on_deferred)(struct qp *qp);
+
+	/* Called, unless NULL, when libibverbs fails a poll. */
+	void (*on_poll_error)(struct qp *qp);
 };
 
 struct sq {

@@ -13,6 +13,7 @@
 
 struct verbs_state {
 	void (*on_deferred)(struct qp *qp);
+	void (*on_poll_error)(struct qp *qp);
 	struct efadv_cq *efa_cq; /* NULL if the CQ reports no source GIDs */
 
 	/* Requests that were rung but are not posted. They wait while libibverbs has no room. */
@@ -40,6 +41,7 @@ int verbs_open(struct qp *qp, const struct qp_request *request)
 		return -FI_ENOMEM;
 	qp->verbs = verbs;
 	verbs->on_deferred = request->on_deferred;
+	verbs->on_poll_error = request->on_poll_error;
 	verbs->efa_cq = qp->reads_gid ? libefa.cq_from_ibv_cq_ex(qp->objects->cq) : NULL;
 	verbs->first_wqe = malloc(qp->sends * entry_size);
 	verbs->first_descriptor = malloc(descriptors * sizeof(struct recv_descriptor));
@@ -306,7 +308,8 @@ int verbs_poll(struct qp *qp)
 	if (unlikely(error)) {
 		log_sparsely("%s cannot poll a completion queue: %s", qp->pd->nic->name,
 			     strerror(error));
-		qp->on_poll_error(qp);
+		if (verbs->on_poll_error)
+			verbs->on_poll_error(qp);
 	}
 	return next != verbs->cqes ? 1 : -error;
 }

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/io/io.h"
 
-#define MIN_MTU_PACKET_LIMIT 4096
-
 /* An endpoint needs about this many MTUs of registered memory to start. */
 #define STARTING_MTUS 96
 
@@ -10,9 +8,7 @@ void io_init(struct io *io, struct endpoint *endpoint, bool has_gpus)
 {
 	io->endpoint = endpoint;
 	io->mtu = endpoint_nic(endpoint)->mtu;
-	packet_pools_init(io->pools, io->mtu,
-			  (uint32_t)larger(endpoint->transmit.size, MIN_MTU_PACKET_LIMIT),
-			  has_gpus);
+	packet_pools_init(io->pools, io->mtu, has_gpus);
 	packet_copies_init(&io->copies, io->mtu);
 	packet_queue_init(&io->txq.waiting);
 }

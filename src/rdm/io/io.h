@@ -12,6 +12,7 @@ struct io {
 	struct endpoint *endpoint;
 	uint32_t mtu;
 	unsigned int has_deferred_work; /* the next poll may have more to do than to read CQEs */
+	bool is_drained;		/* the poll before this deferred work emptied the CQ */
 	struct txq txq;
 	struct rxq rxq;
 	struct packet_pool pools[PACKET_SIZES];
@@ -36,39 +37,33 @@ static inline void io_defer(struct io *io)
 	endpoint_wake(io->endpoint);
 }
 
+/* Gives the endpoint its full receive depth, now that it has a peer or a posted receive. */
+static inline void io_expect_traffic(struct io *io)
+{
+	if (unlikely(!io->rxq.is_deep) && io->rxq.slabs.count)
+		rxq_deepen(&io->rxq, &io->endpoint->qp);
+}
+
 /* Every call into the endpoint that may have queued a packet ends with this, but for FI_MORE. */
 static inline void io_flush(struct io *io)
 {
 	txq_flush(&io->txq, &io->endpoint->qp);
 }
 
-static ALWAYS_INLINE struct packet *packet_get_above(struct io *io, enum packet_size size,
-						     uint32_t reserve)
+/* Returns NULL if the pool is down to its reserve and cannot grow. */
+static ALWAYS_INLINE struct packet *packet_get(struct io *io, enum packet_size size)
 {
 	struct packet_pool *pool = &io->pools[size];
 
-	if (unlikely(pool->spare_count <= reserve) && packet_pool_grow(pool, size, io_pd(io)))
+	if (unlikely(pool->spare_count <= pool->reserve) && packet_pool_grow(pool, size, io_pd(io)))
 		return NULL;
 	return packet_pool_take(pool);
 }
 
-/* Returns NULL if the pool is down to its reserve and cannot grow. */
-static ALWAYS_INLINE struct packet *packet_get(struct io *io, enum packet_size size)
+/* The smallest packet that holds @size bytes, which must be no more than the MTU. */
+static ALWAYS_INLINE enum packet_size packet_size_for(size_t size)
 {
-	return packet_get_above(io, size, io->pools[size].reserve);
-}
-
-/* Gets the smallest packet that holds @size bytes, which must be no more than the MTU. */
-static ALWAYS_INLINE struct packet *packet_get_for(struct io *io, size_t size)
-{
-	return likely(size <= SMALL_SIZE) ? packet_get(io, PACKET_SMALL) :
-					    packet_get(io, PACKET_MTU);
-}
-
-/* A control packet may take the reserve, so that data cannot keep it from being sent. */
-static inline struct packet *packet_get_control(struct io *io)
-{
-	return packet_get_above(io, PACKET_SMALL, 0);
+	return likely(size <= SMALL_SIZE) ? PACKET_SMALL : PACKET_MTU;
 }
 
 /* Gets a small packet without growing the pool, and so without making any call. */

@@ -1,24 +1,28 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/io/packet.h"
 
-#define CONTROL_RESERVE 32
-#define MAX_BULK_PACKETS 16
+#include "base/params.h"
 
-void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, uint32_t max_count,
-		       bool readable)
+void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, bool readable)
 {
-	const size_t sizes[PACKET_SIZES] = { SMALL_SIZE, mtu, BULK_SIZE };
+	const size_t sizes[PACKET_SIZES] = { SMALL_SIZE, mtu, BULK_SIZE, sizeof(uint64_t) };
 
-	pools[PACKET_SMALL] = (struct packet_pool){ .reserve = CONTROL_RESERVE,
-						    .per_slab = 192,
-						    .max_count = UINT32_MAX };
-	pools[PACKET_MTU] = (struct packet_pool){ .per_slab = 16, .max_count = max_count };
-	pools[PACKET_BULK] = (struct packet_pool){ .per_slab = 1, .max_count = MAX_BULK_PACKETS };
+	pools[PACKET_SMALL] = (struct packet_pool){ .reserve = UNLESS_SHRUNK(48, 8),
+						    .per_slab = UNLESS_SHRUNK(192, 12),
+						    .max_count = UNLESS_SHRUNK(UINT32_MAX, 48) };
+	pools[PACKET_MTU] = (struct packet_pool){ .reserve = 4,
+						  .per_slab = 16,
+						  .max_count = UNLESS_SHRUNK(UINT32_MAX, 16) };
+	pools[PACKET_BULK] = (struct packet_pool){ .per_slab = 1, .max_count = UNLESS_SHRUNK(16, 2) };
+	pools[PACKET_GUARD] = (struct packet_pool){ .per_slab = UNLESS_SHRUNK(64, 4),
+						    .max_count = UNLESS_SHRUNK(UINT32_MAX, 4) };
 	for (int size = 0; size < PACKET_SIZES; size++)
-		pools[size].slabs = (struct slabs){ .buffer_size = sizes[size],
-						    .descriptor_size = sizeof(struct packet),
-						    .access = ACCESS_LOCAL_WRITE |
-							      (readable ? ACCESS_REMOTE_READ : 0) };
+		pools[size].slabs = (struct slabs){
+			.buffer_size = sizes[size],
+			.descriptor_size = sizeof(struct packet),
+			.access = ACCESS_LOCAL_WRITE |
+				  (readable || size == PACKET_GUARD ? ACCESS_REMOTE_READ : 0)
+		};
 }
 
 int packet_pool_grow(struct packet_pool *pool, enum packet_size size, struct pd *pd)

@@ -15,6 +15,7 @@ enum packet_size {
 	PACKET_SMALL, /* holds any header */
 	PACKET_MTU,
 	PACKET_BULK, /* for copies to and from a GPU, which cost too much to make for each MTU */
+	PACKET_GUARD, /* a word that peers may read; see xfer/guard.h */
 	PACKET_SIZES
 };
 
@@ -36,6 +37,9 @@ enum packet_op {
 struct packet_owner {
 	void (*succeeded)(struct packet *packet);
 	void (*failed)(struct packet *packet, enum status status);
+
+	/* Whether a packet that met an RNR is still worth sending. NULL means that it always is. */
+	bool (*is_wanted)(const struct packet *packet);
 
 	/* The application knows nothing of these packets, so an error cannot be reported to it. */
 	bool is_internal;
@@ -95,6 +99,25 @@ static inline void packet_queue_append(struct packet_queue *queue, struct packet
 	queue->end = &packet->next;
 }
 
+static inline void packet_queue_prepend(struct packet_queue *queue, struct packet *packet)
+{
+	packet->next = queue->first;
+	queue->first = packet;
+	if (!packet->next)
+		queue->end = &packet->next;
+}
+
+/* Takes the first packet off a queue that has one. */
+static inline struct packet *packet_queue_take(struct packet_queue *queue)
+{
+	struct packet *packet = queue->first;
+
+	queue->first = packet->next;
+	if (!queue->first)
+		queue->end = &queue->first;
+	return packet;
+}
+
 /* Empties @queue, and returns its packets as a chain. */
 static inline struct packet *packet_queue_take_all(struct packet_queue *queue)
 {
@@ -114,14 +137,13 @@ static inline struct packet *packet_queue_take_all(struct packet_queue *queue)
 struct packet_pool {
 	struct packet *spare;
 	uint32_t spare_count;
-	uint32_t reserve; /* the spare packets that only control packets may take */
+	uint32_t reserve; /* the last spare packets; see peer_get_packet() */
 	uint32_t per_slab, max_count;
 	struct slabs slabs;
 };
 
 /* With @readable, the NIC may read from the buffers by RDMA, to copy them into a GPU. */
-void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, uint32_t max_count,
-		       bool readable);
+void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, bool readable);
 int packet_pool_grow(struct packet_pool *pool, enum packet_size size, struct pd *pd);
 
 static inline struct packet *packet_pool_take(struct packet_pool *pool)

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/io/rxq.h"
 
-/* An endpoint starts with IDLE_BUFFERS, and grows to WORKING_BUFFERS at its first arrival. */
 #define IDLE_BUFFERS 64
-#define WORKING_BUFFERS 256
 #define MIN_BUFFERS 4
 
 static int rxq_add_buffers(struct rxq *rxq, struct qp *qp, uint32_t wanted)
@@ -11,8 +9,10 @@ static int rxq_add_buffers(struct rxq *rxq, struct qp *qp, uint32_t wanted)
 	struct slabs *slabs = &rxq->slabs;
 	const uint32_t first = slabs->count;
 	const uint32_t count = (uint32_t)smaller(wanted, qp->receives - first);
-	const int error = count ? slabs_grow(slabs, qp->pd, count) : 0;
+	int error;
 
+	slabs->retry_at = 0;
+	error = count ? slabs_grow(slabs, qp->pd, count) : 0;
 	ASSERT(slabs->count <= qp->receives);
 	for (uint32_t id = first; id < slabs->count; id++) {
 		const struct sge sge = sge_at(slab_buffer(slabs, id - first), slabs->buffer_size,
@@ -21,6 +21,7 @@ static int rxq_add_buffers(struct rxq *rxq, struct qp *qp, uint32_t wanted)
 		rxq->buffers[id].descriptor = recv_descriptor_of((uint16_t)id, sge, true, true);
 		rx_buffer_repost(&rxq->buffers[id], qp);
 	}
+	qp_flush_receives(qp);
 	return error;
 }
 
@@ -33,16 +34,10 @@ int rxq_open(struct rxq *rxq, struct qp *qp, uint32_t mtu)
 	if (!rxq->buffers)
 		return -FI_ENOMEM;
 	rxq->slabs = (struct slabs){ .buffer_size = mtu, .access = ACCESS_LOCAL_WRITE };
-	rxq->grow_at = 1;
-	for (uint32_t count = IDLE_BUFFERS; error == -FI_ENOMEM && count >= MIN_BUFFERS;
-	     count /= 4) {
-		rxq->slabs.retry_at = 0;
+	for (uint32_t count = IDLE_BUFFERS; error == -FI_ENOMEM && count >= MIN_BUFFERS; count /= 4)
 		error = rxq_add_buffers(rxq, qp, count);
-	}
 	if (error)
 		registration_explain(qp->pd, error, IDLE_BUFFERS * (size_t)mtu);
-	else
-		rxq_refill(rxq, qp, true);
 	return error;
 }
 
@@ -52,13 +47,48 @@ void rxq_close(struct rxq *rxq, struct pd *pd)
 	free(rxq->buffers);
 }
 
-COLD void rxq_grow(struct rxq *rxq, struct qp *qp)
+/* Returns the largest of @count, half of it, a quarter and so on that can be registered, or 0. */
+static uint32_t rxq_find_room(const struct rxq *rxq, struct pd *pd, uint32_t count)
 {
+	for (; count >= MIN_BUFFERS; count /= 2) {
+		struct slabs trial = { .buffer_size = rxq->slabs.buffer_size,
+				       .access = rxq->slabs.access };
+
+		if (!slabs_grow(&trial, pd, count)) {
+			slabs_free(&trial, pd);
+			return count;
+		}
+	}
+	return 0;
+}
+
+/* A slab in huge pages may be short of what was asked for, so this may take two steps. */
+static int rxq_grow_to(struct rxq *rxq, struct qp *qp, uint32_t count)
+{
+	int error = 0;
+
+	while (!error && rxq->slabs.count < count)
+		error = rxq_add_buffers(rxq, qp, count - rxq->slabs.count);
+	return error;
+}
+
+COLD void rxq_deepen(struct rxq *rxq, struct qp *qp)
+{
+	/* One endpoint's trial must not be taken by another for a lack of room. */
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
 	const uint32_t count = rxq->slabs.count;
 
-	rxq_add_buffers(rxq, qp, count < WORKING_BUFFERS ? WORKING_BUFFERS - count : count);
-	rxq->streak = 0;
-	rxq->grow_at = rxq->slabs.count < qp->receives ? rxq->slabs.count : UINT32_MAX;
+	rxq->is_deep = true;
+	pthread_mutex_lock(&lock);
+	if (rxq_grow_to(rxq, qp, qp->receives) && rxq->slabs.count == count)
+		rxq_grow_to(rxq, qp, count + rxq_find_room(rxq, qp->pd, qp->receives - count) / 2);
+	pthread_mutex_unlock(&lock);
+	if (rxq->slabs.count < qp->receives && !atomic_flag_test_and_set(&has_warned))
+		tell_user(
+			"an endpoint takes only %u of %u packets while it is not polled, as no more memory could be "
+			"registered: raise the memlock limit with `ulimit -l unlimited`, or set FI_EFA_RX_SIZE",
+			rxq->slabs.count, qp->receives);
 }
 
 void rxq_stall(struct rxq *rxq, struct rx_buffer *buffer, uint32_t size, uint32_t source)

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The receive buffers. The QP has its full depth from the start, and buffers are added on demand.
+/*
+ * The receive buffers. An endpoint starts with a few, and gets its full depth as soon as anything
+ * may be sent to it in earnest: it must then take that many packets without being polled.
  */
 #ifndef RDM_IO_RXQ_H
 #define RDM_IO_RXQ_H
@@ -20,19 +22,21 @@ struct rxq {
 	struct slabs slabs;
 	struct rx_buffer *buffers;
 	struct rx_buffer *stalled; /* packets that could not be handled for want of memory */
-	uint32_t streak;	   /* arrivals since a poll last emptied the CQ */
-	uint32_t grow_at;	   /* a streak this long shows that there are too few buffers */
+	bool is_deep;		   /* rxq_deepen() has run */
 };
 
 int rxq_open(struct rxq *rxq, struct qp *qp, uint32_t mtu);
 void rxq_close(struct rxq *rxq, struct pd *pd);
+
+/* Fills the QP's receive queue, or as much of it as the memlock limit leaves room for. */
+void rxq_deepen(struct rxq *rxq, struct qp *qp);
 
 static inline const uint8_t *rx_buffer_bytes(const struct rx_buffer *buffer)
 {
 	return as_pointer(buffer->descriptor.address);
 }
 
-/* Posts a buffer again. The doorbell is left to rxq_refill(), which follows any arrival. */
+/* Posts a buffer again. The doorbell is left to the end of the poll. */
 static ALWAYS_INLINE void rx_buffer_repost(const struct rx_buffer *buffer, struct qp *qp)
 {
 	qp_add_descriptor(qp, buffer->descriptor);
@@ -40,17 +44,5 @@ static ALWAYS_INLINE void rx_buffer_repost(const struct rx_buffer *buffer, struc
 
 /* Leaves a packet in its buffer, to be handled again later. */
 void rxq_stall(struct rxq *rxq, struct rx_buffer *buffer, uint32_t size, uint32_t source);
-
-void rxq_grow(struct rxq *rxq, struct qp *qp);
-
-/* Rings the doorbell for the reposted buffers. @drained says that the last poll emptied the CQ. */
-static ALWAYS_INLINE void rxq_refill(struct rxq *rxq, struct qp *qp, bool drained)
-{
-	if (unlikely(rxq->streak >= rxq->grow_at))
-		rxq_grow(rxq, qp);
-	if (drained)
-		rxq->streak = 0;
-	qp_ring_rq(qp, qp->rq.unrung, false);
-}
 
 #endif

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/io/txq.h"
 
+#define RESERVED_SHARE 8
+
 int txq_open(struct txq *txq, uint32_t depth)
 {
 	txq->posted = malloc(depth * sizeof(struct packet *));
@@ -10,6 +12,7 @@ int txq_open(struct txq *txq, uint32_t depth)
 	for (uint32_t i = 0; i < depth; i++)
 		txq->free_ids[i] = (uint16_t)(depth - 1 - i);
 	txq->free_count = txq->depth = depth;
+	txq->reserve = depth / RESERVED_SHARE;
 	return 0;
 }
 
@@ -59,7 +62,7 @@ void txq_flush(struct txq *txq, struct qp *qp)
 {
 	struct packet *packet = txq->waiting.first;
 
-	for (; packet && txq->free_count; packet = packet->next)
+	for (; packet && txq->free_count; packet = packet->next, txq->waiting_count--)
 		txq_write_wqe(txq, qp, packet);
 	txq->waiting.first = packet;
 	if (likely(!packet))

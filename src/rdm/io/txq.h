@@ -13,20 +13,29 @@ struct txq {
 	struct packet **posted; /* by request id */
 	uint16_t *free_ids;
 	uint32_t free_count, depth;
+	uint32_t waiting_count;
+	uint32_t reserve; /* the last slots, which a peer with much in flight may not take */
 };
 
 int txq_open(struct txq *txq, uint32_t depth);
 void txq_close(struct txq *txq);
 
-/* Whether a packet may be posted now without passing another. */
+/* Whether a packet for any peer may be posted now without passing another. */
 static ALWAYS_INLINE bool txq_is_clear(const struct txq *txq)
 {
-	return !txq->waiting.first && txq->free_count;
+	return !txq->waiting.first && txq->free_count > txq->reserve;
 }
 
-static inline bool txq_is_idle(const struct txq *txq)
+/* How many more packets the next flush could post. */
+static inline uint32_t txq_room(const struct txq *txq)
 {
-	return !txq->waiting.first && txq->free_count == txq->depth;
+	return txq->free_count - (uint32_t)smaller(txq->waiting_count, txq->free_count);
+}
+
+static inline void txq_append(struct txq *txq, struct packet *packet)
+{
+	packet_queue_append(&txq->waiting, packet);
+	txq->waiting_count++;
 }
 
 static ALWAYS_INLINE uint16_t txq_take_id(struct txq *txq, struct packet *packet)

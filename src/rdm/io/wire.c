@@ -153,7 +153,8 @@ static const char *parse_request(struct parsed_packet *request, const struct lay
 	     !consume(request, &request->data, sizeof(request->data))) ||
 	    (request->flags & FLAG_CONNID &&
 	     !consume(request, &request->connid, sizeof(request->connid))) ||
-	    !consume(request, request->sources, request->source_count * sizeof(struct fi_rma_iov)))
+	    !consume(request, request->sources, request->source_count * sizeof(struct fi_rma_iov)) ||
+	    (request->flags & FLAG_GUARD && !consume(request, &request->guard, sizeof(request->guard))))
 		return too_short;
 	request->family = layout->family;
 	request->ordered = layout->msg_id;
@@ -192,11 +193,14 @@ static const char *parse_other(struct parsed_packet *packet)
 	if (others[packet->type].your_id)
 		memcpy(&packet->your_id, packet->bytes + others[packet->type].your_id,
 		       sizeof(packet->your_id));
+	if (packet->flags & FLAG_MSG_ID && !consume(packet, &packet->msg_id, sizeof(packet->msg_id)))
+		return too_short;
 	if (packet->type == PKT_PEER_ERROR) {
 		const struct wire_peer_error *error = (const void *)packet->bytes;
 
 		packet->ordered = error->subject_kind != SUBJECT_TRANSFER;
-		packet->msg_id = error->subject;
+		if (packet->ordered)
+			packet->msg_id = error->subject;
 	}
 	return NULL;
 }
@@ -225,7 +229,8 @@ size_t wire_header_size(const struct parsed_packet *request)
 	       (request->target_count + request->source_count) * sizeof(struct fi_rma_iov) +
 	       (request->flags & FLAG_RAW_ADDRESS ? ADDRESS_HEADER : 0) +
 	       (request->flags & FLAG_CQ_DATA ? sizeof(request->data) : 0) +
-	       (request->flags & FLAG_CONNID ? sizeof(request->connid) : 0);
+	       (request->flags & FLAG_CONNID ? sizeof(request->connid) : 0) +
+	       (request->flags & FLAG_GUARD ? sizeof(request->guard) : 0);
 }
 
 void wire_write_header(const struct parsed_packet *request, uint8_t *bytes)
@@ -254,5 +259,7 @@ void wire_write_header(const struct parsed_packet *request, uint8_t *bytes)
 		next = mempcpy(next, &request->data, sizeof(request->data));
 	if (request->flags & FLAG_CONNID)
 		next = mempcpy(next, &request->connid, sizeof(request->connid));
-	memcpy(next, request->sources, request->source_count * sizeof(struct fi_rma_iov));
+	next = mempcpy(next, request->sources, request->source_count * sizeof(struct fi_rma_iov));
+	if (request->flags & FLAG_GUARD)
+		memcpy(next, &request->guard, sizeof(request->guard));
 }

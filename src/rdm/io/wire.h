@@ -64,6 +64,10 @@ enum {
 	FLAG_DEVICE_VERSION = 1 << 1,
 	FLAG_USER_RECV_QP = 1 << 2,
 
+	/* These two go only to an efakit peer. */
+	FLAG_GUARD = 1 << 12,  /* in a request, a struct wire_guard follows the ranges to be read */
+	FLAG_MSG_ID = 1 << 12, /* in a reply, the message id of its operation follows the header */
+
 	FLAG_CTS_FOR_READ = 1 << 7,
 	FLAG_CONNID = 1 << 15, /* any packet may carry the connid, its sender's qkey */
 };
@@ -81,6 +85,9 @@ enum {
 	FEATURE_UNSOLICITED_WRITE = 1 << 8,
 	FEATURE_PEER_ERROR = 1 << 9,
 };
+
+/* The peer keeps the rules of docs/delivery.md. Stock numbers its bits from the other end. */
+#define FEATURE_EFAKIT (1ULL << 63)
 
 #define WIRE_STRUCT(name, size, ...)          \
 	struct __attribute__((packed)) name { \
@@ -139,11 +146,17 @@ enum {
 	SUBJECT_MESSAGE,
 };
 
+/* Where the receiver of a long-read finds the sender's guard, and what it must hold. */
+struct wire_guard {
+	uint64_t address, value;
+	uint32_t rkey, padding;
+};
+
 #define ADDRESS_HEADER 40 /* a length, the address, and padding */
 #define LONGEST_EAGER_HEADER (sizeof(struct wire_dc_eager) + 2 * sizeof(uint64_t) + ADDRESS_HEADER)
 #define LONGEST_HEADER                                                           \
-	(sizeof(struct wire_runt_read) + 2 * sizeof(uint64_t) + ADDRESS_HEADER + \
-	 2 * VECTOR_LIMIT * sizeof(struct fi_rma_iov))
+	(sizeof(struct wire_long_read_write) + sizeof(uint64_t) + ADDRESS_HEADER + \
+	 2 * VECTOR_LIMIT * sizeof(struct fi_rma_iov) + sizeof(struct wire_guard))
 
 /* The requests of one family belong to one subprotocol. */
 enum family {
@@ -178,13 +191,14 @@ struct parsed_packet {
 	const uint8_t *payload;
 	size_t payload_size;
 
-	/* Only the first @target_count and @source_count ranges are set. */
+	/* Only the first @target_count and @source_count ranges are set, and @guard by its flag. */
+	struct wire_guard guard;
 	struct fi_rma_iov targets[VECTOR_LIMIT], sources[VECTOR_LIMIT];
 };
 
 static inline void parsed_packet_init(struct parsed_packet *parsed, enum packet_type type)
 {
-	memset(parsed, 0, offsetof(struct parsed_packet, targets));
+	memset(parsed, 0, offsetof(struct parsed_packet, guard));
 	parsed->type = (uint8_t)type;
 }
 

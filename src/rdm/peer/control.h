@@ -10,14 +10,16 @@
 	.type = (packet_type), .version = WIRE_VERSION, .flags = FLAG_CONNID, \
 	.connid = peer_endpoint(peer)->address.qkey
 
-extern const struct packet_owner control_packet_owner;
-
 /* Starts a request to @peer, with the optional header that identifies us to that peer. */
 void control_init_request(const struct peer *peer, enum packet_type type,
 			  struct parsed_packet *request);
 
-/* Both queue one packet, or return false if none can be had. */
-bool control_send(struct peer *peer, const void *bytes, size_t size);
+/*
+ * These queue one packet, or return false if none can be had. A reply to an efakit peer carries
+ * *@msg_id, unless that is NULL, so that no later operation can take it for its own. A request with
+ * no @owner is one whose fate does not matter.
+ */
+bool control_send(struct peer *peer, const void *bytes, size_t size, const uint32_t *msg_id);
 bool control_send_request(struct peer *peer, const struct parsed_packet *request,
 			  const struct packet_owner *owner);
 

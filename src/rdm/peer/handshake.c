@@ -20,10 +20,10 @@ bool handshake_try_send(struct peer *peer)
 		.device_version = endpoint_nic(endpoint)->part,
 	};
 
-	return peer->liveness == PEER_REMOVED || control_send(peer, &handshake, sizeof(handshake));
+	return peer_is_gone(peer) || control_send(peer, &handshake, sizeof(handshake), NULL);
 }
 
-static void handshake_send(struct peer *peer)
+void handshake_send(struct peer *peer)
 {
 	if (!handshake_try_send(peer))
 		peer_defer(peer, WORK_HANDSHAKE);
@@ -43,8 +43,7 @@ bool handshake_try_probe(struct peer *peer)
 
 	control_init_request(peer, PKT_EAGER_RTW, &probe);
 	probe.flags |= FLAG_RMA;
-	return peer->liveness == PEER_REMOVED ||
-	       control_send_request(peer, &probe, &control_packet_owner);
+	return control_send_request(peer, &probe, NULL);
 }
 
 void handshake_request(struct peer *peer)
@@ -102,8 +101,6 @@ void handshake_on_handshake(struct peer *peer, const struct parsed_packet *packe
 		peer->wants_zero_copy = true;
 	}
 	peer->handshake = HANDSHAKE_DONE;
-	peer->takes_short_header =
-		(peer->features & (WANTS_CONNID | WANTS_CONSTANT_HEADER)) == WANTS_CONNID &&
-		!peer->wants_zero_copy && !peer->shm;
+	peer_update_fast_path(peer);
 	peer->rdma_flags = peer_rdma_flags(peer);
 }

@@ -23,6 +23,9 @@ void handshake_request(struct peer *peer);
 /* Sends our handshake to a peer from which the first packet has arrived. */
 void handshake_on_first_packet(struct peer *peer);
 
+/* Sends it again, to a peer that has lost it. */
+void handshake_send(struct peer *peer);
+
 void handshake_on_handshake(struct peer *peer, const struct parsed_packet *packet);
 
 bool handshake_is_probe(const struct parsed_packet *request);

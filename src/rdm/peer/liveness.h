@@ -4,7 +4,9 @@
  * find out when no packet is in flight.
  *
  *	SILENT --a packet gets through, either way--> ACTIVE --liveness check--> SILENT
- *	SILENT or ACTIVE --"no such QP"--> GONE         any state --fi_av_remove()--> REMOVED
+ *	SILENT or ACTIVE --"no such QP"--> GONE --a poll empties the CQ--> DRAINED
+ *
+ * A time-out proves nothing, so it leaves the state as it is.
  */
 #ifndef RDM_PEER_LIVENESS_H
 #define RDM_PEER_LIVENESS_H
@@ -35,7 +37,10 @@ void peer_packet_failed(struct packet *packet, enum status status);
 /* Probes each watched peer that was silent for a whole interval, if a check is due. */
 void liveness_check(struct peers *peers, uint64_t now);
 
-/* Moves the peer to PEER_REMOVED, and fails the packets that are held back for it. */
-void liveness_on_removal(struct peer *peer);
+/* Moves a peer that is gone to PEER_DRAINED. Returns false if packets of its may still be unread. */
+bool liveness_try_drain(struct peer *peer);
+
+/* Fails those packets in the peer's backlog that are no longer wanted. */
+void liveness_sift_backlog(struct peer *peer);
 
 #endif

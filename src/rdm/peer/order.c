@@ -7,70 +7,111 @@
 
 #include "rdm/peer/control.h"
 
-#define GAP_BITS (2 * ID_BLOCK)
+#define MAX_GAPS 8192U
 #define WORD_BITS 64
 
-void order_note_failed(struct peer *peer, uint32_t msg_id, enum status status)
+/* Two sets of ids, each a bit for every id that may be undelivered. */
+struct gaps {
+	uint64_t certain[MAX_GAPS / WORD_BITS], doubtful[MAX_GAPS / WORD_BITS];
+	uint32_t count;
+};
+
+static uint64_t *word_of(uint64_t *set, uint32_t msg_id)
 {
-	if (!peer->gaps && !peer_is_gone(peer))
-		peer->gaps = calloc(GAP_BITS / WORD_BITS, sizeof(uint64_t));
-	if (!peer->gaps || peer_is_gone(peer)) {
-		if (!peer_is_gone(peer))
-			tell_user(
-				"a failed message could not be made up for, so its peer will receive no later ones");
-		order_note_delivered(peer, msg_id);
+	return &set[msg_id % MAX_GAPS / WORD_BITS];
+}
+
+static uint64_t bit_of(uint32_t msg_id)
+{
+	return 1ULL << msg_id % WORD_BITS;
+}
+
+#define for_each_recent_id(msg_id, peer) \
+	for (uint32_t msg_id = (peer)->next_tx_id - 2 * ID_BLOCK; (peer)->gaps && msg_id != (peer)->next_tx_id; msg_id++)
+
+static void gaps_remove(struct peer *peer, uint32_t msg_id)
+{
+	*word_of(peer->gaps->certain, msg_id) &= ~bit_of(msg_id);
+	*word_of(peer->gaps->doubtful, msg_id) &= ~bit_of(msg_id);
+	if (--peer->gaps->count)
 		return;
+	free(peer->gaps);
+	peer->gaps = NULL;
+}
+
+bool order_note_gap(struct peer *peer, uint32_t msg_id, bool may_have_arrived)
+{
+	const bool is_in_doubt = may_have_arrived && !peer_is_efakit(peer);
+
+	if (peer_is_gone(peer) || (is_in_doubt && peer_is_stock(peer))) {
+		order_note_delivered(peer, msg_id);
+		return is_in_doubt;
 	}
-	ASSERT(peer->next_tx_id - msg_id - 1 < GAP_BITS);
-	peer->gaps[msg_id % GAP_BITS / WORD_BITS] |= 1ULL << msg_id % WORD_BITS;
+	if (!peer->gaps)
+		peer->gaps = calloc(1, sizeof(*peer->gaps));
+	if (!peer->gaps) {
+		endpoint_report_error(peer_endpoint(peer), STATUS_OUT_OF_STEP, &peer->address);
+		order_note_delivered(peer, msg_id);
+		return is_in_doubt;
+	}
+	ASSERT(peer->next_tx_id - msg_id - 1 < 2 * ID_BLOCK);
+	*word_of(is_in_doubt ? peer->gaps->doubtful : peer->gaps->certain, msg_id) |= bit_of(msg_id);
+	peer->gaps->count++;
 	peer->needs_recovery = true;
 	peer_watch(peer);
 	/* If the peer cannot be reached, the filler waits until peer_recover(). */
-	if (!status_is_peer_failure(status))
+	if (!status_is_peer_failure(peer->failure))
 		peer_defer(peer, WORK_GAPS);
+	return is_in_doubt;
 }
 
-static void filler_succeeded(struct packet *packet)
+void order_settle_doubts(struct peer *peer)
 {
-	order_note_delivered(packet->peer, packet->msg_id);
-	packet_put(peer_io(packet->peer), packet);
+	for_each_recent_id(msg_id, peer) {
+		if (!(*word_of(peer->gaps->doubtful, msg_id) & bit_of(msg_id)))
+			continue;
+		if (peer_is_efakit(peer)) {
+			*word_of(peer->gaps->certain, msg_id) |= bit_of(msg_id);
+			peer_defer(peer, WORK_GAPS);
+		} else {
+			order_note_delivered(peer, msg_id);
+			gaps_remove(peer, msg_id);
+		}
+	}
 }
 
-static void filler_failed(struct packet *packet, enum status status)
+void order_init_filler(const struct peer *peer, enum packet_type type, struct parsed_packet *filler)
 {
-	order_note_failed(packet->peer, packet->msg_id, status);
-	packet_put(peer_io(packet->peer), packet);
+	control_init_request(peer, type, filler);
+	filler->flags |= FLAG_ATOMIC;
+	filler->datatype = FI_UINT8;
+	filler->operation = FI_BOR;
 }
 
-static const struct packet_owner filler_owner = {
-	.succeeded = filler_succeeded,
-	.failed = filler_failed,
-	.is_internal = true,
-};
-
-bool order_fill_gaps(struct peer *peer)
+bool order_fill_gaps(struct peer *peer, const struct packet_owner *owner)
 {
 	struct parsed_packet filler;
 
-	control_init_request(peer, PKT_WRITE_RTA, &filler);
-	filler.flags |= FLAG_ATOMIC;
-	filler.datatype = FI_UINT8;
-	filler.operation = FI_BOR;
-	for (uint32_t age = GAP_BITS; peer->gaps && age; age--) {
-		const uint32_t msg_id = peer->next_tx_id - age;
-		uint64_t *word = &peer->gaps[msg_id % GAP_BITS / WORD_BITS];
-		const uint64_t bit = 1ULL << msg_id % WORD_BITS;
-
-		if (!(*word & bit))
+	order_init_filler(peer, PKT_WRITE_RTA, &filler);
+	for_each_recent_id(msg_id, peer) {
+		if (!(*word_of(peer->gaps->certain, msg_id) & bit_of(msg_id)))
 			continue;
 		filler.msg_id = msg_id;
-		if (peer_is_gone(peer))
-			order_note_delivered(peer, msg_id);
-		else if (!control_send_request(peer, &filler, &filler_owner))
+		if (!peer_admits(peer, 1) || !control_send_request(peer, &filler, owner))
 			return false;
-		*word &= ~bit;
+		gaps_remove(peer, msg_id);
 	}
-	free(peer->gaps);
-	peer->gaps = NULL;
 	return true;
+}
+
+bool order_drop_gaps(struct peer *peer)
+{
+	for_each_recent_id(msg_id, peer) {
+		if ((*word_of(peer->gaps->certain, msg_id) | *word_of(peer->gaps->doubtful, msg_id)) &
+		    bit_of(msg_id)) {
+			order_note_delivered(peer, msg_id);
+			gaps_remove(peer, msg_id);
+		}
+	}
+	return !peer->undelivered[0] && !peer->undelivered[1];
 }

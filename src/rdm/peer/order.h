@@ -9,9 +9,11 @@
 #ifndef RDM_PEER_ORDER_H
 #define RDM_PEER_ORDER_H
 
+#include "base/params.h"
 #include "rdm/peer/peer.h"
 
-#define ID_BLOCK 4096U
+#define ID_BLOCK UNLESS_SHRUNK(4096U, 16U)
+#define FIRST_MSG_ID (SHRINK_LEVEL > 1 ? 0U - 2 * ID_BLOCK : 0U)
 
 /* Whether the next message id for the peer may be used yet. */
 static inline bool order_has_room(const struct peer *peer)
@@ -34,10 +36,23 @@ static inline void order_note_delivered(struct peer *peer, uint32_t msg_id)
 	peer->undelivered[msg_id / ID_BLOCK % 2]--;
 }
 
-/* Notes that a message failed with @status before it was delivered, which leaves a gap. */
-void order_note_failed(struct peer *peer, uint32_t msg_id, enum status status);
+/*
+ * Notes that a message failed before it was delivered, which leaves a gap. A stock peer aborts if it
+ * gets an id twice, so an id that @may_have_arrived is filled in only for an efakit peer. Returns
+ * whether the id is in doubt for that reason.
+ */
+bool order_note_gap(struct peer *peer, uint32_t msg_id, bool may_have_arrived);
 
-/* Sends a filler for each gap. Returns false if it ran out of packets. */
-bool order_fill_gaps(struct peer *peer);
+/* Settles the ids in doubt: an efakit peer is sent fillers for them, and any other is not. */
+void order_settle_doubts(struct peer *peer);
+
+/* Sends a filler for each gap, as a packet of @owner. Returns false if it ran out of packets. */
+bool order_fill_gaps(struct peer *peer, const struct packet_owner *owner);
+
+/* Starts an atomic that has a message id and does nothing. */
+void order_init_filler(const struct peer *peer, enum packet_type type, struct parsed_packet *filler);
+
+/* Gives up all gaps. Returns whether no message is then still on its way. */
+bool order_drop_gaps(struct peer *peer);
 
 #endif

@@ -17,3 +17,18 @@ void peer_watch(struct peer *peer)
 	list_append(&peer->peers->watched, &peer->in_watched);
 	io_defer(peer_io(peer));
 }
+
+void peer_retire(struct peer *peer)
+{
+	ASSERT(peer_is_implicit(peer));
+	if (list_is_empty(&peer->in_retiring))
+		list_append(&peer->peers->retiring, &peer->in_retiring);
+	io_defer(peer_io(peer));
+}
+
+void peer_update_fast_path(struct peer *peer)
+{
+	peer->takes_short_header =
+		(peer->features & (WANTS_CONNID | WANTS_CONSTANT_HEADER)) == WANTS_CONNID &&
+		!peer->wants_zero_copy && !peer->shm && peer->resync.state == RESYNC_IN_STEP;
+}

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What an endpoint knows of each peer. Three state machines run side by side in a peer, and each
- * has a file that alone changes its state: handshake.c, rnr.c and liveness.c.
+ * What an endpoint knows of each peer. Four state machines run side by side in a peer, and each has
+ * a file that alone changes its state: handshake.c, rnr.c, liveness.c and resync.c.
  */
 #ifndef RDM_PEER_PEER_H
 #define RDM_PEER_PEER_H
@@ -24,23 +24,53 @@ enum handshake_state {
 enum rnr_state {
 	RNR_CLEAR,
 	RNR_WAITING,  /* packets gather in the backlog until the delay is over */
-	RNR_RETRYING, /* the backlog was sent again, and another RNR doubles the delay */
+	RNR_RETRYING, /* the backlog leaves as fast as packets get through */
 };
 
 enum liveness {
 	PEER_SILENT, /* nothing has got through, either way, since the last liveness check */
 	PEER_ACTIVE,
 	PEER_GONE,    /* the NIC says that its QP no longer exists */
-	PEER_REMOVED, /* from the address vector; the peer is freed once nothing refers to it */
+	PEER_DRAINED, /* it is gone, and every packet that came from it has been handled */
+};
+
+/* Whether a stock peer expects the message id that we would use next. */
+enum resync_state {
+	RESYNC_IN_STEP,
+	RESYNC_IN_DOUBT, /* nobody needs to know yet */
+	RESYNC_ASKING,
+	RESYNC_RESUMING, /* the operations that waited are taking their ids */
+	RESYNC_OUT_OF_STEP,
+};
+
+enum fence_state {
+	FENCE_NONE,
+	FENCE_POSTED,
+	FENCE_ARRIVED,
+};
+
+struct resync {
+	enum resync_state state;
+	enum fence_state fence;
+	bool may_have_forgotten, may_lack_message, has_forgotten_messages;
+	bool awaits_answer;
+	uint8_t answers;
+	uint32_t query;	      /* the serial number of the latest query */
+	uint32_t fence_id;    /* the message id of the latest fence */
+	uint32_t last_doubt;  /* the newest message id that may not have arrived */
+	uint32_t harmless_id; /* if the peer forgets us at this next_tx_id, it forgets no message */
 };
 
 /* Work that could not be done at once. Deferred progress tries each kind, in this order. */
 enum peer_work {
 	WORK_HANDSHAKE = 1 << 0,
 	WORK_PROBE = 1 << 1,
-	WORK_GAPS = 1 << 2,
-	WORK_REORDER = 1 << 3,
-	WORK_TRANSFERS = 1 << 4,
+	WORK_DRAIN = 1 << 2,
+	WORK_RESYNC = 1 << 3,
+	WORK_GAPS = 1 << 4,
+	WORK_REORDER = 1 << 5,
+	WORK_TURNS = 1 << 6,
+	WORK_TRANSFERS = 1 << 7,
 };
 
 struct peer {
@@ -50,18 +80,26 @@ struct peer {
 	uint32_t references; /* from transfers, unexpected messages and directed receives */
 	uint32_t tx_packets; /* packets to the peer that are queued, posted or in its backlog */
 
+	/*
+	 * Operations that were accepted and have not yet reached the peer. One that waits there for a
+	 * receive is not counted, or it could keep out the message that is awaited.
+	 */
+	size_t undelivered_operations;
+
 	/* These two sum up the state below, so that a small message need test nothing else. */
-	bool takes_short_header; /* the peer wants only the connid, and is not an shm peer */
+	bool takes_short_header; /* see peer_update_fast_path() */
 	bool needs_recovery;	 /* the next sign of life must call peer_recover() */
 
 	/* order.c */
 	uint32_t next_tx_id;
 	uint16_t undelivered[2]; /* messages in the even and in the odd block of ids */
-	uint64_t *gaps;		 /* a bit for each id whose message failed, or NULL */
+	struct gaps *gaps;	 /* the ids whose messages failed, or NULL */
 
 	/* reorder.c */
 	uint32_t next_rx_id;
 	uint32_t out_of_order_count;
+	uint32_t rx_epoch;	    /* the times that a stock peer has started its ids again */
+	bool has_dropped_fragments; /* a receive failed, and more of its message may come */
 	struct list out_of_order;
 
 	/* handshake.c */
@@ -76,31 +114,42 @@ struct peer {
 	enum rnr_state rnr;
 	uint64_t rnr_delay, rnr_retry_at;
 	struct packet_queue backlog;
+	uint32_t backlog_count;
 	struct list in_backing_off;
 
 	/* liveness.c */
 	enum liveness liveness;
 	enum status failure; /* why the peer cannot be reached, until something gets through */
+	uint8_t checks_without_ah;
 	struct list in_watched;
 
-	/* control.c: control packets that wait until the peer is heard from. */
-	struct packet_queue parked;
+	struct resync resync;
+
+	/* control.c */
+	struct packet_queue parked; /* control packets that wait until the peer is heard from */
+	uint32_t optional_packets;  /* those of @tx_packets that a close need not wait for */
 
 	unsigned int pending_work; /* enum peer_work */
 	struct list in_pending;
 
 	/* These belong to the layers above. */
-	struct list transfers, blocked_transfers;
+	struct list transfers, blocked_transfers, tombstones;
+	uint32_t next_transfer_id;
+	bool has_told_of_kept_sends;
 	uint64_t runt_bytes;  /* sent ahead of the peer's RDMA reads, and not yet complete */
 	struct shm_peer *shm; /* set if the peer is on this node and shm knows it */
 
+	/* ah.c. A peer in the address vector always has an AH. */
+	struct ah *ah;
+	struct node by_source;
+	struct list in_evictable;
+
 	/* table.c */
 	struct address address;
-	struct ah *ah;
 	fi_addr_t av_index; /* FI_ADDR_NOTAVAIL for an implicit peer */
 	uint64_t av_serial;
-	struct node by_source;
-	struct list in_all, in_implicit;
+	struct node by_qp, by_connid;
+	struct list in_all, in_implicit, in_retiring;
 };
 
 /* The calls that this layer makes to those above it. */
@@ -112,6 +161,10 @@ struct peer_ops {
 	void (*abort_transfers)(struct peer *peer, enum status status);
 	void (*abort_blocked_transfers)(struct peer *peer, enum status status);
 	void (*cancel_receives)(struct peer *peer);
+	void (*free_tombstones)(struct peer *peer);
+
+	/* Ends the messages and atomics of ours that the peer will never look at, from @first_id on. */
+	void (*end_sends)(struct peer *peer, uint32_t first_id, enum status status);
 };
 
 /* The calls that this layer makes to the same-node path. */
@@ -121,25 +174,28 @@ struct peer_shm_ops {
 	void (*attach)(struct peer *peer);
 	void (*detach)(struct peer *peer);
 
-	/* These two are only for a peer that is attached. */
-	bool (*reaches)(const struct peer *peer);
-	bool (*has_closed)(const struct peer *peer);
+	/* Looks whether an attached peer is still there. Returns whether to probe its NIC as well. */
+	bool (*check)(struct peer *peer);
 };
 
 /* All the peers of one endpoint. */
 struct peers {
 	struct peer **by_av_index;
 	size_t by_av_index_size;
-	uint64_t av_changes, av_removals; /* the address vector's counts at the last sync */
+	uint64_t av_changes; /* the address vector's count at the last sync */
 
 	struct peer *last_sender;
 	uint32_t last_source;
-	struct index by_source;
+	struct index by_source; /* the peers that have an AH, by its number and their QP's */
+	struct index by_qp;	/* by GID and QP number, which a restarted peer shares with its past */
+	struct index by_connid; /* by QP number and connid, for packets that name no AH */
 	struct peer *self;
 
-	struct list all;      /* except those that were removed */
-	struct list implicit; /* peers that have sent to us, and are not in the address vector */
-	struct list removed, pending, backing_off, watched;
+	struct list all;
+	struct list implicit;  /* peers that are not in the address vector, or are so no longer */
+	struct list evictable; /* implicit peers that have an AH, by the time that they got it */
+	struct list retiring;  /* implicit peers that give up their AH as soon as they are idle */
+	struct list pending, backing_off, watched;
 	uint64_t next_liveness_check;
 	struct index out_of_order; /* copied packets, by peer and message id */
 
@@ -166,6 +222,34 @@ static inline bool peer_is_gone(const struct peer *peer)
 	return peer->liveness >= PEER_GONE;
 }
 
+static inline bool peer_is_implicit(const struct peer *peer)
+{
+	return peer->av_index == FI_ADDR_NOTAVAIL;
+}
+
+/* A peer is neither efakit nor stock until its handshake has arrived. */
+static inline bool peer_is_efakit(const struct peer *peer)
+{
+	return peer->features & FEATURE_EFAKIT;
+}
+
+static inline bool peer_is_stock(const struct peer *peer)
+{
+	return peer->handshake == HANDSHAKE_DONE && !peer_is_efakit(peer);
+}
+
+/* Whether nothing of ours is on its way to the peer, or waits for it. */
+static inline bool peer_is_idle(const struct peer *peer)
+{
+	return !peer->tx_packets && !peer->pending_work && list_is_empty(&peer->transfers);
+}
+
+/* Must be called when the handshake, the resync state or @shm has changed. */
+void peer_update_fast_path(struct peer *peer);
+
+/* Has an implicit peer give up its AH once it is idle, and be freed if it can be forgotten. */
+void peer_retire(struct peer *peer);
+
 static inline void peer_get(struct peer *peer)
 {
 	peer->references++;
@@ -180,17 +264,23 @@ static inline void peer_put(struct peer *peer)
 /* The key of a peer's message, in any index of messages. */
 static inline struct key message_key(const struct peer *peer, uint32_t msg_id)
 {
-	return (struct key){ .a = msg_id, .c = (uintptr_t)peer };
+	return (struct key){ .a = msg_id, .b = peer->rx_epoch, .c = (uintptr_t)peer };
 }
 
 /* Leaves @work to deferred progress. */
 void peer_defer(struct peer *peer, enum peer_work work);
 
-/* Whether a transfer waits for the peer, or the peer waits for a packet that failed. */
+/*
+ * Whether something here waits for the peer, or the peer waits for a packet that failed. An implicit
+ * peer that cannot be reached is not sought for its own sake, as its instance may be gone for good.
+ */
 static inline bool peer_needs_watching(const struct peer *peer)
 {
-	return !list_is_empty(&peer->transfers) ||
-	       ((peer->parked.first || peer->gaps) && !peer_is_gone(peer));
+	const bool is_owed = peer->parked.first || peer->gaps || peer->resync.state == RESYNC_ASKING;
+
+	return !list_is_empty(&peer->transfers) || peer->out_of_order_count ||
+	       (peer->backlog_count && !peer->ah) ||
+	       (is_owed && !peer_is_gone(peer) && !(peer_is_implicit(peer) && peer->failure));
 }
 
 /* Includes the peer in the liveness checks, for as long as peer_needs_watching() holds. */

@@ -37,6 +37,15 @@ static bool reorder_drain_message(struct peer *peer, uint32_t msg_id)
 	return true;
 }
 
+static uint32_t reorder_oldest_id(const struct peer *peer)
+{
+	uint32_t least_ahead = UINT32_MAX;
+
+	list_for_each(copy, &peer->out_of_order, struct packet_copy, in_peer)
+		least_ahead = (uint32_t)smaller(least_ahead, (uint32_t)copy->node.key.a - peer->next_rx_id);
+	return peer->next_rx_id + least_ahead;
+}
+
 bool reorder_drain(struct peer *peer)
 {
 	/* A drain that ran out of memory may have left parts of the previous message. */
@@ -47,8 +56,12 @@ bool reorder_drain(struct peer *peer)
 
 		if (!reorder_drain_message(peer, msg_id))
 			return false;
-		if (peer->next_rx_id == msg_id)
+		if (peer->next_rx_id != msg_id)
+			continue;
+		if (peer->liveness != PEER_DRAINED)
 			break;
+		/* The missing message can never come, and the later ones were acknowledged. */
+		peer->next_rx_id = reorder_oldest_id(peer);
 	}
 	return true;
 }
@@ -58,6 +71,16 @@ void reorder_drop_all(struct peer *peer)
 	list_for_each(copy, &peer->out_of_order, struct packet_copy, in_peer)
 		reorder_drop(peer, copy);
 	ASSERT(!peer->out_of_order_count);
+}
+
+void reorder_restart(struct peer *peer)
+{
+	if (peer->out_of_order_count)
+		endpoint_report_error(peer_endpoint(peer), STATUS_PEER_FORGOT, &peer->address);
+	reorder_drop_all(peer);
+	peer->next_rx_id = 0;
+	peer->rx_epoch++;
+	peer->has_dropped_fragments = false;
 }
 
 bool reorder_on_packet(struct peer *peer, const struct parsed_packet *packet)
@@ -79,5 +102,6 @@ bool reorder_on_packet(struct peer *peer, const struct parsed_packet *packet)
 	index_add(&peer->peers->out_of_order, &copy->node, message_key(peer, packet->msg_id));
 	list_append(&peer->out_of_order, &copy->in_peer);
 	peer->out_of_order_count++;
+	peer_watch(peer);
 	return true;
 }

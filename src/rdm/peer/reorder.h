@@ -19,4 +19,7 @@ bool reorder_drain(struct peer *peer);
 
 void reorder_drop_all(struct peer *peer);
 
+/* Expects id 0 next, from a stock peer that has forgotten us. */
+void reorder_restart(struct peer *peer);
+
 #endif

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/peer/table.h"
 
+#include "rdm/peer/ah.h"
+#include "rdm/peer/control.h"
 #include "rdm/peer/liveness.h"
+#include "rdm/peer/order.h"
 #include "rdm/peer/reorder.h"
+#include "rdm/peer/resync.h"
 
 void peers_init(struct peers *peers, struct io *io, const struct peer_ops *ops)
 {
@@ -11,84 +15,104 @@ void peers_init(struct peers *peers, struct io *io, const struct peer_ops *ops)
 	peers->ops = ops;
 	list_init(&peers->all);
 	list_init(&peers->implicit);
-	list_init(&peers->removed);
+	list_init(&peers->evictable);
+	list_init(&peers->retiring);
 	list_init(&peers->pending);
 	list_init(&peers->backing_off);
 	list_init(&peers->watched);
 }
 
-static struct key source_key(uint32_t source)
+static struct key qp_key(const struct address *address)
 {
-	return (struct key){ .a = source };
+	struct key key = address_key(address);
+
+	key.c = address->qp;
+	return key;
+}
+
+static struct key connid_key(uint16_t qp, uint32_t connid)
+{
+	return (struct key){ .a = qp, .b = connid };
 }
 
 struct peer *peers_search(struct peers *peers, uint32_t source, const uint32_t *connid)
 {
-	struct node *oldest = index_find(&peers->by_source, source_key(source));
-
-	for (struct node *node = oldest; node;) {
-		struct peer *peer;
-
-		node = container_of(node->equals.previous, struct node, equals);
-		peer = container_of(node, struct peer, by_source);
+	index_for_each(peer, &peers->by_source, source_key(source), struct peer, by_source) {
 		if (!connid || *connid == peer->address.qkey) {
 			peers->last_source = source;
 			return peers->last_sender = peer;
 		}
-		if (node == oldest)
-			break;
 	}
 	return NULL;
 }
 
+static struct peer *peers_find(const struct peers *peers, const struct address *address)
+{
+	index_for_each(peer, &peers->by_qp, qp_key(address), struct peer, by_qp)
+		if (peer->address.qkey == address->qkey)
+			return peer;
+	return NULL;
+}
+
+/* Two nodes may by chance have the same connid. A peer with an AH is usually found by that. */
+static struct peer *peers_find_by_connid(const struct peers *peers, uint16_t qp, uint32_t connid)
+{
+	const struct key key = connid_key(qp, connid);
+
+	index_for_each(peer, &peers->by_connid, key, struct peer, by_connid)
+		if (!peer->ah)
+			return peer;
+	return index_get(&peers->by_connid, key, struct peer, by_connid);
+}
+
+/* Of two peers with one QP number, one is gone. Which one is shown only by the NIC's answer. */
+static void peers_probe_predecessors(const struct peers *peers, const struct address *address)
+{
+	index_for_each(peer, &peers->by_qp, qp_key(address), struct peer, by_qp)
+		if (peer_is_implicit(peer) && !peer_is_gone(peer) && !peer->tx_packets)
+			peer_defer(peer, WORK_PROBE);
+}
+
 /* A new peer is implicit until it is bound to an entry of the address vector. */
-static void peer_init(struct peer *peer, struct peers *peers, const struct address *address,
-		      struct ah *ah)
+static void peer_init(struct peer *peer, struct peers *peers, const struct address *address)
 {
 	peer->peers = peers;
 	peer->destination =
-		(struct destination){ .qp = address->qp, .ah = ah->number, .qkey = address->qkey };
+		(struct destination){ .qp = address->qp, .ah = UNKNOWN_AH, .qkey = address->qkey };
 	peer->source = peer->av_index = FI_ADDR_NOTAVAIL;
 	peer->address = *address;
-	peer->ah = ah;
 	peer->liveness = PEER_SILENT;
 	peer->needs_recovery = true;
+	peer->next_tx_id = peer->next_rx_id = peer->resync.harmless_id = FIRST_MSG_ID;
 	packet_queue_init(&peer->backlog);
 	packet_queue_init(&peer->parked);
 	list_init(&peer->out_of_order);
 	list_init(&peer->transfers);
 	list_init(&peer->blocked_transfers);
+	list_init(&peer->tombstones);
 	list_init(&peer->in_pending);
 	list_init(&peer->in_backing_off);
 	list_init(&peer->in_watched);
+	list_init(&peer->in_evictable);
+	list_init(&peer->in_retiring);
 	list_append(&peers->all, &peer->in_all);
 	list_append(&peers->implicit, &peer->in_implicit);
-	index_add(&peers->by_source, &peer->by_source,
-		  source_key(source_of(ah->number, address->qp)));
+	index_add(&peers->by_qp, &peer->by_qp, qp_key(address));
+	index_add(&peers->by_connid, &peer->by_connid, connid_key(address->qp, address->qkey));
 }
 
-static int peers_get_or_create(struct peers *peers, const struct address *address,
-			       struct peer **peer)
+static struct peer *peers_get_or_create(struct peers *peers, const struct address *address)
 {
-	struct pd *pd = io_pd(peers->io);
-	struct ah *ah;
-	const int error = ah_get(pd, address->gid, &ah);
+	struct peer *peer = peers_find(peers, address);
 
-	/* ENOMEM from the device means that its table of AHs is full. */
-	if (error)
-		return error == -FI_ENOMEM ? -FI_ENOSPC : error;
-	*peer = peers_search(peers, source_of(ah->number, address->qp), &address->qkey);
-	if (*peer) {
-		ah_put(pd, ah);
-		return 0;
+	if (peer)
+		return peer;
+	peer = calloc(1, sizeof(*peer));
+	if (peer) {
+		peers_probe_predecessors(peers, address);
+		peer_init(peer, peers, address);
 	}
-	*peer = calloc(1, sizeof(**peer));
-	if (!*peer) {
-		ah_put(pd, ah);
-		return -FI_ENOMEM;
-	}
-	peer_init(*peer, peers, address, ah);
-	return 0;
+	return peer;
 }
 
 static int peer_bind_to_entry(struct peer *peer, const struct av_entry *entry)
@@ -111,34 +135,37 @@ static int peer_bind_to_entry(struct peer *peer, const struct av_entry *entry)
 	peer->av_serial = entry->serial;
 	peer->source = entry->source;
 	list_remove(&peer->in_implicit);
+	list_remove(&peer->in_retiring);
+	/* The entry holds the AH, so this cannot fail. */
+	peer_take_ah(peer);
+	peer_update_evictable(peer);
+	if (peer_needs_watching(peer))
+		peer_watch(peer);
 	return 0;
 }
 
 static int peers_get_by_entry(struct peers *peers, const struct av_entry *entry, struct peer **peer)
 {
-	const int error = peers_get_or_create(peers, &entry->address, peer);
-
-	return error ? error : peer_bind_to_entry(*peer, entry);
+	*peer = peers_get_or_create(peers, &entry->address);
+	if (!*peer)
+		return -FI_ENOMEM;
+	return peer_is_implicit(*peer) ? peer_bind_to_entry(*peer, entry) : 0;
 }
 
-/* As in the stock provider, an address that is removed and inserted again starts at message 0. */
-static void peer_remove(struct peer *peer)
+/* The address vector's lock is held, so nothing here may have to get an AH. The peer has one. */
+static void peer_unbind(struct peer *peer)
 {
 	struct peers *peers = peer->peers;
 
 	peers->by_av_index[peer->av_index] = NULL;
-	index_remove(&peers->by_source, &peer->by_source);
-	peers->last_sender = NULL;
-	if (peers->self == peer)
-		peers->self = NULL;
 	peer->source = peer->av_index = FI_ADDR_NOTAVAIL;
-	list_unlink(&peer->in_all);
-	list_append(&peers->removed, &peer->in_all);
-	peers->io->has_deferred_work = true;
-	liveness_on_removal(peer);
+	list_append(&peers->implicit, &peer->in_implicit);
+	peer_update_evictable(peer);
+	resync_doubt_memory(peer);
 	peers->ops->abort_transfers(peer, STATUS_ADDRESS_REMOVED);
-	reorder_drop_all(peer);
+	liveness_sift_backlog(peer);
 	peers->ops->cancel_receives(peer);
+	peer_retire(peer);
 }
 
 /* shm must know a peer before the peer sends, or shm cannot say whom a message is from. */
@@ -160,26 +187,42 @@ static int peers_attach_shm(struct peers *peers)
 	return 0;
 }
 
+/* The indexes that may have changed since the last sync: the latest few, or else all. */
+static uint64_t changed_count(const struct peers *peers, const struct av *av)
+{
+	const uint64_t missed = atomic_load(&av->changes) - peers->av_changes;
+
+	return missed <= AV_RECENT ? missed : table_count(&av->entries);
+}
+
+static fi_addr_t changed_index(const struct peers *peers, const struct av *av, uint64_t position)
+{
+	return atomic_load(&av->changes) - peers->av_changes <= AV_RECENT ?
+		       av->recent[(peers->av_changes + position) % AV_RECENT] :
+		       position;
+}
+
 /* The caller holds the address vector's lock. After a failure the table stays out of sync. */
 static void peers_sync_locked(struct peers *peers)
 {
 	const struct av *av = peers->endpoint->av;
+	const uint64_t count = changed_count(peers, av);
 	bool failed = false;
 
-	if (peers->av_removals != av->removals) {
-		list_for_each(peer, &peers->all, struct peer, in_all) {
-			const struct av_entry *entry = av_entry_at(av, peer->av_index);
+	/* Removals come first, as an address may have moved to another index. */
+	for (uint64_t i = 0; i < count; i++) {
+		const fi_addr_t index = changed_index(peers, av, i);
+		const struct av_entry *entry = av_entry_at(av, index);
+		struct peer *peer = index < peers->by_av_index_size ? peers->by_av_index[index] : NULL;
 
-			if (peer->av_index != FI_ADDR_NOTAVAIL &&
-			    (!entry || entry->serial != peer->av_serial))
-				peer_remove(peer);
-		}
-		peers->av_removals = av->removals;
+		if (peer && (!entry || entry->serial != peer->av_serial))
+			peer_unbind(peer);
 	}
-	list_for_each(peer, &peers->implicit, struct peer, in_implicit) {
-		const struct av_entry *entry = av_find(av, &peer->address);
+	for (uint64_t i = 0; i < count && !list_is_empty(&peers->implicit); i++) {
+		const struct av_entry *entry = av_entry_at(av, changed_index(peers, av, i));
+		struct peer *peer = entry ? peers_find(peers, &entry->address) : NULL;
 
-		failed |= entry && peer_bind_to_entry(peer, entry);
+		failed |= peer && peer_is_implicit(peer) && peer_bind_to_entry(peer, entry);
 	}
 	failed |= peers->endpoint->enabled && peers_attach_shm(peers);
 	if (!failed)
@@ -233,50 +276,83 @@ int peers_get_sender(struct peers *peers, uint32_t source, const struct parsed_p
 	if (!peers_are_in_sync(peers, av))
 		peers_sync_locked(peers);
 	entry = has_address ? av_find(av, &packet->sender) : av_find_source(av, source, connid);
-	if (entry)
-		error = peers_get_by_entry(peers, entry, peer);
-	else
-		error = has_address ? peers_get_or_create(peers, &packet->sender, peer) :
-				      -FI_ENOENT;
+	error = entry ? peers_get_by_entry(peers, entry, peer) : 0;
 	pthread_mutex_unlock(&av->lock);
-	return error;
+	if (entry)
+		return error;
+	if (has_address)
+		*peer = peers_get_or_create(peers, &packet->sender);
+	else if (connid)
+		*peer = peers_find_by_connid(peers, (uint16_t)(source >> 16), *connid);
+	if (!*peer)
+		return has_address ? -FI_ENOMEM : -FI_ENOENT;
+	/* The NIC has an AH for the sender, and sharing that puts the peer on the fast path. */
+	if ((uint16_t)source != UNKNOWN_AH && list_is_empty(&(*peer)->in_retiring) &&
+	    ah_number_of(io_pd(peers->io), (*peer)->address.gid) != UNKNOWN_AH)
+		peer_take_ah(*peer);
+	return 0;
 }
 
 struct peer *peers_get_self(struct peers *peers)
 {
-	if (!peers->self && peers_get_or_create(peers, &peers->endpoint->address, &peers->self))
-		peers->self = NULL;
-	return peers->self;
+	if (!peers->self)
+		peers->self = peers_get_or_create(peers, &peers->endpoint->address);
+	return peers->self && peer_take_ah(peers->self) ? peers->self : NULL;
 }
 
 static void peer_free(struct peer *peer)
 {
+	struct peers *peers = peer->peers;
+
 	ASSERT(!peer->references && !peer->runt_bytes && list_is_empty(&peer->transfers));
 	reorder_drop_all(peer);
+	control_drop_parked(peer);
+	peers->ops->free_tombstones(peer);
+	peer_drop_ah(peer);
+	index_remove(&peers->by_qp, &peer->by_qp);
+	index_remove(&peers->by_connid, &peer->by_connid);
 	list_unlink(&peer->in_all);
-	list_remove(&peer->in_pending);
-	list_remove(&peer->in_backing_off);
-	list_remove(&peer->in_watched);
+	list_unlink(&peer->in_implicit);
+	list_unlink(&peer->in_retiring);
+	list_unlink(&peer->in_pending);
+	list_unlink(&peer->in_backing_off);
+	list_unlink(&peer->in_watched);
 	if (peer->shm)
-		peer->peers->shm_ops->detach(peer);
-	ah_put(io_pd(peer_io(peer)), peer->ah);
+		peers->shm_ops->detach(peer);
+	if (peers->self == peer)
+		peers->self = NULL;
 	free(peer->gaps);
 	free(peer);
 }
 
+/* Whether neither end can hold an id of the other's. */
+static bool peer_can_be_forgotten(const struct peer *peer)
+{
+	return peer->liveness == PEER_DRAINED ||
+	       (peer->handshake == HANDSHAKE_NONE && peer->next_tx_id == FIRST_MSG_ID &&
+		!peer->next_transfer_id);
+}
+
 void peers_reap(struct peers *peers)
 {
-	list_for_each(peer, &peers->removed, struct peer, in_all)
-		if (!peer->references && !peer->tx_packets)
+	list_for_each(peer, &peers->retiring, struct peer, in_retiring) {
+		if (!peer_is_idle(peer) || (peer->resync.state == RESYNC_ASKING && peer_needs_watching(peer)))
+			continue;
+		peer_drop_ah(peer);
+		if (!peer_can_be_forgotten(peer))
+			list_remove(&peer->in_retiring);
+		else if (!peer->references)
 			peer_free(peer);
+	}
 }
 
 void peers_free(struct peers *peers)
 {
-	list_move_all(&peers->all, &peers->removed);
 	list_for_each(peer, &peers->all, struct peer, in_all)
 		peer_free(peer);
 	index_clear(&peers->by_source);
+	index_clear(&peers->by_qp);
+	index_clear(&peers->by_connid);
 	index_clear(&peers->out_of_order);
 	free(peers->by_av_index);
 }

@@ -3,6 +3,9 @@
  * Finding peers, by address-vector index or by the source of a packet. A peer is created when it is
  * first sent to or heard from. The table follows the address vector lazily: it compares a count of
  * changes, and syncs when that differs.
+ *
+ * A peer that is removed from the address vector becomes implicit. It keeps its message ids, as the
+ * other end may not have removed us, and is freed only once it is known to be gone.
  */
 #ifndef RDM_PEER_TABLE_H
 #define RDM_PEER_TABLE_H
@@ -55,15 +58,15 @@ static ALWAYS_INLINE struct peer *peers_find_sender(struct peers *peers, uint32_
 
 /*
  * Gets or creates the sender of @packet. Returns 0, -FI_ENOMEM if a later try may succeed, or
- * another negative error if the sender cannot be identified.
+ * -FI_ENOENT if the sender cannot be identified.
  */
 int peers_get_sender(struct peers *peers, uint32_t source, const struct parsed_packet *packet,
 		     struct peer **peer);
 
-/* Returns this endpoint as its own peer, or NULL if that cannot be created. */
+/* Returns this endpoint as its own peer, with an AH, or NULL if that cannot be had. */
 struct peer *peers_get_self(struct peers *peers);
 
-/* Frees the removed peers to which nothing refers any more. */
+/* Carries out peer_retire() for the peers that have become idle. */
 void peers_reap(struct peers *peers);
 
 #endif
