@@ -64,6 +64,7 @@ static const struct meaning *status_meaning(int status)
 		  "the peer lacks a message that cannot be sent again, and holds back all later ones; remove and insert the addresses at both ends" },
 		{ STATUS_PEER_FORGOT, FI_ECONNRESET,
 		  "the peer removed this endpoint from its address vector, and forgot what was under way" },
+		{ STATUS_NO_MEMORY, FI_ENOMEM, "there was no memory to give the multi-receive its next message" },
 		{ STATUS_POLL_FAILED, FI_EIO,
 		  "the NIC's completion queue could not be polled; FI_LOG_LEVEL=warn says why" },
 		{ STATUS_BAD_PACKET, FI_EIO,

@@ -44,6 +44,7 @@ enum status {
 	STATUS_NO_AH,
 	STATUS_OUT_OF_STEP,
 	STATUS_PEER_FORGOT,
+	STATUS_NO_MEMORY,
 
 	/* These are only ever endpoint errors. */
 	STATUS_POLL_FAILED,

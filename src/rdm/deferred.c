@@ -4,8 +4,9 @@
 #include "rdm/dispatch.h"
 #include "rdm/peer/handshake.h"
 #include "rdm/peer/liveness.h"
-#include "rdm/peer/order.h"
 #include "rdm/peer/reorder.h"
+#include "rdm/peer/resync.h"
+#include "rdm/xfer/guard.h"
 #include "rdm/xfer/run.h"
 
 /* How soon to come back to work that ran out of memory, which raises no event. */
@@ -20,8 +21,11 @@ static void peer_do_pending_work(struct peer *peer)
 	} steps[] = {
 		{ .work = WORK_HANDSHAKE, .try = handshake_try_send },
 		{ .work = WORK_PROBE, .try = handshake_try_probe },
-		{ .work = WORK_GAPS, .try = order_fill_gaps },
+		{ .work = WORK_DRAIN, .try = liveness_try_drain },
+		{ .work = WORK_RESYNC, .try = resync_try_ask },
+		{ .work = WORK_GAPS, .try = resync_try_fill_gaps },
 		{ .work = WORK_REORDER, .try = reorder_drain },
+		{ .work = WORK_TURNS, .try = transfers_take_turns },
 		{ .work = WORK_TRANSFERS, .try = transfers_unblock },
 	};
 
@@ -49,7 +53,7 @@ static void do_deferred_work(struct rdm *rdm)
 {
 	struct peers *peers = &rdm->peers;
 
-	transfers_poll_copies(&rdm->transfers);
+	transfers_poll(&rdm->transfers);
 	if (rdm->io.rxq.stalled)
 		dispatch_stalled(rdm);
 	if (!list_is_empty(&peers->backing_off) || !list_is_empty(&peers->watched)) {
@@ -60,16 +64,17 @@ static void do_deferred_work(struct rdm *rdm)
 	}
 	peers_do_pending_work(peers);
 	peers_reap(peers);
-	/* A transfer keeps its peer watched, so that list stands for pending GPU copies too. */
+	/* A transfer keeps its peer watched, so that list stands for GPU copies and leases too. */
 	rdm->io.has_deferred_work = !list_is_empty(&peers->watched) ||
 				    !list_is_empty(&peers->pending) ||
 				    !list_is_empty(&peers->backing_off) ||
-				    !list_is_empty(&peers->removed) || rdm->io.rxq.stalled;
+				    !list_is_empty(&peers->retiring) || rdm->io.rxq.stalled;
 	ASSERT(rdm->io.has_deferred_work || !rdm->transfers.copier.pending);
 }
 
-void deferred_progress(struct rdm *rdm)
+void deferred_progress(struct rdm *rdm, bool is_drained)
 {
+	rdm->io.is_drained = is_drained;
 	if (rdm->io.has_deferred_work)
 		do_deferred_work(rdm);
 	io_flush(&rdm->io);
@@ -84,6 +89,7 @@ uint64_t rdm_deadline(struct endpoint *endpoint)
 
 	if (rdm->transfers.copier.pending || (rdm->io.txq.waiting.first && rdm->io.txq.free_count))
 		return now;
+	deadline = smaller(deadline, guards_deadline(&rdm->transfers));
 	if (!list_is_empty(&rdm->peers.watched))
 		deadline = smaller(deadline, rdm->peers.next_liveness_check);
 	if (!list_is_empty(&rdm->peers.pending) || rdm->io.rxq.stalled)

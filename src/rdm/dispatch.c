@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Nothing in a packet is trusted, and a packet that makes no sense is dropped. */
+/* Nothing in a packet is trusted, and a packet that makes no sense is reported and dropped. */
 #include "rdm/dispatch.h"
 
+#include "rdm/peer/control.h"
 #include "rdm/peer/handshake.h"
 #include "rdm/peer/liveness.h"
 #include "rdm/peer/reorder.h"
+#include "rdm/peer/resync.h"
 #include "rdm/proto/protocols.h"
 #include "rdm/proto/response.h"
+#include "rdm/xfer/ids.h"
 #include "rdm/xfer/run.h"
 
 /* The packet has its sender's next message id, or that of a message which has begun. */
@@ -27,29 +30,59 @@ static void cancel_directed_receives(struct peer *peer)
 	receives_cancel_from(&rdm_of(peer_endpoint(peer))->receives, peer);
 }
 
+static void free_tombstones(struct peer *peer)
+{
+	transfers_free_tombstones(&rdm_of(peer_endpoint(peer))->transfers, peer);
+}
+
 const struct peer_ops dispatch_peer_ops = {
 	.deliver = dispatch_in_order,
 	.abort_transfers = transfers_abort,
 	.abort_blocked_transfers = transfers_abort_blocked,
 	.cancel_receives = cancel_directed_receives,
+	.free_tombstones = free_tombstones,
+	.end_sends = transfers_end_sends,
 };
 
 static void dispatch_handshake(struct peer *peer, const struct parsed_packet *packet)
 {
+	const bool is_second = peer->handshake == HANDSHAKE_DONE;
+
 	handshake_on_handshake(peer, packet);
-	/* A PEER_ERROR that was parked for want of the peer's features can leave now. */
-	peer_note_activity(peer);
+	resync_on_handshake(peer, is_second);
+	/* Some control packets were parked until it was known what the peer can take. */
+	control_resend_parked(peer);
 	transfers_on_handshake(peer);
+}
+
+/* A stock peer uses an id a second time only when it has removed our address, and started over. */
+static void dispatch_check_for_restart(struct rdm *rdm, struct peer *peer,
+				       const struct parsed_packet *packet)
+{
+	if (peer_is_efakit(peer) || (int32_t)(packet->msg_id - peer->next_rx_id) >= 0 ||
+	    !inbound_is_new_message(&rdm->inbound, peer, packet))
+		return;
+	control_drop_parked(peer);
+	transfers_end_receives(peer);
+	reorder_restart(peer);
+	resync_doubt_memory(peer);
+	handshake_send(peer);
 }
 
 static bool dispatch_from_peer(struct rdm *rdm, struct peer *peer,
 			       const struct parsed_packet *packet)
 {
 	peer_note_activity(peer);
-	if (unlikely(!handshake_was_sent(peer)))
+	if (unlikely(!handshake_was_sent(peer))) {
+		io_expect_traffic(&rdm->io);
 		handshake_on_first_packet(peer);
-	if (packet->ordered)
+	}
+	if (packet->family && packet->flags & FLAG_RAW_ADDRESS)
+		resync_on_raw_address(peer);
+	if (packet->ordered) {
+		dispatch_check_for_restart(rdm, peer, packet);
 		return reorder_on_packet(peer, packet);
+	}
 	if (packet->type == PKT_HANDSHAKE)
 		dispatch_handshake(peer, packet);
 	else if (!packet->family)
@@ -71,6 +104,7 @@ static bool dispatch_packet(struct rdm *rdm, const uint8_t *bytes, size_t size, 
 
 	if (flaw) {
 		log_sparsely("a packet of %zu bytes was dropped: %s", size, flaw);
+		endpoint_report_error(&rdm->base, STATUS_BAD_PACKET, NULL);
 		return true;
 	}
 	error = peers_get_sender(&rdm->peers, source, &packet, &peer);
@@ -79,6 +113,7 @@ static bool dispatch_packet(struct rdm *rdm, const uint8_t *bytes, size_t size, 
 	if (error == -FI_ENOMEM)
 		return false;
 	log_sparsely("a packet of type %u was dropped: its sender is unknown", packet.type);
+	endpoint_report_error(&rdm->base, STATUS_UNKNOWN_SENDER, NULL);
 	return true;
 }
 
@@ -105,6 +140,7 @@ void dispatch_packet_cqe(struct rdm *rdm, const struct cqe *cqe)
 	}
 	log_sparsely("a receive buffer came back without a packet: %s",
 		     status_text(status_of_cqe(cqe->status)));
+	endpoint_report_error(&rdm->base, status_of_cqe(cqe->status), NULL);
 	rx_buffer_repost(buffer, &rdm->base.qp);
 }
 
@@ -120,7 +156,6 @@ void dispatch_stalled(struct rdm *rdm)
 		stalled = stalled->next;
 		dispatch_buffer(rdm, buffer, buffer->size, buffer->source);
 	}
-	qp_flush_receives(&rdm->base.qp);
 }
 
 fi_addr_t dispatch_find_writer(struct rdm *rdm, const struct cqe *cqe)

@@ -23,12 +23,10 @@ static ALWAYS_INLINE void dispatch_write_cqe(struct rdm *rdm, const struct cqe *
 	const uint64_t flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
 	struct cq *cq = rdm->base.receive.cq;
 
-	if (cqe_is_unsolicited(cqe)) {
+	if (cqe_is_unsolicited(cqe))
 		qp_note_unsolicited(&rdm->base.qp);
-	} else {
-		rdm->io.rxq.streak++;
+	else
 		rx_buffer_repost(&rdm->io.rxq.buffers[cqe->id], &rdm->base.qp);
-	}
 	if (unlikely(cqe->status)) {
 		endpoint_fail_remote_write(&rdm->base, cqe->status);
 		return;

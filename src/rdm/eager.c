@@ -21,6 +21,7 @@
 #include "rdm/peer/liveness.h"
 #include "rdm/peer/order.h"
 #include "rdm/peer/reorder.h"
+#include "rdm/peer/resync.h"
 #include "rdm/proto/protocols.h"
 #include "rdm/proto/select.h"
 #include "rdm/recv.h"
@@ -111,7 +112,7 @@ static ALWAYS_INLINE struct peer *send_peer(struct rdm *rdm, const struct call *
 				    peers_peek(&rdm->peers, rdm->base.av, call->peer);
 
 	if (unlikely(!peer || !peer->takes_short_header || !order_has_room(peer) ||
-		     rdm_tx_is_full(rdm)))
+		     peer_is_full(peer, &rdm->base)))
 		return NULL;
 	return peer;
 }
@@ -182,6 +183,11 @@ static ALWAYS_INLINE bool send_post_fast(struct endpoint *endpoint, const struct
 	return true;
 }
 
+static ALWAYS_INLINE struct packet *send_get_packet(const struct peer *peer, size_t size)
+{
+	return peer_admits(peer, 1) ? peer_get_packet(peer, packet_size_for(size), FOR_DATA) : NULL;
+}
+
 static ALWAYS_INLINE bool send_from_host(struct rdm *rdm, const struct call *call)
 {
 	const size_t header = send_header_size(call);
@@ -189,7 +195,7 @@ static ALWAYS_INLINE bool send_from_host(struct rdm *rdm, const struct call *cal
 				    send_peer(rdm, call) :
 				    NULL;
 	struct packet *packet =
-		peer ? packet_get_for(&rdm->io, header + call->buffers->iov_len) : NULL;
+		peer ? send_get_packet(peer, header + call->buffers->iov_len) : NULL;
 
 	if (unlikely(!packet))
 		return false;
@@ -217,7 +223,7 @@ static bool send_from_gpu(struct rdm *rdm, const struct call *call)
 		return false;
 	has_p2p = region->nic.mr && p2p != FI_HMEM_P2P_DISABLED && !(call->flags & FI_INJECT);
 	in_place = has_p2p && endpoint_nic(&rdm->base)->send_sges > 1;
-	packet = packet_get_for(&rdm->io, header + (in_place ? 0 : length));
+	packet = send_get_packet(peer, header + (in_place ? 0 : length));
 	if (!packet)
 		return false;
 	packet_set_send(packet, header + (in_place ? 0 : length));
@@ -249,7 +255,7 @@ static __attribute__((noinline)) ssize_t send_post_general(struct rdm *rdm, stru
 	call->flags |= FI_SEND;
 	error = submit_prepare(rdm, call, select_protocol, &transfer);
 	if (!error)
-		submit_launch(transfer);
+		error = submit_launch(transfer);
 	return rdm_call_result(rdm, error);
 }
 
@@ -335,7 +341,7 @@ static ALWAYS_INLINE bool eager_on_rtm(struct rdm *rdm, const uint8_t *bytes, co
 	}
 	receive = matcher_find_receive(&rdm->receives.matchers[tagged], &envelope);
 	if (unlikely(!receive || receive->buffer.count != 1 || receive->buffer.on_device ||
-		     receive->flags & FI_MULTI_RECV))
+		     receive->flags & FI_MULTI_RECV || segment_was_closed(receive->buffer.segments)))
 		return false;
 	envelope.peer->next_rx_id++;
 	eager_deliver(rdm, receive, &envelope, bytes + header);
@@ -367,7 +373,7 @@ static ALWAYS_INLINE void eager_complete(struct rdm *rdm, struct packet *packet)
 	if (likely(packet->flags & FI_SEND))
 		order_note_delivered(packet->peer, packet->msg_id);
 	report_success(&rdm->base, packet->context, packet->flags, packet->length);
-	transfers_note_delivered(&rdm->transfers);
+	peer_note_delivered(packet->peer);
 	packet_put(&rdm->io, packet);
 }
 
@@ -382,15 +388,21 @@ static void eager_failed(struct packet *packet, enum status status)
 	struct rdm *rdm = rdm_of(peer_endpoint(peer));
 
 	report_failure(&rdm->base, packet->context, packet->flags, &peer->address, status);
-	transfers_note_delivered(&rdm->transfers);
+	peer_note_delivered(peer);
 	if (packet->flags & FI_SEND)
-		order_note_failed(peer, packet->msg_id, status);
+		resync_on_failure(peer, packet->msg_id, status_may_have_arrived(status));
 	packet_put(&rdm->io, packet);
+}
+
+static bool eager_is_wanted(const struct packet *packet)
+{
+	return !peer_is_implicit(packet->peer);
 }
 
 const struct packet_owner eager_owner = {
 	.succeeded = eager_succeeded,
 	.failed = eager_failed,
+	.is_wanted = eager_is_wanted,
 };
 
 /*
@@ -417,7 +429,6 @@ static ALWAYS_INLINE void rdm_on_packet_cqe(struct rdm *rdm, const struct cqe *c
 {
 	const struct rx_buffer *buffer = &rdm->io.rxq.buffers[cqe->id];
 
-	rdm->io.rxq.streak++;
 	/* Another thread may have changed the address vector since this poll began. */
 	if (likely(!cqe->status && peers_are_in_sync(&rdm->peers, rdm->base.av)) &&
 	    eager_on_packet(rdm, rx_buffer_bytes(buffer), cqe))
@@ -454,9 +465,8 @@ static ALWAYS_INLINE bool rdm_poll(struct endpoint *endpoint)
 		endpoint_drain(endpoint, (size_t)count, count == CQE_BATCH, rdm_take_cqes);
 	shm_path_poll(&rdm->shm_path);
 	if (unlikely(deferred_is_pending(rdm)))
-		deferred_progress(rdm);
-	if (rdm->io.rxq.streak)
-		rxq_refill(&rdm->io.rxq, &endpoint->qp, count < CQE_BATCH);
+		deferred_progress(rdm, count >= 0 && count < CQE_BATCH);
+	qp_flush_receives(&endpoint->qp);
 	return count == CQE_BATCH || count < 0;
 }
 

@@ -32,7 +32,7 @@ static ALWAYS_INLINE void eager_accept(struct rdm *rdm, struct peer *peer, struc
 	packet->context = call->context;
 	packet->flags = flags;
 	packet->length = call->buffers->iov_len;
-	rdm->transfers.undelivered_operations++;
+	peer->undelivered_operations++;
 	peer_address_packet(peer, packet, &eager_owner);
 }
 

@@ -29,10 +29,4 @@ static inline struct rdm *rdm_of(const struct endpoint *endpoint)
 	return container_of(endpoint, struct rdm, base);
 }
 
-/* Whether the endpoint has as many undelivered operations as tx_attr->size allows. */
-static ALWAYS_INLINE bool rdm_tx_is_full(const struct rdm *rdm)
-{
-	return rdm->transfers.undelivered_operations >= rdm->base.transmit.size;
-}
-
 #endif

@@ -88,6 +88,9 @@ static void recv_post_and_match(struct rdm *rdm, struct receive *receive)
 				receive_take(&rdm->receives, receive, &message->envelope) :
 				NULL;
 
+		/* Left posted, the receive would let later messages pass this one. */
+		if (message && !taken)
+			receive_cancel(&rdm->receives, receive, STATUS_NO_MEMORY);
 		if (!taken)
 			return;
 		is_posted = taken != receive && !multi_receive_is_full(&rdm->receives, receive);
@@ -122,6 +125,7 @@ int recv_submit(struct rdm *rdm, const struct call *call)
 		return error;
 	if (rdm->base.enabled)
 		peers_sync_if_needed(&rdm->peers, rdm->base.av);
+	io_expect_traffic(&rdm->io);
 	receive = transfers_reserve(&rdm->transfers) ? pool_get(&rdm->receives.pool) : NULL;
 	if (!receive)
 		return -FI_EAGAIN;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/submit.h"
 
+#include "base/params.h"
 #include "rdm/peer/order.h"
 #include "rdm/shm/send.h"
 #include "rdm/xfer/run.h"
@@ -88,7 +89,7 @@ static int transfer_take_call(struct transfer *transfer, const struct call *call
 int submit_prepare(struct rdm *rdm, const struct call *call, protocol_selector *select,
 		   struct transfer **transfer)
 {
-	bool by_shm, needs_msg_id, is_out_of_ids;
+	bool by_shm;
 	struct peer *peer;
 	int error;
 
@@ -101,18 +102,9 @@ int submit_prepare(struct rdm *rdm, const struct call *call, protocol_selector *
 	if (error)
 		return error;
 	by_shm = peer->shm && shm_carries(peer, call->flags);
-	needs_msg_id = !by_shm && !(call->flags & FI_RMA);
-	is_out_of_ids = needs_msg_id && !order_has_room(peer);
-	if (is_out_of_ids && peer->gaps)
-		peer_defer(peer, WORK_GAPS);
-	if (rdm_tx_is_full(rdm) || (is_out_of_ids && !peer->failure) ||
-	    !transfers_reserve(&rdm->transfers))
+	if (peer_is_full(peer, &rdm->base) || !transfers_reserve(&rdm->transfers))
 		return -FI_EAGAIN;
 	*transfer = transfer_create(&rdm->transfers, peer, ROLE_INITIATOR);
-	(*transfer)->has_msg_id = needs_msg_id && !is_out_of_ids;
-	/* All ids belong to messages that failed, and may stay so. This one fails as they did. */
-	if (is_out_of_ids)
-		transfer_abort(*transfer, peer->failure);
 	error = transfer_take_call(*transfer, call);
 	/* An RMA has no order to keep, and the NIC does better than a copy through the host. */
 	if (call->flags & FI_RMA && (*transfer)->buffer.on_device &&
@@ -124,18 +116,67 @@ int submit_prepare(struct rdm *rdm, const struct call *call, protocol_selector *
 	return error;
 }
 
-void submit_launch(struct transfer *transfer)
+/* The most packets that the transfer sends before it waits for its peer. */
+static uint32_t transfer_first_flight(const struct transfer *transfer)
+{
+	const size_t unasked = transfer->buffer.on_device ?
+				       larger(params.runt_size, params.inter_max_medium_message_size) :
+				       params.inter_max_medium_message_size;
+
+	if (transfer->flags & FI_RMA || (transfer->length > unasked && !transfer->buffer.on_device))
+		return 1;
+	return (uint32_t)(smaller(transfer->length, unasked) /
+				  (transfer_io(transfer)->mtu - LONGEST_HEADER) + 1);
+}
+
+/* Whether the packet of an operation could be had. A larger one gets more as those complete. */
+static bool transfer_has_packet(const struct transfer *transfer)
+{
+	struct packet *packet = transfer_get_packet(
+		transfer, smaller(transfer->length + LONGEST_EAGER_HEADER, transfer_io(transfer)->mtu));
+
+	if (packet)
+		packet_put(transfer_io(transfer), packet);
+	return packet;
+}
+
+static int submit_to_nic(struct transfer *transfer)
+{
+	struct peer *peer = transfer->peer;
+	const bool is_ordered = !(transfer->flags & FI_RMA);
+	const bool is_out_of_ids =
+		is_ordered && peer->resync.state == RESYNC_IN_STEP && !order_has_room(peer);
+
+	if (is_out_of_ids && peer->gaps)
+		peer_defer(peer, WORK_GAPS);
+	if (is_out_of_ids ? !peer->failure :
+			    !peer_admits(peer, transfer_first_flight(transfer)) ||
+				    !transfer_has_packet(transfer))
+		return -FI_EAGAIN;
+	transfer->is_counted = true;
+	peer->undelivered_operations++;
+	if (is_out_of_ids) {
+		/* All ids belong to messages that failed, and may stay so. This one fails as they did. */
+		transfer_abort(transfer, peer->failure);
+		transfer_run(transfer);
+	} else if (is_ordered) {
+		transfer_start_in_turn(transfer);
+	} else {
+		transfer_start(transfer);
+	}
+	return 0;
+}
+
+int submit_launch(struct transfer *transfer)
 {
 	struct io *io = transfer_io(transfer);
 	const bool more = transfer->flags & FI_MORE;
+	const int error = transfer->select == shm_select_protocol ? shm_submit(transfer) :
+								    submit_to_nic(transfer);
 
-	if (transfer->has_msg_id)
-		transfer->msg_id = order_take_id(transfer->peer);
-	transfer->transfers->undelivered_operations++;
-	if (transfer->is_aborted)
-		transfer_run(transfer);
-	else
-		transfer_start(transfer);
+	if (error)
+		transfer_free(transfer);
 	if (!more)
 		io_flush(io);
+	return error;
 }

@@ -21,7 +21,10 @@ int vector_of_call(const struct endpoint *endpoint, const struct call *call, str
 int submit_prepare(struct rdm *rdm, const struct call *call, protocol_selector *select,
 		   struct transfer **transfer);
 
-/* Accepts the operation, after which any failure is reported in a completion. */
-void submit_launch(struct transfer *transfer);
+/*
+ * Accepts the operation and returns 0, after which any failure is reported in a completion. If its
+ * first packets cannot leave at once, this frees the transfer and returns -FI_EAGAIN.
+ */
+int submit_launch(struct transfer *transfer);
 
 #endif

@@ -164,7 +164,7 @@ static ssize_t atomic_post(struct fid_ep *fid, const struct atomic_call *call)
 		if (error)
 			transfer_free(transfer);
 		else
-			submit_launch(transfer);
+			error = submit_launch(transfer);
 	}
 	result = rdm_call_result(rdm_of(endpoint), error);
 	lock_drop(&endpoint->lock);

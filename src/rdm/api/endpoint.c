@@ -5,11 +5,12 @@
 #include "rdm/deferred.h"
 #include "rdm/dispatch.h"
 #include "rdm/eager.h"
+#include "rdm/linger.h"
+#include "rdm/peer/ah.h"
 #include "rdm/shm/receive.h"
 #include "rdm/xfer/run.h"
 
-#define MAX_RECEIVE_QUEUE 8192
-#define LINGER_TIME SECOND
+#define MIN_RECEIVE_QUEUE 4
 
 /* The stock provider receives by zero copy only in this setting, and expects it of its peers. */
 static bool rdm_may_meet_zero_copy_peers(const struct rdm *rdm)
@@ -35,7 +36,7 @@ static int rdm_open_qp(struct rdm *rdm)
 	return endpoint_open_qp(&rdm->base,
 				(struct qp_request){ .wide = needed <= nic->wide_send_queue,
 						     .sends = (uint32_t)depth,
-						     .receives = MAX_RECEIVE_QUEUE,
+						     .receives = (uint32_t)larger(rdm->base.receive.size, MIN_RECEIVE_QUEUE),
 						     .receive_sges = 1 });
 }
 
@@ -50,6 +51,8 @@ static int rdm_enable(struct endpoint *endpoint)
 		return error;
 	rdm->transfers.may_meet_zero_copy_peers = rdm_may_meet_zero_copy_peers(rdm);
 	shm_path_open(&rdm->shm_path);
+	if (atomic_load(&endpoint->av->changes) || receives_are_posted(&rdm->receives))
+		io_expect_traffic(&rdm->io);
 	/* A receive that was posted before now has synced the peers without attaching shm. */
 	rdm->peers.av_changes = 0;
 	return 0;
@@ -63,7 +66,7 @@ static int rdm_cancel(struct endpoint *endpoint, void *context)
 }
 
 /*
- * Two changes of the address vector cannot wait for the next poll. A deferred shm must open before
+ * Some changes of the address vector cannot wait for the next poll. A first peer may send at once. A deferred shm must open before
  * its first peer sends. An implicit peer must be bound to its entry before that entry is removed.
  */
 static void rdm_on_av_event(struct endpoint *endpoint, enum av_event event)
@@ -71,37 +74,24 @@ static void rdm_on_av_event(struct endpoint *endpoint, enum av_event event)
 	struct rdm *rdm = rdm_of(endpoint);
 
 	endpoint_wake(endpoint);
-	if (event == AV_INSERTED_LOCAL && rdm->shm_path.is_deferred)
+	if (event == AV_INSERTED_FIRST && endpoint->enabled)
+		io_expect_traffic(&rdm->io);
+	else if (event == AV_INSERTED_LOCAL && rdm->shm_path.is_deferred)
 		peers_sync(&rdm->peers);
 	else if (event == AV_WILL_REMOVE && !list_is_empty(&rdm->peers.implicit))
 		peers_sync_if_needed(&rdm->peers, endpoint->av);
 }
 
-static bool rdm_has_unsent(const struct rdm *rdm)
+/* A removal that the endpoint has not seen yet leaves an AH that it can give up. */
+static bool rdm_release_ah(struct endpoint *endpoint)
 {
-	return rdm->transfers.undelivered_operations || !txq_is_idle(&rdm->io.txq) ||
-	       !list_is_empty(&rdm->peers.backing_off);
-}
+	struct rdm *rdm = rdm_of(endpoint);
 
-/*
- * Gives up the operations that the application knows to be unfinished. Injects and replies are not
- * among those, so they get some time to leave.
- */
-static void rdm_linger(struct rdm *rdm)
-{
-	const uint64_t deadline = time_now() + LINGER_TIME;
-
-	list_for_each(peer, &rdm->peers.all, struct peer, in_all) {
-		list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
-			if (transfer->needs && !(transfer->flags & FI_INJECT)) {
-				transfer_abort(transfer, STATUS_CANCELLED);
-				transfer_run(transfer);
-			}
-		}
+	if (!peers_are_in_sync(&rdm->peers, endpoint->av)) {
+		peers_sync(&rdm->peers);
+		endpoint_wake(endpoint);
 	}
-	while (rdm_has_unsent(rdm) && time_now() < deadline)
-		if (!rdm_progress(&rdm->base))
-			sched_yield();
+	return peers_evict_ah(&rdm->peers);
 }
 
 static void rdm_close(struct endpoint *endpoint)
@@ -111,8 +101,6 @@ static void rdm_close(struct endpoint *endpoint)
 	const bool inherited = nic_is_inherited(endpoint_nic(endpoint));
 
 	receives_cancel_from(&rdm->receives, NULL);
-	if (endpoint->enabled && !inherited)
-		rdm_linger(rdm);
 	qp_close(&endpoint->qp);
 	while (copier->pending && !inherited)
 		copier_poll(copier);
@@ -132,6 +120,7 @@ int rdm_open(struct domain *domain, const struct fi_info *info, enum info_type i
 {
 	static const struct endpoint_kind kind = {
 		.enable = rdm_enable,
+		.linger = rdm_linger,
 		.close = rdm_close,
 		.progress = rdm_progress,
 		.deadline = rdm_deadline,
@@ -139,6 +128,7 @@ int rdm_open(struct domain *domain, const struct fi_info *info, enum info_type i
 		.cancel = rdm_cancel,
 		.read = rdm_read,
 		.on_av_event = rdm_on_av_event,
+		.release_ah = rdm_release_ah,
 	};
 	const struct nic *nic = domain->pd.nic;
 	struct rdm *rdm = calloc(1, sizeof(*rdm));

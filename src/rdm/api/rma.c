@@ -21,10 +21,8 @@ static ALWAYS_INLINE struct peer *rma_peer(struct rdm *rdm, const struct call *c
 	    length > (call->flags & FI_READ ? rdm->max_read_size : rdm->max_write_size))
 		return NULL;
 	peer = peers_peek(&rdm->peers, rdm->base.av, call->peer);
-	if (unlikely(!peer || needed & ~peer->rdma_flags || peer->shm || rdm_tx_is_full(rdm) ||
-		     peer->tx_packets >= PACKETS_PER_PEER ||
-		     !list_is_empty(&peer->blocked_transfers) ||
-		     !peer_can_post_now(peer, &rdm->io.txq)))
+	if (unlikely(!peer || needed & ~peer->rdma_flags || peer->shm || peer_is_full(peer, &rdm->base) ||
+		     peer->rnr == RNR_WAITING))
 		return NULL;
 	return peer;
 }
@@ -74,7 +72,7 @@ static ALWAYS_INLINE bool rma_post_fast(struct endpoint *endpoint, const struct 
 	struct rdm *rdm = rdm_of(endpoint);
 	struct peer *peer = rdm->transfers.logs_protocols ? NULL : rma_peer(rdm, call);
 	struct packet *packet =
-		peer && rma_goes_in_place(rdm, call) ? packet_get_spare(&rdm->io) : NULL;
+		peer && txq_is_clear(&rdm->io.txq) && rma_goes_in_place(rdm, call) ? packet_get_spare(&rdm->io) : NULL;
 
 	if (unlikely(!packet))
 		return false;
@@ -104,7 +102,7 @@ static bool rma_post_single(struct rdm *rdm, const struct call *call)
 
 	if (!in_place && (!peer || call->flags & FI_READ || length > SMALL_SIZE || on_device))
 		return false;
-	packet = packet_get(&rdm->io, PACKET_SMALL);
+	packet = peer_has_room(peer, 1) ? peer_get_packet(peer, PACKET_SMALL, FOR_DATA) : NULL;
 	if (!packet)
 		return false;
 	if (!in_place)
@@ -151,8 +149,8 @@ static __attribute__((noinline)) ssize_t rma_post_general(struct rdm *rdm, struc
 	if (error)
 		transfer_free(transfer);
 	else
-		submit_launch(transfer);
-	return error;
+		error = submit_launch(transfer);
+	return rdm_call_result(rdm, error);
 }
 
 static ALWAYS_INLINE ssize_t rma_post(struct endpoint *endpoint, const struct call *call)

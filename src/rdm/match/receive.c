@@ -116,7 +116,7 @@ void receive_complete(struct receives *receives, struct receive *receive,
 	pool_put(&receives->pool, receive);
 }
 
-static void receive_cancel(struct receives *receives, struct receive *receive, enum status status)
+void receive_cancel(struct receives *receives, struct receive *receive, enum status status)
 {
 	const bool is_released = !(receive->flags & FI_MULTI_RECV) || multi_receive_put(receive);
 	const uint64_t reported = FI_MSG | FI_TAGGED | (is_released ? FI_MULTI_RECV : 0);

@@ -28,6 +28,12 @@ static inline struct matcher *matcher_for(struct receives *receives, uint64_t fl
 	return &receives->matchers[!!(flags & FI_TAGGED)];
 }
 
+static inline bool receives_are_posted(const struct receives *receives)
+{
+	return !list_is_empty(&receives->matchers[0].receives) ||
+	       !list_is_empty(&receives->matchers[1].receives);
+}
+
 static ALWAYS_INLINE void receive_post(struct matcher *matcher, struct receive *receive)
 {
 	if (receive->pattern.peer)
@@ -54,6 +60,8 @@ bool multi_receive_is_full(const struct receives *receives, const struct receive
 /* Reports a receive that has its data, or has failed with @status, and frees it. */
 void receive_complete(struct receives *receives, struct receive *receive,
 		      const struct envelope *envelope, enum status status);
+
+void receive_cancel(struct receives *receives, struct receive *receive, enum status status);
 
 /* Cancels the posted receive that has @context, if there is one. */
 void receives_cancel_context(struct receives *receives, const void *context);

@@ -24,7 +24,7 @@ static struct packet *atomic_queue_copy(struct transfer *transfer, size_t header
 {
 	const struct packet_copy *copy = transfer->private_copy;
 	struct packet *packet = transfer_may_send(transfer) ?
-					packet_get_for(transfer_io(transfer), header + copy->size) :
+					transfer_get_packet(transfer, header + copy->size) :
 					NULL;
 
 	if (!packet)

@@ -11,6 +11,7 @@
 #include "rdm/proto/flow.h"
 #include "rdm/proto/protocols.h"
 #include "rdm/proto/request.h"
+#include "rdm/xfer/ids.h"
 #include "rdm/xfer/staging.h"
 
 static void emulated_read_start(struct transfer *transfer)
@@ -61,7 +62,7 @@ static bool emulated_read_send_readrsp(struct transfer *transfer)
 	*(struct wire_readrsp *)packet->bytes = (struct wire_readrsp){
 		CONTROL_HEADER(PKT_READRSP, transfer->peer),
 		.your_id = transfer->peer_id,
-		.my_id = transfer->id,
+		.my_id = transfer_take_id(transfer),
 		.length = size,
 	};
 	transfer->issued = size;

@@ -3,6 +3,7 @@
 
 #include "base/params.h"
 #include "rdm/peer/control.h"
+#include "rdm/xfer/ids.h"
 #include "rdm/xfer/staging.h"
 
 /* A window has this many packets even with the budget spent, so a stalled sender stops no other. */
@@ -78,13 +79,13 @@ bool flow_send_cts(struct transfer *transfer)
 	struct wire_cts cts = {
 		CONTROL_HEADER(PKT_CTS, transfer->peer),
 		.your_id = transfer->peer_id,
-		.my_id = transfer->id,
+		.my_id = transfer_take_id(transfer),
 		.credit = flow_open_window(transfer),
 	};
 
 	if (transfer->role == ROLE_INITIATOR)
 		cts.flags |= FLAG_CTS_FOR_READ;
-	return control_send(transfer->peer, &cts, sizeof(cts));
+	return control_send(transfer->peer, &cts, sizeof(cts), &transfer->msg_id);
 }
 
 void flow_release(struct transfer *transfer)

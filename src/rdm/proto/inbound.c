@@ -14,6 +14,8 @@ struct unexpected {
 	struct inbound *inbound;
 	bool may_continue; /* it is in inbound.by_msg_id */
 	struct node by_msg_id;
+	uint32_t epoch;	  /* its sender's rx_epoch */
+	uint64_t missing; /* bytes of its fragments that have yet to arrive */
 	struct packet_copy *first, *last;
 };
 
@@ -36,10 +38,15 @@ void inbound_free(struct inbound *inbound)
 	index_clear(&inbound->by_msg_id);
 }
 
-/* Gives a message's first RTM to the receive that it has matched. A transfer must be reserved. */
-static void message_accept(struct transfers *transfers, struct receive *receive,
-			   const struct envelope *envelope, const struct parsed_packet *request)
+/*
+ * Gives a message's first RTM to the receive that it has matched. A transfer must be reserved. Returns
+ * that transfer, which the caller must run, or NULL if the receive has completed without one.
+ */
+static struct transfer *message_accept(struct transfers *transfers, struct receive *receive,
+				       const struct envelope *envelope,
+				       const struct parsed_packet *request, uint32_t epoch)
 {
+	struct key key = message_key(envelope->peer, request->msg_id);
 	struct transfer *transfer;
 
 	if (request->family == FAMILY_EAGER && !request->wants_receipt &&
@@ -49,22 +56,23 @@ static void message_accept(struct transfers *transfers, struct receive *receive,
 			smaller(request->length, receive->buffer.length), INTO_BUFFER, NULL);
 
 		receive_complete(transfers->receives, receive, envelope, status_of_copy(result));
-		return;
+		return NULL;
 	}
 	transfer = transfer_accept(transfers, envelope->peer, ROLE_RECEIVER, request);
 	transfer->receive = receive;
 	transfer->buffer = receive->buffer;
 	transfer->flags = envelope->flags;
 	transfer->protocol = protocol_of_family[request->family];
-	index_add(&transfers->by_msg_id, &transfer->by_msg_id,
-		  message_key(envelope->peer, request->msg_id));
-	/* A removed peer cannot be asked for the rest of a message. */
-	if (envelope->peer->liveness == PEER_REMOVED && request->family != FAMILY_EAGER &&
+	key.b = epoch;
+	index_add(&transfers->by_msg_id, &transfer->by_msg_id, key);
+	/* A sender that has forgotten us has given its buffer back, and knows nothing of the id. */
+	transfer->peer_has_aborted = epoch != envelope->peer->rx_epoch;
+	if (transfer->peer_has_aborted && request->family != FAMILY_EAGER &&
 	    request->family != FAMILY_MEDIUM)
-		transfer_abort(transfer, STATUS_ADDRESS_REMOVED);
+		transfer_abort(transfer, STATUS_PEER_FORGOT);
 	else
 		transfer->protocol->accept(transfer, request);
-	transfer_run(transfer);
+	return transfer;
 }
 
 static struct transfer *message_find_transfer(const struct transfers *transfers,
@@ -85,7 +93,6 @@ static void message_resume(struct transfer *transfer, const struct parsed_packet
 		transfer_abort(transfer, STATUS_PEER_GAVE_UP);
 	else if (transfer->protocol->resume)
 		transfer->protocol->resume(transfer, packet);
-	transfer_run(transfer);
 }
 
 static void unexpected_free(struct message *message)
@@ -109,25 +116,31 @@ static void unexpected_deliver(struct message *message, struct receive *receive)
 	const struct unexpected *unexpected = container_of(message, struct unexpected, message);
 	struct transfers *transfers = unexpected->inbound->transfers;
 	const struct packet_copy *copy = unexpected->first;
-	const struct peer *peer = message->envelope.peer;
 	struct parsed_packet packet;
 	struct transfer *transfer;
-	uint32_t msg_id;
 
 	wire_parse(copy->bytes, copy->size, &packet);
-	msg_id = packet.msg_id;
-	message_accept(transfers, receive, &message->envelope, &packet);
-	while ((copy = copy->next) && (transfer = message_find_transfer(transfers, peer, msg_id))) {
+	transfer = message_accept(transfers, receive, &message->envelope, &packet, unexpected->epoch);
+	while (transfer && (copy = copy->next)) {
 		wire_parse(copy->bytes, copy->size, &packet);
 		message_resume(transfer, &packet);
 	}
-	transfer = peer->liveness == PEER_REMOVED ? message_find_transfer(transfers, peer, msg_id) :
-						    NULL;
-	if (transfer && transfer->needs & NEEDS_FRAGMENTS) {
-		transfer_abort(transfer, STATUS_ADDRESS_REMOVED);
+	if (transfer && transfer->peer_has_aborted && transfer->needs)
+		transfer_abort(transfer, STATUS_PEER_FORGOT);
+	if (transfer)
 		transfer_run(transfer);
-	}
 	unexpected_free(message);
+}
+
+/* How many bytes of the message come in fragments, this one's among them. */
+static uint64_t fragmented_size(const struct parsed_packet *request)
+{
+	return request->family == FAMILY_MEDIUM ? request->length : request->runt;
+}
+
+static void unexpected_count_fragment(struct unexpected *unexpected, const struct parsed_packet *packet)
+{
+	unexpected->missing -= smaller(unexpected->missing, packet->payload_size);
 }
 
 static bool unexpected_add(struct inbound *inbound, const struct envelope *envelope,
@@ -148,6 +161,9 @@ static bool unexpected_add(struct inbound *inbound, const struct envelope *envel
 	unexpected->message.ops = &ops;
 	unexpected->inbound = inbound;
 	unexpected->first = unexpected->last = copy;
+	unexpected->epoch = envelope->peer->rx_epoch;
+	unexpected->missing = fragmented_size(request);
+	unexpected_count_fragment(unexpected, request);
 	unexpected->may_continue = request->family != FAMILY_EAGER;
 	if (unexpected->may_continue)
 		index_add(&inbound->by_msg_id, &unexpected->by_msg_id,
@@ -172,15 +188,42 @@ bool inbound_begin_message(struct inbound *inbound, struct peer *peer,
 	struct transfers *transfers = inbound->transfers;
 	struct receive *receive =
 		matcher_find_receive(matcher_for(transfers->receives, envelope.flags), &envelope);
+	struct transfer *transfer;
 
 	if (!receive)
 		return unexpected_add(inbound, &envelope, request);
 	receive = transfers_reserve(transfers) ?
 			  receive_take(transfers->receives, receive, &envelope) :
 			  NULL;
-	if (receive)
-		message_accept(transfers, receive, &envelope, request);
-	return receive;
+	if (!receive)
+		return false;
+	transfer = message_accept(transfers, receive, &envelope, request, peer->rx_epoch);
+	if (transfer)
+		transfer_run(transfer);
+	return true;
+}
+
+static struct unexpected *message_find_unexpected(const struct inbound *inbound,
+						  const struct peer *peer, uint32_t msg_id)
+{
+	return index_get(&inbound->by_msg_id, message_key(peer, msg_id), struct unexpected, by_msg_id);
+}
+
+bool inbound_is_new_message(const struct inbound *inbound, const struct peer *peer,
+			    const struct parsed_packet *packet)
+{
+	const struct transfer *transfer;
+	const struct unexpected *unexpected;
+
+	if (packet->family == FAMILY_ATOMIC)
+		return packet->target_count;
+	if (!fragmented_size(packet))
+		return packet->family && !(packet->flags & FLAG_AFTER_NACK);
+	transfer = message_find_transfer(inbound->transfers, peer, packet->msg_id);
+	if (transfer)
+		return !(transfer->needs & NEEDS_FRAGMENTS) && !transfer->is_aborted;
+	unexpected = message_find_unexpected(inbound, peer, packet->msg_id);
+	return unexpected ? !unexpected->missing : !peer->has_dropped_fragments;
 }
 
 bool inbound_continue_message(struct inbound *inbound, struct peer *peer,
@@ -192,16 +235,18 @@ bool inbound_continue_message(struct inbound *inbound, struct peer *peer,
 
 	if (transfer) {
 		message_resume(transfer, packet);
+		transfer_run(transfer);
 		return true;
 	}
-	unexpected = index_get(&inbound->by_msg_id, message_key(peer, packet->msg_id),
-			       struct unexpected, by_msg_id);
+	unexpected = message_find_unexpected(inbound, peer, packet->msg_id);
 	if (!unexpected)
 		return true;
 	copy = packet_copy_of(&inbound->transfers->io->copies, packet);
-	if (copy)
-		unexpected->last = unexpected->last->next = copy;
-	return copy;
+	if (!copy)
+		return false;
+	unexpected->last = unexpected->last->next = copy;
+	unexpected_count_fragment(unexpected, packet);
+	return true;
 }
 
 bool inbound_begin_rma(struct inbound *inbound, struct peer *peer,

@@ -14,6 +14,10 @@ struct inbound {
 void inbound_init(struct inbound *inbound, struct transfers *transfers);
 void inbound_free(struct inbound *inbound);
 
+/* Whether a packet with an id that was used before begins a message, and continues none. */
+bool inbound_is_new_message(const struct inbound *inbound, const struct peer *peer,
+			    const struct parsed_packet *packet);
+
 /* The next three return false, having done nothing, if there is no memory. */
 
 /* Takes the first RTM of a message, in its turn. The message finds a receive, or waits for one. */

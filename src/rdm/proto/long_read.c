@@ -10,12 +10,13 @@
  * A runting read sends its first bytes, the runt, as fragments, to hide the round trip. A receiver
  * that may not use RDMA answers with a READ_NACK, and the transfer goes on by long-CTS. A buffer
  * that the NIC cannot reach is still filled by reads, through a bounce buffer, because old senders
- * know no READ_NACK.
+ * know no READ_NACK. Between efakit peers the reads include a guard (xfer/guard.h).
  */
 #include "base/params.h"
 #include "rdm/proto/fragments.h"
 #include "rdm/proto/protocols.h"
 #include "rdm/proto/request.h"
+#include "rdm/xfer/guard.h"
 #include "rdm/xfer/rdma.h"
 #include "rdm/xfer/reply.h"
 
@@ -66,6 +67,7 @@ static bool long_read_send_requests(struct transfer *transfer)
 	request_init(transfer, transfer->flags & FI_RMA ? PKT_LONGREAD_RTW : message_type,
 		     &request);
 	request.runt = runt;
+	guard_describe(transfer, &request);
 	for (uint32_t i = 0; i < transfer->buffer.count; i++) {
 		const struct segment *segment = &transfer->buffer.segments[i];
 
@@ -89,7 +91,9 @@ void long_read_on_eor(struct transfer *transfer, const struct parsed_packet *pac
 
 void long_read_on_nack(struct transfer *transfer, const struct parsed_packet *packet)
 {
-	if (!(transfer->needs & NEEDS_TO_SEND))
+	if (transfer->is_aborted)
+		transfer->needs &= ~NEEDS_EOR;
+	else if (!(transfer->needs & NEEDS_TO_SEND))
 		long_cts_take_over_sender(transfer);
 }
 
@@ -126,6 +130,7 @@ static void long_read_accept(struct transfer *transfer, const struct parsed_pack
 		transfer->reply = REPLY_EOR;
 	if (!state->sends_nack && has_more) {
 		rdma_register_large(transfer, ACCESS_LOCAL_WRITE);
+		guard_expect(transfer, request);
 		transfer->needs |= NEEDS_TO_SEND;
 	}
 	fragments_expect(transfer, &state->reassembly, request->runt);
@@ -150,7 +155,7 @@ static bool long_read_advance(struct transfer *transfer)
 		return long_read_send_requests(transfer);
 	if (long_read_state(transfer)->sends_nack)
 		return long_read_send_nack(transfer);
-	return rdma_move(transfer, OP_READ, long_read_end(transfer));
+	return guard_read_first(transfer) && rdma_move(transfer, OP_READ, long_read_end(transfer));
 }
 
 const struct protocol long_read_protocol = {

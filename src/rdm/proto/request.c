@@ -3,6 +3,7 @@
 
 #include "base/params.h"
 #include "rdm/peer/control.h"
+#include "rdm/xfer/ids.h"
 #include "rdm/xfer/staging.h"
 
 static uint16_t request_flags_of(uint64_t flags)
@@ -15,13 +16,13 @@ static uint16_t request_flags_of(uint64_t flags)
 	       (flags & FI_REMOTE_CQ_DATA ? FLAG_CQ_DATA : 0);
 }
 
-void request_init(const struct transfer *transfer, enum packet_type type,
+void request_init(struct transfer *transfer, enum packet_type type,
 		  struct parsed_packet *request)
 {
 	control_init_request(transfer->peer, type + !!(transfer->flags & FI_TAGGED), request);
 	request->flags |= request_flags_of(transfer->flags);
 	request->msg_id = transfer->msg_id;
-	request->id = transfer->id;
+	request->id = transfer->needs & NEEDS_ANSWER ? transfer_take_id(transfer) : 0;
 	request->credit = (uint32_t)params.tx_min_credits;
 	request->datatype = transfer->datatype;
 	request->operation = transfer->atomic_op;

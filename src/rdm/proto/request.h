@@ -6,7 +6,7 @@
 #include "rdm/xfer/transfer.h"
 
 /* Fills in each field that follows from the transfer. For a message, @type is the untagged type. */
-void request_init(const struct transfer *transfer, enum packet_type type,
+void request_init(struct transfer *transfer, enum packet_type type,
 		  struct parsed_packet *request);
 
 /*

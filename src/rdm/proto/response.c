@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/proto/response.h"
 
+#include "rdm/peer/resync.h"
 #include "rdm/proto/flow.h"
 #include "rdm/proto/protocols.h"
+#include "rdm/xfer/ids.h"
 #include "rdm/xfer/reply.h"
 #include "rdm/xfer/run.h"
 
@@ -17,7 +19,7 @@ static const struct response {
 	[PKT_ATOMRSP] = { .answers = NEEDS_ATOMRSP, .handle = atomic_on_atomrsp },
 	[PKT_RECEIPT] = { .answers = NEEDS_RECEIPT, .handle = reply_on_receipt },
 	[PKT_READ_NACK] = { .answers = NEEDS_EOR, .handle = long_read_on_nack },
-	[PKT_PEER_ERROR] = { .answers = NEEDS_ANYTHING, .handle = reply_on_peer_error },
+	[PKT_PEER_ERROR] = { .answers = NEEDS_ANY_PACKET, .handle = reply_on_peer_error },
 };
 
 void response_on_packet(struct transfers *transfers, struct peer *peer,
@@ -28,9 +30,14 @@ void response_on_packet(struct transfers *transfers, struct peer *peer,
 
 	ASSERT(packet->type < ARRAY_SIZE(responses) && response->handle);
 	transfer = transfers_find(transfers, peer, packet->your_id, response->answers);
+	/* A reply that was sent twice may outlive its operation, and the id may be another's by now. */
+	if (transfer && packet->flags & FLAG_MSG_ID && packet->msg_id != transfer->msg_id)
+		transfer = NULL;
 	/* The sender of a CTS would wait for ever for its data. */
 	if (packet->type == PKT_CTS && (!transfer || !transfer->is_started)) {
-		reply_no_such_transfer(peer, ((const struct wire_cts *)packet->bytes)->my_id);
+		reply_no_such_transfer(peer, packet);
+	} else if (packet->type == PKT_RECEIPT && packet->your_id & RESYNC_ID) {
+		resync_on_receipt(peer, packet->your_id);
 	} else if (transfer) {
 		response->handle(transfer, packet);
 		transfer_run(transfer);

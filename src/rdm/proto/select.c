@@ -5,6 +5,7 @@
 #include "rdm/peer/features.h"
 #include "rdm/proto/protocols.h"
 #include "rdm/xfer/choose.h"
+#include "rdm/xfer/guard.h"
 #include "rdm/xfer/rdma.h"
 #include "rdm/xfer/staging.h"
 
@@ -108,7 +109,8 @@ const struct protocol *select_protocol(struct transfer *transfer)
 	enum choice choice = choose_for(transfer, &situation);
 
 	if ((choice == CHOICE_LONG_READ || choice == CHOICE_RUNT_READ) &&
-	    !rdma_register(transfer, ACCESS_REMOTE_READ)) {
+	    (!rdma_register(transfer, ACCESS_REMOTE_READ) ||
+	     (peer_is_efakit(transfer->peer) && !guard_create(transfer)))) {
 		situation.exposable = false;
 		choice = choose_for(transfer, &situation);
 	}

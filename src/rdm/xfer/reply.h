@@ -2,8 +2,8 @@
 /*
  * The packet with which a transfer tells its peer how it ended: a RECEIPT, an EOR or a PEER_ERROR.
  *
- * The stock provider of libfabric 2.6 aborts on a PEER_ERROR, so only a peer whose handshake names
- * that feature is sent one. Any other peer gets the usual reply, if it has sent all that it had to.
+ * Stock aborts on a PEER_ERROR, so only an efakit peer is sent one. Any other gets the usual reply,
+ * if it has sent all that it had to.
  */
 #ifndef RDM_XFER_REPLY_H
 #define RDM_XFER_REPLY_H
@@ -16,8 +16,8 @@ bool reply_send(struct transfer *transfer);
 /* Sends a RECEIPT, an EOR or a READ_NACK. Returns false if no packet can be had. */
 bool reply_send_type(struct transfer *transfer, enum packet_type type);
 
-/* Tells @peer that its transfer @peer_id has no other end here. */
-void reply_no_such_transfer(struct peer *peer, uint32_t peer_id);
+/* Tells the sender of @cts that its transfer has no other end here. */
+void reply_no_such_transfer(struct peer *peer, const struct parsed_packet *cts);
 
 void reply_on_receipt(struct transfer *transfer, const struct parsed_packet *packet);
 void reply_on_peer_error(struct transfer *transfer, const struct parsed_packet *packet);

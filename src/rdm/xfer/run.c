@@ -4,10 +4,15 @@
 #include "fabric/transfer_ops.h"
 #include "rdm/peer/handshake.h"
 #include "rdm/peer/order.h"
+#include "rdm/peer/resync.h"
+#include "rdm/xfer/guard.h"
+#include "rdm/xfer/ids.h"
 #include "rdm/xfer/rdma.h"
 #include "rdm/xfer/reply.h"
 #include "rdm/xfer/report.h"
 #include "rdm/xfer/staging.h"
+
+#define MAX_SPARE_TRANSFERS 4096
 
 void transfer_free(struct transfer *transfer)
 {
@@ -17,6 +22,8 @@ void transfer_free(struct transfer *transfer)
 	transfer_set_protocol(transfer, NULL);
 	staging_release(transfer);
 	rdma_release(transfer);
+	guard_release(transfer);
+	transfer_release_id(transfer);
 	if (transfer->private_copy)
 		packet_copy_put(&transfers->io->copies, transfer->private_copy);
 	if (transfer->role == ROLE_RECEIVER)
@@ -27,17 +34,14 @@ void transfer_free(struct transfer *transfer)
 	if (!peer_needs_watching(peer))
 		list_remove(&peer->in_watched);
 	peer_put(peer);
-	transfer->peer = NULL;
-	transfer->next_spare = transfers->spare;
-	transfers->spare = transfer;
+	pool_put(&transfers->pool, transfer);
 }
 
 static void transfer_report_to_initiator(const struct transfer *transfer)
 {
 	const uint64_t flags = transfer->flags & (CALL_KINDS | FI_COMPLETION);
 
-	if (!transfer->is_delivered)
-		transfers_note_delivered(transfer->transfers);
+	transfer_uncount(transfer);
 	if (transfer->status)
 		report_failure(transfer_endpoint(transfer), transfer->context, flags,
 			       &transfer->peer->address, transfer->status);
@@ -46,11 +50,26 @@ static void transfer_report_to_initiator(const struct transfer *transfer)
 			       transfer->length);
 }
 
+/* Whether the initiator of an RMA or an atomic that failed at this target will see an error. */
+static bool target_failure_is_known(const struct transfer *transfer)
+{
+	const bool is_waiting = transfer->reply != REPLY_NONE || transfer->flags & FI_REMOTE_READ ||
+				transfer->status == STATUS_BAD_REMOTE_KEY;
+
+	/* A stock reader is left waiting by a refusal, but finds an outage by itself. */
+	if (transfer->peer_has_aborted ||
+	    (transfer->flags & FI_REMOTE_READ && transfer->status != STATUS_BAD_REMOTE_KEY))
+		return true;
+	return peer_is_efakit(transfer->peer) && transfer->has_peer_id && is_waiting;
+}
+
 /* The target of an RMA did not ask for it, and so hears only of CQ data that has truly arrived. */
 static void transfer_report_to_target(const struct transfer *transfer)
 {
 	struct endpoint *endpoint = transfer_endpoint(transfer);
 
+	if (transfer->status && !endpoint->is_closing && !target_failure_is_known(transfer))
+		endpoint_report_error(endpoint, STATUS_REQUEST_REFUSED, &transfer->peer->address);
 	if (transfer->status || !(transfer->flags & FI_REMOTE_CQ_DATA) || !endpoint->receive.cq)
 		return;
 	cq_write(endpoint->receive.cq,
@@ -63,8 +82,8 @@ static void transfer_report_to_target(const struct transfer *transfer)
 
 static void transfer_complete(struct transfer *transfer)
 {
-	if (transfer->has_msg_id && !transfer->is_delivered)
-		order_note_failed(transfer->peer, transfer->msg_id, transfer->status);
+	if (transfer->role == ROLE_RECEIVER && transfer->is_aborted)
+		transfer->peer->has_dropped_fragments = true;
 	if (transfer->role == ROLE_INITIATOR)
 		transfer_report_to_initiator(transfer);
 	else if (transfer->role == ROLE_TARGET)
@@ -85,6 +104,21 @@ static bool transfer_has_ended(const struct transfer *transfer)
 	return !transfer->needs && !transfer->in_flight;
 }
 
+/* Does what is left to do for a transfer that has failed, once nothing of it is in flight. */
+static void transfer_wind_up(struct transfer *transfer)
+{
+	if (transfer->guard.word)
+		guard_withdraw(transfer);
+	if (transfer->is_delivered)
+		return;
+	if (!transfer->may_have_arrived)
+		transfer->needs &= ~NEEDS_EOR;
+	if (transfer->has_msg_id)
+		resync_on_failure(transfer->peer, transfer->msg_id, transfer->may_have_arrived);
+	transfer->has_msg_id = false;
+	transfer_uncount(transfer);
+}
+
 /* Returns false if the transfer must wait to make a packet. Otherwise it may have been freed. */
 static bool transfer_step(struct transfer *transfer)
 {
@@ -96,6 +130,10 @@ static bool transfer_step(struct transfer *transfer)
 		transfer->needs |= NEEDS_TO_SEND;
 		return false;
 	}
+	if (unlikely(transfer->is_aborted) && !transfer->in_flight)
+		transfer_wind_up(transfer);
+	if (transfer->guard.is_unconfirmed && transfer_has_ended(transfer) && !guard_confirm(transfer))
+		return false;
 	if (transfer_has_ended(transfer) && !reply_send(transfer))
 		return false;
 	list_remove(&transfer->in_blocked);
@@ -108,13 +146,8 @@ static bool transfer_step(struct transfer *transfer)
 void transfer_run(struct transfer *transfer)
 {
 	struct peer *peer = transfer->peer;
-	/* Initiators send in turn. The other roles send little, and a peer is waiting for that. */
-	const bool is_behind_another = transfer->role == ROLE_INITIATOR &&
-				       transfer->needs & NEEDS_TO_SEND &&
-				       !list_is_empty(&peer->blocked_transfers) &&
-				       peer->blocked_transfers.next != &transfer->in_blocked;
 
-	if (!is_behind_another && transfer_step(transfer))
+	if (transfer_step(transfer))
 		return;
 	if (list_is_empty(&transfer->in_blocked))
 		list_append(&peer->blocked_transfers, &transfer->in_blocked);
@@ -135,6 +168,49 @@ void transfer_start(struct transfer *transfer)
 	transfer_run(transfer);
 }
 
+static void transfer_take_turn(struct transfer *transfer)
+{
+	transfer->needs = 0;
+	transfer->msg_id = order_take_id(transfer->peer);
+	transfer->has_msg_id = true;
+	transfer_start(transfer);
+}
+
+void transfer_start_in_turn(struct transfer *transfer)
+{
+	if (likely(transfer->peer->resync.state == RESYNC_IN_STEP)) {
+		transfer_take_turn(transfer);
+		return;
+	}
+	transfer->needs = NEEDS_TURN;
+	resync_on_demand(transfer->peer);
+}
+
+static void transfer_abort_and_run(struct transfer *transfer, enum status status)
+{
+	transfer_abort(transfer, status);
+	transfer_run(transfer);
+}
+
+bool transfers_take_turns(struct peer *peer)
+{
+	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
+		if (!(transfer->needs & NEEDS_TURN))
+			continue;
+		if (peer->resync.state == RESYNC_OUT_OF_STEP)
+			transfer_abort_and_run(transfer, STATUS_OUT_OF_STEP);
+		else if (peer->resync.state != RESYNC_RESUMING)
+			return true;
+		else if (!order_has_room(peer))
+			return false;
+		else
+			transfer_take_turn(transfer);
+	}
+	if (peer->resync.state == RESYNC_RESUMING)
+		resync_finish(peer);
+	return true;
+}
+
 void transfers_on_handshake(struct peer *peer)
 {
 	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
@@ -148,20 +224,64 @@ void transfers_on_handshake(struct peer *peer)
 	}
 }
 
+/* A transfer that waits with something in flight has most likely reached a limit of its own. */
 bool transfers_unblock(struct peer *peer)
 {
-	while (!list_is_empty(&peer->blocked_transfers))
-		if (!transfer_step(
-			    list_first(&peer->blocked_transfers, struct transfer, in_blocked)))
+	list_for_each(transfer, &peer->blocked_transfers, struct transfer, in_blocked)
+		if (!transfer_step(transfer) &&
+		    (!transfer->in_flight || !peer_may_send(peer) || transfer->protocol->bypasses_nic))
 			return false;
-	return true;
+	return list_is_empty(&peer->blocked_transfers);
+}
+
+/* Whether a receiver that cannot be told of a failure may yet fetch the data, or ask for it. */
+static bool transfer_is_kept(const struct transfer *transfer)
+{
+	if (transfer->role != ROLE_INITIATOR || !transfer->is_started)
+		return false;
+	return transfer->needs & NEEDS_EOR ? !transfer->guard.word :
+					     transfer->needs & NEEDS_CTS && peer_is_stock(transfer->peer);
 }
 
 void transfers_abort(struct peer *peer, enum status status)
 {
+	bool has_kept = false;
+
 	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
-		if (transfer->needs) {
-			transfer_abort(transfer, status);
+		/* The NIC's fate says nothing of shm's, and shm cannot take an operation back. */
+		if (!transfer->needs || (transfer->protocol && transfer->protocol->bypasses_nic &&
+					 status_is_peer_failure(status) && !peer_is_gone(peer)))
+			continue;
+		transfer->peer_has_aborted |= peer_is_gone(peer);
+		if (!peer_is_gone(peer) && transfer_is_kept(transfer))
+			has_kept = true;
+		else
+			transfer_abort_and_run(transfer, status);
+	}
+	if (!has_kept || !status_is_peer_failure(status) || peer->has_told_of_kept_sends)
+		return;
+	peer->has_told_of_kept_sends = true;
+	endpoint_report_error(peer_endpoint(peer), STATUS_SEND_IS_KEPT, &peer->address);
+}
+
+void transfers_end_sends(struct peer *peer, uint32_t first_id, enum status status)
+{
+	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
+		if (transfer->role == ROLE_INITIATOR && !(transfer->flags & FI_RMA) &&
+		    transfer->is_started && transfer->needs && (int32_t)(transfer->msg_id - first_id) >= 0) {
+			transfer_abandon(transfer, status);
+			transfer_run(transfer);
+		}
+	}
+}
+
+void transfers_end_receives(struct peer *peer)
+{
+	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
+		if (transfer->role == ROLE_RECEIVER && (transfer->needs || transfer->reply == REPLY_EOR))
+			transfer_abandon(transfer, STATUS_PEER_FORGOT);
+		if (transfer->role == ROLE_RECEIVER) {
+			transfer->peer_has_aborted = true;
 			transfer_run(transfer);
 		}
 	}
@@ -169,20 +289,19 @@ void transfers_abort(struct peer *peer, enum status status)
 
 void transfers_abort_blocked(struct peer *peer, enum status status)
 {
-	list_for_each(transfer, &peer->blocked_transfers, struct transfer, in_blocked) {
-		if (transfer->role == ROLE_INITIATOR && transfer->needs) {
-			transfer_abort(transfer, status);
-			transfer_run(transfer);
-		}
-	}
+	list_for_each(transfer, &peer->blocked_transfers, struct transfer, in_blocked)
+		if (transfer->role == ROLE_INITIATOR && transfer->needs)
+			transfer_abort_and_run(transfer, status);
 }
 
-void transfers_poll_copies(struct transfers *transfers)
+void transfers_poll(struct transfers *transfers)
 {
 	struct copy *copy;
 
 	while (transfers->copier.pending && (copy = copier_poll(&transfers->copier)))
 		transfer_run(staging_on_copy_done(copy));
+	while (!list_is_empty(&transfers->leased) && guards_deadline(transfers) <= time_now())
+		transfer_run(guards_end_lease(transfers));
 }
 
 static void transfer_packet_succeeded(struct packet *packet)
@@ -206,6 +325,7 @@ static void transfer_packet_failed(struct packet *packet, enum status status)
 
 	ASSERT(transfer->in_flight);
 	transfer->in_flight--;
+	transfer->may_have_arrived |= packet->op == OP_SEND && status_may_have_arrived(status);
 	/* A local read that failed was only a copy, so the peer's end can still finish. */
 	if (packet->peer != transfer->peer)
 		transfer_note_error(transfer, status);
@@ -215,10 +335,31 @@ static void transfer_packet_failed(struct packet *packet, enum status status)
 	transfer_run(transfer);
 }
 
+/* Removal takes back an operation of which nothing has arrived, even if it would be kept. */
+static bool transfer_packet_is_wanted(const struct packet *packet)
+{
+	const struct transfer *transfer = packet->context;
+
+	return !transfer->is_aborted && (transfer->role != ROLE_INITIATOR || transfer->is_delivered ||
+					 !peer_is_implicit(transfer->peer));
+}
+
+static void guard_packet_succeeded(struct packet *packet)
+{
+	guard_on_read(packet->context, packet);
+	packet->is_bounced = false;
+	transfer_packet_succeeded(packet);
+}
+
 void transfers_init(struct transfers *transfers, struct peers *peers, struct receives *receives)
 {
 	static const struct packet_owner packet_owner = {
 		.succeeded = transfer_packet_succeeded,
+		.failed = transfer_packet_failed,
+		.is_wanted = transfer_packet_is_wanted,
+	};
+	static const struct packet_owner guard_owner = {
+		.succeeded = guard_packet_succeeded,
 		.failed = transfer_packet_failed,
 	};
 
@@ -227,25 +368,26 @@ void transfers_init(struct transfers *transfers, struct peers *peers, struct rec
 	transfers->peers = peers;
 	transfers->receives = receives;
 	transfers->packet_owner = &packet_owner;
-	transfers->table.entry_size = sizeof(struct transfer);
+	transfers->guard_owner = &guard_owner;
+	pool_init(&transfers->pool, sizeof(struct transfer), MAX_SPARE_TRANSFERS);
+	list_init(&transfers->leased);
 	transfers->copier.permitted = &peers->endpoint->options.cuda_permitted;
 	transfers->logs_protocols = fi_log_enabled(&provider, FI_LOG_DEBUG, FI_LOG_CORE);
 }
 
 void transfers_free(struct transfers *transfers)
 {
-	for (uint32_t index = 0; index < table_count(&transfers->table); index++) {
-		struct transfer *transfer = table_at(&transfers->table, index);
-
-		if (!transfer->peer)
-			continue;
-		if (transfer->receive)
-			receive_complete(transfers->receives, transfer->receive,
-					 &(struct envelope){ .peer = transfer->peer },
-					 STATUS_CANCELLED);
-		transfer_free(transfer);
+	list_for_each(peer, &transfers->peers->all, struct peer, in_all) {
+		list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
+			if (transfer->receive)
+				receive_complete(transfers->receives, transfer->receive,
+						 &(struct envelope){ .peer = peer }, STATUS_CANCELLED);
+			transfer_free(transfer);
+		}
+		transfers_free_tombstones(transfers, peer);
 	}
 	ASSERT(!transfers->cts_credits);
-	table_free(&transfers->table);
+	pool_empty(&transfers->pool);
+	index_clear(&transfers->by_id);
 	index_clear(&transfers->by_msg_id);
 }

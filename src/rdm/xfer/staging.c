@@ -72,7 +72,7 @@ struct packet *staging_get_packet(const struct transfer *transfer, size_t size)
 	struct io *io = transfer_io(transfer);
 	struct packet *packet = size > io->mtu ? packet_get(io, PACKET_BULK) : NULL;
 
-	return packet ? packet : packet_get_for(io, size);
+	return packet ? packet : transfer_get_packet(transfer, size);
 }
 
 static void staging_drop(struct transfer *transfer, struct packet **packet)
@@ -125,10 +125,10 @@ static const struct packet *staging_outgoing_at(struct transfer *transfer, uint6
 	return outgoing[0];
 }
 
-static struct packet *gather_in_place(struct io *io, size_t header, const struct segment *segment,
+static struct packet *gather_in_place(const struct transfer *transfer, size_t header, const struct segment *segment,
 				      size_t within, size_t size)
 {
-	struct packet *packet = packet_get(io, PACKET_SMALL);
+	struct packet *packet = transfer_get_packet(transfer, header);
 
 	if (packet) {
 		packet_set_send(packet, header);
@@ -149,7 +149,7 @@ static struct packet *gather_by_copy(struct transfer *transfer, size_t header, u
 		return NULL;
 	if (bounce)
 		*size = smaller(*size, bounce->offset + bounce->length - offset);
-	packet = packet_get_for(transfer_io(transfer), header + *size);
+	packet = transfer_get_packet(transfer, header + *size);
 	if (!packet)
 		return NULL;
 	packet_set_send(packet, header + *size);
@@ -179,7 +179,7 @@ struct packet *staging_gather(struct transfer *transfer, size_t header, uint64_t
 	    (segment->on_device || *size > params.max_memcpy_size) &&
 	    (streaming || *size <= segment->length - within)) {
 		*size = smaller(*size, segment->length - within);
-		return gather_in_place(io, header, segment, within, *size);
+		return gather_in_place(transfer, header, segment, within, *size);
 	}
 	if (streaming && transfer->buffer.on_device)
 		*size = smaller(*size, segment->length - within);

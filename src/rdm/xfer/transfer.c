@@ -3,35 +3,27 @@
 
 #include "rdm/peer/order.h"
 
-#define INDEX_BITS 20
-
 bool transfers_reserve(struct transfers *transfers)
 {
-	const uint32_t index = table_count(&transfers->table);
+	struct transfer *spare = pool_get(&transfers->pool);
 
-	if (likely(transfers->spare))
-		return true;
-	transfers->spare = index >> INDEX_BITS ? NULL : table_extend(&transfers->table);
-	if (!transfers->spare)
-		return false;
-	transfers->spare->id = index;
-	transfers->spare->transfers = transfers;
-	return true;
+	if (spare)
+		pool_put(&transfers->pool, spare);
+	return spare;
 }
 
 struct transfer *transfer_create(struct transfers *transfers, struct peer *peer, enum role role)
 {
-	struct transfer *transfer = transfers->spare;
+	struct transfer *transfer = pool_take(&transfers->pool);
 
-	ASSERT(transfer && !transfer->peer);
-	transfers->spare = transfer->next_spare;
 	memset(&transfer->peer, 0,
 	       offsetof(struct transfer, buffer) - offsetof(struct transfer, peer));
-	transfer->id += 1U << INDEX_BITS;
+	transfer->transfers = transfers;
 	transfer->peer = peer;
 	transfer->role = role;
 	vector_init(&transfer->buffer);
 	list_init(&transfer->in_blocked);
+	list_init(&transfer->in_leased);
 	list_append(&peer->transfers, &transfer->in_peer);
 	peer_get(peer);
 	peer_watch(peer);
@@ -83,14 +75,22 @@ bool transfer_resolve_targets(struct transfer *transfer, const struct parsed_pac
 	return true;
 }
 
-struct transfer *transfers_find(const struct transfers *transfers, const struct peer *peer,
-				uint32_t id, unsigned int needs)
+void transfer_abort(struct transfer *transfer, enum status status)
 {
-	struct transfer *transfer = table_at(&transfers->table, id & ((1U << INDEX_BITS) - 1));
+	/* A receiver that reads no guard may fetch the buffer for as long as it has not answered. */
+	const bool is_exposed = transfer->is_started && !transfer->guard.word &&
+				!transfer->peer_has_aborted;
 
-	return transfer && transfer->id == id && transfer->peer == peer && transfer->needs & needs ?
-		       transfer :
-		       NULL;
+	ASSERT(status);
+	transfer_note_error(transfer, status);
+	transfer->needs &= NEEDS_LEASE_END | (is_exposed ? NEEDS_EOR : 0);
+	transfer->is_aborted = true;
+}
+
+void transfer_abandon(struct transfer *transfer, enum status status)
+{
+	transfer->peer_has_aborted = true;
+	transfer_abort(transfer, status);
 }
 
 void transfer_set_protocol(struct transfer *transfer, const struct protocol *protocol)
@@ -109,12 +109,18 @@ void transfer_queue_packet_to(struct transfer *transfer, struct peer *to, struct
 	peer_queue(packet);
 }
 
+void transfer_uncount(struct transfer *transfer)
+{
+	if (transfer->is_counted)
+		peer_note_delivered(transfer->peer);
+	transfer->is_counted = false;
+}
+
 void transfer_note_delivered(struct transfer *transfer)
 {
 	ASSERT(!transfer->is_delivered);
 	transfer->is_delivered = true;
-	if (transfer->role == ROLE_INITIATOR)
-		transfers_note_delivered(transfer->transfers);
+	transfer_uncount(transfer);
 	if (transfer->has_msg_id)
 		order_note_delivered(transfer->peer, transfer->msg_id);
 }

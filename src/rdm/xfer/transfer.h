@@ -12,8 +12,8 @@
 #include "rdm/match/receive.h"
 #include "rdm/peer/rnr.h"
 
-/* A transfer makes no packet while its peer has this many in flight, so that no peer takes all. */
-#define PACKETS_PER_PEER 128
+/* A transfer makes no packet while it has this many in flight. */
+#define PACKETS_PER_TRANSFER 128
 
 struct transfer;
 
@@ -35,7 +35,12 @@ enum need {
 	NEEDS_EOR = 1 << 7,
 	NEEDS_RECEIPT = 1 << 8,
 	NEEDS_LONGCTS_RTM = 1 << 9, /* it has sent a READ_NACK */
-	NEEDS_ANYTHING = (1 << 10) - 1,
+	NEEDS_ANY_PACKET = (1 << 10) - 1,
+	NEEDS_TURN = 1 << 10,	   /* it has no message id yet; see peer/resync.h */
+	NEEDS_LEASE_END = 1 << 11, /* it has failed, and its receiver may not know; see guard.h */
+
+	/* With any of these, the peer is to name the transfer by its id. */
+	NEEDS_ANSWER = NEEDS_CTS | NEEDS_READRSP | NEEDS_ATOMRSP | NEEDS_EOR | NEEDS_RECEIPT,
 };
 
 /* What the peer is sent when a transfer succeeds. */
@@ -61,6 +66,8 @@ struct protocol {
 
 	/* Gives back what the protocol's state holds. That state may still be all zeros. */
 	void (*release)(struct transfer *transfer);
+
+	bool bypasses_nic;
 };
 
 /* Picks an initiator's protocol. Returns NULL if that depends on a handshake yet to arrive. */
@@ -72,13 +79,19 @@ struct staging {
 	struct packet *incoming;    /* gathers several packets for one copy to the GPU */
 };
 
+/* See guard.h. */
+struct guard {
+	struct packet *word; /* at the sender */
+	bool is_unconfirmed; /* at the receiver: the data that it reads is not yet vouched for */
+	bool is_read_last;   /* the latest read of the guard began after all the data had come */
+	uint64_t time;	     /* when the lease ends, or when the receiver first read the guard */
+};
+
 struct transfer {
-	uint32_t id; /* the index in the table, and above that a count of the entry's uses */
-	struct transfer *next_spare;
 	struct transfers *transfers;
 
 	/* From here to @buffer, a new transfer is all zeros. */
-	struct peer *peer; /* NULL while the entry is spare */
+	struct peer *peer;
 	enum role role;
 
 	/* The operation. */
@@ -96,22 +109,26 @@ struct transfer {
 	enum status status;
 	bool is_started;   /* its first packet has been made */
 	bool is_delivered; /* one of its sends has reached the peer */
+	bool may_have_arrived; /* one of its sends has timed out */
+	bool is_counted;       /* it is among its peer's undelivered operations */
 	bool is_aborted, peer_has_aborted;
 
 	/* What the two ends call it. */
-	bool has_msg_id, has_peer_id;
-	uint32_t msg_id, peer_id;
+	bool has_msg_id, has_id, has_peer_id;
+	uint32_t msg_id, id, peer_id;
 	enum reply reply;
 
 	protocol_selector *select;
 	const struct protocol *protocol;
 	uint64_t protocol_state[4];
 	struct staging staging;
+	struct guard guard;
 
 	struct vector buffer;
 	struct fi_rma_iov remote[VECTOR_LIMIT];
-	struct list in_peer, in_blocked;
-	struct node by_msg_id;
+	struct wire_guard peer_guard;
+	struct list in_peer, in_blocked, in_leased;
+	struct node by_id, by_msg_id;
 };
 
 /* Evaluates to a pointer to the transfer's protocol state, as the protocol's own @type. */
@@ -125,16 +142,11 @@ struct transfer {
 
 /* All the transfers of one endpoint, and what they share. */
 struct transfers {
-	/*
-	 * Operations that were accepted and have not yet reached their peer. One that waits at its
-	 * peer for a receive is not counted, or it could keep out the message that is awaited
-	 * there.
-	 */
-	size_t undelivered_operations;
-
-	struct table table;
-	struct transfer *spare;
+	struct pool pool;
+	struct index by_id; /* transfers and tombstones, by peer and id; see ids.h */
 	struct index by_msg_id; /* the receivers' transfers, by peer and message id */
+	struct list leased; /* the transfers that have NEEDS_LEASE_END, by the time of that */
+	uint64_t last_guard_value;
 	struct copier copier;
 	uint32_t cts_credits; /* packets that peers have been cleared to send, and have yet to */
 	bool may_meet_zero_copy_peers, logs_protocols;
@@ -143,7 +155,7 @@ struct transfers {
 	struct io *io;
 	struct peers *peers;
 	struct receives *receives;
-	const struct packet_owner *packet_owner;
+	const struct packet_owner *packet_owner, *guard_owner;
 };
 
 static inline struct endpoint *transfer_endpoint(const struct transfer *transfer)
@@ -161,12 +173,6 @@ static inline bool transfer_wants_receipt(const struct transfer *transfer)
 	return transfer->flags & FI_DELIVERY_COMPLETE;
 }
 
-static ALWAYS_INLINE void transfers_note_delivered(struct transfers *transfers)
-{
-	ASSERT(transfers->undelivered_operations);
-	transfers->undelivered_operations--;
-}
-
 /* Makes sure that the next transfer_create() or transfer_accept() cannot fail. */
 bool transfers_reserve(struct transfers *transfers);
 
@@ -180,10 +186,6 @@ struct transfer *transfer_accept(struct transfers *transfers, struct peer *peer,
 bool transfer_resolve_targets(struct transfer *transfer, const struct parsed_packet *request,
 			      uint64_t access);
 
-/* Finds the transfer with @peer that has @id, if it has one of @needs. */
-struct transfer *transfers_find(const struct transfers *transfers, const struct peer *peer,
-				uint32_t id, unsigned int needs);
-
 /* Releases the state of the transfer's protocol, and gives it @protocol with a state of zeros. */
 void transfer_set_protocol(struct transfer *transfer, const struct protocol *protocol);
 
@@ -194,19 +196,24 @@ static inline void transfer_note_error(struct transfer *transfer, enum status st
 		transfer->status = status;
 }
 
-/* Notes the error, and stops the protocol. The transfer ends when nothing of it is in flight. */
-static inline void transfer_abort(struct transfer *transfer, enum status status)
-{
-	ASSERT(status);
-	transfer_note_error(transfer, status);
-	transfer->needs = 0;
-	transfer->is_aborted = true;
-}
+/*
+ * Notes the error, and stops the protocol. The transfer ends when nothing of it is in flight, and
+ * its peer can no longer mistake the buffer's next contents for its data.
+ */
+void transfer_abort(struct transfer *transfer, enum status status);
 
-/* Whether the transfer may make another packet without crowding out other peers. */
+/* Aborts a transfer whose peer is known to do nothing more for it, and to want no reply. */
+void transfer_abandon(struct transfer *transfer, enum status status);
+
+/* Whether the transfer may make another packet. */
 static inline bool transfer_may_send(const struct transfer *transfer)
 {
-	return transfer->peer->rnr != RNR_WAITING && transfer->peer->tx_packets < PACKETS_PER_PEER;
+	return transfer->in_flight < PACKETS_PER_TRANSFER && peer_may_send(transfer->peer);
+}
+
+static inline struct packet *transfer_get_packet(const struct transfer *transfer, size_t size)
+{
+	return peer_get_packet(transfer->peer, packet_size_for(size), FOR_DATA);
 }
 
 /* Queues a packet of the transfer for @to, which is its peer unless the NIC is to copy locally. */
@@ -218,5 +225,8 @@ static inline void transfer_queue_packet(struct transfer *transfer, struct packe
 }
 
 void transfer_note_delivered(struct transfer *transfer);
+
+/* Takes an initiator out of its peer's undelivered operations, if it is still among them. */
+void transfer_uncount(struct transfer *transfer);
 
 #endif
