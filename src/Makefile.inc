@@ -62,6 +62,7 @@ src_libefa_fi_la_SOURCES += \
 	src/rdm/proto/protocols.h src/rdm/proto/request.c src/rdm/proto/request.h \
 	src/rdm/proto/response.c src/rdm/proto/response.h src/rdm/proto/select.c \
 	src/rdm/proto/select.h src/rdm/proto/zero_copy.c \
+	src/rdm/shm/check.c src/rdm/shm/check.h \
 	src/rdm/shm/domain.c src/rdm/shm/domain.h src/rdm/shm/endpoint.c src/rdm/shm/endpoint.h \
 	src/rdm/shm/path.c src/rdm/shm/path.h src/rdm/shm/receive.c src/rdm/shm/receive.h \
 	src/rdm/shm/send.c src/rdm/shm/send.h \

@@ -7,6 +7,7 @@
 #include "rdm/eager.h"
 #include "rdm/linger.h"
 #include "rdm/peer/ah.h"
+#include "rdm/shm/check.h"
 #include "rdm/shm/receive.h"
 #include "rdm/xfer/run.h"
 
@@ -152,7 +153,7 @@ int rdm_open(struct domain *domain, const struct fi_info *info, enum info_type i
 	receives_init(&rdm->receives, &rdm->base);
 	transfers_init(&rdm->transfers, &rdm->peers, &rdm->receives);
 	inbound_init(&rdm->inbound, &rdm->transfers);
-	shm_path_init(&rdm->shm_path, &rdm->transfers, &shm_path_owner);
+	shm_path_init(&rdm->shm_path, &rdm->transfers, &shm_path_owner, shm_check_peer);
 	*fid = &rdm->base.fid;
 	return 0;
 }

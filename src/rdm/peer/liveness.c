@@ -64,7 +64,7 @@ void liveness_sift_backlog(struct peer *peer)
 	backlog_sift(peer, STATUS_OK);
 }
 
-static void liveness_note_unreachable(struct peer *peer, enum status status)
+void liveness_note_unreachable(struct peer *peer, enum status status)
 {
 	peer->failure = status;
 	peer->needs_recovery = true;

@@ -34,6 +34,9 @@ static ALWAYS_INLINE void peer_packet_succeeded(struct peer *peer)
 /* Handles a send CQE that reports an error: the packet is retried, or goes back to its owner. */
 void peer_packet_failed(struct packet *packet, enum status status);
 
+/* Notes that nothing reaches the peer, for the reason @status, and ends its transfers. */
+void liveness_note_unreachable(struct peer *peer, enum status status);
+
 /* Probes each watched peer that was silent for a whole interval, if a check is due. */
 void liveness_check(struct peers *peers, uint64_t now);
 

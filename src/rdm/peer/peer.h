@@ -137,6 +137,7 @@ struct peer {
 	uint32_t next_transfer_id;
 	bool has_told_of_kept_sends;
 	uint64_t runt_bytes;  /* sent ahead of the peer's RDMA reads, and not yet complete */
+	uint32_t shm_landings; /* its large messages that shm has begun to copy to their receives */
 	struct shm_peer *shm; /* set if the peer is on this node and shm knows it */
 
 	/* ah.c. A peer in the address vector always has an AH. */
@@ -278,7 +279,7 @@ static inline bool peer_needs_watching(const struct peer *peer)
 {
 	const bool is_owed = peer->parked.first || peer->gaps || peer->resync.state == RESYNC_ASKING;
 
-	return !list_is_empty(&peer->transfers) || peer->out_of_order_count ||
+	return !list_is_empty(&peer->transfers) || peer->out_of_order_count || peer->shm_landings ||
 	       (peer->backlog_count && !peer->ah) ||
 	       (is_owed && !peer_is_gone(peer) && !(peer_is_implicit(peer) && peer->failure));
 }

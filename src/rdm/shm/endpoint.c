@@ -3,7 +3,9 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define ARRIVAL_MARK 1 /* set in a context that points to an arrival */
@@ -12,6 +14,10 @@
 #define NO_ROOM ".no-room"
 #define TRIAL ".trial"
 #define MARKER_PATH_SIZE (SHM_NAME_SIZE + sizeof(NO_ROOM))
+
+/* Two bits of the mode of an endpoint's shared memory that mean nothing to shm. */
+#define MODE_IS_LOCKED S_IXUSR /* its owner holds a lock on it for as long as it lives */
+#define MODE_WAS_WARNED S_ISVTX
 
 static pthread_mutex_t open_endpoints_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list open_endpoints = { &open_endpoints, &open_endpoints };
@@ -291,6 +297,53 @@ static int shm_endpoint_enable(struct shm_endpoint *endpoint, struct shm_domain 
 	return status ? status : fi_enable(endpoint->fid);
 }
 
+static void file_add_mode(int file, mode_t mode)
+{
+	struct stat status;
+
+	if (!fstat(file, &status))
+		fchmod(file, (status.st_mode & ALLPERMS) | mode);
+}
+
+/* The kernel drops the lock when the process ends, however it ends. */
+static void shm_endpoint_lock_file(struct shm_endpoint *endpoint)
+{
+	endpoint->file = shm_open(endpoint->name, O_RDONLY, 0);
+	if (endpoint->file >= 0 && !flock(endpoint->file, LOCK_EX | LOCK_NB))
+		file_add_mode(endpoint->file, MODE_IS_LOCKED);
+}
+
+enum shm_presence shm_presence_of(const char *name)
+{
+	const int file = shm_open(name, O_RDONLY, 0);
+	enum shm_presence presence = SHM_MAY_BE_OPEN;
+	struct stat status;
+
+	if (file < 0)
+		return errno == ENOENT ? SHM_HAS_ENDED : SHM_MAY_BE_OPEN;
+	if (!fstat(file, &status) && status.st_mode & MODE_IS_LOCKED)
+		presence = flock(file, LOCK_SH | LOCK_NB) ? SHM_IS_OPEN : SHM_HAS_ENDED;
+	close(file);
+	return presence;
+}
+
+void shm_warn(const char *name)
+{
+	const int file = shm_open(name, O_RDONLY, 0);
+
+	if (file < 0)
+		return;
+	file_add_mode(file, MODE_WAS_WARNED);
+	close(file);
+}
+
+bool shm_was_warned(const struct shm_endpoint *endpoint)
+{
+	struct stat status;
+
+	return !fstat(endpoint->file, &status) && status.st_mode & MODE_WAS_WARNED;
+}
+
 int shm_endpoint_open(struct shm_endpoint *endpoint, struct shm_domain *domain,
 		      const struct shm_owner *owner, const char *name, bool refuses_rma)
 {
@@ -298,6 +351,7 @@ int shm_endpoint_open(struct shm_endpoint *endpoint, struct shm_domain *domain,
 
 	*endpoint = (struct shm_endpoint){ .owner = owner,
 					   .lead = peer_entry_lead(),
+					   .file = -1,
 					   .forks = fork_count() };
 	list_init(&endpoint->arrivals);
 	list_init(&endpoint->startable);
@@ -313,6 +367,8 @@ int shm_endpoint_open(struct shm_endpoint *endpoint, struct shm_domain *domain,
 	pthread_mutex_unlock(&open_endpoints_lock);
 	if (status)
 		shm_endpoint_close(endpoint, false);
+	else
+		shm_endpoint_lock_file(endpoint);
 	return status;
 }
 
@@ -326,6 +382,9 @@ void shm_endpoint_close(struct shm_endpoint *endpoint, bool inherited)
 	for (size_t i = 0; i < ARRAY_SIZE(objects) && !inherited; i++)
 		if (objects[i])
 			fi_close(objects[i]);
+	if (endpoint->file >= 0)
+		close(endpoint->file);
+	endpoint->file = -1;
 	if (!inherited) {
 		shm_unlink(marker_path(endpoint->name, NO_RMA, path));
 		shm_unlink(marker_path(endpoint->name, NO_ROOM, path));
@@ -400,7 +459,7 @@ enum shm_reach shm_reach_of(const struct shm_endpoint *endpoint, const char *nam
 	const int version = shm_layout_version(name);
 
 	if (version < 0 || version != shm_layout_version(endpoint->name) ||
-	    marker_open(name, NO_ROOM, 0))
+	    marker_open(name, NO_ROOM, 0) || shm_presence_of(name) == SHM_HAS_ENDED)
 		return SHM_ABSENT;
 	return marker_open(name, NO_RMA, 0) ? SHM_FOR_MESSAGES : SHM_FOR_ALL;
 }

@@ -69,6 +69,7 @@ struct shm_endpoint {
 	void *posting_context;
 	size_t lead;
 	char name[SHM_NAME_SIZE];
+	int file; /* the endpoint's shared memory, which it keeps locked; or -1 */
 	unsigned int peers;
 	unsigned int forks;
 	struct list in_process;
@@ -95,6 +96,21 @@ fi_addr_t shm_insert(struct shm_endpoint *endpoint, const char *name, void *send
 
 /* Whether the shm endpoint of that name has its shared memory. */
 bool shm_exists(const char *name);
+
+enum shm_presence {
+	SHM_IS_OPEN,
+	SHM_MAY_BE_OPEN, /* a stock endpoint's memory outlives a process that is killed */
+	SHM_HAS_ENDED,
+};
+
+enum shm_presence shm_presence_of(const char *name);
+
+/*
+ * Tells the endpoint @name that a sender is closing with a send unfinished. From then on,
+ * shm_was_warned() holds there.
+ */
+void shm_warn(const char *name);
+bool shm_was_warned(const struct shm_endpoint *endpoint);
 
 /*
  * Whether @name is another endpoint of this process. shm would use that endpoint's memory without

@@ -3,6 +3,8 @@
 
 #include "mem/accelerator.h"
 #include "rdm/peer/handshake.h"
+#include "rdm/peer/liveness.h"
+#include "rdm/xfer/run.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -17,6 +19,9 @@
 /* While shm is in use, a sleeper polls it at intervals that grow with the time of quiet. */
 #define MIN_POLL_INTERVAL (20 * MICROSECOND)
 #define MAX_POLL_INTERVAL (2 * MILLISECOND)
+
+/* shm completes a small send whether or not its receiver lives, so sends look this often. */
+#define LOOK_INTERVAL (500 * MILLISECOND)
 
 /* Names an shm endpoint as the stock provider does, so that each finds the other's. */
 static const char *shm_name_of(const struct address *address, char name[SHM_NAME_SIZE])
@@ -68,11 +73,29 @@ void shm_path_open(struct shm_path *path)
 		shm_path_open_now(path);
 }
 
+void shm_path_begin_closing(struct shm_path *path)
+{
+	char name[SHM_NAME_SIZE];
+
+	shm_path_poll_now(path);
+	list_for_each(shm_peer, &path->shm_peers, struct shm_peer, link) {
+		bool is_unfinished = false;
+
+		if (shm_peer->peer)
+			list_for_each(transfer, &shm_peer->peer->transfers, struct transfer, in_peer)
+				is_unfinished |= transfer_bypasses_nic(transfer);
+		if (is_unfinished)
+			shm_warn(shm_name_of(&shm_peer->address, name));
+	}
+}
+
 void shm_path_close(struct shm_path *path)
 {
 	if (!path->shm.fid)
 		return;
 	shm_endpoint_close(&path->shm, nic_is_inherited(endpoint_nic(path->transfers->endpoint)));
+	list_for_each(transfer, &path->abandoned, struct transfer, in_peer)
+		transfer_free(transfer);
 	list_for_each(shm_peer, &path->shm_peers, struct shm_peer, link) {
 		if (shm_peer->peer)
 			shm_peer->peer->shm = NULL;
@@ -106,7 +129,7 @@ static void shm_peer_bind(struct shm_peer *shm_peer, struct peer *peer)
 	shm_peer->peer = peer;
 	shm_peer->has_chosen = false;
 	peer->shm = shm_peer;
-	peer->takes_short_header = false;
+	peer_update_fast_path(peer);
 }
 
 static void shm_attach_peer(struct peer *peer)
@@ -148,53 +171,68 @@ static void shm_detach_peer(struct peer *peer)
 	peer->shm->peer = NULL;
 }
 
-static bool shm_reaches_peer(const struct peer *peer)
-{
-	return peer->shm->reach != SHM_ABSENT;
-}
-
-static bool shm_peer_has_closed(const struct peer *peer)
+enum shm_presence shm_peer_presence(struct shm_peer *shm_peer)
 {
 	char name[SHM_NAME_SIZE];
+	const enum shm_presence presence = shm_presence_of(shm_name_of(&shm_peer->address, name));
 
-	return !shm_exists(shm_name_of(&peer->address, name));
+	shm_peer->was_seen |= presence != SHM_HAS_ENDED;
+	return shm_peer->was_seen ? presence : SHM_MAY_BE_OPEN;
+}
+
+/* A warning does not say whom it is from, so it counts against any sender that cannot be named. */
+bool shm_data_is_withdrawn(struct shm_path *path, struct shm_peer *sender, size_t length)
+{
+	if (length <= SHM_MAX_BUFFERED || !shm_was_warned(&path->shm))
+		return false;
+	if (!sender)
+		return true;
+	sender->was_seen = true;
+	return shm_peer_presence(sender) == SHM_HAS_ENDED;
 }
 
 void shm_path_init(struct shm_path *path, struct transfers *transfers,
-		   const struct shm_owner *owner)
+		   const struct shm_owner *owner, bool (*check)(struct peer *peer))
 {
-	static const struct peer_shm_ops ops = {
-		.wants_peer = shm_wants_peer,
-		.attach = shm_attach_peer,
-		.detach = shm_detach_peer,
-		.reaches = shm_reaches_peer,
-		.has_closed = shm_peer_has_closed,
-	};
-
+	path->peer_ops = (struct peer_shm_ops){ .wants_peer = shm_wants_peer,
+						.attach = shm_attach_peer,
+						.detach = shm_detach_peer,
+						.check = check };
 	path->countdown = UINT32_MAX;
 	path->owner = owner;
 	path->transfers = transfers;
 	path->implicit_peer.peers = transfers->peers;
 	path->implicit_peer.source = FI_ADDR_NOTAVAIL;
 	list_init(&path->shm_peers);
+	list_init(&path->abandoned);
 	pool_init(&path->arrivals, owner->arrival_size, MAX_SPARE_ARRIVALS);
-	transfers->peers->shm_ops = &ops;
+	transfers->peers->shm_ops = &path->peer_ops;
 	transfers->peers->shm_path = path;
 }
 
 bool shm_carries(struct peer *peer, uint64_t flags)
 {
 	struct shm_peer *shm_peer = peer->shm;
+	const uint64_t now = shm_peer ? time_now() : 0;
 	char name[SHM_NAME_SIZE];
 
-	if (!shm_peer)
+	/* The NIC reports an operation to a peer that is gone as it would for any other. */
+	if (!shm_peer || peer_is_gone(peer))
 		return false;
-	if (!shm_peer->has_chosen) {
+	if (unlikely(!shm_peer->has_chosen)) {
 		shm_peer->reach =
 			shm_reach_of(&shm_path_of(peer)->shm, shm_name_of(&peer->address, name));
 		shm_peer->has_chosen = true;
+		shm_peer->was_seen |= shm_peer->reach != SHM_ABSENT;
 	}
-	return shm_peer->reach >= (flags & (FI_RMA | FI_ATOMIC) ? SHM_FOR_ALL : SHM_FOR_MESSAGES);
+	if (shm_peer->reach < (flags & (FI_RMA | FI_ATOMIC) ? SHM_FOR_ALL : SHM_FOR_MESSAGES))
+		return false;
+	if (likely(now < shm_peer->next_look))
+		return true;
+	shm_peer->next_look = now + LOOK_INTERVAL;
+	if (shm_peer_presence(shm_peer) == SHM_HAS_ENDED)
+		liveness_note_unreachable(peer, STATUS_NO_SUCH_QP);
+	return !peer_is_gone(peer);
 }
 
 void shm_path_poll_now(struct shm_path *path)

@@ -19,6 +19,8 @@ struct shm_peer {
 	struct peer *peer; /* or NULL */
 	bool has_chosen;   /* @reach is settled */
 	enum shm_reach reach;
+	bool was_seen;	      /* its shm endpoint has existed, so that a missing one has closed */
+	uint64_t next_look; /* when a send next looks whether it is still there */
 	struct list link;
 };
 
@@ -32,17 +34,26 @@ struct shm_path {
 	struct shm_endpoint shm;
 	const struct shm_owner *owner;
 	struct list shm_peers;
+	struct list abandoned; /* transfers that have been reported, and that shm still holds */
 	struct pool arrivals;
 	struct peer implicit_peer; /* stands for any sender that is not in the address vector */
 	struct transfers *transfers;
+	struct peer_shm_ops peer_ops;
 };
 
+/* shm copies a larger message straight from its sender's memory, whenever it is received. */
+#define SHM_MAX_BUFFERED 4096
+
+/* @check is the check() of struct peer_shm_ops. */
 void shm_path_init(struct shm_path *path, struct transfers *transfers,
-		   const struct shm_owner *owner);
+		   const struct shm_owner *owner, bool (*check)(struct peer *peer));
 
 /* Does nothing where shm cannot serve, and the NIC then carries same-node traffic. */
 void shm_path_open(struct shm_path *path);
 void shm_path_close(struct shm_path *path);
+
+/* Warns each neighbour that could still copy from a buffer of ours. */
+void shm_path_begin_closing(struct shm_path *path);
 
 static inline struct shm_path *shm_path_of(const struct peer *peer)
 {
@@ -51,6 +62,12 @@ static inline struct shm_path *shm_path_of(const struct peer *peer)
 
 /* Whether shm carries the kind of operation that @flags name to @peer. */
 bool shm_carries(struct peer *peer, uint64_t flags);
+
+/* Looks whether an shm peer is still there. */
+enum shm_presence shm_peer_presence(struct shm_peer *shm_peer);
+
+/* Whether @length bytes that shm has copied from @sender may be of a buffer that it had given back. */
+bool shm_data_is_withdrawn(struct shm_path *path, struct shm_peer *sender, size_t length);
 
 void shm_path_poll_now(struct shm_path *path);
 

@@ -50,6 +50,13 @@ static struct shm_arrival *shm_message_allocate(struct shm_endpoint *endpoint)
 	return &message->arrival;
 }
 
+/* A large message may come in parts, each of which its sender must be there to give. */
+static bool shm_message_is_watched(const struct shm_message *message)
+{
+	return message->arrival.length > SHM_MAX_BUFFERED &&
+	       message->message.envelope.peer != &path_of_endpoint(message->arrival.endpoint)->implicit_peer;
+}
+
 /* A message that is too long is bounced too: shm would blame its sender, and not give the excess.
  */
 static void shm_message_set_buffers(struct shm_message *message, struct receive *receive)
@@ -57,6 +64,10 @@ static void shm_message_set_buffers(struct shm_message *message, struct receive 
 	struct shm_arrival *arrival = &message->arrival;
 
 	message->receive = receive;
+	if (shm_message_is_watched(message)) {
+		message->message.envelope.peer->shm_landings++;
+		peer_watch(message->message.envelope.peer);
+	}
 	arrival->count =
 		shm_describe_buffer(&receive->buffer, arrival->buffers, arrival->descriptors);
 	if (arrival->count && arrival->length <= receive->buffer.length)
@@ -81,10 +92,17 @@ static bool shm_message_match(struct shm_arrival *arrival)
 				       .flags = arrival->tagged ? FI_TAGGED : FI_MSG };
 	peer_get(envelope->peer);
 	receive = matcher_find_receive(matcher_of_arrival(arrival), envelope);
-	receive = receive ? receive_take(path->transfers->receives, receive, envelope) : NULL;
-	if (receive)
-		shm_message_set_buffers(shm_message_of(arrival), receive);
-	return receive;
+	/* Left posted, a multi-receive that has no memory would let later messages pass this one. */
+	for (; receive; receive = matcher_find_receive(matcher_of_arrival(arrival), envelope)) {
+		struct receive *taken = receive_take(path->transfers->receives, receive, envelope);
+
+		if (taken) {
+			shm_message_set_buffers(shm_message_of(arrival), taken);
+			return true;
+		}
+		receive_cancel(path->transfers->receives, receive, STATUS_NO_MEMORY);
+	}
+	return false;
 }
 
 static void shm_message_deliver(struct message *unexpected, struct receive *receive)
@@ -121,20 +139,45 @@ static void shm_message_identified(struct shm_arrival *arrival)
 	peer_get(envelope->peer);
 }
 
-static void shm_message_landed(struct shm_arrival *arrival, int error)
+static void shm_message_complete(struct shm_message *message, enum status status)
 {
-	struct transfers *transfers = path_of_endpoint(arrival->endpoint)->transfers;
-	struct shm_message *message = shm_message_of(arrival);
 	struct receive *receive = message->receive;
-	enum status status = error ? STATUS_SHM_FAILED : STATUS_OK;
+	struct peer *peer = message->message.envelope.peer;
 
-	if (!status && message->bounce &&
-	    copier_copy(&transfers->copier, &receive->buffer, 0, message->bounce,
-			smaller(arrival->length, receive->buffer.length), INTO_BUFFER, NULL))
-		status = STATUS_COPY_FAILED;
+	if (shm_message_is_watched(message) && !--peer->shm_landings && !peer_needs_watching(peer))
+		list_remove(&peer->in_watched);
 	shm_message_note_data(message);
 	message->receive = NULL;
-	receive_complete(transfers->receives, receive, &message->message.envelope, status);
+	receive_complete(path_of_endpoint(message->arrival.endpoint)->transfers->receives, receive,
+			 &message->message.envelope, status);
+}
+
+static void shm_message_landed(struct shm_arrival *arrival, int error)
+{
+	struct shm_path *path = path_of_endpoint(arrival->endpoint);
+	struct shm_message *message = shm_message_of(arrival);
+	const struct receive *receive = message->receive;
+	enum status status = error ? STATUS_SHM_FAILED : STATUS_OK;
+
+	if (!receive)
+		return;
+	if (shm_data_is_withdrawn(path, arrival->sender, arrival->length))
+		status = STATUS_NO_SUCH_QP;
+	if (!status && message->bounce &&
+	    copier_copy(&path->transfers->copier, &receive->buffer, 0, message->bounce,
+			smaller(arrival->length, receive->buffer.length), INTO_BUFFER, NULL))
+		status = STATUS_COPY_FAILED;
+	shm_message_complete(message, status);
+}
+
+void shm_abandon_receives(struct peer *peer)
+{
+	list_for_each(arrival, &shm_path_of(peer)->shm.arrivals, struct shm_arrival, in_endpoint) {
+		struct shm_message *message = shm_message_of(arrival);
+
+		if (message->receive && message->message.envelope.peer == peer)
+			shm_message_complete(message, STATUS_NO_SUCH_QP);
+	}
 }
 
 static void shm_message_release(struct shm_arrival *arrival)
@@ -142,7 +185,7 @@ static void shm_message_release(struct shm_arrival *arrival)
 	struct shm_message *message = shm_message_of(arrival);
 
 	if (message->receive)
-		shm_message_landed(arrival, FI_ECANCELED);
+		shm_message_complete(message, STATUS_CANCELLED);
 	if (message->message.envelope.peer)
 		peer_put(message->message.envelope.peer);
 	free(message->bounce);
@@ -156,6 +199,10 @@ static void shm_on_remote_write(struct shm_endpoint *shm, void *sender,
 	struct endpoint *endpoint = path->transfers->endpoint;
 
 	path->in_use = path->saw_activity = true;
+	if (shm_data_is_withdrawn(path, sender, entry->len)) {
+		endpoint_fail_remote_write(endpoint, STATUS_NO_SUCH_QP);
+		return;
+	}
 	if (endpoint->receive.cq)
 		cq_write(endpoint->receive.cq, entry, peer_of_sender(path, sender)->source);
 	endpoint_count(endpoint, entry->flags);

@@ -7,11 +7,13 @@
 #include "rdm/xfer/run.h"
 
 #define MAX_ATOMIC_SIZE 2048 /* that shm takes for every kind of atomic */
+#define MAX_GDRCOPY_SIZE 3072 /* that shm copies out of a GPU when it is posted */
 #define FORWARDED_FLAGS (FI_DELIVERY_COMPLETE | FI_REMOTE_CQ_DATA)
 
 struct shm_send {
 	uint8_t *bounce;     /* all of the data in host memory, or NULL if shm uses the buffer */
 	bool has_posted_all; /* only a fence may be left to post */
+	bool is_abandoned;
 };
 
 static struct shm_send *shm_send_state(struct transfer *transfer)
@@ -54,6 +56,16 @@ bool shm_try_inject(struct shm_path *path, const struct call *call)
 	return true;
 }
 
+/* Whether shm would have the receiver copy from the GPU what it takes to be a buffered message. */
+static bool shm_exposes_small_send(const struct transfer *transfer)
+{
+	if (!transfer->buffer.on_device || transfer->flags & FI_READ ||
+	    transfer->length > SHM_MAX_BUFFERED)
+		return false;
+	return transfer->length > MAX_GDRCOPY_SIZE || !transfer->buffer.segments->region->gdr_mapping ||
+	       !transfer_endpoint(transfer)->domain->shm->takes_gdr_mappings;
+}
+
 static void shm_send_start(struct transfer *transfer)
 {
 	struct shm_send *state = shm_send_state(transfer);
@@ -64,7 +76,8 @@ static void shm_send_start(struct transfer *transfer)
 	/* An atomic goes in parts, so its result is gathered in a bounce buffer. */
 	if (transfer->flags & FI_ATOMIC ?
 		    !fetches :
-		    shm_describe_buffer(&transfer->buffer, buffers, descriptors))
+		    shm_describe_buffer(&transfer->buffer, buffers, descriptors) &&
+			    !shm_exposes_small_send(transfer))
 		return;
 	state->bounce = malloc(larger(transfer->length, 1));
 	if (!state->bounce ||
@@ -199,6 +212,11 @@ void shm_on_send_done(void *context, int error)
 	ASSERT(transfer->in_flight);
 	transfer->in_flight--;
 	path->saw_activity = true;
+	if (shm_send_state(transfer)->is_abandoned) {
+		if (!transfer->in_flight)
+			transfer_free(transfer);
+		return;
+	}
 	if (error)
 		transfer_abort(transfer, STATUS_SHM_FAILED);
 	/* shm may finish an operation inside the call that posts it, whose caller then carries on.
@@ -243,6 +261,7 @@ static bool shm_send_advance(struct transfer *transfer)
 									  STATUS_SHM_FAILED);
 		if (error)
 			return false;
+		transfer->is_started = true;
 		if (state->has_posted_all)
 			break;
 		transfer->issued += size;
@@ -260,7 +279,39 @@ const struct protocol *shm_select_protocol(struct transfer *transfer)
 		.start = shm_send_start,
 		.advance = shm_send_advance,
 		.release = shm_send_release,
+		.bypasses_nic = true,
 	};
 
 	return &protocol;
+}
+
+/* A call that waited here would need the sender's next call to leave, where stock's would not. */
+int shm_submit(struct transfer *transfer)
+{
+	if (!list_is_empty(&transfer->peer->blocked_transfers))
+		return -FI_EAGAIN;
+	transfer->protocol = shm_select_protocol(transfer);
+	shm_send_start(transfer);
+	if (!transfer->is_aborted && !shm_send_advance(transfer) && !transfer->is_aborted) {
+		if (!transfer->is_started)
+			return -FI_EAGAIN;
+		transfer->needs = NEEDS_TO_SEND;
+	}
+	transfer_run(transfer);
+	return 0;
+}
+
+/* shm still has the transfer as a context, and might yet name it, so it is kept until the close. */
+void shm_abandon_sends(struct peer *peer)
+{
+	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
+		if (!transfer_bypasses_nic(transfer) || !transfer->in_flight)
+			continue;
+		transfer_abort(transfer, STATUS_NO_SUCH_QP);
+		transfer_report_to_initiator(transfer);
+		shm_send_state(transfer)->is_abandoned = true;
+		list_remove(&transfer->in_blocked);
+		list_unlink(&transfer->in_peer);
+		list_append(&shm_path_of(peer)->abandoned, &transfer->in_peer);
+	}
 }

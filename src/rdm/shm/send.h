@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Sending through shm, which does all the work of an operation. An operation for which shm has no
- * room yet waits as a blocked transfer. GPU memory that shm cannot reach goes by way of a copy in
- * host memory.
+ * Sending through shm, which does all the work of an operation. GPU memory that shm cannot reach goes
+ * by way of a copy in host memory.
  */
 #ifndef RDM_SHM_SEND_H
 #define RDM_SHM_SEND_H
@@ -18,6 +17,12 @@ bool shm_try_inject(struct shm_path *path, const struct call *call);
 
 /* The protocol_selector for an operation that shm carries. */
 const struct protocol *shm_select_protocol(struct transfer *transfer);
+
+/* Starts a transfer that shm carries, or returns -FI_EAGAIN if shm has no room for it yet. */
+int shm_submit(struct transfer *transfer);
+
+/* Fails the operations that shm will never finish, as their peer is gone. */
+void shm_abandon_sends(struct peer *peer);
 
 /* The done() of struct shm_owner. */
 void shm_on_send_done(void *context, int error);

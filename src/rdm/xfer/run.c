@@ -37,7 +37,7 @@ void transfer_free(struct transfer *transfer)
 	pool_put(&transfers->pool, transfer);
 }
 
-static void transfer_report_to_initiator(const struct transfer *transfer)
+void transfer_report_to_initiator(struct transfer *transfer)
 {
 	const uint64_t flags = transfer->flags & (CALL_KINDS | FI_COMPLETION);
 
@@ -229,7 +229,7 @@ bool transfers_unblock(struct peer *peer)
 {
 	list_for_each(transfer, &peer->blocked_transfers, struct transfer, in_blocked)
 		if (!transfer_step(transfer) &&
-		    (!transfer->in_flight || !peer_may_send(peer) || transfer->protocol->bypasses_nic))
+		    (!transfer->in_flight || !peer_may_send(peer) || transfer_bypasses_nic(transfer)))
 			return false;
 	return list_is_empty(&peer->blocked_transfers);
 }
@@ -249,7 +249,7 @@ void transfers_abort(struct peer *peer, enum status status)
 
 	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
 		/* The NIC's fate says nothing of shm's, and shm cannot take an operation back. */
-		if (!transfer->needs || (transfer->protocol && transfer->protocol->bypasses_nic &&
+		if (!transfer->needs || (transfer_bypasses_nic(transfer) &&
 					 status_is_peer_failure(status) && !peer_is_gone(peer)))
 			continue;
 		transfer->peer_has_aborted |= peer_is_gone(peer);

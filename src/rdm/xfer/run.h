@@ -25,6 +25,9 @@ void transfer_start(struct transfer *transfer);
 /* Makes the packets that are due, and completes the transfer if it has ended. */
 void transfer_run(struct transfer *transfer);
 
+/* Writes an initiator's completion, and does no more. */
+void transfer_report_to_initiator(struct transfer *transfer);
+
 /* Frees a transfer without completing it. */
 void transfer_free(struct transfer *transfer);
 

@@ -168,6 +168,11 @@ static inline struct io *transfer_io(const struct transfer *transfer)
 	return transfer->transfers->io;
 }
 
+static inline bool transfer_bypasses_nic(const struct transfer *transfer)
+{
+	return transfer->protocol && transfer->protocol->bypasses_nic;
+}
+
 static inline bool transfer_wants_receipt(const struct transfer *transfer)
 {
 	return transfer->flags & FI_DELIVERY_COMPLETE;
