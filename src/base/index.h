@@ -40,7 +40,8 @@ void index_clear(struct index *index);
 		found_ ? container_of(found_, type, member) : NULL; \
 	})
 
-/* Returns the next older node with the key of @oldest, starting from the newest if @node is NULL. */
+/* Returns the next older node with the key of @oldest, starting from the newest if @node is NULL.
+ */
 static inline struct node *index_older(struct node *oldest, const struct node *node)
 {
 	if (!oldest || node == oldest)
@@ -50,8 +51,9 @@ static inline struct node *index_older(struct node *oldest, const struct node *n
 
 /* Visits the items that have @key, newest first. The body may add or remove none of them. */
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define index_for_each(item, index, key, type, member) \
-	for (struct node *oldest_ = index_find(index, key), *node_ = index_older(oldest_, NULL); node_; node_ = index_older(oldest_, node_)) \
+#define index_for_each(item, index, key, type, member)                                           \
+	for (struct node *oldest_ = index_find(index, key), *node_ = index_older(oldest_, NULL); \
+	     node_; node_ = index_older(oldest_, node_))                                         \
 		for (type *item = container_of(node_, type, member); item; item = NULL)
 // NOLINTEND(bugprone-macro-parentheses)
 

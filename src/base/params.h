@@ -10,9 +10,9 @@
 /* Each entry has a name, a type, a default, a minimum, a maximum and the text for `fi_info -e`. */
 #define PARAMS(X)                                                                                        \
 	X(tx_size, SIZE_T, 0, 0, MIB,                                                                    \
-	  "Operations in flight to one peer before -FI_EAGAIN (default: the send queue's depth)")       \
+	  "Operations in flight to one peer before -FI_EAGAIN (default: the send queue's depth)")        \
 	X(rx_size, SIZE_T, 0, 0, MIB,                                                                    \
-	  "Packets that an endpoint takes unpolled (default: a quarter of the device's queue)")            \
+	  "Packets that an endpoint takes unpolled (default: a quarter of the device's queue)")          \
 	X(tx_queue_size, INT, 0, 0, MIB,                                                                 \
 	  "Depth of the device's send queue (default: the most it allows)")                              \
 	X(cq_size, INT, 1024, 1, 16 * MIB,                                                               \
@@ -55,8 +55,8 @@
 	  "Microseconds before the first retry to a receiver that was not ready (default: 50)")          \
 	X(max_timeout, INT, 10000, 1, 1000000000,                                                        \
 	  "Most microseconds between such retries (default: 10000)")                                     \
-	X(close_timeout, INT, 5000, 0, 1000000000, \
-	  "Milliseconds that closing an endpoint waits to send what it owes (default: 5000)") \
+	X(close_timeout, INT, 5000, 0, 1000000000,                                                       \
+	  "Milliseconds that closing an endpoint waits to send what it owes (default: 5000)")            \
 	X(fork_safe, BOOL, 0, 0, 1,                                                                      \
 	  "Call ibv_fork_init even if verbs does not ask for it (default: only if it does)")
 

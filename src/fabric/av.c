@@ -21,9 +21,8 @@ const struct av_entry *av_find_source(const struct av *av, uint32_t source, cons
 {
 	const struct key key = { .a = source };
 
-	index_for_each(entry, &av->by_source, key, struct av_entry, by_source)
-		if (!qkey || entry->address.qkey == *qkey)
-			return entry;
+	index_for_each(entry, &av->by_source, key, struct av_entry,
+		       by_source) if (!qkey || entry->address.qkey == *qkey) return entry;
 	return NULL;
 }
 
@@ -138,8 +137,8 @@ static int av_insert(struct fid_av *fid, const void *addresses, size_t count, fi
 
 		memcpy(&address, (const char *)addresses + i * sizeof(address), sizeof(address));
 		do {
-			status = av_insert_one(av, &address, flags & FI_AV_USER_ID ? &indexes[i] : NULL,
-				       &index);
+			status = av_insert_one(av, &address,
+					       flags & FI_AV_USER_ID ? &indexes[i] : NULL, &index);
 		} while (status == -FI_ENOMEM && av_make_room_for_ah(av));
 		inserted += !status;
 		if (indexes)

@@ -45,7 +45,7 @@ struct av {
 	/* An endpoint compares this count with its copy, and catches up when it next runs. */
 	_Atomic uint64_t changes;
 
-	pthread_mutex_t lock; /* taken after an endpoint's lock */
+	pthread_mutex_t lock;	     /* taken after an endpoint's lock */
 	fi_addr_t recent[AV_RECENT]; /* the index that each of the latest changes concerned */
 	struct table entries;
 	struct av_entry *free_entries;

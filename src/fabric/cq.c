@@ -127,8 +127,9 @@ static __attribute__((noinline)) ssize_t cq_read_ring(struct cq *cq, void *buffe
 	bool served;
 
 	/*
-	 * If the ring can fill the caller's buffer, progress is mostly left to a later read. It cannot
-	 * always be, since operations that complete at once may keep the ring from ever emptying.
+	 * If the ring can fill the caller's buffer, progress is mostly left to a later read. It
+	 * cannot always be, since operations that complete at once may keep the ring from ever
+	 * emptying.
 	 */
 	lock_take(&cq->lock);
 	served = room && cq->tail - cq->head >= room && !cq_error_is_next(cq) &&

@@ -252,7 +252,8 @@ static void endpoint_linger(struct endpoint *endpoint)
 
 	lock_take(&endpoint->lock);
 	endpoint_stop_completing(endpoint);
-	for (uint64_t waited = 0; endpoint->kind->linger && endpoint->kind->linger(endpoint, waited);) {
+	for (uint64_t waited = 0;
+	     endpoint->kind->linger && endpoint->kind->linger(endpoint, waited);) {
 		lock_drop(&endpoint->lock);
 		if (waited < LINGER_SPIN_TIME)
 			sched_yield();

@@ -202,7 +202,8 @@ static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry, uin
 static const char *eq_strerror(struct fid_eq *fid, int status, const void *explanation, char *text,
 			       size_t size)
 {
-	const char *of_status = status >= STATUS_TRUNCATED ? status_text(status) : fi_strerror(status);
+	const char *of_status =
+		status >= STATUS_TRUNCATED ? status_text(status) : fi_strerror(status);
 	const char *whole = explanation ? explanation : of_status;
 
 	if (!text || !size || text == whole)

@@ -341,7 +341,8 @@ static ALWAYS_INLINE bool eager_on_rtm(struct rdm *rdm, const uint8_t *bytes, co
 	}
 	receive = matcher_find_receive(&rdm->receives.matchers[tagged], &envelope);
 	if (unlikely(!receive || receive->buffer.count != 1 || receive->buffer.on_device ||
-		     receive->flags & FI_MULTI_RECV || segment_was_closed(receive->buffer.segments)))
+		     receive->flags & FI_MULTI_RECV ||
+		     segment_was_closed(receive->buffer.segments)))
 		return false;
 	envelope.peer->next_rx_id++;
 	eager_deliver(rdm, receive, &envelope, bytes + header);

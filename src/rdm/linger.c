@@ -8,7 +8,8 @@
 /* A peer finds out by itself that we have closed, so news of failures gets only this long. */
 #define OPTIONAL_TIME (10 * MILLISECOND)
 
-/* Gives up the operations that the application knows to be unfinished. Injects are not among them. */
+/* Gives up the operations that the application knows to be unfinished. Injects are not among them.
+ */
 static void linger_begin(struct rdm *rdm)
 {
 	receives_cancel_from(&rdm->receives, NULL);
@@ -24,8 +25,8 @@ static void linger_begin(struct rdm *rdm)
 }
 
 /*
- * Whether the peer is owed an inject, a reply, or a packet without which it would hold back a message
- * that has completed here. Nothing is owed to a peer that is gone.
+ * Whether the peer is owed an inject, a reply, or a packet without which it would hold back a
+ * message that has completed here. Nothing is owed to a peer that is gone.
  */
 static bool peer_is_owed(const struct peer *peer)
 {

@@ -119,21 +119,24 @@ int submit_prepare(struct rdm *rdm, const struct call *call, protocol_selector *
 /* The most packets that the transfer sends before it waits for its peer. */
 static uint32_t transfer_first_flight(const struct transfer *transfer)
 {
-	const size_t unasked = transfer->buffer.on_device ?
-				       larger(params.runt_size, params.inter_max_medium_message_size) :
-				       params.inter_max_medium_message_size;
+	const size_t unasked =
+		transfer->buffer.on_device ?
+			larger(params.runt_size, params.inter_max_medium_message_size) :
+			params.inter_max_medium_message_size;
 
 	if (transfer->flags & FI_RMA || (transfer->length > unasked && !transfer->buffer.on_device))
 		return 1;
 	return (uint32_t)(smaller(transfer->length, unasked) /
-				  (transfer_io(transfer)->mtu - LONGEST_HEADER) + 1);
+				  (transfer_io(transfer)->mtu - LONGEST_HEADER) +
+			  1);
 }
 
 /* Whether the packet of an operation could be had. A larger one gets more as those complete. */
 static bool transfer_has_packet(const struct transfer *transfer)
 {
-	struct packet *packet = transfer_get_packet(
-		transfer, smaller(transfer->length + LONGEST_EAGER_HEADER, transfer_io(transfer)->mtu));
+	struct packet *packet =
+		transfer_get_packet(transfer, smaller(transfer->length + LONGEST_EAGER_HEADER,
+						      transfer_io(transfer)->mtu));
 
 	if (packet)
 		packet_put(transfer_io(transfer), packet);
@@ -156,7 +159,8 @@ static int submit_to_nic(struct transfer *transfer)
 	transfer->is_counted = true;
 	peer->undelivered_operations++;
 	if (is_out_of_ids) {
-		/* All ids belong to messages that failed, and may stay so. This one fails as they did. */
+		/* All ids belong to messages that failed, and may stay so. This one fails as they
+		 * did. */
 		transfer_abort(transfer, peer->failure);
 		transfer_run(transfer);
 	} else if (is_ordered) {

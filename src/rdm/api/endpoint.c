@@ -34,11 +34,12 @@ static int rdm_open_qp(struct rdm *rdm)
 	const size_t needed = params.tx_queue_size ? params.tx_queue_size : rdm->base.transmit.size;
 	const size_t depth = params.tx_queue_size ? params.tx_queue_size : nic->send_queue;
 
-	return endpoint_open_qp(&rdm->base,
-				(struct qp_request){ .wide = needed <= nic->wide_send_queue,
-						     .sends = (uint32_t)depth,
-						     .receives = (uint32_t)larger(rdm->base.receive.size, MIN_RECEIVE_QUEUE),
-						     .receive_sges = 1 });
+	return endpoint_open_qp(
+		&rdm->base, (struct qp_request){ .wide = needed <= nic->wide_send_queue,
+						 .sends = (uint32_t)depth,
+						 .receives = (uint32_t)larger(
+							 rdm->base.receive.size, MIN_RECEIVE_QUEUE),
+						 .receive_sges = 1 });
 }
 
 static int rdm_enable(struct endpoint *endpoint)
@@ -67,8 +68,9 @@ static int rdm_cancel(struct endpoint *endpoint, void *context)
 }
 
 /*
- * Some changes of the address vector cannot wait for the next poll. A first peer may send at once. A deferred shm must open before
- * its first peer sends. An implicit peer must be bound to its entry before that entry is removed.
+ * Some changes of the address vector cannot wait for the next poll. A first peer may send at once.
+ * A deferred shm must open before its first peer sends. An implicit peer must be bound to its entry
+ * before that entry is removed.
  */
 static void rdm_on_av_event(struct endpoint *endpoint, enum av_event event)
 {

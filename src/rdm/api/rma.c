@@ -21,8 +21,8 @@ static ALWAYS_INLINE struct peer *rma_peer(struct rdm *rdm, const struct call *c
 	    length > (call->flags & FI_READ ? rdm->max_read_size : rdm->max_write_size))
 		return NULL;
 	peer = peers_peek(&rdm->peers, rdm->base.av, call->peer);
-	if (unlikely(!peer || needed & ~peer->rdma_flags || peer->shm || peer_is_full(peer, &rdm->base) ||
-		     peer->rnr == RNR_WAITING))
+	if (unlikely(!peer || needed & ~peer->rdma_flags || peer->shm ||
+		     peer_is_full(peer, &rdm->base) || peer->rnr == RNR_WAITING))
 		return NULL;
 	return peer;
 }
@@ -71,8 +71,9 @@ static ALWAYS_INLINE bool rma_post_fast(struct endpoint *endpoint, const struct 
 {
 	struct rdm *rdm = rdm_of(endpoint);
 	struct peer *peer = rdm->transfers.logs_protocols ? NULL : rma_peer(rdm, call);
-	struct packet *packet =
-		peer && txq_is_clear(&rdm->io.txq) && rma_goes_in_place(rdm, call) ? packet_get_spare(&rdm->io) : NULL;
+	struct packet *packet = peer && txq_is_clear(&rdm->io.txq) && rma_goes_in_place(rdm, call) ?
+					packet_get_spare(&rdm->io) :
+					NULL;
 
 	if (unlikely(!packet))
 		return false;

@@ -13,7 +13,8 @@ void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, boo
 	pools[PACKET_MTU] = (struct packet_pool){ .reserve = 4,
 						  .per_slab = 16,
 						  .max_count = UNLESS_SHRUNK(UINT32_MAX, 16) };
-	pools[PACKET_BULK] = (struct packet_pool){ .per_slab = 1, .max_count = UNLESS_SHRUNK(16, 2) };
+	pools[PACKET_BULK] =
+		(struct packet_pool){ .per_slab = 1, .max_count = UNLESS_SHRUNK(16, 2) };
 	pools[PACKET_GUARD] = (struct packet_pool){ .per_slab = UNLESS_SHRUNK(64, 4),
 						    .max_count = UNLESS_SHRUNK(UINT32_MAX, 4) };
 	for (int size = 0; size < PACKET_SIZES; size++)

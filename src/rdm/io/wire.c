@@ -153,8 +153,10 @@ static const char *parse_request(struct parsed_packet *request, const struct lay
 	     !consume(request, &request->data, sizeof(request->data))) ||
 	    (request->flags & FLAG_CONNID &&
 	     !consume(request, &request->connid, sizeof(request->connid))) ||
-	    !consume(request, request->sources, request->source_count * sizeof(struct fi_rma_iov)) ||
-	    (request->flags & FLAG_GUARD && !consume(request, &request->guard, sizeof(request->guard))))
+	    !consume(request, request->sources,
+		     request->source_count * sizeof(struct fi_rma_iov)) ||
+	    (request->flags & FLAG_GUARD &&
+	     !consume(request, &request->guard, sizeof(request->guard))))
 		return too_short;
 	request->family = layout->family;
 	request->ordered = layout->msg_id;
@@ -193,7 +195,8 @@ static const char *parse_other(struct parsed_packet *packet)
 	if (others[packet->type].your_id)
 		memcpy(&packet->your_id, packet->bytes + others[packet->type].your_id,
 		       sizeof(packet->your_id));
-	if (packet->flags & FLAG_MSG_ID && !consume(packet, &packet->msg_id, sizeof(packet->msg_id)))
+	if (packet->flags & FLAG_MSG_ID &&
+	    !consume(packet, &packet->msg_id, sizeof(packet->msg_id)))
 		return too_short;
 	if (packet->type == PKT_PEER_ERROR) {
 		const struct wire_peer_error *error = (const void *)packet->bytes;

@@ -154,7 +154,7 @@ struct wire_guard {
 
 #define ADDRESS_HEADER 40 /* a length, the address, and padding */
 #define LONGEST_EAGER_HEADER (sizeof(struct wire_dc_eager) + 2 * sizeof(uint64_t) + ADDRESS_HEADER)
-#define LONGEST_HEADER                                                           \
+#define LONGEST_HEADER                                                             \
 	(sizeof(struct wire_long_read_write) + sizeof(uint64_t) + ADDRESS_HEADER + \
 	 2 * VECTOR_LIMIT * sizeof(struct fi_rma_iov) + sizeof(struct wire_guard))
 

@@ -26,8 +26,9 @@ static uint64_t bit_of(uint32_t msg_id)
 	return 1ULL << msg_id % WORD_BITS;
 }
 
-#define for_each_recent_id(msg_id, peer) \
-	for (uint32_t msg_id = (peer)->next_tx_id - 2 * ID_BLOCK; (peer)->gaps && msg_id != (peer)->next_tx_id; msg_id++)
+#define for_each_recent_id(msg_id, peer)                          \
+	for (uint32_t msg_id = (peer)->next_tx_id - 2 * ID_BLOCK; \
+	     (peer)->gaps && msg_id != (peer)->next_tx_id; msg_id++)
 
 static void gaps_remove(struct peer *peer, uint32_t msg_id)
 {
@@ -55,7 +56,8 @@ bool order_note_gap(struct peer *peer, uint32_t msg_id, bool may_have_arrived)
 		return is_in_doubt;
 	}
 	ASSERT(peer->next_tx_id - msg_id - 1 < 2 * ID_BLOCK);
-	*word_of(is_in_doubt ? peer->gaps->doubtful : peer->gaps->certain, msg_id) |= bit_of(msg_id);
+	*word_of(is_in_doubt ? peer->gaps->doubtful : peer->gaps->certain, msg_id) |=
+		bit_of(msg_id);
 	peer->gaps->count++;
 	peer->needs_recovery = true;
 	peer_watch(peer);
@@ -67,7 +69,8 @@ bool order_note_gap(struct peer *peer, uint32_t msg_id, bool may_have_arrived)
 
 void order_settle_doubts(struct peer *peer)
 {
-	for_each_recent_id(msg_id, peer) {
+	for_each_recent_id(msg_id, peer)
+	{
 		if (!(*word_of(peer->gaps->doubtful, msg_id) & bit_of(msg_id)))
 			continue;
 		if (peer_is_efakit(peer)) {
@@ -93,7 +96,8 @@ bool order_fill_gaps(struct peer *peer, const struct packet_owner *owner)
 	struct parsed_packet filler;
 
 	order_init_filler(peer, PKT_WRITE_RTA, &filler);
-	for_each_recent_id(msg_id, peer) {
+	for_each_recent_id(msg_id, peer)
+	{
 		if (!(*word_of(peer->gaps->certain, msg_id) & bit_of(msg_id)))
 			continue;
 		filler.msg_id = msg_id;
@@ -106,8 +110,10 @@ bool order_fill_gaps(struct peer *peer, const struct packet_owner *owner)
 
 bool order_drop_gaps(struct peer *peer)
 {
-	for_each_recent_id(msg_id, peer) {
-		if ((*word_of(peer->gaps->certain, msg_id) | *word_of(peer->gaps->doubtful, msg_id)) &
+	for_each_recent_id(msg_id, peer)
+	{
+		if ((*word_of(peer->gaps->certain, msg_id) |
+		     *word_of(peer->gaps->doubtful, msg_id)) &
 		    bit_of(msg_id)) {
 			order_note_delivered(peer, msg_id);
 			gaps_remove(peer, msg_id);

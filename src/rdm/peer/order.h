@@ -37,9 +37,9 @@ static inline void order_note_delivered(struct peer *peer, uint32_t msg_id)
 }
 
 /*
- * Notes that a message failed before it was delivered, which leaves a gap. A stock peer aborts if it
- * gets an id twice, so an id that @may_have_arrived is filled in only for an efakit peer. Returns
- * whether the id is in doubt for that reason.
+ * Notes that a message failed before it was delivered, which leaves a gap. A stock peer aborts if
+ * it gets an id twice, so an id that @may_have_arrived is filled in only for an efakit peer.
+ * Returns whether the id is in doubt for that reason.
  */
 bool order_note_gap(struct peer *peer, uint32_t msg_id, bool may_have_arrived);
 
@@ -50,7 +50,8 @@ void order_settle_doubts(struct peer *peer);
 bool order_fill_gaps(struct peer *peer, const struct packet_owner *owner);
 
 /* Starts an atomic that has a message id and does nothing. */
-void order_init_filler(const struct peer *peer, enum packet_type type, struct parsed_packet *filler);
+void order_init_filler(const struct peer *peer, enum packet_type type,
+		       struct parsed_packet *filler);
 
 /* Gives up all gaps. Returns whether no message is then still on its way. */
 bool order_drop_gaps(struct peer *peer);

@@ -81,8 +81,8 @@ struct peer {
 	uint32_t tx_packets; /* packets to the peer that are queued, posted or in its backlog */
 
 	/*
-	 * Operations that were accepted and have not yet reached the peer. One that waits there for a
-	 * receive is not counted, or it could keep out the message that is awaited.
+	 * Operations that were accepted and have not yet reached the peer. One that waits there for
+	 * a receive is not counted, or it could keep out the message that is awaited.
 	 */
 	size_t undelivered_operations;
 
@@ -136,9 +136,9 @@ struct peer {
 	struct list transfers, blocked_transfers, tombstones;
 	uint32_t next_transfer_id;
 	bool has_told_of_kept_sends;
-	uint64_t runt_bytes;  /* sent ahead of the peer's RDMA reads, and not yet complete */
+	uint64_t runt_bytes;   /* sent ahead of the peer's RDMA reads, and not yet complete */
 	uint32_t shm_landings; /* its large messages that shm has begun to copy to their receives */
-	struct shm_peer *shm; /* set if the peer is on this node and shm knows it */
+	struct shm_peer *shm;  /* set if the peer is on this node and shm knows it */
 
 	/* ah.c. A peer in the address vector always has an AH. */
 	struct ah *ah;
@@ -164,7 +164,8 @@ struct peer_ops {
 	void (*cancel_receives)(struct peer *peer);
 	void (*free_tombstones)(struct peer *peer);
 
-	/* Ends the messages and atomics of ours that the peer will never look at, from @first_id on. */
+	/* Ends the messages and atomics of ours that the peer will never look at, from @first_id
+	 * on. */
 	void (*end_sends)(struct peer *peer, uint32_t first_id, enum status status);
 };
 
@@ -175,7 +176,8 @@ struct peer_shm_ops {
 	void (*attach)(struct peer *peer);
 	void (*detach)(struct peer *peer);
 
-	/* Looks whether an attached peer is still there. Returns whether to probe its NIC as well. */
+	/* Looks whether an attached peer is still there. Returns whether to probe its NIC as well.
+	 */
 	bool (*check)(struct peer *peer);
 };
 
@@ -188,7 +190,7 @@ struct peers {
 	struct peer *last_sender;
 	uint32_t last_source;
 	struct index by_source; /* the peers that have an AH, by its number and their QP's */
-	struct index by_qp;	/* by GID and QP number, which a restarted peer shares with its past */
+	struct index by_qp; /* by GID and QP number, which a restarted peer shares with its past */
 	struct index by_connid; /* by QP number and connid, for packets that name no AH */
 	struct peer *self;
 
@@ -272,12 +274,14 @@ static inline struct key message_key(const struct peer *peer, uint32_t msg_id)
 void peer_defer(struct peer *peer, enum peer_work work);
 
 /*
- * Whether something here waits for the peer, or the peer waits for a packet that failed. An implicit
- * peer that cannot be reached is not sought for its own sake, as its instance may be gone for good.
+ * Whether something here waits for the peer, or the peer waits for a packet that failed. An
+ * implicit peer that cannot be reached is not sought for its own sake, as its instance may be gone
+ * for good.
  */
 static inline bool peer_needs_watching(const struct peer *peer)
 {
-	const bool is_owed = peer->parked.first || peer->gaps || peer->resync.state == RESYNC_ASKING;
+	const bool is_owed =
+		peer->parked.first || peer->gaps || peer->resync.state == RESYNC_ASKING;
 
 	return !list_is_empty(&peer->transfers) || peer->out_of_order_count || peer->shm_landings ||
 	       (peer->backlog_count && !peer->ah) ||

@@ -42,7 +42,8 @@ static uint32_t reorder_oldest_id(const struct peer *peer)
 	uint32_t least_ahead = UINT32_MAX;
 
 	list_for_each(copy, &peer->out_of_order, struct packet_copy, in_peer)
-		least_ahead = (uint32_t)smaller(least_ahead, (uint32_t)copy->node.key.a - peer->next_rx_id);
+		least_ahead = (uint32_t)smaller(least_ahead,
+						(uint32_t)copy->node.key.a - peer->next_rx_id);
 	return peer->next_rx_id + least_ahead;
 }
 

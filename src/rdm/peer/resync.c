@@ -43,7 +43,8 @@ void resync_on_failure(struct peer *peer, uint32_t msg_id, bool may_have_arrived
 
 	if (peer_is_gone(peer) || resync->state == RESYNC_OUT_OF_STEP)
 		return;
-	if (is_in_doubt && (!resync->may_lack_message || (int32_t)(msg_id - resync->last_doubt) > 0)) {
+	if (is_in_doubt &&
+	    (!resync->may_lack_message || (int32_t)(msg_id - resync->last_doubt) > 0)) {
 		resync->may_lack_message = true;
 		resync->last_doubt = msg_id;
 	}
@@ -55,7 +56,8 @@ void resync_on_failure(struct peer *peer, uint32_t msg_id, bool may_have_arrived
 void resync_doubt_memory(struct peer *peer)
 {
 	struct resync *resync = &peer->resync;
-	const bool is_urgent = resync->state == RESYNC_ASKING || resync->state == RESYNC_RESUMING || peer->gaps;
+	const bool is_urgent =
+		resync->state == RESYNC_ASKING || resync->state == RESYNC_RESUMING || peer->gaps;
 
 	if (peer_is_efakit(peer) || peer_is_gone(peer) || peer->next_tx_id == FIRST_MSG_ID)
 		return;
@@ -80,7 +82,8 @@ static void resync_resume(struct peer *peer)
 	resync_enter(peer, RESYNC_RESUMING);
 }
 
-/* A message that reached the peer after it forgot us waits there, with an id that we would reuse. */
+/* A message that reached the peer after it forgot us waits there, with an id that we would reuse.
+ */
 static void resync_on_forgetting(struct peer *peer)
 {
 	const uint32_t oldest_id = peer->next_tx_id - INT32_MAX;
@@ -195,7 +198,8 @@ bool resync_try_fill_gaps(struct peer *peer)
 {
 	if (peer_is_gone(peer) || peer->resync.has_forgotten_messages)
 		order_drop_gaps(peer);
-	return !peer->gaps || peer->resync.may_have_forgotten || order_fill_gaps(peer, &filler_owner);
+	return !peer->gaps || peer->resync.may_have_forgotten ||
+	       order_fill_gaps(peer, &filler_owner);
 }
 
 static bool resync_try_send_fence(struct peer *peer)

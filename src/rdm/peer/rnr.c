@@ -18,10 +18,12 @@ COLD struct packet *peer_get_reserved_packet(const struct peer *peer, enum packe
 					     enum packet_use use)
 {
 	struct packet_pool *pool = &peer_io(peer)->pools[size];
-	const uint32_t quarters_kept =
-		peer->tx_packets < FEW_PACKETS ? use == FOR_DATA : use == FOR_DATA ? 4 : 2;
+	const uint32_t quarters_kept = peer->tx_packets < FEW_PACKETS ? use == FOR_DATA :
+				       use == FOR_DATA		      ? 4 :
+									2;
 
-	return pool->spare_count > pool->reserve * quarters_kept / 4 ? packet_pool_take(pool) : NULL;
+	return pool->spare_count > pool->reserve * quarters_kept / 4 ? packet_pool_take(pool) :
+								       NULL;
 }
 
 static bool peer_is_alone(const struct peer *peer)
@@ -43,8 +45,9 @@ bool peer_may_use_reserve(const struct peer *peer, uint32_t count)
 
 static void rnr_start_delay(struct peer *peer)
 {
-	peer->rnr_delay = smaller(larger(2 * peer->rnr_delay, larger(params.timeout_interval, 1) * MICROSECOND),
-				  params.max_timeout * MICROSECOND);
+	peer->rnr_delay = smaller(
+		larger(2 * peer->rnr_delay, larger(params.timeout_interval, 1) * MICROSECOND),
+		params.max_timeout * MICROSECOND);
 	/* The jitter keeps senders that were turned away together from coming back together. */
 	peer->rnr_retry_at =
 		time_now() + peer->rnr_delay / 2 + random_number() % (peer->rnr_delay / 2 + 1);

@@ -37,7 +37,8 @@ static struct key connid_key(uint16_t qp, uint32_t connid)
 
 struct peer *peers_search(struct peers *peers, uint32_t source, const uint32_t *connid)
 {
-	index_for_each(peer, &peers->by_source, source_key(source), struct peer, by_source) {
+	index_for_each(peer, &peers->by_source, source_key(source), struct peer, by_source)
+	{
 		if (!connid || *connid == peer->address.qkey) {
 			peers->last_source = source;
 			return peers->last_sender = peer;
@@ -48,9 +49,8 @@ struct peer *peers_search(struct peers *peers, uint32_t source, const uint32_t *
 
 static struct peer *peers_find(const struct peers *peers, const struct address *address)
 {
-	index_for_each(peer, &peers->by_qp, qp_key(address), struct peer, by_qp)
-		if (peer->address.qkey == address->qkey)
-			return peer;
+	index_for_each(peer, &peers->by_qp, qp_key(address), struct peer,
+		       by_qp) if (peer->address.qkey == address->qkey) return peer;
 	return NULL;
 }
 
@@ -59,18 +59,17 @@ static struct peer *peers_find_by_connid(const struct peers *peers, uint16_t qp,
 {
 	const struct key key = connid_key(qp, connid);
 
-	index_for_each(peer, &peers->by_connid, key, struct peer, by_connid)
-		if (!peer->ah)
-			return peer;
+	index_for_each(peer, &peers->by_connid, key, struct peer,
+		       by_connid) if (!peer->ah) return peer;
 	return index_get(&peers->by_connid, key, struct peer, by_connid);
 }
 
 /* Of two peers with one QP number, one is gone. Which one is shown only by the NIC's answer. */
 static void peers_probe_predecessors(const struct peers *peers, const struct address *address)
 {
-	index_for_each(peer, &peers->by_qp, qp_key(address), struct peer, by_qp)
-		if (peer_is_implicit(peer) && !peer_is_gone(peer) && !peer->tx_packets)
-			peer_defer(peer, WORK_PROBE);
+	index_for_each(peer, &peers->by_qp, qp_key(address), struct peer,
+		       by_qp) if (peer_is_implicit(peer) && !peer_is_gone(peer) &&
+				  !peer->tx_packets) peer_defer(peer, WORK_PROBE);
 }
 
 /* A new peer is implicit until it is bound to an entry of the address vector. */
@@ -213,7 +212,8 @@ static void peers_sync_locked(struct peers *peers)
 	for (uint64_t i = 0; i < count; i++) {
 		const fi_addr_t index = changed_index(peers, av, i);
 		const struct av_entry *entry = av_entry_at(av, index);
-		struct peer *peer = index < peers->by_av_index_size ? peers->by_av_index[index] : NULL;
+		struct peer *peer =
+			index < peers->by_av_index_size ? peers->by_av_index[index] : NULL;
 
 		if (peer && (!entry || entry->serial != peer->av_serial))
 			peer_unbind(peer);
@@ -336,7 +336,8 @@ static bool peer_can_be_forgotten(const struct peer *peer)
 void peers_reap(struct peers *peers)
 {
 	list_for_each(peer, &peers->retiring, struct peer, in_retiring) {
-		if (!peer_is_idle(peer) || (peer->resync.state == RESYNC_ASKING && peer_needs_watching(peer)))
+		if (!peer_is_idle(peer) ||
+		    (peer->resync.state == RESYNC_ASKING && peer_needs_watching(peer)))
 			continue;
 		peer_drop_ah(peer);
 		if (!peer_can_be_forgotten(peer))

@@ -39,8 +39,9 @@ void inbound_free(struct inbound *inbound)
 }
 
 /*
- * Gives a message's first RTM to the receive that it has matched. A transfer must be reserved. Returns
- * that transfer, which the caller must run, or NULL if the receive has completed without one.
+ * Gives a message's first RTM to the receive that it has matched. A transfer must be reserved.
+ * Returns that transfer, which the caller must run, or NULL if the receive has completed without
+ * one.
  */
 static struct transfer *message_accept(struct transfers *transfers, struct receive *receive,
 				       const struct envelope *envelope,
@@ -120,7 +121,8 @@ static void unexpected_deliver(struct message *message, struct receive *receive)
 	struct transfer *transfer;
 
 	wire_parse(copy->bytes, copy->size, &packet);
-	transfer = message_accept(transfers, receive, &message->envelope, &packet, unexpected->epoch);
+	transfer =
+		message_accept(transfers, receive, &message->envelope, &packet, unexpected->epoch);
 	while (transfer && (copy = copy->next)) {
 		wire_parse(copy->bytes, copy->size, &packet);
 		message_resume(transfer, &packet);
@@ -138,7 +140,8 @@ static uint64_t fragmented_size(const struct parsed_packet *request)
 	return request->family == FAMILY_MEDIUM ? request->length : request->runt;
 }
 
-static void unexpected_count_fragment(struct unexpected *unexpected, const struct parsed_packet *packet)
+static void unexpected_count_fragment(struct unexpected *unexpected,
+				      const struct parsed_packet *packet)
 {
 	unexpected->missing -= smaller(unexpected->missing, packet->payload_size);
 }
@@ -206,7 +209,8 @@ bool inbound_begin_message(struct inbound *inbound, struct peer *peer,
 static struct unexpected *message_find_unexpected(const struct inbound *inbound,
 						  const struct peer *peer, uint32_t msg_id)
 {
-	return index_get(&inbound->by_msg_id, message_key(peer, msg_id), struct unexpected, by_msg_id);
+	return index_get(&inbound->by_msg_id, message_key(peer, msg_id), struct unexpected,
+			 by_msg_id);
 }
 
 bool inbound_is_new_message(const struct inbound *inbound, const struct peer *peer,

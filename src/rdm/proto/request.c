@@ -16,8 +16,7 @@ static uint16_t request_flags_of(uint64_t flags)
 	       (flags & FI_REMOTE_CQ_DATA ? FLAG_CQ_DATA : 0);
 }
 
-void request_init(struct transfer *transfer, enum packet_type type,
-		  struct parsed_packet *request)
+void request_init(struct transfer *transfer, enum packet_type type, struct parsed_packet *request)
 {
 	control_init_request(transfer->peer, type + !!(transfer->flags & FI_TAGGED), request);
 	request->flags |= request_flags_of(transfer->flags);

@@ -6,8 +6,7 @@
 #include "rdm/xfer/transfer.h"
 
 /* Fills in each field that follows from the transfer. For a message, @type is the untagged type. */
-void request_init(struct transfer *transfer, enum packet_type type,
-		  struct parsed_packet *request);
+void request_init(struct transfer *transfer, enum packet_type type, struct parsed_packet *request);
 
 /*
  * Queues @request with the transfer's next bytes, @max_size at most. @streaming is as for

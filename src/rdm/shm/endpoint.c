@@ -349,10 +349,9 @@ int shm_endpoint_open(struct shm_endpoint *endpoint, struct shm_domain *domain,
 {
 	int status;
 
-	*endpoint = (struct shm_endpoint){ .owner = owner,
-					   .lead = peer_entry_lead(),
-					   .file = -1,
-					   .forks = fork_count() };
+	*endpoint = (struct shm_endpoint){
+		.owner = owner, .lead = peer_entry_lead(), .file = -1, .forks = fork_count()
+	};
 	list_init(&endpoint->arrivals);
 	list_init(&endpoint->startable);
 	snprintf(endpoint->name, sizeof(endpoint->name), "%s", name);

@@ -82,7 +82,8 @@ void shm_path_begin_closing(struct shm_path *path)
 		bool is_unfinished = false;
 
 		if (shm_peer->peer)
-			list_for_each(transfer, &shm_peer->peer->transfers, struct transfer, in_peer)
+			list_for_each(transfer, &shm_peer->peer->transfers, struct transfer,
+				      in_peer)
 				is_unfinished |= transfer_bypasses_nic(transfer);
 		if (is_unfinished)
 			shm_warn(shm_name_of(&shm_peer->address, name));

@@ -19,7 +19,7 @@ struct shm_peer {
 	struct peer *peer; /* or NULL */
 	bool has_chosen;   /* @reach is settled */
 	enum shm_reach reach;
-	bool was_seen;	      /* its shm endpoint has existed, so that a missing one has closed */
+	bool was_seen;	    /* its shm endpoint has existed, so that a missing one has closed */
 	uint64_t next_look; /* when a send next looks whether it is still there */
 	struct list link;
 };
@@ -66,7 +66,8 @@ bool shm_carries(struct peer *peer, uint64_t flags);
 /* Looks whether an shm peer is still there. */
 enum shm_presence shm_peer_presence(struct shm_peer *shm_peer);
 
-/* Whether @length bytes that shm has copied from @sender may be of a buffer that it had given back. */
+/* Whether @length bytes that shm has copied from @sender may be of a buffer that it had given back.
+ */
 bool shm_data_is_withdrawn(struct shm_path *path, struct shm_peer *sender, size_t length);
 
 void shm_path_poll_now(struct shm_path *path);

@@ -54,7 +54,8 @@ static struct shm_arrival *shm_message_allocate(struct shm_endpoint *endpoint)
 static bool shm_message_is_watched(const struct shm_message *message)
 {
 	return message->arrival.length > SHM_MAX_BUFFERED &&
-	       message->message.envelope.peer != &path_of_endpoint(message->arrival.endpoint)->implicit_peer;
+	       message->message.envelope.peer !=
+		       &path_of_endpoint(message->arrival.endpoint)->implicit_peer;
 }
 
 /* A message that is too long is bounced too: shm would blame its sender, and not give the excess.
@@ -92,7 +93,8 @@ static bool shm_message_match(struct shm_arrival *arrival)
 				       .flags = arrival->tagged ? FI_TAGGED : FI_MSG };
 	peer_get(envelope->peer);
 	receive = matcher_find_receive(matcher_of_arrival(arrival), envelope);
-	/* Left posted, a multi-receive that has no memory would let later messages pass this one. */
+	/* Left posted, a multi-receive that has no memory would let later messages pass this one.
+	 */
 	for (; receive; receive = matcher_find_receive(matcher_of_arrival(arrival), envelope)) {
 		struct receive *taken = receive_take(path->transfers->receives, receive, envelope);
 

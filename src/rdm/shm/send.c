@@ -6,7 +6,7 @@
 #include "rdm/xfer/report.h"
 #include "rdm/xfer/run.h"
 
-#define MAX_ATOMIC_SIZE 2048 /* that shm takes for every kind of atomic */
+#define MAX_ATOMIC_SIZE 2048  /* that shm takes for every kind of atomic */
 #define MAX_GDRCOPY_SIZE 3072 /* that shm copies out of a GPU when it is posted */
 #define FORWARDED_FLAGS (FI_DELIVERY_COMPLETE | FI_REMOTE_CQ_DATA)
 
@@ -62,7 +62,8 @@ static bool shm_exposes_small_send(const struct transfer *transfer)
 	if (!transfer->buffer.on_device || transfer->flags & FI_READ ||
 	    transfer->length > SHM_MAX_BUFFERED)
 		return false;
-	return transfer->length > MAX_GDRCOPY_SIZE || !transfer->buffer.segments->region->gdr_mapping ||
+	return transfer->length > MAX_GDRCOPY_SIZE ||
+	       !transfer->buffer.segments->region->gdr_mapping ||
 	       !transfer_endpoint(transfer)->domain->shm->takes_gdr_mappings;
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Sending through shm, which does all the work of an operation. GPU memory that shm cannot reach goes
- * by way of a copy in host memory.
+ * Sending through shm, which does all the work of an operation. GPU memory that shm cannot reach
+ * goes by way of a copy in host memory.
  */
 #ifndef RDM_SHM_SEND_H
 #define RDM_SHM_SEND_H

@@ -14,7 +14,8 @@ bool reply_send_type(struct transfer *transfer, enum packet_type type)
 	return control_send(transfer->peer, &reply, sizeof(reply), &transfer->msg_id);
 }
 
-static bool send_peer_error(struct peer *peer, uint32_t kind, uint32_t subject, enum status status, const uint32_t *msg_id)
+static bool send_peer_error(struct peer *peer, uint32_t kind, uint32_t subject, enum status status,
+			    const uint32_t *msg_id)
 {
 	const struct wire_peer_error error = {
 		CONTROL_HEADER(PKT_PEER_ERROR, peer),
@@ -31,16 +32,18 @@ static bool reply_send_failure(struct transfer *transfer)
 	struct peer *peer = transfer->peer;
 
 	if (transfer->has_peer_id)
-		return send_peer_error(peer, SUBJECT_TRANSFER, transfer->peer_id, transfer->status, &transfer->msg_id);
+		return send_peer_error(peer, SUBJECT_TRANSFER, transfer->peer_id, transfer->status,
+				       &transfer->msg_id);
 	if (transfer->has_msg_id && transfer->is_delivered)
-		return send_peer_error(peer, SUBJECT_MESSAGE, transfer->msg_id, transfer->status, NULL);
+		return send_peer_error(peer, SUBJECT_MESSAGE, transfer->msg_id, transfer->status,
+				       NULL);
 	return true;
 }
 
 /*
  * Only an EOR releases a stock sender, so it gets one even for a receive that failed: the error at
- * this end says that the message was not delivered. A target has no such error to show. Nor is an EOR
- * safe after a removal, as the peer may have removed us too and given the id to another send.
+ * this end says that the message was not delivered. A target has no such error to show. Nor is an
+ * EOR safe after a removal, as the peer may have removed us too and given the id to another send.
  */
 static bool reply_suits_stock(const struct transfer *transfer)
 {
@@ -64,8 +67,7 @@ bool reply_send(struct transfer *transfer)
 		transfer->needs = NEEDS_HANDSHAKE;
 		return true;
 	}
-	if (transfer->status && (peer_is_efakit(peer) ||
-				 !reply_suits_stock(transfer)))
+	if (transfer->status && (peer_is_efakit(peer) || !reply_suits_stock(transfer)))
 		return reply_send_failure(transfer);
 	if (transfer->reply == REPLY_NONE)
 		return true;
@@ -90,5 +92,5 @@ void reply_on_peer_error(struct transfer *transfer, const struct parsed_packet *
 	if (!transfer->needs && !transfer->guard.is_unconfirmed)
 		return;
 	transfer_abandon(transfer, status == STATUS_BAD_REMOTE_KEY ? STATUS_BAD_REMOTE_KEY :
-								   STATUS_PEER_GAVE_UP);
+								     STATUS_PEER_GAVE_UP);
 }

@@ -132,7 +132,8 @@ static bool transfer_step(struct transfer *transfer)
 	}
 	if (unlikely(transfer->is_aborted) && !transfer->in_flight)
 		transfer_wind_up(transfer);
-	if (transfer->guard.is_unconfirmed && transfer_has_ended(transfer) && !guard_confirm(transfer))
+	if (transfer->guard.is_unconfirmed && transfer_has_ended(transfer) &&
+	    !guard_confirm(transfer))
 		return false;
 	if (transfer_has_ended(transfer) && !reply_send(transfer))
 		return false;
@@ -228,8 +229,8 @@ void transfers_on_handshake(struct peer *peer)
 bool transfers_unblock(struct peer *peer)
 {
 	list_for_each(transfer, &peer->blocked_transfers, struct transfer, in_blocked)
-		if (!transfer_step(transfer) &&
-		    (!transfer->in_flight || !peer_may_send(peer) || transfer_bypasses_nic(transfer)))
+		if (!transfer_step(transfer) && (!transfer->in_flight || !peer_may_send(peer) ||
+						 transfer_bypasses_nic(transfer)))
 			return false;
 	return list_is_empty(&peer->blocked_transfers);
 }
@@ -239,8 +240,9 @@ static bool transfer_is_kept(const struct transfer *transfer)
 {
 	if (transfer->role != ROLE_INITIATOR || !transfer->is_started)
 		return false;
-	return transfer->needs & NEEDS_EOR ? !transfer->guard.word :
-					     transfer->needs & NEEDS_CTS && peer_is_stock(transfer->peer);
+	return transfer->needs & NEEDS_EOR ?
+		       !transfer->guard.word :
+		       transfer->needs & NEEDS_CTS && peer_is_stock(transfer->peer);
 }
 
 void transfers_abort(struct peer *peer, enum status status)
@@ -268,7 +270,8 @@ void transfers_end_sends(struct peer *peer, uint32_t first_id, enum status statu
 {
 	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
 		if (transfer->role == ROLE_INITIATOR && !(transfer->flags & FI_RMA) &&
-		    transfer->is_started && transfer->needs && (int32_t)(transfer->msg_id - first_id) >= 0) {
+		    transfer->is_started && transfer->needs &&
+		    (int32_t)(transfer->msg_id - first_id) >= 0) {
 			transfer_abandon(transfer, status);
 			transfer_run(transfer);
 		}
@@ -278,7 +281,8 @@ void transfers_end_sends(struct peer *peer, uint32_t first_id, enum status statu
 void transfers_end_receives(struct peer *peer)
 {
 	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
-		if (transfer->role == ROLE_RECEIVER && (transfer->needs || transfer->reply == REPLY_EOR))
+		if (transfer->role == ROLE_RECEIVER &&
+		    (transfer->needs || transfer->reply == REPLY_EOR))
 			transfer_abandon(transfer, STATUS_PEER_FORGOT);
 		if (transfer->role == ROLE_RECEIVER) {
 			transfer->peer_has_aborted = true;
@@ -340,8 +344,9 @@ static bool transfer_packet_is_wanted(const struct packet *packet)
 {
 	const struct transfer *transfer = packet->context;
 
-	return !transfer->is_aborted && (transfer->role != ROLE_INITIATOR || transfer->is_delivered ||
-					 !peer_is_implicit(transfer->peer));
+	return !transfer->is_aborted &&
+	       (transfer->role != ROLE_INITIATOR || transfer->is_delivered ||
+		!peer_is_implicit(transfer->peer));
 }
 
 static void guard_packet_succeeded(struct packet *packet)
@@ -381,7 +386,8 @@ void transfers_free(struct transfers *transfers)
 		list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
 			if (transfer->receive)
 				receive_complete(transfers->receives, transfer->receive,
-						 &(struct envelope){ .peer = peer }, STATUS_CANCELLED);
+						 &(struct envelope){ .peer = peer },
+						 STATUS_CANCELLED);
 			transfer_free(transfer);
 		}
 		transfers_free_tombstones(transfers, peer);

@@ -38,8 +38,8 @@ void transfers_on_handshake(struct peer *peer);
 bool transfers_unblock(struct peer *peer);
 
 /*
- * Aborts and runs each transfer that still needs something of @peer. A send that a stock receiver may
- * yet fetch or ask for is kept, unless the peer is gone.
+ * Aborts and runs each transfer that still needs something of @peer. A send that a stock receiver
+ * may yet fetch or ask for is kept, unless the peer is gone.
  */
 void transfers_abort(struct peer *peer, enum status status);
 

@@ -125,8 +125,8 @@ static const struct packet *staging_outgoing_at(struct transfer *transfer, uint6
 	return outgoing[0];
 }
 
-static struct packet *gather_in_place(const struct transfer *transfer, size_t header, const struct segment *segment,
-				      size_t within, size_t size)
+static struct packet *gather_in_place(const struct transfer *transfer, size_t header,
+				      const struct segment *segment, size_t within, size_t size)
 {
 	struct packet *packet = transfer_get_packet(transfer, header);
 

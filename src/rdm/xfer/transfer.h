@@ -107,8 +107,8 @@ struct transfer {
 	unsigned int in_flight; /* its packets, GPU copies and shm operations */
 	uint64_t issued;	/* bytes that have been sent, or asked for by RDMA */
 	enum status status;
-	bool is_started;   /* its first packet has been made */
-	bool is_delivered; /* one of its sends has reached the peer */
+	bool is_started;       /* its first packet has been made */
+	bool is_delivered;     /* one of its sends has reached the peer */
 	bool may_have_arrived; /* one of its sends has timed out */
 	bool is_counted;       /* it is among its peer's undelivered operations */
 	bool is_aborted, peer_has_aborted;
@@ -143,9 +143,9 @@ struct transfer {
 /* All the transfers of one endpoint, and what they share. */
 struct transfers {
 	struct pool pool;
-	struct index by_id; /* transfers and tombstones, by peer and id; see ids.h */
+	struct index by_id;	/* transfers and tombstones, by peer and id; see ids.h */
 	struct index by_msg_id; /* the receivers' transfers, by peer and message id */
-	struct list leased; /* the transfers that have NEEDS_LEASE_END, by the time of that */
+	struct list leased;	/* the transfers that have NEEDS_LEASE_END, by the time of that */
 	uint64_t last_guard_value;
 	struct copier copier;
 	uint32_t cts_credits; /* packets that peers have been cleared to send, and have yet to */
