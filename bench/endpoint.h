@@ -51,7 +51,7 @@ struct fid_ep *endpoint_add_ep(const struct endpoint *endpoint);
 void endpoint_set_peer(struct endpoint *endpoint, const struct endpoint_address *address);
 void endpoint_close(struct endpoint *endpoint);
 
-_Noreturn void fail_with_cq_error(struct endpoint *endpoint, ssize_t result);
+__attribute__((noreturn)) void fail_with_cq_error(struct endpoint *endpoint, ssize_t result);
 
 static inline void poll_cq(struct endpoint *endpoint)
 {

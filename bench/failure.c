@@ -31,7 +31,7 @@ void fail(const char *format, ...)
 	exit(EXIT_FAILURE);
 }
 
-static _Noreturn void fail_fi_call(long result, const char *call)
+static __attribute__((noreturn)) void fail_fi_call(long result, const char *call)
 {
 	char message[256];
 

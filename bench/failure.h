@@ -15,8 +15,8 @@
 /* Ends the process if a libfabric call returns an error. */
 #define FI_CHECK(call) check_fi_result(call, #call)
 
-_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
-_Noreturn void fail_not_offered(const char *call);
+__attribute__((noreturn)) void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+__attribute__((noreturn)) void fail_not_offered(const char *call);
 void check_fi_result(long result, const char *call);
 
 /* Sends the message of a failure to @report instead of standard error. */

@@ -35,7 +35,7 @@ static bool is_published(struct flood *flood, int node)
 	return atomic_load_explicit(&flood->nodes[node].is_published, memory_order_acquire);
 }
 
-static _Noreturn void run_sender(struct flood *flood, int node, long count)
+static __attribute__((noreturn)) void run_sender(struct flood *flood, int node, long count)
 {
 	static struct endpoint endpoint;
 	char number[16];

@@ -112,7 +112,7 @@ static void reap_server(const struct pair *pair)
 		REQUIRE(waitpid(pair->server, &status, 0) == pair->server && !status);
 }
 
-static _Noreturn void fail_on_disconnect(const struct pair *pair)
+static __attribute__((noreturn)) void fail_on_disconnect(const struct pair *pair)
 {
 	reap_server(pair);
 	fail("the other process has gone");

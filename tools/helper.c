@@ -23,7 +23,7 @@
 #define GRACE_SECONDS 2
 #define POLL_US 2000
 
-static _Noreturn void die(const char *what)
+static __attribute__((noreturn)) void die(const char *what)
 {
 	fprintf(stderr, "efasim: %s: %s\n", what, strerror(errno));
 	exit(EXIT_OUT_OF_RESOURCES);
@@ -56,7 +56,7 @@ static void set_helper_environment(const struct helper_call *call)
 	}
 }
 
-static _Noreturn void exec_helper(const struct helper_call *call)
+static __attribute__((noreturn)) void exec_helper(const struct helper_call *call)
 {
 	const char *launcher = getenv("EFASIM_COMMAND");
 	const char *efasim = launcher ? launcher : "efasim";

@@ -81,7 +81,8 @@ static int check_options(const char *const *given, struct sweep *sweep, struct s
 	return 0;
 }
 
-static _Noreturn void become_launcher(const struct sweep *sweep, const sigset_t *mask)
+static __attribute__((noreturn)) void become_launcher(const struct sweep *sweep,
+						      const sigset_t *mask)
 {
 	struct sim_error error;
 	int status;

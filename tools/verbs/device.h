@@ -22,6 +22,6 @@ static inline bool device_has(const struct device *device, unsigned int capabili
 }
 
 /* Ends the process with an error record that has @what and errno's text. */
-_Noreturn void fail_with_errno(const char *what);
+__attribute__((noreturn)) void fail_with_errno(const char *what);
 
 #endif
