@@ -2,6 +2,7 @@
 /* Host memory that the application did not register, the cache for it, limits, and fork(). */
 #include "support/traffic.h"
 
+#include <dlfcn.h>
 #include <infiniband/verbs.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -133,6 +134,39 @@ static void a_message_arrives_when_no_more_can_be_registered(void)
 	disconnect_nodes();
 }
 
+static bool refusal_is_slow;
+static int slow_refusals;
+
+/* The provider's calls come here first, since the program precedes libibverbs in the search. */
+struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	struct ibv_mr *(*next)(struct ibv_pd *, void *, size_t, int) =
+		dlsym(RTLD_NEXT, "ibv_reg_mr");
+
+	if (!refusal_is_slow)
+		return next(pd, addr, length, access);
+	slow_refusals++;
+	usleep(15000);
+	errno = ENOMEM;
+	return NULL;
+}
+
+/* The message comes in over 200 reads, each of which would like a larger pool. */
+static void a_refusal_that_is_slow_is_not_repeated_for_each_packet(void)
+{
+	struct buffer buffer;
+
+	begin();
+	buffer = buffer_open(UNREGISTERED, WHOLE);
+	refusal_is_slow = rank;
+	pass_message(&buffer, SIZE, true, 0, false);
+	refusal_is_slow = false;
+	if (rank)
+		assert_in_range(slow_refusals, 1, 50);
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
 static void a_child_leaves_its_parents_endpoint_alone(void)
 {
 	uint8_t *bytes = mmap(NULL, WHOLE, RIGHTS, PRIVATE, -1, 0);
@@ -223,6 +257,7 @@ static const struct scenario scenarios[] = {
 		 BOTH(LIBFABRIC_2_6)),
 	SCENARIO(a_message_arrives_when_no_more_can_be_registered, .stock[1] = true,
 		 BOTH(LIBFABRIC_2_6)),
+	SCENARIO(a_refusal_that_is_slow_is_not_repeated_for_each_packet),
 	SCENARIO(a_child_leaves_its_parents_endpoint_alone),
 	SCENARIO(a_child_leaves_its_parents_endpoint_alone, BOTH(LIBFABRIC_2_6)),
 	SCENARIO(a_child_leaves_its_parents_endpoint_alone, .fault = "no-copy-on-fork"),

@@ -5,7 +5,9 @@
 
 #include <sys/mman.h>
 
+/* After a failure, growth pauses for RETRY_DELAY plus RETRY_FACTOR times as long as that took. */
 #define RETRY_DELAY (10 * MILLISECOND)
+#define RETRY_FACTOR 32
 
 #define HUGE_PAGE_BITS 21
 #define HUGE_PAGE ((size_t)1 << HUGE_PAGE_BITS)
@@ -64,10 +66,11 @@ static uint32_t count_for_huge_pages(const struct slabs *slabs, uint32_t count)
 
 int slabs_grow(struct slabs *slabs, struct pd *pd, uint32_t count)
 {
+	const uint64_t start = time_now();
 	uint32_t in_huge_pages;
 	int status;
 
-	if (slabs->retry_at && time_now() < slabs->retry_at)
+	if (start < slabs->retry_at)
 		return -FI_EAGAIN;
 	in_huge_pages = count_for_huge_pages(slabs, count);
 	status = in_huge_pages ? add_slab(slabs, pd, in_huge_pages, true) : -FI_ENOMEM;
@@ -76,7 +79,7 @@ int slabs_grow(struct slabs *slabs, struct pd *pd, uint32_t count)
 	if (status && !slabs->retry_at)
 		log_info("making do with %u buffers of %zu bytes: %s", slabs->count,
 			 slabs->buffer_size, strerror(-status));
-	slabs->retry_at = status ? time_now() + RETRY_DELAY : 0;
+	slabs->retry_at = status ? start + RETRY_DELAY + (time_now() - start) * RETRY_FACTOR : 0;
 	return status;
 }
 
