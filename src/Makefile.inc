@@ -1,7 +1,7 @@
 # The provider. It exports fi_prov_ini and nothing else.
 
 include_HEADERS += src/include/efakit.h
-EXTRA_DIST += src/layers
+EXTRA_DIST += src/layers src/rdm/proto/long_transfer.pml
 
 PROVIDER_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/src $(FABRIC_CFLAGS)
 

@@ -4,7 +4,8 @@
 testsdir = $(pkglibdir)/tests
 stage = $(abs_builddir)/stage
 EXTRA_DIST = run fabtests apps/exercise.c checks/aborts checks/documented \
-	checks/layering.py checks/manual checks/test_layering.py fuzz/run interop/fabtests.txt $(corpora)
+	checks/layering.py checks/manual checks/spin checks/test_layering.py fuzz/run \
+	interop/fabtests.txt $(corpora)
 corpora = $(srcdir)/fuzz/receive.txt $(srcdir)/fuzz/parsers.txt
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(top_srcdir)/src -I$(top_srcdir)/sim $(FABRIC_CFLAGS) \
