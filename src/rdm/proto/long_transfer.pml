@@ -29,7 +29,7 @@ mtype = { LONG_READ, LONG_CTS, PENDING, SUCCEEDED, FAILED };
 typedef message {
 	mtype protocol, send, receive;
 	byte send_id, receive_id, seen;
-	bit connid, is_acknowledged
+	bit connid, may_have_arrived, is_acknowledged
 };
 message messages[SENDS];
 #define this messages[n]
@@ -61,14 +61,10 @@ active proctype clock()
 
 /*
  * Each end has SENDS transfer ids for each connid. transfer_create() is taken at its worst: its
- * counter has always just come round, so it gives the lowest id that it may.
- *
- * The model makes one assumption: when a transfer has succeeded, its last packets and their repeats
- * are polled before 2^31 more transfers have run between the same peers. SHORT_LAP drops that.
+ * counter has always just come round, so it gives the lowest id that is neither live nor a
+ * tombstone.
  */
-mtype = { LIVE, TOMBSTONE, ENDED };
-mtype ids[4 * SENDS];
-byte last_user[4 * SENDS];
+bit id_is_taken[4 * SENDS];
 #define SENDER_IDS(connid) (connid * SENDS)
 #define RECEIVER_IDS(connid) ((2 + connid) * SENDS)
 
@@ -76,26 +72,31 @@ inline transfer_create(id, first)
 {
 	id = first;
 	do
-	:: ids[id] == LIVE || ids[id] == TOMBSTONE -> id++
-	:: ids[id] == ENDED && !SHORT_LAP &&
-	   (messages[last_user[id]].send == PENDING || network??[_, _, eval(last_user[id])]) -> id++
+	:: id_is_taken[id] -> id++
 	:: else -> break
 	od;
-	ids[id] = LIVE;
-	last_user[id] = n
+	id_is_taken[id] = true
 }
 
-inline transfer_free(id, status)
+inline transfer_free(id, peer_may_hold_it, is_stock)
 {
-	ids[id] = (status == SUCCEEDED -> ENDED : (NO_TOMBSTONES -> 0 : TOMBSTONE))
+	id_is_taken[id] = (peer_may_hold_it) && (is_stock || !NO_TOMBSTONES)
 }
 
-/* This is transfers_find(), which knows only the id. The id must lead to the right message. */
+/* A packet finds its transfer by id. A reply from an efakit peer must match the message id too. */
+#define CHECKS_MSG_ID(type) (BOTH_EFAKIT && type != CTSDATA && !NO_MSG_ID_CHECK)
+#define HAS_COME(type, id) \
+	(CHECKS_MSG_ID(type) -> network??[type, eval(id), eval(n)] : network??[type, eval(id), _])
+
 inline transfers_find(type, id)
 {
-	network??type, eval(id), origin;
-	PROMISE(rule4_id_is_unique, origin == n);
-	origin = 0
+	if
+	:: CHECKS_MSG_ID(type) -> network??type, eval(id), eval(n)
+	:: else ->
+		network??type, eval(id), origin;
+		PROMISE(rule4_id_is_unique, origin == n);
+		origin = 0
+	fi
 }
 
 inline arrive(type, id)
@@ -180,6 +181,7 @@ start:	atomic {
 		:: post(RTM, n, !STOCK_SENDER)
 		:: !STOCK_SENDER && FAULT; outcome = NOT_SENT /* Removal finds it held back by RNR. */
 		fi;
+		this.may_have_arrived = outcome != NOT_SENT;
 		if
 		:: outcome == ACKNOWLEDGED -> this.is_acknowledged = true
 		:: outcome == TIMED_OUT && this.protocol == LONG_READ && STAYS_PENDING ->
@@ -190,9 +192,9 @@ start:	atomic {
 	}
 	do
 	/* These are long_read_on_eor(), flow_on_cts() and flow_send_data(). */
-	:: atomic { this.protocol == LONG_READ && network??[EOR, eval(this.send_id), _] ->
+	:: atomic { this.protocol == LONG_READ && HAS_COME(EOR, this.send_id) ->
 		transfers_find(EOR, this.send_id); this.send = SUCCEEDED; goto complete }
-	:: atomic { this.protocol == LONG_CTS && network??[CTS, eval(this.send_id), _] ->
+	:: atomic { this.protocol == LONG_CTS && HAS_COME(CTS, this.send_id) ->
 		transfers_find(CTS, this.send_id); has_peer_id = true }
 	:: atomic { has_peer_id ->
 		post(CTSDATA, this.receive_id, !STOCK_SENDER);
@@ -201,7 +203,8 @@ start:	atomic {
 		:: else -> this.send = SUCCEEDED; goto complete
 		fi }
 	/* This is reply_on_peer_error(). */
-	:: atomic { transfers_find(PEER_ERROR, this.send_id); goto withdraw }
+	:: atomic { HAS_COME(PEER_ERROR, this.send_id) ->
+		transfers_find(PEER_ERROR, this.send_id); goto withdraw }
 	/* transfers_abort() is called for a probe that times out, and for fi_av_remove(). */
 	:: atomic { !STOCK_SENDER && !STAYS_PENDING && FAULT; goto give_up }
 	/* The receiver closes, and a probe finds no such QP or a packet shows a new connid. */
@@ -229,7 +232,7 @@ withdraw:	lease_left = (guard == n && BOTH_EFAKIT && !NO_LEASE_WAIT -> LEASE : 0
 		/* This is transfer_complete(). The application overwrites its buffer at once. */
 complete:	buffer = NONE;
 		guard = NONE;
-		transfer_free(this.send_id, this.send);
+		transfer_free(this.send_id, this.send == FAILED && this.may_have_arrived, STOCK_SENDER);
 		has_peer_id = false;
 		outcome = 0;
 		n++;
@@ -291,19 +294,22 @@ proctype receiver(byte n)
 			fi;
 			control_send(EOR, this.send_id); goto succeed }
 		/* This is flow_on_ctsdata(). A packet holds what the buffer held when it was posted. */
-		:: atomic { this.protocol == LONG_CTS && network??[CTSDATA, eval(this.receive_id), _] ->
+		:: atomic { this.protocol == LONG_CTS && HAS_COME(CTSDATA, this.receive_id) ->
 			network??CTSDATA, eval(this.receive_id), bytes; goto succeed }
 		/* These are reply_on_peer_error() and message_resume(). */
-		:: atomic { transfers_find(PEER_ERROR, this.receive_id); goto fail }
+		:: atomic { HAS_COME(PEER_ERROR, this.receive_id) ->
+			transfers_find(PEER_ERROR, this.receive_id); goto fail }
 		:: atomic { network??MESSAGE_ERROR, eval(n), _ -> goto fail }
 		:: atomic { BOTH_EFAKIT && network??[FILLER, eval(n), _] ->
 			network??FILLER, eval(n), _; goto give_up }
 		/* This is reply_no_such_transfer() at the sender. */
-		:: atomic { BOTH_EFAKIT && !SENDER_IS_GONE && ids[this.send_id] != LIVE &&
+		:: atomic { BOTH_EFAKIT && !SENDER_IS_GONE && this.send != PENDING &&
 			    network??[CTS, _, eval(n)] ->
 			network??CTS, _, eval(n); control_send(PEER_ERROR, this.receive_id) }
-		/* A read or a probe times out or finds no such QP, or the sender is removed. */
+		/* A read or a probe times out, or fi_av_remove() is called for the sender. */
 		:: atomic { FAULT; goto give_up }
+		:: atomic { REMOVAL_FORGETS_IDS && FAULT; next_rx_id[this.connid] = 0; goto give_up }
+		/* A read or a probe finds no such QP. */
 		:: atomic { SENDER_IS_GONE -> goto fail }
 		od;
 
@@ -319,7 +325,7 @@ give_up:		if
 			:: else
 			fi;
 fail:			this.receive = FAILED;
-complete:		transfer_free(this.receive_id, this.receive);
+complete:		transfer_free(this.receive_id, this.receive == FAILED, STOCK_RECEIVER);
 			/* Dead variables are cleared, here and elsewhere, to save states. */
 			read_left = 0; bytes = 0; outcome = 0; has_read_data = 0; has_read_guard = 0
 		}
