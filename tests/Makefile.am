@@ -25,6 +25,8 @@ libsupport_a_SOURCES = support/filter.c support/filter.h \
 suites = \
 	apps/test_clients apps/test_examples interop/test_interop \
 	provider/test_addresses provider/test_completions provider/test_data_path \
+	provider/test_delivery_arrivals provider/test_delivery_buffers provider/test_delivery_errors \
+	provider/test_delivery_progress \
 	provider/test_gpu_copies provider/test_gpu_paths provider/test_killing provider/test_memory \
 	provider/test_messages provider/test_model provider/test_options provider/test_outages \
 	provider/test_p2p provider/test_packets provider/test_receives provider/test_rma \
@@ -44,6 +46,13 @@ unit_test_units_SOURCES = unit/test_units.c ../src/base/index.c ../src/rdm/xfer/
 sim_test_hardware_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_scripting_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_traces_LDADD = $(LDADD) $(JANSSON_LIBS)
+delivery = provider/delivery/batch.c provider/delivery/batch.h provider/delivery/pair.c \
+	provider/delivery/pair.h
+provider_test_delivery_arrivals_SOURCES = provider/test_delivery_arrivals.c $(delivery) \
+	provider/sweep/alloc_faults.c
+provider_test_delivery_buffers_SOURCES = provider/test_delivery_buffers.c $(delivery)
+provider_test_delivery_errors_SOURCES = provider/test_delivery_errors.c $(delivery)
+provider_test_delivery_progress_SOURCES = provider/test_delivery_progress.c $(delivery)
 provider_sweep_workload_SOURCES = provider/sweep/workload.c provider/sweep/alloc_faults.c \
 	provider/sweep/alloc_faults.h
 
