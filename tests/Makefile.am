@@ -25,7 +25,7 @@ libsupport_a_SOURCES = support/filter.c support/filter.h \
 suites = \
 	apps/test_clients apps/test_examples interop/test_interop \
 	provider/test_addresses provider/test_completions provider/test_data_path \
-	provider/test_delivery_arrivals provider/test_delivery_buffers provider/test_delivery_errors \
+	provider/test_delivery_arrivals provider/test_delivery_buffers provider/test_delivery_reports \
 	provider/test_delivery_progress \
 	provider/test_gpu_copies provider/test_gpu_paths provider/test_killing provider/test_memory \
 	provider/test_messages provider/test_model provider/test_options provider/test_outages \
@@ -51,7 +51,7 @@ delivery = provider/delivery/batch.c provider/delivery/batch.h provider/delivery
 provider_test_delivery_arrivals_SOURCES = provider/test_delivery_arrivals.c $(delivery) \
 	provider/sweep/alloc_faults.c
 provider_test_delivery_buffers_SOURCES = provider/test_delivery_buffers.c $(delivery)
-provider_test_delivery_errors_SOURCES = provider/test_delivery_errors.c $(delivery)
+provider_test_delivery_reports_SOURCES = provider/test_delivery_reports.c $(delivery)
 provider_test_delivery_progress_SOURCES = provider/test_delivery_progress.c $(delivery)
 provider_sweep_workload_SOURCES = provider/sweep/workload.c provider/sweep/alloc_faults.c \
 	provider/sweep/alloc_faults.h

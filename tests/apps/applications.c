@@ -106,6 +106,46 @@ static void mpich_5(void **state)
 	assert_our_provider_carried_it(RANKS);
 }
 
+/* Messages must arrive while their sender or their receiver stays outside MPI. */
+static void overlap(const char *variable, const char *options, const char *mode)
+{
+	const char *prefix = prefix_in(variable);
+
+	assert_runs("rm -f ./*.signal");
+	exercise(prefix, options, "", mode);
+	assert_runs("grep -q 'efakit .* opened fabric efa' job.log");
+}
+
+static void open_mpi_5_finalizes_while_a_receiver_computes(void **state)
+{
+	overlap("EFAKIT_OPENMPI", "", "finalize");
+}
+
+static void open_mpi_5_delivers_a_burst_while_its_sender_computes(void **state)
+{
+	overlap("EFAKIT_OPENMPI", "", "burst");
+}
+
+static void open_mpi_5_delivers_the_first_send_within_a_node(void **state)
+{
+	overlap("EFAKIT_OPENMPI", "--ranks-per-node 2", "first");
+}
+
+static void mpich_5_finalizes_while_a_receiver_computes(void **state)
+{
+	overlap("EFAKIT_MPICH", "", "finalize");
+}
+
+static void mpich_5_delivers_a_burst_while_its_sender_computes(void **state)
+{
+	overlap("EFAKIT_MPICH", "", "burst");
+}
+
+static void mpich_5_delivers_the_first_send_within_a_node(void **state)
+{
+	overlap("EFAKIT_MPICH", "--ranks-per-node 2", "first");
+}
+
 static void run_hpcc(const char *options)
 {
 	need_program("hpcc", "hpcc");
@@ -193,6 +233,12 @@ int main(int argc, char **argv)
 		cmocka_unit_test(open_mpi_5_on_gpus_with_p2p),
 		cmocka_unit_test(open_mpi_5_on_gpus_without_p2p),
 		cmocka_unit_test(mpich_5),
+		cmocka_unit_test(open_mpi_5_finalizes_while_a_receiver_computes),
+		cmocka_unit_test(open_mpi_5_delivers_a_burst_while_its_sender_computes),
+		cmocka_unit_test(open_mpi_5_delivers_the_first_send_within_a_node),
+		cmocka_unit_test(mpich_5_finalizes_while_a_receiver_computes),
+		cmocka_unit_test(mpich_5_delivers_a_burst_while_its_sender_computes),
+		cmocka_unit_test(mpich_5_delivers_the_first_send_within_a_node),
 		cmocka_unit_test(hpcc),
 		cmocka_unit_test(hpcc_under_reorder_and_rnr),
 		cmocka_unit_test(ucx_over_srd),

@@ -1,17 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Point-to-point, probes, collectives and one-sided operations, with every byte checked. With the
- * argument `gpu`, it is the first two, on GPU buffers.
+ * argument `gpu`, it is the first two, on GPU buffers. With `finalize`, `burst` or `first`, it
+ * checks that messages arrive while one of their two ranks stays outside MPI.
  */
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <mpi.h>
 
 #define LARGEST (4 << 20)
+#define BURST 1000
 #define CHECK(condition)                                                        \
 	((condition) ? (void)0 :                                                \
 		       (fprintf(stderr, "rank %d: not %s\n", rank, #condition), \
@@ -159,15 +162,8 @@ static void use_gpu(void)
 	CUDA(cuMemAlloc_v2, (uint8_t **, size_t), &in, LARGEST);
 }
 
-int main(int count, char **words)
+static void exercise_everything(void)
 {
-	if (count > 1)
-		use_gpu();
-	MPI_Init(&count, &words);
-	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-	left = (rank + ranks - 1) % ranks;
-	right = (rank + 1) % ranks;
 	for (size_t i = 0; i < sizeof(sizes) / sizeof(*sizes); i++) {
 		pass_around(sizes[i]);
 		if (!cuda)
@@ -177,8 +173,110 @@ int main(int count, char **words)
 		put_and_get();
 		atomics();
 	}
-	MPI_Barrier(MPI_COMM_WORLD);
-	if (!rank)
+}
+
+/* An even rank and the next one signal to each other through files, which takes no MPI call. */
+static const char *file_of(const char *event)
+{
+	static char name[64];
+
+	snprintf(name, sizeof(name), "%s-%d.signal", event, rank / 2);
+	return name;
+}
+
+static void announce(const char *event)
+{
+	FILE *file = fopen(file_of(event), "w");
+
+	CHECK(file && !fclose(file));
+}
+
+static void compute_until(const char *event)
+{
+	for (int waits = 0; access(file_of(event), F_OK); waits++) {
+		CHECK(waits < 3000);
+		usleep(10000);
+	}
+}
+
+static void pass_numbers(long count)
+{
+	for (long i = 0, number = -1; i < count; i++) {
+		if (rank % 2) {
+			MPI_Recv(&number, 1, MPI_LONG, left, 4, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+			CHECK(number == i);
+		} else {
+			MPI_Send(&i, 1, MPI_LONG, right, 4, MPI_COMM_WORLD);
+		}
+	}
+}
+
+/* The sender's sends all return while their receiver computes. */
+static void send_to_a_busy_rank(void)
+{
+	for (int i = 0; i < 5; i++)
+		MPI_Barrier(MPI_COMM_WORLD);
+	if (rank % 2) {
+		announce("busy");
+		compute_until("sent");
+	} else {
+		compute_until("busy");
+		pass_numbers(BURST);
+		announce("sent");
+	}
+}
+
+/* The sender is long in MPI_Finalize() when its receiver comes back. */
+static void finalize_early(void)
+{
+	send_to_a_busy_rank();
+	if (rank % 2) {
+		sleep(2);
+		pass_numbers(BURST);
+	}
+}
+
+/* The sender makes no MPI call until its receiver has everything. */
+static void compute_after_a_burst(void)
+{
+	send_to_a_busy_rank();
+	if (rank % 2) {
+		pass_numbers(BURST);
+		announce("received");
+	}
+	compute_until("received");
+}
+
+static void compute_after_the_first_send(void)
+{
+	pass_numbers(1);
+	if (rank % 2)
+		announce("received");
+	compute_until("received");
+}
+
+int main(int count, char **words)
+{
+	const char *mode = count > 1 ? words[1] : "";
+
+	if (!strcmp(mode, "gpu"))
+		use_gpu();
+	MPI_Init(&count, &words);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+	left = (rank + ranks - 1) % ranks;
+	right = (rank + 1) % ranks;
+	if (!strcmp(mode, "finalize"))
+		finalize_early();
+	else if (!strcmp(mode, "burst"))
+		compute_after_a_burst();
+	else if (!strcmp(mode, "first"))
+		compute_after_the_first_send();
+	else
+		exercise_everything();
+	if (strcmp(mode, "finalize") != 0)
+		MPI_Barrier(MPI_COMM_WORLD);
+	if (rank == 1)
 		printf("%d ranks checked everything\n", ranks);
 	return MPI_Finalize();
 }

@@ -103,6 +103,9 @@ static void pass_without_further_calls(struct batch batch)
 static void an_operation_that_was_accepted_leaves_without_further_calls(void)
 {
 	open_and_insert();
+	/* Stock posts its receive buffers when it is first polled. */
+	if (scenario->stock[rank])
+		progress();
 	pass_without_further_calls(
 		(struct batch){ .kinds = SENDS, .sizes = INLINE, .memories = 1 << UNREGISTERED });
 	batch_pass((struct batch){ .kinds = DELIVERED_SENDS, .sizes = INLINE }, ALL_SUCCEED);

@@ -61,17 +61,17 @@ static void sweep_calls(const char *profile, const char *faults)
 	assert_says(" runs: 0 crashed, 0 hung, 0 had findings");
 }
 
-static void the_provider_survives_each_failing_call_with_p2p(void **state)
+static void the_provider_recovers_from_each_failing_call_with_p2p(void **state)
 {
 	sweep_calls("p5", "");
 }
 
-static void the_provider_survives_each_failing_call_without_p2p(void **state)
+static void the_provider_recovers_from_each_failing_call_without_p2p(void **state)
 {
 	sweep_calls("g4dn", "--fault no-gdrcopy");
 }
 
-static void the_provider_survives_each_failing_allocation(void **state)
+static void the_provider_recovers_from_each_failing_allocation(void **state)
 {
 	const char *const profiles[] = { "p5", "g4dn" };
 
@@ -87,9 +87,9 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(seeds_that_fail_crash_or_hang_are_listed_with_their_commands),
 		cmocka_unit_test(a_call_whose_failure_is_not_handled_is_found_and_can_be_repeated),
-		cmocka_unit_test(the_provider_survives_each_failing_call_with_p2p),
-		cmocka_unit_test(the_provider_survives_each_failing_call_without_p2p),
-		cmocka_unit_test(the_provider_survives_each_failing_allocation),
+		cmocka_unit_test(the_provider_recovers_from_each_failing_call_with_p2p),
+		cmocka_unit_test(the_provider_recovers_from_each_failing_call_without_p2p),
+		cmocka_unit_test(the_provider_recovers_from_each_failing_allocation),
 	};
 
 	return RUN_TESTS(argc, argv, tests, enter_folder, remove_folder);

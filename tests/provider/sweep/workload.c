@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A tour of the provider, between two nodes of one process, that expects any call to fail. It
- * aborts on wrong data, or on an operation that ends twice or never. It exits with 1 if it saw an
- * error. `workload allocations` repeats the tour, failing each of the provider's allocations in
- * turn. `workload host` leaves out GPU memory, which no packaged stock provider takes.
+ * A tour of the provider, between two nodes of one process, that expects any call to fail. It goes
+ * on after an operation has failed, and aborts on wrong data, on an operation that ends twice or
+ * never, or if operations keep failing. It exits with 1 if it saw an error.
+ *
+ * `workload allocations` repeats the tour, failing each of the provider's allocations in turn.
+ * `workload host` leaves out GPU memory, which no packaged stock provider takes.
  */
 #include "support/node.h"
 #include "provider/sweep/alloc_faults.h"
@@ -13,6 +15,7 @@
 #define LARGEST (MIB + 8)
 #define TIME_OUT 20 /* virtual seconds */
 #define NO_FAULT_FIRED 9
+#define LONGEST_FAULT 4 /* so many calls in a row may fail, and each may cost one operation */
 
 enum kind {
 	MESSAGE,
@@ -34,7 +37,9 @@ static struct end {
 } ends[2];
 
 static uint8_t scratch[LARGEST];
-static bool saw_error, host_only;
+static bool saw_error, host_only, on_direct;
+static int failed_operations;
+static uint64_t seed; /* of the current operation's data, and also its tag */
 
 static bool succeeded(ssize_t status)
 {
@@ -125,6 +130,7 @@ static void poll_both(double deadline)
 			continue;
 		assert_int_equal(count, 1);
 		operation = found.entry.op_context;
+		assert_non_null(operation);
 		assert_int_equal(operation->ended++, 0);
 		operation->error = found.entry.err;
 	}
@@ -147,10 +153,14 @@ static ssize_t try_post(enum kind kind, int side, const struct buffer *near,
 	struct fid_ep *ep = ends[side].node.ep;
 	const uint64_t address = (uintptr_t)far->bytes, key = far->mr ? fi_mr_key(far->mr) : 0;
 
-	if (side)
+	if (side && on_direct)
 		return fi_recv(ep, far->bytes, size, far->desc, FI_ADDR_UNSPEC, context);
-	if (kind <= UNEXPECTED)
+	if (side)
+		return fi_trecv(ep, far->bytes, size, far->desc, FI_ADDR_UNSPEC, seed, 0, context);
+	if (kind <= UNEXPECTED && on_direct)
 		return fi_send(ep, near->bytes, size, near->desc, 0, context);
+	if (kind <= UNEXPECTED)
+		return fi_tsend(ep, near->bytes, size, near->desc, 0, seed, context);
 	if (kind == READ)
 		return fi_read(ep, near->bytes, size, near->desc, 0, address, key, context);
 	if (kind == FETCH_ADD)
@@ -164,73 +174,135 @@ static ssize_t try_post(enum kind kind, int side, const struct buffer *near,
 			   FI_DELIVERY_COMPLETE);
 }
 
-/* Returns whether the tour can go on. After an error it ends, as a receive may be left posted. */
-static bool operate(enum kind kind, const struct buffer *near, const struct buffer *far,
-		    size_t size)
+/* One passing failure must not make later operations fail. */
+static void count_failure(void)
+{
+	saw_error = true;
+	assert_in_range(++failed_operations, 1, LONGEST_FAULT);
+}
+
+/* Repeats a call that is refused, so that a send always has its receive. */
+static void post(enum kind kind, int side, const struct buffer *near, const struct buffer *far,
+		 size_t size, struct operation *operation)
+{
+	const double deadline = seconds_now() + TIME_OUT;
+	ssize_t status;
+
+	*operation = (struct operation){ 0 };
+	while ((status = try_post(kind, side, near, far, size, operation))) {
+		if (status != -FI_EAGAIN)
+			count_failure();
+		poll_both(deadline);
+	}
+	for (int i = 0; i < 3; i++)
+		poll_both(deadline);
+}
+
+/* Runs an operation until it has ended at both sides. Returns whether the data must be there. */
+static bool run(enum kind kind, const struct buffer *near, const struct buffer *far, size_t size)
 {
 	static struct operation operations[2];
-	static uint64_t seed;
 	const double deadline = seconds_now() + TIME_OUT;
+	const int sides = kind <= UNEXPECTED ? 2 : 1;
+	bool is_cancelled = false;
+
+	for (int step = 0; step < sides; step++) {
+		const int side = kind == MESSAGE ? !step : step;
+
+		post(kind, side, near, far, size, &operations[side]);
+	}
+	for (;; poll_both(deadline)) {
+		/* efa-direct can cancel nothing, so the side that failed is posted again. */
+		for (int side = 0; side < sides && on_direct; side++) {
+			if (!operations[side].error)
+				continue;
+			count_failure();
+			post(kind, side, near, far, size, &operations[side]);
+		}
+		if (on_direct && (operations[0].error || operations[sides - 1].error))
+			continue;
+		if (operations[0].ended && operations[sides - 1].ended)
+			break;
+		if (operations[0].error && !is_cancelled)
+			fi_cancel(&ends[1].node.ep->fid, &operations[1]);
+		is_cancelled = operations[0].error;
+	}
+	if (operations[0].error || operations[sides - 1].error)
+		count_failure();
+	return !operations[sides - 1].error;
+}
+
+static void operate(enum kind kind, const struct buffer *near, const struct buffer *far,
+		    size_t size)
+{
 	const bool fetches = kind >= READ;
 
 	fill_pattern(scratch, size, ++seed);
-	if (!move(fetches ? far : near, size, true))
-		return false;
-	memset(operations, 0, sizeof(operations));
-	for (int step = 0; step < (kind <= UNEXPECTED ? 2 : 1); step++) {
-		const int side = kind == MESSAGE ? !step : step;
-		ssize_t status;
-
-		while ((status = try_post(kind, side, near, far, size, &operations[side])) ==
-		       -FI_EAGAIN)
-			poll_both(deadline);
-		if (!succeeded(status))
-			return false;
-		for (int i = 0; i < 3; i++)
-			poll_both(deadline);
-	}
-	while (!operations[0].ended ||
-	       (kind <= UNEXPECTED && !operations[0].error && !operations[1].ended))
-		poll_both(deadline);
-	if (!succeeded(operations[0].error) || !succeeded(operations[1].error) ||
-	    !move(fetches ? near : far, size, false))
-		return false;
-	assert_pattern(scratch, size, seed);
-	return true;
+	if (move(fetches ? far : near, size, true) && run(kind, near, far, size) &&
+	    move(fetches ? near : far, size, false))
+		assert_pattern(scratch, size, seed);
 }
 
-static void operate_all(bool direct)
+static void operate_all(enum memory memory)
 {
 	static const size_t sizes[] = { 8, 4000, 30000, 100000, LARGEST };
 
-	for (enum memory memory = direct ? HOST : UNREGISTERED;
-	     memory <= (direct || host_only ? HOST : GPU); memory++) {
-		for (size_t i = 0; i < KINDS * COUNT_OF(sizes); i++) {
-			const enum kind kind = (enum kind)(i % KINDS);
-			const size_t size = sizes[i / KINDS];
+	for (size_t i = 0; i < KINDS * COUNT_OF(sizes); i++) {
+		const enum kind kind = (enum kind)(i % KINDS);
+		const size_t size = sizes[i / KINDS];
 
-			if (kind == FETCH_ADD ? direct || size != 8 :
-						direct && kind <= UNEXPECTED && size > 4000)
-				continue;
-			if (!operate(kind, &ends[0].buffers[memory],
-				     &ends[1].buffers[kind > UNEXPECTED && !memory ? HOST : memory],
-				     size))
-				return;
-		}
+		if (kind == FETCH_ADD ? on_direct || size != 8 :
+					on_direct && kind <= UNEXPECTED && size > 4000)
+			continue;
+		operate(kind, &ends[0].buffers[memory],
+			&ends[1].buffers[kind > UNEXPECTED && !memory ? HOST : memory], size);
 	}
+}
+
+static void insert_other_end(int side)
+{
+	fi_addr_t address;
+
+	while (fi_av_insert(ends[side].node.av, ends[!side].node.name, 1, &address, 0, NULL) != 1)
+		count_failure();
+	assert_int_equal(address, 0);
+}
+
+/* On the efa fabric, the sender is at first unknown to its target, and later removes it once. */
+static void pass_traffic(void)
+{
+	insert_other_end(0);
+	if (!on_direct) {
+		operate(MESSAGE, &ends[0].buffers[HOST], &ends[1].buffers[HOST], 8);
+		operate(UNEXPECTED, &ends[0].buffers[HOST], &ends[1].buffers[HOST], 100000);
+	}
+	insert_other_end(1);
+	operate_all(HOST);
+	if (on_direct)
+		return;
+	/* A stock target would not forget the sender's message ids. */
+	if (FI_MAJOR(ends[0].node.info->fabric_attr->prov_version) >= 1000) {
+		OK(fi_av_remove(ends[0].node.av, &(fi_addr_t){ 0 }, 1, 0));
+		insert_other_end(0);
+	}
+	if (!host_only)
+		operate_all(GPU);
+	operate_all(UNREGISTERED);
 }
 
 /* Runs every operation between the first NICs of the two nodes. */
 static void tour(bool direct)
 {
-	struct fi_info *list = NULL, *second,
-		       *hints = node_hints(
-			       &(struct node){ .fabric_name = direct ? "efa-direct" : NULL,
-					       .caps = FI_MSG | FI_RMA | (direct ? 0 : FI_ATOMIC) |
-						       (direct || host_only ? 0 : FI_HMEM) });
-	const int status = fi_getinfo(fi_version(), NULL, NULL, 0, hints, &list);
-	fi_addr_t address;
+	const uint64_t extra = FI_TAGGED | FI_ATOMIC | (host_only ? 0 : FI_HMEM);
+	struct fi_info *hints =
+		node_hints(&(struct node){ .fabric_name = direct ? "efa-direct" : NULL,
+					   .caps = FI_MSG | FI_RMA | (direct ? 0 : extra) });
+	struct fi_info *list = NULL, *second;
+	int status;
 
+	on_direct = direct;
+	hints->rx_attr->size = 256;
+	status = fi_getinfo(fi_version(), NULL, NULL, 0, hints, &list);
 	fi_freeinfo(hints);
 	/* Not every profile has efa-direct with RMA. */
 	if (status ? direct || !succeeded(status) : false)
@@ -239,11 +311,8 @@ static void tour(bool direct)
 		second = second->next;
 	if (succeeded(!second || second == list) &&
 	    open_end(&ends[0], list, !direct && !host_only) &&
-	    open_end(&ends[1], second, !direct && !host_only) &&
-	    succeeded(fi_av_insert(ends[0].node.av, ends[1].node.name, 1, &address, 0, NULL) !=
-		      1) &&
-	    succeeded(fi_av_insert(ends[1].node.av, ends[0].node.name, 1, &address, 0, NULL) != 1))
-		operate_all(direct);
+	    open_end(&ends[1], second, !direct && !host_only))
+		pass_traffic();
 	close_end(&ends[0]);
 	close_end(&ends[1]);
 	fi_freeinfo(list);
@@ -267,7 +336,7 @@ static int fail_allocations(void)
 
 	alloc_faults_install();
 	for (long after = 0; !WIFEXITED(status) || WEXITSTATUS(status) != NO_FAULT_FIRED; after++) {
-		for (long count = 1; count <= 4; count += 3, runs++) {
+		for (long count = 1; count <= LONGEST_FAULT; count += LONGEST_FAULT - 1, runs++) {
 			if (!fork_or_fail()) {
 				alarm(time_limit());
 				alloc_faults_arm(after, count);
