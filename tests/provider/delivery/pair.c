@@ -77,12 +77,10 @@ void insert_peer(void)
 
 void keep_the_address_handle(void)
 {
-	static struct fid_ep *sibling;
 	uint8_t name[sizeof(node.name)];
 
-	assert_null(sibling);
-	sibling = open_sibling_endpoint(&node, node.cq, name);
-	exchange_with_peer(name, sizeof(name));
+	memcpy(name, peer_name, sizeof(name));
+	name[16] += 100; /* the QP number */
 	node_insert(&node, name);
 }
 

@@ -39,7 +39,7 @@ void connect_and_shake_hands(void);
 void remove_peer(void);
 void insert_peer(void);
 
-/* Inserts a second endpoint of the peer's NIC, so that its address handle outlives a removal. */
+/* Inserts a second address on the peer's NIC, so that its address handle outlives a removal. */
 void keep_the_address_handle(void);
 
 /* In these exchanges, this rank makes no call into libfabric. */
