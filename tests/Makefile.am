@@ -41,6 +41,13 @@ unit_test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
 unit_test_units_SOURCES = unit/test_units.c ../src/base/index.c ../src/rdm/xfer/choose.c \
 	../src/rdm/match/match.c
 
+provider_test_model_SOURCES = provider/test_model.c provider/model/model.h \
+	provider/model/audit.c provider/model/audit.h provider/model/buffers.c provider/model/buffers.h \
+	provider/model/ends.c provider/model/ends.h provider/model/faults.c provider/model/faults.h \
+	provider/model/hosts.c provider/model/hosts.h provider/model/operations.c provider/model/operations.h \
+	provider/model/oracle.c provider/model/oracle.h provider/model/run.c provider/model/run.h \
+	provider/model/traffic.c provider/model/traffic.h provider/model/trials.c provider/model/trials.h
+
 sim_test_hardware_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_scripting_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_traces_LDADD = $(LDADD) $(JANSSON_LIBS)
