@@ -19,6 +19,7 @@
 
 #define DEFAULT_SEEDS "1-300"
 #define MAX_FAILURES 20
+#define TAIL_SIZE 1500
 
 static enum family family_of(uint64_t seed)
 {
@@ -33,9 +34,19 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 	return remove(path);
 }
 
-/* A child has nodes of its own, so it reads the simulator's settings afresh. */
-static bool seed_passes(uint64_t seed)
+static void print_last_lines(int file)
 {
+	char text[TAIL_SIZE + 1] = "";
+	const off_t size = lseek(file, 0, SEEK_END), start = size > TAIL_SIZE ? size - TAIL_SIZE : 0;
+
+	if (pread(file, text, TAIL_SIZE, start) > 0)
+		fputs(start && strchr(text, '\n') ? strchr(text, '\n') : text, stderr);
+}
+
+/* A child has nodes of its own, so it reads the simulator's settings afresh. */
+static bool seed_passes(uint64_t seed, bool shows_history)
+{
+	const int history = memfd_create("history", 0);
 	char folder[PATH_MAX];
 	int status;
 
@@ -52,10 +63,19 @@ static bool seed_passes(uint64_t seed)
 	if (!fork_or_fail()) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		alarm(time_limit());
+		if (!shows_history) {
+			dup2(history, STDOUT_FILENO);
+			dup2(history, STDERR_FILENO);
+		}
 		run_seed(folder);
 		exit(efasim_counter("check.findings") != 0);
 	}
 	wait(&status);
+	if (status)
+		print_last_lines(history);
+	if (WIFSIGNALED(status))
+		fprintf(stderr, "\n%s", strsignal(WTERMSIG(status)));
+	close(history);
 	hosts_remove_leftovers();
 	nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 	munmap(world, sizeof(*world));
@@ -78,10 +98,8 @@ static void run_family(enum family family)
 		OK(fi_getinfo(fi_version(), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &none));
 		fi_freeinfo(none);
 	}
-	if (first != last)
-		assert_non_null(freopen("/dev/null", "w", stdout));
 	for (unsigned long long seed = first; seed <= last && failures < MAX_FAILURES; seed++) {
-		if (family_of(seed) != family || seed_passes(seed))
+		if (family_of(seed) != family || seed_passes(seed, first == last))
 			continue;
 		fprintf(stderr,
 			"\nSeed %llu failed. Repeat it with: EFAKIT_SEEDS=%llu-%llu test_model %s\n",

@@ -195,10 +195,10 @@ static inline bool involves_stock(const struct end *a, const struct end *b)
 	return a->host->is_stock || b->host->is_stock;
 }
 
-/* Whether two ends are processes of one node, which talk through shm. */
+/* Whether two ends may talk through shm, as processes of one node do, and an end with itself. */
 static inline bool are_neighbours(const struct end *a, const struct end *b)
 {
-	return a->host != b->host && a->host->node == b->host->node;
+	return a == b || (a->host != b->host && a->host->node == b->host->node);
 }
 
 #endif

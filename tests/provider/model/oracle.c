@@ -337,6 +337,10 @@ void oracle_error(struct end *end, const struct fi_cq_err_entry *entry, const ch
 		add_report(end, NULL, false);
 		return;
 	}
+	/* Stock fails a receive that has already succeeded, if its reply cannot be sent. */
+	if (end->host->is_stock && end->may_report &&
+	    ((struct operation *)entry->op_context)->state != PENDING)
+		return;
 	operation = pending_operation(end, entry->op_context);
 	note("operation %d fails: %s", NUMBER(operations, operation), text);
 	if (is_receive(operation) && receive_may_fail(operation))
