@@ -5,7 +5,7 @@
  * plan of a run, and oracle.c, audit.c and trials.c have the rules.
  *
  * EFAKIT_SEEDS=FIRST-LAST chooses the seeds. Each seed belongs to one of the scenarios below. A
- * seed that runs alone prints its history.
+ * seed that runs alone leaves its history in a file.
  */
 #include "model/hosts.h"
 #include "model/run.h"
@@ -34,6 +34,18 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 	return remove(path);
 }
 
+/* A history can be longer than what the harness shows of a scenario's output. */
+static int open_history(bool keeps_history)
+{
+	char path[] = "/tmp/efakit-history-XXXXXX";
+	const int file = keeps_history ? mkstemp(path) : memfd_create("history", 0);
+
+	assert_true(file >= 0);
+	if (keeps_history)
+		printf("The whole history of this seed is in %s\n", path);
+	return file;
+}
+
 static void print_last_lines(int file)
 {
 	char text[TAIL_SIZE + 1] = "";
@@ -44,9 +56,9 @@ static void print_last_lines(int file)
 }
 
 /* A child has nodes of its own, so it reads the simulator's settings afresh. */
-static bool seed_passes(uint64_t seed, bool shows_history)
+static bool seed_passes(uint64_t seed, bool keeps_history)
 {
-	const int history = memfd_create("history", 0);
+	const int history = open_history(keeps_history);
 	char folder[PATH_MAX];
 	int status;
 
@@ -63,10 +75,8 @@ static bool seed_passes(uint64_t seed, bool shows_history)
 	if (!fork_or_fail()) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		alarm(time_limit());
-		if (!shows_history) {
-			dup2(history, STDOUT_FILENO);
-			dup2(history, STDERR_FILENO);
-		}
+		dup2(history, STDOUT_FILENO);
+		dup2(history, STDERR_FILENO);
 		run_seed(folder);
 		exit(efasim_counter("check.findings") != 0);
 	}

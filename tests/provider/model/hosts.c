@@ -6,6 +6,7 @@
 #include "hosts.h"
 
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
@@ -137,6 +138,16 @@ static void set_number(const char *variable, uint64_t number)
 	setenv(variable, text, 1);
 }
 
+/* A crash of the stock provider may be its own fault or ours, and its stack tells which. */
+static void print_stack(int number)
+{
+	void *frames[32];
+
+	// NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): the process is lost already
+	backtrace_symbols_fd(frames, backtrace(frames, COUNT_OF(frames)), STDERR_FILENO);
+	_exit(128 + number);
+}
+
 static void fork_host(struct host *host)
 {
 	int sockets[2];
@@ -162,6 +173,8 @@ static void fork_host(struct host *host)
 	if (host->is_stock) {
 		unsetenv("FI_PROVIDER_PATH");
 		unsetenv("EFASIM_CHECK");
+		signal(SIGSEGV, print_stack);
+		signal(SIGABRT, print_stack);
 	}
 	serve_calls(sockets[1]);
 	/* What the stock provider leaks is not ours to find. */

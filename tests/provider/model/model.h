@@ -159,7 +159,7 @@ extern struct world *world;
 #define NUMBER(array, member) ((int)((member)-world->array))
 #define PICK(array) ((array)[draw(COUNT_OF(array))])
 
-/* Prints a line of the run's history, which is shown when one seed runs alone. */
+/* Prints a line of the run's history. */
 #define note(format, ...) printf("%10.6f " format "\n", (double)world->now / 1e6, ##__VA_ARGS__)
 
 static inline uint64_t draw(uint64_t below)

@@ -95,14 +95,21 @@ static struct operation *try_to_start(struct operation wanted)
 	return operation_post(operation, MILLISECONDS(1)) ? operation : NULL;
 }
 
+static bool pick_directed(struct end *receiver, struct end *sender)
+{
+	/* Stock matches directed receives out of order with others, and crashes if one is cancelled. */
+	if (receiver->host->is_stock)
+		return false;
+	/* Most senders that have not been inserted stay so. */
+	return has_inserted(receiver, sender) ? one_in(2) : one_in(16) && end_insert(receiver, sender);
+}
+
 static void post_receive_for(const struct operation *send)
 {
 	struct operation receive = receive_for(send);
 
 	pick_buffer(&receive);
-	/* An end with a directed receive has inserted its sender, which others need not do. */
-	if (has_inserted(send->peer, send->end) ? one_in(2) :
-						  one_in(16) && end_insert(send->peer, send->end))
+	if (pick_directed(send->peer, send->end))
 		receive.peer = send->end;
 	if (mix.has_wildcards && send->is_tagged && one_in(2))
 		receive.ignore = TAG_VARIANTS;
