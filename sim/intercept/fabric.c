@@ -37,6 +37,7 @@ static int wrap_domain(int status, struct wrapped_domain *wrapper, const struct 
 	pthread_mutex_init(&wrapper->lock, NULL);
 	wrap_fid(&wrapper->fid, &(*domain)->fid, wrapper, close_wrapped);
 	if (WRAP_TABLE((*domain)->ops, wrapper->ops)) {
+		WRAP(wrapper->ops, av_open, open_av);
 		WRAP(wrapper->ops, cq_open, open_cq);
 		WRAP(wrapper->ops, cntr_open, open_counter);
 		WRAP(wrapper->ops, endpoint, open_endpoint);

@@ -101,6 +101,7 @@ void wrap_fid(struct wrapped_fid *wrapper, struct fid *fid, struct wrapped_domai
 int close_wrapped(struct fid *fid);
 
 /* These stand in front of a domain's operations. */
+int open_av(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av, void *context);
 int open_cq(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq, void *context);
 int open_counter(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **counter,
 		 void *context);

@@ -61,7 +61,7 @@ static const struct meaning *status_meaning(int status)
 		{ STATUS_NO_AH, FI_EADDRNOTAVAIL,
 		  "a sender cannot be answered, as the NIC gives no address handle for it; remove addresses that are not in use" },
 		{ STATUS_OUT_OF_STEP, FI_ECONNRESET,
-		  "the peer lacks a message that cannot be sent again, and holds back all later ones; remove and insert the addresses at both ends" },
+		  "the peer lacks a message that cannot be sent again, and holds back all later ones; only a new endpoint at the peer can be sent more" },
 		{ STATUS_PEER_FORGOT, FI_ECONNRESET,
 		  "the peer removed this endpoint from its address vector, and forgot what was under way" },
 		{ STATUS_NO_MEMORY, FI_ENOMEM,

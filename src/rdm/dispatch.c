@@ -94,6 +94,15 @@ static bool dispatch_from_peer(struct rdm *rdm, struct peer *peer,
 	return true;
 }
 
+/* Finds a sender by what its CQE says alone. Returns NULL if that is not enough. */
+static const struct peer *dispatch_find_source(struct rdm *rdm, uint32_t source)
+{
+	static const struct parsed_packet no_header;
+	struct peer *peer;
+
+	return peers_get_sender(&rdm->peers, source, &no_header, &peer) ? NULL : peer;
+}
+
 /* Returns false, having done nothing, if there is no memory to handle the packet with. */
 static bool dispatch_packet(struct rdm *rdm, const uint8_t *bytes, size_t size, uint32_t source)
 {
@@ -103,8 +112,10 @@ static bool dispatch_packet(struct rdm *rdm, const uint8_t *bytes, size_t size, 
 	int error;
 
 	if (flaw) {
+		const struct peer *sender = dispatch_find_source(rdm, source);
+
 		log_sparsely("a packet of %zu bytes was dropped: %s", size, flaw);
-		endpoint_report_error(&rdm->base, STATUS_BAD_PACKET, NULL);
+		endpoint_report_error(&rdm->base, STATUS_BAD_PACKET, sender ? &sender->address : NULL);
 		return true;
 	}
 	error = peers_get_sender(&rdm->peers, source, &packet, &peer);
@@ -160,10 +171,9 @@ void dispatch_stalled(struct rdm *rdm)
 
 fi_addr_t dispatch_find_writer(struct rdm *rdm, const struct cqe *cqe)
 {
-	static const struct parsed_packet no_header;
-	struct peer *peer;
+	const struct peer *peer;
 
 	peers_sync_if_needed(&rdm->peers, rdm->base.av);
-	return peers_get_sender(&rdm->peers, cqe->source, &no_header, &peer) ? FI_ADDR_NOTAVAIL :
-									       peer->source;
+	peer = dispatch_find_source(rdm, qp_source_of(&rdm->base.qp, cqe));
+	return peer ? peer->source : FI_ADDR_NOTAVAIL;
 }

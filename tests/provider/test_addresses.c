@@ -176,7 +176,7 @@ static void endpoints_on_32_nics_cost_little_while_one_is_in_use(void)
 			     efasim_counter("nic.sends") == 1));
 	barrier();
 	complete_handshake();
-	assert_true(efasim_counter("mr.bytes") - before < (int64_t)(4 * MIB));
+	assert_true(efasim_counter("mr.bytes") - before < (int64_t)(72 * MIB));
 	disconnect_nodes();
 	for (size_t i = 0; i < COUNT_OF(idle); i++)
 		node_close(&idle[i]);

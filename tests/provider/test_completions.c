@@ -27,7 +27,7 @@ static void post_word(const struct buffer *buffer, size_t index, uint64_t flags)
 					context_for(index),
 					0 };
 
-	OK(rank ? fi_recvmsg(node.ep, &message, flags) : fi_sendmsg(node.ep, &message, flags));
+	POST(rank ? fi_recvmsg(node.ep, &message, flags) : fi_sendmsg(node.ep, &message, flags));
 }
 
 static void each_format_fills_its_own_size_and_no_more(void)

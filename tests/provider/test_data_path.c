@@ -777,16 +777,15 @@ static void only_large_pools_are_in_huge_pages(void)
 	node_close(&idle);
 	begin();
 	assert_int_equal(huge_mappings, expected ? 2 : 0);
-	assert_int_equal(huge_bytes, huge_mappings * 2 * MIB);
-	/* These sends use up the receive buffers, whose next slab does not fill whole pages. */
+	/* Each endpoint has 8,192 receive buffers, of which what fills whole pages is in those. */
+	assert_int_equal(huge_bytes, huge_mappings * 68 * MIB);
 	for (size_t i = 0; i < 900; i++)
 		send_word(i, i, 0);
 	for (size_t i = 0; i < 900; i++) {
 		receive_word(i, 0);
 		await_word(i, i);
 	}
-	assert_int_equal(huge_mappings > 2, expected);
-	assert_int_equal(huge_bytes % (2 * MIB), 0);
+	assert_int_equal(huge_mappings, expected ? 2 : 0);
 	end();
 }
 

@@ -152,6 +152,9 @@ static void a_peer_that_was_removed_is_still_heard(void)
 {
 	struct batch waiting = { .initiator = 1, .kinds = SENDS, .sizes = INLINE | EAGER | MEDIUM };
 
+	/* shm completes a larger send only when it is received. */
+	if (scenario->one_node)
+		waiting.sizes = INLINE;
 	connect_and_shake_hands();
 	batch_start_unexpected(&waiting);
 	UNTIL(!batch_pending(&waiting), collect());
@@ -227,10 +230,15 @@ static void a_close_does_not_strand_a_message_whose_send_succeeded(void)
 	open_and_insert();
 	if (rank) {
 		post_receives_for_numbers(0, 3);
+		/* Stock posts its receive buffers when it is first polled. */
+		if (scenario->stock[rank])
+			progress();
+		barrier_without_polling();
 		await_departure();
 		await_numbers(3);
 		return;
 	}
+	barrier_without_polling();
 	large = buffer_open(variant_has("gpu") ? GPU : UNREGISTERED, MIB);
 	for (size_t i = 0; i < 3; i++) {
 		const ssize_t status = fi_tsend(node.ep, large.bytes, large.size, large.desc,
@@ -297,7 +305,7 @@ static void an_injected_write_or_atomic_is_counted_only_when_its_target_has_it(v
 	assert_int_equal(completions_pending(), 0);
 }
 
-static void check_that_only_rma_goes_on_until_both_ends_reinsert(void)
+static void check_that_only_rma_goes_on_until_the_peer_is_replaced(void)
 {
 	struct batch ordered = { .kinds = MESSAGES | ATOMICS };
 
@@ -309,11 +317,17 @@ static void check_that_only_rma_goes_on_until_both_ends_reinsert(void)
 	assert_true(rank || batch_ended_with(&ordered, FI_ECONNRESET) == batch_size(&ordered));
 	batch_pass((struct batch){ .kinds = DELIVERED_WRITES | READS, .sizes = EAGER },
 		   ALL_SUCCEED);
-	reinsert_at(3);
+	if (rank) {
+		OK(fi_close(&node.ep->fid));
+		node.ep = open_sibling_endpoint(&node, node.cq, node.name);
+	}
+	exchange_with_peer(memcpy(peer_name, node.name, sizeof(peer_name)), sizeof(peer_name));
+	if (!rank)
+		insert_peer();
 	check_that_later_traffic_works();
 }
 
-static void a_stock_peer_that_lacks_a_message_is_reported_and_can_be_reset(void)
+static void a_stock_peer_that_lacks_a_message_is_reported_and_can_be_replaced(void)
 {
 	struct batch lost = { .kinds = SENDS, .sizes = EAGER, .memories = 1 << HOST };
 
@@ -327,24 +341,55 @@ static void a_stock_peer_that_lacks_a_message_is_reported_and_can_be_reset(void)
 	batch_finish(&lost, SOME_MAY_FAIL);
 	/* A message that waits while the peer is asked must fail, and may not vanish. */
 	batch_pass((struct batch){ .kinds = SENDS, .sizes = INLINE }, SOME_MAY_FAIL);
-	check_that_only_rma_goes_on_until_both_ends_reinsert();
+	check_that_only_rma_goes_on_until_the_peer_is_replaced();
 }
 
-static void a_stock_peer_that_alone_forgot_us_is_heard_and_is_reported(void)
+static void a_stock_peer_that_alone_forgot_us_is_in_step_again_if_it_speaks_first(void)
 {
 	connect_and_shake_hands();
 	reinsert_at(2);
 	batch_pass((struct batch){ .initiator = 1, .kinds = SENDS }, ALL_SUCCEED);
-	batch_pass((struct batch){ .kinds = SENDS, .sizes = INLINE }, SOME_MAY_FAIL);
-	check_that_only_rma_goes_on_until_both_ends_reinsert();
+	check_that_later_traffic_works();
+	assert_true(rank || !endpoint_errors());
+}
+
+static void a_stock_peer_that_alone_forgot_us_is_reported_if_we_speak_first(void)
+{
+	connect_and_shake_hands();
+	reinsert_at(2);
+	batch_pass((struct batch){ .kinds = SENDS, .sizes = INLINE }, SOME_MAY_BE_LOST);
+	check_that_only_rma_goes_on_until_the_peer_is_replaced();
+}
+
+/* Reads completions until the buffer has been given back. Returns the number of messages. */
+static size_t await_multi_receive(size_t *errors)
+{
+	size_t taken = 0;
+
+	for (bool is_released = false; !is_released;) {
+		const struct completion outcome = await_any();
+
+		assert_true(!outcome.entry.err || outcome.entry.err == FI_ENOMEM);
+		*errors += outcome.entry.err != 0;
+		taken += !outcome.entry.err;
+		is_released = outcome.entry.flags & FI_MULTI_RECV;
+	}
+	return taken;
+}
+
+static ssize_t post_multi_receive(const struct buffer *buffer, size_t offset)
+{
+	return fi_recvmsg(node.ep,
+			  &(struct fi_msg){ &(struct iovec){ buffer->bytes + offset, buffer->size - offset },
+					    (void *[]){ buffer->desc }, 1, FI_ADDR_UNSPEC, context_for(0), 0 },
+			  FI_MULTI_RECV | FI_COMPLETION);
 }
 
 /* Each part of a multi-receive buffer that waits for its data takes memory of the provider. */
-static void a_receive_that_is_posted_without_memory_still_takes_its_messages(void)
+static void a_multi_receive_that_runs_out_of_memory_ends_and_skips_no_message(void)
 {
 	const size_t count = 300, size = 70000;
 	struct buffer buffer;
-	ssize_t status;
 
 	alloc_faults_install();
 	connect_and_shake_hands();
@@ -358,22 +403,22 @@ static void a_receive_that_is_posted_without_memory_still_takes_its_messages(voi
 		    fi_tsend(node.ep, NULL, 0, NULL, node.peer, 1, context_for(1)));
 	await(context_for(1));
 	if (rank) {
-		const struct fi_msg all = { &(struct iovec){ buffer.bytes, buffer.size },
-					    &buffer.desc,
-					    1,
-					    FI_ADDR_UNSPEC,
-					    context_for(0),
-					    0 };
+		size_t taken, errors = 0;
 
+		/* This leaves a spare receive, so that the next call gets as far as matching. */
+		POST(fi_trecv(node.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 2, 0, context_for(2)));
+		OK(fi_cancel(&node.ep->fid, context_for(2)));
+		await_completion(context_for(2));
 		alloc_faults_arm(0, LONG_MAX);
-		status = fi_recvmsg(node.ep, &all, FI_MULTI_RECV | FI_COMPLETION);
+		OK(post_multi_receive(&buffer, 0));
 		assert_true(alloc_faults_have_fired());
 		alloc_faults_arm(0, 0);
-		if (status)
-			POST(fi_recvmsg(node.ep, &all, FI_MULTI_RECV | FI_COMPLETION));
+		taken = await_multi_receive(&errors);
+		POST(post_multi_receive(&buffer, taken * size));
+		assert_int_equal(taken + await_multi_receive(&errors), count);
+		assert_int_equal(errors, 1);
 	}
-	UNTIL(completions_pending() >= count, (void)0);
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count && !rank; i++)
 		await(context_for(0));
 	for (size_t i = 0; i < count; i++)
 		buffer_check(&buffer, i * size, size, i);
@@ -382,7 +427,9 @@ static void a_receive_that_is_posted_without_memory_still_takes_its_messages(voi
 
 static void operations_with_a_peer_that_has_gone_end_and_new_ones_fail(void)
 {
-	struct batch seen = { .kinds = MESSAGES }, unseen = { .sizes = INLINE | LONG_READ },
+	const bool in_order = shm_completes_in_order();
+	struct batch seen = { .kinds = in_order ? SENDS : MESSAGES },
+		     unseen = { .kinds = in_order ? SENDS : 0, .sizes = INLINE | LONG_READ },
 		     late = { .sizes = INLINE | MEDIUM | LONG_READ, .memories = 1 << HOST };
 
 	connect_and_shake_hands();
@@ -502,12 +549,13 @@ static const struct scenario scenarios[] = {
 	SCENARIO(an_injected_write_or_atomic_is_counted_only_when_its_target_has_it,
 		 .profile = "c5n", STOCK_AT(1, LIBFABRIC_2_6)),
 	THROUGH_SHM(an_injected_write_or_atomic_is_counted_only_when_its_target_has_it),
-	AGAINST_STOCK(a_stock_peer_that_lacks_a_message_is_reported_and_can_be_reset,
+	AGAINST_STOCK(a_stock_peer_that_lacks_a_message_is_reported_and_can_be_replaced,
 		      .profile = SHORT_TIMEOUT("p5")),
-	SCENARIO(a_stock_peer_that_lacks_a_message_is_reported_and_can_be_reset,
+	SCENARIO(a_stock_peer_that_lacks_a_message_is_reported_and_can_be_replaced,
 		 .profile = SHORT_TIMEOUT("c5n"), .stock[1] = true),
-	AGAINST_STOCK(a_stock_peer_that_alone_forgot_us_is_heard_and_is_reported),
-	SCENARIO(a_receive_that_is_posted_without_memory_still_takes_its_messages),
+	AGAINST_STOCK(a_stock_peer_that_alone_forgot_us_is_in_step_again_if_it_speaks_first),
+	AGAINST_STOCK(a_stock_peer_that_alone_forgot_us_is_reported_if_we_speak_first),
+	SCENARIO(a_multi_receive_that_runs_out_of_memory_ends_and_skips_no_message),
 	SCENARIO(operations_with_a_peer_that_has_gone_end_and_new_ones_fail, VARIANT("killed,gpu"),
 		 KILLED(1)),
 	SCENARIO(operations_with_a_peer_that_has_gone_end_and_new_ones_fail, VARIANT("removed"),

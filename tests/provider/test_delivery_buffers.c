@@ -76,7 +76,7 @@ static void insert_the_replacement_of(int replaced)
 
 static void sends_that_a_close_ended_are_not_received_with_other_bytes(void)
 {
-	struct batch batch = { .kinds = MESSAGES };
+	struct batch batch = { .kinds = shm_completes_in_order() ? SENDS : MESSAGES };
 
 	connect_and_shake_hands();
 	if (variant_has("unseen")) {

@@ -31,8 +31,11 @@ static size_t put_the_receiver_in_use(void)
 		await_numbers(1);
 	}
 	barrier_without_polling();
-	if (rank)
-		progress_for(0.01);
+	/* The two handshakes pass now, as each takes a buffer too. */
+	barrier();
+	progress_for(0.05);
+	barrier();
+	progress();
 	return 1;
 }
 
@@ -328,7 +331,7 @@ static void peers_that_have_stalled_do_not_starve_another(void)
 		const size_t accepted = flood(stalled[i], &buffer);
 
 		if (variant_has("large") && !scenario->one_node)
-			assert_int_equal(accepted, node.info->tx_attr->size);
+			assert_int_equal(accepted, node.info->rx_attr->size + node.info->tx_attr->size);
 	}
 	barrier();
 	for (unsigned int kind = SENDS; kind <= FETCHING_ADDS; kind <<= 1)

@@ -26,7 +26,7 @@ static int64_t registrations_for(uint8_t *bytes)
 		      reads = efasim_counter("nic.reads");
 
 	pass_message(&(struct buffer){ .bytes = bytes }, SIZE, true, 0, false);
-	assert_int_equal(efasim_counter("nic.reads") - reads, rank);
+	assert_one_long_read(efasim_counter("nic.reads") - reads);
 	return efasim_counter("mr.host_registered") - before;
 }
 

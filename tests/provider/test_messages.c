@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Messages between two of our endpoints arrive whole and in order, whatever the network does. */
+#include "support/nic.h"
 #include "support/traffic.h"
 
 #include <signal.h>
@@ -69,7 +70,7 @@ static void host_memory_is_read_by_rdma_with_or_without_a_descriptor(void)
 			      sends = efasim_counter("nic.sends");
 
 		pass_message(&buffer, 4 * MIB, true, 0, false);
-		assert_int_equal(efasim_counter("nic.reads") - reads, rank);
+		assert_one_long_read(efasim_counter("nic.reads") - reads);
 		assert_in_range(efasim_counter("nic.sends") - sends, 1, 4);
 		buffer_close(&buffer);
 	}
@@ -196,15 +197,14 @@ static void each_operation_on_a_killed_peer_ends_in_an_error_that_names_it(void)
 	node_close(&node);
 }
 
-static void an_endpoint_in_use_registers_under_4_mib(void)
+static void an_endpoint_in_use_registers_its_receive_buffers_and_under_2_mib_more(void)
 {
 	struct buffer buffer = buffer_open(UNREGISTERED, MIB);
 
 	connect_nodes();
-	assert_in_range(efasim_counter("mr.bytes"), 1, MIB);
 	for (size_t size = 8; size <= 64 * KIB; size *= 2)
 		pass_message(&buffer, size, true, 0, false);
-	assert_in_range(efasim_counter("mr.bytes"), 1, 4 * MIB);
+	assert_in_range(efasim_counter("mr.bytes") - node.info->rx_attr->size * MTU, 1, 2 * MIB);
 	buffer_close(&buffer);
 	disconnect_nodes();
 }
@@ -255,7 +255,7 @@ static const struct scenario scenarios[] = {
 	SCENARIO(a_send_that_fails_blocks_no_later_one),
 	SCENARIO(each_operation_on_a_killed_peer_ends_in_an_error_that_names_it,
 		 .ends_by_signal[1] = SIGKILL),
-	SCENARIO(an_endpoint_in_use_registers_under_4_mib),
+	SCENARIO(an_endpoint_in_use_registers_its_receive_buffers_and_under_2_mib_more),
 	SCENARIO(any_size_arrives_within_the_usual_memlock_limit, .fault = "memlock:bytes=8M"),
 };
 

@@ -164,7 +164,7 @@ static void thresholds_move_with_their_variables(void)
 	pass_message(&buffer, 99, true, 0, false);
 	assert_int_equal(efasim_counter("nic.reads"), 0);
 	pass_message(&buffer, 100, true, 0, false);
-	assert_int_equal(efasim_counter("nic.reads"), rank);
+	assert_one_long_read(efasim_counter("nic.reads"));
 	buffer_close(&buffer);
 	disconnect_nodes();
 }

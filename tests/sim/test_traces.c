@@ -54,7 +54,7 @@ static void one_seed_gives_the_same_bytes_and_another_does_not(void **state)
 		" --fault link:p=0.5 --seed $((run / 3)) --trace $run.json -- %s/workload || exit; done; "
 		"cmp 1.json 2.json && ! cmp -s 1.json 3.json",
 		tests_folder());
-	assert_true(count_events("1.json", "name", "LONGCTS_MSGRTM"));
+	assert_true(count_events("1.json", "name", "LONGCTS_TAGRTM"));
 	/* Tracing does not change the run. */
 	assert_runs("for trace in '' '--trace 4.json'; do " TOUR
 		    " --stats $trace -- %s/workload 2>&1 | cksum; done | uniq | wc -l",
@@ -73,7 +73,7 @@ static void stock_replays_byte_for_byte_on_the_rings_of_both_fronts(void **state
 		"%s/workload host >stats 2>&1 && grep -q '^verbs.posts  *0' stats || { cat stats; exit 1; }; done; "
 		"cmp 1.json 2.json && ! cmp -s 1.json 3.json || exit; export LD_LIBRARY_PATH=%s; done",
 		newest, tests_folder(), real);
-	assert_true(count_events("1.json", "name", "LONGCTS_MSGRTM"));
+	assert_true(count_events("1.json", "name", "LONGCTS_TAGRTM"));
 }
 
 /* Both runs have the same addresses, and libfabric 2.6 keeps shared memory under those. */
@@ -111,7 +111,7 @@ static void a_trace_is_readable_after_a_crash(void **state)
 	/* The file is cut as if the launcher had died too, in the middle of a write. */
 	assert_runs("head -c -100 t.json >cut.json && efasim trace cut.json");
 	assert_says("ends in the middle of an event");
-	assert_says("EAGER_MSGRTM");
+	assert_says("EAGER_TAGRTM");
 }
 
 static void a_trace_stops_at_its_limit_and_says_so(void **state)

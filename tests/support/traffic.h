@@ -41,4 +41,13 @@ void pass_atomics(const struct buffer *buffer, struct remote remote, size_t coun
 /* Sends messages of mixed sizes both ways at once, with one tag. They must match in order. */
 void pass_a_flood(enum memory memory, size_t count);
 
+/*
+ * Checks that this rank's NIC has made @reads reads for one long-read message to rank 1: the data,
+ * the guard, and the guard once more if the data was slow.
+ */
+static inline void assert_one_long_read(int64_t reads)
+{
+	assert_in_range(reads, rank ? 2 : 0, rank ? 3 : 0);
+}
+
 #endif

@@ -59,7 +59,8 @@ void resync_doubt_memory(struct peer *peer)
 	const bool is_urgent =
 		resync->state == RESYNC_ASKING || resync->state == RESYNC_RESUMING || peer->gaps;
 
-	if (peer_is_efakit(peer) || peer_is_gone(peer) || peer->next_tx_id == FIRST_MSG_ID)
+	if (peer_is_efakit(peer) || peer_is_gone(peer) || peer->next_tx_id == FIRST_MSG_ID ||
+	    resync->state == RESYNC_OUT_OF_STEP)
 		return;
 	resync->may_have_forgotten = true;
 	resync->harmless_id = peer->next_tx_id;
@@ -82,23 +83,28 @@ static void resync_resume(struct peer *peer)
 	resync_enter(peer, RESYNC_RESUMING);
 }
 
-/* A message that reached the peer after it forgot us waits there, with an id that we would reuse.
+/*
+ * A message that reached the peer after it forgot us waits there, with an id that we would reuse. So
+ * may one that it was holding back: stock reuses a reorder buffer without emptying it.
  */
 static void resync_on_forgetting(struct peer *peer)
 {
+	struct resync *resync = &peer->resync;
 	const uint32_t oldest_id = peer->next_tx_id - INT32_MAX;
+	const bool may_hold_messages = peer->next_tx_id != resync->harmless_id ||
+				       resync->state == RESYNC_OUT_OF_STEP || resync->fence != FENCE_NONE;
 
 	control_drop_parked(peer);
 	handshake_send(peer);
 	peer->peers->ops->end_sends(peer, oldest_id, STATUS_PEER_FORGOT);
-	if (order_drop_gaps(peer) && peer->next_tx_id == peer->resync.harmless_id) {
-		peer->next_tx_id = peer->resync.harmless_id = FIRST_MSG_ID;
+	if (order_drop_gaps(peer) && !may_hold_messages) {
+		peer->next_tx_id = resync->harmless_id = FIRST_MSG_ID;
 		resync_resume(peer);
 		return;
 	}
-	peer->resync.has_forgotten_messages = true;
-	peer->resync.may_have_forgotten = false;
-	resync_give_up(peer, oldest_id, STATUS_PEER_FORGOT);
+	resync->has_forgotten_messages = true;
+	if (resync->state != RESYNC_OUT_OF_STEP)
+		resync_give_up(peer, oldest_id, STATUS_PEER_FORGOT);
 }
 
 void resync_on_handshake(struct peer *peer, bool is_second)
@@ -127,9 +133,7 @@ static void resync_on_answer(struct peer *peer)
 	resync->may_have_forgotten = false;
 	resync->fence = FENCE_NONE;
 	resync->answers = 0;
-	if (resync->has_forgotten_messages)
-		resync_enter(peer, RESYNC_OUT_OF_STEP);
-	else if (resync->may_lack_message)
+	if (resync->may_lack_message)
 		peer_defer(peer, WORK_GAPS);
 	else
 		resync_resume(peer);

@@ -19,6 +19,5 @@ bool shm_check_peer(struct peer *peer)
 		shm_abandon_sends(peer);
 		shm_abandon_receives(peer);
 	}
-	return presence != SHM_IS_OPEN || peer->handshake != HANDSHAKE_NONE ||
-	       peer->shm->reach != SHM_FOR_ALL;
+	return presence != SHM_IS_OPEN || peer->handshake != HANDSHAKE_NONE;
 }

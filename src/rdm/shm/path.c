@@ -211,6 +211,17 @@ void shm_path_init(struct shm_path *path, struct transfers *transfers,
 	transfers->peers->shm_path = path;
 }
 
+/* Only the NIC can tell a stock neighbour that was killed from one that is not polling. */
+static void shm_look_for_peer(struct peer *peer)
+{
+	const enum shm_presence presence = shm_peer_presence(peer->shm);
+
+	if (presence == SHM_HAS_ENDED)
+		liveness_note_unreachable(peer, STATUS_NO_SUCH_QP);
+	else if (presence == SHM_MAY_BE_OPEN && peer->shm->is_refusing && !peer->tx_packets)
+		peer_defer(peer, WORK_PROBE);
+}
+
 bool shm_carries(struct peer *peer, uint64_t flags)
 {
 	struct shm_peer *shm_peer = peer->shm;
@@ -228,11 +239,10 @@ bool shm_carries(struct peer *peer, uint64_t flags)
 	}
 	if (shm_peer->reach < (flags & (FI_RMA | FI_ATOMIC) ? SHM_FOR_ALL : SHM_FOR_MESSAGES))
 		return false;
-	if (likely(now < shm_peer->next_look))
-		return true;
-	shm_peer->next_look = now + LOOK_INTERVAL;
-	if (shm_peer_presence(shm_peer) == SHM_HAS_ENDED)
-		liveness_note_unreachable(peer, STATUS_NO_SUCH_QP);
+	if (unlikely(now >= shm_peer->next_look)) {
+		shm_peer->next_look = now + LOOK_INTERVAL;
+		shm_look_for_peer(peer);
+	}
 	return !peer_is_gone(peer);
 }
 

@@ -21,6 +21,8 @@ struct shm_peer {
 	enum shm_reach reach;
 	bool was_seen;	    /* its shm endpoint has existed, so that a missing one has closed */
 	uint64_t next_look; /* when a send next looks whether it is still there */
+	bool is_refusing;   /* shm had no room for the last operation */
+	uint32_t in_flight; /* its operations that shm holds */
 	struct list link;
 };
 
@@ -30,6 +32,7 @@ struct shm_path {
 	bool is_deferred;   /* shm will be opened when there is a peer on this node */
 	bool saw_activity;  /* since the last call of shm_path_deadline() */
 	uint64_t quiet_since;
+	uint32_t in_flight; /* the operations that shm holds, for all peers */
 
 	struct shm_endpoint shm;
 	const struct shm_owner *owner;

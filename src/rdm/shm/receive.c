@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/shm/receive.h"
 
+#include "rdm/peer/liveness.h"
 #include "rdm/shm/send.h"
 
 struct shm_message {
@@ -67,6 +68,7 @@ static void shm_message_set_buffers(struct shm_message *message, struct receive 
 	message->receive = receive;
 	if (shm_message_is_watched(message)) {
 		message->message.envelope.peer->shm_landings++;
+		peer_note_activity(message->message.envelope.peer);
 		peer_watch(message->message.envelope.peer);
 	}
 	arrival->count =

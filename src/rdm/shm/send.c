@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/shm/send.h"
 
+#include "rdm/peer/liveness.h"
 #include "rdm/peer/table.h"
 #include "rdm/proto/arithmetic.h"
 #include "rdm/xfer/report.h"
@@ -50,6 +51,7 @@ bool shm_try_inject(struct shm_path *path, const struct call *call)
 	    shm_inject(path->shm.fid, call, peer->shm->shm_address))
 		return false;
 	path->saw_activity = true;
+	peer->shm->is_refusing = false;
 	report_success(endpoint, call->context,
 		       FI_SEND | (call->flags & (FI_MSG | FI_TAGGED | FI_COMPLETION)),
 		       call->buffers->iov_len);
@@ -124,7 +126,7 @@ static ssize_t shm_post_whole(struct transfer *transfer, struct fid_ep *shm, fi_
 
 /*
  * Before 2.5, shm frees the buffer of a delivery-complete atomic twice, and later operations then
- * share that buffer. So there the atomic asks for nothing, and an empty write after it does.
+ * share that buffer. So there the atomic asks for nothing, and a fetch of nothing follows it. An empty write would not do: shm completes that at once.
  */
 static bool shm_needs_fence(const struct transfer *transfer)
 {
@@ -135,17 +137,17 @@ static bool shm_needs_fence(const struct transfer *transfer)
 
 static ssize_t shm_post_fence(struct transfer *transfer, struct fid_ep *shm, fi_addr_t to)
 {
-	const struct fi_rma_iov nothing = { .addr = transfer->remote->addr,
-					    .key = transfer->remote->key };
-	const struct fi_msg_rma write = { .msg_iov = &(struct iovec){ 0 },
-					  .desc = &(void *){ NULL },
-					  .iov_count = 1,
-					  .addr = to,
-					  .rma_iov = &nothing,
-					  .rma_iov_count = 1,
-					  .context = transfer };
+	struct fi_ioc nothing = { .addr = transfer->private_copy->bytes };
+	const struct fi_msg_atomic fetch = { .msg_iov = &nothing,
+					     .desc = &(void *){ NULL },
+					     .iov_count = 1,
+					     .addr = to,
+					     .rma_iov = &(struct fi_rma_ioc){ 0 },
+					     .datatype = FI_UINT8,
+					     .op = FI_BOR,
+					     .context = transfer };
 
-	return fi_writemsg(shm, &write, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+	return fi_fetch_atomicmsg(shm, &fetch, &nothing, fetch.desc, 1, FI_COMPLETION);
 }
 
 /* Posts the next part of an atomic. *@size is how many bytes are left, and becomes the part's. */
@@ -205,13 +207,20 @@ static void shm_land_result(struct transfer *transfer)
 		transfer_note_error(transfer, STATUS_COPY_FAILED);
 }
 
+static void shm_count_in_flight(struct transfer *transfer, int change)
+{
+	transfer->in_flight += change;
+	transfer->peer->shm->in_flight += change;
+	shm_path_of(transfer->peer)->in_flight += change;
+}
+
 void shm_on_send_done(void *context, int error)
 {
 	struct transfer *transfer = context;
 	struct shm_path *path = shm_path_of(transfer->peer);
 
 	ASSERT(transfer->in_flight);
-	transfer->in_flight--;
+	shm_count_in_flight(transfer, -1);
 	path->saw_activity = true;
 	if (shm_send_state(transfer)->is_abandoned) {
 		if (!transfer->in_flight)
@@ -235,7 +244,7 @@ static ssize_t shm_post_next(struct transfer *transfer, uint64_t *size)
 	const fi_addr_t to = transfer->peer->shm->shm_address;
 	ssize_t error;
 
-	transfer->in_flight++;
+	shm_count_in_flight(transfer, 1);
 	shm->posting_context = transfer;
 	if (!(transfer->flags & FI_ATOMIC))
 		error = shm_post_whole(transfer, shm->fid, to);
@@ -245,7 +254,7 @@ static ssize_t shm_post_next(struct transfer *transfer, uint64_t *size)
 		error = shm_post_fence(transfer, shm->fid, to);
 	shm->posting_context = NULL;
 	if (error)
-		transfer->in_flight--;
+		shm_count_in_flight(transfer, -1);
 	return error;
 }
 
@@ -286,10 +295,23 @@ const struct protocol *shm_select_protocol(struct transfer *transfer)
 	return &protocol;
 }
 
-/* A call that waited here would need the sender's next call to leave, where stock's would not. */
+/* shm has one queue for all peers. As on the NIC, its last eighth is for those with little in it. */
+static bool shm_has_room_for(const struct peer *peer)
+{
+	const struct shm_path *path = shm_path_of(peer);
+	const size_t depth = peer_endpoint(peer)->domain->shm->info->tx_attr->size;
+	const size_t room = depth - smaller(path->in_flight, depth);
+
+	return room > depth / 8 || path->shm.peers == 1 || peer->shm->in_flight <= room / 4;
+}
+
+/* An operation that waited here would need the sender's next call to leave, where stock's would not. */
 int shm_submit(struct transfer *transfer)
 {
-	if (!list_is_empty(&transfer->peer->blocked_transfers))
+	struct peer *peer = transfer->peer;
+
+	peer->shm->is_refusing = true;
+	if (!list_is_empty(&peer->blocked_transfers) || !shm_has_room_for(peer))
 		return -FI_EAGAIN;
 	transfer->protocol = shm_select_protocol(transfer);
 	shm_send_start(transfer);
@@ -298,6 +320,8 @@ int shm_submit(struct transfer *transfer)
 			return -FI_EAGAIN;
 		transfer->needs = NEEDS_TO_SEND;
 	}
+	peer->shm->is_refusing = false;
+	peer_note_activity(peer);
 	transfer_run(transfer);
 	return 0;
 }

@@ -63,13 +63,24 @@ static bool target_failure_is_known(const struct transfer *transfer)
 	return peer_is_efakit(transfer->peer) && transfer->has_peer_id && is_waiting;
 }
 
+/* The application may be waiting for the CQ data of a write that it had allowed. */
+static void target_report_failure(const struct transfer *transfer)
+{
+	struct endpoint *endpoint = transfer_endpoint(transfer);
+
+	if (transfer->flags & FI_REMOTE_CQ_DATA && transfer->status != STATUS_BAD_REMOTE_KEY)
+		endpoint_fail_remote_write(endpoint, transfer->status);
+	else
+		endpoint_report_error(endpoint, STATUS_REQUEST_REFUSED, &transfer->peer->address);
+}
+
 /* The target of an RMA did not ask for it, and so hears only of CQ data that has truly arrived. */
 static void transfer_report_to_target(const struct transfer *transfer)
 {
 	struct endpoint *endpoint = transfer_endpoint(transfer);
 
 	if (transfer->status && !endpoint->is_closing && !target_failure_is_known(transfer))
-		endpoint_report_error(endpoint, STATUS_REQUEST_REFUSED, &transfer->peer->address);
+		target_report_failure(transfer);
 	if (transfer->status || !(transfer->flags & FI_REMOTE_CQ_DATA) || !endpoint->receive.cq)
 		return;
 	cq_write(endpoint->receive.cq,

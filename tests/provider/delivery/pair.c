@@ -31,6 +31,11 @@ bool has_stock_rank(void)
 	return scenario->stock[0] || scenario->stock[1];
 }
 
+bool shm_completes_in_order(void)
+{
+	return scenario->one_node && fi_version() < FI_VERSION(2, 5);
+}
+
 static void bind_event_queue(struct fid_ep *endpoint)
 {
 	OK(fi_eq_open(node.fabric, &(struct fi_eq_attr){ .size = 64 }, &event_queue, NULL));
@@ -163,7 +168,8 @@ size_t endpoint_errors(void)
 		assert_int_equal(status, -FI_EAVAIL);
 		assert_true(fi_eq_readerr(event_queue, &found.entry, 0) > 0);
 		assert_true(found.entry.err > 0);
-		assert_ptr_equal(found.entry.fid, &node.ep->fid);
+		/* An entry that has outlived its endpoint names none. */
+		assert_true(found.entry.fid == &node.ep->fid || !found.entry.fid);
 		snprintf(last_endpoint_error, sizeof(last_endpoint_error), "%s",
 			 fi_eq_strerror(event_queue, found.entry.prov_errno, found.entry.err_data,
 					NULL, 0));

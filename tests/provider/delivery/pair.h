@@ -27,6 +27,9 @@ bool variant_has(const char *word);
 
 bool has_stock_rank(void);
 
+/* Before 2.5, shm takes nothing more once a small delivery-complete send is behind a large one. */
+bool shm_completes_in_order(void);
+
 extern uint8_t peer_name[sizeof(node.name)];
 
 /* Opens the global node with an event queue, and learns the other rank's name. */
