@@ -35,7 +35,8 @@ int open_av(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **
 {
 	struct wrapped_domain *parent = WRAPPER_OF(&domain->fid, struct wrapped_domain);
 	struct wrapped_av *wrapper = calloc(1, sizeof(*wrapper));
-	const int status = wrapper ? parent->ops.real->av_open(domain, attr, av, context) : -FI_ENOMEM;
+	const int status =
+		wrapper ? parent->ops.real->av_open(domain, attr, av, context) : -FI_ENOMEM;
 
 	if (status) {
 		free(wrapper);

@@ -115,7 +115,8 @@ static bool dispatch_packet(struct rdm *rdm, const uint8_t *bytes, size_t size, 
 		const struct peer *sender = dispatch_find_source(rdm, source);
 
 		log_sparsely("a packet of %zu bytes was dropped: %s", size, flaw);
-		endpoint_report_error(&rdm->base, STATUS_BAD_PACKET, sender ? &sender->address : NULL);
+		endpoint_report_error(&rdm->base, STATUS_BAD_PACKET,
+				      sender ? &sender->address : NULL);
 		return true;
 	}
 	error = peers_get_sender(&rdm->peers, source, &packet, &peer);

@@ -318,12 +318,18 @@ static void check_that_only_rma_goes_on_until_the_peer_is_replaced(void)
 	batch_pass((struct batch){ .kinds = DELIVERED_WRITES | READS, .sizes = EAGER },
 		   ALL_SUCCEED);
 	if (rank) {
+		/* Stock 1.22 cannot use an address vector or a CQ for a second endpoint. */
 		OK(fi_close(&node.ep->fid));
+		OK(fi_close(&node.av->fid));
+		OK(fi_close(&node.cq->fid));
+		OK(fi_cq_open(node.domain, &(struct fi_cq_attr){ .format = FI_CQ_FORMAT_TAGGED },
+			      &node.cq, NULL));
+		OK(fi_av_open(node.domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &node.av,
+			      NULL));
 		node.ep = open_sibling_endpoint(&node, node.cq, node.name);
 	}
 	exchange_with_peer(memcpy(peer_name, node.name, sizeof(peer_name)), sizeof(peer_name));
-	if (!rank)
-		insert_peer();
+	insert_peer();
 	check_that_later_traffic_works();
 }
 
@@ -379,10 +385,12 @@ static size_t await_multi_receive(size_t *errors)
 
 static ssize_t post_multi_receive(const struct buffer *buffer, size_t offset)
 {
-	return fi_recvmsg(node.ep,
-			  &(struct fi_msg){ &(struct iovec){ buffer->bytes + offset, buffer->size - offset },
-					    (void *[]){ buffer->desc }, 1, FI_ADDR_UNSPEC, context_for(0), 0 },
-			  FI_MULTI_RECV | FI_COMPLETION);
+	return fi_recvmsg(
+		node.ep,
+		&(struct fi_msg){ &(struct iovec){ buffer->bytes + offset, buffer->size - offset },
+				  (void *[]){ buffer->desc }, 1, FI_ADDR_UNSPEC, context_for(0),
+				  0 },
+		FI_MULTI_RECV | FI_COMPLETION);
 }
 
 /* Each part of a multi-receive buffer that waits for its data takes memory of the provider. */
@@ -447,7 +455,8 @@ static void operations_with_a_peer_that_has_gone_end_and_new_ones_fail(void)
 	if (variant_has("removed"))
 		remove_peer();
 	UNTIL(!batch_pending(&seen) && !batch_pending(&unseen), collect());
-	assert_true(batch_failures(&seen) > 0);
+	/* An older shm may copy an unexpected message of any size, which completes its send. */
+	assert_true(batch_failures(in_order ? &unseen : &seen) > 0);
 	if (variant_has("removed"))
 		return;
 	batch_start(&late);

@@ -330,8 +330,11 @@ static void peers_that_have_stalled_do_not_starve_another(void)
 	for (size_t i = 0; i < COUNT_OF(stalled) && !rank; i++) {
 		const size_t accepted = flood(stalled[i], &buffer);
 
+		/* Our handshake takes one of the peer's packets, if it came after the last poll. */
 		if (variant_has("large") && !scenario->one_node)
-			assert_int_equal(accepted, node.info->rx_attr->size + node.info->tx_attr->size);
+			assert_in_range(node.info->rx_attr->size + node.info->tx_attr->size -
+						accepted,
+					0, 1);
 	}
 	barrier();
 	for (unsigned int kind = SENDS; kind <= FETCHING_ADDS; kind <<= 1)

@@ -49,7 +49,8 @@ static int open_history(bool keeps_history)
 static void print_last_lines(int file)
 {
 	char text[TAIL_SIZE + 1] = "";
-	const off_t size = lseek(file, 0, SEEK_END), start = size > TAIL_SIZE ? size - TAIL_SIZE : 0;
+	const off_t size = lseek(file, 0, SEEK_END),
+		    start = size > TAIL_SIZE ? size - TAIL_SIZE : 0;
 
 	if (pread(file, text, TAIL_SIZE, start) > 0)
 		fputs(start && strchr(text, '\n') ? strchr(text, '\n') : text, stderr);

@@ -15,13 +15,14 @@ void io_init(struct io *io, struct endpoint *endpoint, bool has_gpus)
 
 int io_open(struct io *io)
 {
+	const int last_size = io->endpoint->options.rdma ? PACKET_GUARD : PACKET_MTU;
 	struct qp *qp = &io->endpoint->qp;
 	int error = txq_open(&io->txq, qp->sends);
 
 	if (error)
 		return error;
 	/* With one slab of each size any transfer can finish, even if no more can be registered. */
-	for (int size = PACKET_SMALL; size <= PACKET_MTU && !error; size++)
+	for (int size = PACKET_SMALL; size <= last_size && !error; size++)
 		error = packet_pool_grow(&io->pools[size], (enum packet_size)size, io_pd(io));
 	if (!error)
 		return rxq_open(&io->rxq, qp, io->mtu);

@@ -5,7 +5,7 @@
 
 void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, bool readable)
 {
-	const size_t sizes[PACKET_SIZES] = { SMALL_SIZE, mtu, BULK_SIZE, sizeof(uint64_t) };
+	const size_t sizes[PACKET_SIZES] = { SMALL_SIZE, mtu, sizeof(uint64_t), BULK_SIZE };
 
 	pools[PACKET_SMALL] = (struct packet_pool){ .reserve = UNLESS_SHRUNK(48, 8),
 						    .per_slab = UNLESS_SHRUNK(192, 12),

@@ -14,8 +14,8 @@ struct peer;
 enum packet_size {
 	PACKET_SMALL, /* holds any header */
 	PACKET_MTU,
-	PACKET_BULK,  /* for copies to and from a GPU, which cost too much to make for each MTU */
 	PACKET_GUARD, /* a word that peers may read; see xfer/guard.h */
+	PACKET_BULK,  /* for copies to and from a GPU, which cost too much to make for each MTU */
 	PACKET_SIZES
 };
 

@@ -47,13 +47,18 @@ static void packet_give_back(struct packet *packet, enum status status)
 	packet->owner->failed(packet, status);
 }
 
-/* With a @status, the whole backlog fails, and with STATUS_OK only what is not wanted. */
+/*
+ * Fails the backlog with @status. With STATUS_OK only what is not wanted fails, and with STATUS_RNR
+ * the internal packets stay.
+ */
 static void backlog_sift(struct peer *peer, enum status status)
 {
 	for (struct packet *packet = rnr_take_backlog(peer), *next; packet; packet = next) {
 		next = packet->next;
-		if (status || !packet_is_wanted(packet))
-			packet_give_back(packet, status ? status : STATUS_ADDRESS_REMOVED);
+		if (status && !(status == STATUS_RNR && packet->owner->is_internal))
+			packet_give_back(packet, status);
+		else if (!packet_is_wanted(packet))
+			packet_give_back(packet, STATUS_ADDRESS_REMOVED);
 		else
 			rnr_back_off(packet);
 	}
@@ -88,8 +93,10 @@ COLD void peer_packet_failed(struct packet *packet, enum status status)
 		status = STATUS_ADDRESS_REMOVED;
 	} else if (packet_should_be_retried(packet, status)) {
 		rnr_back_off(packet);
-		if (peer->failure == STATUS_RNR)
+		if (peer->failure == STATUS_RNR) {
+			backlog_sift(peer, STATUS_RNR);
 			peer->peers->ops->abort_blocked_transfers(peer, STATUS_RNR);
+		}
 		return;
 	}
 	/* A flush means that the QP has failed, and that nothing will get through to anyone. */
@@ -98,7 +105,9 @@ COLD void peer_packet_failed(struct packet *packet, enum status status)
 	packet_give_back(packet, status);
 	/* This packet may have been the one that was to release more of the backlog. */
 	if (peer->rnr == RNR_RETRYING || (peer->backlog_count && status_is_peer_failure(status)))
-		backlog_sift(peer, status_is_peer_failure(status) ? status : STATUS_OK);
+		backlog_sift(peer, status_is_peer_failure(status) || status == STATUS_RNR ?
+					   status :
+					   STATUS_OK);
 }
 
 bool liveness_try_drain(struct peer *peer)

@@ -84,15 +84,16 @@ static void resync_resume(struct peer *peer)
 }
 
 /*
- * A message that reached the peer after it forgot us waits there, with an id that we would reuse. So
- * may one that it was holding back: stock reuses a reorder buffer without emptying it.
+ * A message that reached the peer after it forgot us waits there, with an id that we would reuse.
+ * So may one that it was holding back: stock reuses a reorder buffer without emptying it.
  */
 static void resync_on_forgetting(struct peer *peer)
 {
 	struct resync *resync = &peer->resync;
 	const uint32_t oldest_id = peer->next_tx_id - INT32_MAX;
 	const bool may_hold_messages = peer->next_tx_id != resync->harmless_id ||
-				       resync->state == RESYNC_OUT_OF_STEP || resync->fence != FENCE_NONE;
+				       resync->state == RESYNC_OUT_OF_STEP ||
+				       resync->fence != FENCE_NONE;
 
 	control_drop_parked(peer);
 	handshake_send(peer);

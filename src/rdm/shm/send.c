@@ -126,7 +126,8 @@ static ssize_t shm_post_whole(struct transfer *transfer, struct fid_ep *shm, fi_
 
 /*
  * Before 2.5, shm frees the buffer of a delivery-complete atomic twice, and later operations then
- * share that buffer. So there the atomic asks for nothing, and a fetch of nothing follows it. An empty write would not do: shm completes that at once.
+ * share that buffer. So there the atomic asks for nothing, and a fetch of nothing follows it. An
+ * empty write would not do: shm completes that at once.
  */
 static bool shm_needs_fence(const struct transfer *transfer)
 {
@@ -295,7 +296,8 @@ const struct protocol *shm_select_protocol(struct transfer *transfer)
 	return &protocol;
 }
 
-/* shm has one queue for all peers. As on the NIC, its last eighth is for those with little in it. */
+/* shm has one queue for all peers. As on the NIC, its last eighth is for those with little in it.
+ */
 static bool shm_has_room_for(const struct peer *peer)
 {
 	const struct shm_path *path = shm_path_of(peer);
@@ -305,7 +307,8 @@ static bool shm_has_room_for(const struct peer *peer)
 	return room > depth / 8 || path->shm.peers == 1 || peer->shm->in_flight <= room / 4;
 }
 
-/* An operation that waited here would need the sender's next call to leave, where stock's would not. */
+/* An operation that waited here would need the sender's next call to leave, where stock's would
+ * not. */
 int shm_submit(struct transfer *transfer)
 {
 	struct peer *peer = transfer->peer;

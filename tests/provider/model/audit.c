@@ -98,8 +98,7 @@ static void look_for_adds(const struct end *end)
 	if (!is_awaited || read_sum(end) < needed)
 		return;
 	FOR_EACH_OPERATION(add)
-	if (add->kind == ADD && add->peer == end && add->state == SUCCEEDED &&
- !add->is_written_off)
+	if (add->kind == ADD && add->peer == end && add->state == SUCCEEDED && !add->is_written_off)
 		add->has_arrived = true;
 }
 

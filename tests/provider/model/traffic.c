@@ -97,11 +97,13 @@ static struct operation *try_to_start(struct operation wanted)
 
 static bool pick_directed(struct end *receiver, struct end *sender)
 {
-	/* Stock matches directed receives out of order with others, and crashes if one is cancelled. */
+	/* Stock matches directed receives out of order with others, and crashes if one is
+	 * cancelled. */
 	if (receiver->host->is_stock)
 		return false;
 	/* Most senders that have not been inserted stay so. */
-	return has_inserted(receiver, sender) ? one_in(2) : one_in(16) && end_insert(receiver, sender);
+	return has_inserted(receiver, sender) ? one_in(2) :
+						one_in(16) && end_insert(receiver, sender);
 }
 
 static void post_receive_for(const struct operation *send)
