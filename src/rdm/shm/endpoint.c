@@ -15,9 +15,8 @@
 #define TRIAL ".trial"
 #define MARKER_PATH_SIZE (SHM_NAME_SIZE + sizeof(NO_ROOM))
 
-/* Two bits of the mode of an endpoint's shared memory that mean nothing to shm. */
-#define MODE_IS_LOCKED S_IXUSR /* its owner holds a lock on it for as long as it lives */
-#define MODE_WAS_WARNED S_ISVTX
+/* This bit of the mode of an endpoint's shared memory says that its owner holds a lock on it. */
+#define MODE_IS_LOCKED S_IXUSR
 
 static pthread_mutex_t open_endpoints_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list open_endpoints = { &open_endpoints, &open_endpoints };
@@ -52,7 +51,6 @@ static int shm_srx_get(struct peer_receiver *receiver, const struct peer_match *
 		return log_error(FI_ENOMEM, "there is no memory for a message from shm");
 	arrival->endpoint = endpoint;
 	arrival->tagged = tagged;
-	arrival->sized = sized;
 	arrival->sender = sender_of(match->source);
 	arrival->length = match->length;
 	arrival->tag = tagged ? match->tag : 0;
@@ -69,7 +67,8 @@ static int shm_srx_get(struct peer_receiver *receiver, const struct peer_match *
 					      .buffers = arrival->buffers };
 	list_append(&endpoint->arrivals, &arrival->in_endpoint);
 	*entry = entry_of(arrival);
-	if (!sized || !endpoint->owner->match(arrival))
+	arrival->starts_late = !sized || (!arrival->sender && arrival->length > SHM_MAX_BUFFERED);
+	if (arrival->starts_late || !endpoint->owner->match(arrival))
 		return -FI_ENOENT;
 	arrival->entry.count = arrival->count;
 	return 0;
@@ -110,7 +109,7 @@ static int shm_srx_queue(void *entry)
 	arrival->length = arrival->entry.length;
 	arrival->has_data = arrival->entry.flags & FI_REMOTE_CQ_DATA;
 	arrival->data = arrival->has_data ? arrival->entry.data : 0;
-	if (arrival->sized || !endpoint->owner->match(arrival)) {
+	if (!arrival->starts_late || !endpoint->owner->match(arrival)) {
 		endpoint->owner->keep(arrival);
 		return 0;
 	}
@@ -123,8 +122,22 @@ static int shm_srx_queue(void *entry)
 void shm_start(struct shm_arrival *arrival)
 {
 	ASSERT(arrival->count > 0 && arrival->count <= VECTOR_LIMIT);
+	arrival->endpoint->owner->starting(arrival);
 	arrival->entry.count = arrival->count;
 	arrival->entry.receiver->peer_ops->start[arrival->tagged](entry_of(arrival));
+}
+
+static void identify_arrivals(struct shm_endpoint *endpoint, struct list *arrivals,
+			      fi_addr_t (*source_of)(void *entry))
+{
+	list_for_each(arrival, arrivals, struct shm_arrival, in_endpoint) {
+		/* shm can no longer be asked about an arrival that is under way. */
+		if (arrival->sender || arrival->entry.count)
+			continue;
+		arrival->sender = sender_of(source_of(entry_of(arrival)));
+		if (arrival->sender)
+			endpoint->owner->identified(arrival);
+	}
 }
 
 static void shm_srx_foreach_unspec_addr(struct peer_receiver *receiver,
@@ -132,17 +145,8 @@ static void shm_srx_foreach_unspec_addr(struct peer_receiver *receiver,
 {
 	struct shm_endpoint *endpoint = endpoint_of_receiver(receiver);
 
-	list_for_each(arrival, &endpoint->arrivals, struct shm_arrival, in_endpoint) {
-		/*
-		 * An arrival that has buffers is under way, and shm can no longer be asked about
-		 * it.
-		 */
-		if (arrival->sender || arrival->entry.count)
-			continue;
-		arrival->sender = sender_of(source_of(entry_of(arrival)));
-		if (arrival->sender)
-			endpoint->owner->identified(arrival);
-	}
+	identify_arrivals(endpoint, &endpoint->arrivals, source_of);
+	identify_arrivals(endpoint, &endpoint->startable, source_of);
 }
 
 static void shm_arrival_release(struct shm_arrival *arrival)
@@ -297,20 +301,17 @@ static int shm_endpoint_enable(struct shm_endpoint *endpoint, struct shm_domain 
 	return status ? status : fi_enable(endpoint->fid);
 }
 
-static void file_add_mode(int file, mode_t mode)
-{
-	struct stat status;
-
-	if (!fstat(file, &status))
-		fchmod(file, (status.st_mode & ALLPERMS) | mode);
-}
-
 /* The kernel drops the lock when the process ends, however it ends. */
 static void shm_endpoint_lock_file(struct shm_endpoint *endpoint)
 {
+	struct stat status;
+
 	endpoint->file = shm_open(endpoint->name, O_RDONLY, 0);
-	if (endpoint->file >= 0 && !flock(endpoint->file, LOCK_EX | LOCK_NB))
-		file_add_mode(endpoint->file, MODE_IS_LOCKED);
+	if (endpoint->file < 0 || fstat(endpoint->file, &status))
+		return;
+	endpoint->file_size = status.st_size;
+	if (!flock(endpoint->file, LOCK_EX | LOCK_NB))
+		fchmod(endpoint->file, (status.st_mode & ALLPERMS) | MODE_IS_LOCKED);
 }
 
 enum shm_presence shm_presence_of(const char *name)
@@ -327,21 +328,25 @@ enum shm_presence shm_presence_of(const char *name)
 	return presence;
 }
 
-void shm_warn(const char *name)
+/* A warning is appended to the endpoint's shared memory, beyond the part that shm maps. */
+void shm_warn(const char *name, const struct address *sender)
 {
-	const int file = shm_open(name, O_RDONLY, 0);
+	const int file = shm_open(name, O_WRONLY | O_APPEND, 0);
 
 	if (file < 0)
 		return;
-	file_add_mode(file, MODE_WAS_WARNED);
+	if (write(file, sender, sizeof(*sender)) < 0)
+		log_warning("a neighbour cannot be told that its messages are withdrawn: %s",
+			    strerror(errno));
 	close(file);
 }
 
-bool shm_was_warned(const struct shm_endpoint *endpoint)
+bool shm_read_warning(const struct shm_endpoint *endpoint, uint32_t index, struct address *sender)
 {
-	struct stat status;
+	const off_t offset = endpoint->file_size + (off_t)(index * sizeof(*sender));
 
-	return !fstat(endpoint->file, &status) && status.st_mode & MODE_WAS_WARNED;
+	return endpoint->file_size &&
+	       pread(endpoint->file, sender, sizeof(*sender), offset) == sizeof(*sender);
 }
 
 int shm_endpoint_open(struct shm_endpoint *endpoint, struct shm_domain *domain,

@@ -8,17 +8,21 @@
 #define RDM_SHM_ENDPOINT_H
 
 #include "compat/peer.h"
+#include "fabric/address.h"
 #include "mem/vector.h"
 #include "rdm/shm/domain.h"
 
 #define SHM_NAME_SIZE 96
+
+/* shm copies a larger message straight from its sender's memory, whenever it is received. */
+#define SHM_MAX_BUFFERED 4096
 
 /* A message from shm. The owner allocates it, usually inside a larger struct. */
 struct shm_arrival {
 	struct shm_endpoint *endpoint;
 	struct list in_endpoint;
 	bool tagged;
-	bool sized;   /* false while shm 1.22 has not told a tagged message's length */
+	bool starts_late; /* it is queued first, as its length or its sender is not known yet */
 	void *sender; /* as given to shm_insert(), or NULL */
 	size_t length;
 	uint64_t tag, data;
@@ -43,6 +47,8 @@ struct shm_owner {
 	 */
 	bool (*match)(struct shm_arrival *arrival);
 	void (*keep)(struct shm_arrival *arrival);
+	/* Comes before a queued message is copied. It may call shm_insert(). */
+	void (*starting)(struct shm_arrival *arrival);
 	/* Reports that the sender of a kept message has been inserted. */
 	void (*identified)(struct shm_arrival *arrival);
 	/* Reports that a message is in its buffers, or has failed. */
@@ -70,6 +76,7 @@ struct shm_endpoint {
 	size_t lead;
 	char name[SHM_NAME_SIZE];
 	int file; /* the endpoint's shared memory, which it keeps locked; or -1 */
+	off_t file_size; /* before any warning */
 	unsigned int peers;
 	unsigned int forks;
 	struct list in_process;
@@ -105,12 +112,11 @@ enum shm_presence {
 
 enum shm_presence shm_presence_of(const char *name);
 
-/*
- * Tells the endpoint @name that a sender is closing with a send unfinished. From then on,
- * shm_was_warned() holds there.
- */
-void shm_warn(const char *name);
-bool shm_was_warned(const struct shm_endpoint *endpoint);
+/* Warns the endpoint @name that @sender is closing with a send unfinished. */
+void shm_warn(const char *name, const struct address *sender);
+
+/* Returns whether the endpoint has more than @index warnings, and the sender of that one. */
+bool shm_read_warning(const struct shm_endpoint *endpoint, uint32_t index, struct address *sender);
 
 /*
  * Whether @name is another endpoint of this process. shm would use that endpoint's memory without

@@ -86,7 +86,7 @@ void shm_path_begin_closing(struct shm_path *path)
 				      in_peer)
 				is_unfinished |= transfer_bypasses_nic(transfer);
 		if (is_unfinished)
-			shm_warn(shm_name_of(&shm_peer->address, name));
+			shm_warn(shm_name_of(&shm_peer->address, name), &path->transfers->endpoint->address);
 	}
 }
 
@@ -133,38 +133,48 @@ static void shm_peer_bind(struct shm_peer *shm_peer, struct peer *peer)
 	peer_update_fast_path(peer);
 }
 
-static void shm_attach_peer(struct peer *peer)
+/* Finds or inserts @address, and binds it to @peer unless that is NULL. Returns whether it could. */
+static bool shm_peer_add(struct shm_path *path, const struct address *address, struct peer *peer)
 {
-	struct shm_path *path = shm_path_of(peer);
 	struct shm_peer *added;
 	char name[SHM_NAME_SIZE];
 
-	/* A stock peer before 2.0 waits for ever for our shm, unless it hears from our NIC. */
-	if (!path->shm.fid) {
-		handshake_request(peer);
-		return;
-	}
 	list_for_each(known, &path->shm_peers, struct shm_peer, link) {
-		if (is_same_endpoint(&known->address, &peer->address)) {
+		if (!is_same_endpoint(&known->address, address))
+			continue;
+		if (peer)
 			shm_peer_bind(known, peer);
-			return;
-		}
+		return true;
 	}
 	added = calloc(1, sizeof(*added));
 	if (!added)
-		return;
-	added->address = peer->address;
+		return false;
+	added->address = *address;
 	/* Inserting may at once identify the messages that this peer has sent. */
-	shm_peer_bind(added, peer);
-	added->shm_address = shm_insert(&path->shm, shm_name_of(&peer->address, name), added);
+	if (peer)
+		shm_peer_bind(added, peer);
+	added->shm_address = shm_insert(&path->shm, shm_name_of(address, name), added);
 	if (added->shm_address == FI_ADDR_NOTAVAIL) {
-		peer->shm = NULL;
+		if (peer)
+			peer->shm = NULL;
 		free(added);
-		return;
+		return false;
 	}
 	list_append(&path->shm_peers, &added->link);
 	path->in_use = true;
 	path->countdown = 1;
+	return true;
+}
+
+static void shm_attach_peer(struct peer *peer)
+{
+	struct shm_path *path = shm_path_of(peer);
+
+	/* A stock peer before 2.0 waits for ever for our shm, unless it hears from our NIC. */
+	if (path->shm.fid)
+		shm_peer_add(path, &peer->address, peer);
+	else
+		handshake_request(peer);
 }
 
 static void shm_detach_peer(struct peer *peer)
@@ -181,13 +191,29 @@ enum shm_presence shm_peer_presence(struct shm_peer *shm_peer)
 	return shm_peer->was_seen ? presence : SHM_MAY_BE_OPEN;
 }
 
-/* A warning does not say whom it is from, so it counts against any sender that cannot be named. */
-bool shm_data_is_withdrawn(struct shm_path *path, struct shm_peer *sender, size_t length)
+void shm_name_warners(struct shm_path *path)
 {
-	if (length <= SHM_MAX_BUFFERED || !shm_was_warned(&path->shm))
+	struct address sender;
+
+	path->has_new_warning = false;
+	while (shm_read_warning(&path->shm, path->warnings, &sender) &&
+	       shm_peer_add(path, &sender, NULL))
+		path->warnings++;
+}
+
+/* A later warning may be from any sender that shm has not named. */
+bool shm_data_is_withdrawn(struct shm_path *path, struct shm_peer *sender, size_t length,
+			   uint32_t warnings)
+{
+	struct address warner;
+
+	if (length <= SHM_MAX_BUFFERED ||
+	    !shm_read_warning(&path->shm, sender ? 0 : warnings, &warner))
 		return false;
-	if (!sender)
+	if (!sender) {
+		path->has_new_warning = true;
 		return true;
+	}
 	sender->was_seen = true;
 	return shm_peer_presence(sender) == SHM_HAS_ENDED;
 }
@@ -255,6 +281,8 @@ void shm_path_poll_now(struct shm_path *path)
 		return;
 	}
 	shm_progress(&path->shm);
+	if (unlikely(path->has_new_warning))
+		shm_name_warners(path);
 	path->countdown = path->in_use ? 1 : UNUSED_POLL_RATIO;
 	if (path->in_use && unlikely(endpoint_is_dormant(endpoint)))
 		endpoint_wake(endpoint);

@@ -34,6 +34,8 @@ struct shm_path {
 	uint64_t quiet_since;
 	uint32_t in_flight; /* the operations that shm holds, for all peers */
 
+	uint32_t warnings; /* those whose senders shm has been taught to name */
+	bool has_new_warning;
 	struct shm_endpoint shm;
 	const struct shm_owner *owner;
 	struct list shm_peers;
@@ -44,8 +46,6 @@ struct shm_path {
 	struct peer_shm_ops peer_ops;
 };
 
-/* shm copies a larger message straight from its sender's memory, whenever it is received. */
-#define SHM_MAX_BUFFERED 4096
 
 /* @check is the check() of struct peer_shm_ops. */
 void shm_path_init(struct shm_path *path, struct transfers *transfers,
@@ -69,9 +69,14 @@ bool shm_carries(struct peer *peer, uint64_t flags);
 /* Looks whether an shm peer is still there. */
 enum shm_presence shm_peer_presence(struct shm_peer *shm_peer);
 
-/* Whether @length bytes that shm has copied from @sender may be of a buffer that it had given back.
+/* Inserts the senders of new warnings in shm, so that it can tell their messages from others. */
+void shm_name_warners(struct shm_path *path);
+
+/*
+ * Whether @length bytes that shm has copied from @sender may be of a buffer that it had given back.
+ * @warnings is what the path's count was when shm last had the chance to name the sender.
  */
-bool shm_data_is_withdrawn(struct shm_path *path, struct shm_peer *sender, size_t length);
+bool shm_data_is_withdrawn(struct shm_path *path, struct shm_peer *sender, size_t length, uint32_t warnings);
 
 void shm_path_poll_now(struct shm_path *path);
 

@@ -8,6 +8,7 @@ struct shm_message {
 	struct shm_arrival arrival;
 	struct message message;
 	struct receive *receive; /* from the match until the message has landed */
+	uint32_t warnings; /* the path's count when shm began to copy */
 	uint8_t *bounce; /* set if shm cannot put all of the message in the receive's buffer */
 };
 
@@ -48,6 +49,7 @@ static struct shm_arrival *shm_message_allocate(struct shm_endpoint *endpoint)
 	message->message.envelope.peer = NULL;
 	message->receive = NULL;
 	message->bounce = NULL;
+	message->warnings = path->warnings;
 	return &message->arrival;
 }
 
@@ -133,10 +135,22 @@ static void shm_message_keep(struct shm_arrival *arrival)
 	matcher_add_message(matcher_of_arrival(arrival), &message->message);
 }
 
+static void shm_message_starting(struct shm_arrival *arrival)
+{
+	struct shm_path *path = path_of_endpoint(arrival->endpoint);
+
+	if (arrival->sender || arrival->length <= SHM_MAX_BUFFERED)
+		return;
+	shm_name_warners(path);
+	shm_message_of(arrival)->warnings = path->warnings;
+}
+
 static void shm_message_identified(struct shm_arrival *arrival)
 {
 	struct envelope *envelope = &shm_message_of(arrival)->message.envelope;
 
+	if (shm_message_of(arrival)->receive)
+		return;
 	matcher_drop_views(matcher_of_arrival(arrival));
 	peer_put(envelope->peer);
 	envelope->peer = peer_of_sender(path_of_endpoint(arrival->endpoint), arrival->sender);
@@ -165,7 +179,7 @@ static void shm_message_landed(struct shm_arrival *arrival, int error)
 
 	if (!receive)
 		return;
-	if (shm_data_is_withdrawn(path, arrival->sender, arrival->length))
+	if (shm_data_is_withdrawn(path, arrival->sender, arrival->length, message->warnings))
 		status = STATUS_NO_SUCH_QP;
 	if (!status && message->bounce &&
 	    copier_copy(&path->transfers->copier, &receive->buffer, 0, message->bounce,
@@ -203,7 +217,7 @@ static void shm_on_remote_write(struct shm_endpoint *shm, void *sender,
 	struct endpoint *endpoint = path->transfers->endpoint;
 
 	path->in_use = path->saw_activity = true;
-	if (shm_data_is_withdrawn(path, sender, entry->len)) {
+	if (shm_data_is_withdrawn(path, sender, entry->len, path->warnings)) {
 		endpoint_fail_remote_write(endpoint, STATUS_NO_SUCH_QP);
 		return;
 	}
@@ -217,6 +231,7 @@ const struct shm_owner shm_path_owner = {
 	.allocate = shm_message_allocate,
 	.match = shm_message_match,
 	.keep = shm_message_keep,
+	.starting = shm_message_starting,
 	.identified = shm_message_identified,
 	.landed = shm_message_landed,
 	.release = shm_message_release,

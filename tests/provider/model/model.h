@@ -37,6 +37,7 @@ enum family {
 struct host {
 	int node;
 	bool is_stock, is_dead;
+	bool may_not_reopen; /* see stock_may_mistake() */
 	bool has_few_ahs;
 	pid_t pid; /* 0 if the host is the model's own process */
 	int socket;
@@ -62,6 +63,7 @@ struct end {
 	uint64_t counted, counted_errors;
 	uint8_t name[32];
 	fi_addr_t addresses[MAX_ENDS]; /* FI_ADDR_NOTAVAIL for an end that is not inserted */
+	bool has_removed[MAX_ENDS];
 	struct buffer sum;	       /* the word that atomics add to */
 };
 

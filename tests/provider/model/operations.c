@@ -79,11 +79,17 @@ struct operation receive_for(const struct operation *send)
 							     size_of_class(world->untagged_class) };
 }
 
+/* For a neighbour, stock reads uninitialised memory in place of a descriptor that is NULL. */
+static void **descs_of(struct arguments *with)
+{
+	return with->descs[0] ? with->descs : NULL;
+}
+
 static ssize_t post_message(struct operation *operation, struct arguments *with)
 {
-	const struct fi_msg plain = { with->iov,     with->descs, with->count,
+	const struct fi_msg plain = { with->iov,     descs_of(with), with->count,
 				      with->address, operation,	  0 };
-	const struct fi_msg_tagged tagged = { with->iov,      with->descs,
+	const struct fi_msg_tagged tagged = { with->iov,      descs_of(with),
 					      with->count,    with->address,
 					      operation->tag, operation->ignore,
 					      operation,      0 };
@@ -105,7 +111,7 @@ static ssize_t post_message(struct operation *operation, struct arguments *with)
 
 static ssize_t post_rma(struct operation *operation, struct arguments *with)
 {
-	const struct fi_msg_rma message = { with->iov,	  with->descs,
+	const struct fi_msg_rma message = { with->iov,	  descs_of(with),
 					    with->count,  with->address,
 					    &with->range, 1,
 					    operation,	  (uint64_t)NUMBER(operations, operation) };
@@ -122,7 +128,7 @@ static ssize_t post_atomic(struct operation *operation, struct arguments *with)
 	void *bytes = operation->local.bytes;
 	const struct fi_msg_atomic message = {
 		.msg_iov = &(struct fi_ioc){ bytes, 1 },
-		.desc = with->descs,
+		.desc = descs_of(with),
 		.iov_count = 1,
 		.addr = with->address,
 		.rma_iov = &(struct fi_rma_ioc){ with->range.addr, 1, with->range.key },

@@ -81,7 +81,22 @@ void oracle_end_opened(struct end *end)
 
 void oracle_address_removed(struct end *end, struct end *peer)
 {
+	end->has_removed[NUMBER(ends, peer)] = true;
 	oracle_disturb(end, peer, CALM);
+}
+
+/*
+ * When a QP number is reused, stock drops its old peer. It then takes what it was holding back for
+ * messages of its next peer, and crashes on an unexpected message that came through shm.
+ */
+static bool stock_may_mistake(const struct operation *operation)
+{
+	const struct end *end = operation->end, *peer = operation->peer;
+
+	if ((operation->kind != SEND && operation->kind < ADD) || operation->state == UNPOSTED ||
+	    operation->has_arrived || !peer->host->is_stock || peer->is_closed)
+		return false;
+	return are_neighbours(end, peer) || trouble_between(end, peer) == BROKEN;
 }
 
 /* A send that has completed must outlive its sender, unless a stock peer holds it back. */
@@ -91,6 +106,7 @@ void oracle_end_closing(struct end *end)
 	{
 		const bool is_own = operation->end == end;
 
+		end->host->may_not_reopen |= is_own && stock_may_mistake(operation);
 		if ((!is_own && operation->peer != end) || !operation_is_unfinished(operation))
 			continue;
 		if (is_own && operation->state == SUCCEEDED && !operation->is_silent &&
@@ -158,8 +174,11 @@ static bool must_fail(const struct operation *operation)
 /* The NIC accepts RDMA only from a peer that it has an AH for. */
 static bool target_may_lack_ah(const struct operation *operation)
 {
+	const struct end *target = operation->peer;
+
 	return (operation->kind == WRITE || operation->kind == READ) &&
-	       operation->peer->host->has_few_ahs && !has_inserted(operation->peer, operation->end);
+	       !has_inserted(target, operation->end) &&
+	       (target->host->has_few_ahs || target->has_removed[NUMBER(ends, operation->end)]);
 }
 
 void oracle_posted(struct operation *operation, int error)
@@ -298,6 +317,9 @@ void oracle_completion(struct end *end, const struct fi_cq_tagged_entry *entry)
 		judge_cq_data(end, entry->data);
 		return;
 	}
+	/* Stock completes a send that has already failed, if its receipt comes after all. */
+	if (end->host->is_stock && ((struct operation *)entry->op_context)->state == FAILED)
+		return;
 	operation = pending_operation(end, entry->op_context);
 	if (is_receive(operation))
 		judge_message(operation, entry);

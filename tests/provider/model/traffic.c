@@ -253,7 +253,7 @@ static void step_remove(struct end *end, struct end *peer)
 void traffic_restart(struct end *end)
 {
 	end_close(end);
-	if (world->end_count < MAX_ENDS)
+	if (world->end_count < MAX_ENDS && !end->host->may_not_reopen)
 		end_open(end->host);
 }
 
