@@ -12,8 +12,12 @@
 
 #define MAX_SPARE_ARRIVALS 256
 
-/* While shm is not in use, only an implicit peer could send through it, so it is polled rarely. */
+/*
+ * While shm is not in use, only an implicit peer could send through it, so it is polled rarely. A
+ * program whose own polls are further apart than SLOW_POLL can afford to include shm in each.
+ */
 #define UNUSED_POLL_RATIO 64
+#define SLOW_POLL (100 * MICROSECOND)
 #define UNUSED_POLL_INTERVAL (100 * MILLISECOND)
 
 /* While shm is in use, a sleeper polls it at intervals that grow with the time of quiet. */
@@ -272,6 +276,15 @@ bool shm_carries(struct peer *peer, uint64_t flags)
 	return !peer_is_gone(peer);
 }
 
+static uint32_t shm_unused_countdown(struct shm_path *path)
+{
+	const uint64_t now = time_now();
+
+	path->period = now - path->polled_at > path->period * SLOW_POLL ? 1 : UNUSED_POLL_RATIO;
+	path->polled_at = now;
+	return path->period;
+}
+
 void shm_path_poll_now(struct shm_path *path)
 {
 	struct endpoint *endpoint = path->transfers->endpoint;
@@ -283,7 +296,7 @@ void shm_path_poll_now(struct shm_path *path)
 	shm_progress(&path->shm);
 	if (unlikely(path->has_new_warning))
 		shm_name_warners(path);
-	path->countdown = path->in_use ? 1 : UNUSED_POLL_RATIO;
+	path->countdown = path->in_use ? 1 : shm_unused_countdown(path);
 	if (path->in_use && unlikely(endpoint_is_dormant(endpoint)))
 		endpoint_wake(endpoint);
 }

@@ -31,7 +31,8 @@ struct shm_path {
 	bool in_use;	    /* there is an shm peer, or something has arrived through shm */
 	bool is_deferred;   /* shm will be opened when there is a peer on this node */
 	bool saw_activity;  /* since the last call of shm_path_deadline() */
-	uint64_t quiet_since;
+	uint32_t period; /* what @countdown was set to at @polled_at, while shm is not in use */
+	uint64_t polled_at, quiet_since;
 	uint32_t in_flight; /* the operations that shm holds, for all peers */
 
 	uint32_t warnings; /* those whose senders shm has been taught to name */

@@ -30,6 +30,8 @@ static bool report_fits(const struct report *report, const struct operation *los
 		return receive_matches(report->receive, lost);
 	if (report->is_endpoint_error)
 		return report->end == lost->end || report->end == lost->peer;
+	if (lost->flags & FI_REMOTE_CQ_DATA)
+		return report->end == lost->peer;
 	return lost->is_silent && report->end == lost->end;
 }
 

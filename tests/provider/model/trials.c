@@ -285,6 +285,8 @@ void trial_run(void)
 		peer_has_closed,      many_senders_pass,
 	};
 
+	/* Stock takes no packet before its first poll. */
+	ends_tick();
 	for (int attempts = 0; attempts < 16 && operations_have_room(640); attempts++) {
 		const struct operation *first = next_operation();
 		struct end *end = traffic_pick_end(), *peer = traffic_pick_end();
