@@ -33,7 +33,6 @@ LIMITS = [
     Limit("efa, past 50,000 other tags", 1.1, "50 tags"),
     Limit("registered by an idle endpoint", 1024),
     Limit("registered by an endpoint in use", 0.75, STOCK),
-    Limit("registered by an endpoint in use", 4096),
     Limit("an address that is never used", 256),
     Limit("efa latency", 0.6, STOCK, size=8),
     Limit("efa-direct latency", 2, "shm", size=8),

@@ -21,8 +21,9 @@ const struct av_entry *av_find_source(const struct av *av, uint32_t source, cons
 {
 	const struct key key = { .a = source };
 
-	index_for_each(entry, &av->by_source, key, struct av_entry,
-		       by_source) if (!qkey || entry->address.qkey == *qkey) return entry;
+	index_for_each(entry, &av->by_source, key, struct av_entry, by_source)
+		if (!qkey || entry->address.qkey == *qkey)
+			return entry;
 	return NULL;
 }
 

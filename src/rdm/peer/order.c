@@ -69,8 +69,7 @@ bool order_note_gap(struct peer *peer, uint32_t msg_id, bool may_have_arrived)
 
 void order_settle_doubts(struct peer *peer)
 {
-	for_each_recent_id(msg_id, peer)
-	{
+	for_each_recent_id(msg_id, peer) {
 		if (!(*word_of(peer->gaps->doubtful, msg_id) & bit_of(msg_id)))
 			continue;
 		if (peer_is_efakit(peer)) {
@@ -96,8 +95,7 @@ bool order_fill_gaps(struct peer *peer, const struct packet_owner *owner)
 	struct parsed_packet filler;
 
 	order_init_filler(peer, PKT_WRITE_RTA, &filler);
-	for_each_recent_id(msg_id, peer)
-	{
+	for_each_recent_id(msg_id, peer) {
 		if (!(*word_of(peer->gaps->certain, msg_id) & bit_of(msg_id)))
 			continue;
 		filler.msg_id = msg_id;
@@ -110,8 +108,7 @@ bool order_fill_gaps(struct peer *peer, const struct packet_owner *owner)
 
 bool order_drop_gaps(struct peer *peer)
 {
-	for_each_recent_id(msg_id, peer)
-	{
+	for_each_recent_id(msg_id, peer) {
 		if ((*word_of(peer->gaps->certain, msg_id) |
 		     *word_of(peer->gaps->doubtful, msg_id)) &
 		    bit_of(msg_id)) {

@@ -5,13 +5,15 @@
  * after a removal at our end, messages and atomics wait while we find out where the peer stands.
  *
  * A query is a write of nothing that asks for a receipt, and has no message id. A peer that has
- * forgotten us answers it with a second handshake as well. A fence is an atomic of nothing that
- *asks for a receipt, which comes only if every earlier message has arrived. What has not come after
- * QUERY_ROUNDS round trips of queries is taken never to come.
+ * forgotten us answers it with a second handshake as well. A fence is an atomic of nothing, whose
+ * receipt comes only if every earlier message has arrived. What has not come after QUERY_ROUNDS
+ * round trips of queries is taken never to come.
  *
- *	IN_STEP --removal--> IN_DOUBT --a message waits--> ASKING --all is well--> RESUMING -->
- *IN_STEP IN_STEP --a message times out--------------------> ASKING --no receipt---> OUT_OF_STEP any
- *state --a second handshake--> RESUMING at id 0, or OUT_OF_STEP if it forgot a message
+ *	IN_STEP --removal--> IN_DOUBT --a message waits--> ASKING
+ *	IN_STEP --a message times out--> ASKING
+ *	ASKING --all is well--> RESUMING --the waiting have their ids--> IN_STEP
+ *	ASKING --no receipt--> OUT_OF_STEP
+ *	any --a second handshake--> RESUMING at id 0, or OUT_OF_STEP if it forgot a message
  *
  * An efakit peer needs none of this, and its handshake leads from any state to RESUMING.
  */

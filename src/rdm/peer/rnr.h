@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Sending to a peer: its share of the packets and of the send queue, and backing off while it is
- *not ready or has no AH. A packet is first addressed, and is then either queued or posted.
+ * Sending to a peer: its share of the packets and of the send queue, and backing off while it
+ * is not ready or has no AH. A packet is first addressed, and then queued or posted.
  *
  *	CLEAR --RNR--> WAITING --delay over--> RETRYING --the backlog has left--> CLEAR
  *	                  ^-------------RNR---------'

@@ -37,8 +37,7 @@ static struct key connid_key(uint16_t qp, uint32_t connid)
 
 struct peer *peers_search(struct peers *peers, uint32_t source, const uint32_t *connid)
 {
-	index_for_each(peer, &peers->by_source, source_key(source), struct peer, by_source)
-	{
+	index_for_each(peer, &peers->by_source, source_key(source), struct peer, by_source) {
 		if (!connid || *connid == peer->address.qkey) {
 			peers->last_source = source;
 			return peers->last_sender = peer;
@@ -49,8 +48,9 @@ struct peer *peers_search(struct peers *peers, uint32_t source, const uint32_t *
 
 static struct peer *peers_find(const struct peers *peers, const struct address *address)
 {
-	index_for_each(peer, &peers->by_qp, qp_key(address), struct peer,
-		       by_qp) if (peer->address.qkey == address->qkey) return peer;
+	index_for_each(peer, &peers->by_qp, qp_key(address), struct peer, by_qp)
+		if (peer->address.qkey == address->qkey)
+			return peer;
 	return NULL;
 }
 
@@ -59,17 +59,18 @@ static struct peer *peers_find_by_connid(const struct peers *peers, uint16_t qp,
 {
 	const struct key key = connid_key(qp, connid);
 
-	index_for_each(peer, &peers->by_connid, key, struct peer,
-		       by_connid) if (!peer->ah) return peer;
+	index_for_each(peer, &peers->by_connid, key, struct peer, by_connid)
+		if (!peer->ah)
+			return peer;
 	return index_get(&peers->by_connid, key, struct peer, by_connid);
 }
 
 /* Of two peers with one QP number, one is gone. Which one is shown only by the NIC's answer. */
 static void peers_probe_predecessors(const struct peers *peers, const struct address *address)
 {
-	index_for_each(peer, &peers->by_qp, qp_key(address), struct peer,
-		       by_qp) if (peer_is_implicit(peer) && !peer_is_gone(peer) &&
-				  !peer->tx_packets) peer_defer(peer, WORK_PROBE);
+	index_for_each(peer, &peers->by_qp, qp_key(address), struct peer, by_qp)
+		if (peer_is_implicit(peer) && !peer_is_gone(peer) && !peer->tx_packets)
+			peer_defer(peer, WORK_PROBE);
 }
 
 /* A new peer is implicit until it is bound to an entry of the address vector. */

@@ -23,7 +23,7 @@ struct shm_arrival {
 	struct list in_endpoint;
 	bool tagged;
 	bool starts_late; /* it is queued first, as its length or its sender is not known yet */
-	void *sender; /* as given to shm_insert(), or NULL */
+	void *sender;	  /* as given to shm_insert(), or NULL */
 	size_t length;
 	uint64_t tag, data;
 	bool has_data;
@@ -75,7 +75,7 @@ struct shm_endpoint {
 	void *posting_context;
 	size_t lead;
 	char name[SHM_NAME_SIZE];
-	int file; /* the endpoint's shared memory, which it keeps locked; or -1 */
+	int file;	 /* the endpoint's shared memory, which it keeps locked; or -1 */
 	off_t file_size; /* before any warning */
 	unsigned int peers;
 	unsigned int forks;

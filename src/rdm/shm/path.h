@@ -31,7 +31,7 @@ struct shm_path {
 	bool in_use;	    /* there is an shm peer, or something has arrived through shm */
 	bool is_deferred;   /* shm will be opened when there is a peer on this node */
 	bool saw_activity;  /* since the last call of shm_path_deadline() */
-	uint32_t period; /* what @countdown was set to at @polled_at, while shm is not in use */
+	uint32_t period;    /* what @countdown was set to at @polled_at, while shm is not in use */
 	uint64_t polled_at, quiet_since;
 	uint32_t in_flight; /* the operations that shm holds, for all peers */
 
@@ -46,7 +46,6 @@ struct shm_path {
 	struct transfers *transfers;
 	struct peer_shm_ops peer_ops;
 };
-
 
 /* @check is the check() of struct peer_shm_ops. */
 void shm_path_init(struct shm_path *path, struct transfers *transfers,
@@ -77,7 +76,8 @@ void shm_name_warners(struct shm_path *path);
  * Whether @length bytes that shm has copied from @sender may be of a buffer that it had given back.
  * @warnings is what the path's count was when shm last had the chance to name the sender.
  */
-bool shm_data_is_withdrawn(struct shm_path *path, struct shm_peer *sender, size_t length, uint32_t warnings);
+bool shm_data_is_withdrawn(struct shm_path *path, struct shm_peer *sender, size_t length,
+			   uint32_t warnings);
 
 void shm_path_poll_now(struct shm_path *path);
 

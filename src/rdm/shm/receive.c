@@ -8,7 +8,7 @@ struct shm_message {
 	struct shm_arrival arrival;
 	struct message message;
 	struct receive *receive; /* from the match until the message has landed */
-	uint32_t warnings; /* the path's count when shm began to copy */
+	uint32_t warnings;	 /* the path's count when shm began to copy */
 	uint8_t *bounce; /* set if shm cannot put all of the message in the receive's buffer */
 };
 

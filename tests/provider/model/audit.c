@@ -41,8 +41,7 @@ static bool report_fits(const struct report *report, const struct operation *los
  */
 static bool assign_report(const struct operation *lost, uint64_t visit)
 {
-	FOR_EACH_REPORT(report)
-	{
+	FOR_EACH_REPORT(report) {
 		if (report->visit == visit || !report_fits(report, lost))
 			continue;
 		if (report->is_endpoint_error)
@@ -90,8 +89,7 @@ static void look_for_adds(const struct end *end)
 	uint64_t needed = 0;
 	bool is_awaited = false;
 
-	FOR_EACH_OPERATION(add)
-	{
+	FOR_EACH_OPERATION(add) {
 		if (!is_add_to(add, end) || add->state != SUCCEEDED)
 			continue;
 		needed += add->kind == FETCH_ADD || add->has_arrived || !add->is_written_off;
@@ -100,8 +98,9 @@ static void look_for_adds(const struct end *end)
 	if (!is_awaited || read_sum(end) < needed)
 		return;
 	FOR_EACH_OPERATION(add)
-	if (add->kind == ADD && add->peer == end && add->state == SUCCEEDED && !add->is_written_off)
-		add->has_arrived = true;
+		if (add->kind == ADD && add->peer == end && add->state == SUCCEEDED &&
+		    !add->is_written_off)
+			add->has_arrived = true;
 }
 
 static void look_for_write(struct operation *write)
@@ -116,9 +115,9 @@ static void look_for_write(struct operation *write)
 static bool receive_may_wait(const struct operation *receive)
 {
 	FOR_EACH_OPERATION(send)
-	if (!send->has_arrived && receive_matches(receive, send) &&
-	    may_wait_for_stock(send->end, send->peer))
-		return true;
+		if (!send->has_arrived && receive_matches(receive, send) &&
+		    may_wait_for_stock(send->end, send->peer))
+			return true;
 	return !receive->was_cancelled;
 }
 
@@ -147,11 +146,11 @@ static const struct operation *find_awaited(void)
 	const struct operation *first = NULL;
 
 	FOR_EACH_END(end)
-	if (!end->host->is_dead)
-		look_for_adds(end);
+		if (!end->host->is_dead)
+			look_for_adds(end);
 	FOR_EACH_OPERATION(operation)
-	if (is_awaited(operation) && !first)
-		first = operation;
+		if (is_awaited(operation) && !first)
+			first = operation;
 	return first;
 }
 
@@ -164,8 +163,8 @@ static void await_all(void)
 	for (int ticks = 1; (awaited = find_awaited()); ticks += ticks < 64) {
 		if (world->now > deadline) {
 			FOR_EACH_OPERATION(operation)
-			if (is_awaited(operation))
-				note("%s is awaited", operation_describe(operation));
+				if (is_awaited(operation))
+					note("%s is awaited", operation_describe(operation));
 			fail_msg("%s %s", operation_describe(awaited),
 				 awaited->state == PENDING ?
 					 "never ends" :
@@ -197,8 +196,8 @@ void audit_settle(void)
 	await_all();
 	ends_run_for(MILLISECONDS(1));
 	FOR_EACH_OPERATION(receive)
-	if (is_receive(receive) && receive->state == PENDING && !receive->was_cancelled)
-		operation_cancel(receive);
+		if (is_receive(receive) && receive->state == PENDING && !receive->was_cancelled)
+			operation_cancel(receive);
 	await_all();
 	note("settled");
 }
@@ -208,8 +207,7 @@ static void check_sum(const struct end *end)
 	const uint64_t sum = read_sum(end);
 	uint64_t arrivals = 0, attempts = 0;
 
-	FOR_EACH_OPERATION(add)
-	{
+	FOR_EACH_OPERATION(add) {
 		if (!is_add_to(add, end))
 			continue;
 		attempts++;
@@ -219,9 +217,9 @@ static void check_sum(const struct end *end)
 		arrivals++;
 		assert_true(add->fetched < sum);
 		FOR_EACH_OPERATION(other)
-		if (other < add && other->kind == FETCH_ADD && other->peer == end &&
-		    other->state == SUCCEEDED)
-			assert_int_not_equal(other->fetched, add->fetched);
+			if (other < add && other->kind == FETCH_ADD && other->peer == end &&
+			    other->state == SUCCEEDED)
+				assert_int_not_equal(other->fetched, add->fetched);
 	}
 	assert_in_range(sum, arrivals, attempts);
 }
@@ -229,11 +227,12 @@ static void check_sum(const struct end *end)
 void audit_memory(void)
 {
 	FOR_EACH_END(end)
-	if (!end->host->is_dead)
-		check_sum(end);
+		if (!end->host->is_dead)
+			check_sum(end);
 	FOR_EACH_OPERATION(operation)
-	if (operation->is_overwritten && !operation->end->host->is_dead &&
-	    model_buffer_read_mark(operation->end->host, &operation->local, 0, operation->size) !=
-		    OVERWRITTEN)
-		fail_msg("%s had its buffer written after it ended", operation_describe(operation));
+		if (operation->is_overwritten && !operation->end->host->is_dead &&
+		    model_buffer_read_mark(operation->end->host, &operation->local, 0,
+					   operation->size) != OVERWRITTEN)
+			fail_msg("%s had its buffer written after it ended",
+				 operation_describe(operation));
 }

@@ -117,8 +117,7 @@ void ends_kill(struct host *host)
 {
 	note("host %d is killed", NUMBER(hosts, host));
 	host_kill(host);
-	FOR_EACH_END(end)
-	{
+	FOR_EACH_END(end) {
 		if (end->host != host || end->is_closed)
 			continue;
 		oracle_end_closing(end);
@@ -141,10 +140,10 @@ static int count_inserted_hosts(const struct host *host, const struct host *exce
 	unsigned int hosts = 0;
 
 	FOR_EACH_END(end)
-	FOR_EACH_END(peer)
-	if (end->host == host && !end->is_closed && has_inserted(end, peer) && peer->host != host &&
-	    peer->host != except)
-		hosts |= 1U << NUMBER(hosts, peer->host);
+		FOR_EACH_END(peer)
+			if (end->host == host && !end->is_closed && has_inserted(end, peer) &&
+			    peer->host != host && peer->host != except)
+				hosts |= 1U << NUMBER(hosts, peer->host);
 	return __builtin_popcount(hosts);
 }
 
@@ -163,14 +162,14 @@ bool end_insert(struct end *end, struct end *peer)
 	/* Of a host's few AHs, one is for its own GID, and one stays free for implicit peers. */
 	if (end->host->has_few_ahs && count_inserted_hosts(end->host, peer->host) >= 2)
 		return false;
-	FOR_EACH_END(other)
-	{
+	FOR_EACH_END(other) {
 		if (other > peer && share_qp_number(other, peer))
 			return false;
 		if (share_qp_number(other, peer) && has_inserted(end, other))
 			end_remove(end, other);
 	}
 	CALL(end->host, insert_there, &call);
+	end->has_peers |= has_inserted(end, peer);
 	note("end %d %s end %d", NUMBER(ends, end),
 	     has_inserted(end, peer) ? "inserts" : "fails to insert", NUMBER(ends, peer));
 	if (!has_inserted(end, peer) && !faults_may_refuse_ah(end->host))
@@ -253,8 +252,7 @@ void ends_tick(void)
 	bool was_called[MAX_HOSTS] = { false };
 	uint64_t step;
 
-	FOR_EACH_END(end)
-	{
+	FOR_EACH_END(end) {
 		if (end->is_closed || end->is_stalled)
 			continue;
 		while (end_poll(end, MAX_BATCH))
@@ -262,8 +260,8 @@ void ends_tick(void)
 		was_called[NUMBER(hosts, end->host)] = true;
 	}
 	FOR_EACH_HOST(host)
-	if (!was_called[NUMBER(hosts, host)])
-		host_idle(host);
+		if (!was_called[NUMBER(hosts, host)])
+			host_idle(host);
 	step = 1 + (world->now - world->busy_at) / 16;
 	world->now += step < LONGEST_TICK ? step : LONGEST_TICK;
 }

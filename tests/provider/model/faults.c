@@ -39,8 +39,7 @@ static void toggle_there(void *argument)
 /* A fault acts only on what its own process does, so each process gets it. */
 static void fault_switch(struct fault *fault, bool on)
 {
-	FOR_EACH_HOST(host)
-	{
+	FOR_EACH_HOST(host) {
 		int *id = &fault->ids[NUMBER(hosts, host)];
 		struct fault_call call = { .id = *id };
 
@@ -69,6 +68,7 @@ __attribute__((format(printf, 2, 3))) static void fault_add(bool is_for_stock, c
 	note("fault %s", fault->spec);
 	fault_switch(fault, true);
 	was_any_set = true;
+	faults_cover_new_end();
 }
 
 static void fault_lift(struct fault *fault)
@@ -140,12 +140,23 @@ void faults_add_harmless(void)
 	}
 }
 
+static bool may_refuse_mr(void)
+{
+	for (const struct fault *fault = faults; fault < faults + MAX_FAULTS; fault++)
+		if (fault->is_set &&
+		    (strstr(fault->spec, "reg_mr") || strstr(fault->spec, "exhaust")))
+			return true;
+	return false;
+}
+
 void faults_cover_new_end(void)
 {
+	FOR_EACH_END(end)
+		end->may_be_shallow |= !end->has_peers && may_refuse_mr();
 	FOR_EACH_END(a)
-	FOR_EACH_END(b)
-	if (harmed[a->host->node][b->host->node])
-		oracle_disturb(a, b, DISTURBED);
+		FOR_EACH_END(b)
+			if (harmed[a->host->node][b->host->node])
+				oracle_disturb(a, b, DISTURBED);
 }
 
 /* Cuts the network between two nodes, perhaps in one direction or for one type of packet. */
@@ -238,7 +249,7 @@ void faults_lift_all(void)
 	for (size_t i = 0; i < MAX_FAULTS; i++)
 		fault_lift(&faults[i]);
 	FOR_EACH_END(end)
-	end->is_stalled = false;
+		end->is_stalled = false;
 	note("all faults are gone, and all ends poll");
 	ends_run_for(was_any_set ? AFTERMATH : MILLISECONDS(1));
 	was_any_set = may_refuse_ah = false;

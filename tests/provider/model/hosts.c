@@ -259,8 +259,7 @@ static void choose_hosts(void)
 
 	world->host_count = 2 + (int)draw(is_one_process && one_in(2) ? MAX_HOSTS - 1 : 2);
 	world->with_gpus = is_one_process ? !one_in(3) : world->family == NEIGHBOURS && one_in(3);
-	FOR_EACH_HOST(host)
-	{
+	FOR_EACH_HOST(host) {
 		const int number = NUMBER(hosts, host);
 
 		host->node = on_one_node && (number < 2 || one_in(2)) ? 0 : number;
@@ -290,8 +289,7 @@ void hosts_start(const char *folder)
 	note("GPUs: %s", world->with_gpus ? getenv("EFASIM_FAULT") : "unused");
 	set_number("EFASIM_IN_PROCESS", is_one_process ? (uint64_t)world->host_count : 1);
 	set_number("EFASIM_SEED", world->seed);
-	FOR_EACH_HOST(host)
-	{
+	FOR_EACH_HOST(host) {
 		if (!is_one_process)
 			fork_host(host);
 		CALL(host, open_domain, &host);
@@ -317,8 +315,7 @@ void host_kill(struct host *host)
 
 void hosts_stop(void)
 {
-	FOR_EACH_HOST(host)
-	{
+	FOR_EACH_HOST(host) {
 		if (host->is_dead)
 			continue;
 		/* The stock provider may keep its domain busy after an operation has failed. */

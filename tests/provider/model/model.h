@@ -53,7 +53,10 @@ struct end {
 	bool is_stalled;	/* the application makes no calls */
 	bool is_closed;
 	uint64_t closed_at;
-	bool may_report; /* something has happened that can cause an endpoint error */
+	bool is_warned;	     /* a neighbour has closed with an unfinished operation to this end */
+	bool has_peers;	     /* the end has inserted an address */
+	bool may_be_shallow; /* a registration may have failed when it met its first traffic */
+	bool may_report;     /* something has happened that can cause an endpoint error */
 
 	struct fid_ep *ep;
 	struct fid_av *av;
@@ -64,7 +67,7 @@ struct end {
 	uint8_t name[32];
 	fi_addr_t addresses[MAX_ENDS]; /* FI_ADDR_NOTAVAIL for an end that is not inserted */
 	bool has_removed[MAX_ENDS];
-	struct buffer sum;	       /* the word that atomics add to */
+	struct buffer sum; /* the word that atomics add to */
 };
 
 enum kind {

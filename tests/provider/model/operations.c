@@ -88,7 +88,7 @@ static void **descs_of(struct arguments *with)
 static ssize_t post_message(struct operation *operation, struct arguments *with)
 {
 	const struct fi_msg plain = { with->iov,     descs_of(with), with->count,
-				      with->address, operation,	  0 };
+				      with->address, operation,	     0 };
 	const struct fi_msg_tagged tagged = { with->iov,      descs_of(with),
 					      with->count,    with->address,
 					      operation->tag, operation->ignore,
@@ -230,12 +230,11 @@ void operation_cancel(struct operation *receive)
 
 void operations_close_buffers(void)
 {
-	FOR_EACH_OPERATION(operation)
-	{
+	FOR_EACH_OPERATION(operation) {
 		model_buffer_close(operation->end->host, &operation->local);
 		if (operation->remote.bytes)
 			model_buffer_close(operation->peer->host, &operation->remote);
 	}
 	FOR_EACH_END(end)
-	model_buffer_close(end->host, &end->sum);
+		model_buffer_close(end->host, &end->sum);
 }

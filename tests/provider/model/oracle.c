@@ -48,8 +48,7 @@ void oracle_disturb(struct end *a, struct end *b, enum trouble trouble)
 {
 	bool is_busy = trouble != CALM;
 
-	FOR_EACH_OPERATION(operation)
-	{
+	FOR_EACH_OPERATION(operation) {
 		if (!is_between(operation, a, b) || !operation_is_unfinished(operation))
 			continue;
 		operation->may_fail = true;
@@ -67,22 +66,38 @@ void oracle_disturb(struct end *a, struct end *b, enum trouble trouble)
 void oracle_calm(void)
 {
 	FOR_EACH_END(a)
-	FOR_EACH_END(b)
-	if (trouble_between(a, b) == DISTURBED)
-		set_trouble(a, b, CALM);
+		FOR_EACH_END(b)
+			if (trouble_between(a, b) == DISTURBED)
+				set_trouble(a, b, CALM);
 }
 
 void oracle_end_opened(struct end *end)
 {
 	FOR_EACH_END(other)
-	if (other->is_closed)
-		set_trouble(end, other, BROKEN);
+		if (other->is_closed)
+			set_trouble(end, other, BROKEN);
 }
 
 void oracle_address_removed(struct end *end, struct end *peer)
 {
 	end->has_removed[NUMBER(ends, peer)] = true;
 	oracle_disturb(end, peer, CALM);
+}
+
+/* A warning through shm counts once against any neighbour that its receiver has not inserted. */
+static bool may_be_taken_for_warner(const struct operation *operation)
+{
+	return !is_receive(operation) && operation->peer->is_warned &&
+	       are_neighbours(operation->end, operation->peer) &&
+	       !has_inserted(operation->peer, operation->end);
+}
+
+static void note_warning(struct end *end)
+{
+	end->is_warned = end->may_report = true;
+	FOR_EACH_OPERATION(operation)
+		if (operation->peer == end && operation_is_unfinished(operation))
+			operation->may_fail |= may_be_taken_for_warner(operation);
 }
 
 /*
@@ -102,8 +117,7 @@ static bool stock_may_mistake(const struct operation *operation)
 /* A send that has completed must outlive its sender, unless a stock peer holds it back. */
 void oracle_end_closing(struct end *end)
 {
-	FOR_EACH_OPERATION(operation)
-	{
+	FOR_EACH_OPERATION(operation) {
 		const bool is_own = operation->end == end;
 
 		end->host->may_not_reopen |= is_own && stock_may_mistake(operation);
@@ -113,11 +127,13 @@ void oracle_end_closing(struct end *end)
 		    !operation->peer->host->is_stock)
 			continue;
 		operation->may_fail = true;
+		if (is_own && !is_receive(operation) && are_neighbours(end, operation->peer))
+			note_warning(operation->peer);
 		if (!is_receive(operation))
 			operation->end->may_report = operation->peer->may_report = true;
 	}
 	FOR_EACH_END(other)
-	set_trouble(end, other, BROKEN);
+		set_trouble(end, other, BROKEN);
 }
 
 /* Whether the rules promise that nobody uses the buffer of an operation that ended in this way. */
@@ -154,8 +170,8 @@ void oracle_end_closed(struct end *end)
 	end->is_closed = true;
 	end->closed_at = world->now;
 	FOR_EACH_OPERATION(operation)
-	if (operation->end == end && operation->state == PENDING)
-		end_operation(operation, ABANDONED);
+		if (operation->end == end && operation->state == PENDING)
+			end_operation(operation, ABANDONED);
 }
 
 static bool must_fail(const struct operation *operation)
@@ -188,6 +204,8 @@ void oracle_posted(struct operation *operation, int error)
 	operation->state = PENDING;
 	operation->may_fail = peer && (trouble_between(operation->end, peer) != CALM ||
 				       target_may_lack_ah(operation));
+	operation->may_fail |=
+		operation->flags & FI_REMOTE_CQ_DATA && may_be_taken_for_warner(operation);
 	operation->must_fail = must_fail(operation);
 	if (operation->may_fail)
 		operation->end->may_report = true;
@@ -248,8 +266,8 @@ static void judge_message(struct operation *receive, const struct fi_cq_tagged_e
 	send->offset = offset;
 	send->has_arrived = true;
 	FOR_EACH_OPERATION(other)
-	if (other->receive && other->end == send->end && other != send)
-		check_order(other < send ? other : send, other < send ? send : other);
+		if (other->receive && other->end == send->end && other != send)
+			check_order(other < send ? other : send, other < send ? send : other);
 }
 
 static void check_write_has_landed(struct operation *write)
@@ -268,9 +286,9 @@ static void check_message_has_landed(const struct operation *send)
 	if (send->has_arrived || are_neighbours(send->end, send->peer))
 		return;
 	FOR_EACH_OPERATION(receive)
-	if (is_receive(receive) && receive_matches(receive, send) && receive->state != UNPOSTED &&
-	    receive->state != SUCCEEDED)
-		return;
+		if (is_receive(receive) && receive_matches(receive, send) &&
+		    receive->state != UNPOSTED && receive->state != SUCCEEDED)
+			return;
 	violation(send, "was reported as delivered before it had a receive");
 }
 
@@ -342,8 +360,8 @@ static void add_report(struct end *end, struct operation *receive, bool is_endpo
 static bool receive_may_fail(const struct operation *receive)
 {
 	FOR_EACH_OPERATION(send)
-	if (send->may_fail && !send->has_arrived && receive_matches(receive, send))
-		return true;
+		if (send->may_fail && !send->has_arrived && receive_matches(receive, send))
+			return true;
 	return receive->may_fail;
 }
 

@@ -16,8 +16,7 @@ struct world *world;
 /* In half of the runs, an end inserts a peer only when it first needs the address. */
 static void open_ends(void)
 {
-	FOR_EACH_HOST(host)
-	{
+	FOR_EACH_HOST(host) {
 		end_open(host);
 		/* A second end keeps the AHs of its domain alive when the first removes a peer. */
 		if (!host->is_stock && one_in(6))
@@ -26,8 +25,8 @@ static void open_ends(void)
 	if (one_in(2))
 		return;
 	FOR_EACH_END(end)
-	FOR_EACH_END(peer)
-	end_insert(end, peer);
+		FOR_EACH_END(peer)
+			end_insert(end, peer);
 }
 
 static void settle(void)
@@ -62,8 +61,7 @@ static void play_rounds(int rounds)
 /* What a stock peer has left waiting must end once that peer has closed. */
 static void close_ends(void)
 {
-	FOR_EACH_END(end)
-	{
+	FOR_EACH_END(end) {
 		if (!end->host->is_stock || end->is_closed)
 			continue;
 		if (one_in(2))
@@ -73,8 +71,8 @@ static void close_ends(void)
 		settle();
 	}
 	FOR_EACH_END(end)
-	if (!end->is_closed)
-		end_close(end);
+		if (!end->is_closed)
+			end_close(end);
 }
 
 void run_seed(const char *folder)

@@ -27,9 +27,10 @@ static struct end *pick_end(bool may_be_stalled)
 	uint64_t count = 0;
 
 	FOR_EACH_HOST(host)
-	FOR_EACH_END(end)
-	if (end->host == host && !end->is_closed && (may_be_stalled || !end->is_stalled))
-		candidates[count++] = end;
+		FOR_EACH_END(end)
+			if (end->host == host && !end->is_closed &&
+			    (may_be_stalled || !end->is_stalled))
+				candidates[count++] = end;
 	return count ? candidates[draw(count > 2 && !one_in(3) ? 2 : count)] : NULL;
 }
 
@@ -154,8 +155,7 @@ static void step_send(struct end *end, struct end *peer)
 
 static void step_receive(struct end *end, struct end *peer)
 {
-	FOR_EACH_OPERATION(send)
-	{
+	FOR_EACH_OPERATION(send) {
 		if (send->kind != SEND || send->state == UNPOSTED || send->has_receive ||
 		    send->peer->is_closed || send->peer->is_stalled || one_in(2) ||
 		    (send->tag & TAG_LATE && !one_in(32)))
@@ -198,8 +198,7 @@ static void step_atomic(struct end *end, struct end *peer)
 
 static void step_cancel(struct end *end, struct end *peer)
 {
-	FOR_EACH_OPERATION(receive)
-	{
+	FOR_EACH_OPERATION(receive) {
 		if (is_receive(receive) && receive->end == end && receive->state == PENDING &&
 		    !receive->was_cancelled && one_in(2)) {
 			operation_cancel(receive);

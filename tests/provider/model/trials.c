@@ -12,6 +12,9 @@
 /* Handshakes and probes take some of a receiver's packets. */
 #define CONTROL_PACKETS 4
 
+/* The packets that an end takes from the start. */
+#define IDLE_DEPTH 64
+
 /* The time for which a trial waits. It ends before the sender's next probe could help. */
 #define PROMPTLY MILLISECONDS(500)
 
@@ -36,7 +39,7 @@ static struct operation *next_operation(void)
 static void stall_all_but(const struct end *awake, const struct end *also_awake)
 {
 	FOR_EACH_END(end)
-	end->is_stalled = end != awake && end != also_awake;
+		end->is_stalled = end != awake && end != also_awake;
 }
 
 /* Waits until the sends from @first on have arrived, or else until they have completed. */
@@ -56,10 +59,15 @@ static void await_sends(const struct operation *first, bool arrival, const char 
 	}
 }
 
+static size_t depth_of(const struct end *end)
+{
+	return end->may_be_shallow && end->rx_size > IDLE_DEPTH ? IDLE_DEPTH : end->rx_size;
+}
+
 /* Returns how many small messages @peer must take unpolled, up to @most. */
 static size_t pick_burst(const struct end *peer, size_t most)
 {
-	const size_t room = peer->rx_size > CONTROL_PACKETS ? peer->rx_size - CONTROL_PACKETS : 1;
+	const size_t room = depth_of(peer) > CONTROL_PACKETS ? depth_of(peer) - CONTROL_PACKETS : 1;
 
 	return 1 + draw(room < most ? room : most);
 }
@@ -113,7 +121,7 @@ static void receiver_stops_polling(struct end *end, struct end *peer)
 		return;
 	note("trial: a receiver stops polling");
 	stall_all_but(end, NULL);
-	for (size_t i = CONTROL_PACKETS; i < peer->rx_size; i++)
+	for (size_t i = CONTROL_PACKETS; i < depth_of(peer); i++)
 		operation_start(small_send(end, peer));
 	await_sends(first, false, "unless its receiver polls");
 }
@@ -206,8 +214,9 @@ static void inject_is_counted(struct end *end, struct end *peer)
 		return;
 	/* What a stock peer has left waiting could be counted at any time. */
 	FOR_EACH_OPERATION(other)
-	if (other->end == end && other->may_fail && other->peer && other->peer->host->is_stock)
-		return;
+		if (other->end == end && other->may_fail && other->peer &&
+		    other->peer->host->is_stock)
+			return;
 	note("trial: an inject is counted on delivery");
 	ends_run_for(SECONDS(3));
 	counted = read_counter(end);
@@ -253,17 +262,17 @@ static void many_senders_pass(struct end *end, struct end *peer)
 	struct end *last = NULL;
 
 	FOR_EACH_END(server)
-	if (server->host->has_few_ahs && !server->is_closed)
-		end = server;
+		if (server->host->has_few_ahs && !server->is_closed)
+			end = server;
 	if (!end->host->has_few_ahs)
 		return;
 	note("trial: there are more senders than AHs");
 	FOR_EACH_END(server)
-	FOR_EACH_END(other)
-	if (server->host == end->host && !server->is_closed && has_inserted(server, other))
-		end_remove(server, other);
-	FOR_EACH_END(sender)
-	{
+		FOR_EACH_END(other)
+			if (server->host == end->host && !server->is_closed &&
+			    has_inserted(server, other))
+				end_remove(server, other);
+	FOR_EACH_END(sender) {
 		const struct operation send = small_send(sender, end), *first = next_operation();
 
 		if (sender->is_closed || sender->host == end->host || !end_insert(sender, end))
