@@ -49,7 +49,8 @@ struct fi_info *endpoint_getinfo(bool next_nic)
 	if (result == -FI_ENODATA)
 		return NULL;
 	check_fi_result(result, "fi_getinfo");
-	/* The stock provider of libfabric 1.x answers a request for efa-direct with its one fabric.
+	/*
+	 * The stock provider of libfabric 1.x answers a request for efa-direct with its one fabric.
 	 */
 	if (settings.tagged || !strcmp(list->fabric_attr->name, settings.fabric))
 		info = fi_dupinfo(next_nic && list->next ? list->next : list);

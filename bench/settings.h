@@ -25,7 +25,8 @@ struct mode {
 	const char *help;
 };
 
-/* Fills in the settings, and runs the mode that the first argument names. Returns the exit status.
+/*
+ * Fills in the settings, and runs the mode that the first argument names. Returns the exit status.
  */
 int run_mode(int argc, char **argv, const struct mode *modes, size_t mode_count);
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Moves a KV cache as an inference server does: thousands of writes with CQ data, scattered over a
- * large GPU pool that is registered on four NICs. A write that fails is retried on another NIC. The
- *first receiver is killed just before it is done, and its successor gets every block again.
+ * large GPU pool that is registered on four NICs. A write that fails is retried on another NIC.
+ * The first receiver is killed just before it is done, and its successor gets every block again.
  *
  *	cc kv_cache.c -o kv_cache $(pkg-config --cflags --libs libfabric) -ldl
  *	efasim run --fault nic-down:node=0,nic=2,after=300 -- ./kv_cache

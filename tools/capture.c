@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* `efasim capture`: writes a device's profile, and compares the device with that profile's model.
+/*
+ * `efasim capture`: writes a device's profile, and compares the device with that profile's model.
  */
 #include "tools/check.h"
 
@@ -31,7 +32,8 @@ static bool write_text(FILE *file, const char *path, const char *text)
 	return false;
 }
 
-/* The simulator gets a temporary copy of the profile, as --profile would split a path at a comma.
+/*
+ * The simulator gets a temporary copy of the profile, as --profile would split a path at a comma.
  */
 static bool simulate_behaviour(const char *profile, struct helper_result *result)
 {

@@ -22,7 +22,8 @@ bool selftest_report_open(struct selftest_report *report, const char *path, bool
 void selftest_report_begin(struct selftest_report *report, const struct instance *instance,
 			   const struct provider_probe *provider);
 
-/* Adds a row at once, so that an interrupted run leaves its results. Takes over the check's facts.
+/*
+ * Adds a row at once, so that an interrupted run leaves its results. Takes over the check's facts.
  */
 void selftest_report_add(struct selftest_report *report, const struct nic_summary *nic,
 			 const char *title, struct check check);

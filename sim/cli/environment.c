@@ -80,7 +80,8 @@ static int preload_sanitizer(struct sim_error *error)
 	return add_path("ASAN_OPTIONS", "verify_asan_link_order=0", true, error);
 }
 
-/* The simulator has to stand in front of fi_fabric(), even in a libfabric that the user preloads.
+/*
+ * The simulator has to stand in front of fi_fabric(), even in a libfabric that the user preloads.
  */
 static int preload_libfabric_last(struct sim_error *error)
 {

@@ -40,7 +40,8 @@ void index_clear(struct index *index);
 		found_ ? container_of(found_, type, member) : NULL; \
 	})
 
-/* Returns the next older node with the key of @oldest, starting from the newest if @node is NULL.
+/*
+ * Returns the next older node with the key of @oldest, starting from the newest if @node is NULL.
  */
 static inline struct node *index_older(struct node *oldest, const struct node *node)
 {

@@ -12,7 +12,8 @@ static ALWAYS_INLINE bool deferred_is_pending(const struct rdm *rdm)
 	       (uintptr_t)rdm->io.txq.waiting.first;
 }
 
-/* Does the work that is due, and then posts what has been queued. @is_drained is as in struct io.
+/*
+ * Does the work that is due, and then posts what has been queued. @is_drained is as in struct io.
  */
 void deferred_progress(struct rdm *rdm, bool is_drained);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the rest of the endpoint needs of eager.c: its calls, its poll, and one-packet operations.
+/*
+ * What the rest of the endpoint needs of eager.c: its calls, its poll, and one-packet operations.
  */
 #ifndef RDM_EAGER_H
 #define RDM_EAGER_H

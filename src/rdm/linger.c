@@ -8,7 +8,8 @@
 /* A peer finds out by itself that we have closed, so news of failures gets only this long. */
 #define OPTIONAL_TIME (10 * MILLISECOND)
 
-/* Gives up the operations that the application knows to be unfinished. Injects are not among them.
+/*
+ * Gives up the operations that the application knows to be unfinished. Injects are not among them.
  */
 static void linger_begin(struct rdm *rdm)
 {

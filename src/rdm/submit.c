@@ -159,8 +159,10 @@ static int submit_to_nic(struct transfer *transfer)
 	transfer->is_counted = true;
 	peer->undelivered_operations++;
 	if (is_out_of_ids) {
-		/* All ids belong to messages that failed, and may stay so. This one fails as they
-		 * did. */
+		/*
+		 * All ids belong to messages that failed, and may stay so. This one fails as they
+		 * did.
+		 */
 		transfer_abort(transfer, peer->failure);
 		transfer_run(transfer);
 	} else if (is_ordered) {

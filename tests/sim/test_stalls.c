@@ -207,7 +207,8 @@ static void close_and_leave(int signal)
 	_exit(ibv_destroy_qp(b.qp) || ibv_destroy_ah(b.ah));
 }
 
-/* The signal comes from the device's own copy, so the device is certainly in the middle of a step.
+/*
+ * The signal comes from the device's own copy, so the device is certainly in the middle of a step.
  */
 static void a_signals_handler_may_close_things_on_its_way_out(void)
 {

@@ -67,7 +67,8 @@ void exec_gdb_if_asked(int argc, char **argv)
 	memcpy(command, (char *[]){ "gdb", "-q", "--args" }, 3 * sizeof(*command));
 	memcpy(command + 3, argv, (size_t)argc * sizeof(*command));
 	unsetenv("EFAKIT_TEST_GDB");
-	/* A failed assertion then stops in gdb, where cmocka would otherwise jump out of the test.
+	/*
+	 * A failed assertion then stops in gdb, where cmocka would otherwise jump out of the test.
 	 */
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	execvp(command[0], command);

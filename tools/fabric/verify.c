@@ -18,7 +18,8 @@
 #define DIRECT_MAX_INJECT 32
 #define DIRECT_MAX_MESSAGE 8800
 
-/* These sizes lie on both sides of each packet boundary and protocol threshold of either provider.
+/*
+ * These sizes lie on both sides of each packet boundary and protocol threshold of either provider.
  */
 static const size_t sizes[] = {
 	0,     1,     8,      32,     33,      4096,	4097,

@@ -26,8 +26,10 @@ enum packet_type {
 	PKT_READ_NACK = 11,
 	PKT_PEER_ERROR = 12,
 
-	/* Requests. Each MSGRTM is followed by its TAGRTM. DC (delivery complete) asks for a
-	 * receipt. */
+	/*
+	 * Requests. Each MSGRTM is followed by its TAGRTM. DC (delivery complete) asks for a
+	 * receipt.
+	 */
 	PKT_EAGER_MSGRTM = 64,
 	PKT_MEDIUM_MSGRTM = 66,
 	PKT_LONGCTS_MSGRTM = 68,

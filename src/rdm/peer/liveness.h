@@ -40,7 +40,8 @@ void liveness_note_unreachable(struct peer *peer, enum status status);
 /* Probes each watched peer that was silent for a whole interval, if a check is due. */
 void liveness_check(struct peers *peers, uint64_t now);
 
-/* Moves a peer that is gone to PEER_DRAINED. Returns false if packets of its may still be unread.
+/*
+ * Moves a peer that is gone to PEER_DRAINED. Returns false if packets of its may still be unread.
  */
 bool liveness_try_drain(struct peer *peer);
 

@@ -155,7 +155,8 @@ struct peer {
 
 /* The calls that this layer makes to those above it. */
 struct peer_ops {
-	/* Handles a packet whose turn has come. Returns false, having done nothing, without memory.
+	/*
+	 * Handles a packet whose turn has come. Returns false, having done nothing, without memory.
 	 */
 	bool (*deliver)(struct peer *peer, const struct parsed_packet *packet);
 
@@ -164,8 +165,10 @@ struct peer_ops {
 	void (*cancel_receives)(struct peer *peer);
 	void (*free_tombstones)(struct peer *peer);
 
-	/* Ends the messages and atomics of ours that the peer will never look at, from @first_id
-	 * on. */
+	/*
+	 * Ends the messages and atomics of ours that the peer will never look at, from @first_id
+	 * on.
+	 */
 	void (*end_sends)(struct peer *peer, uint32_t first_id, enum status status);
 };
 
@@ -176,7 +179,8 @@ struct peer_shm_ops {
 	void (*attach)(struct peer *peer);
 	void (*detach)(struct peer *peer);
 
-	/* Looks whether an attached peer is still there. Returns whether to probe its NIC as well.
+	/*
+	 * Looks whether an attached peer is still there. Returns whether to probe its NIC as well.
 	 */
 	bool (*check)(struct peer *peer);
 };

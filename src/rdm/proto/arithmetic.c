@@ -13,7 +13,8 @@ enum nature {
 	INTEGER, /* and bits */
 };
 
-/* In these cases `t` is the target and gets the result, `o` is the operand, and `c` the comparand.
+/*
+ * In these cases `t` is the target and gets the result, `o` is the operand, and `c` the comparand.
  */
 // clang-format off
 #define FOR_ALL(sum) \

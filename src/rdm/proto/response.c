@@ -30,8 +30,10 @@ void response_on_packet(struct transfers *transfers, struct peer *peer,
 
 	ASSERT(packet->type < ARRAY_SIZE(responses) && response->handle);
 	transfer = transfers_find(transfers, peer, packet->your_id, response->answers);
-	/* A reply that was sent twice may outlive its operation, and the id may be another's by
-	 * now. */
+	/*
+	 * A reply that was sent twice may outlive its operation, and the id may be another's by
+	 * now.
+	 */
 	if (transfer && packet->flags & FLAG_MSG_ID && packet->msg_id != transfer->msg_id)
 		transfer = NULL;
 	/* The sender of a CTS would wait for ever for its data. */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Selecting a transfer's protocol: gathers the facts that choose.h needs, and acts on its choice.
+/*
+ * Selecting a transfer's protocol: gathers the facts that choose.h needs, and acts on its choice.
  */
 #ifndef RDM_PROTO_SELECT_H
 #define RDM_PROTO_SELECT_H

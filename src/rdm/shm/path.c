@@ -138,7 +138,8 @@ static void shm_peer_bind(struct shm_peer *shm_peer, struct peer *peer)
 	peer_update_fast_path(peer);
 }
 
-/* Finds or inserts @address, and binds it to @peer unless that is NULL. Returns whether it could.
+/*
+ * Finds or inserts @address, and binds it to @peer unless that is NULL. Returns whether it could.
  */
 static bool shm_peer_add(struct shm_path *path, const struct address *address, struct peer *peer)
 {

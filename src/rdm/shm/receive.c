@@ -61,7 +61,8 @@ static bool shm_message_is_watched(const struct shm_message *message)
 		       &path_of_endpoint(message->arrival.endpoint)->implicit_peer;
 }
 
-/* A message that is too long is bounced too: shm would blame its sender, and not give the excess.
+/*
+ * A message that is too long is bounced too: shm would blame its sender, and not give the excess.
  */
 static void shm_message_set_buffers(struct shm_message *message, struct receive *receive)
 {
@@ -97,7 +98,8 @@ static bool shm_message_match(struct shm_arrival *arrival)
 				       .flags = arrival->tagged ? FI_TAGGED : FI_MSG };
 	peer_get(envelope->peer);
 	receive = matcher_find_receive(matcher_of_arrival(arrival), envelope);
-	/* Left posted, a multi-receive that has no memory would let later messages pass this one.
+	/*
+	 * Left posted, a multi-receive that has no memory would let later messages pass this one.
 	 */
 	for (; receive; receive = matcher_find_receive(matcher_of_arrival(arrival), envelope)) {
 		struct receive *taken = receive_take(path->transfers->receives, receive, envelope);

@@ -230,7 +230,8 @@ void shm_on_send_done(void *context, int error)
 	}
 	if (error)
 		transfer_abort(transfer, STATUS_SHM_FAILED);
-	/* shm may finish an operation inside the call that posts it, whose caller then carries on.
+	/*
+	 * shm may finish an operation inside the call that posts it, whose caller then carries on.
 	 */
 	if (path->shm.posting_context == transfer)
 		return;
@@ -296,7 +297,8 @@ const struct protocol *shm_select_protocol(struct transfer *transfer)
 	return &protocol;
 }
 
-/* shm has one queue for all peers. As on the NIC, its last eighth is for those with little in it.
+/*
+ * shm has one queue for all peers. As on the NIC, its last eighth is for those with little in it.
  */
 static bool shm_has_room_for(const struct peer *peer)
 {
@@ -307,8 +309,10 @@ static bool shm_has_room_for(const struct peer *peer)
 	return room > depth / 8 || path->shm.peers == 1 || peer->shm->in_flight <= room / 4;
 }
 
-/* An operation that waited here would need the sender's next call to leave, where stock's would
- * not. */
+/*
+ * An operation that waited here would need the sender's next call to leave, where stock's would
+ * not.
+ */
 int shm_submit(struct transfer *transfer)
 {
 	struct peer *peer = transfer->peer;

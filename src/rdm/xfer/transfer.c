@@ -77,7 +77,8 @@ bool transfer_resolve_targets(struct transfer *transfer, const struct parsed_pac
 
 void transfer_abort(struct transfer *transfer, enum status status)
 {
-	/* A receiver that reads no guard may fetch the buffer for as long as it has not answered.
+	/*
+	 * A receiver that reads no guard may fetch the buffer for as long as it has not answered.
 	 */
 	const bool is_exposed =
 		transfer->is_started && !transfer->guard.word && !transfer->peer_has_aborted;

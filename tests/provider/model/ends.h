@@ -21,7 +21,8 @@ void end_remove(struct end *end, struct end *peer);
 /* Reads up to @count entries in one call, and hands them to the oracle. Returns their number. */
 size_t end_poll(struct end *end, size_t count);
 
-/* Polls each end that is not stalled, and moves the clock on, the further the longer all is quiet.
+/*
+ * Polls each end that is not stalled, and moves the clock on, the further the longer all is quiet.
  */
 void ends_tick(void);
 void ends_run_for(uint64_t duration);

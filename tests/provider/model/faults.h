@@ -20,7 +20,8 @@ void faults_hold(const struct host *host, const struct host *peer);
 /* Removes one of the faults. The oracle goes on allowing for it. */
 void faults_lift_one(void);
 
-/* Removes all faults, wakes every stalled end, and runs until the faults' effects have been seen.
+/*
+ * Removes all faults, wakes every stalled end, and runs until the faults' effects have been seen.
  */
 void faults_lift_all(void);
 

@@ -98,8 +98,10 @@ static struct operation *try_to_start(struct operation wanted)
 
 static bool pick_directed(struct end *receiver, struct end *sender)
 {
-	/* Stock matches directed receives out of order with others, and crashes if one is
-	 * cancelled. */
+	/*
+	 * Stock matches directed receives out of order with others, and crashes if one is
+	 * cancelled.
+	 */
 	if (receiver->host->is_stock)
 		return false;
 	/* Most senders that have not been inserted stay so. */

@@ -12,7 +12,8 @@
  */
 void traffic_round(int steps, bool rough);
 
-/* Returns an open end that is not stalled, or NULL. Early ends are likelier, so traffic overlaps.
+/*
+ * Returns an open end that is not stalled, or NULL. Early ends are likelier, so traffic overlaps.
  */
 struct end *traffic_pick_end(void);
 
