@@ -66,7 +66,12 @@ class Limits(unittest.TestCase):
         name = "registered by an endpoint in use"
         self.assertEqual(
             verdicts_of(tsv(name, None, "KiB", ours=[6000], stock=[8000])),
-            {f"{name}, against stock": (0.75, True), f"{name}, KiB": (6000, False)},
+            {f"{name}, against stock": (0.75, True)},
+        )
+        name = "registered by an idle endpoint"
+        self.assertEqual(
+            verdicts_of(tsv(name, None, "KiB", ours=[1025], stock=[8000])),
+            {f"{name}, KiB": (1025, False)},
         )
 
     def test_a_size_is_slower_only_if_its_lower_quartile_is(self) -> None:
