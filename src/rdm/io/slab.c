@@ -22,6 +22,9 @@ static void *map_pages(size_t length, bool huge)
 	/* fork() copies pinned pages at once, and would fail for want of huge pages. */
 	if (huge && start != MAP_FAILED)
 		madvise(start, length, MADV_DONTFORK);
+	/* Transparent huge pages are faulted in and pinned several times as fast as small ones. */
+	if (!huge && start != MAP_FAILED && length >= 2 * HUGE_PAGE && params.use_huge_page)
+		madvise(start, length, MADV_HUGEPAGE);
 	return start;
 }
 

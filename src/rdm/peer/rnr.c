@@ -35,10 +35,12 @@ static bool peer_is_alone(const struct peer *peer)
 
 bool peer_may_use_reserve(const struct peer *peer, uint32_t count)
 {
-	const uint32_t room = txq_room(&peer_io(peer)->txq);
+	const struct txq *txq = &peer_io(peer)->txq;
+	const uint32_t room = txq_room(txq);
 	const uint32_t posted = peer->tx_packets - peer->backlog_count;
 
-	if (!posted)
+	/* An operation that needs most of the queue gains nothing by waiting for a reply to leave. */
+	if (!posted || (!peer->undelivered_operations && count > txq->depth / 2))
 		return room;
 	return peer_is_alone(peer) ? count <= room : posted + count <= room / RESERVE_SHARE;
 }
