@@ -7,14 +7,7 @@
 
 #include "rdm/peer/control.h"
 
-#define MAX_GAPS 8192U
 #define WORD_BITS 64
-
-/* Two sets of ids, each a bit for every id that may be undelivered. */
-struct gaps {
-	uint64_t certain[MAX_GAPS / WORD_BITS], doubtful[MAX_GAPS / WORD_BITS];
-	uint32_t count;
-};
 
 static uint64_t *word_of(uint64_t *set, uint32_t msg_id)
 {
@@ -36,24 +29,35 @@ static void gaps_remove(struct peer *peer, uint32_t msg_id)
 	*word_of(peer->gaps->doubtful, msg_id) &= ~bit_of(msg_id);
 	if (--peer->gaps->count)
 		return;
-	free(peer->gaps);
+	if (peer->peers->spare_gaps)
+		free(peer->gaps);
+	else
+		peer->peers->spare_gaps = peer->gaps;
 	peer->gaps = NULL;
 }
 
-bool order_note_gap(struct peer *peer, uint32_t msg_id, bool may_have_arrived)
+static bool gaps_create(struct peer *peer)
+{
+	peer->gaps = calloc(1, sizeof(*peer->gaps));
+	if (!peer->gaps) {
+		peer->gaps = peer->peers->spare_gaps;
+		peer->peers->spare_gaps = NULL;
+	}
+	return peer->gaps;
+}
+
+enum gap order_note_gap(struct peer *peer, uint32_t msg_id, bool may_have_arrived)
 {
 	const bool is_in_doubt = may_have_arrived && !peer_is_efakit(peer);
+	const enum gap gap = is_in_doubt ? GAP_IN_DOUBT : GAP_WILL_BE_FILLED;
 
 	if (peer_is_gone(peer) || (is_in_doubt && peer_is_stock(peer))) {
 		order_note_delivered(peer, msg_id);
-		return is_in_doubt;
+		return gap;
 	}
-	if (!peer->gaps)
-		peer->gaps = calloc(1, sizeof(*peer->gaps));
-	if (!peer->gaps) {
-		endpoint_report_error(peer_endpoint(peer), STATUS_OUT_OF_STEP, &peer->address);
+	if (!peer->gaps && !gaps_create(peer)) {
 		order_note_delivered(peer, msg_id);
-		return is_in_doubt;
+		return GAP_STAYS;
 	}
 	ASSERT(peer->next_tx_id - msg_id - 1 < 2 * ID_BLOCK);
 	*word_of(is_in_doubt ? peer->gaps->doubtful : peer->gaps->certain, msg_id) |=
@@ -64,7 +68,7 @@ bool order_note_gap(struct peer *peer, uint32_t msg_id, bool may_have_arrived)
 	/* If the peer cannot be reached, the filler waits until peer_recover(). */
 	if (!status_is_peer_failure(peer->failure))
 		peer_defer(peer, WORK_GAPS);
-	return is_in_doubt;
+	return gap;
 }
 
 void order_settle_doubts(struct peer *peer)

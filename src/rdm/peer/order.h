@@ -36,12 +36,18 @@ static inline void order_note_delivered(struct peer *peer, uint32_t msg_id)
 	peer->undelivered[msg_id / ID_BLOCK % 2]--;
 }
 
+enum gap {
+	GAP_WILL_BE_FILLED,
+	GAP_IN_DOUBT,
+	GAP_STAYS, /* there is no memory to note it in */
+};
+
 /*
  * Notes that a message failed before it was delivered, which leaves a gap. A stock peer aborts if
  * it gets an id twice, so an id that @may_have_arrived is filled in only for an efakit peer.
- * Returns whether the id is in doubt for that reason.
+ * For any other peer it is in doubt.
  */
-bool order_note_gap(struct peer *peer, uint32_t msg_id, bool may_have_arrived);
+enum gap order_note_gap(struct peer *peer, uint32_t msg_id, bool may_have_arrived);
 
 /* Settles the ids in doubt: an efakit peer is sent fillers for them, and any other is not. */
 void order_settle_doubts(struct peer *peer);

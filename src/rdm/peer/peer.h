@@ -61,6 +61,14 @@ struct resync {
 	uint32_t harmless_id; /* if the peer forgets us at this next_tx_id, it forgets no message */
 };
 
+#define MAX_GAPS 8192U
+
+/* Two sets of message ids, each a bit for every id that may be undelivered. See order.c. */
+struct gaps {
+	uint64_t certain[MAX_GAPS / 64], doubtful[MAX_GAPS / 64];
+	uint32_t count;
+};
+
 /* Work that could not be done at once. Deferred progress tries each kind, in this order. */
 enum peer_work {
 	WORK_HANDSHAKE = 1 << 0,
@@ -211,6 +219,8 @@ struct peers {
 	const struct peer_ops *ops;
 	const struct peer_shm_ops *shm_ops;
 	struct shm_path *shm_path;
+
+	struct gaps *spare_gaps; /* a message often fails for the very reason that memory is short */
 };
 
 static inline struct io *peer_io(const struct peer *peer)

@@ -39,10 +39,16 @@ void resync_on_demand(struct peer *peer)
 void resync_on_failure(struct peer *peer, uint32_t msg_id, bool may_have_arrived)
 {
 	struct resync *resync = &peer->resync;
-	const bool is_in_doubt = order_note_gap(peer, msg_id, may_have_arrived);
+	const enum gap gap = order_note_gap(peer, msg_id, may_have_arrived);
+	const bool is_in_doubt = gap == GAP_IN_DOUBT;
 
 	if (peer_is_gone(peer) || resync->state == RESYNC_OUT_OF_STEP)
 		return;
+	if (gap == GAP_STAYS) {
+		resync_enter(peer, RESYNC_OUT_OF_STEP);
+		endpoint_report_error(peer_endpoint(peer), STATUS_OUT_OF_STEP, &peer->address);
+		return;
+	}
 	if (is_in_doubt &&
 	    (!resync->may_lack_message || (int32_t)(msg_id - resync->last_doubt) > 0)) {
 		resync->may_lack_message = true;
@@ -114,7 +120,7 @@ void resync_on_handshake(struct peer *peer, bool is_second)
 		resync_on_forgetting(peer);
 	else if (!peer_is_efakit(peer))
 		order_settle_doubts(peer);
-	else if (peer->resync.state != RESYNC_IN_STEP)
+	else if (peer->resync.state != RESYNC_IN_STEP && peer->resync.state != RESYNC_OUT_OF_STEP)
 		resync_resume(peer);
 }
 

@@ -15,7 +15,7 @@
  *	ASKING --no receipt--> OUT_OF_STEP
  *	any --a second handshake--> RESUMING at id 0, or OUT_OF_STEP if it forgot a message
  *
- * An efakit peer needs none of this, and its handshake leads from any state to RESUMING.
+ * An efakit peer needs none of this, and its handshake ends any doubt.
  */
 #ifndef RDM_PEER_RESYNC_H
 #define RDM_PEER_RESYNC_H

@@ -13,6 +13,7 @@ void peers_init(struct peers *peers, struct io *io, const struct peer_ops *ops)
 	peers->endpoint = io->endpoint;
 	peers->io = io;
 	peers->ops = ops;
+	peers->spare_gaps = calloc(1, sizeof(*peers->spare_gaps));
 	list_init(&peers->all);
 	list_init(&peers->implicit);
 	list_init(&peers->evictable);
@@ -357,4 +358,5 @@ void peers_free(struct peers *peers)
 	index_clear(&peers->by_connid);
 	index_clear(&peers->out_of_order);
 	free(peers->by_av_index);
+	free(peers->spare_gaps);
 }
