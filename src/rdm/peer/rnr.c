@@ -39,7 +39,9 @@ bool peer_may_use_reserve(const struct peer *peer, uint32_t count)
 	const uint32_t room = txq_room(txq);
 	const uint32_t posted = peer->tx_packets - peer->backlog_count;
 
-	/* An operation that needs most of the queue gains nothing by waiting for a reply to leave. */
+	/*
+	 * An operation that needs most of the queue gains nothing by waiting for a reply to leave.
+	 */
 	if (!posted || (!peer->undelivered_operations && count > txq->depth / 2))
 		return room;
 	return peer_is_alone(peer) ? count <= room : posted + count <= room / RESERVE_SHARE;
