@@ -609,6 +609,7 @@ static void poll_until_idle(const struct node *owner)
 /* Opens endpoints on the global node's CQ, and sends each a message from the target. */
 static void open_idle_endpoints(void)
 {
+	node.info->rx_attr->size = 256;
 	for (size_t i = 0; i < IDLE_ENDPOINTS; i++) {
 		uint8_t name[sizeof(node.name)];
 

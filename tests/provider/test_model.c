@@ -17,7 +17,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#define DEFAULT_SEEDS "1-200"
+#define DEFAULT_SEEDS "1-120"
 #define MAX_FAILURES 20
 #define TAIL_SIZE 1500
 

@@ -53,6 +53,7 @@ struct resync {
 	enum resync_state state;
 	enum fence_state fence;
 	bool may_have_forgotten, may_lack_message, has_forgotten_messages;
+	bool has_lasting_gap; /* see GAP_STAYS */
 	bool awaits_answer;
 	uint8_t answers;
 	uint32_t query;	      /* the serial number of the latest query */

@@ -45,6 +45,7 @@ void resync_on_failure(struct peer *peer, uint32_t msg_id, bool may_have_arrived
 	if (peer_is_gone(peer) || resync->state == RESYNC_OUT_OF_STEP)
 		return;
 	if (gap == GAP_STAYS) {
+		resync->has_lasting_gap = true;
 		resync_enter(peer, RESYNC_OUT_OF_STEP);
 		endpoint_report_error(peer_endpoint(peer), STATUS_OUT_OF_STEP, &peer->address);
 		return;
@@ -120,7 +121,7 @@ void resync_on_handshake(struct peer *peer, bool is_second)
 		resync_on_forgetting(peer);
 	else if (!peer_is_efakit(peer))
 		order_settle_doubts(peer);
-	else if (peer->resync.state != RESYNC_IN_STEP && peer->resync.state != RESYNC_OUT_OF_STEP)
+	else if (peer->resync.state != RESYNC_IN_STEP && !peer->resync.has_lasting_gap)
 		resync_resume(peer);
 }
 
