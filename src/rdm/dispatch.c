@@ -59,6 +59,13 @@ static void dispatch_handshake(struct peer *peer, const struct parsed_packet *pa
 static void dispatch_check_for_restart(struct rdm *rdm, struct peer *peer,
 				       const struct parsed_packet *packet)
 {
+	/*
+	 * Its very first message shows nothing, but a handshake draws another if it has forgotten
+	 * us.
+	 */
+	if (peer_is_stock(peer) && !peer->next_rx_id && !packet->msg_id &&
+	    packet->flags & FLAG_RAW_ADDRESS && !peer->tx_packets)
+		handshake_send(peer);
 	if (peer_is_efakit(peer) || (int32_t)(packet->msg_id - peer->next_rx_id) >= 0 ||
 	    !inbound_is_new_message(&rdm->inbound, peer, packet))
 		return;

@@ -30,6 +30,19 @@ int io_open(struct io *io)
 	return error;
 }
 
+/* Pools never shrink, so where memory is short a burst may take only a part of what is left. */
+COLD void io_deepen(struct io *io)
+{
+	struct qp *qp = &io->endpoint->qp;
+	struct packet_pool *small = &io->pools[PACKET_SMALL], *large = &io->pools[PACKET_MTU];
+
+	rxq_deepen(&io->rxq, qp);
+	if (io->rxq.slabs.count == qp->receives)
+		return;
+	small->max_count = (uint32_t)smaller(small->max_count, 4 * io->rxq.slabs.count);
+	large->max_count = (uint32_t)smaller(large->max_count, io->rxq.slabs.count / 2);
+}
+
 void io_close(struct io *io)
 {
 	for (int size = 0; size < PACKET_SIZES; size++)

@@ -25,6 +25,9 @@ void io_init(struct io *io, struct endpoint *endpoint, bool has_gpus);
 int io_open(struct io *io);
 void io_close(struct io *io);
 
+/* The slow part of io_expect_traffic(). */
+void io_deepen(struct io *io);
+
 static inline struct pd *io_pd(const struct io *io)
 {
 	return &io->endpoint->domain->pd;
@@ -41,7 +44,7 @@ static inline void io_defer(struct io *io)
 static inline void io_expect_traffic(struct io *io)
 {
 	if (unlikely(!io->rxq.is_deep) && io->rxq.slabs.count)
-		rxq_deepen(&io->rxq, &io->endpoint->qp);
+		io_deepen(io);
 }
 
 /* Every call into the endpoint that may have queued a packet ends with this, but for FI_MORE. */

@@ -48,5 +48,8 @@ int packet_pool_grow(struct packet_pool *pool, enum packet_size size, struct pd 
 		list_init(&packet->copy.link);
 		packet_pool_put(pool, packet);
 	}
+	/* Nobody knows which growth will be the last, so the reserve keeps pace. */
+	if (pool->reserve)
+		pool->reserve = (uint32_t)larger(pool->reserve, slabs->count / 6);
 	return status;
 }

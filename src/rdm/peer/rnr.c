@@ -10,7 +10,7 @@
 /* A peer with fewer packets than this in flight is holding up nobody. */
 #define FEW_PACKETS 2
 
-/* A peer may fill up to this part of what is left of the send queue's reserve. */
+/* A peer may fill up to this part of what is left of a reserve, of WQEs or of packets. */
 #define RESERVE_SHARE 4
 
 /* Control packets come before data, as they end transfers. Quiet peers come before busy ones. */
@@ -18,12 +18,12 @@ COLD struct packet *peer_get_reserved_packet(const struct peer *peer, enum packe
 					     enum packet_use use)
 {
 	struct packet_pool *pool = &peer_io(peer)->pools[size];
-	const uint32_t quarters_kept = peer->tx_packets < FEW_PACKETS ? use == FOR_DATA :
-				       use == FOR_DATA		      ? 4 :
-									2;
+	const uint32_t for_control = size == PACKET_SMALL ? pool->reserve / 4 : 0;
+	uint32_t kept = for_control + peer->tx_packets * RESERVE_SHARE;
 
-	return pool->spare_count > pool->reserve * quarters_kept / 4 ? packet_pool_take(pool) :
-								       NULL;
+	if (use == FOR_CONTROL)
+		kept = peer->tx_packets < FEW_PACKETS ? 0 : for_control / 2;
+	return pool->spare_count > kept ? packet_pool_take(pool) : NULL;
 }
 
 static bool peer_is_alone(const struct peer *peer)

@@ -329,24 +329,25 @@ enum shm_presence shm_presence_of(const char *name)
 }
 
 /* A warning is appended to the endpoint's shared memory, beyond the part that shm maps. */
-void shm_warn(const char *name, const struct address *sender)
+void shm_warn(const char *name, const struct shm_warning *warning)
 {
 	const int file = shm_open(name, O_WRONLY | O_APPEND, 0);
 
 	if (file < 0)
 		return;
-	if (write(file, sender, sizeof(*sender)) < 0)
+	if (write(file, warning, sizeof(*warning)) < 0)
 		log_warning("a neighbour cannot be told that its messages are withdrawn: %s",
 			    strerror(errno));
 	close(file);
 }
 
-bool shm_read_warning(const struct shm_endpoint *endpoint, uint32_t index, struct address *sender)
+bool shm_read_warning(const struct shm_endpoint *endpoint, uint32_t index,
+		      struct shm_warning *warning)
 {
-	const off_t offset = endpoint->file_size + (off_t)(index * sizeof(*sender));
+	const off_t offset = endpoint->file_size + (off_t)(index * sizeof(*warning));
 
 	return endpoint->file_size &&
-	       pread(endpoint->file, sender, sizeof(*sender), offset) == sizeof(*sender);
+	       pread(endpoint->file, warning, sizeof(*warning), offset) == sizeof(*warning);
 }
 
 int shm_endpoint_open(struct shm_endpoint *endpoint, struct shm_domain *domain,

@@ -112,11 +112,17 @@ enum shm_presence {
 
 enum shm_presence shm_presence_of(const char *name);
 
-/* Warns the endpoint @name that @sender is closing with a send unfinished. */
-void shm_warn(const char *name, const struct address *sender);
+/* Says that @sender is closing with an operation unfinished. */
+struct shm_warning {
+	struct address sender;
+	uint64_t flags, data; /* of the operation */
+};
 
-/* Returns whether the endpoint has more than @index warnings, and the sender of that one. */
-bool shm_read_warning(const struct shm_endpoint *endpoint, uint32_t index, struct address *sender);
+void shm_warn(const char *name, const struct shm_warning *warning);
+
+/* Reads the endpoint's warning number @index, and returns whether there is one. */
+bool shm_read_warning(const struct shm_endpoint *endpoint, uint32_t index,
+		      struct shm_warning *warning);
 
 /*
  * Whether @name is another endpoint of this process. shm would use that endpoint's memory without

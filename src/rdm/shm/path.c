@@ -77,22 +77,33 @@ void shm_path_open(struct shm_path *path)
 		shm_path_open_now(path);
 }
 
-void shm_path_begin_closing(struct shm_path *path)
+static bool has_write_data(uint64_t flags)
 {
+	return flags & FI_RMA && flags & FI_REMOTE_CQ_DATA;
+}
+
+/* One warning covers all messages, and each write with CQ data gets its own. */
+static void shm_warn_peer(const struct peer *peer)
+{
+	struct shm_warning warning = { .sender = peer_endpoint(peer)->address };
 	char name[SHM_NAME_SIZE];
 
-	shm_path_poll_now(path);
-	list_for_each(shm_peer, &path->shm_peers, struct shm_peer, link) {
-		bool is_unfinished = false;
-
-		if (shm_peer->peer)
-			list_for_each(transfer, &shm_peer->peer->transfers, struct transfer,
-				      in_peer)
-				is_unfinished |= transfer_bypasses_nic(transfer);
-		if (is_unfinished)
-			shm_warn(shm_name_of(&shm_peer->address, name),
-				 &path->transfers->endpoint->address);
+	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
+		if (!transfer_bypasses_nic(transfer) ||
+		    (warning.flags && !has_write_data(transfer->flags)))
+			continue;
+		warning.flags = transfer->flags;
+		warning.data = transfer->data;
+		shm_warn(shm_name_of(&peer->address, name), &warning);
 	}
+}
+
+void shm_path_begin_closing(struct shm_path *path)
+{
+	shm_path_poll_now(path);
+	list_for_each(shm_peer, &path->shm_peers, struct shm_peer, link)
+		if (shm_peer->peer)
+			shm_warn_peer(shm_peer->peer);
 }
 
 void shm_path_close(struct shm_path *path)
@@ -200,11 +211,11 @@ enum shm_presence shm_peer_presence(struct shm_peer *shm_peer)
 
 void shm_name_warners(struct shm_path *path)
 {
-	struct address sender;
+	struct shm_warning warning;
 
 	path->has_new_warning = false;
-	while (shm_read_warning(&path->shm, path->warnings, &sender) &&
-	       shm_peer_add(path, &sender, NULL))
+	while (shm_read_warning(&path->shm, path->warnings, &warning) &&
+	       shm_peer_add(path, &warning.sender, NULL))
 		path->warnings++;
 }
 
@@ -212,17 +223,31 @@ void shm_name_warners(struct shm_path *path)
 bool shm_data_is_withdrawn(struct shm_path *path, struct shm_peer *sender, size_t length,
 			   uint32_t warnings)
 {
-	struct address warner;
+	struct shm_warning warning;
 
 	if (length <= SHM_MAX_BUFFERED ||
-	    !shm_read_warning(&path->shm, sender ? 0 : warnings, &warner))
+	    !shm_read_warning(&path->shm, sender ? 0 : warnings, &warning))
 		return false;
-	if (!sender) {
-		path->has_new_warning = true;
+	if (!sender)
 		return true;
-	}
 	sender->was_seen = true;
 	return shm_peer_presence(sender) == SHM_HAS_ENDED;
+}
+
+/* shm asks for no buffer before a write, so an unnamed writer is known only by its CQ data. */
+bool shm_write_is_withdrawn(struct shm_path *path, struct shm_peer *sender,
+			    const struct fi_cq_tagged_entry *entry)
+{
+	struct shm_warning warning;
+
+	if (sender || entry->len <= SHM_MAX_BUFFERED)
+		return shm_data_is_withdrawn(path, sender, entry->len, 0);
+	for (uint32_t i = path->warnings; shm_read_warning(&path->shm, i, &warning); i++) {
+		path->has_new_warning = true;
+		if (has_write_data(warning.flags) && warning.data == entry->data)
+			return true;
+	}
+	return false;
 }
 
 void shm_path_init(struct shm_path *path, struct transfers *transfers,

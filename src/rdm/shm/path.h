@@ -78,6 +78,8 @@ void shm_name_warners(struct shm_path *path);
  */
 bool shm_data_is_withdrawn(struct shm_path *path, struct shm_peer *sender, size_t length,
 			   uint32_t warnings);
+bool shm_write_is_withdrawn(struct shm_path *path, struct shm_peer *sender,
+			    const struct fi_cq_tagged_entry *entry);
 
 void shm_path_poll_now(struct shm_path *path);
 

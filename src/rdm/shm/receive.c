@@ -219,7 +219,7 @@ static void shm_on_remote_write(struct shm_endpoint *shm, void *sender,
 	struct endpoint *endpoint = path->transfers->endpoint;
 
 	path->in_use = path->saw_activity = true;
-	if (shm_data_is_withdrawn(path, sender, entry->len, path->warnings)) {
+	if (shm_write_is_withdrawn(path, sender, entry)) {
 		endpoint_fail_remote_write(endpoint, STATUS_NO_SUCH_QP);
 		return;
 	}

@@ -53,7 +53,7 @@ struct end {
 	bool is_stalled;	/* the application makes no calls */
 	bool is_closed;
 	uint64_t closed_at;
-	bool is_warned;	     /* a neighbour has closed with an unfinished operation to this end */
+
 	bool has_peers;	     /* the end has inserted an address */
 	bool may_be_shallow; /* a registration may have failed when it met its first traffic */
 	bool may_report;     /* something has happened that can cause an endpoint error */

@@ -84,20 +84,15 @@ void oracle_address_removed(struct end *end, struct end *peer)
 	oracle_disturb(end, peer, CALM);
 }
 
-/* A warning through shm counts once against any neighbour that its receiver has not inserted. */
-static bool may_be_taken_for_warner(const struct operation *operation)
+/*
+ * A warning through shm may count against a message under way from a sender that is not inserted.
+ */
+static void note_warning(const struct end *end)
 {
-	return !is_receive(operation) && operation->peer->is_warned &&
-	       are_neighbours(operation->end, operation->peer) &&
-	       !has_inserted(operation->peer, operation->end);
-}
-
-static void note_warning(struct end *end)
-{
-	end->is_warned = end->may_report = true;
-	FOR_EACH_OPERATION(operation)
-		if (operation->peer == end && operation_is_unfinished(operation))
-			operation->may_fail |= may_be_taken_for_warner(operation);
+	FOR_EACH_OPERATION(send)
+		if (send->kind == SEND && send->peer == end && operation_is_unfinished(send))
+			send->may_fail |=
+				are_neighbours(send->end, end) && !has_inserted(end, send->end);
 }
 
 /*
@@ -204,8 +199,6 @@ void oracle_posted(struct operation *operation, int error)
 	operation->state = PENDING;
 	operation->may_fail = peer && (trouble_between(operation->end, peer) != CALM ||
 				       target_may_lack_ah(operation));
-	operation->may_fail |=
-		operation->flags & FI_REMOTE_CQ_DATA && may_be_taken_for_warner(operation);
 	operation->must_fail = must_fail(operation);
 	if (operation->may_fail)
 		operation->end->may_report = true;
