@@ -170,7 +170,7 @@ static void a_peer_that_was_removed_is_still_heard(void)
 static void a_removal_cancels_the_operations_with_that_peer_and_no_others(void)
 {
 	struct batch waiting = { .kinds = MESSAGES, .sizes = LONG_CTS | LONG_READ };
-	uint64_t words[3];
+	uint64_t words[3] = { 0 };
 
 	connect_and_shake_hands();
 	if (!rank) {
@@ -355,6 +355,19 @@ static void a_stock_peer_that_alone_forgot_us_is_in_step_again_if_it_speaks_firs
 	connect_and_shake_hands();
 	reinsert_at(2);
 	batch_pass((struct batch){ .initiator = 1, .kinds = SENDS }, ALL_SUCCEED);
+	check_that_later_traffic_works();
+	assert_true(rank || !endpoint_errors());
+}
+
+/* The id of the peer's first message is the one that we expect, and so shows nothing. */
+static void a_stock_peer_that_forgot_us_before_its_first_message_is_in_step_again(void)
+{
+	open_and_insert();
+	batch_pass((struct batch){ .kinds = SENDS, .sizes = INLINE }, ALL_SUCCEED);
+	reinsert_at(2);
+	batch_pass((struct batch){ .initiator = 1, .kinds = SENDS, .sizes = INLINE }, ALL_SUCCEED);
+	progress_for(0.1);
+	barrier();
 	check_that_later_traffic_works();
 	assert_true(rank || !endpoint_errors());
 }
@@ -563,6 +576,7 @@ static const struct scenario scenarios[] = {
 	SCENARIO(a_stock_peer_that_lacks_a_message_is_reported_and_can_be_replaced,
 		 .profile = SHORT_TIMEOUT("c5n"), .stock[1] = true),
 	AGAINST_STOCK(a_stock_peer_that_alone_forgot_us_is_in_step_again_if_it_speaks_first),
+	AGAINST_STOCK(a_stock_peer_that_forgot_us_before_its_first_message_is_in_step_again),
 	AGAINST_STOCK(a_stock_peer_that_alone_forgot_us_is_reported_if_we_speak_first),
 	SCENARIO(a_multi_receive_that_runs_out_of_memory_ends_and_skips_no_message),
 	SCENARIO(operations_with_a_peer_that_has_gone_end_and_new_ones_fail, VARIANT("killed,gpu"),

@@ -253,11 +253,13 @@ static void complete_by_default(struct fi_info *hints)
 	hints->tx_attr->op_flags = hints->rx_attr->op_flags = FI_COMPLETION;
 }
 
+#define MOST_STALLED 8
+
 /* Rank 1 opens an endpoint that greets rank 0 and is never polled again. Returns its address. */
 static fi_addr_t open_a_peer_that_stalls(void)
 {
-	static struct fid_ep *endpoints[2];
-	static struct fid_cq *queues[2];
+	static struct fid_ep *endpoints[MOST_STALLED];
+	static struct fid_cq *queues[MOST_STALLED];
 	static size_t opened;
 	uint8_t name[sizeof(node.name)] = { 0 };
 	struct fid_cq **cq = &queues[opened];
@@ -311,23 +313,24 @@ static size_t flood(fi_addr_t peer, const struct buffer *buffer)
 
 /*
  * Small sends wait behind RNR, large ones for their receives, and "held" ones in the send queue.
- * Each of the two stalled peers could use up what the endpoint shares among its peers.
+ * Each stalled peer could use up what the endpoint shares among its peers.
  */
 static void peers_that_have_stalled_do_not_starve_another(void)
 {
 	const size_t size = variant_has("large") ? 100000 : 3000;
-	fi_addr_t stalled[2];
+	const size_t count = variant_has("many") ? MOST_STALLED : 2;
+	fi_addr_t stalled[MOST_STALLED];
 	struct buffer buffer;
 
 	node.selective = true;
 	node.change_hints = complete_by_default;
 	connect_and_shake_hands();
-	for (size_t i = 0; i < COUNT_OF(stalled); i++)
+	for (size_t i = 0; i < count; i++)
 		stalled[i] = open_a_peer_that_stalls();
 	buffer = buffer_open(variant_has("large") ? HOST : UNREGISTERED, size);
 	if (!rank && variant_has("held"))
 		OK(efasim_fault("hold:op=send,size=3000-3100"));
-	for (size_t i = 0; i < COUNT_OF(stalled) && !rank; i++) {
+	for (size_t i = 0; i < count && !rank; i++) {
 		const size_t accepted = flood(stalled[i], &buffer);
 
 		/* Our handshake takes one of the peer's packets, if it came after the last poll. */
@@ -343,6 +346,22 @@ static void peers_that_have_stalled_do_not_starve_another(void)
 					   .memories = 1 << UNREGISTERED },
 			   ALL_SUCCEED);
 	pass_marker(1);
+}
+
+static void a_burst_under_a_memlock_limit_leaves_room_for_the_application(void)
+{
+	struct buffer buffer = buffer_open(UNREGISTERED, 8000);
+
+	node.selective = true;
+	node.change_hints = complete_by_default;
+	connect_and_shake_hands();
+	barrier_without_polling();
+	if (!rank) {
+		assert_true(flood(node.peer, &buffer) > 100);
+		buffer = buffer_open(HOST, 2 * MIB);
+		assert_non_null(buffer.mr);
+	}
+	barrier_without_polling();
 }
 
 #define SHALLOW "FI_EFA_RX_SIZE=64"
@@ -382,6 +401,9 @@ static const struct scenario scenarios[] = {
 	SCENARIO(peers_that_have_stalled_do_not_starve_another, VARIANT("large")),
 	SCENARIO(peers_that_have_stalled_do_not_starve_another, VARIANT("held " SHALLOW)),
 	SCENARIO(peers_that_have_stalled_do_not_starve_another, MEMLOCK, .environment = SHALLOW),
+	SCENARIO(peers_that_have_stalled_do_not_starve_another, VARIANT("many " SHALLOW),
+		 .fault = "memlock:node=0,bytes=8M"),
+	SCENARIO(a_burst_under_a_memlock_limit_leaves_room_for_the_application, MEMLOCK),
 	SCENARIO(peers_that_have_stalled_do_not_starve_another, SHM(LIBFABRIC_2_6)),
 	SCENARIO(peers_that_have_stalled_do_not_starve_another, VARIANT("large"),
 		 SHM(LIBFABRIC_2_6)),

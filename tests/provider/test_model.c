@@ -95,7 +95,7 @@ static bool seed_passes(uint64_t seed, bool keeps_history)
 
 static void run_family(enum family family)
 {
-	const char *range = getenv("EFAKIT_SEEDS") ? getenv("EFAKIT_SEEDS") : DEFAULT_SEEDS;
+	const char *given = getenv("EFAKIT_SEEDS"), *range = given ? given : DEFAULT_SEEDS;
 	char *rest;
 	const uint64_t first = strtoull(range, &rest, 10),
 		       last = *rest ? strtoull(rest + 1, NULL, 10) : first;

@@ -19,9 +19,11 @@ static uint64_t bit_of(uint32_t msg_id)
 	return 1ULL << msg_id % WORD_BITS;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is being declared
 #define for_each_recent_id(msg_id, peer)                          \
 	for (uint32_t msg_id = (peer)->next_tx_id - 2 * ID_BLOCK; \
 	     (peer)->gaps && msg_id != (peer)->next_tx_id; msg_id++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static void gaps_remove(struct peer *peer, uint32_t msg_id)
 {

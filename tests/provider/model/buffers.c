@@ -84,7 +84,7 @@ static void read_mark_there(void *argument)
 	struct range *range = argument;
 	const uint8_t *bytes = range->buffer.bytes + range->offset;
 
-	if (range->size > capacity) {
+	if (!copy || range->size > capacity) {
 		free(copy);
 		capacity = 2 * range->size;
 		copy = malloc(2 * capacity);

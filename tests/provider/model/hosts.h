@@ -16,7 +16,8 @@ void host_kill(struct host *host);
  */
 void host_call(struct host *host, void (*function)(void *), void *argument, size_t size);
 
-#define CALL(host, function, argument) host_call(host, function, argument, sizeof(*(argument)))
+#define CALL(host, function, argument) \
+	host_call(host, function, argument, sizeof(__typeof__(*(argument))[1]))
 
 /* Lets the host's NIC catch up with the clock, while its application makes no call. */
 void host_idle(struct host *host);

@@ -199,7 +199,7 @@ void oracle_posted(struct operation *operation, int error)
 	operation->state = PENDING;
 	operation->may_fail = peer && (trouble_between(operation->end, peer) != CALM ||
 				       target_may_lack_ah(operation));
-	operation->must_fail = must_fail(operation);
+	operation->must_fail = peer && must_fail(operation);
 	if (operation->may_fail)
 		operation->end->may_report = true;
 	if (error) {

@@ -40,13 +40,13 @@ struct end *traffic_pick_end(void)
 }
 
 /* The peer is seldom the end itself, and now and then one that has closed. */
-static struct end *pick_peer(const struct end *end, bool rough)
+static struct end *pick_peer(const struct end *end, bool may_be_closed)
 {
 	struct end *peer = pick_end(true);
 
 	for (int i = 0; i < 3 && peer == end; i++)
 		peer = pick_end(true);
-	if (rough && !end->host->is_stock && one_in(8))
+	if (may_be_closed && one_in(8))
 		peer = &world->ends[draw((uint64_t)world->end_count)];
 	return peer;
 }
@@ -329,6 +329,6 @@ void traffic_round(int steps, bool rough)
 		while (choice >= weights[i])
 			choice -= weights[i++];
 		if (end)
-			all[i].take(end, pick_peer(end, rough));
+			all[i].take(end, pick_peer(end, rough && !end->host->is_stock));
 	}
 }
