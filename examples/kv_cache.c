@@ -167,10 +167,21 @@ static void insert_receiver(int generation)
 		queue[queued] = queued;
 }
 
+/* Blocks are striped over the rails, and a lost rail's go to the next. */
+static const struct rail *rail_of(int block)
+{
+	for (int i = 0; i < RAILS; i++)
+		if (!rails[(block + i) % RAILS].lost)
+			return &rails[(block + i) % RAILS];
+	fputs("kv_cache: every NIC is lost\n", stderr);
+	exit(1);
+}
+
 static void post_writes(struct rail *rail, int generation)
 {
 	for (struct write *write = rail->writes;
-	     write < rail->writes + DEPTH && queued && !rail->lost; write++) {
+	     write < rail->writes + DEPTH && queued && rail_of(queue[queued - 1]) == rail;
+	     write++) {
 		const uint64_t block = (uint64_t)queue[queued - 1];
 		const ssize_t status =
 			write->generation ?
