@@ -94,7 +94,7 @@ static bool dispatch_from_peer(struct rdm *rdm, struct peer *peer,
 		dispatch_handshake(peer, packet);
 	else if (!packet->family)
 		response_on_packet(&rdm->transfers, peer, packet);
-	else if (handshake_is_probe(packet))
+	else if (handshake_is_probe(packet) || resync_is_query(packet))
 		handshake_on_probe(peer, packet);
 	else
 		return inbound_begin_rma(&rdm->inbound, peer, packet);

@@ -237,6 +237,30 @@ static void a_write_whose_data_could_not_be_fetched_does_not_succeed(void)
 	disconnect_nodes();
 }
 
+/* A stock peer that lacked the first message could be sent no other. */
+static void a_peer_whose_handshake_is_lost_is_not_taken_for_stock(void)
+{
+	const int fault = efasim_fault_add(rank ? "partition:packet=HANDSHAKE" : "partition");
+
+	connect_nodes();
+	if (rank) {
+		POST(fi_recv(node.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, context_for(1)));
+	} else {
+		POST(fi_send(node.ep, NULL, 0, NULL, node.peer, context_for(0)));
+		assert_int_equal(await_completion(context_for(0)).entry.err, FI_EHOSTUNREACH);
+		OK(efasim_fault_remove(fault));
+		POST(fi_send(node.ep, NULL, 0, NULL, node.peer, context_for(1)));
+	}
+	while (rank && !efasim_fault_count(fault))
+		progress();
+	if (rank) {
+		progress_for(0.2);
+		OK(efasim_fault_remove(fault));
+	}
+	assert_int_equal(await_completion(context_for(1)).entry.err, 0);
+	disconnect_nodes();
+}
+
 static const struct scenario scenarios[] = {
 	SCENARIO(a_write_whose_data_could_not_be_fetched_does_not_succeed, .profile = "p4d"),
 	SCENARIO(a_partition_times_out_and_reads_differently_in_mid_job, .profile = SHORT_TIMEOUT),
@@ -260,6 +284,7 @@ static const struct scenario scenarios[] = {
 	SCENARIO(after_a_partition_has_healed_no_message_waits, .profile = SHORT_TIMEOUT),
 	SCENARIO(a_message_behind_a_lost_one_arrives_once_a_silent_partition_heals,
 		 .profile = SHORT_TIMEOUT),
+	SCENARIO(a_peer_whose_handshake_is_lost_is_not_taken_for_stock, .profile = SHORT_TIMEOUT),
 	SCENARIO(a_job_whose_packets_are_all_dropped_is_told_of_the_security_group,
 		 .fault = "partition", .profile = SHORT_TIMEOUT),
 };

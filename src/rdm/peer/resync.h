@@ -15,7 +15,8 @@
  *	ASKING --no receipt--> OUT_OF_STEP
  *	any --a second handshake--> RESUMING at id 0, or OUT_OF_STEP if it forgot a message
  *
- * An efakit peer needs none of this, and its handshake ends any doubt.
+ * An efakit peer needs none of this, and its handshake ends any doubt. It answers a query with
+ * that alone, so that it is never taken for a stock peer that is out of step.
  */
 #ifndef RDM_PEER_RESYNC_H
 #define RDM_PEER_RESYNC_H
@@ -24,6 +25,12 @@
 
 /* Transfer ids have 31 bits. A query or a fence has an id with this bit. */
 #define RESYNC_ID (1U << 31)
+
+static inline bool resync_is_query(const struct parsed_packet *request)
+{
+	return request->type == PKT_DC_EAGER_RTW && !request->target_count &&
+	       request->id & RESYNC_ID;
+}
 
 /* Notes that a message or an atomic failed before it was delivered. */
 void resync_on_failure(struct peer *peer, uint32_t msg_id, bool may_have_arrived);

@@ -288,6 +288,27 @@ static void step_heal(struct end *end, struct end *peer)
 	faults_lift_one();
 }
 
+/* Separate steps seldom bring faults, traffic and a change of peer together on one pair. */
+static void step_outage(struct end *end, struct end *peer)
+{
+	static void (*const endings[])(struct end *, struct end *) = {
+		step_tick, step_tick, step_wait, step_remove, step_restart, step_restart,
+	};
+
+	for (uint64_t faults = 1 + draw(2); faults; faults--) {
+		if (one_in(2))
+			faults_add_harmful(end->host, peer->host);
+		else
+			faults_add_harmful(peer->host, end->host);
+		for (uint64_t sends = draw(8); sends && operations_have_room(2); sends--)
+			step_send(end, peer);
+		step_tick(end, peer);
+	}
+	PICK(endings)(end, peer);
+	step_heal(end, peer);
+	step_heal(end, peer);
+}
+
 void traffic_round(int steps, bool rough)
 {
 	static const struct step all[] = {
@@ -307,6 +328,7 @@ void traffic_round(int steps, bool rough)
 		{ step_restart, 2, 3, true },
 		{ step_kill, 1, 4, true },
 		{ step_harmful_fault, 4, 2, true },
+		{ step_outage, 2, 2, true },
 	};
 	unsigned int weights[COUNT_OF(all)], total = 0;
 
