@@ -167,6 +167,31 @@ static void a_peer_that_was_removed_is_still_heard(void)
 	batch_pass((struct batch){ .initiator = 1, .kinds = MESSAGES | ATOMICS }, ALL_SUCCEED);
 }
 
+static void what_a_removed_peer_sent_is_its_own_once_it_is_inserted_again(void)
+{
+	const uint64_t sent = 7;
+	uint64_t received = 0;
+
+	open_and_insert();
+	progress_for(A_WHILE);
+	if (!rank)
+		remove_peer();
+	progress_for(A_WHILE);
+	barrier();
+	if (rank)
+		POST(fi_tinject(node.ep, &sent, sizeof(sent), node.peer, 1));
+	barrier();
+	progress_for(A_WHILE);
+	if (!rank) {
+		insert_peer();
+		POST(fi_trecv(node.ep, &received, sizeof(received), NULL, node.peer, 1, 0,
+			      context_for(0)));
+		assert_int_equal(await_completion(context_for(0)).entry.err, 0);
+		assert_int_equal(received, sent);
+	}
+	barrier();
+}
+
 static void a_removal_cancels_the_operations_with_that_peer_and_no_others(void)
 {
 	struct batch waiting = { .kinds = MESSAGES, .sizes = LONG_CTS | LONG_READ };
@@ -554,6 +579,8 @@ static const struct scenario scenarios[] = {
 	SCENARIO(a_peer_that_was_removed_is_still_heard),
 	SCENARIO(a_peer_that_was_removed_is_still_heard, STOCK_AT(1, LIBFABRIC_2_6)),
 	SCENARIO(a_peer_that_was_removed_is_still_heard, SHM(LIBFABRIC_2_6)),
+	SCENARIO(what_a_removed_peer_sent_is_its_own_once_it_is_inserted_again),
+	THROUGH_SHM(what_a_removed_peer_sent_is_its_own_once_it_is_inserted_again),
 	SCENARIO(a_removal_cancels_the_operations_with_that_peer_and_no_others, VARIANT("gpu")),
 	SCENARIO(messages_behind_a_missing_one_arrive_when_their_sender_has_gone, VARIANT("killed"),
 		 KILLED(0)),

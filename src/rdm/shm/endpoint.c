@@ -149,6 +149,13 @@ static void shm_srx_foreach_unspec_addr(struct peer_receiver *receiver,
 	identify_arrivals(endpoint, &endpoint->startable, source_of);
 }
 
+void shm_identify_again(struct shm_endpoint *endpoint, const void *sender)
+{
+	list_for_each(arrival, &endpoint->arrivals, struct shm_arrival, in_endpoint)
+		if (arrival->sender == sender)
+			endpoint->owner->identified(arrival);
+}
+
 static void shm_arrival_release(struct shm_arrival *arrival)
 {
 	list_unlink(&arrival->in_endpoint);

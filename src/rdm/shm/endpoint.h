@@ -101,6 +101,9 @@ void shm_start(struct shm_arrival *arrival);
  */
 fi_addr_t shm_insert(struct shm_endpoint *endpoint, const char *name, void *sender);
 
+/* Calls identified() for each kept message of @sender. */
+void shm_identify_again(struct shm_endpoint *endpoint, const void *sender);
+
 /* Whether the shm endpoint of that name has its shared memory. */
 bool shm_exists(const char *name);
 

@@ -160,8 +160,10 @@ static bool shm_peer_add(struct shm_path *path, const struct address *address, s
 	list_for_each(known, &path->shm_peers, struct shm_peer, link) {
 		if (!is_same_endpoint(&known->address, address))
 			continue;
-		if (peer)
+		if (peer) {
 			shm_peer_bind(known, peer);
+			shm_identify_again(&path->shm, known);
+		}
 		return true;
 	}
 	added = calloc(1, sizeof(*added));
