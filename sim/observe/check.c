@@ -98,13 +98,14 @@ void efasim_finding(enum sim_check check, const char *call, const struct sim_sta
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	sim_count(SIM_COUNT_FINDINGS, 1);
 	efasim_trace_note("finding", efasim_check_names[check], SIM_ANY, text);
 	if (call)
 		efasim_stack_take(&now, call);
 	if (finding_is_new(check + efasim_stack_hash(&now) +
 			   (earlier ? efasim_stack_hash(earlier) : 0)))
 		print_finding(check, text, &now, earlier);
+	/* The count comes last, as another thread may exit as soon as it sees that. */
+	sim_count(SIM_COUNT_FINDINGS, 1);
 	errno = saved_errno;
 }
 

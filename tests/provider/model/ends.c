@@ -15,7 +15,7 @@ struct address_call {
 struct batch {
 	struct end *end;
 	size_t wanted, count;
-	bool has_endpoint_error;
+	int endpoint_error;
 	uint64_t counted_errors;
 	char text[256];
 	struct fi_cq_tagged_entry entries[MAX_BATCH];
@@ -204,7 +204,8 @@ static void read_endpoint_error(struct batch *batch)
 	if (fi_eq_read(eq, &event, &entry, sizeof(entry), 0) != -FI_EAVAIL)
 		return;
 	assert_true(fi_eq_readerr(eq, &error, 0) > 0);
-	batch->has_endpoint_error = true;
+	assert_int_not_equal(error.err, 0);
+	batch->endpoint_error = abs(error.err);
 	snprintf(batch->text, sizeof(batch->text), "%s",
 		 fi_eq_strerror(eq, error.prov_errno, error.err_data, NULL, 0));
 }
@@ -238,9 +239,9 @@ size_t end_poll(struct end *end, size_t count)
 		oracle_completion(end, &batch.entries[i]);
 	if (batch.error.err)
 		oracle_error(end, &batch.error, batch.text);
-	if (batch.has_endpoint_error)
-		oracle_endpoint_error(end, batch.text);
-	count = batch.count + (batch.error.err || batch.has_endpoint_error);
+	if (batch.endpoint_error)
+		oracle_endpoint_error(end, batch.endpoint_error, batch.text);
+	count = batch.count + (batch.error.err || batch.endpoint_error);
 	if (count)
 		world->busy_at = world->now;
 	world->events += count;

@@ -384,9 +384,15 @@ void oracle_error(struct end *end, const struct fi_cq_err_entry *entry, const ch
 		end_operation(operation, FAILED);
 }
 
-void oracle_endpoint_error(struct end *end, const char *text)
+void oracle_endpoint_error(struct end *end, int error, const char *text)
 {
 	note("end %d has an endpoint error: %s", NUMBER(ends, end), text);
+	/* Without an event queue, stock would have aborted here. Only the network may cause that.
+	 */
+	if (end->host->is_stock && error != FI_ECONNABORTED && error != FI_ENOTCONN &&
+	    error != FI_EHOSTUNREACH)
+		fail_msg("stock's end %d was sent what it cannot take: %s", NUMBER(ends, end),
+			 fi_strerror(error));
 	if (!end->may_report)
 		fail_msg("end %d has an endpoint error for no reason: %s", NUMBER(ends, end), text);
 	add_report(end, NULL, true);

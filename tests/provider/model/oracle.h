@@ -25,7 +25,7 @@ void oracle_address_removed(struct end *end, struct end *peer);
 void oracle_posted(struct operation *operation, int error);
 void oracle_completion(struct end *end, const struct fi_cq_tagged_entry *entry);
 void oracle_error(struct end *end, const struct fi_cq_err_entry *entry, const char *text);
-void oracle_endpoint_error(struct end *end, const char *text);
+void oracle_endpoint_error(struct end *end, int error, const char *text);
 
 enum trouble trouble_between(const struct end *a, const struct end *b);
 bool receive_matches(const struct operation *receive, const struct operation *send);
