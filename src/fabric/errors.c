@@ -34,8 +34,7 @@ void endpoint_report_error(struct endpoint *endpoint, int status, const struct a
 static bool failure_is_expected(const struct endpoint *endpoint, int status)
 {
 	return status == STATUS_NO_MESSAGE || status == STATUS_CANCELLED ||
-	       (endpoint->is_closing &&
-		(status == STATUS_NO_SUCH_QP || status == STATUS_ADDRESS_REMOVED));
+	       (endpoint->is_closing && status == STATUS_NO_SUCH_QP);
 }
 
 void endpoint_fail(struct endpoint *endpoint, const struct fi_cq_tagged_entry *entry,

@@ -19,5 +19,6 @@ bool shm_check_peer(struct peer *peer)
 		shm_abandon_sends(peer);
 		shm_abandon_receives(peer);
 	}
-	return presence != SHM_IS_OPEN || peer->handshake != HANDSHAKE_NONE;
+	/* An open neighbour needs no probe, unless something has gone to it through the NIC. */
+	return presence != SHM_IS_OPEN || peer->handshake != HANDSHAKE_NONE || peer->failure;
 }

@@ -134,6 +134,7 @@ void faults_add_harmless(void)
 		fault_add(false, "fail:call=ibv_create_ah,errno=ENOMEM,after=%d,count=%d",
 			  (int)draw(3), chance / 100);
 		may_refuse_ah = true;
+		oracle_ahs_may_be_refused();
 		break;
 	default:
 		faults_add_timing();
@@ -159,6 +160,14 @@ void faults_cover_new_end(void)
 				oracle_disturb(a, b, DISTURBED);
 }
 
+static bool has_stock(int node)
+{
+	FOR_EACH_HOST(host)
+		if (host->node == node && host->is_stock)
+			return true;
+	return false;
+}
+
 /* Cuts the network between two nodes, perhaps in one direction or for one type of packet. */
 static void add_partition(int from, int to)
 {
@@ -181,6 +190,12 @@ static void add_partition(int from, int to)
 	const char *filter = PICK(filters), *way = one_in(2) ? ",one-way=yes" : "";
 	const int after = one_in(2) ? 0 : (int)draw(12);
 
+	/*
+	 * If only the ack of stock's CTS is lost, the transfer ends before the CTS fails. Stock
+	 * then fails whatever operation has that entry by now.
+	 */
+	if (!strcmp(filter, ",packet=CTS") && has_stock(to))
+		way = "";
 	fault_add(true, "partition:node=%d,peer=%d,after=%d%s%s%s", from, to, after, way, filter,
 		  one_in(3) ? ",us=5000" : "");
 	harmed[from][to] = true;

@@ -39,7 +39,9 @@ struct host {
 	bool is_stock, is_dead;
 	bool may_not_reopen; /* see stock_may_mistake() */
 	bool has_few_ahs;
-	pid_t pid; /* 0 if the host is the model's own process */
+	bool may_have_evicted; /* the NIC may have refused an AH, so that an idle sender lost its
+				  own */
+	pid_t pid;	       /* 0 if the host is the model's own process */
 	int socket;
 	struct node objects; /* only its info, fabric and domain are used */
 	enum fi_threading threading;

@@ -189,7 +189,18 @@ static bool target_may_lack_ah(const struct operation *operation)
 
 	return (operation->kind == WRITE || operation->kind == READ) &&
 	       !has_inserted(target, operation->end) &&
-	       (target->host->has_few_ahs || target->has_removed[NUMBER(ends, operation->end)]);
+	       (target->host->has_few_ahs || target->host->may_have_evicted ||
+		target->has_removed[NUMBER(ends, operation->end)]);
+}
+
+void oracle_ahs_may_be_refused(void)
+{
+	FOR_EACH_HOST(host)
+		host->may_have_evicted = !host->is_stock;
+	FOR_EACH_OPERATION(operation) {
+		if (operation_is_unfinished(operation) && target_may_lack_ah(operation))
+			operation->may_fail = operation->end->may_report = true;
+	}
 }
 
 void oracle_posted(struct operation *operation, int error)
@@ -252,7 +263,8 @@ static void judge_message(struct operation *receive, const struct fi_cq_tagged_e
 	note("receive %d gets send %d", NUMBER(operations, receive), (int)mark);
 	if (!receive_matches(receive, send) || entry->len != send->size ||
 	    (send->is_tagged && entry->tag != send->tag))
-		violation(receive, "got send %d, which does not match it", (int)mark);
+		violation(receive, "got send %d as %zu bytes with tag %d, which does not match it",
+			  (int)mark, entry->len, (int)entry->tag);
 	if (send->receive)
 		violation(send, "was delivered twice");
 	send->receive = receive;

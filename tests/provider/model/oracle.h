@@ -21,6 +21,7 @@ void oracle_end_opened(struct end *end);
 void oracle_end_closing(struct end *end);
 void oracle_end_closed(struct end *end);
 void oracle_address_removed(struct end *end, struct end *peer);
+void oracle_ahs_may_be_refused(void);
 
 void oracle_posted(struct operation *operation, int error);
 void oracle_completion(struct end *end, const struct fi_cq_tagged_entry *entry);

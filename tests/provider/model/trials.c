@@ -163,6 +163,15 @@ static void flood(struct end *end, struct end *stalled)
 		;
 }
 
+/* A hold acts on a whole node. Probes of a node's other ends would make several stalled peers. */
+static bool is_only_end_of_node(const struct end *end)
+{
+	FOR_EACH_END(other)
+		if (other != end && other->host->node == end->host->node)
+			return false;
+	return true;
+}
+
 static void one_peer_stalls(struct end *end, struct end *peer)
 {
 	struct end *stalled = &world->ends[draw((uint64_t)world->end_count)];
@@ -179,8 +188,7 @@ static void one_peer_stalls(struct end *end, struct end *peer)
 	operation_start(send);
 	ends_run_for(MILLISECONDS(1));
 	stall_all_but(end, peer);
-	if (stalled->host->node != peer->host->node && stalled->host->node != end->host->node &&
-	    one_in(2))
+	if (is_only_end_of_node(stalled) && one_in(2))
 		faults_hold(end->host, stalled->host);
 	flood(end, stalled);
 	first = next_operation();
@@ -210,7 +218,8 @@ static void inject_is_counted(struct end *end, struct end *peer)
 	const struct operation *inject;
 	uint64_t counted, expected, deadline;
 
-	if (!end->counter || (peer->host->has_few_ahs && !has_inserted(peer, end)))
+	if (!end->counter ||
+	    ((peer->host->has_few_ahs || peer->host->may_have_evicted) && !has_inserted(peer, end)))
 		return;
 	/* What a stock peer has left waiting could be counted at any time. */
 	FOR_EACH_OPERATION(other)
