@@ -189,6 +189,22 @@ static void what_a_close_could_not_send_is_reported(void)
 	barrier_without_polling();
 }
 
+/* A removal takes effect at the next poll, and the close has detached the CQ by then. */
+static void injects_that_a_removal_ends_inside_a_close_are_reported(void)
+{
+	connect_and_shake_hands();
+	barrier_without_polling();
+	if (!rank) {
+		for (size_t i = 0; i < 200; i++)
+			POST(fi_inject(node.ep, "owed", 4, node.peer));
+		progress_for(A_WHILE);
+		remove_peer();
+		OK(fi_close(&node.ep->fid));
+		assert_true(endpoint_errors() >= 200 - 64);
+	}
+	barrier_without_polling();
+}
+
 #define SMALL_AND_IMPATIENT "FI_EFA_RX_SIZE=64 FI_EFA_CLOSE_TIMEOUT=200"
 
 static const struct scenario scenarios[] = {
@@ -207,6 +223,8 @@ static const struct scenario scenarios[] = {
 	SCENARIO(an_operation_that_fails_without_a_queue_or_a_counter_is_reported,
 		 VARIANT("no-eq")),
 	SCENARIO(what_a_close_could_not_send_is_reported, .environment = SMALL_AND_IMPATIENT),
+	SCENARIO(injects_that_a_removal_ends_inside_a_close_are_reported,
+		 .environment = SMALL_AND_IMPATIENT),
 	SCENARIO(what_a_close_could_not_send_is_reported, VARIANT("no-eq " SMALL_AND_IMPATIENT),
 		 BOTH(LIBFABRIC_2_6)),
 };

@@ -103,6 +103,28 @@ static void rma_reaches_a_gpu_whatever_shm_can_do(void)
 	disconnect_nodes();
 }
 
+/* The outage takes the first atomic, and then the query that would bring a handshake. */
+static void atomics_to_a_neighbours_gpu_resume_after_an_outage_of_the_nic(void)
+{
+	static const uint64_t operand = 1;
+
+	node.caps = ALL_CAPS | (rank ? FI_HMEM : 0);
+	connect_nodes();
+	struct buffer buffer = buffer_open(rank ? GPU : HOST, 8);
+	const struct remote remote = buffer_share(&buffer);
+
+	OK(rank ? 0 : efasim_fault("status:code=13,op=send,count=2"));
+	for (int i = 0; i < 2 && !rank; i++) {
+		POST(fi_fetch_atomic(node.ep, &operand, 1, NULL, buffer.bytes, buffer.desc,
+				     node.peer, remote.address, remote.key, FI_UINT64, FI_SUM,
+				     context_for(0)));
+		assert_int_equal(await_completion(context_for(0)).entry.err != 0, i == 0);
+	}
+	barrier();
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
 static void more_shm_peers_come_and_go_than_shm_has_room_for(void)
 {
 	uint8_t name[sizeof(node.name)];
@@ -226,6 +248,7 @@ static const struct scenario scenarios[] = {
 	ON_ONE_NODE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_2_6),
 	ON_ONE_NODE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_2_6, .fault = "no-p2p"),
 	ON_ONE_NODE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_CUDA),
+	ON_ONE_NODE(atomics_to_a_neighbours_gpu_resume_after_an_outage_of_the_nic, LIBFABRIC_2_6),
 	THROUGH_SHM(more_shm_peers_come_and_go_than_shm_has_room_for),
 	ALONE(a_send_to_a_closed_endpoint_of_this_process_is_an_error, BOTH(LIBFABRIC_2_6)),
 	ON_ONE_NODE(shm_copies_small_gpu_messages_by_gdrcopy_and_large_ones_by_ipc, LIBFABRIC_CUDA),

@@ -160,10 +160,10 @@ void faults_cover_new_end(void)
 				oracle_disturb(a, b, DISTURBED);
 }
 
-static bool has_stock(int node)
+static bool has_stock(int number)
 {
 	FOR_EACH_HOST(host)
-		if (host->node == node && host->is_stock)
+		if (host->node == number && host->is_stock)
 			return true;
 	return false;
 }
