@@ -31,8 +31,10 @@ void endpoint_report_error(struct endpoint *endpoint, int status, const struct a
 }
 
 /* Whether the application would lose nothing by never hearing of an operation's failure. */
-static bool failure_is_expected(const struct endpoint *endpoint, int status)
+static bool failure_is_expected(const struct endpoint *endpoint, uint64_t flags, int status)
 {
+	if (endpoint->is_closing && status == STATUS_ADDRESS_REMOVED)
+		return !(flags & INITIATING);
 	return status == STATUS_NO_MESSAGE || status == STATUS_CANCELLED ||
 	       (endpoint->is_closing && status == STATUS_NO_SUCH_QP);
 }
@@ -47,7 +49,7 @@ void endpoint_fail(struct endpoint *endpoint, const struct fi_cq_tagged_entry *e
 		cq_write_error(cq, entry, failure);
 	if (failure->status != STATUS_NO_MESSAGE)
 		counter_note(counter, false);
-	if (!cq && !counter && !failure_is_expected(endpoint, failure->status))
+	if (!cq && !counter && !failure_is_expected(endpoint, entry->flags, failure->status))
 		endpoint_report_error(endpoint, failure->status, failure->peer);
 }
 
