@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <malloc.h>
 #include <sys/mman.h>
 
 static bool shm_is_read_only;
@@ -151,6 +152,25 @@ static void more_shm_peers_come_and_go_than_shm_has_room_for(void)
 	disconnect_nodes();
 }
 
+/* Each block that is freed is unmapped, so that shm crashes if it touches a freed entry. */
+static void a_long_queue_of_unexpected_messages_is_received(void)
+{
+	const uint64_t count = 2000;
+
+	connect_nodes();
+	mallopt(M_MMAP_THRESHOLD, 0);
+	for (uint64_t i = 0; i < count && !rank; i++)
+		POST(fi_tinject(node.ep, &i, sizeof(i), node.peer, 1));
+	barrier();
+	for (uint64_t i = 0, value; i < count && rank; i++) {
+		POST(fi_trecv(node.ep, &value, sizeof(value), NULL, node.peer, 1, 0,
+			      context_for(0)));
+		await(context_for(0));
+		assert_int_equal(value, i);
+	}
+	disconnect_nodes();
+}
+
 static void a_send_to_a_closed_endpoint_of_this_process_is_an_error(void)
 {
 	uint8_t name[sizeof(node.name)];
@@ -249,6 +269,7 @@ static const struct scenario scenarios[] = {
 	ON_ONE_NODE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_2_6, .fault = "no-p2p"),
 	ON_ONE_NODE(rma_reaches_a_gpu_whatever_shm_can_do, LIBFABRIC_CUDA),
 	ON_ONE_NODE(atomics_to_a_neighbours_gpu_resume_after_an_outage_of_the_nic, LIBFABRIC_2_6),
+	THROUGH_SHM(a_long_queue_of_unexpected_messages_is_received),
 	THROUGH_SHM(more_shm_peers_come_and_go_than_shm_has_room_for),
 	ALONE(a_send_to_a_closed_endpoint_of_this_process_is_an_error, BOTH(LIBFABRIC_2_6)),
 	ON_ONE_NODE(shm_copies_small_gpu_messages_by_gdrcopy_and_large_ones_by_ipc, LIBFABRIC_CUDA),

@@ -50,6 +50,7 @@ static int shm_srx_get(struct peer_receiver *receiver, const struct peer_match *
 	if (!arrival)
 		return log_error(FI_ENOMEM, "there is no memory for a message from shm");
 	arrival->endpoint = endpoint;
+	arrival->references = 1;
 	arrival->tagged = tagged;
 	arrival->sender = sender_of(match->source);
 	arrival->length = match->length;
@@ -119,12 +120,28 @@ static int shm_srx_queue(void *entry)
 	return 0;
 }
 
+static void shm_arrival_release(struct shm_arrival *arrival)
+{
+	list_unlink(&arrival->in_endpoint);
+	arrival->endpoint->owner->release(arrival);
+}
+
+static void shm_arrival_put(struct shm_arrival *arrival)
+{
+	ASSERT(arrival->references);
+	if (!--arrival->references)
+		shm_arrival_release(arrival);
+}
+
+/* shm writes to an entry that it starts even after it has freed it, so the call holds on to it. */
 void shm_start(struct shm_arrival *arrival)
 {
 	ASSERT(arrival->count > 0 && arrival->count <= VECTOR_LIMIT);
 	arrival->endpoint->owner->starting(arrival);
 	arrival->entry.count = arrival->count;
+	arrival->references++;
 	arrival->entry.receiver->peer_ops->start[arrival->tagged](entry_of(arrival));
+	shm_arrival_put(arrival);
 }
 
 static void identify_arrivals(struct shm_endpoint *endpoint, struct list *arrivals,
@@ -156,15 +173,9 @@ void shm_identify_again(struct shm_endpoint *endpoint, const void *sender)
 			endpoint->owner->identified(arrival);
 }
 
-static void shm_arrival_release(struct shm_arrival *arrival)
-{
-	list_unlink(&arrival->in_endpoint);
-	arrival->endpoint->owner->release(arrival);
-}
-
 static void shm_srx_free_entry(void *entry)
 {
-	shm_arrival_release(arrival_of(entry));
+	shm_arrival_put(arrival_of(entry));
 }
 
 static struct shm_arrival *arrival_of_context(void *context)

@@ -21,6 +21,7 @@
 struct shm_arrival {
 	struct shm_endpoint *endpoint;
 	struct list in_endpoint;
+	uint8_t references; /* shm's, and that of shm_start() while it runs */
 	bool tagged;
 	bool starts_late; /* it is queued first, as its length or its sender is not known yet */
 	void *sender;	  /* as given to shm_insert(), or NULL */

@@ -138,7 +138,7 @@ static void set_number(const char *variable, uint64_t number)
 	setenv(variable, text, 1);
 }
 
-/* A crash of the stock provider may be its own fault or ours, and its stack tells which. */
+/* A crash in shm or in stock may be its own fault or ours, and its stack tells which. */
 static void print_stack(int number)
 {
 	void *frames[32];
@@ -173,9 +173,9 @@ static void fork_host(struct host *host)
 	if (host->is_stock) {
 		unsetenv("FI_PROVIDER_PATH");
 		unsetenv("EFASIM_CHECK");
-		signal(SIGSEGV, print_stack);
-		signal(SIGABRT, print_stack);
 	}
+	signal(SIGSEGV, print_stack);
+	signal(SIGABRT, print_stack);
 	serve_calls(sockets[1]);
 	/* What the stock provider leaks is not ours to find. */
 	if (host->is_stock)

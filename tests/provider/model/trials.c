@@ -89,6 +89,9 @@ static void sender_stops_calling(struct end *end, struct end *peer)
 	const struct operation *first = next_operation();
 	struct operation send = small_send(end, peer);
 
+	/* After an outage, the fillers of failed messages leave with the next probe. */
+	if (end->may_report)
+		ends_run_for(SECONDS(3));
 	note("trial: a sender stops calling");
 	send.is_silent = one_in(2);
 	if (one_in(2))
