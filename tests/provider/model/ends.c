@@ -8,6 +8,9 @@
 
 #define LONGEST_TICK MILLISECONDS(40)
 
+/* Enough to take all the packets that a stock end has buffers for. */
+#define DRAINING_POLLS 32
+
 struct address_call {
 	struct end *end, *peer;
 };
@@ -189,6 +192,9 @@ void end_remove(struct end *end, struct end *peer)
 {
 	struct address_call call = { end, peer };
 
+	/* Stock must hold back no message of a peer that it drops: see stock_may_mistake(). */
+	for (int i = 0; end->host->is_stock && i < DRAINING_POLLS; i++)
+		end_poll(end, MAX_BATCH);
 	note("end %d removes end %d", NUMBER(ends, end), NUMBER(ends, peer));
 	oracle_address_removed(end, peer);
 	CALL(end->host, remove_there, &call);
