@@ -123,14 +123,13 @@ static bool receive_may_wait(const struct operation *receive)
 
 static bool is_awaited(struct operation *operation)
 {
+	/* A write that arrives after all gives back the error that had accounted for it. */
+	if (operation->kind == WRITE && operation->state == SUCCEEDED && !operation->has_arrived)
+		look_for_write(operation);
 	if (operation->is_written_off || !operation_is_unfinished(operation))
 		return false;
 	if (is_receive(operation))
 		return !receive_may_wait(operation);
-	if (operation->kind == WRITE && operation->state == SUCCEEDED)
-		look_for_write(operation);
-	if (!operation_is_unfinished(operation))
-		return false;
 	if (may_wait_for_stock(operation->end, operation->peer)) {
 		operation->is_written_off = operation->kind == ADD && operation->state == SUCCEEDED;
 		return false;
