@@ -150,6 +150,28 @@ static void a_refused_write_or_atomic_is_reported_at_its_target(void)
 	check_that_messages_still_pass();
 }
 
+/* The only reply that a stock writer can take would tell it that its write has succeeded. */
+static void a_stock_writer_gets_no_success_for_a_write_that_failed_at_its_target(void)
+{
+	struct buffer buffer;
+	struct remote remote;
+
+	connect_and_shake_hands();
+	buffer = buffer_open(HOST, 2 * MIB);
+	remote = buffer_share(&buffer);
+	OK(rank ? efasim_fault("status:code=2,op=read,count=1") : 0);
+	barrier();
+	if (rank)
+		UNTIL(endpoint_errors(), progress());
+	else
+		POST(fi_write(node.ep, buffer.bytes, buffer.size, buffer.desc, node.peer,
+			      remote.address, remote.key, context_for(0)));
+	barrier();
+	progress_for(A_WHILE);
+	assert_int_equal(completions_pending(), 0);
+	check_that_messages_still_pass();
+}
+
 /* The second endpoint counts only its receives, so a failed send has nowhere else to go. */
 static void an_operation_that_fails_without_a_queue_or_a_counter_is_reported(void)
 {
@@ -220,6 +242,8 @@ static const struct scenario scenarios[] = {
 	SCENARIO(a_refused_write_or_atomic_is_reported_at_its_target, .profile = "c5n"),
 	SCENARIO(a_refused_write_or_atomic_is_reported_at_its_target, .profile = "c5n",
 		 STOCK_AT(0, LIBFABRIC_2_6)),
+	SCENARIO(a_stock_writer_gets_no_success_for_a_write_that_failed_at_its_target,
+		 .profile = "p4d", STOCK_AT(0, LIBFABRIC_2_6)),
 	SCENARIO(an_operation_that_fails_without_a_queue_or_a_counter_is_reported,
 		 VARIANT("no-eq")),
 	SCENARIO(what_a_close_could_not_send_is_reported, .environment = SMALL_AND_IMPATIENT),

@@ -42,12 +42,13 @@ static bool reply_send_failure(struct transfer *transfer)
 
 /*
  * Only an EOR releases a stock sender, so it gets one even for a receive that failed: the error at
- * this end says that the message was not delivered. A target has no such error to show. Nor is an
- * EOR safe after a removal, as the peer may have removed us too and given the id to another send.
+ * this end says that the message was not delivered. A writer would take any reply for a success.
+ * Nor is an EOR safe after a removal, as the peer may have removed us too and given the id to
+ * another send.
  */
 static bool reply_suits_stock(const struct transfer *transfer)
 {
-	if (transfer->role == ROLE_TARGET && status_is_peer_failure(transfer->status))
+	if (transfer->role == ROLE_TARGET)
 		return false;
 	return !transfer->is_aborted ||
 	       (transfer->reply == REPLY_EOR && transfer->status != STATUS_ADDRESS_REMOVED);

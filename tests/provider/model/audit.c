@@ -24,7 +24,8 @@ static bool may_wait_for_stock(const struct end *end, const struct end *peer)
 
 static bool report_fits(const struct report *report, const struct operation *lost)
 {
-	if (report->at < lost->posted_at)
+	if (report->at < lost->posted_at ||
+	    (report->peer && report->peer != lost->peer && report->peer != lost->end))
 		return false;
 	if (report->receive)
 		return receive_matches(report->receive, lost);
@@ -32,7 +33,8 @@ static bool report_fits(const struct report *report, const struct operation *los
 		return report->end == lost->end || report->end == lost->peer;
 	if (lost->flags & FI_REMOTE_CQ_DATA)
 		return report->end == lost->peer;
-	return lost->is_silent && report->end == lost->end;
+	return lost->is_silent && report->end == lost->end &&
+	       (!report->peer || report->peer == lost->peer);
 }
 
 /*

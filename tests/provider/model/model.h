@@ -120,6 +120,7 @@ struct report {
 	struct end *end;
 	struct operation *receive; /* NULL for an endpoint error or a failed inject */
 	bool is_endpoint_error;
+	const struct end *peer; /* the peer that the error's text names, if ours wrote that text */
 	uint64_t at;
 	const struct operation *accounts_for;
 	uint64_t visit;

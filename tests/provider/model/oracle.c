@@ -352,13 +352,29 @@ void oracle_completion(struct end *end, const struct fi_cq_tagged_entry *entry)
 		end_operation(operation, SUCCEEDED);
 }
 
-static void add_report(struct end *end, struct operation *receive, bool is_endpoint_error)
+static const struct end *end_named_in(const char *text)
+{
+	FOR_EACH_END(end) {
+		char ending[16];
+		uint32_t qkey;
+
+		memcpy(&qkey, end->name + 20, sizeof(qkey));
+		snprintf(ending, sizeof(ending), ":%u)", qkey);
+		if (strstr(text, ending))
+			return end;
+	}
+	return NULL;
+}
+
+static void add_report(struct end *end, struct operation *receive, bool is_endpoint_error,
+		       const char *text)
 {
 	assert_true(world->report_count < MAX_REPORTS);
 	world->reports[world->report_count++] =
 		(struct report){ .end = end,
 				 .receive = receive,
 				 .is_endpoint_error = is_endpoint_error,
+				 .peer = end_named_in(text),
 				 .at = world->now };
 }
 
@@ -379,7 +395,7 @@ void oracle_error(struct end *end, const struct fi_cq_err_entry *entry, const ch
 		note("end %d has an error with no context: %s", NUMBER(ends, end), text);
 		if (!end->may_report)
 			fail_msg("end %d has an error for no reason: %s", NUMBER(ends, end), text);
-		add_report(end, NULL, false);
+		add_report(end, NULL, false, text);
 		return;
 	}
 	/* Stock fails a receive that has already succeeded, if its reply cannot be sent. */
@@ -389,7 +405,7 @@ void oracle_error(struct end *end, const struct fi_cq_err_entry *entry, const ch
 	operation = pending_operation(end, entry->op_context);
 	note("operation %d fails: %s", NUMBER(operations, operation), text);
 	if (is_receive(operation) && receive_may_fail(operation))
-		add_report(end, operation, false);
+		add_report(end, operation, false, text);
 	else if (!operation->may_fail && !(operation->was_cancelled && entry->err == FI_ECANCELED))
 		violation(operation, "failed for no reason: %s", text);
 	if (operation->kind != MULTI_RECEIVE || entry->flags & FI_MULTI_RECV)
@@ -407,5 +423,5 @@ void oracle_endpoint_error(struct end *end, int error, const char *text)
 			 fi_strerror(error));
 	if (!end->may_report)
 		fail_msg("end %d has an endpoint error for no reason: %s", NUMBER(ends, end), text);
-	add_report(end, NULL, true);
+	add_report(end, NULL, true, text);
 }
