@@ -85,24 +85,36 @@ static uint64_t read_sum(const struct end *end)
 	return model_buffer_read_mark(end->host, &end->sum, 0, 8);
 }
 
-/* An add leaves no trace of its own, so it counts as arrived if the sum is large enough. */
+static bool is_missing_add(const struct operation *add, const struct end *end)
+{
+	return add->kind == ADD && add->peer == end && add->state == SUCCEEDED &&
+	       !add->has_arrived && !add->is_written_off;
+}
+
+/*
+ * An add leaves no trace of its own, so as many count as arrived as the sum has room for: first
+ * those that cannot have failed, and then the oldest. A pending add may be in the sum already.
+ */
 static void look_for_adds(const struct end *end)
 {
-	uint64_t needed = 0;
-	bool is_awaited = false;
+	int64_t missing = 0, pending = 0, known = 0, room;
 
 	FOR_EACH_OPERATION(add) {
-		if (!is_add_to(add, end) || add->state != SUCCEEDED)
+		if (!is_add_to(add, end))
 			continue;
-		needed += add->kind == FETCH_ADD || add->has_arrived || !add->is_written_off;
-		is_awaited |= operation_is_unfinished(add) && !add->is_written_off;
+		missing += is_missing_add(add, end);
+		pending += add->state == PENDING;
+		known += add->state == SUCCEEDED && (add->kind == FETCH_ADD || add->has_arrived);
 	}
-	if (!is_awaited || read_sum(end) < needed)
+	if (!missing)
 		return;
-	FOR_EACH_OPERATION(add)
-		if (add->kind == ADD && add->peer == end && add->state == SUCCEEDED &&
-		    !add->is_written_off)
-			add->has_arrived = true;
+	room = (int64_t)read_sum(end) - known;
+	if (room < missing)
+		room -= pending;
+	for (int may_fail = 0; may_fail <= 1; may_fail++)
+		FOR_EACH_OPERATION(add)
+			if (is_missing_add(add, end) && add->may_fail == may_fail && room-- > 0)
+				add->has_arrived = true;
 }
 
 static void look_for_write(struct operation *write)
