@@ -75,48 +75,6 @@ static bool loss_is_accounted_for(const struct operation *lost)
 	return assign_report(lost, ++visit);
 }
 
-static bool is_add_to(const struct operation *operation, const struct end *end)
-{
-	return operation->kind >= ADD && operation->peer == end && operation->state != UNPOSTED;
-}
-
-static uint64_t read_sum(const struct end *end)
-{
-	return model_buffer_read_mark(end->host, &end->sum, 0, 8);
-}
-
-static bool is_missing_add(const struct operation *add, const struct end *end)
-{
-	return add->kind == ADD && add->peer == end && add->state == SUCCEEDED &&
-	       !add->has_arrived && !add->is_written_off;
-}
-
-/*
- * An add leaves no trace of its own, so as many count as arrived as the sum has room for: first
- * those that cannot have failed, and then the oldest. A pending add may be in the sum already.
- */
-static void look_for_adds(const struct end *end)
-{
-	int64_t missing = 0, pending = 0, known = 0, room;
-
-	FOR_EACH_OPERATION(add) {
-		if (!is_add_to(add, end))
-			continue;
-		missing += is_missing_add(add, end);
-		pending += add->state == PENDING;
-		known += add->state == SUCCEEDED && (add->kind == FETCH_ADD || add->has_arrived);
-	}
-	if (!missing)
-		return;
-	room = (int64_t)read_sum(end) - known;
-	if (room < missing)
-		room -= pending;
-	for (int may_fail = 0; may_fail <= 1; may_fail++)
-		FOR_EACH_OPERATION(add)
-			if (is_missing_add(add, end) && add->may_fail == may_fail && room-- > 0)
-				add->has_arrived = true;
-}
-
 static void look_for_write(struct operation *write)
 {
 	if (!(write->flags & FI_REMOTE_CQ_DATA) && !write->peer->host->is_dead)
@@ -138,16 +96,14 @@ static bool receive_may_wait(const struct operation *receive)
 static bool is_awaited(struct operation *operation)
 {
 	/* A write that arrives after all gives back the error that had accounted for it. */
-	if (operation->kind == WRITE && operation->state == SUCCEEDED && !operation->has_arrived)
+	if (leaves_mark(operation) && operation->state == SUCCEEDED && !operation->has_arrived)
 		look_for_write(operation);
 	if (operation->is_written_off || !operation_is_unfinished(operation))
 		return false;
 	if (is_receive(operation))
 		return !receive_may_wait(operation);
-	if (may_wait_for_stock(operation->end, operation->peer)) {
-		operation->is_written_off = operation->kind == ADD && operation->state == SUCCEEDED;
+	if (may_wait_for_stock(operation->end, operation->peer))
 		return false;
-	}
 	if (operation->state == PENDING)
 		return true;
 	operation->is_written_off = loss_is_accounted_for(operation);
@@ -158,9 +114,6 @@ static const struct operation *find_awaited(void)
 {
 	const struct operation *first = NULL;
 
-	FOR_EACH_END(end)
-		if (!end->host->is_dead)
-			look_for_adds(end);
 	FOR_EACH_OPERATION(operation)
 		if (is_awaited(operation) && !first)
 			first = operation;
@@ -217,24 +170,31 @@ void audit_settle(void)
 
 static void check_sum(const struct end *end)
 {
-	const uint64_t sum = read_sum(end);
-	uint64_t arrivals = 0, attempts = 0;
+	const uint64_t sum = model_buffer_read_mark(end->host, &end->sum, 0, 8);
+	uint64_t successes = 0, attempts = 0;
 
 	FOR_EACH_OPERATION(add) {
-		if (!is_add_to(add, end))
+		if (add->kind != FETCH_ADD || add->peer != end || add->state == UNPOSTED)
 			continue;
 		attempts++;
-		arrivals += add->has_arrived;
-		if (add->kind != FETCH_ADD || add->state != SUCCEEDED)
+		if (add->state != SUCCEEDED)
 			continue;
-		arrivals++;
+		successes++;
 		assert_true(add->fetched < sum);
 		FOR_EACH_OPERATION(other)
 			if (other < add && other->kind == FETCH_ADD && other->peer == end &&
 			    other->state == SUCCEEDED)
 				assert_int_not_equal(other->fetched, add->fetched);
 	}
-	assert_in_range(sum, arrivals, attempts);
+	assert_in_range(sum, successes, attempts);
+}
+
+static void check_added_at_most_once(const struct operation *add)
+{
+	const uint64_t mark = model_buffer_read_mark(add->peer->host, &add->remote, 0, 8);
+
+	if (mark != NO_MARK && mark != (uint64_t)NUMBER(operations, add))
+		fail_msg("%s has left a wrong sum", operation_describe(add));
 }
 
 void audit_memory(void)
@@ -242,6 +202,9 @@ void audit_memory(void)
 	FOR_EACH_END(end)
 		if (!end->host->is_dead)
 			check_sum(end);
+	FOR_EACH_OPERATION(add)
+		if (add->kind == ADD && !add->peer->host->is_dead)
+			check_added_at_most_once(add);
 	FOR_EACH_OPERATION(operation)
 		if (operation->is_overwritten && !operation->end->host->is_dead &&
 		    model_buffer_read_mark(operation->end->host, &operation->local, 0,

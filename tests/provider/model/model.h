@@ -69,7 +69,7 @@ struct end {
 	uint8_t name[32];
 	fi_addr_t addresses[MAX_ENDS]; /* FI_ADDR_NOTAVAIL for an end that is not inserted */
 	bool has_removed[MAX_ENDS];
-	struct buffer sum; /* the word that atomics add to */
+	struct buffer sum; /* the word that fetch-adds count up */
 };
 
 enum kind {
@@ -191,6 +191,11 @@ static inline size_t size_of_class(uint64_t class)
 static inline bool is_receive(const struct operation *operation)
 {
 	return operation->kind == RECEIVE || operation->kind == MULTI_RECEIVE;
+}
+
+static inline bool leaves_mark(const struct operation *operation)
+{
+	return operation->kind == WRITE || operation->kind == ADD;
 }
 
 static inline bool has_inserted(const struct end *end, const struct end *peer)

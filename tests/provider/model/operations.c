@@ -58,9 +58,13 @@ struct operation *operation_add(struct operation wanted)
 	model_buffer_open(host, &operation->local, wanted.memory, wanted.size);
 	if (wanted.kind == SEND || wanted.kind == WRITE)
 		model_buffer_mark(host, &operation->local, number);
+	/* An add has a word of its own, in which it leaves its number as a write would. */
 	if (wanted.kind == ADD || wanted.kind == FETCH_ADD)
-		model_buffer_mark(host, &operation->local, 1);
-	if (wanted.kind == WRITE || wanted.kind == READ) {
+		model_buffer_mark(host, &operation->local,
+				  wanted.kind == ADD ? number - NO_MARK : 1);
+	if (wanted.kind == ADD)
+		wanted.remote.memory = wanted.peer->sum.memory;
+	if (wanted.kind == WRITE || wanted.kind == READ || wanted.kind == ADD) {
 		model_buffer_open(wanted.peer->host, &operation->remote, wanted.remote.memory,
 				  wanted.size);
 		model_buffer_mark(wanted.peer->host, &operation->remote,
@@ -150,7 +154,7 @@ static ssize_t post_atomic(struct operation *operation, struct arguments *with)
 
 static const struct buffer *target_of(const struct operation *operation)
 {
-	return operation->kind >= ADD ? &operation->peer->sum : &operation->remote;
+	return operation->kind == FETCH_ADD ? &operation->peer->sum : &operation->remote;
 }
 
 static void post_there(void *argument)

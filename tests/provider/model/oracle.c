@@ -29,8 +29,7 @@ static bool is_between(const struct operation *operation, const struct end *a, c
 
 bool operation_is_unfinished(const struct operation *operation)
 {
-	const bool must_arrive =
-		operation->kind == SEND || operation->kind == WRITE || operation->kind == ADD;
+	const bool must_arrive = operation->kind == SEND || leaves_mark(operation);
 
 	return operation->state == PENDING ||
 	       (operation->state == SUCCEEDED && must_arrive && !operation->has_arrived);
@@ -307,10 +306,8 @@ static void judge_success(struct operation *operation)
 		violation(operation, "succeeded, though its peer had closed");
 	if (operation->kind == SEND && was_delivered)
 		check_message_has_landed(operation);
-	if (operation->kind == WRITE && was_delivered)
+	if (leaves_mark(operation) && was_delivered)
 		check_write_has_landed(operation);
-	if (operation->kind == ADD && was_delivered)
-		operation->has_arrived = true;
 	if (operation->kind == FETCH_ADD)
 		operation->fetched = model_buffer_read_mark(host, &operation->local, 0, 8);
 	if (operation->kind == READ &&

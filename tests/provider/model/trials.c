@@ -219,7 +219,7 @@ static uint64_t read_counter(const struct end *end)
 static void inject_is_counted(struct end *end, struct end *peer)
 {
 	const struct operation *inject;
-	uint64_t counted, expected, deadline;
+	uint64_t counted, deadline;
 
 	if (!end->counter ||
 	    ((peer->host->has_few_ahs || peer->host->may_have_evicted) && !has_inserted(peer, end)))
@@ -232,7 +232,6 @@ static void inject_is_counted(struct end *end, struct end *peer)
 	note("trial: an inject is counted on delivery");
 	ends_run_for(SECONDS(3));
 	counted = read_counter(end);
-	expected = model_buffer_read_mark(peer->host, &peer->sum, 0, 8) + 1;
 	inject = operation_start((struct operation){ .kind = one_in(2) ? WRITE : ADD,
 						     .end = end,
 						     .peer = peer,
@@ -245,10 +244,8 @@ static void inject_is_counted(struct end *end, struct end *peer)
 		if (world->now > deadline)
 			fail_msg("%s is never counted", operation_describe(inject));
 	}
-	if (inject->kind == WRITE)
-		expected = (uint64_t)NUMBER(operations, inject);
-	if (model_buffer_read_mark(peer->host, inject->kind == WRITE ? &inject->remote : &peer->sum,
-				   0, 8) != expected)
+	if (model_buffer_read_mark(peer->host, &inject->remote, 0, 8) !=
+	    (uint64_t)NUMBER(operations, inject))
 		fail_msg("%s was counted before its target had it", operation_describe(inject));
 }
 
