@@ -84,14 +84,19 @@ static void post_burst(struct operation send, size_t count)
 		;
 }
 
+/* Fillers and queries follow an outage, and those take calls at both ends. */
+static void recover_from_outages(const struct end *end)
+{
+	if (end->may_report)
+		ends_run_for(SECONDS(3));
+}
+
 static void sender_stops_calling(struct end *end, struct end *peer)
 {
 	const struct operation *first = next_operation();
 	struct operation send = small_send(end, peer);
 
-	/* After an outage, the fillers of failed messages leave with the next probe. */
-	if (end->may_report)
-		ends_run_for(SECONDS(3));
+	recover_from_outages(end);
 	note("trial: a sender stops calling");
 	send.is_silent = one_in(2);
 	if (one_in(2))
@@ -108,6 +113,7 @@ static void sender_closes_at_once(struct end *end, struct end *peer)
 
 	if (world->end_count == MAX_ENDS)
 		return;
+	recover_from_outages(end);
 	note("trial: a sender closes after injects");
 	send.is_silent = true;
 	faults_add_timing();
@@ -122,6 +128,7 @@ static void receiver_stops_polling(struct end *end, struct end *peer)
 
 	if (are_neighbours(end, peer) || peer->host->is_stock || !end_insert(peer, end))
 		return;
+	recover_from_outages(end);
 	note("trial: a receiver stops polling");
 	stall_all_but(end, NULL);
 	for (size_t i = CONTROL_PACKETS; i < depth_of(peer); i++)
