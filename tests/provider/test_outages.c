@@ -261,7 +261,31 @@ static void a_peer_whose_handshake_is_lost_is_not_taken_for_stock(void)
 	disconnect_nodes();
 }
 
+/* The outage takes the first message and the queries that follow it. */
+static void a_message_after_an_outage_does_not_wait_for_the_next_probe(void)
+{
+	connect_nodes();
+	if (rank) {
+		POST(fi_recv(node.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, context_for(0)));
+	} else {
+		const int fault = efasim_fault_add("status:code=13,op=send");
+		int64_t sends;
+
+		POST(fi_send(node.ep, NULL, 0, NULL, node.peer, context_for(0)));
+		assert_int_not_equal(await_completion(context_for(0)).entry.err, 0);
+		progress_for(0.02);
+		OK(efasim_fault_remove(fault));
+		sends = efasim_counter("nic.sends");
+		POST(fi_send(node.ep, NULL, 0, NULL, node.peer, context_for(0)));
+		progress();
+		assert_true(efasim_counter("nic.sends") > sends);
+	}
+	await(context_for(0));
+	disconnect_nodes();
+}
+
 static const struct scenario scenarios[] = {
+	SCENARIO(a_message_after_an_outage_does_not_wait_for_the_next_probe),
 	SCENARIO(a_write_whose_data_could_not_be_fetched_does_not_succeed, .profile = "p4d"),
 	SCENARIO(a_partition_times_out_and_reads_differently_in_mid_job, .profile = SHORT_TIMEOUT),
 	SCENARIO(a_partition_that_heals_in_time_only_delays, .fault = "partition:us=100000",

@@ -34,6 +34,8 @@ void resync_on_demand(struct peer *peer)
 		resync_enter(peer, RESYNC_ASKING);
 	else if (peer->resync.state != RESYNC_ASKING)
 		peer_defer(peer, WORK_TURNS);
+	else if (peer->failure && !peer->tx_packets)
+		resync_repeat(peer);
 }
 
 void resync_on_failure(struct peer *peer, uint32_t msg_id, bool may_have_arrived)
