@@ -181,15 +181,17 @@ static bool must_fail(const struct operation *operation)
 	       !(peer->host->is_stock && peer->host->is_dead);
 }
 
+bool may_lack_ah(const struct end *end, const struct end *peer)
+{
+	return !has_inserted(end, peer) && (end->host->has_few_ahs || end->host->may_have_evicted ||
+					    end->has_removed[NUMBER(ends, peer)]);
+}
+
 /* The NIC accepts RDMA only from a peer that it has an AH for. */
 static bool target_may_lack_ah(const struct operation *operation)
 {
-	const struct end *target = operation->peer;
-
 	return (operation->kind == WRITE || operation->kind == READ) &&
-	       !has_inserted(target, operation->end) &&
-	       (target->host->has_few_ahs || target->host->may_have_evicted ||
-		target->has_removed[NUMBER(ends, operation->end)]);
+	       may_lack_ah(operation->peer, operation->end);
 }
 
 void oracle_ahs_may_be_refused(void)

@@ -28,6 +28,7 @@ void oracle_completion(struct end *end, const struct fi_cq_tagged_entry *entry);
 void oracle_error(struct end *end, const struct fi_cq_err_entry *entry, const char *text);
 void oracle_endpoint_error(struct end *end, int error, const char *text);
 
+bool may_lack_ah(const struct end *end, const struct end *peer);
 enum trouble trouble_between(const struct end *a, const struct end *b);
 bool receive_matches(const struct operation *receive, const struct operation *send);
 

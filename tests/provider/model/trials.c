@@ -18,6 +18,9 @@
 /* The time for which a trial waits. It ends before the sender's next probe could help. */
 #define PROMPTLY MILLISECONDS(500)
 
+/* An end that knows of no neighbour includes shm in one of this many polls. */
+#define POLLS_FOR_SHM 64
+
 struct counter_call {
 	struct fid_cntr *counter;
 	uint64_t count;
@@ -46,12 +49,13 @@ static void stall_all_but(const struct end *awake, const struct end *also_awake)
 static void await_sends(const struct operation *first, bool arrival, const char *circumstance)
 {
 	const uint64_t deadline = world->now + PROMPTLY;
+	int ticks = 0;
 
 	world->busy_at = world->now;
 	for (const struct operation *send = first; send < next_operation(); send++) {
 		while (send->kind == SEND && send->state != UNPOSTED &&
 		       (arrival ? !send->has_arrived : send->state == PENDING)) {
-			if (world->now > deadline)
+			if (++ticks > POLLS_FOR_SHM && world->now > deadline)
 				fail_msg("%s does not %s %s", operation_describe(send),
 					 arrival ? "arrive" : "complete", circumstance);
 			ends_tick();
@@ -228,8 +232,7 @@ static void inject_is_counted(struct end *end, struct end *peer)
 	const struct operation *inject;
 	uint64_t counted, deadline;
 
-	if (!end->counter ||
-	    ((peer->host->has_few_ahs || peer->host->may_have_evicted) && !has_inserted(peer, end)))
+	if (!end->counter || may_lack_ah(peer, end))
 		return;
 	/* What a stock peer has left waiting could be counted at any time. */
 	FOR_EACH_OPERATION(other)
