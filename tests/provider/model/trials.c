@@ -197,6 +197,7 @@ static void one_peer_stalls(struct end *end, struct end *peer)
 	if (stalled == end || stalled == peer || stalled->is_closed ||
 	    trouble_between(end, stalled) != CALM || !end_insert(end, stalled))
 		return;
+	recover_from_outages(end);
 	note("trial: end %d must not starve end %d", NUMBER(ends, stalled), NUMBER(ends, peer));
 	/* The rule speaks of several peers, and an address becomes a peer by being used. */
 	operation_start(send);
