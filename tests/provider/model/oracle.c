@@ -108,13 +108,21 @@ static bool stock_may_mistake(const struct operation *operation)
 	return are_neighbours(end, peer) || trouble_between(end, peer) == BROKEN;
 }
 
+/* The hosts of a node take their QP numbers from one NIC. */
+static void forbid_reopening(int node_number)
+{
+	FOR_EACH_HOST(host)
+		host->may_not_reopen |= host->node == node_number;
+}
+
 /* A send that has completed must outlive its sender, unless a stock peer holds it back. */
 void oracle_end_closing(struct end *end)
 {
 	FOR_EACH_OPERATION(operation) {
 		const bool is_own = operation->end == end;
 
-		end->host->may_not_reopen |= is_own && stock_may_mistake(operation);
+		if (is_own && stock_may_mistake(operation))
+			forbid_reopening(end->host->node);
 		if ((!is_own && operation->peer != end) || !operation_is_unfinished(operation))
 			continue;
 		if (is_own && operation->state == SUCCEEDED && !operation->is_silent &&
