@@ -259,7 +259,7 @@ enum efa_status work_execute(struct sim_qp *qp, struct sim_work *work, bool defe
 	if (!status)
 		status = resolve_local_sges(qp, work->wr, deferred, &local);
 	if (!status && sim_faults_set(NETWORK_FAULTS))
-		status = work_cross_network(qp, work);
+		status = work_cross_network(qp, work, false);
 	if (!status)
 		status = run_remotely(qp, work, ah, &local, true);
 	/* The request arrives, at most once, and the sender never learns what became of it. */

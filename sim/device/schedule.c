@@ -231,7 +231,7 @@ static void resume_deferred(struct sim_qp *qp, struct sim_deferred_list *list,
 		deferred_insert(qp, list, entry, HOLD_INTERVAL);
 	} else {
 		settle_attempt(qp, entry,
-			       entry->has_arrived ? work_cross_network(qp, &entry->work) :
+			       entry->has_arrived ? work_cross_network(qp, &entry->work, true) :
 						    work_execute(qp, &entry->work, true));
 	}
 }

@@ -94,6 +94,7 @@ void work_signal_process(const struct sim_qp *qp, const struct sim_work *work);
  * Applies NETWORK_FAULTS to an attempt. Returns EFA_OK, SIM_LOST, SIM_UNANSWERED or an error
  * status.
  */
-enum efa_status work_cross_network(const struct sim_qp *qp, const struct sim_work *work);
+enum efa_status work_cross_network(const struct sim_qp *qp, const struct sim_work *work,
+				   bool has_arrived);
 
 #endif
