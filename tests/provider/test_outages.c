@@ -51,6 +51,26 @@ static void against_a_one_way_partition_a_send_arrives_once_and_times_out(void)
 	assert_int_equal(ibv_poll_cq(a.cq, 2, arrivals), 0);
 }
 
+/* The status would tell the sender that it may safely send the message again. */
+static void a_status_fault_spares_a_send_that_has_arrived(void)
+{
+	port_open_to_peer(&a);
+	port_receive(&a, 0, 8);
+	barrier();
+	if (!rank) {
+		OK(efasim_fault("partition:node=1,one-way=yes"));
+		OK(port_post(&a, SEND(.length = 8)));
+	} else {
+		assert_int_equal(port_await(&a).status, IBV_WC_SUCCESS);
+	}
+	barrier();
+	if (!rank) {
+		OK(efasim_fault("status:code=5"));
+		assert_int_equal(port_await(&a).vendor_err, 15);
+	}
+	barrier();
+}
+
 static void one_nic_goes_down_and_comes_back(void)
 {
 	static struct port c = { .nic = 2 };
@@ -292,6 +312,8 @@ static const struct scenario scenarios[] = {
 		 .profile = "p5\n[timing]\ntimeout_ms = 4000"),
 	SCENARIO(against_a_one_way_partition_a_send_arrives_once_and_times_out,
 		 .fault = "partition:node=0,one-way=yes", .profile = SHORT_TIMEOUT),
+	SCENARIO(a_status_fault_spares_a_send_that_has_arrived,
+		 .profile = "p5\n[timing]\ntimeout_ms = 500"),
 	ALONE(one_nic_goes_down_and_comes_back, .profile = SHORT_TIMEOUT),
 	ALONE(a_status_fault_fails_only_the_requests_that_it_selects),
 	ALONE(a_datagram_is_lost_and_its_sender_does_not_know),
