@@ -22,6 +22,9 @@
 #define MILLISECONDS(count) ((uint64_t)(count)*1000)
 #define SECONDS(count) MILLISECONDS((count)*1000)
 
+/* A peer that has gone silent is probed within this time. */
+#define PROBE_TIME SECONDS(3)
+
 /* A tag is a size class, a bit for messages whose receives come late, and a variant. */
 #define TAG_VARIANTS 3
 #define TAG_LATE 4
@@ -139,7 +142,7 @@ struct world {
 	bool with_gpus;
 	uint64_t largest_class, untagged_class;
 	uint64_t events; /* counts completions and errors */
-	uint64_t busy_at;
+	uint64_t busy_at, calmed_at;
 
 	struct host hosts[MAX_HOSTS];
 	struct end ends[MAX_ENDS];
@@ -191,6 +194,11 @@ static inline size_t size_of_class(uint64_t class)
 static inline bool is_receive(const struct operation *operation)
 {
 	return operation->kind == RECEIVE || operation->kind == MULTI_RECEIVE;
+}
+
+static inline bool takes_msg_id(const struct operation *operation)
+{
+	return operation->kind == SEND || operation->kind >= ADD;
 }
 
 static inline bool leaves_mark(const struct operation *operation)

@@ -7,6 +7,8 @@
 /* How long a small send may still succeed after its neighbour has closed, with a margin. */
 #define SHM_GRACE SECONDS(1)
 
+#define SHRUNK_ID_BLOCK 16
+
 #define violation(operation, format, ...) \
 	fail_msg("%s " format, operation_describe(operation), ##__VA_ARGS__)
 
@@ -66,8 +68,10 @@ void oracle_calm(void)
 {
 	FOR_EACH_END(a)
 		FOR_EACH_END(b)
-			if (trouble_between(a, b) == DISTURBED)
+			if (trouble_between(a, b) == DISTURBED) {
 				set_trouble(a, b, CALM);
+				world->calmed_at = world->now;
+			}
 }
 
 void oracle_end_opened(struct end *end)
@@ -102,8 +106,8 @@ static bool stock_may_mistake(const struct operation *operation)
 {
 	const struct end *end = operation->end, *peer = operation->peer;
 
-	if ((operation->kind != SEND && operation->kind < ADD) || operation->state == UNPOSTED ||
-	    operation->has_arrived || !peer->host->is_stock || peer->is_closed)
+	if (!takes_msg_id(operation) || operation->state == UNPOSTED || operation->has_arrived ||
+	    !peer->host->is_stock || peer->is_closed)
 		return false;
 	return are_neighbours(end, peer) || trouble_between(end, peer) == BROKEN;
 }
@@ -212,13 +216,35 @@ void oracle_ahs_may_be_refused(void)
 	}
 }
 
+/*
+ * Messages that failed keep their ids until a probe gets through. If that leaves no id, the next
+ * message fails as they did. Only a shrunk id space comes to that here.
+ */
+static bool ids_may_be_used_up(const struct operation *operation)
+{
+	int recent = 0;
+	bool has_gap = false;
+
+	if ((world->family != SHRUNK && world->family != STOCK_PEERS) || !takes_msg_id(operation))
+		return false;
+	FOR_EACH_OPERATION(earlier) {
+		if (earlier->end != operation->end || earlier->peer != operation->peer ||
+		    !takes_msg_id(earlier) || earlier->state == UNPOSTED || earlier == operation)
+			continue;
+		has_gap |= earlier->may_fail && !earlier->has_arrived;
+		recent += has_gap;
+	}
+	return recent >= SHRUNK_ID_BLOCK && world->now < world->calmed_at + PROBE_TIME;
+}
+
 void oracle_posted(struct operation *operation, int error)
 {
 	struct end *peer = operation->peer;
 
 	operation->state = PENDING;
-	operation->may_fail = peer && (trouble_between(operation->end, peer) != CALM ||
-				       target_may_lack_ah(operation));
+	operation->may_fail =
+		peer && (trouble_between(operation->end, peer) != CALM ||
+			 target_may_lack_ah(operation) || ids_may_be_used_up(operation));
 	operation->must_fail = peer && must_fail(operation);
 	if (operation->may_fail)
 		operation->end->may_report = true;

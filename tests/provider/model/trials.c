@@ -92,7 +92,7 @@ static void post_burst(struct operation send, size_t count)
 static void recover_from_outages(const struct end *end)
 {
 	if (end->may_report)
-		ends_run_for(SECONDS(3));
+		ends_run_for(PROBE_TIME);
 }
 
 static void sender_stops_calling(struct end *end, struct end *peer)
