@@ -21,6 +21,9 @@
 /* An end that knows of no neighbour includes shm in one of this many polls. */
 #define POLLS_FOR_SHM 64
 
+/* No other traffic has this tag, so a message that comes late cannot take a trial's receive. */
+#define TRIAL_TAG 1024
+
 struct counter_call {
 	struct fid_cntr *counter;
 	uint64_t count;
@@ -28,9 +31,12 @@ struct counter_call {
 
 static struct operation small_send(struct end *end, struct end *peer)
 {
-	return (struct operation){
-		.kind = SEND, .end = end, .peer = peer, .is_tagged = true, .size = 8
-	};
+	return (struct operation){ .kind = SEND,
+				   .end = end,
+				   .peer = peer,
+				   .is_tagged = true,
+				   .tag = TRIAL_TAG,
+				   .size = 8 };
 }
 
 static struct operation *next_operation(void)
