@@ -152,7 +152,7 @@ static int submit_to_nic(struct transfer *transfer)
 
 	if (is_out_of_ids && peer->gaps)
 		peer_defer(peer, WORK_GAPS);
-	if (is_out_of_ids ? !peer->failure :
+	if (is_out_of_ids ? !peer->failure || !peer->has_lost_message :
 			    !peer_admits(peer, transfer_first_flight(transfer)) ||
 				    !transfer_has_packet(transfer))
 		return -FI_EAGAIN;

@@ -16,7 +16,7 @@ void peer_recover(struct peer *peer)
 	if (peer->failure)
 		resync_repeat(peer);
 	peer->failure = STATUS_OK;
-	peer->has_told_of_kept_sends = false;
+	peer->has_told_of_kept_sends = peer->has_lost_message = false;
 	rnr_on_activity(peer);
 	peer->needs_recovery = peer->rnr != RNR_CLEAR;
 	control_resend_parked(peer);

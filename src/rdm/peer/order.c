@@ -65,7 +65,7 @@ enum gap order_note_gap(struct peer *peer, uint32_t msg_id, bool may_have_arrive
 	*word_of(is_in_doubt ? peer->gaps->doubtful : peer->gaps->certain, msg_id) |=
 		bit_of(msg_id);
 	peer->gaps->count++;
-	peer->needs_recovery = true;
+	peer->needs_recovery = peer->has_lost_message = true;
 	peer_watch(peer);
 	/* If the peer cannot be reached, the filler waits until peer_recover(). */
 	if (!status_is_peer_failure(peer->failure))

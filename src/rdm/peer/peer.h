@@ -145,6 +145,7 @@ struct peer {
 	struct list transfers, blocked_transfers, tombstones;
 	uint32_t next_transfer_id;
 	bool has_told_of_kept_sends;
+	bool has_lost_message; /* since it was last heard from */
 	uint64_t runt_bytes;   /* sent ahead of the peer's RDMA reads, and not yet complete */
 	uint32_t shm_landings; /* its large messages that shm has begun to copy to their receives */
 	struct shm_peer *shm;  /* set if the peer is on this node and shm knows it */

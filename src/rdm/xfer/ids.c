@@ -32,9 +32,13 @@ uint32_t transfer_take_id(struct transfer *transfer)
 {
 	struct index *ids = &transfer->transfers->by_id;
 	struct peer *peer = transfer->peer;
-	/* Shrunk, the ids of messages come round at once. An RMA has no message id to check by. */
+	/*
+	 * Shrunk, the ids of messages come round at once, and only the message id tells two uses
+	 * apart. So an RMA, which has none, is exempt, and each direction has its own range.
+	 */
+	const uint32_t first = transfer->role == ROLE_INITIATOR ? 0 : ID_MASK / 4;
 	const bool is_shrunk = SHRINK_LEVEL && !(transfer->flags & FI_RMA);
-	uint32_t id = is_shrunk ? 0 : peer->next_transfer_id + UNLESS_SHRUNK(0, ID_MASK / 2);
+	uint32_t id = is_shrunk ? first : peer->next_transfer_id + UNLESS_SHRUNK(0, ID_MASK / 2);
 
 	if (transfer->has_id)
 		return transfer->id;
