@@ -43,6 +43,8 @@ struct sim_cq {
 	int channel;
 	uint64_t event_name;
 	bool armed;
+	bool may_hide_arming; /* the last value of the doorbell has not been judged for that */
+	uint32_t last_doorbell;
 	uint32_t events;
 
 	/*

@@ -144,26 +144,35 @@ void cq_mark_armed(struct sim_cq *cq)
 		cq_raise_event(cq);
 }
 
-/*
- * A poll stores to the doorbell without the arming bit, and so may hide an arming that the device
- * has not seen yet. With @may_be_hidden, a program that has read all its events is assumed to have
- * armed the CQ: an event too many does no harm, and one too few is a hang.
- */
-bool cq_read_doorbell(struct sim_cq *cq, bool may_be_hidden)
+/* Returns whether the doorbell had a new value. */
+static bool cq_take_doorbell(struct sim_cq *cq)
 {
-	uint32_t value;
-
 	if (!cq->doorbell ||
 	    atomic_load_explicit(cq->doorbell, memory_order_relaxed) == CQ_DOORBELL_IS_READ)
 		return false;
-	value = atomic_exchange(cq->doorbell, CQ_DOORBELL_IS_READ);
-	if (value & EFA_CQ_DOORBELL_RESERVED)
+	cq->last_doorbell = atomic_exchange(cq->doorbell, CQ_DOORBELL_IS_READ);
+	if (cq->last_doorbell & EFA_CQ_DOORBELL_RESERVED)
 		ring_mistake(NULL, "the doorbell of CQ %u has reserved bits set: %#x", cq->number,
-			     value);
-	cq_note_consumer_index(cq, (uint16_t)value);
-	may_be_hidden = (may_be_hidden || cq->unattended) && cq->channel >= 0 &&
-			!((value >> EFA_CQ_DOORBELL_EVENTS_SHIFT ^ cq->events) & 3);
-	if (!(value & EFA_CQ_DOORBELL_ARM) && !may_be_hidden)
+			     cq->last_doorbell);
+	cq_note_consumer_index(cq, (uint16_t)cq->last_doorbell);
+	return true;
+}
+
+/*
+ * A poll stores to the doorbell without the arming bit, and so may hide an arming that the device
+ * has not seen yet. With @may_be_hidden, a program that has read all its events is assumed to have
+ * armed the CQ: an event too many does no harm, and one too few is a hang. The device may have
+ * read that store earlier, for its count alone.
+ */
+bool cq_read_doorbell(struct sim_cq *cq, bool may_be_hidden)
+{
+	if (!cq_take_doorbell(cq) && !(may_be_hidden && cq->may_hide_arming))
+		return false;
+	may_be_hidden |= cq->unattended;
+	cq->may_hide_arming = !may_be_hidden && !(cq->last_doorbell & EFA_CQ_DOORBELL_ARM);
+	may_be_hidden = may_be_hidden && cq->channel >= 0 &&
+			!((cq->last_doorbell >> EFA_CQ_DOORBELL_EVENTS_SHIFT ^ cq->events) & 3);
+	if (!(cq->last_doorbell & EFA_CQ_DOORBELL_ARM) && !may_be_hidden)
 		return false;
 	cq_mark_armed(cq);
 	return true;
