@@ -300,6 +300,11 @@ int ibv_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask,
 /* Without the flag the question is about whole messages, which are never in order. */
 int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode operation, uint32_t flags)
 {
+#if !defined(__x86_64__) && !defined(__i386__)
+	/* libibverbs vouches for no other CPU. */
+	if (!(flags & VERBS_ORDER_OF_DEVICE))
+		return 0;
+#endif
 	if ((flags & ~VERBS_ORDER_OF_DEVICE) != VERBS_ORDER_AS_BITS ||
 	    !context_of(qp->context)->profile->ordered_128)
 		return 0;

@@ -61,6 +61,10 @@ SAME_VALUE(IN_ORDER_RETURN_CAPS, IBV_QUERY_QP_DATA_IN_ORDER_RETURN_CAPS);
 SAME_VALUE(IN_ORDER_128_BYTES, IBV_QUERY_QP_DATA_IN_ORDER_ALIGNED_128_BYTES);
 #endif
 
+#ifdef HAS_IBV_QUERY_QP_DATA_IN_ORDER_DEVICE_ONLY
+SAME_VALUE(IN_ORDER_DEVICE_ONLY, IBV_QUERY_QP_DATA_IN_ORDER_DEVICE_ONLY);
+#endif
+
 #ifdef HAS_efadv_query_mr
 SAME_VALUE(sizeof(struct our_mr_attr), sizeof(struct efadv_mr_attr));
 SAME_FIELD(struct our_mr_attr, interconnects[0], struct efadv_mr_attr, ic_id_validity);

@@ -84,6 +84,7 @@ struct efadv_mr_attr {
 };
 
 #define IN_ORDER_RETURN_CAPS (1 << 0)
+#define IN_ORDER_DEVICE_ONLY (1 << 1)
 #define IN_ORDER_128_BYTES (1 << 1)
 
 #include "compat/efadv_calls.h"

@@ -44,6 +44,7 @@ struct options {
 	bool rdma;
 	bool homogeneous_peers;
 	bool unsolicited_write;
+	bool ordered_writes; /* each aligned ORDERED_BLOCK of a write must land in order */
 };
 
 /* The transmit side or the receive side of an endpoint. */

@@ -129,7 +129,7 @@ struct fid_nic *nic_info_create(const struct nic *nic)
 	};
 
 	snprintf(part, sizeof(part), "0x%x", nic->part);
-	snprintf(version, sizeof(version), "%u", nic->hardware_version);
+	snprintf(version, sizeof(version), "%u", nic->verbs_abi);
 	snprintf(vendor, sizeof(vendor), "0x%x", nic->vendor);
 	inet_ntop(AF_INET6, nic->gid, address + strlen(address), INET6_ADDRSTRLEN);
 	return nic_info_dup(&info);

@@ -29,6 +29,15 @@ static bool rdma_by_default(const struct endpoint *endpoint)
 	return nic->can_read && (params.use_device_rdma || !is_rdm(endpoint));
 }
 
+/* In the mode FI_RX_CQ_DATA, a write with CQ data must consume one of the application's receives.
+ */
+static bool may_write_unsolicited(const struct endpoint *endpoint)
+{
+	return endpoint_nic(endpoint)->can_write_unsolicited &&
+	       (is_rdm(endpoint) ||
+		(endpoint->info_type == INFO_DIRECT && !(endpoint->mode & FI_RX_CQ_DATA)));
+}
+
 static void options_update_lowest_limit(struct options *options)
 {
 	const size_t *limits = options->limits;
@@ -52,10 +61,8 @@ void options_init(struct endpoint *endpoint)
 		.cuda_permitted = true,
 		.shared_memory = true,
 		.rdma = rdma_by_default(endpoint),
-		.unsolicited_write = nic->can_write_unsolicited &&
-				     endpoint->info_type != INFO_DGRAM &&
-				     (params.use_unsolicited_write_recv ||
-				      (!is_rdm(endpoint) && !(endpoint->mode & FI_RX_CQ_DATA))),
+		.unsolicited_write = may_write_unsolicited(endpoint) &&
+				     (params.use_unsolicited_write_recv || !is_rdm(endpoint)),
 	};
 	for (int i = 0; is_rdm(endpoint) && i < LIMITS; i++)
 		options->limits[i] = i < LIMIT_INJECT_MSG ? SIZE_MAX : inject;
@@ -115,6 +122,8 @@ static void *option_field(struct options *options, int name)
 		return &options->homogeneous_peers;
 	case OPTION_EFA_USE_UNSOLICITED_WRITE_RECV:
 		return &options->unsolicited_write;
+	case OPTION_EFA_WRITE_IN_ORDER:
+		return &options->ordered_writes;
 	default:
 		return NULL;
 	}
@@ -170,10 +179,21 @@ static int option_check_rdma(const struct endpoint *endpoint, bool wanted)
 			"FI_OPT_EFA_USE_DEVICE_RDMA conflicts with FI_EFA_USE_DEVICE_RDMA");
 	if (wanted && !endpoint_nic(endpoint)->can_read)
 		return log_error(FI_EOPNOTSUPP, "%s has no RDMA", endpoint_nic(endpoint)->name);
-	if (!wanted &&
-	    (!endpoint->options.cuda_permitted || (!is_rdm(endpoint) && endpoint->caps & FI_RMA)))
+	if (!wanted && (!endpoint->options.cuda_permitted || endpoint->options.ordered_writes ||
+			(!is_rdm(endpoint) && endpoint->caps & FI_RMA)))
 		return log_error(FI_EOPNOTSUPP, "this endpoint cannot do without RDMA");
 	return 0;
+}
+
+/* Only the NIC keeps the order. On the efa fabric, the receiver's CPU may copy any message. */
+static int option_check_order(struct endpoint *endpoint, bool of_writes)
+{
+	const bool is_by_nic = !is_rdm(endpoint) || (of_writes && endpoint->options.rdma &&
+						     endpoint_nic(endpoint)->can_write);
+
+	if (is_by_nic && qp_would_keep_order(&endpoint->domain->pd, of_writes))
+		return 0;
+	return log_error(FI_EOPNOTSUPP, "this endpoint cannot place each 128 bytes in order");
 }
 
 static int option_check_before_enable(struct endpoint *endpoint, int name, union value *value)
@@ -198,7 +218,7 @@ static int option_check_before_enable(struct endpoint *endpoint, int name, union
 			FI_EOPNOTSUPP,
 			"without unsolicited write receive, efa-direct needs FI_RX_CQ_DATA");
 	/* Setting the option permits unsolicited write receive, and does not demand it. */
-	value->flag &= nic->can_write_unsolicited && endpoint->info_type != INFO_DGRAM;
+	value->flag &= may_write_unsolicited(endpoint);
 	return 0;
 }
 
@@ -221,13 +241,9 @@ static int option_check(struct endpoint *endpoint, int name, union value *value)
 				 "the FI_OPT_EFA_EMULATED options can only be read");
 	case OPTION_EFA_SENDRECV_IN_ORDER:
 	case OPTION_EFA_WRITE_IN_ORDER:
-		/* The efa fabric may copy or split any transfer. */
-		if (value->flag &&
-		    (is_rdm(endpoint) || !qp_would_keep_order(&endpoint->domain->pd,
-							      name == OPTION_EFA_WRITE_IN_ORDER)))
-			return log_error(FI_EOPNOTSUPP,
-					 "this endpoint cannot place each 128 bytes in order");
-		return 0;
+		return value->flag ?
+			       option_check_order(endpoint, name == OPTION_EFA_WRITE_IN_ORDER) :
+			       0;
 	case OPTION_EFA_RNR_RETRY:
 	case OPTION_EFA_USE_DEVICE_RDMA:
 	case OPTION_EFA_USE_UNSOLICITED_WRITE_RECV:

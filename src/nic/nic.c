@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
+#include <rdma/ib_user_verbs.h>
 #include <stdio.h>
 
 struct libefa libefa;
@@ -98,7 +99,9 @@ static int nic_query(struct nic *nic)
 	memcpy(nic->firmware, device.fw_ver, sizeof(nic->firmware) - 1);
 	nic->vendor = device.vendor_id;
 	nic->part = device.vendor_part_id;
-	nic->hardware_version = device.hw_ver;
+	/* Every kernel that has the efa driver shows this number as infiniband_verbs/abi_version.
+	 */
+	nic->verbs_abi = IB_USER_VERBS_ABI_VERSION;
 	nic->bits_per_second = link_rate(&port);
 	nic->link_up = port.state == IBV_PORT_ACTIVE;
 	nic->can_read = efa.device_caps & DEVICE_HAS_READ;

@@ -13,7 +13,8 @@ struct nic {
 	char name[NIC_NAME_SIZE];
 	char firmware[64];
 	uint8_t gid[16];
-	uint32_t vendor, part, hardware_version;
+	uint32_t vendor, part;
+	uint32_t verbs_abi; /* the version of the kernel's verbs interface */
 	uint64_t bits_per_second;
 	bool link_up;
 	bool on_pci;

@@ -234,13 +234,19 @@ void qp_close(struct qp *qp)
 bool qp_would_keep_order(struct pd *pd, bool of_writes)
 {
 	const struct qp_request request = { .sends = 1, .receives = 1, .receive_sges = 1 };
+	const enum ibv_wr_opcode opcode = of_writes ? IBV_WR_RDMA_WRITE : IBV_WR_SEND;
 	struct qp trial;
 	int found;
 
 	if (qp_open(&trial, pd, &request))
 		return false;
-	found = ibv_query_qp_data_in_order(&trial.objects->qp->qp_base,
-					   of_writes ? IBV_WR_RDMA_WRITE : IBV_WR_SEND,
+	/*
+	 * Off x86, libibverbs denies any order unless it is asked about the device alone. A release
+	 * that is older than that flag denies any order if it is given.
+	 */
+	found = ibv_query_qp_data_in_order(&trial.objects->qp->qp_base, opcode,
+					   IN_ORDER_RETURN_CAPS | IN_ORDER_DEVICE_ONLY) |
+		ibv_query_qp_data_in_order(&trial.objects->qp->qp_base, opcode,
 					   IN_ORDER_RETURN_CAPS);
 	qp_close(&trial);
 	return found & IN_ORDER_128_BYTES;

@@ -21,6 +21,7 @@
 #define RNR_RETRY_INFINITE 7
 #define CQE_BATCH 32
 #define DATAGRAM_PREFIX 40
+#define ORDERED_BLOCK 128
 
 struct qp;
 

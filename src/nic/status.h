@@ -53,6 +53,9 @@ enum status {
 	STATUS_REQUEST_REFUSED,
 	STATUS_SEND_IS_KEPT,
 	STATUS_UNSENT_AT_CLOSE,
+
+	/* Later statuses go here, so that the earlier ones keep their numbers. */
+	STATUS_CANNOT_KEEP_ORDER,
 };
 
 /* Whether @status means that any other request to the same peer would fail now too. */

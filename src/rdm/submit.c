@@ -4,6 +4,7 @@
 #include "base/params.h"
 #include "rdm/peer/order.h"
 #include "rdm/shm/send.h"
+#include "rdm/xfer/rdma.h"
 #include "rdm/xfer/run.h"
 
 static int check_segment_is_usable(const struct options *options, const struct segment *segment)
@@ -109,6 +110,8 @@ int submit_prepare(struct rdm *rdm, const struct call *call, protocol_selector *
 	/* An RMA has no order to keep, and the NIC does better than a copy through the host. */
 	if (call->flags & FI_RMA && (*transfer)->buffer.on_device &&
 	    !rdm->base.domain->shm->has_gpus)
+		by_shm = false;
+	if (transfer_needs_order(*transfer))
 		by_shm = false;
 	(*transfer)->select = by_shm ? shm_select_protocol : select;
 	if (error)

@@ -59,10 +59,13 @@ static void take_a_receive_for_cq_data(struct fi_info *hints)
 	hints->mode |= FI_RX_CQ_DATA;
 }
 
-static void forbid_unsolicited_writes(struct fid_ep *endpoint)
+/* The mode decides by itself. Rank 0 sets no option, and the one that rank 1 sets changes nothing.
+ */
+static void set_unsolicited_writes(struct fid_ep *endpoint)
 {
-	OK(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, OPTION_EFA_USE_UNSOLICITED_WRITE_RECV,
-		     &(bool){ false }, sizeof(bool)));
+	for (int permitted = 0; rank && permitted <= 1; permitted++)
+		OK(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, OPTION_EFA_USE_UNSOLICITED_WRITE_RECV,
+			     &(bool){ permitted }, sizeof(bool)));
 }
 
 /* Passes two injects, and then sends of which all but the last have FI_MORE. */
@@ -108,7 +111,7 @@ static void a_write_with_data_takes_a_receive_on_efa_direct_if_told_to(void)
 	node = (struct node){ .fabric_name = "efa-direct",
 			      .caps = FI_MSG | FI_RMA,
 			      .change_hints = take_a_receive_for_cq_data,
-			      .before_enabling = forbid_unsolicited_writes };
+			      .before_enabling = set_unsolicited_writes };
 	connect_nodes();
 	buffer = buffer_open(HOST, MIB);
 	remote = buffer_share(&buffer);
@@ -127,6 +130,53 @@ static void a_write_with_data_takes_a_receive_on_efa_direct_if_told_to(void)
 	buffer_check(&buffer, 0, MIB, 0);
 	buffer_close(&buffer);
 	disconnect_nodes();
+}
+
+static void never_retry(struct fid_ep *endpoint)
+{
+	OK(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, OPTION_EFA_RNR_RETRY, &(size_t){ 0 },
+		     sizeof(size_t)));
+}
+
+static void each_status_of_the_nic_gives_the_error_that_stock_gives(void)
+{
+	static const int errors[] = {
+		[1] = FI_ECANCELED,	 [2] = FI_EINVAL,	[3] = FI_EINVAL,
+		[4] = FI_EINVAL,	 [5] = FI_EINVAL,	[6] = FI_EMSGSIZE,
+		[7] = FI_EINVAL,	 [8] = FI_ECONNABORTED, [9] = FI_ENOTCONN,
+		[10] = ERROR_NO_RECEIVE, [11] = FI_EMSGSIZE,	[12] = FI_EREMOTEIO,
+		[13] = FI_ECONNABORTED,	 [14] = FI_ENOTCONN,	[15] = FI_EHOSTUNREACH,
+		[16] = FI_EOTHER,	 [17] = FI_EOTHER,	[18] = FI_EINVAL,
+	};
+	struct buffer buffer;
+	char fault[32];
+
+	node = (struct node){ .fabric_name = "efa-direct",
+			      .caps = FI_MSG | FI_RMA,
+			      .before_enabling = never_retry };
+	node_open(&node);
+	node.peer = node_insert(&node, node.name);
+	buffer = buffer_open(HOST, 4 * KIB);
+	for (int status = 1; status < (int)COUNT_OF(errors); status++) {
+		struct fi_cq_err_entry entry;
+
+		snprintf(fault, sizeof(fault), "status:code=%d,count=1", status);
+		OK(efasim_fault(fault));
+		POST(fi_read(node.ep, buffer.bytes, KIB, buffer.desc, node.peer,
+			     (uintptr_t)buffer.bytes, fi_mr_key(buffer.mr), context_for(0)));
+		entry = await_completion(context_for(0)).entry;
+		assert_int_equal(entry.prov_errno, status);
+		assert_int_equal(entry.err, errors[status]);
+	}
+	buffer_close(&buffer);
+	node_close(&node);
+}
+
+static void the_device_version_is_that_of_the_kernel_interface(void)
+{
+	node_open(&node);
+	assert_string_equal(node.info->nic->device_attr->device_version, "6");
+	node_close(&node);
 }
 
 static void efa_direct(void)
@@ -268,6 +318,11 @@ static const struct scenario scenarios[] = {
 	BOTH_WAYS(efa_direct, LIBFABRIC_2_6),
 	SCENARIO(a_write_with_data_takes_a_receive_on_efa_direct_if_told_to),
 	BOTH_WAYS(a_write_with_data_takes_a_receive_on_efa_direct_if_told_to, LIBFABRIC_2_6),
+	ALONE(each_status_of_the_nic_gives_the_error_that_stock_gives),
+	ALONE(each_status_of_the_nic_gives_the_error_that_stock_gives,
+	      STOCK_AT_BOTH(LIBFABRIC_2_6)),
+	ALONE(the_device_version_is_that_of_the_kernel_interface),
+	ALONE(the_device_version_is_that_of_the_kernel_interface, STOCK_AT_BOTH(LIBFABRIC_2_6)),
 	SCENARIO(datagrams),
 	BOTH_WAYS(datagrams, LIBFABRIC_2_6),
 	SCENARIO(a_peer_with_zero_copy_receive_gets_no_header, STOCK_AT(0, LIBFABRIC_1_22)),

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* fi_getinfo() and its hints, endpoint options, and the stock provider's extensions. */
+#include "compat/efadv.h"
 #include "support/traffic.h"
+
+#include <dlfcn.h>
 
 #define SET(name, type, value) \
 	fi_setopt(&node.ep->fid, FI_OPT_ENDPOINT, name, &(type){ value }, sizeof(type))
@@ -228,6 +231,115 @@ static void efa_direct_offers_no_rma_on_a_nic_without_it(void)
 	assert_null(INFO_IF(hints->caps |= FI_RMA; hints->mode |= FI_RX_CQ_DATA));
 }
 
+static uint32_t order_flags_needed, order_flags_unknown;
+
+/* Stands in front of libibverbs, to answer as another release or another CPU's build would. */
+int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags)
+{
+	__typeof__(ibv_query_qp_data_in_order) *real = dlsym(RTLD_NEXT, __func__);
+
+	if (order_flags_needed & ~flags || order_flags_unknown & flags)
+		return 0;
+	return real(qp, op, flags | IN_ORDER_DEVICE_ONLY);
+}
+
+static void ask_for_ordered_writes(struct fid_ep *endpoint)
+{
+	OK(SET(OPTION_EFA_WRITE_IN_ORDER, bool, true));
+	assert_int_equal(SET(OPTION_EFA_SENDRECV_IN_ORDER, bool, true),
+			 scenario->direct ? 0 : -FI_EOPNOTSUPP);
+}
+
+static void open_and_close_with_ordered_writes(void)
+{
+	node = (struct node){ .fabric_name = scenario->direct ? "efa-direct" : "efa",
+			      .caps = FI_MSG | FI_RMA,
+			      .before_enabling = ask_for_ordered_writes };
+	node_open(&node);
+	node_close(&node);
+}
+
+static void order_is_granted_with_the_verbs_of_aarch64(void)
+{
+	order_flags_needed = IN_ORDER_DEVICE_ONLY;
+	open_and_close_with_ordered_writes();
+}
+
+static void order_is_granted_with_verbs_that_lack_the_newest_flag(void)
+{
+	order_flags_unknown = IN_ORDER_DEVICE_ONLY;
+	open_and_close_with_ordered_writes();
+}
+
+static void expect_no_order(struct fid_ep *endpoint)
+{
+	assert_int_equal(SET(OPTION_EFA_WRITE_IN_ORDER, bool, true), -FI_EOPNOTSUPP);
+}
+
+static void order_is_refused_if_the_nic_has_none(void)
+{
+	node.before_enabling = expect_no_order;
+	node_open(&node);
+	node_close(&node);
+}
+
+/* Writes @first bytes from the start of @buffer, and then @second bytes from a second SGE. */
+static void write_two_parts(const struct buffer *buffer, struct remote remote, size_t first,
+			    size_t second, uint64_t flags)
+{
+	const struct iovec parts[] = { { buffer->bytes, first },
+				       { buffer->bytes + first, second } };
+
+	POST(fi_writemsg(
+		node.ep,
+		&(struct fi_msg_rma){ .msg_iov = parts,
+				      .desc = (void *[]){ buffer->desc, buffer->desc },
+				      .iov_count = 2,
+				      .addr = node.peer,
+				      .rma_iov = &(struct fi_rma_iov){ remote.address,
+								       first + second, remote.key },
+				      .rma_iov_count = 1,
+				      .context = context_for(0) },
+		flags | FI_COMPLETION));
+}
+
+/* The NIC fails the third request, which leaves a hole that shows where the write was cut. */
+static void an_ordered_write_is_cut_only_between_blocks(void)
+{
+	struct buffer buffer;
+	struct remote remote;
+
+	node.before_enabling = ask_for_ordered_writes;
+	connect_nodes();
+	complete_handshake();
+	buffer = buffer_open(HOST, 4 * KIB);
+	remote = buffer_share(&buffer);
+	if (!rank) {
+		buffer_fill(&buffer, 0, 4 * KIB, 1);
+		OK(efasim_fault("status:code=7,op=write,size=1600-"));
+		write_two_parts(&buffer, remote, 200, 2000, 0);
+		assert_int_equal(await_completion(context_for(0)).entry.err, FI_EINVAL);
+		efasim_fault_clear();
+	}
+	barrier();
+	buffer_check(&buffer, 0, 256, 1);
+	assert_true(!rank || !memcmp(buffer.bytes + 256, (uint8_t[128]){ 0 }, 128));
+	barrier();
+	if (!rank) {
+		write_two_parts(&buffer, remote, 200, 2000, 0);
+		await(context_for(0));
+		/* With CQ data, two buffers would need the target's CPU to copy them. */
+		write_two_parts(&buffer, remote, 200, 2000, FI_REMOTE_CQ_DATA);
+		assert_int_equal(await_completion(context_for(0)).entry.err, FI_EOPNOTSUPP);
+	}
+	barrier();
+	buffer_check(&buffer, 0, 2200, 1);
+	buffer_close(&buffer);
+	disconnect_nodes();
+}
+
+#define ORDERED .profile = "p5\n[nic]\nordered_128 = yes"
+#define ON_STOCK BOTH(LIBFABRIC_2_6), .stock = { true, true }
 #define ON_EACH_RELEASE(function, ...)                                                    \
 	ALONE(function, __VA_ARGS__), ALONE(function, BOTH(LIBFABRIC_1_22), __VA_ARGS__), \
 		ALONE(function, BOTH(LIBFABRIC_2_6), __VA_ARGS__)
@@ -248,6 +360,14 @@ static const struct scenario scenarios[] = {
 	      .environment = "FI_EFA_USE_SM2=1 FI_LOG_LEVEL=info FI_LOG_PROV=efa",
 	      .says = "FI_EFA_USE_SM2 has no meaning"),
 	ON_EACH_RELEASE(efa_direct_states_its_limits_truly),
+	ALONE(order_is_granted_with_the_verbs_of_aarch64, ORDERED),
+	ALONE(order_is_granted_with_the_verbs_of_aarch64, ORDERED, .direct = true),
+	ALONE(order_is_granted_with_the_verbs_of_aarch64, ORDERED, ON_STOCK),
+	ALONE(order_is_granted_with_verbs_that_lack_the_newest_flag, ORDERED),
+	ALONE(order_is_refused_if_the_nic_has_none, .profile = "p5\n[nic]\nordered_128 = no"),
+	SCENARIO(an_ordered_write_is_cut_only_between_blocks, ORDERED),
+	SCENARIO(an_ordered_write_is_cut_only_between_blocks, ORDERED, .one_node = true,
+		 BOTH(LIBFABRIC_2_6)),
 	ALONE(efa_direct_offers_no_rma_on_a_nic_without_it, .profile = "p4d"),
 };
 

@@ -20,3 +20,19 @@ const struct protocol rdma_protocol = {
 	.start = rdma_start,
 	.advance = rdma_advance,
 };
+
+static void refuse_write(struct transfer *transfer)
+{
+	transfer_abort(transfer, STATUS_CANNOT_KEEP_ORDER);
+}
+
+static bool send_nothing(struct transfer *transfer)
+{
+	return true;
+}
+
+const struct protocol refused_write_protocol = {
+	.name = "no protocol, as only RDMA keeps each 128 bytes in order",
+	.start = refuse_write,
+	.advance = send_nothing,
+};

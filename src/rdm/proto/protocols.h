@@ -14,7 +14,7 @@
 
 extern const struct protocol eager_protocol, medium_protocol, long_cts_protocol, long_read_protocol,
 	runt_read_protocol, emulated_read_protocol, rdma_protocol, atomic_protocol,
-	zero_copy_protocol;
+	zero_copy_protocol, refused_write_protocol;
 
 /* A long-read that was answered with a READ_NACK becomes a long-CTS, at each end. */
 void long_cts_take_over_sender(struct transfer *transfer);

@@ -108,6 +108,8 @@ const struct protocol *select_protocol(struct transfer *transfer)
 	struct situation situation = situation_of(transfer);
 	enum choice choice = choose_for(transfer, &situation);
 
+	if (choice != CHOICE_RDMA && choice != CHOICE_ASK_PEER && transfer_needs_order(transfer))
+		return &refused_write_protocol;
 	if ((choice == CHOICE_LONG_READ || choice == CHOICE_RUNT_READ) &&
 	    (!rdma_register(transfer, ACCESS_REMOTE_READ) ||
 	     (peer_is_efakit(transfer->peer) && !guard_create(transfer)))) {

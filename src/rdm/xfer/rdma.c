@@ -71,24 +71,47 @@ static struct fi_rma_iov rdma_next_range(const struct transfer *transfer, uint64
 				    .key = range->key };
 }
 
-/* Gets a packet for the next @size bytes or fewer, in place if the NIC reaches them. */
-static struct packet *rdma_next_packet(struct transfer *transfer, enum packet_op op, size_t size)
+bool transfer_needs_order(const struct transfer *transfer)
 {
-	size_t within = transfer->issued;
+	return transfer_endpoint(transfer)->options.ordered_writes && transfer->length &&
+	       (transfer->flags & (FI_RMA | FI_WRITE)) == (FI_RMA | FI_WRITE);
+}
+
+/*
+ * Requests may land in any order, so an ordered write is cut only between two blocks of its target.
+ * Returns how many of the first @size bytes of @range go in one request, which may be 0.
+ */
+static size_t rdma_cut(const struct transfer *transfer, const struct fi_rma_iov *range, size_t size)
+{
+	if (size == range->len || !transfer_needs_order(transfer))
+		return size;
+	return size - smaller(size, (range->addr + size) % ORDERED_BLOCK);
+}
+
+/* Gets a packet for at most @most bytes of @range, in place if the NIC reaches them. */
+static struct packet *rdma_next_packet(struct transfer *transfer, enum packet_op op,
+				       const struct fi_rma_iov *range, size_t most)
+{
+	size_t within = transfer->issued, size = smaller(range->len, most);
 	const struct segment *segment = size ? vector_locate(&transfer->buffer, &within) : NULL;
-	const bool in_place =
-		segment && segment_is_reachable(transfer_endpoint(transfer), segment,
-						op == OP_READ ? ACCESS_LOCAL_WRITE : 0);
+	bool in_place = segment && segment_is_reachable(transfer_endpoint(transfer), segment,
+							op == OP_READ ? ACCESS_LOCAL_WRITE : 0);
 	struct packet *packet;
 
-	size = smaller(size, segment ? segment->length - within : 0);
+	size = rdma_cut(transfer, range, smaller(size, segment ? segment->length - within : 0));
+	/* A block that spans two local buffers is gathered in a bounce buffer. */
+	if (segment && !size) {
+		size = smaller(range->len, ORDERED_BLOCK - range->addr % ORDERED_BLOCK);
+		in_place = false;
+	}
 	packet = staging_get_packet(transfer, in_place ? 0 : size);
 	if (!packet)
 		return NULL;
 	packet->op = (uint8_t)op;
 	packet->is_bounced = !in_place && size;
 	packet->offset = transfer->issued;
-	packet->length = in_place ? size : smaller(size, packet->capacity);
+	packet->length =
+		in_place ? size : rdma_cut(transfer, range, smaller(size, packet->capacity));
 	packet->sge_count = 1;
 	packet->sges[0] = in_place ?
 				  sge_at(segment->start + within, size, segment->region->nic.lkey) :
@@ -106,10 +129,9 @@ bool rdma_move(struct transfer *transfer, enum packet_op op, uint64_t end)
 	while (!transfer->is_aborted &&
 	       (transfer->issued < end || (!transfer->length && !transfer->is_started))) {
 		const struct fi_rma_iov range = rdma_next_range(transfer, end);
-		struct packet *packet =
-			transfer_may_send(transfer) ?
-				rdma_next_packet(transfer, op, smaller(range.len, max_size)) :
-				NULL;
+		struct packet *packet = transfer_may_send(transfer) ?
+						rdma_next_packet(transfer, op, &range, max_size) :
+						NULL;
 		enum copy_state copy = COPY_IS_DONE;
 
 		if (!packet)

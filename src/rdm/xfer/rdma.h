@@ -23,4 +23,7 @@ void rdma_release(struct transfer *transfer);
  */
 bool rdma_move(struct transfer *transfer, enum packet_op op, uint64_t end);
 
+/* Whether the transfer is a write whose every aligned 128 bytes must land in order. */
+bool transfer_needs_order(const struct transfer *transfer);
+
 #endif
