@@ -22,7 +22,8 @@ dist_manual_DATA = \
 	docs/options.md docs/provider.md docs/seeing.md docs/simulator.md docs/speed.md \
 	docs/speed.svg docs/trace.svg docs/tutorial.md
 examplesdir = $(docdir)/examples
-dist_examples_DATA = examples/blocks.c examples/cuda_send.cu examples/fault_test.c examples/kv_cache.c
+dist_examples_DATA = examples/blocks.c examples/cuda_send.cu examples/fault_test.c examples/kv_cache.c \
+	examples/nccl_proxy.c
 dist_man_MANS = man/efasim.1 man/efasim_fault.3 man/fi_efakit.7
 noinst_DATA =
 

@@ -3,7 +3,7 @@
 
 testsdir = $(pkglibdir)/tests
 stage = $(abs_builddir)/stage
-EXTRA_DIST = run fabtests apps/exercise.c checks/aborts checks/documented \
+EXTRA_DIST = run fabtests apps/exercise.c apps/net_plugin.c checks/aborts checks/documented \
 	checks/layering.py checks/manual checks/spin checks/test_layering.py fuzz/run \
 	interop/fabtests.txt $(corpora)
 corpora = $(srcdir)/fuzz/receive.txt $(srcdir)/fuzz/parsers.txt
@@ -98,7 +98,8 @@ install-tests: $(check_PROGRAMS)
 	$(MKDIR_P) "$(DESTDIR)$(testsdir)"
 	$(INSTALL_PROGRAM) $(installed_programs) $(srcdir)/run "$(DESTDIR)$(testsdir)"
 	$(INSTALL_DATA) $(corpora) $(srcdir)/apps/exercise.c $(top_srcdir)/examples/cuda_send.cu \
-		$(top_srcdir)/examples/fault_test.c $(top_srcdir)/examples/kv_cache.c "$(DESTDIR)$(testsdir)"
+		$(top_srcdir)/examples/fault_test.c $(top_srcdir)/examples/kv_cache.c \
+		$(top_srcdir)/examples/nccl_proxy.c $(srcdir)/apps/net_plugin.c "$(DESTDIR)$(testsdir)"
 	for recorder in $(recorders); do \
 		$(MKDIR_P) "$(DESTDIR)$(testsdir)/$${recorder%/*}" && \
 		$(INSTALL_PROGRAM) $$recorder "$(DESTDIR)$(testsdir)/$$recorder" || exit; \
