@@ -162,7 +162,8 @@ CUresult cuGetExportTable(const void **table, const CUuuid *id)
 
 	if (!atomic_flag_test_and_set(&said))
 		efasim_say("NVIDIA's own CUDA runtime cannot run on the simulated driver; "
-			   "build the program with `nvcc -cudart shared`");
+			   "build the program with `nvcc -cudart shared`, or "
+			   "configure aws-ofi-nccl with `--enable-cudart-dynamic`");
 	return CUDA_ERROR_NOT_SUPPORTED;
 }
 

@@ -6,6 +6,8 @@
  */
 #include "support/node.h"
 
+#include <dlfcn.h>
+
 #define EAGER_SIZE 8192
 #define BUFFER_SIZE (4 * MIB)
 #define RECEIVES 16
@@ -271,6 +273,16 @@ static void the_calls_of_nixl(void)
 	OK(fi_av_remove(node.av, &node.peer, 1, 0));
 }
 
+/* NVIDIA's static runtime, which aws-ofi-nccl links by default, starts with this call. */
+static void a_static_cuda_runtime_is_refused_with_the_cure(void)
+{
+	CUresult (*get_table)(const void **, const CUuuid *) =
+		dlsym(RTLD_DEFAULT, "cuGetExportTable");
+	const void *table;
+
+	assert_int_equal(get_table(&table, &(CUuuid){ 0 }), CUDA_ERROR_NOT_SUPPORTED);
+}
+
 #define FIELD(part, name)                                                         \
 	{                                                                         \
 #part "." #name, offsetof(struct fi_info, part),                  \
@@ -367,6 +379,7 @@ static const struct scenario scenarios[] = {
 	ON_2_6(the_calls_of_nixl, .fault = "no-p2p"),
 	ON_2_6(the_calls_of_nixl, .stock = { true, true }),
 	SCENARIO(the_calls_of_nixl, BOTH(LIBFABRIC_1_22)),
+	ALONE(a_static_cuda_runtime_is_refused_with_the_cure, .says = "--enable-cudart-dynamic"),
 };
 
 RUN_SCENARIOS(scenarios)
