@@ -71,7 +71,8 @@ sim_cli_efasim_SOURCES = \
 # Opened through the folder "gpu", one has its $ORIGIN a level deeper.
 sim_PROGRAMS = sim/lib/libibverbs.so.1 sim/lib/libefa.so.1 sim/lib/libcuda.so.1 \
 	sim/lib/libcudart.so.12 sim/lib/libcudart.so.13 sim/lib/libnvidia-ml.so.1 \
-	sim/lib/libgdrapi.so.2 sim/lib/libefasim-clock.so sim/lib/libefasim-kernel.so
+	sim/lib/libgdrapi.so.2 sim/lib/libefasim-clock.so sim/lib/libefasim-kernel.so \
+	sim/lib/libefasim-host.so
 STAND_IN_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
 STAND_IN_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ \
 	-Wl,-soname,$(@F),-z,nodelete,--no-as-needed \
@@ -191,6 +192,22 @@ sim_lib_libefasim_clock_so_LDADD = $(with_core)
 sim_lib_libefasim_clock_so_DEPENDENCIES = $(core)
 sim_lib_libefasim_clock_so_SOURCES = sim/fake_clock/clock.c sim/fake_clock/shm.c
 
+sim_lib_libefasim_host_so_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_lib_libefasim_host_so_CFLAGS = $(STAND_IN_CFLAGS)
+sim_lib_libefasim_host_so_LINK = $(STAND_IN_LINK)
+sim_lib_libefasim_host_so_LDADD = $(with_core)
+sim_lib_libefasim_host_so_DEPENDENCIES = $(core)
+sim_lib_libefasim_host_so_SOURCES = \
+	sim/fake_host/host.c sim/fake_host/host.h sim/fake_host/interfaces.c sim/fake_host/mpi.c \
+	sim/fake_host/mpirun.h sim/fake_host/mpirun_options.c sim/fake_host/names.c
+
+# The programs of a simulated node. The launcher puts their folder on PATH.
+simbindir = $(simdir)/bin
+simbin_PROGRAMS = sim/bin/efasim-ssh
+sim_bin_efasim_ssh_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_bin_efasim_ssh_LDADD = sim/libcommon.la
+sim_bin_efasim_ssh_SOURCES = sim/fake_host/host.c sim/fake_host/remote_shell.c
+
 # Programs open these libraries by their bare names too. Under the real verbs the search path has
 # the folder "gpu", which leads to the GPU's libraries alone.
 gpu_names = libcuda.so.1 libcudart.so.13 libnvidia-ml.so.1 libgdrapi.so.2
@@ -202,11 +219,13 @@ install-data-hook:
 	done
 	cd "$(DESTDIR)$(simdir)" && rm -rf gpu && mkdir gpu && for name in $(gpu_names); do \
 		$(LN_S) "../$$name" "../$${name%.*}" gpu || exit; \
-	done && $(LN_S) ../libcudart.so.12 ../libefasim-clock.so ../libefasim-kernel.so gpu
+	done && $(LN_S) ../libcudart.so.12 ../libefasim-clock.so ../libefasim-kernel.so \
+		../libefasim-host.so gpu
+	cd "$(DESTDIR)$(simbindir)" && rm -f ssh && $(LN_S) efasim-ssh ssh
 
 uninstall-hook:
 	for name in $(bare_names); do rm -f "$(DESTDIR)$(simdir)/$${name%.*}"; done
-	rm -rf "$(DESTDIR)$(simdir)/gpu"
+	rm -rf "$(DESTDIR)$(simdir)/gpu" "$(DESTDIR)$(simbindir)/ssh"
 
 if HAVE_CUDA
 # Compiles the stand-ins against the toolkit's own headers; see sim/fake_cuda/abi.h.

@@ -147,6 +147,50 @@ static int choose_search_path(const struct run *run, const char *folder, struct 
 					true, error);
 }
 
+/* Gives each node its host name, and puts the nodes' own programs, such as ssh, on PATH. */
+static int prepare_hosts(const char *folder, struct sim_error *error)
+{
+	char programs[PATH_MAX];
+
+	if (efasim_path(programs, "%s/bin", folder))
+		return efasim_refuse(error, "the path of the installation is too long");
+	if ((!getenv("PATH") && efasim_setting_set("PATH", "/bin:/usr/bin", error)) ||
+	    add_path("PATH", programs, true, error))
+		return -EINVAL;
+	return preload(folder, "libefasim-host.so", error);
+}
+
+/* The rest of what MPI needs is set in its own processes; see fake_host/mpi.c. */
+static int prepare_mpi(struct sim_error *error)
+{
+	static const char *const defaults[][2] = {
+		/* Open MPI 4 and 5 are to send all their messages through libfabric. */
+		{ "OMPI_MCA_pml", "cm" },
+		{ "OMPI_MCA_mtl", "ofi" },
+		{ "OMPI_MCA_btl", "self,ofi" },
+		{ "OMPI_MCA_osc", "^ucx" },
+		{ "OMPI_MCA_coll", "^sm,han,ucc,hcoll" },
+		{ "OMPI_MCA_mtl_ofi_provider_include", "efa" },
+		{ "OMPI_MCA_opal_common_ofi_provider_include", "efa" },
+		/* All nodes share one machine, so there may be more ranks than cores. */
+		{ "OMPI_MCA_rmaps_base_oversubscribe", "1" },
+		{ "OMPI_MCA_hwloc_base_binding_policy", "none" },
+		{ "PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe" },
+		{ "PRTE_MCA_hwloc_default_binding_policy", "none" },
+		/* The kernel's routes know nothing of a node's eth0. */
+		{ "OMPI_MCA_reachable", "^netlink" },
+		{ "PRTE_MCA_prtereachable", "^netlink" },
+		/* MPICH */
+		{ "MPIR_CVAR_CH4_NETMOD", "ofi" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(defaults); i++)
+		if (!getenv(defaults[i][0]) &&
+		    efasim_setting_set(defaults[i][0], defaults[i][1], error))
+			return -EINVAL;
+	return 0;
+}
+
 int environment_prepare(const struct run *run, struct sim_error *error)
 {
 	const bool stock = run->stock;
@@ -166,7 +210,8 @@ int environment_prepare(const struct run *run, struct sim_error *error)
 	if (!stock && access(module, R_OK))
 		return efasim_refuse(error, "the installation has no %.300s", module);
 	if (preload_sanitizer(error) || choose_search_path(run, devices, error) ||
-	    choose_verbs(run, devices, error))
+	    choose_verbs(run, devices, error) || prepare_hosts(devices, error) ||
+	    prepare_mpi(error))
 		return -EINVAL;
 	for (size_t i = 0; i < ARRAY_SIZE(gpu_libraries) && !run->real_gpu; i++)
 		if (preload(devices, gpu_libraries[i], error))

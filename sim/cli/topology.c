@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * What MPI and the like need to take the simulated nodes for real ones: a hwloc topology with the
- * NICs and GPUs in it, and settings that keep them from going around the NIC.
- */
+/* A hwloc topology with the NICs and GPUs in it. */
 #include "cli/run.h"
 #include "cluster/cluster.h"
 #include "config/pci.h"
@@ -127,34 +124,9 @@ static int write_topology(const char *path, struct sim_error *error)
 
 int topology_prepare(struct sim_error *error)
 {
-	static const char *const defaults[][2] = {
-		/*
-		 * Open MPI 4 and 5 are to send everything by libfabric, and nothing by shared
-		 * memory.
-		 */
-		{ "OMPI_MCA_pml", "cm" },
-		{ "OMPI_MCA_mtl", "ofi" },
-		{ "OMPI_MCA_btl", "self,ofi" },
-		{ "OMPI_MCA_osc", "^sm,ucx" },
-		{ "OMPI_MCA_coll", "^sm,han,ucc,hcoll" },
-		{ "OMPI_MCA_mtl_ofi_provider_include", "efa" },
-		{ "OMPI_MCA_opal_common_ofi_provider_include", "efa" },
-		/* All nodes share one machine, so there may be more ranks than cores. */
-		{ "OMPI_MCA_rmaps_base_oversubscribe", "1" },
-		{ "OMPI_MCA_hwloc_base_binding_policy", "none" },
-		{ "PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe" },
-		{ "PRTE_MCA_hwloc_default_binding_policy", "none" },
-		/* MPICH */
-		{ "MPIR_CVAR_CH4_NETMOD", "ofi" },
-		{ "MPIR_CVAR_NOLOCAL", "1" },
-	};
 	const char *named = efasim_setting("HWLOC_XMLFILE");
 	char folder[PATH_MAX], path[PATH_MAX];
 
-	for (size_t i = 0; i < ARRAY_SIZE(defaults); i++)
-		if (!getenv(defaults[i][0]) &&
-		    efasim_setting_set(defaults[i][0], defaults[i][1], error))
-			return -EINVAL;
 	/* A topology that the user named stays; one from an outer run is replaced. */
 	if ((named && !strstr(named, SIM_STATE_FOLDER)) || !efasim_setting_launcher(0, folder) ||
 	    efasim_path(path, "%s/topology.xml", folder))

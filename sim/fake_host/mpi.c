@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Makes MPI see the simulated nodes. MPI learns which ranks share a node from its launcher, which
+ * starts a daemon on each host. So as this library loads into an MPI launcher, it gives that a file
+ * with as many nodes as the job needs, and the remote shell. Only the launcher's own process can do
+ * so: it may be started by its path from any script, and Open MPI starts a daemon on every host in
+ * the file, used or not.
+ */
+#include "base/text.h"
+#include "config/settings.h"
+#include "fake_host/host.h"
+#include "fake_host/mpirun.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Set once MPI knows the nodes. It is the MPI launcher's node, and so that of the ranks it forks.
+ */
+#define MPIRUN_NODE "EFASIM_MPIRUN_NODE"
+
+enum launcher {
+	NOT_A_LAUNCHER,
+	OPEN_MPI,
+	HYDRA,
+};
+
+static const char *const host_file_variables[] = {
+	"OMPI_MCA_orte_default_hostfile",
+	"PRTE_MCA_prte_default_hostfile",
+	"HYDRA_HOST_FILE",
+	"I_MPI_HYDRA_HOST_FILE",
+};
+
+static const char *const remote_shell_variables[] = {
+	"OMPI_MCA_plm_rsh_agent",
+	"PRTE_MCA_plm_ssh_agent",
+	"HYDRA_LAUNCHER_EXEC",
+	"I_MPI_HYDRA_BOOTSTRAP_EXEC",
+};
+
+/* With any of these set, the user or a batch system has chosen how daemons are started. */
+static const char *const launcher_variables[] = {
+	"OMPI_MCA_plm",		 "PRTE_MCA_plm", "HYDRA_LAUNCHER", "HYDRA_BOOTSTRAP",
+	"I_MPI_HYDRA_BOOTSTRAP", "SLURM_JOBID",	 "PBS_JOBID",	   "LSB_JOBID",
+	"PE_HOSTFILE",
+};
+
+static enum launcher identify_launcher(void)
+{
+	char path[PATH_MAX] = "";
+	const char *name =
+		readlink("/proc/self/exe", path, sizeof(path) - 1) > 0 ? strrchr(path, '/') : NULL;
+
+	if (!name)
+		return NOT_A_LAUNCHER;
+	/* Each mpirun is a link to one of these, or execs it. */
+	if (!strcmp(name, "/orterun") || !strcmp(name, "/prte") || !strcmp(name, "/prterun"))
+		return OPEN_MPI;
+	return strcmp(name, "/mpiexec.hydra") ? NOT_A_LAUNCHER : HYDRA;
+}
+
+/* Adds what the user's variables say. */
+static void read_variables(struct mpirun_request *request)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(host_file_variables); i++) {
+		const char *path = efasim_setting(host_file_variables[i]);
+
+		request->names_hosts |= path != NULL;
+		request->names_nodes |= path && mpirun_file_names_nodes(path);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(remote_shell_variables); i++) {
+		const char *shell = efasim_setting(remote_shell_variables[i]);
+
+		request->chooses_launcher |= shell && strcmp(shell, REMOTE_SHELL) != 0;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(launcher_variables); i++)
+		request->chooses_launcher |= efasim_setting(launcher_variables[i]) != NULL;
+}
+
+/* The file is in memory, and lasts as long as the MPI launcher. */
+static int offer_hosts(enum launcher launcher, uint64_t ranks, struct sim_error *error)
+{
+	const char *sharing = efasim_setting("EFASIM_RANKS_PER_NODE");
+	uint64_t slots = 1;
+	char path[32];
+	int fd;
+
+	if (sharing && efasim_parse_number(sharing, 1, SIM_MAX_NODES, &slots, error))
+		return efasim_refuse_within(error, "--ranks-per-node");
+	fd = memfd_create("efasim-hosts", MFD_CLOEXEC);
+	for (uint32_t node = 0; node * slots < ranks; node++)
+		if (fd < 0 || dprintf(fd, launcher == HYDRA ? "%s:%u\n" : "%s slots=%u\n",
+				      host_name_of(node).text, (unsigned int)slots) < 0)
+			return efasim_refuse(error, "cannot list the nodes: %s", strerror(errno));
+	snprintf(path, sizeof(path), "/proc/%d/fd/%d", getpid(), fd);
+	for (size_t i = 0; i < ARRAY_SIZE(host_file_variables); i++)
+		if (efasim_setting_set(host_file_variables[i], path, error))
+			return -EINVAL;
+	return 0;
+}
+
+/* The remote shell is named without its folder, whose path Open MPI would split at a space. */
+static int offer_remote_shell(struct sim_error *error)
+{
+	char folder[PATH_MAX];
+	const char *path = getenv("PATH");
+
+	if (efasim_installed_path(folder, SIMDIR "/bin"))
+		return efasim_refuse(error, "the path of the installation is too long");
+	if (!(path && strstr(path, folder)) && efasim_setting_add("PATH", folder, ':', true, error))
+		return -EINVAL;
+	for (size_t i = 0; i < ARRAY_SIZE(remote_shell_variables); i++)
+		if (efasim_setting_set(remote_shell_variables[i], REMOTE_SHELL, error))
+			return -EINVAL;
+	return 0;
+}
+
+static int prepare_launcher(enum launcher launcher, char **words, struct sim_error *error)
+{
+	struct mpirun_request request = mpirun_parse(words);
+	const bool is_placed = efasim_setting("EFASIM_NODE");
+	char node[16];
+	bool spreads;
+
+	read_variables(&request);
+	spreads = request.ranks && !request.names_hosts && !request.chooses_launcher && !is_placed;
+	if (!spreads && !request.names_nodes && !is_placed)
+		return 0;
+	snprintf(node, sizeof(node), "%u", host_own_node());
+	if (efasim_setting_set(MPIRUN_NODE, node, error) ||
+	    (spreads && offer_hosts(launcher, request.ranks, error)))
+		return -EINVAL;
+	if (!spreads && !request.names_nodes)
+		return 0;
+	/* Hydra gives its own variables to all ranks, in place of those of their daemons. */
+	if (launcher == HYDRA)
+		unsetenv("EFASIM_NODE");
+	return request.chooses_launcher ? 0 : offer_remote_shell(error);
+}
+
+/*
+ * Where a rank's launcher knows nothing of the nodes, MPI takes all ranks to be on one machine. It
+ * is then kept from sharing memory between them, which would go around the NIC.
+ */
+static void prepare_rank(void)
+{
+	const char *home = efasim_setting(MPIRUN_NODE), *windows = getenv("OMPI_MCA_osc");
+
+	if (home) {
+		setenv("EFASIM_NODE", home, 0);
+	} else if (getenv("OMPI_COMM_WORLD_RANK") || getenv("PMIX_RANK") || getenv("PMI_RANK") ||
+		   getenv("SLURM_PROCID")) {
+		if (windows && !strcmp(windows, "^ucx"))
+			setenv("OMPI_MCA_osc", "^sm,ucx", 1);
+		setenv("MPIR_CVAR_NOLOCAL", "1", 0);
+		setenv("I_MPI_FABRICS", "ofi", 0);
+	}
+}
+
+/* The GNU C library passes main()'s arguments to a constructor. */
+__attribute__((constructor)) static void mpi_on_load(int count, char **words)
+{
+	const int saved_errno = errno;
+	const enum launcher launcher = count > 0 ? identify_launcher() : NOT_A_LAUNCHER;
+	struct sim_error error;
+
+	if (launcher == NOT_A_LAUNCHER)
+		prepare_rank();
+	else if (prepare_launcher(launcher, words + 1, &error))
+		efasim_say("%s", error.text);
+	errno = saved_errno;
+}

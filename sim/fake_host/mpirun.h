@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the command line of an MPI launcher says about where its ranks go. */
+#ifndef SIM_MPIRUN_H
+#define SIM_MPIRUN_H
+
+#include "base/common.h"
+
+/* The remote shell's own name, which no other program on PATH has. */
+#define REMOTE_SHELL "efasim-ssh"
+
+struct mpirun_request {
+	uint64_t ranks;	       /* of all the job's programs; 0 if any of them has no count */
+	bool names_hosts;      /* or a file of hosts */
+	bool names_nodes;      /* simulated ones, among those hosts */
+	bool chooses_launcher; /* the means by which daemons are started */
+};
+
+/* Reads the words after the launcher's name, as Open MPI and Hydra (MPICH, Intel MPI) spell them.
+ */
+struct mpirun_request mpirun_parse(char **words);
+
+/* Returns whether a file of hosts names a simulated node. */
+bool mpirun_file_names_nodes(const char *path);
+
+#endif
