@@ -72,8 +72,8 @@ static const char *hints_fit_caps(struct fi_info *info, enum info_type info_type
 	return NULL;
 }
 
-static const char *hints_fit_mr_mode(struct fi_info *info, const struct fi_info *hints,
-				     uint32_t api)
+static const char *hints_fit_mr_mode(struct fi_info *info, enum info_type info_type,
+				     const struct fi_info *hints, uint32_t api)
 {
 	int *mode = &info->domain_attr->mr_mode;
 	int allowed = hints->domain_attr ? hints->domain_attr->mr_mode : ~3;
@@ -83,11 +83,11 @@ static const char *hints_fit_mr_mode(struct fi_info *info, const struct fi_info 
 	if (basic)
 		allowed |= TARGET_MR_MODE | FI_MR_ALLOCATED |
 			   (hints->mode & OLD_MODE_LOCAL_MR ? FI_MR_LOCAL : 0);
-	if (info->caps & FI_HMEM) {
+	if (info->caps & FI_HMEM)
 		*mode |= FI_MR_HMEM;
-		/* A region that the NIC cannot reach has a key beyond 32 bits. */
+	/* A region that the NIC cannot reach has a key beyond 32 bits. efa-direct refuses those. */
+	if (info->caps & FI_HMEM && info_type == INFO_RDM)
 		info->domain_attr->mr_key_size = sizeof(uint64_t);
-	}
 	if (TARGET_MR_MODE & ~allowed && !(hints->caps & (FI_RMA | FI_ATOMIC)))
 		info->caps &= ~(RMA_CAPS | FI_ATOMIC);
 	if (!(info->caps & (FI_RMA | FI_ATOMIC)))
@@ -225,7 +225,7 @@ static const char *hints_fit_all(struct fi_info *info, enum info_type info_type,
 	if (hints->addr_format && hints->addr_format != FI_ADDR_EFA)
 		return "addr_format";
 	if (!mismatch)
-		mismatch = hints_fit_mr_mode(info, hints, api);
+		mismatch = hints_fit_mr_mode(info, info_type, hints, api);
 	if (!mismatch && hints->domain_attr)
 		mismatch = hints_fit_domain(info->domain_attr, hints->domain_attr, api);
 	if (!mismatch && hints->ep_attr)

@@ -171,6 +171,9 @@ static void the_calls_of_aws_ofi_nccl(void)
 	OK(fi_getopt(&node.ep->fid, FI_OPT_ENDPOINT, OPTION_INJECT_RMA_SIZE, &inject_size,
 		     &(size_t){ sizeof(inject_size) }));
 	assert_true(inject_size <= node.info->tx_attr->inject_size);
+	/* Up to release 1.16 the size of a key sets the layout of the plugin's control messages. */
+	if (scenario->direct)
+		assert_int_equal(node.info->domain_attr->mr_key_size, 4);
 
 	room = buffer_open(HOST, (size_t)RECEIVES * EAGER_SIZE);
 	buffer = gpudirect ? open_by_dmabuf() : buffer_open(HOST, BUFFER_SIZE);
