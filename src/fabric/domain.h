@@ -55,7 +55,8 @@ struct domain {
 	struct eq *_Atomic eq;
 	struct pd pd;
 	struct mr_cache cache;
-	struct shm_domain *shm; /* owned by the hooks; never NULL on the efa fabric */
+	struct shm_domain *shm;	  /* owned by the hooks; never NULL on the efa fabric */
+	uint64_t opaque_key_mark; /* KEY_AVOIDS_SHM if shm carries this domain's RMA, or else 0 */
 
 	/* This lock guards the three fields below. It is taken before an endpoint's lock. */
 	pthread_mutex_t lock;
@@ -81,6 +82,9 @@ struct mr {
 	struct node by_key;
 	struct mr *next_spare;
 };
+
+/* This bit, beside an rkey, tells a neighbour that the NIC reaches the region and shm does not. */
+#define KEY_AVOIDS_SHM (1ULL << 63)
 
 /* Whether @key is of a region that no NIC can reach. A real rkey has only 32 bits. */
 static inline bool key_is_unreachable(uint64_t key)

@@ -2,6 +2,7 @@
 /* The operations of fi_mr(3), and the look-up of an MR by the key that a peer has sent. */
 #include "fabric/endpoint.h"
 #include "fabric/ops.h"
+#include "mem/accelerator.h"
 
 #define ACCESS_FLAGS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define PRIVATE_FLAGS (0xfULL << 60) /* flags that one provider passes to another */
@@ -95,6 +96,7 @@ static int mr_parse_attr(struct domain *domain, const struct fi_mr_attr *attr, u
 	request->iface =
 		has_iface && !(flags & MR_FLAG_HOST_ALLOCATION) ? attr->iface : FI_HMEM_SYSTEM;
 	request->nic.is_host = request->iface == FI_HMEM_SYSTEM;
+	request->is_never_copied = domain->info_type != INFO_RDM;
 	request->forbid_p2p = !request->nic.is_host && endpoints_forbid_p2p(domain);
 	if (attr->iov_count && flags & MR_FLAG_DMABUF) {
 		const struct mr_dmabuf *dmabuf = (const struct mr_dmabuf *)attr->mr_iov;
@@ -102,6 +104,7 @@ static int mr_parse_attr(struct domain *domain, const struct fi_mr_attr *attr, u
 		if (dmabuf->fd < 0)
 			return log_error(FI_EINVAL, "%d is not the descriptor of a dma-buf",
 					 dmabuf->fd);
+		request->has_no_address = !dmabuf->base;
 		request->nic.dmabuf = dmabuf->fd;
 		request->nic.dmabuf_offset = dmabuf->offset;
 		request->nic.address = as_pointer((uintptr_t)dmabuf->base + dmabuf->offset);
@@ -110,8 +113,9 @@ static int mr_parse_attr(struct domain *domain, const struct fi_mr_attr *attr, u
 		request->nic.address = attr->mr_iov->iov_base;
 		request->nic.length = attr->mr_iov->iov_len;
 	}
-	if (!request->nic.length)
-		request->iface = FI_HMEM_SYSTEM;
+	if ((uintptr_t)request->nic.address + request->nic.length < request->nic.length)
+		return log_error(FI_EINVAL, "%zu bytes at %p run past the end of the address space",
+				 request->nic.length, request->nic.address);
 	return 0;
 }
 
@@ -154,6 +158,8 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 	mr->fid = (struct fid_mr){ .fid = FID_INIT(FI_CLASS_MR, attr->context, &fid_ops),
 				   .mem_desc = mr,
 				   .key = mr->region.nic.rkey };
+	if (region_is_opaque(&mr->region))
+		mr->fid.key |= domain->opaque_key_mark;
 	lock_take(&domain->key_lock);
 	/*
 	 * An unreachable region's key is zero in its low half. A peer that passes it to its NIC
@@ -161,7 +167,7 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 	 */
 	while (!mr->region.nic.mr &&
 	       (!mr->fid.key || index_find(&domain->keys, mr_index_key(mr->fid.key))))
-		mr->fid.key = (uint64_t)++domain->unreachable_keys << 32;
+		mr->fid.key = (uint64_t)++domain->unreachable_keys << 32 & ~KEY_AVOIDS_SHM;
 	index_add(&domain->keys, &mr->by_key, mr_index_key(mr->fid.key));
 	lock_drop(&domain->key_lock);
 	if (domain->hooks->open_mr)

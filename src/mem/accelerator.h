@@ -25,8 +25,8 @@ struct accelerator {
 	bool (*is_used_by_thread)(void);
 
 	/*
-	 * attach() checks that the whole region is device memory, and fills in its device and
-	 * context. It sets why_unreachable if no NIC could reach this particular buffer.
+	 * attach() fills in the region's device and context, or returns -FI_EFAULT if the region is
+	 * not device memory. It sets why_unreachable if no NIC could reach this particular buffer.
 	 * map_for_cpu() sets gdr_mapping if it can, and detach() undoes both.
 	 */
 	int (*attach)(struct region *region);
@@ -66,6 +66,17 @@ struct accelerator {
 };
 
 extern const struct accelerator cuda_accelerator;
+
+/*
+ * An opaque region is a dma-buf that only the NIC can touch, as no accelerator here knows its
+ * address. It has this accelerator, whose only operation is a copy_by_cpu() that always declines.
+ */
+extern const struct accelerator opaque_accelerator;
+
+static inline bool region_is_opaque(const struct region *region)
+{
+	return region->accelerator == &opaque_accelerator;
+}
 
 const struct accelerator *accelerator_for(enum fi_hmem_iface iface);
 

@@ -45,10 +45,18 @@ static int copier_copy_device(struct copier *copier, const struct region *region
 
 	if (accelerator->copy_by_cpu(region, device, host, length, direction, !*copier->permitted))
 		return 0;
-	if (!*copier->permitted)
+	if (!*copier->permitted && !region->nic.mr)
 		return log_error(FI_EOPNOTSUPP,
 				 "the operation needs a GPU copy, but FI_OPT_CUDA_API_PERMITTED is "
-				 "false and gdrcopy has not mapped the buffer");
+				 "false, and neither the NIC nor gdrcopy reaches the buffer");
+	if (!*copier->permitted || region_is_opaque(region))
+		return loopback_copy(&copier->loopback, copier->pd,
+				     (struct loopback_copy){ .region = region,
+							     .device = device,
+							     .host = host,
+							     .length = length,
+							     .direction = direction,
+							     .may_read = *copier->may_read });
 	status = copier_get_stream(copier, region, &stream);
 	if (status)
 		return status;
@@ -124,6 +132,7 @@ void copier_unpin(struct pinnable *memory)
 void copier_close(struct copier *copier, bool inherited)
 {
 	ASSERT(inherited || !copier->pending);
+	loopback_close(&copier->loopback, copier->pd);
 	for (struct copier_stream *stream; (stream = copier->streams); free(stream)) {
 		copier->streams = stream->next;
 		if (!inherited)

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Copies between host memory and buffers of any kind, by memcpy(), gdrcopy or a CUDA stream. */
+/* Copies between host memory and buffers of any kind, by memcpy(), gdrcopy, CUDA or the NIC. */
 #ifndef MEM_COPIER_H
 #define MEM_COPIER_H
 
 #include "base/list.h"
-#include "mem/accelerator.h"
+#include "mem/loopback.h"
 #include "mem/vector.h"
 
 #define COPY_PENDING 1
@@ -30,6 +30,9 @@ struct copier {
 	struct copier_stream *streams;
 	unsigned int pending;
 	const bool *permitted; /* whether the application allows CUDA calls */
+	const bool *may_read;  /* whether it allows RDMA read */
+	struct pd *pd;
+	struct loopback loopback;
 };
 
 /*

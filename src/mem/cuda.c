@@ -10,6 +10,7 @@
 
 #define TEST_BUFFER_SIZE (64 * KIB)
 #define SPARE_EVENTS 32
+#define ALLOCATION_ALIGNMENT 256 /* the least that cuMemAlloc() promises */
 
 /* A gdrcopy read takes 3 us and runs at 0.5 GB/s. Past this size, CUDA's 6.5 us is faster. */
 #define MAX_GDRCOPY_READ (2 * KIB)
@@ -52,60 +53,86 @@ static int cuda_query_pointer(CUdeviceptr address, struct pointer_info *info)
 					     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL };
 	void *places[] = { &info->context, &info->type, &info->managed, &info->rdma_capable,
 			   &info->gpu };
-	int status;
 
 	*info = (struct pointer_info){ 0 };
-	status = CUDA_TRY(cuPointerGetAttributes, ARRAY_SIZE(attributes), attributes, places,
-			  address);
-	if (!status && info->type != CU_MEMORYTYPE_DEVICE && !info->managed)
-		return log_error(FI_EINVAL, "%p was registered as CUDA memory, and is not",
-				 as_pointer(address));
+	return CUDA_TRY(cuPointerGetAttributes, ARRAY_SIZE(attributes), attributes, places,
+			address);
+}
+
+static bool pointer_is_on_gpu(const struct pointer_info *info)
+{
+	return info->type == CU_MEMORYTYPE_DEVICE || info->managed;
+}
+
+/*
+ * Finds the first GPU memory from *@address to the end of its page, or to @end if that comes first.
+ * If there is none, *@address is left at that limit, and @info describes no GPU memory.
+ */
+static int cuda_search_page(CUdeviceptr *address, CUdeviceptr end, struct pointer_info *info)
+{
+	const CUdeviceptr limit = smaller(end, round_up(*address + 1, page_size()));
+	int status;
+
+	do {
+		status = cuda_query_pointer(*address, info);
+		if (status || pointer_is_on_gpu(info))
+			break;
+		*address = smaller(round_up(*address + 1, ALLOCATION_ALIGNMENT), limit);
+	} while (*address < limit);
 	return status;
 }
 
-/* Without SYNC_MEMOPS, cudaMemcpy() may return before its data is there for the NIC to read. */
+/*
+ * Without SYNC_MEMOPS, cudaMemcpy() may return before its data is there for the NIC to read. Memory
+ * from cuMemCreate() has no such attribute. Its context's flag is the application's to set.
+ */
 static void cuda_set_sync_memops(CUdeviceptr address)
 {
 	const unsigned int yes = 1;
 	const CUresult result =
 		cuda.cuPointerSetAttribute(&yes, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address);
-	unsigned int flags;
 
-	/* Memory from cuMemCreate() has no such attribute, and follows its context's flag. */
-	if (result != CUDA_ERROR_NOT_SUPPORTED || !cuda.cuCtxSetFlags)
+	if (result != CUDA_ERROR_NOT_SUPPORTED)
 		cuda_check(result, "cuPointerSetAttribute");
-	else if (!CUDA_TRY(cuCtxGetFlags, &flags) && !(flags & CU_CTX_SYNC_MEMOPS))
-		CUDA_TRY(cuCtxSetFlags, flags | CU_CTX_SYNC_MEMOPS);
 }
 
-/* A region may span several mappings of virtual memory, so each of them is checked. */
-static int cuda_check_range(struct region *region)
+/*
+ * Checks each allocation or mapping from @address to the region's end. An application may round a
+ * buffer out to whole pages, so the first and the last page may also hold gaps and other
+ * allocations. Between those, only mappings of virtual memory may follow each other.
+ */
+static int cuda_check_range(struct region *region, CUdeviceptr address)
 {
 	const CUdeviceptr end = (uintptr_t)region->start + region->length;
-	CUdeviceptr address = (uintptr_t)region->start;
+	const CUdeviceptr second_page = round_up((uintptr_t)region->start + 1, page_size());
+	const CUdeviceptr last_page = round_down(end - 1, page_size());
 
-	do {
+	while (address < end) {
+		const bool is_at_edge = address < second_page || address > last_page;
 		struct pointer_info info;
 		CUdeviceptr base;
 		size_t size;
-		int status = cuda_query_pointer(address, &info);
+		int status = is_at_edge ? cuda_search_page(&address, end, &info) :
+					  cuda_query_pointer(address, &info);
 
-		if (!status)
+		if (!status && is_at_edge && !pointer_is_on_gpu(&info))
+			continue;
+		if (!status && pointer_is_on_gpu(&info))
 			status = CUDA_TRY(cuMemGetAddressRange, &base, &size, address);
 		if (status)
 			return status;
-		if (info.gpu != region->device || (info.context && base + size < end))
-			return log_error(FI_EINVAL,
-					 "%zu bytes at %p run past the end of their GPU buffer",
-					 region->length, region->start);
+		if (!pointer_is_on_gpu(&info) || info.gpu != region->device ||
+		    (info.context && !is_at_edge && base >= second_page))
+			return -FI_EFAULT;
 		if (info.managed)
 			region->why_unreachable = "it is managed memory, which moves";
 		else if (!info.rdma_capable)
 			region->why_unreachable =
 				"CUDA says that it is not capable of GPUDirect RDMA";
+		region->can_be_pinned &= info.rdma_capable && !info.managed;
 		cuda_set_sync_memops(address);
 		address = base + size;
-	} while (address < end);
+	}
 	return 0;
 }
 
@@ -121,13 +148,15 @@ static void cuda_detach(struct region *region)
 
 static int cuda_attach(struct region *region)
 {
+	CUdeviceptr first = (uintptr_t)region->start;
 	struct pointer_info info;
 	int status = cuda_start();
 
 	if (!status)
-		status = cuda_query_pointer((uintptr_t)region->start, &info);
-	if (status)
-		return status;
+		status = cuda_search_page(&first, first + region->length, &info);
+	if (status || !pointer_is_on_gpu(&info))
+		return status ? status : -FI_EFAULT;
+	region->can_be_pinned = true;
 	region->device = info.gpu;
 	region->is_shareable = info.context && !info.managed;
 	/* Memory from cuMemCreate() belongs to no context, so its GPU's primary one is used. */
@@ -139,7 +168,7 @@ static int cuda_attach(struct region *region)
 	if (!status)
 		status = cuda_push_context(info.context);
 	if (!status)
-		status = cuda_pop_context(cuda_check_range(region));
+		status = cuda_pop_context(cuda_check_range(region, first));
 	if (status)
 		cuda_detach(region);
 	return status;
@@ -147,11 +176,7 @@ static int cuda_attach(struct region *region)
 
 static void cuda_map_for_cpu(struct region *region)
 {
-	struct pointer_info info;
-
-	if (params.use_gdrcopy && region->length &&
-	    !cuda_query_pointer((uintptr_t)region->start, &info) && info.rdma_capable &&
-	    !info.managed)
+	if (params.use_gdrcopy && region->can_be_pinned)
 		region->gdr_mapping = gdrcopy_open(region->start, region->length);
 }
 
@@ -181,9 +206,8 @@ static int cuda_export_dmabuf(const struct region *region, uint64_t *offset)
 		result = cuda.cuMemGetHandleForAddressRange(&fd, first, size,
 							    CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
 	*offset = (uintptr_t)region->start - first;
-	if (result == CUDA_ERROR_NOT_SUPPORTED || result == CUDA_ERROR_OPERATING_SYSTEM)
-		return cuda_pop_context(result == CUDA_ERROR_NOT_SUPPORTED ? -FI_EOPNOTSUPP :
-									     -FI_EMFILE);
+	if (result == CUDA_ERROR_OPERATING_SYSTEM)
+		return cuda_pop_context(-FI_EMFILE);
 	return cuda_pop_context(result ? cuda_check(result, "cuMemGetHandleForAddressRange") : fd);
 }
 

@@ -13,7 +13,6 @@
 	X(CUDA_ERROR_OPERATING_SYSTEM, 304)                    \
 	X(CUDA_ERROR_NOT_READY, 600)                           \
 	X(CUDA_ERROR_NOT_SUPPORTED, 801)                       \
-	X(CU_CTX_SYNC_MEMOPS, 0x80)                            \
 	X(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 124)          \
 	X(CU_EVENT_DISABLE_TIMING, 2)                          \
 	X(CU_MEMHOSTREGISTER_PORTABLE, 1)                      \
@@ -59,8 +58,6 @@ typedef struct CUevent_st *CUevent;
 	X(true, cuDevicePrimaryCtxRetain, , CUcontext *, CUdevice)                       \
 	X(true, cuDevicePrimaryCtxRelease, _v2, CUdevice)                                \
 	X(true, cuCtxGetCurrent, , CUcontext *)                                          \
-	X(true, cuCtxGetFlags, , unsigned int *)                                         \
-	X(false, cuCtxSetFlags, , unsigned int)                                          \
 	X(true, cuCtxPushCurrent, _v2, CUcontext)                                        \
 	X(true, cuCtxPopCurrent, _v2, CUcontext *)                                       \
 	X(true, cuPointerGetAttributes, , unsigned int, CUpointer_attribute *, void **,  \

@@ -3,7 +3,8 @@
  * No errno is a verdict by itself. Registration gives EFAULT for a missing peer-memory driver, a
  * full BAR1 aperture and a bad pointer alike, and ENOMEM or EPERM for limits that do not concern
  * the GPU. So the accelerator checks the pointer first, a second try with one page tells a shortage
- * from a refusal, and only a refusal of both dma-buf and address is remembered.
+ * from a refusal, and only a refusal of both dma-buf and address is remembered. An export that
+ * fails says something of its buffer alone.
  */
 #include "mem/p2p.h"
 
@@ -23,7 +24,7 @@ struct pair {
 	pthread_mutex_t probing;
 	_Atomic enum efakit_p2p_verdict verdict;
 	const char *_Atomic reason;
-	atomic_bool dmabuf_refused;
+	atomic_bool dmabuf_refused, dmabuf_has_worked;
 	struct pair *next;
 };
 
@@ -54,7 +55,8 @@ static struct pair *p2p_find_pair(const struct nic *nic, enum fi_hmem_iface ifac
 static void p2p_set_verdict(struct pair *pair, enum efakit_p2p_verdict verdict, const char *reason)
 {
 	ASSERT(verdict != EFAKIT_P2P_UNKNOWN);
-	if (pair->verdict != EFAKIT_P2P_UNKNOWN)
+	/* Only a dma-buf of the application's own can overturn a verdict. */
+	if (pair->verdict == verdict || pair->verdict == EFAKIT_P2P_SUPPORTED)
 		return;
 	pair->reason = reason;
 	pair->verdict = verdict;
@@ -65,18 +67,19 @@ static void p2p_set_verdict(struct pair *pair, enum efakit_p2p_verdict verdict, 
 	       reason);
 }
 
-static bool is_shortage(int status)
+bool p2p_is_refusal(int status)
 {
-	return status == -ENOMEM || status == -EPERM || status == -EMFILE;
+	return status == -EOPNOTSUPP || status == -EPROTONOSUPPORT || status == -KERNEL_ENOTSUPP;
 }
 
+/* A dma-buf that the application gives is always tried. */
 static int p2p_try_dmabuf(struct pair *pair, struct region *region, struct pd *pd,
 			  struct registration_request request)
 {
 	const bool exported_here = request.dmabuf < 0;
 	int status;
 
-	if (pair->dmabuf_refused || (exported_here && !params.use_dmabuf))
+	if (exported_here && (pair->dmabuf_refused || !params.use_dmabuf))
 		return -FI_EOPNOTSUPP;
 	if (exported_here)
 		request.dmabuf = region->accelerator->export_dmabuf(region, &request.dmabuf_offset);
@@ -84,8 +87,10 @@ static int p2p_try_dmabuf(struct pair *pair, struct region *region, struct pd *p
 		request.dmabuf < 0 ? request.dmabuf : registration_open(pd, &request, &region->nic);
 	if (exported_here && request.dmabuf >= 0)
 		close(request.dmabuf);
-	if (status == -EOPNOTSUPP || status == -EPROTONOSUPPORT || status == -KERNEL_ENOTSUPP)
-		pair->dmabuf_refused = true;
+	if (!status)
+		pair->dmabuf_has_worked = true;
+	if (!status || p2p_is_refusal(status))
+		pair->dmabuf_refused = !pair->dmabuf_has_worked;
 	return status;
 }
 
@@ -116,6 +121,8 @@ static const char *p2p_try_register(struct pair *pair, struct region *region, st
 		p2p_set_verdict(pair, EFAKIT_P2P_SUPPORTED, "a dma-buf was registered");
 		return NULL;
 	}
+	if (pair->verdict == EFAKIT_P2P_UNSUPPORTED)
+		return pair->reason;
 	request.dmabuf = -1;
 	by_address = registration_open(pd, &request, &region->nic);
 	if (!by_address) {
@@ -124,7 +131,7 @@ static const char *p2p_try_register(struct pair *pair, struct region *region, st
 		return NULL;
 	}
 	if (by_address == -EFAULT && pair->verdict == EFAKIT_P2P_UNKNOWN &&
-	    !is_shortage(by_dmabuf)) {
+	    p2p_is_refusal(by_dmabuf)) {
 		by_address = p2p_try_one_page(pd, request);
 		if (!by_address)
 			p2p_set_verdict(pair, EFAKIT_P2P_SUPPORTED,
@@ -156,7 +163,7 @@ void p2p_register(struct region *region, struct pd *pd, const struct registratio
 	}
 	if (may_probe)
 		pthread_mutex_lock(&pair->probing);
-	region->why_unreachable = pair->verdict == EFAKIT_P2P_UNSUPPORTED ?
+	region->why_unreachable = pair->verdict == EFAKIT_P2P_UNSUPPORTED && request->dmabuf < 0 ?
 					  pair->reason :
 					  p2p_try_register(pair, region, pd, *request);
 	if (may_probe)

@@ -12,6 +12,9 @@
 /* Registers a region of device memory with the NIC, or else sets its why_unreachable. */
 void p2p_register(struct region *region, struct pd *pd, const struct registration_request *request);
 
+/* Whether the errno of a dma-buf's registration means that dma-bufs are refused as such. */
+bool p2p_is_refusal(int status);
+
 enum efakit_p2p_verdict p2p_verdict(const struct nic *nic, enum fi_hmem_iface iface, int device,
 				    const char **reason);
 

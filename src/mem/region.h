@@ -27,7 +27,8 @@ struct region {
 	int device;
 	void *context;
 	bool holds_context;
-	bool is_shareable; /* another process can open the memory by IPC */
+	bool is_shareable;  /* another process can open the memory by IPC */
+	bool can_be_pinned; /* for gdrcopy */
 	const char *why_unreachable;
 	struct gdr_mapping *gdr_mapping; /* for copies by the CPU, or NULL */
 };
@@ -35,10 +36,15 @@ struct region {
 struct region_request {
 	struct registration_request nic;
 	enum fi_hmem_iface iface;
-	bool forbid_p2p; /* device memory is bounced even if the NIC could reach it */
+	bool forbid_p2p;      /* device memory is bounced even if the NIC could reach it */
+	bool is_never_copied; /* so the CPU needs no mapping of device memory */
+	bool has_no_address;  /* the region is a dma-buf, and its addresses are offsets in that */
 };
 
-/* Returns 0 or a negative error. Device memory that the NIC cannot reach is not an error. */
+/*
+ * Returns 0 or a negative error. Device memory that the NIC cannot reach is not an error if its
+ * accelerator can copy it.
+ */
 int region_open(struct region *region, struct pd *pd, const struct region_request *request);
 void region_close(struct region *region, struct pd *pd);
 

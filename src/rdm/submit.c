@@ -11,6 +11,10 @@ static int check_segment_is_usable(const struct options *options, const struct s
 {
 	const struct region *region = segment->region;
 
+	if (segment->on_device && region_is_opaque(region) && options->p2p == FI_HMEM_P2P_DISABLED)
+		return log_error(
+			FI_EOPNOTSUPP,
+			"only the NIC can move this dma-buf, and this endpoint forbids P2P");
 	if (!segment->on_device || region->nic.mr)
 		return 0;
 	if (options->p2p == FI_HMEM_P2P_REQUIRED ||
@@ -107,13 +111,8 @@ int submit_prepare(struct rdm *rdm, const struct call *call, protocol_selector *
 		return -FI_EAGAIN;
 	*transfer = transfer_create(&rdm->transfers, peer, ROLE_INITIATOR);
 	error = transfer_take_call(*transfer, call);
-	/* An RMA has no order to keep, and the NIC does better than a copy through the host. */
-	if (call->flags & FI_RMA && (*transfer)->buffer.on_device &&
-	    !rdm->base.domain->shm->has_gpus)
-		by_shm = false;
-	if (transfer_needs_order(*transfer))
-		by_shm = false;
-	(*transfer)->select = by_shm ? shm_select_protocol : select;
+	(*transfer)->shm_carries_kind = by_shm;
+	(*transfer)->select = select;
 	if (error)
 		transfer_free(*transfer);
 	return error;
@@ -176,12 +175,28 @@ static int submit_to_nic(struct transfer *transfer)
 	return 0;
 }
 
+static bool transfer_goes_by_shm(const struct transfer *transfer)
+{
+	const struct vector *buffer = &transfer->buffer;
+
+	if (!transfer->shm_carries_kind)
+		return false;
+	for (uint32_t i = 0; i < transfer->remote_count; i++)
+		if (transfer->remote[i].key & KEY_AVOIDS_SHM)
+			return false;
+	/* An RMA has no order to keep, and the NIC does better than a copy through the host. */
+	for (uint32_t i = 0; transfer->flags & FI_RMA && i < buffer->count; i++)
+		if (buffer->segments[i].on_device && !buffer->segments[i].region->shm)
+			return false;
+	return true;
+}
+
 int submit_launch(struct transfer *transfer)
 {
 	struct io *io = transfer_io(transfer);
 	const bool more = transfer->flags & FI_MORE;
-	const int error = transfer->select == shm_select_protocol ? shm_submit(transfer) :
-								    submit_to_nic(transfer);
+	const int error =
+		transfer_goes_by_shm(transfer) ? shm_submit(transfer) : submit_to_nic(transfer);
 
 	if (error)
 		transfer_free(transfer);

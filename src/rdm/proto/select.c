@@ -33,7 +33,8 @@ static void situation_add_rma(struct situation *situation, struct transfer *tran
 	situation->has_cq_data = transfer->flags & FI_REMOTE_CQ_DATA;
 	situation->target_reachable = true;
 	for (uint32_t i = 0; i < transfer->remote_count; i++)
-		situation->target_reachable &= !key_is_unreachable(transfer->remote[i].key);
+		situation->target_reachable &=
+			!key_is_unreachable(transfer->remote[i].key & ~KEY_AVOIDS_SHM);
 	if (!situation->has_cq_data || !situation->both_can_write || !situation->target_reachable)
 		return;
 	rdma_register_large(transfer, 0);

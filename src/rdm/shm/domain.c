@@ -29,7 +29,7 @@ static void shm_region_open(const struct shm_domain *shm, struct region *region,
 	union peer_mr_attr request;
 	uint64_t flags = region->is_shareable ? MR_FLAG_DEVICE_ONLY : 0;
 
-	if (!shm->domain ||
+	if (!shm->domain || region_is_opaque(region) ||
 	    (region->accelerator ? !shm->has_gpus : !(access & (FI_REMOTE_READ | FI_REMOTE_WRITE))))
 		return;
 	memset(&request, 0, sizeof(request));
@@ -179,6 +179,9 @@ int shm_domain_open(struct domain *domain, const struct fi_info *info)
 		return -FI_ENOMEM;
 	if (domain->info_type == INFO_RDM && !is_remote_only)
 		shm_domain_start(domain->shm, domain->needs_locks, info->caps & FI_HMEM);
+	/* If shm has no GPUs, an endpoint with FI_HMEM takes no RMA through it at all. */
+	if (domain->shm->has_gpus)
+		domain->opaque_key_mark = KEY_AVOIDS_SHM;
 	return 0;
 }
 

@@ -129,7 +129,10 @@ static bool shm_wants_peer(struct shm_path *path, const struct address *address)
 
 	if (shm_is_in_process(&path->shm, shm_name_of(address, name)))
 		return false;
-	if (path->is_deferred && !is_same_endpoint(address, &endpoint->address))
+	/* An shm with GPUs would open a buffer by IPC, which CUDA refuses within one process. */
+	if (endpoint->domain->shm->has_gpus && is_same_endpoint(address, &endpoint->address))
+		return false;
+	if (path->is_deferred)
 		shm_path_open_now(path);
 	/* A peer whose shm has GPUs may have deferred opening it, as we do. */
 	if (shm_exists(name) || (path->shm.fid && endpoint->domain->shm->has_gpus))

@@ -284,18 +284,13 @@ static bool shm_send_advance(struct transfer *transfer)
 	return true;
 }
 
-const struct protocol *shm_select_protocol(struct transfer *transfer)
-{
-	static const struct protocol protocol = {
-		.name = "shm",
-		.start = shm_send_start,
-		.advance = shm_send_advance,
-		.release = shm_send_release,
-		.bypasses_nic = true,
-	};
-
-	return &protocol;
-}
+static const struct protocol shm_protocol = {
+	.name = "shm",
+	.start = shm_send_start,
+	.advance = shm_send_advance,
+	.release = shm_send_release,
+	.bypasses_nic = true,
+};
 
 /*
  * shm has one queue for all peers. As on the NIC, its last eighth is for those with little in it.
@@ -320,7 +315,7 @@ int shm_submit(struct transfer *transfer)
 	peer->shm->is_refusing = true;
 	if (!list_is_empty(&peer->blocked_transfers) || !shm_has_room_for(peer))
 		return -FI_EAGAIN;
-	transfer->protocol = shm_select_protocol(transfer);
+	transfer->protocol = &shm_protocol;
 	shm_send_start(transfer);
 	if (!transfer->is_aborted && !shm_send_advance(transfer) && !transfer->is_aborted) {
 		if (!transfer->is_started)

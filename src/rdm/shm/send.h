@@ -15,9 +15,6 @@
  */
 bool shm_try_inject(struct shm_path *path, const struct call *call);
 
-/* The protocol_selector for an operation that shm carries. */
-const struct protocol *shm_select_protocol(struct transfer *transfer);
-
 /* Starts a transfer that shm carries, or returns -FI_EAGAIN if shm has no room for it yet. */
 int shm_submit(struct transfer *transfer);
 

@@ -388,6 +388,8 @@ void transfers_init(struct transfers *transfers, struct peers *peers, struct rec
 	pool_init(&transfers->pool, sizeof(struct transfer), MAX_SPARE_TRANSFERS);
 	list_init(&transfers->leased);
 	transfers->copier.permitted = &peers->endpoint->options.cuda_permitted;
+	transfers->copier.may_read = &peers->endpoint->options.rdma;
+	transfers->copier.pd = io_pd(peers->io);
 	transfers->logs_protocols = fi_log_enabled(&provider, FI_LOG_DEBUG, FI_LOG_CORE);
 }
 

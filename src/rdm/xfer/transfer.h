@@ -118,7 +118,8 @@ struct transfer {
 	uint32_t msg_id, id, peer_id;
 	enum reply reply;
 
-	protocol_selector *select;
+	bool shm_carries_kind;	   /* shm carries this kind of operation to the peer */
+	protocol_selector *select; /* for the NIC */
 	const struct protocol *protocol;
 	uint64_t protocol_state[4];
 	struct staging staging;
