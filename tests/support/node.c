@@ -261,8 +261,8 @@ size_t completions_pending(void)
 	return end_pending - first_pending;
 }
 
-int try_register(const struct node *owner, void *bytes, size_t size, enum fi_hmem_iface iface,
-		 struct fid_mr **mr)
+static int register_range(const struct node *owner, const void *range, uint64_t flags,
+			  enum fi_hmem_iface iface, struct fid_mr **mr)
 {
 	const uint64_t remote = owner->info->caps & FI_RMA ?
 					FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE :
@@ -271,13 +271,35 @@ int try_register(const struct node *owner, void *bytes, size_t size, enum fi_hme
 	const struct {
 		struct fi_mr_attr attr;
 		uint64_t newer[8];
-	} request = { { .mr_iov = &(struct iovec){ bytes, size },
+	} request = { { .mr_iov = range,
 			.iov_count = 1,
 			.access = FI_SEND | FI_RECV | remote,
 			.iface = iface },
 		      { 0 } };
 
-	return fi_mr_regattr(owner->domain, &request.attr, 0, mr);
+	return fi_mr_regattr(owner->domain, &request.attr, flags, mr);
+}
+
+int try_register(const struct node *owner, void *bytes, size_t size, enum fi_hmem_iface iface,
+		 struct fid_mr **mr)
+{
+	return register_range(owner, &(struct iovec){ bytes, size }, 0, iface, mr);
+}
+
+int try_register_dmabuf(const struct node *owner, struct mr_dmabuf dmabuf, enum fi_hmem_iface iface,
+			struct fid_mr **mr)
+{
+	return register_range(owner, &dmabuf, MR_FLAG_DMABUF, iface, mr);
+}
+
+struct mr_dmabuf export_dmabuf(void *bytes, size_t size)
+{
+	struct mr_dmabuf dmabuf = { .length = size, .base = bytes };
+
+	CU(cuMemGetHandleForAddressRange(&dmabuf.fd, (uintptr_t)bytes,
+					 round_up(size, (size_t)getpagesize()),
+					 CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0));
+	return dmabuf;
 }
 
 struct buffer buffer_open(enum memory memory, size_t size)
@@ -292,12 +314,17 @@ struct buffer buffer_open(enum memory memory, size_t size)
 	else if (memory == GPU_MANAGED)
 		buffer.bytes = gpu_allocate_managed(size);
 	else
-		buffer.bytes = gpu_allocate_mapped(size, memory == GPU_MAPPED);
-	if (memory != UNREGISTERED) {
+		buffer.bytes = gpu_allocate_mapped(size, memory != GPU_UNREACHABLE);
+	if (memory == FOREIGN) {
+		const struct mr_dmabuf dmabuf = export_dmabuf(buffer.bytes, size);
+
+		OK(try_register_dmabuf(&node, dmabuf, FI_HMEM_NEURON, &buffer.mr));
+		close(dmabuf.fd);
+	} else if (memory != UNREGISTERED) {
 		OK(try_register(&node, buffer.bytes, size,
 				memory == HOST ? FI_HMEM_SYSTEM : FI_HMEM_CUDA, &buffer.mr));
-		buffer.desc = fi_mr_desc(buffer.mr);
 	}
+	buffer.desc = buffer.mr ? fi_mr_desc(buffer.mr) : NULL;
 	return buffer;
 }
 

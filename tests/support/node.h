@@ -98,6 +98,7 @@ enum memory {
 	GPU_MAPPED,
 	GPU_UNREACHABLE, /* mapped, and not capable of RDMA */
 	GPU_MANAGED,
+	FOREIGN, /* a dma-buf of simulated GPU memory, registered as FI_HMEM_NEURON */
 };
 
 struct buffer {
@@ -114,6 +115,12 @@ struct remote {
 
 int try_register(const struct node *owner, void *bytes, size_t size, enum fi_hmem_iface iface,
 		 struct fid_mr **mr);
+int try_register_dmabuf(const struct node *owner, struct mr_dmabuf dmabuf, enum fi_hmem_iface iface,
+			struct fid_mr **mr);
+
+/* Exports the pages of a GPU buffer that starts at a page. The caller closes the descriptor. */
+struct mr_dmabuf export_dmabuf(void *bytes, size_t size);
+
 struct buffer buffer_open(enum memory memory, size_t size);
 void buffer_close(struct buffer *buffer);
 void buffer_fill(const struct buffer *buffer, size_t offset, size_t size, uint64_t seed);
