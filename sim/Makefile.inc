@@ -8,7 +8,8 @@ include_HEADERS = sim/efasim.h
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = sim/efasim.pc
 dist_profile_DATA = \
-	sim/profiles/c5n.ini sim/profiles/g4dn.ini sim/profiles/hpc6a.ini sim/profiles/p4d.ini \
+	sim/profiles/c5n.ini sim/profiles/g4dn.ini sim/profiles/g5.ini sim/profiles/g6.ini \
+	sim/profiles/hpc6a.ini sim/profiles/p3dn.ini sim/profiles/p4d.ini \
 	sim/profiles/p5.ini sim/profiles/p5en.ini sim/profiles/p6-b200.ini
 
 # Lists of function names, as lines for the preprocessor and as linker scripts.
@@ -22,7 +23,8 @@ BUILT_SOURCES += $(name_lists:.txt=.inc) $(cuda_aliases)
 CLEANFILES += $(name_lists:.txt=.inc) $(cuda_aliases)
 EXTRA_DIST += $(name_lists) sim/config/calls/list.awk sim/libefasim.map \
 	sim/fake_ibv/libibverbs.map sim/fake_ibv/libefa.map \
-	sim/fake_cuda/libcudart-12.map sim/fake_cuda/libcudart-13.map
+	sim/fake_cuda/libcudart-12.map sim/fake_cuda/libcudart-13.map \
+	sim/fake_sysfs/libefasim-sysfs.map
 
 .txt.inc:
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(AWK) -f $(list_awk) $< >$@
@@ -38,7 +40,8 @@ sim_libcommon_la_SOURCES = \
 	sim/base/text.h sim/config/call.c sim/config/call.h sim/config/fault_spec.c \
 	sim/config/fault_spec.h sim/config/ini_file.c sim/config/ini_file.h sim/config/packet.c \
 	sim/config/packet.h sim/config/pci.h sim/config/profile.c sim/config/profile.h \
-	sim/config/profile_limits.h \
+	sim/config/profile_limits.h sim/config/numa.c sim/config/numa.h sim/config/pci.c \
+	sim/config/shape.c sim/config/shape.h \
 	sim/config/scenario.c sim/config/scenario.h sim/config/settings.c sim/config/settings.h \
 	sim/cluster/cluster.c sim/cluster/cluster.h sim/cluster/counter.h sim/cluster/record.c \
 	sim/cluster/record.h sim/observe/trace_file.c sim/observe/trace_file.h sim/fault/table.c \
@@ -72,7 +75,7 @@ sim_cli_efasim_SOURCES = \
 sim_PROGRAMS = sim/lib/libibverbs.so.1 sim/lib/libefa.so.1 sim/lib/libcuda.so.1 \
 	sim/lib/libcudart.so.12 sim/lib/libcudart.so.13 sim/lib/libnvidia-ml.so.1 \
 	sim/lib/libgdrapi.so.2 sim/lib/libefasim-clock.so sim/lib/libefasim-kernel.so \
-	sim/lib/libefasim-host.so
+	sim/lib/libefasim-host.so sim/lib/libefasim-sysfs.so
 STAND_IN_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
 STAND_IN_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ \
 	-Wl,-soname,$(@F),-z,nodelete,--no-as-needed \
@@ -90,6 +93,7 @@ sim_device_libdevice_a_SOURCES = \
 	sim/device/device.c sim/device/device.h sim/device/doorbells.c sim/device/doorbells.h \
 	sim/device/engine.c sim/device/engine.h sim/device/execute.c sim/device/fork.c \
 	sim/device/fork.h sim/device/format.h sim/device/hw_counters.c sim/device/hw_counters.h \
+	sim/device/hw_counter_table.h \
 	sim/device/inbox.c sim/device/inbox.h sim/device/inflight.c sim/device/inflight.h \
 	sim/device/landing.c sim/device/landing.h sim/device/link.c sim/device/link.h \
 	sim/device/lock.c sim/device/lock.h sim/device/mistake.c sim/device/mistake.h \
@@ -144,7 +148,7 @@ cuda_driver_sources = \
 	sim/fake_cuda/context.c sim/fake_cuda/copy.c sim/fake_cuda/cost.h sim/fake_cuda/device.c \
 	sim/fake_cuda/driver.c sim/fake_cuda/driver.h sim/fake_cuda/event.c sim/fake_cuda/memory.c \
 	sim/fake_cuda/pointer.c sim/fake_cuda/share.c sim/fake_cuda/stream.c \
-	sim/fake_cuda/stream.h sim/fake_cuda/vmm.c
+	sim/fake_cuda/identity.h sim/fake_cuda/stream.h sim/fake_cuda/vmm.c
 sim_lib_libcuda_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libcuda_so_1_CFLAGS = $(STAND_IN_CFLAGS)
 sim_lib_libcuda_so_1_LINK = $(STAND_IN_LINK) -Wl,-Bsymbolic-functions
@@ -201,12 +205,30 @@ sim_lib_libefasim_host_so_SOURCES = \
 	sim/fake_host/host.c sim/fake_host/host.h sim/fake_host/interfaces.c sim/fake_host/mpi.c \
 	sim/fake_host/mpirun.h sim/fake_host/mpirun_options.c sim/fake_host/names.c
 
+sim_lib_libefasim_sysfs_so_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_lib_libefasim_sysfs_so_CFLAGS = $(STAND_IN_CFLAGS)
+sim_lib_libefasim_sysfs_so_LINK = $(STAND_IN_LINK) \
+	-Wl,--version-script=$(srcdir)/sim/fake_sysfs/libefasim-sysfs.map
+sim_lib_libefasim_sysfs_so_LDADD = $(with_core)
+sim_lib_libefasim_sysfs_so_DEPENDENCIES = $(core) sim/fake_sysfs/libefasim-sysfs.map
+sim_lib_libefasim_sysfs_so_SOURCES = \
+	sim/fake_sysfs/calls.c sim/fake_sysfs/copy.c sim/fake_sysfs/copy.h sim/fake_sysfs/describe.h \
+	sim/fake_sysfs/machine.c sim/fake_sysfs/pci.c sim/fake_sysfs/rdma.c \
+	sim/fake_sysfs/redirect.c sim/fake_sysfs/redirect.h sim/fake_sysfs/tree.c \
+	sim/fake_sysfs/tree.h sim/fake_sysfs/view.c sim/fake_sysfs/view.h sim/fake_sysfs/walks.c
+
 # The programs of a simulated node. The launcher puts their folder on PATH.
 simbindir = $(simdir)/bin
-simbin_PROGRAMS = sim/bin/efasim-ssh
+simbin_PROGRAMS = sim/bin/efasim-ssh sim/bin/nvidia-smi
 sim_bin_efasim_ssh_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_bin_efasim_ssh_LDADD = sim/libcommon.la
 sim_bin_efasim_ssh_SOURCES = sim/fake_host/host.c sim/fake_host/remote_shell.c
+sim_bin_nvidia_smi_CPPFLAGS = $(SIM_CPPFLAGS)
+sim_bin_nvidia_smi_LINK = $(CCLD) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ \
+	-Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../../..'
+sim_bin_nvidia_smi_LDADD = $(with_core)
+sim_bin_nvidia_smi_DEPENDENCIES = $(core)
+sim_bin_nvidia_smi_SOURCES = sim/fake_cuda/nvidia_smi.c
 
 # Programs open these libraries by their bare names too. Under the real verbs the search path has
 # the folder "gpu", which leads to the GPU's libraries alone.
@@ -220,7 +242,7 @@ install-data-hook:
 	cd "$(DESTDIR)$(simdir)" && rm -rf gpu && mkdir gpu && for name in $(gpu_names); do \
 		$(LN_S) "../$$name" "../$${name%.*}" gpu || exit; \
 	done && $(LN_S) ../libcudart.so.12 ../libefasim-clock.so ../libefasim-kernel.so \
-		../libefasim-host.so gpu
+		../libefasim-host.so ../libefasim-sysfs.so gpu
 	cd "$(DESTDIR)$(simbindir)" && rm -f ssh && $(LN_S) efasim-ssh ssh
 
 uninstall-hook:

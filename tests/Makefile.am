@@ -67,7 +67,7 @@ provider_sweep_workload_SOURCES = provider/sweep/workload.c provider/sweep/alloc
 parsers = fuzz/parsers.c fuzz/parsers.h ../sim/cli/diagram.c ../sim/cli/timeline.c \
 	../sim/base/common.c ../sim/config/call.c ../sim/config/fault_spec.c ../sim/config/ini_file.c \
 	../sim/config/packet.c ../sim/base/paths.c ../sim/config/profile.c ../sim/config/scenario.c \
-	../sim/config/settings.c ../sim/base/text.c
+	../sim/config/pci.c ../sim/config/settings.c ../sim/config/shape.c ../sim/base/text.c
 PARSERS_CPPFLAGS = $(AM_CPPFLAGS) $(INIH_CFLAGS) -I../sim -DBINDIR='"$(testsdir)"' \
 	-DLIBDIR='"$(libdir)"' -DPROFILEDIR='"$(pkgdatadir)/profiles"'
 unit_test_parsers_SOURCES = unit/test_parsers.c $(parsers)

@@ -37,5 +37,5 @@ tools_examine_verbs_LDADD = tools/libtools.a sim/lib/libefa.so.1 sim/lib/libibve
 tools_examine_verbs_SOURCES = \
 	tools/verbs/behaviour.c tools/verbs/behaviour.h tools/verbs/device.c tools/verbs/device.h \
 	tools/verbs/gpu.c tools/verbs/gpu.h tools/verbs/main.c tools/verbs/profile.c \
-	tools/verbs/profile.h
+	tools/verbs/profile.h tools/verbs/shape.c tools/verbs/shape.h
 EXTRA_DIST += tools/layers

@@ -221,7 +221,8 @@ int environment_prepare(const struct run *run, struct sim_error *error)
 	    (preload(devices, "libefasim-clock.so", error) ||
 	     (stock && efasim_setting_set("FI_EFA_ENABLE_SHM_TRANSFER", "0", error))))
 		return -EINVAL;
-	if (preload_libfabric_last(error))
+	/* The verbs library's fopen() looks at its caller, so this one's must come after it. */
+	if (preload(devices, "libefasim-sysfs.so", error) || preload_libfabric_last(error))
 		return -EINVAL;
 	return stock ? environment_remove("FI_PROVIDER_PATH", provider, error) :
 		       add_path("FI_PROVIDER_PATH", provider, true, error);

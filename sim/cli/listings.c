@@ -44,6 +44,14 @@ static void print_row(const char *name, void *failed)
 	putchar('\n');
 }
 
+/* Returns the quote that keeps the reader from taking part of @text for a comment, or "". */
+static const char *quote_for(const char *text)
+{
+	if (!strpbrk(text, "#;"))
+		return "";
+	return strchr(text, '"') ? "'" : "\"";
+}
+
 /* Prints a profile in the format of a profile file. */
 static int print_profile(const char *name)
 {
@@ -63,8 +71,8 @@ static int print_profile(const char *name)
 			printf("%s[%.*s]\n", i ? "\n" : "", section, key->name);
 		previous = key->name;
 		efasim_profile_format(&profile, key, text);
-		length = printf("%s = %s%s", key->name + section + 1, text,
-				is_assumed(&profile, key) ? " (assumed)" : "");
+		length = printf("%s = %s%s%s%s", key->name + section + 1, quote_for(text), text,
+				is_assumed(&profile, key) ? " (assumed)" : "", quote_for(text));
 		printf("%*s # %s\n", length < 35 ? 35 - length : 0, "", key->help);
 	}
 	return 0;

@@ -16,6 +16,7 @@
 
 enum {
 	PROFILE,
+	GPUS,
 	PROVIDER,
 	VERBS,
 	FAULT,
@@ -38,6 +39,7 @@ enum {
 static const struct cli_option options[] = {
 	[PROFILE] = { "--profile", "EFASIM_PROFILE", "NAME[,NAME...]",
 		      "instance type, or a file; node i gets the i-th (default p5)" },
+	[GPUS] = { "--gpus", "EFASIM_GPUS", "N", "keep only the first N GPUs, and their NICs" },
 	[PROVIDER] = { "--provider", "EFASIM_PROVIDER", "efakit|stock",
 		       "which efa provider libfabric loads (default efakit)" },
 	[VERBS] = { "--verbs", "EFASIM_VERBS", "stand-in|real",

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "config/ini_file.h"
+#include "config/pci.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -15,6 +16,7 @@
 
 #define SUFFIX ".ini"
 #define MOST_BASES 8
+#define ROOTS "node.pci_roots"
 #define ASSUMED "(assumed)"
 
 #define OPTIONAL_KEY(name, type, field, low, high, fallback, help)                            \
@@ -27,9 +29,18 @@
 
 const struct sim_profile_key efasim_profile_keys[] = {
 	KEY("profile.format", NUMBER, format, 1, UINT32_MAX, "version of this file format"),
-	KEY("profile.description", TEXT, description, 0, 0, "one line for `efasim profiles`"),
+	KEY("profile.description", TEXT, description, 0, SIM_PROFILE_TEXT,
+	    "one line for `efasim profiles`"),
+	OPTIONAL_KEY("node.instance_type", TEXT, instance_type, 0, SIM_PROFILE_NAME, "simulated",
+		     "the product name in sysfs"),
+	OPTIONAL_KEY("node.numa_nodes", NUMBER, numa_nodes, 1, SIM_MAX_NUMA_NODES, "1",
+		     "NUMA nodes"),
+	OPTIONAL_KEY(ROOTS, SHAPE, shape, 0, 0, "even", "what is below each root bus"),
+	OPTIONAL_KEY("node.bridge_link", LINK, bridge_link, 0, 0, "16 GT/s x16",
+		     "PCIe link of a bridge that devices share"),
 	KEY("nic.count", NUMBER, nics, 0, SIM_MAX_NICS, "NICs on the node"),
 	KEY("nic.part", HEXADECIMAL, part, 0, 0xffff, "PCI device id"),
+	OPTIONAL_KEY("nic.link", LINK, nic_link, 0, 0, "16 GT/s x16", "PCIe link of each NIC"),
 	KEY("nic.gbps", NUMBER, gbps, 1, 3200, "reported link rate of each NIC"),
 	KEY("nic.rdma_read", FLAG, rdma_read, 0, 0, "RDMA read"),
 	KEY("nic.rdma_write", FLAG, rdma_write, 0, 0, "RDMA write"),
@@ -66,7 +77,11 @@ const struct sim_profile_key efasim_profile_keys[] = {
 	KEY("timing.timeout_ms", NUMBER, timeout_ms, 0, 600000,
 	    "wait before giving up on a NIC that never answers"),
 	KEY("gpu.count", NUMBER, gpus, 0, SIM_MAX_GPUS, "GPUs on the node"),
-	KEY("gpu.model", TEXT, gpu_model, 0, 0, "reported name"),
+	KEY("gpu.model", TEXT, gpu_model, 0, SIM_PROFILE_NAME, "reported name"),
+	OPTIONAL_KEY("gpu.part", HEXADECIMAL, gpu_part, 0, 0xffff, "0", "PCI device id"),
+	OPTIONAL_KEY("gpu.subsystem", HEXADECIMAL, gpu_subsystem, 0, 0xffff, "0",
+		     "PCI subsystem id"),
+	OPTIONAL_KEY("gpu.link", LINK, gpu_link, 0, 0, "16 GT/s x16", "PCIe link of each GPU"),
 	KEY("gpu.memory", SIZE, gpu_memory, 0, 4096 * GIB, "memory of each GPU"),
 	KEY("gpu.capability", NUMBER, gpu_capability, 0, 999, "compute capability times ten"),
 	KEY("gpu.gpudirect", FLAG, gpudirect, 0, 0, "NICs can register GPU memory"),
@@ -90,9 +105,17 @@ struct reader {
 static int profile_load(const char *name, int depth, struct sim_profile *profile,
 			struct sim_error *error);
 
-bool efasim_profile_is_path(const char *name)
+static bool is_path_like(const char *name)
 {
-	return strchr(name, '/') || strchr(name, '.');
+	return strchr(name, '/') || strstr(name, SUFFIX);
+}
+
+/* Any other name with a dot is a file if there is one, and otherwise an instance type. */
+const char *efasim_profile_locate(const char *file, const char *name, char path[PATH_MAX])
+{
+	const char *beside = efasim_ini_resolve(file, name, path);
+
+	return is_path_like(name) || (strchr(name, '.') && !access(beside, F_OK)) ? beside : name;
 }
 
 static int parse_profile_value(const struct sim_profile_key *key, const char *text,
@@ -102,9 +125,13 @@ static int parse_profile_value(const struct sim_profile_key *key, const char *te
 
 	switch (key->type) {
 	case SIM_VALUE_TEXT:
-		if (snprintf(field, SIM_PROFILE_TEXT, "%s", text) < SIM_PROFILE_TEXT)
+		if ((uint64_t)snprintf(field, key->high, "%s", text) < key->high)
 			return 0;
-		return efasim_refuse(error, "longer than %d bytes", SIM_PROFILE_TEXT - 1);
+		return efasim_refuse(error, "longer than %" PRIu64 " bytes", key->high - 1);
+	case SIM_VALUE_LINK:
+		return efasim_link_parse(text, field, error);
+	case SIM_VALUE_SHAPE:
+		return efasim_shape_parse(text, field, error);
 	case SIM_VALUE_FLAG:
 		return efasim_parse_flag(text, field, error);
 	case SIM_VALUE_SIZE:
@@ -127,20 +154,19 @@ static bool cut_assumed_mark(char *value)
 
 static int load_base(struct reader *reader, const char *base)
 {
-	const struct sim_profile heading = *reader->profile;
-	char path[PATH_MAX];
+	char path[PATH_MAX], description[SIM_PROFILE_TEXT];
 
 	if (reader->has_base || reader->given >> 2)
 		return efasim_refuse(reader->error, "'base' must come once, before any section "
 						    "other than [profile]");
 	if (reader->depth == MOST_BASES)
 		return efasim_refuse(reader->error, "'base' leads in a circle");
-	if (efasim_profile_is_path(base))
-		base = efasim_ini_resolve(reader->path, base, path);
+	memcpy(description, reader->profile->description, sizeof(description));
+	base = efasim_profile_locate(reader->path, base, path);
 	if (profile_load(base, reader->depth + 1, reader->profile, reader->error))
 		return -EINVAL;
 	reader->has_base = true;
-	memcpy(reader->profile->description, heading.description, sizeof(heading.description));
+	memcpy(reader->profile->description, description, sizeof(description));
 	return 0;
 }
 
@@ -187,12 +213,60 @@ static int check_complete(const struct reader *reader)
 		return efasim_refuse(reader->error, "%s: '%s' is missing%s", reader->path,
 				     key->name,
 				     i ? "; set it, or start from a profile with 'base = p5'" :
-					 "; begin the file with [profile] and 'format = 1'");
+					 "; begin the file with [profile] and 'format = 2'");
 	}
 	if (reader->profile->gpus && !reader->profile->gpu_memory)
 		return efasim_refuse(reader->error,
 				     "%s: there are GPUs, but 'gpu.memory' is not set",
 				     reader->path);
+	return 0;
+}
+
+static uint64_t key_bit(const char *name)
+{
+	size_t index = 0;
+
+	while (strcmp(efasim_profile_keys[index].name, name) != 0)
+		index++;
+	return 1ULL << index;
+}
+
+/* Roots that a file lists must agree with the rest. Those that it inherits are made to. */
+static int settle_shape(const struct reader *reader)
+{
+	struct sim_profile *profile = reader->profile;
+	struct sim_shape *shape = &profile->shape;
+	const bool is_listed = reader->given & key_bit(ROOTS) && shape->count;
+	const uint32_t nics = efasim_shape_nics(shape), gpus = efasim_shape_gpus(shape);
+
+	if (nics != profile->nics || gpus != profile->gpus) {
+		if (is_listed)
+			return efasim_refuse(
+				reader->error,
+				"%s: '" ROOTS
+				"' has %u NICs and %u GPUs, but 'nic.count' is %" PRIu64
+				" and 'gpu.count' is %" PRIu64
+				"; make them agree, or write 'pci_roots = even'",
+				reader->path, nics, gpus, profile->nics, profile->gpus);
+		efasim_shape_fit(shape, (uint32_t)profile->nics, (uint32_t)profile->gpus);
+		profile->assumed |= key_bit(ROOTS);
+	}
+	for (struct sim_pci_root *root = shape->roots; root < shape->roots + shape->count; root++) {
+		if (root->numa_node < (int)profile->numa_nodes)
+			continue;
+		if (is_listed)
+			return efasim_refuse(reader->error,
+					     "%s: '" ROOTS
+					     "' has numa=%d, but 'node.numa_nodes' is %" PRIu64
+					     " and they count from 0",
+					     reader->path, root->numa_node, profile->numa_nodes);
+		root->numa_node = (int8_t)(profile->numa_nodes - 1);
+	}
+	if (!efasim_pci_fits(profile))
+		return efasim_refuse(reader->error,
+				     "%s: the node needs more than %d PCI buses; give '" ROOTS
+				     "' fewer roots or bridges",
+				     reader->path, SIM_PCI_BUSES);
 	return 0;
 }
 
@@ -213,7 +287,8 @@ static int profile_read_file(const char *path, int depth, struct sim_profile *pr
 		if (key->fallback && !parse_profile_value(key, key->fallback, profile, error))
 			profile->assumed |= 1ULL << i;
 	}
-	return efasim_ini_read(&ini, error) ? -EINVAL : check_complete(&reader);
+	return efasim_ini_read(&ini, error) || check_complete(&reader) ? -EINVAL :
+									 settle_shape(&reader);
 }
 
 struct search {
@@ -236,15 +311,18 @@ static void consider_profile(const char *name, void *context)
 static int profile_load(const char *name, int depth, struct sim_profile *profile,
 			struct sim_error *error)
 {
-	struct search search = { .guess.typed = name };
-	char folder[PATH_MAX], path[PATH_MAX];
-	/* "p5.48xlarge" has a dot, but deserves a guess rather than "no such file". */
-	const bool path_like = strchr(name, '/') || strstr(name, SUFFIX);
-	int status = path_like ? 0 : efasim_profile_list(consider_profile, &search, error);
+	const bool path_like = is_path_like(name), has_size = strchr(name, '.');
+	char family[SIM_PROFILE_NAME], folder[PATH_MAX], path[PATH_MAX];
+	struct search search = { .guess.typed = family };
+	int status;
 
+	/* An installed profile is named after its instance type's family: "p5" of "p5.48xlarge". */
+	snprintf(family, sizeof(family), "%.*s", (int)strcspn(name, "."), name);
+	status = path_like ? 0 : efasim_profile_list(consider_profile, &search, error);
 	if (status)
 		return status;
-	if (path_like || (!search.found && !access(name, F_OK))) {
+	search.guess.typed = name;
+	if (path_like || ((!search.found || has_size) && !access(name, F_OK))) {
 		status = profile_read_file(name, depth, profile, error);
 		profile->from_file = true;
 		return status;
@@ -254,7 +332,12 @@ static int profile_load(const char *name, int depth, struct sim_profile *profile
 	if (efasim_installed_path(folder, PROFILEDIR) ||
 	    efasim_path(path, "%s/%s" SUFFIX, folder, search.guess.nearest))
 		return efasim_refuse(error, "the path of profile '%s' is too long", name);
-	return profile_read_file(path, depth, profile, error);
+	if (profile_read_file(path, depth, profile, error))
+		return -EINVAL;
+	if (has_size && !efasim_same_name(name, profile->instance_type))
+		return efasim_refuse(error, "unknown profile '%.80s'; did you mean '%s'?", name,
+				     profile->instance_type);
+	return 0;
 }
 
 int efasim_profile_load(const char *name, struct sim_profile *profile, struct sim_error *error)
@@ -269,6 +352,19 @@ int efasim_profile_load(const char *name, struct sim_profile *profile, struct si
 	 */
 	profile->min_send_queue = smaller(profile->min_send_queue, profile->send_queue / 2);
 	snprintf(profile->name, sizeof(profile->name), "%s", slash ? slash + 1 : name);
+	profile->format = SIM_PROFILE_FORMAT;
+	return 0;
+}
+
+int efasim_profile_cut(struct sim_profile *profile, uint64_t gpus, struct sim_error *error)
+{
+	if (gpus > profile->gpus)
+		return efasim_refuse(error,
+				     "%" PRIu64 " is more than the %" PRIu64 " that profile %s has",
+				     gpus, profile->gpus, profile->name);
+	efasim_shape_cut(&profile->shape, (uint32_t)gpus);
+	profile->gpus = gpus;
+	profile->nics = efasim_shape_nics(&profile->shape);
 	return 0;
 }
 
@@ -286,6 +382,14 @@ void efasim_profile_format(const struct sim_profile *profile, const struct sim_p
 	}
 	if (key->type == SIM_VALUE_FLAG) {
 		snprintf(text, SIM_PROFILE_TEXT, "%s", *(const bool *)field ? "yes" : "no");
+		return;
+	}
+	if (key->type == SIM_VALUE_LINK) {
+		efasim_link_format(*(const struct sim_pcie_link *)field, text, SIM_PROFILE_TEXT);
+		return;
+	}
+	if (key->type == SIM_VALUE_SHAPE) {
+		efasim_shape_format(field, text, SIM_PROFILE_TEXT);
 		return;
 	}
 	value = *(const uint64_t *)field;

@@ -1,18 +1,25 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A profile describes one instance type: its NICs, their limits and its GPUs. */
+/* A profile describes one instance type: its shape, its NICs, their limits and its GPUs. */
 #ifndef SIM_PROFILE_H
 #define SIM_PROFILE_H
 
-#include "base/common.h"
-#include "config/profile_limits.h"
+#include "base/paths.h"
+#include "config/shape.h"
 
-#define SIM_PROFILE_TEXT 80
+#define SIM_PROFILE_NAME 80
+#define SIM_PROFILE_TEXT 4096 /* holds any value that fits on a line of a file */
 
 struct sim_profile {
-	char name[SIM_PROFILE_TEXT];
+	char name[SIM_PROFILE_NAME];
 	char description[SIM_PROFILE_TEXT];
 	uint64_t format;
 	bool from_file; /* it was named by a path, and is not an installed one */
+	bool real_gpu;	/* the run has the host's GPUs in place of these */
+
+	char instance_type[SIM_PROFILE_NAME];
+	uint64_t numa_nodes;
+	struct sim_shape shape; /* its totals are always @nics and @gpus */
+	struct sim_pcie_link bridge_link, nic_link, gpu_link;
 
 	uint64_t nics;
 	uint64_t part;
@@ -45,7 +52,8 @@ struct sim_profile {
 	uint64_t timeout_ms;
 
 	uint64_t gpus;
-	char gpu_model[SIM_PROFILE_TEXT];
+	char gpu_model[SIM_PROFILE_NAME];
+	uint64_t gpu_part, gpu_subsystem;
 	uint64_t gpu_memory;
 	uint64_t gpu_capability;
 	bool gpudirect;
@@ -61,13 +69,15 @@ enum sim_value_type {
 	SIM_VALUE_NUMBER,
 	SIM_VALUE_HEXADECIMAL,
 	SIM_VALUE_SIZE,
+	SIM_VALUE_LINK,
+	SIM_VALUE_SHAPE,
 };
 
 struct sim_profile_key {
 	const char *name; /* section.key */
 	enum sim_value_type type;
 	size_t offset;
-	uint64_t low, high;
+	uint64_t low, high; /* of a number; for text, @high is the size of the field */
 	const char *help;
 	const char *fallback; /* what is assumed if a file leaves it out; or NULL */
 };
@@ -75,11 +85,17 @@ struct sim_profile_key {
 extern const struct sim_profile_key efasim_profile_keys[];
 extern const size_t efasim_profile_key_count;
 
-/* @name is that of an installed profile, or the path of a file. */
+/* @name is that of an installed profile or of its instance type, or the path of a file. */
 int efasim_profile_load(const char *name, struct sim_profile *profile, struct sim_error *error);
 
-/* Whether a name that a file gives may be a path, which would start at that file. */
-bool efasim_profile_is_path(const char *name);
+/* Cuts @profile to its first @gpus GPUs and the NICs that those have. */
+int efasim_profile_cut(struct sim_profile *profile, uint64_t gpus, struct sim_error *error);
+
+/*
+ * Returns what to load for the profile that @file calls @name: @name itself, or a path that starts
+ * at @file and is kept in @path.
+ */
+const char *efasim_profile_locate(const char *file, const char *name, char path[PATH_MAX]);
 
 /* Writes the value of @key as a profile file would hold it. */
 void efasim_profile_format(const struct sim_profile *profile, const struct sim_profile_key *key,

@@ -33,6 +33,7 @@ static const struct key {
 	{ "scenario.format", NULL, FORMAT, 1, UINT32_MAX },
 	{ "scenario.description", NULL, TEXT, 0, 0 },
 	{ "scenario.profile", "EFASIM_PROFILE", PROFILES, 0, 0 },
+	{ "scenario.gpus", "EFASIM_GPUS", NUMBER, 1, SIM_MAX_GPUS },
 	{ "scenario.provider", "EFASIM_PROVIDER", PROVIDER, 0, 0 },
 	{ "scenario.verbs", "EFASIM_VERBS", VERBS, 0, 0 },
 	{ "scenario.seed", "EFASIM_SEED", NUMBER, 0, UINT64_MAX - 1 },
@@ -60,8 +61,7 @@ static int scenario_check_profiles(const char *file, char *list, FILE *out, stru
 	for (const char *separator = ""; list; separator = ",") {
 		const char *name = efasim_trim(strsep(&list, ","));
 
-		if (efasim_profile_is_path(name))
-			name = efasim_ini_resolve(file, name, path);
+		name = efasim_profile_locate(file, name, path);
 		if (efasim_profile_load(name, &profile, error))
 			return -EINVAL;
 		fprintf(out, "%s%s", separator, name);

@@ -118,6 +118,18 @@ int efasim_setting_node(uint32_t *node, struct sim_error *error)
 	return 0;
 }
 
+/* In a list of profiles, --gpus passes over those that have no GPU. */
+static int apply_gpu_settings(struct sim_profile *profile, bool in_list, struct sim_error *error)
+{
+	const char *text = efasim_setting("EFASIM_GPUS");
+	uint64_t gpus;
+
+	if (text && (efasim_parse_number(text, 1, SIM_MAX_GPUS, &gpus, error) ||
+		     ((profile->gpus || !in_list) && efasim_profile_cut(profile, gpus, error))))
+		return efasim_refuse_within(error, "--gpus");
+	return efasim_setting_flag("EFASIM_REAL_GPU", &profile->real_gpu, error);
+}
+
 int efasim_setting_profile(uint32_t node, struct sim_profile *profile, struct sim_error *error)
 {
 	const char *list = efasim_setting("EFASIM_PROFILE");
@@ -131,7 +143,18 @@ int efasim_setting_profile(uint32_t node, struct sim_profile *profile, struct si
 	if (!*efasim_trim(name))
 		return efasim_refuse(error, "the list of profiles '%.200s' has an empty entry",
 				     list);
-	return efasim_profile_load(efasim_trim(name), profile, error);
+	if (efasim_profile_load(efasim_trim(name), profile, error))
+		return -EINVAL;
+	return apply_gpu_settings(profile, list && strchr(list, ','), error);
+}
+
+uint32_t efasim_setting_profile_count(void)
+{
+	uint32_t count = 1;
+
+	for (const char *at = efasim_setting("EFASIM_PROFILE"); at && *at; at++)
+		count += *at == ',';
+	return count;
 }
 
 int efasim_setting_flag(const char *variable, bool *value, struct sim_error *error)

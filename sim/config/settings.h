@@ -13,6 +13,8 @@
 #define SIM_MAX_STARTED_NODES 4096
 #define SIM_MAX_NODES_IN_PROCESS 32 /* each takes a PCI slot number */
 
+#define SIM_TOPOLOGY_FILE "topology.xml" /* for hwloc, in a launcher's folder */
+
 /* What the checker looks for. */
 enum sim_check {
 	SIM_CHECK_CHANGED,
@@ -50,8 +52,14 @@ int efasim_setting_add(const char *variable, const char *entry, char separator, 
 /* Reads EFASIM_NODE, else the node of the rank that an MPI launcher gave this process, else 0. */
 int efasim_setting_node(uint32_t *node, struct sim_error *error);
 
-/* The profile of @node: that entry of EFASIM_PROFILE, or its last if the list is shorter. */
+/*
+ * The profile of @node: that entry of EFASIM_PROFILE, or its last if the list is shorter, cut to
+ * EFASIM_GPUS.
+ */
 int efasim_setting_profile(uint32_t node, struct sim_profile *profile, struct sim_error *error);
+
+/* How many entries EFASIM_PROFILE has. */
+uint32_t efasim_setting_profile_count(void);
 
 /* Reads a variable that is yes or no, and counts as no if it is unset. */
 int efasim_setting_flag(const char *variable, bool *value, struct sim_error *error);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/device.h"
 
-#include "config/pci.h"
 #include "device/sysfs.h"
 
 #include <pthread.h>
@@ -12,7 +11,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sim_device_list *newest;
 static const struct sim_node *_Atomic current_node;
 
-/* The n-th node of a process has its NICs in slot n. */
+/* @slot is the place of the NIC's node among the nodes of this process. */
 static int add_device(struct sim_device_list *list, uint32_t slot, uint32_t index)
 {
 	const struct sim_node *node = list->first_node + slot;
@@ -21,10 +20,10 @@ static int add_device(struct sim_device_list *list, uint32_t slot, uint32_t inde
 	*device = (struct sim_device){ .profile = &node->profile,
 				       .nic_id = nic_id(node->number, index),
 				       .position = list->count++,
-				       .bus = sim_nic_bus(index),
-				       .slot = slot,
+				       .pci = efasim_pci_find(&node->profile, slot, SIM_PCI_NIC,
+							      index),
 				       .first_node = list->first_node };
-	snprintf(device->name, sizeof(device->name), "rdmap%us%u", device->bus, slot);
+	snprintf(device->name, sizeof(device->name), "%s", efasim_nic_name(index, slot).text);
 	return sysfs_describe(device);
 }
 

@@ -13,10 +13,12 @@
 #ifndef SIM_DEVICE_H
 #define SIM_DEVICE_H
 
+#include "config/pci.h"
 #include "device/nic.h"
 #include "fault/fault.h"
 #include "node/node.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <limits.h>
 
@@ -27,8 +29,8 @@ struct sim_device {
 	char name[24];
 	const struct sim_profile *profile;
 	uint32_t nic_id;
-	uint32_t position;  /* in the list of devices, and so the N of /dev/infiniband/uverbsN */
-	uint32_t bus, slot; /* its PCI address is 0000:<bus>:<slot>.0 */
+	uint32_t position; /* in the list of devices, and so the N of /dev/infiniband/uverbsN */
+	struct sim_pci_function pci;
 	const struct sim_node *first_node; /* the first node of this process */
 	struct sim_nic *nic;		   /* attached when the first resource is claimed */
 	struct sim_ah **ahs;		   /* this process's AHs, by number */
@@ -63,10 +65,8 @@ static inline uint32_t sim_device_most_inline(const struct sim_device *device)
 /* Returns the device's GUID, in network byte order. */
 static inline uint64_t sim_device_guid(const struct sim_device *device)
 {
-	uint64_t guid;
-
-	memcpy(&guid, nic_gid(device->nic_id).raw + sizeof(guid), sizeof(guid));
-	return guid;
+	return htobe64(efasim_nic_guid(device->profile, nic_node(device->nic_id),
+				       nic_index(device->nic_id)));
 }
 
 static inline uint32_t sim_device_largest_rdma(const struct sim_device *device)

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "cluster/cluster.h"
+#include "device/hw_counter_table.h"
 #include "device/lock.h"
 #include "device/sysfs.h"
 
@@ -17,26 +18,6 @@
 #define LIFESPAN SECOND
 
 static struct sim_ah *uncounted;
-
-/*
- * The counters have the kernel driver's names. Those that count packets on the wire are left out.
- */
-static const struct {
-	const char *name;
-	enum sim_operation operation;
-	bool at_target, of_bytes;
-} counters[] = {
-	{ "send_wrs", SIM_SEND, false, false },
-	{ "send_bytes", SIM_SEND, false, true },
-	{ "recv_wrs", SIM_SEND, true, false },
-	{ "recv_bytes", SIM_SEND, true, true },
-	{ "rdma_read_wrs", SIM_READ, false, false },
-	{ "rdma_read_bytes", SIM_READ, false, true },
-	{ "rdma_read_resp_bytes", SIM_READ, true, true },
-	{ "rdma_write_wrs", SIM_WRITE, false, false },
-	{ "rdma_write_bytes", SIM_WRITE, false, true },
-	{ "rdma_write_recv_bytes", SIM_WRITE, true, true },
-};
 
 /*
  * Adds @amount to a counter's file, which only grows, so a reader without the lock never finds it
@@ -61,14 +42,15 @@ static void hw_counter_add(uint32_t nic, const char *name, uint64_t amount)
 
 static void hw_counters_flush_ah(struct sim_ah *ah)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
-		const struct sim_traffic *traffic = &ah->uncounted[counters[i].operation];
-		const uint64_t amount = counters[i].of_bytes ? traffic->bytes : traffic->requests;
+	for (size_t i = 0; i < ARRAY_SIZE(hw_counters); i++) {
+		const struct sim_traffic *traffic = &ah->uncounted[hw_counters[i].operation];
+		const uint64_t amount =
+			hw_counters[i].of_bytes ? traffic->bytes : traffic->requests;
 
 		if (amount)
-			hw_counter_add(counters[i].at_target ? ah->destination :
-							       ah->pd->device->nic_id,
-				       counters[i].name, amount);
+			hw_counter_add(hw_counters[i].at_target ? ah->destination :
+								  ah->pd->device->nic_id,
+				       hw_counters[i].name, amount);
 	}
 	memset(ah->uncounted, 0, sizeof(ah->uncounted));
 	ah->has_uncounted = false;
@@ -107,9 +89,9 @@ void hw_counters_create(const struct sim_device *device)
 
 	if (sysfs_counters_folder(folder, device->nic_id) || efasim_make_folders(folder))
 		return;
-	for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
-		if (counters[i].operation != SIM_WRITE || device->profile->rdma_write)
-			hw_counter_add(device->nic_id, counters[i].name, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(hw_counters); i++)
+		if (hw_counter_exists(&hw_counters[i], device->profile))
+			hw_counter_add(device->nic_id, hw_counters[i].name, 0);
 }
 
 static void hw_counters_after_fork_in_child(void)

@@ -27,14 +27,6 @@ static struct file_name file_name(uint32_t id)
 	return name;
 }
 
-/* Returns a NIC's GID: a link-local address, such as the device derives from its MAC address. */
-struct efa_gid nic_gid(uint32_t id)
-{
-	return (struct efa_gid){ .raw = { 0xfe, 0x80, [8] = 0x0e, 0xfa, (uint8_t)nic_index(id),
-					  0xff, 0xfe, 0, (uint8_t)(nic_node(id) >> 8),
-					  (uint8_t)nic_node(id) } };
-}
-
 bool nic_from_gid(const struct efa_gid *gid, uint32_t *id)
 {
 	struct efa_gid expected;

@@ -87,7 +87,13 @@ static inline uint32_t nic_index(uint32_t id)
 	return id & 0xff;
 }
 
-struct efa_gid nic_gid(uint32_t id);
+/* Returns a NIC's GID: a link-local address, such as the device derives from its MAC address. */
+static inline struct efa_gid nic_gid(uint32_t id)
+{
+	return (struct efa_gid){ .raw = { 0xfe, 0x80, [8] = 0x0e, 0xfa, (uint8_t)nic_index(id),
+					  0xff, 0xfe, 0, (uint8_t)(nic_node(id) >> 8),
+					  (uint8_t)nic_node(id) } };
+}
 
 /* Returns false for a GID that no NIC of a cluster could have. */
 bool nic_from_gid(const struct efa_gid *gid, uint32_t *id);

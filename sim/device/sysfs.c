@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The part of sysfs that programs read beside verbs, as a tree in the cluster's folder:
+ * What the verbs libraries and their callers read under $SYSFS_PATH, as a tree in the cluster's
+ * folder. It needs no interposer; the literal /sys is the work of fake_sysfs.
  *
  *   sys/class/infiniband_verbs/abi_version
  *   sys/bus/pci/drivers/efa
@@ -83,7 +84,7 @@ static int put_common(void)
 
 int sysfs_counters_folder(char folder[PATH_MAX], uint32_t nic)
 {
-	return efasim_path(folder, "%s/ports/%u/1/hw_counters", root, nic);
+	return efasim_path(folder, "%s/" SIM_COUNTERS_FOLDER, root, nic);
 }
 
 const char *sim_sysfs_root(void)
@@ -93,8 +94,8 @@ const char *sim_sysfs_root(void)
 
 static int function_folder(char folder[PATH_MAX], const struct sim_device *device)
 {
-	return efasim_path(folder, "%s/node-%u/0000:%02x:%02x.0", root, nic_node(device->nic_id),
-			   device->bus, device->slot);
+	return efasim_path(folder, "%s/node-%u/" SIM_PCI_FORMAT, root, nic_node(device->nic_id),
+			   SIM_PCI_ADDRESS(&device->pci));
 }
 
 int sim_sysfs_folder(char *folder, size_t size, const struct sim_device *device)
@@ -109,15 +110,16 @@ int sim_sysfs_folder(char *folder, size_t size, const struct sim_device *device)
 
 static int put_device(const struct sim_device *device, const char *function, const char *folder)
 {
-	char part[16], ports[48];
+	char part[16], numa_node[8], ports[48];
 	int status;
 
 	snprintf(part, sizeof(part), "0x%04x", (unsigned int)device->profile->part);
+	snprintf(numa_node, sizeof(numa_node), "%d", device->pci.numa_node);
 	status = put_file(function, "vendor", "0x1d0f");
 	if (!status)
 		status = put_file(function, "device", part);
 	if (!status)
-		status = put_file(function, "numa_node", "0");
+		status = put_file(function, "numa_node", numa_node);
 	if (!status)
 		status = put_link(function, "driver", "../../bus/pci/drivers/efa");
 	if (!status)

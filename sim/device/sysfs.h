@@ -8,6 +8,9 @@
 #define SIM_VERBS_ABI 6
 #define SIM_DEFAULT_PKEY 0xffff
 
+/* For printf(): the hw_counters folder of a NIC's id, from the root of the cluster's sysfs tree. */
+#define SIM_COUNTERS_FOLDER "ports/%u/1/hw_counters"
+
 /* Makes the files that callers expect to find in the device's folder. */
 int sysfs_describe(const struct sim_device *device);
 

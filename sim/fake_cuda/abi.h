@@ -41,8 +41,10 @@
 	X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                         \
 	X(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, 19)                          \
 	X(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, 33)                                   \
+	X(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, 34)                                \
 	X(CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT, 40)                           \
 	X(CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 41)                           \
+	X(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, 50)                                \
 	X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                     \
 	X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                     \
 	X(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, 83)                               \

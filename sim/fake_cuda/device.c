@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What a GPU says about itself, and what the driver does. */
 #include "fake_cuda/driver.h"
+#include "fake_cuda/identity.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -20,7 +21,11 @@ static int attribute_of(CUdevice_attribute attribute, CUdevice gpu)
 	case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
 		return 32;
 	case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
-		return (int)sim_gpu_bus(profile, gpu);
+		return gpu_function(driver_node(), gpu).bus;
+	case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:
+		return gpu_function(driver_node(), gpu).slot;
+	case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
+		return gpu_function(driver_node(), gpu).domain;
 	case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
 		return (int)profile->gpu_capability / 10;
 	case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
@@ -56,12 +61,13 @@ static CUresult write_text(char *text, int size, const char *value)
 	return CUDA_SUCCESS;
 }
 
-static CUresult write_bus_id(char *text, int size, CUdevice gpu)
+static CUresult find_by_bus_id(CUdevice *device, const char *id)
 {
-	char id[32];
+	const int gpu = id ? gpu_at_bus_id(driver_node(), id) : 0;
 
-	snprintf(id, sizeof(id), "0000:%02X:00.0", sim_gpu_bus(&driver_node()->profile, gpu));
-	return write_text(text, size, id);
+	if (!id)
+		return CUDA_ERROR_INVALID_VALUE;
+	return gpu < 0 ? CUDA_ERROR_INVALID_DEVICE : ANSWER(device, gpu);
 }
 
 static CUresult describe_result(CUresult result, const char **text, bool by_name)
@@ -184,7 +190,12 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice gpu)
 
 CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice gpu)
 {
-	DEVICE_CALL(gpu, write_bus_id(id, size, gpu));
+	DEVICE_CALL(gpu, write_text(id, size, gpu_bus_id(driver_node(), gpu, 4).text));
+}
+
+CUresult cuDeviceGetByPCIBusId(CUdevice *device, const char *id)
+{
+	DRIVER_CALL(NEEDS_INIT, find_by_bus_id(device, id));
 }
 
 CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice gpu)

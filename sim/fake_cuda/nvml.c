@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* libnvidia-ml: enough to count GPUs and tell where they are, which needs no context. */
-#include "fake_cuda/call.h"
+#include "fake_cuda/identity.h"
 
 #include <stdio.h>
 
@@ -13,6 +13,7 @@ typedef enum {
 	NVML_ERROR_UNINITIALIZED = 1,
 	NVML_ERROR_INVALID_ARGUMENT = 2,
 	NVML_ERROR_NOT_SUPPORTED = 3,
+	NVML_ERROR_NOT_FOUND = 6,
 	NVML_ERROR_INSUFFICIENT_SIZE = 7,
 	NVML_ERROR_DRIVER_NOT_LOADED = 9,
 	NVML_ERROR_UNKNOWN = 999,
@@ -27,11 +28,10 @@ typedef struct {
 } nvmlPciInfo_t;
 #endif
 
-_Static_assert(NVML_ERROR_NOT_SUPPORTED == 3 && NVML_ERROR_INSUFFICIENT_SIZE == 7 &&
-		       NVML_ERROR_DRIVER_NOT_LOADED == 9 && offsetof(nvmlPciInfo_t, busId) == 36,
+_Static_assert(NVML_ERROR_NOT_SUPPORTED == 3 && NVML_ERROR_NOT_FOUND == 6 &&
+		       NVML_ERROR_INSUFFICIENT_SIZE == 7 && NVML_ERROR_DRIVER_NOT_LOADED == 9 &&
+		       offsetof(nvmlPciInfo_t, busId) == 36,
 	       "NVML's values");
-
-#define NVIDIA_VENDOR 0x10de
 
 static atomic_int users;
 static char handles[SIM_MAX_GPUS];
@@ -67,6 +67,13 @@ static nvmlReturn_t nvml_text_fits(int length, unsigned int size)
 	return (unsigned int)length < size ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
+/* Answers with @value, for which 0 means that the profile does not know it. */
+static nvmlReturn_t nvml_known(unsigned int *place, unsigned int value)
+{
+	*place = value;
+	return value ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+
 #pragma GCC visibility push(default)
 
 nvmlReturn_t nvmlInit_v2(void)
@@ -99,10 +106,13 @@ nvmlReturn_t nvmlShutdown(void)
 
 const char *nvmlErrorString(nvmlReturn_t result)
 {
-	static const char *const texts[] = {
-		"Success",	 "Uninitialized",	    "Invalid Argument",
-		"Not Supported", [7] = "Insufficient Size", [9] = "Driver Not Loaded"
-	};
+	static const char *const texts[] = { "Success",
+					     "Uninitialized",
+					     "Invalid Argument",
+					     "Not Supported",
+					     [6] = "Not Found",
+					     [7] = "Insufficient Size",
+					     [9] = "Driver Not Loaded" };
 
 	return (size_t)result < ARRAY_SIZE(texts) && texts[result] ? texts[result] :
 								     "Unknown Error";
@@ -150,19 +160,64 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned int siz
 				      size);
 }
 
-nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *place)
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned int size)
 {
-	const nvmlReturn_t result = nvml_enter(__func__, gpu_of_handle(device), place);
+	const int gpu = gpu_of_handle(device);
+	const nvmlReturn_t result = nvml_enter(__func__, gpu, uuid);
 
 	if (result)
 		return result;
+	return nvml_text_fits(snprintf(uuid, size, "%s", gpu_uuid_text(efasim_start(), gpu).text),
+			      size);
+}
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *place)
+{
+	const int gpu = gpu_of_handle(device);
+	const nvmlReturn_t result = nvml_enter(__func__, gpu, place);
+	struct sim_pci_function pci;
+
+	if (result)
+		return result;
+	pci = gpu_function(efasim_start(), gpu);
 	*place = (nvmlPciInfo_t){
-		.bus = sim_gpu_bus(&efasim_start()->profile, gpu_of_handle(device)) & 0xff,
-		.pciDeviceId = NVIDIA_VENDOR
+		.domain = pci.domain,
+		.bus = pci.bus,
+		.device = pci.slot,
+		.pciDeviceId = (uint32_t)pci.device << 16 | pci.vendor,
+		.pciSubSystemId = (uint32_t)pci.subsystem << 16 | pci.vendor,
 	};
-	snprintf(place->busIdLegacy, sizeof(place->busIdLegacy), "0000:%02X:00.0", place->bus);
-	snprintf(place->busId, sizeof(place->busId), "00000000:%02X:00.0", place->bus);
+	snprintf(place->busIdLegacy, sizeof(place->busIdLegacy), "%.15s",
+		 gpu_bus_id(efasim_start(), gpu, 4).text);
+	snprintf(place->busId, sizeof(place->busId), "%.31s",
+		 gpu_bus_id(efasim_start(), gpu, 8).text);
 	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *id, nvmlDevice_t *device)
+{
+	const nvmlReturn_t result = nvml_enter(__func__, 0, id ? device : NULL);
+	const int gpu = result ? -1 : gpu_at_bus_id(efasim_start(), id);
+
+	if (gpu < 0)
+		return result ? result : NVML_ERROR_NOT_FOUND;
+	*device = (nvmlDevice_t)&handles[gpu];
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkGeneration(nvmlDevice_t device, unsigned int *generation)
+{
+	const nvmlReturn_t result = nvml_enter(__func__, gpu_of_handle(device), generation);
+
+	return result ? result :
+			nvml_known(generation, efasim_start()->profile.gpu_link.generation);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned int *lanes)
+{
+	const nvmlReturn_t result = nvml_enter(__func__, gpu_of_handle(device), lanes);
+
+	return result ? result : nvml_known(lanes, efasim_start()->profile.gpu_link.lanes);
 }
 
 #pragma GCC visibility pop

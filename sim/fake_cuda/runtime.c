@@ -20,6 +20,8 @@
 	X(multiProcessorCount, 388, 384, MULTIPROCESSOR_COUNT) \
 	X(canMapHostMemory, 400, 392, CAN_MAP_HOST_MEMORY)     \
 	X(pciBusID, 584, 568, PCI_BUS_ID)                      \
+	X(pciDeviceID, 588, 572, PCI_DEVICE_ID)                \
+	X(pciDomainID, 592, 576, PCI_DOMAIN_ID)                \
 	X(asyncEngineCount, 600, 584, ASYNC_ENGINE_COUNT)      \
 	X(unifiedAddressing, 604, 588, UNIFIED_ADDRESSING)     \
 	X(managedMemory, 652, 636, MANAGED_MEMORY)
@@ -206,6 +208,11 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, in
 cudaError_t cudaDeviceGetPCIBusId(char *id, int size, int gpu)
 {
 	RUNTIME_QUERY(cuDeviceGetPCIBusId(id, size, gpu));
+}
+
+cudaError_t cudaDeviceGetByPCIBusId(int *gpu, const char *id)
+{
+	RUNTIME_QUERY(cuDeviceGetByPCIBusId(gpu, id));
 }
 
 cudaError_t cudaDeviceCanAccessPeer(int *can, int gpu, int peer)

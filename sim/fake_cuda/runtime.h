@@ -65,6 +65,7 @@ CUresult cuDeviceCanAccessPeer(int *can, CUdevice gpu, CUdevice peer);
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice gpu);
 CUresult cuDeviceGetCount(int *count);
 CUresult cuDeviceGetName(char *name, int size, CUdevice gpu);
+CUresult cuDeviceGetByPCIBusId(CUdevice *device, const char *id);
 CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice gpu);
 CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice gpu);
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice gpu);

@@ -34,15 +34,15 @@ static void report_to_launchers(uint32_t id)
 			has_launcher |= !link(record, link_name);
 }
 
-/* Returns the nodes of this process, or NULL. */
-static struct sim_node *describe_nodes(uint64_t in_process, struct sim_error *error)
+struct sim_node *efasim_describe_nodes(struct sim_error *error)
 {
-	const uint32_t count = (uint32_t)larger(in_process, 1);
 	struct sim_node *nodes;
-	uint32_t first;
+	uint32_t first, count;
+	uint64_t in_process;
 
-	if (efasim_setting_node(&first, error))
+	if (efasim_setting_in_process(&in_process, error) || efasim_setting_node(&first, error))
 		return NULL;
+	count = (uint32_t)larger(in_process, 1);
 	nodes = calloc(count, sizeof(*nodes));
 	for (uint32_t i = 0; nodes && i < count; i++) {
 		nodes[i].number = (first + i) % SIM_MAX_NODES;
@@ -92,7 +92,7 @@ static const struct sim_node *node_start(void)
 	uint64_t in_process = 0;
 
 	if (!efasim_scenario_apply(&error) && !efasim_setting_in_process(&in_process, &error))
-		node = describe_nodes(in_process, &error);
+		node = efasim_describe_nodes(&error);
 	if (!node || node_join(node, in_process, &error)) {
 		if (strcmp(error.text, last_said.text) != 0)
 			efasim_say("%s", error.text);
@@ -118,6 +118,11 @@ const struct sim_node *efasim_start(void)
 		node = node_start();
 	pthread_mutex_unlock(&start_lock);
 	return node;
+}
+
+const struct sim_node *efasim_joined_node(void)
+{
+	return atomic_load_explicit(&own_node, memory_order_acquire);
 }
 
 static void node_before_fork(void)

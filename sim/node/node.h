@@ -11,4 +11,10 @@
  */
 const struct sim_node *efasim_start(void);
 
+/* Returns the process's first node, or NULL if it has not joined the cluster yet. */
+const struct sim_node *efasim_joined_node(void);
+
+/* Returns the nodes that the variables would give this process now, or NULL. Free the array. */
+struct sim_node *efasim_describe_nodes(struct sim_error *error);
+
 #endif

@@ -218,6 +218,7 @@ static void nixl_discovery(void)
 {
 	struct fi_info *hints = fi_allocinfo(), *list;
 	unsigned int count = 0;
+	char path[128];
 
 	hints->caps = FI_MSG | FI_RMA | FI_LOCAL_COMM | FI_REMOTE_COMM;
 	hints->mode = FI_CONTEXT;
@@ -228,7 +229,10 @@ static void nixl_discovery(void)
 	for (const struct fi_info *info = list; info; info = info->next, count++) {
 		assert_string_equal(info->fabric_attr->name, "efa");
 		assert_int_equal(info->nic->bus_attr->bus_type, FI_BUS_PCI);
-		assert_int_equal(info->nic->bus_attr->attr.pci.bus_id, 16 + 2 * count);
+		snprintf(path, sizeof(path),
+			 "/sys/bus/pci/devices/0000:%02x:00.0/infiniband/rdmap%us0",
+			 info->nic->bus_attr->attr.pci.bus_id, 16 + 2 * count);
+		assert_int_equal(access(path, F_OK), 0);
 		assert_int_equal(info->nic->link_attr->speed, 100000000000);
 	}
 	assert_int_equal(count, 32);

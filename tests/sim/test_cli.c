@@ -88,9 +88,9 @@ static void each_node_gets_its_profile_and_a_gid_of_its_own(void **state)
 static void every_profile_is_listed_and_prints_as_a_file_that_gives_it_back(void **state)
 {
 	assert_runs("efasim profiles | cut -d' ' -f1 | tr '\\n' ' '");
-	assert_says("c5n g4dn hpc6a p4d p5 p5en p6-b200");
+	assert_says("c5n g4dn g5 g6 hpc6a p3dn p4d p5 p5en p6-b200");
 	assert_runs(
-		"for name in c5n g4dn hpc6a p4d p5 p5en p6-b200; do efasim profiles $name >copy.ini && "
+		"for name in c5n g4dn g5 g6 hpc6a p3dn p4d p5 p5en p6-b200; do efasim profiles $name >copy.ini && "
 		"efasim profiles copy.ini | cmp - copy.ini || exit; done; efasim profiles hpc6a");
 	assert_says("part = 0xefa1 (assumed)");
 }
@@ -107,8 +107,8 @@ static void a_profile_may_be_saved_as_people_save_them(void **state)
 		2);
 	assert_says("bad.ini:5: unknown key 'nic.cont'; did you mean 'nic.count'?");
 	assert_int_equal(
-		shell("printf '[profile]\\nformat=2\\n' >new.ini; efasim profiles new.ini"), 2);
-	assert_says("format 2 needs a newer efasim");
+		shell("printf '[profile]\\nformat=3\\n' >new.ini; efasim profiles new.ini"), 2);
+	assert_says("format 3 needs a newer efasim");
 }
 
 /* A whole profile of format 1, with none of the keys that it has gained since. */

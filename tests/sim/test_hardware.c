@@ -60,7 +60,7 @@ static void capturing_a_simulated_profile_gives_it_back(void **state)
 {
 	assert_runs(
 		"plain() { efasim profiles $1 | sed 's/ *#.*//; s/ (assumed)//; /^description/d; /^$/d'; }; "
-		"for name in c5n g4dn hpc6a p4d p5 p5en p6-b200; do "
+		"for name in c5n g4dn g5 g6 hpc6a p3dn p4d p5 p5en p6-b200; do "
 		"efasim run --profile $name -- efasim capture $name.ini || exit; "
 		"plain $name >given; plain $name.ini | diff given - || exit; done");
 	assert_says("differs in 0 of 23 behaviours");
@@ -112,7 +112,7 @@ static void selftest_runs_between_two_instances(void **state)
 static void doctor_names_each_problem_with_its_cure(void **state)
 {
 	assert_runs("efasim run --profile p4d -- efasim doctor");
-	assert_says("rdmap22s0: part 0xefa0, port up, RDMA read; nearest GPU 3");
+	assert_says("rdmap22s0: part 0xefa0, port up, RDMA read; nearest GPU 6");
 	assert_says("efakit 1000.1 on libfabric");
 	assert_says("GPU 0: GPUDirect");
 	assert_runs("efasim run --profile g4dn --provider stock -- efasim doctor");
@@ -196,7 +196,7 @@ static void doctor_reports_a_healthy_node_as_json(void **state)
 
 	assert_check(report, "device", "ok",
 		     "{'nic': 'rdmap22s0', 'part': 61344, 'port_up': true, 'rdma_read': true, "
-		     "'rdma_write': false, 'nearest_gpu': 3}");
+		     "'rdma_write': false, 'nearest_gpu': 6}");
 	assert_check(report, "libfabric", "ok", "{'outcome': 'succeeded'}");
 	assert_check(report, "provider", "ok", "{'provider': 'efakit', 'version': '1000.1'}");
 	assert_check(report, "selection", "ok", "{'provider': 'efakit'}");

@@ -272,9 +272,9 @@ static const struct scenario scenarios[] = {
 	ALONE(a_cqe_of_an_earlier_generation_is_refused),
 	ALONE(a_write_that_takes_no_receive_may_fail_at_its_target, .profile = "p5en",
 	      .fault = "failed-write:code=7,count=1"),
-	SCENARIO(each_128_bytes_land_in_order_where_that_is_promised, .profile = "p5en"),
+	SCENARIO(each_128_bytes_land_in_order_where_that_is_promised, .profile = "p5"),
 	SCENARIO(under_memcheck_a_receiver_stores_its_own_data),
-	ALONE(no_order_is_promised_elsewhere),
+	ALONE(no_order_is_promised_elsewhere, .profile = "p5en"),
 };
 
 RUN_SCENARIOS(scenarios)

@@ -42,3 +42,11 @@ void fail_with_errno(const char *what)
 	record_write_error(message);
 	exit(EXIT_FAILURE);
 }
+
+bool device_pci_folder(const struct device *device, char folder[PATH_MAX])
+{
+	char link[PATH_MAX];
+
+	snprintf(link, sizeof(link), "%s/device", device->context->device->ibdev_path);
+	return realpath(link, folder);
+}

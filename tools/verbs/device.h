@@ -5,6 +5,8 @@
 
 #include "compat/efadv.h"
 
+#include <limits.h>
+
 struct device {
 	struct ibv_context *context;
 	struct efadv_device_attr efa_attr;
@@ -23,5 +25,8 @@ static inline bool device_has(const struct device *device, unsigned int capabili
 
 /* Ends the process with an error record that has @what and errno's text. */
 __attribute__((noreturn)) void fail_with_errno(const char *what);
+
+/* Finds the real path of the folder of the NIC's PCI function in sysfs. */
+bool device_pci_folder(const struct device *device, char folder[PATH_MAX]);
 
 #endif

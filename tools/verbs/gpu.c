@@ -27,34 +27,45 @@ int gpu_count(void)
 	return count;
 }
 
+bool gpu_pci_folder(int gpu, char folder[PATH_MAX])
+{
+	char address[32] = "", link[PATH_MAX];
+
+	if (CUDA_CALL(cuDeviceGetPCIBusId, (char *, int, int), address, sizeof(address), gpu))
+		return false;
+	for (char *at = address; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	snprintf(link, sizeof(link), "/sys/bus/pci/devices/%s", address);
+	return realpath(link, folder);
+}
+
+static long bus_of_folder(const char *folder)
+{
+	const char *colon = strchr(strrchr(folder, '/'), ':');
+
+	return colon ? strtol(colon + 1, NULL, 16) : 0;
+}
+
 /* The more folders two devices share in sysfs, the nearer they are. Bus numbers break a tie. */
 static long pci_proximity(const char *nic_path, int gpu)
 {
-	char address[32] = "", link[PATH_MAX], path[PATH_MAX];
-	const char *nic_bus = strchr(strrchr(nic_path, '/'), ':'), *gpu_bus;
 	long shared_folders = 0, gap;
+	char path[PATH_MAX];
 
-	CUDA_CALL(cuDeviceGetPCIBusId, (char *, int, int), address, sizeof(address), gpu);
-	for (char *at = address; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
-	gpu_bus = strchr(address, ':');
-	if (!nic_bus || !gpu_bus)
+	if (!gpu_pci_folder(gpu, path))
 		return 0;
-	snprintf(link, sizeof(link), "/sys/bus/pci/devices/%s", address);
-	if (realpath(link, path))
-		for (size_t i = 0; path[i] && path[i] == nic_path[i]; i++)
-			shared_folders += path[i] == '/';
-	gap = strtol(nic_bus + 1, NULL, 16) + 1 - strtol(gpu_bus + 1, NULL, 16);
+	for (size_t i = 0; path[i] && path[i] == nic_path[i]; i++)
+		shared_folders += path[i] == '/';
+	gap = bus_of_folder(nic_path) + 1 - bus_of_folder(path);
 	return shared_folders * 1024 - (gap < 0 ? 256 - gap : gap);
 }
 
 int gpu_nearest(const struct device *device, int count)
 {
-	char link[PATH_MAX], path[PATH_MAX];
 	int nearest = count ? 0 : -1;
+	char path[PATH_MAX];
 
-	snprintf(link, sizeof(link), "%s/device", device->context->device->ibdev_path);
-	if (!realpath(link, path))
+	if (!device_pci_folder(device, path))
 		return nearest;
 	for (int gpu = 1; gpu < count; gpu++)
 		if (pci_proximity(path, gpu) > pci_proximity(path, nearest))

@@ -15,6 +15,9 @@ struct gpu_attr {
 /* Initialises CUDA, so it comes before the other calls. */
 int gpu_count(void);
 
+/* Finds the real path of the GPU's folder in sysfs. */
+bool gpu_pci_folder(int gpu, char folder[PATH_MAX]);
+
 /* Of @count GPUs, the one that is nearest to @device on the PCI bus; -1 if @count is 0. */
 int gpu_nearest(const struct device *device, int count);
 

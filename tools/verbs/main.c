@@ -35,7 +35,7 @@ static void report_profile(const struct device *devices, int count)
 
 	if (!out)
 		fail_with_errno("cannot write the profile");
-	profile_write(out, &devices[0], count);
+	profile_write(out, devices, count);
 	if (fclose(out))
 		fail_with_errno("cannot write the profile");
 	record_write(json_pack("{so}", "profile", text_to_json(text)));

@@ -4,6 +4,7 @@
 #include "base/base.h"
 #include "config/profile_limits.h"
 #include "tools/verbs/gpu.h"
+#include "tools/verbs/shape.h"
 
 #include <dlfcn.h>
 
@@ -103,9 +104,9 @@ static struct queue_attr query_queues(const struct device *device)
 static void write_nic_section(FILE *out, const struct device *device, int nic_count,
 			      const struct queue_attr *queues)
 {
-	fprintf(out, "\n[nic]\ncount = %d\npart = %#x\ngbps = %u\n",
-		(int)smaller((uint64_t)nic_count, SIM_MAX_NICS), device->attr.vendor_part_id,
-		port_gbps(&device->port_attr));
+	fprintf(out, "\n[nic]\ncount = %d\npart = %#x\ngbps = %u\n", nic_count,
+		device->attr.vendor_part_id, port_gbps(&device->port_attr));
+	shape_write_nic(out, device);
 	fprintf(out, "rdma_read = %s\nrdma_write = %s\nunsolicited_write = %s\nordered_128 = %s\n",
 		yes_or_no(device_has(device, DEVICE_HAS_READ)),
 		yes_or_no(device_has(device, DEVICE_HAS_WRITE)),
@@ -157,9 +158,8 @@ static void write_limits_section(FILE *out, const struct device *device,
 		fputs("rdma_size = 1G (assumed)\n", out);
 }
 
-static void write_gpu_section(FILE *out, const struct device *device)
+static void write_gpu_section(FILE *out, const struct device *device, int count)
 {
-	const int count = gpu_count();
 	struct gpu_attr gpu;
 
 	fprintf(out, "\n[gpu]\ncount = %d\n", count);
@@ -169,17 +169,22 @@ static void write_gpu_section(FILE *out, const struct device *device)
 	fprintf(out, "model = %s\nmemory = %zu\ncapability = %d\ngpudirect = %s\ndmabuf = %s\n",
 		gpu.model, gpu.memory, gpu.capability, yes_or_no(gpu_has_p2p(0, device)),
 		yes_or_no(gpu.dmabuf));
+	shape_write_gpu(out, 0);
 }
 
-void profile_write(FILE *out, const struct device *device, int nic_count)
+void profile_write(FILE *out, const struct device *devices, int nic_count)
 {
+	const struct device *device = &devices[0];
+	const int nics = (int)smaller((uint64_t)nic_count, SIM_MAX_NICS);
+	const int gpus = (int)smaller((uint64_t)gpu_count(), SIM_MAX_GPUS);
 	const struct queue_attr queues = query_queues(device);
 
 	fprintf(out, "[profile]\nformat = %d\ndescription = captured, with firmware %.20s\n",
 		SIM_PROFILE_FORMAT, device->attr.fw_ver);
-	write_nic_section(out, device, nic_count, &queues);
+	shape_write_node(out, devices, nics, gpus);
+	write_nic_section(out, device, nics, &queues);
 	write_limits_section(out, device, &queues);
 	fputs("\n[timing]\nlatency_us = 16 (assumed)\nrnr_delay_us = 50 (assumed)\ntimeout_ms = 1000 (assumed)\n",
 	      out);
-	write_gpu_section(out, device);
+	write_gpu_section(out, device, gpus);
 }

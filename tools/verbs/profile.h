@@ -8,6 +8,6 @@
 #include <stdio.h>
 
 /* The profile has @nic_count NICs, each like @device. */
-void profile_write(FILE *out, const struct device *device, int nic_count);
+void profile_write(FILE *out, const struct device *devices, int nic_count);
 
 #endif
