@@ -102,6 +102,25 @@ static void put_package(const struct sim_numa *numa, uint32_t node, const cpu_se
 	fputs("</object>\n", out);
 }
 
+/* hwloc wants packages in the order of their first CPUs, and those without any at the end. */
+static void put_packages(const struct sim_numa *numa, const cpu_set_t *allowed,
+			 const struct sim_pci_tree *tree, FILE *out)
+{
+	uint32_t written = 0;
+
+	for (int cpu = 0; cpu <= CPU_SETSIZE; cpu++) {
+		for (uint32_t node = 0; node < numa->count; node++) {
+			const bool is_due =
+				cpu == CPU_SETSIZE ||
+				(CPU_ISSET(cpu, allowed) && CPU_ISSET(cpu, &numa->cpus[node]));
+
+			if (is_due && !(written & 1U << node))
+				put_package(numa, node, allowed, tree, out);
+			written |= (uint32_t)is_due << node;
+		}
+	}
+}
+
 static void put_attribute_text(const char *text, FILE *out)
 {
 	for (; *text; text++) {
@@ -135,8 +154,7 @@ static void put_topology(const struct sim_profile *profile, FILE *out)
 	put_attribute_text(efasim_printable(memcpy(name, profile->instance_type, sizeof(name))),
 			   out);
 	fputs("\"/>\n", out);
-	for (uint32_t node = 0; node < numa.count; node++)
-		put_package(&numa, node, &allowed, &tree, out);
+	put_packages(&numa, &allowed, &tree, out);
 	put_roots(&tree, SIM_NO_NUMA_NODE, out);
 	fputs("</object>\n</topology>\n", out);
 }

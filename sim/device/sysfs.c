@@ -5,7 +5,7 @@
  *
  *   sys/class/infiniband_verbs/abi_version
  *   sys/bus/pci/drivers/efa
- *   sys/node-<n>/<PCI address>/{vendor, device, numa_node, driver -> the above}
+ *   sys/node-<n>/<PCI address>/{vendor, device, numa_node, p2p, driver -> the above}
  *   sys/node-<n>/<PCI address>/infiniband/<name>/{node_type, device -> ../..}
  *   sys/node-<n>/<PCI address>/infiniband/<name>/ports -> sys/ports/<NIC's id>
  *   sys/ports/<NIC's id>/1/hw_counters/, from the NIC's first queue pair on
@@ -120,6 +120,8 @@ static int put_device(const struct sim_device *device, const char *function, con
 		status = put_file(function, "device", part);
 	if (!status)
 		status = put_file(function, "numa_node", numa_node);
+	if (!status)
+		status = put_file(function, "p2p", sysfs_p2p_provider(device->profile));
 	if (!status)
 		status = put_link(function, "driver", "../../bus/pci/drivers/efa");
 	if (!status)

@@ -11,6 +11,12 @@
 /* For printf(): the hw_counters folder of a NIC's id, from the root of the cluster's sysfs tree. */
 #define SIM_COUNTERS_FOLDER "ports/%u/1/hw_counters"
 
+/* Returns the text of the driver's file "p2p": whose memory it can pin by address, if anyone's. */
+static inline const char *sysfs_p2p_provider(const struct sim_profile *profile)
+{
+	return profile->gpus && profile->gpudirect ? "NVIDIA" : "";
+}
+
 /* Makes the files that callers expect to find in the device's folder. */
 int sysfs_describe(const struct sim_device *device);
 

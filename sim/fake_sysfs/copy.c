@@ -138,7 +138,8 @@ int copy_entry(const struct view *view, const struct entry *entry, const char *p
 	       char copy[PATH_MAX])
 {
 	static atomic_flag said = ATOMIC_FLAG_INIT;
-	int status = efasim_path(copy, "%s/view-%016" PRIx64 "%s", view->store, view->hash, path);
+	int status = efasim_path(copy, "%s/" VIEW_PREFIX "%016" PRIx64 "%s", view->store,
+				 view->hash, path);
 
 	if (!status)
 		status = make_parent(copy);

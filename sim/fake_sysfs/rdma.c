@@ -76,6 +76,7 @@ void describe_rdma_device(struct entry *function, const struct sim_node *nodes, 
 	uint32_t number = index;
 	char verbs_name[24];
 
+	entry_text(function, "p2p", "%s", sysfs_p2p_provider(&node->profile));
 	entry_text(device, "node_type", "7: unspecified");
 	describe_id(device, "node_guid", &guid, sizeof(guid));
 	describe_id(device, "sys_image_guid", &(uint64_t){ 0 }, sizeof(guid));

@@ -23,6 +23,8 @@
 /* Set while this library's own calls go to the host. */
 static __thread bool is_busy __attribute__((tls_model("initial-exec")));
 
+static atomic_bool has_opened_in_sys;
+
 /*
  * All that a view has is at or below one of these, where each name stands for any that begins with
  * it. Other paths go to the host without a view being made.
@@ -213,7 +215,9 @@ static int resolve(int uses, char room[PATH_MAX])
 		return efasim_path(room, "%s", walk.path);
 	if (uses & WRITES && walk.entry->kind != ENTRY_FOLDER)
 		return -EACCES;
-	return copy_entry(walk.view, walk.entry, walk.path, uses & OPENS, room);
+	status = copy_entry(walk.view, walk.entry, walk.path, uses & OPENS, room);
+	/* A process that cannot write to the cluster's folder still reaches the host's entries. */
+	return status && walk.entry->is_merged ? efasim_path(room, "%s", walk.path) : status;
 }
 
 EARLY static bool find_start(int folder_fd, char start[PATH_MAX])
@@ -229,6 +233,15 @@ EARLY static bool find_start(int folder_fd, char start[PATH_MAX])
 	return *start == '/';
 }
 
+/* Asking where a descriptor points is slow, and a program such as find would do it for each file.
+ */
+EARLY static bool is_worth_asking(int folder_fd, const char *path)
+{
+	return folder_fd == AT_FDCWD ||
+	       atomic_load_explicit(&has_opened_in_sys, memory_order_relaxed) ||
+	       strstr(path, "sys") || strstr(path, VIEW_PREFIX);
+}
+
 /*
  * Writes @path to @room as an absolute path, with a start among the copies put back into /sys.
  * Returns false if it cannot.
@@ -239,7 +252,7 @@ EARLY static bool make_absolute(int folder_fd, const char *path, char room[PATH_
 	size_t length = 0;
 
 	if (*path != '/') {
-		if (!find_start(folder_fd, room))
+		if (!is_worth_asking(folder_fd, path) || !find_start(folder_fd, room))
 			return false;
 		original = copy_original(room);
 		if (original)
@@ -278,6 +291,8 @@ EARLY bool redirect(int folder_fd, const char **path, int uses, char room[PATH_M
 	if (is_busy || !*path || !**path || !make_absolute(folder_fd, *path, room)) {
 		/* The C library deals with it. */
 	} else if (begins_with_sys(room)) {
+		if (uses & OPENS)
+			atomic_store_explicit(&has_opened_in_sys, true, memory_order_relaxed);
 		is_busy = true;
 		status = resolve(uses, room);
 		is_busy = false;
@@ -304,7 +319,8 @@ EARLY bool redirect_is_copy(int fd)
 {
 	const int saved_errno = errno;
 	char path[PATH_MAX];
-	const bool is_copy = fd >= 0 && find_start(fd, path) && copy_original(path);
+	const bool is_copy =
+		fd >= 0 && is_worth_asking(fd, "") && find_start(fd, path) && copy_original(path);
 
 	errno = saved_errno;
 	return is_copy;

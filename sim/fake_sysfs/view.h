@@ -12,8 +12,10 @@
 #include "cluster/cluster.h"
 #include "fake_sysfs/tree.h"
 
+#define VIEW_PREFIX "view-"
+
 /* The path of every copy has this in it. */
-#define VIEW_MARK "/" SIM_STATE_FOLDER "/sys/view-"
+#define VIEW_MARK "/" SIM_STATE_FOLDER "/sys/" VIEW_PREFIX
 
 struct view {
 	uint64_t settings; /* a hash of what chose the node */
