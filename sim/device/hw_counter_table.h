@@ -13,7 +13,8 @@ struct hw_counter {
 };
 
 /*
- * The counters have the kernel driver's names. Those that count packets on the wire are left out.
+ * The counters have the kernel driver's names. A counter with several rows is their sum. Packets
+ * and their headers are not modelled, so tx_bytes and rx_bytes count only payloads.
  */
 static const struct hw_counter hw_counters[] = {
 	{ "send_wrs", SIM_SEND, false, false },
@@ -26,6 +27,12 @@ static const struct hw_counter hw_counters[] = {
 	{ "rdma_write_wrs", SIM_WRITE, false, false },
 	{ "rdma_write_bytes", SIM_WRITE, false, true },
 	{ "rdma_write_recv_bytes", SIM_WRITE, true, true },
+	{ "tx_bytes", SIM_SEND, false, true },
+	{ "tx_bytes", SIM_READ, true, true },
+	{ "tx_bytes", SIM_WRITE, false, true },
+	{ "rx_bytes", SIM_SEND, true, true },
+	{ "rx_bytes", SIM_READ, false, true },
+	{ "rx_bytes", SIM_WRITE, true, true },
 };
 
 static inline bool hw_counter_exists(const struct hw_counter *counter,

@@ -46,7 +46,8 @@ static void describe_port(struct entry *port, const struct sim_profile *profile,
 	entry_text(entry_folder(port, "pkeys"), "0", "%#x", SIM_DEFAULT_PKEY);
 	describe_id(entry_folder(port, "gids"), "0", gid.raw, sizeof(gid.raw));
 	for (size_t i = 0; i < ARRAY_SIZE(hw_counters); i++) {
-		if (!hw_counter_exists(&hw_counters[i], profile))
+		if (!hw_counter_exists(&hw_counters[i], profile) ||
+		    entry_find(counters, hw_counters[i].name))
 			continue;
 		snprintf(path, sizeof(path), SIM_COUNTERS_FOLDER "/%s", nic, hw_counters[i].name);
 		entry_add(counters, ENTRY_COUNTER, hw_counters[i].name, path, strlen(path));
