@@ -38,8 +38,7 @@ void resync_on_failure(struct peer *peer, uint32_t msg_id, bool may_have_arrived
 /* Notes that the peer may have forgotten us, as we have removed it or it has restarted its ids. */
 void resync_doubt_memory(struct peer *peer);
 
-/* Notes that an operation waits for its message id. If the last query failed, the next leaves now.
- */
+/* Notes that an operation waits for its message id. A query that has failed is repeated now. */
 void resync_on_demand(struct peer *peer);
 
 /* @is_second says that the peer has sent a handshake before. */

@@ -242,6 +242,18 @@ void faults_add_harmful(struct host *host, struct host *peer)
 	faults_cover_new_end();
 }
 
+void faults_cut(const struct host *host, const struct host *peer, int after)
+{
+	fault_add(true, "partition:node=%d,peer=%d,after=%d", host->node, peer->node, after);
+	harmed[host->node][peer->node] = true;
+	faults_cover_new_end();
+}
+
+void faults_delay_data(uint64_t delay)
+{
+	fault_add(true, "delay:size=1K-,us=%llu", (unsigned long long)delay);
+}
+
 void faults_hold(const struct host *host, const struct host *peer)
 {
 	fault_add(false, "hold:node=%d,peer=%d", host->node, peer->node);

@@ -14,6 +14,12 @@ void faults_add_harmless(void);
 /* Adds a fault that can make operations between two hosts fail, or any of @host's. */
 void faults_add_harmful(struct host *host, struct host *peer);
 
+/* Loses the packets between two nodes, but for the first @after. */
+void faults_cut(const struct host *host, const struct host *peer, int after);
+
+/* Delays the work requests that carry much data, so that control packets overtake them. */
+void faults_delay_data(uint64_t delay);
+
 /* Keeps the work requests from @host to @peer in the send queue. */
 void faults_hold(const struct host *host, const struct host *peer);
 

@@ -174,7 +174,9 @@ static void fork_host(struct host *host)
 		unsetenv("FI_PROVIDER_PATH");
 		unsetenv("EFASIM_CHECK");
 	}
+#ifndef __SANITIZE_ADDRESS__ /* whose own report says more */
 	signal(SIGSEGV, print_stack);
+#endif
 	signal(SIGABRT, print_stack);
 	serve_calls(sockets[1]);
 	/* What the stock provider leaks is not ours to find. */

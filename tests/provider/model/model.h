@@ -42,8 +42,7 @@ struct host {
 	bool is_stock, is_dead;
 	bool may_not_reopen; /* see stock_may_mistake() */
 	bool has_few_ahs;
-	bool may_have_evicted; /* the NIC may have refused an AH, so that an idle sender lost its
-				  own */
+	bool may_have_evicted; /* an idle sender may have lost its AH to another */
 	pid_t pid;	       /* 0 if the host is the model's own process */
 	int socket;
 	struct node objects; /* only its info, fabric and domain are used */
@@ -53,8 +52,7 @@ struct host {
 struct end {
 	struct host *host;
 	size_t tx_size, rx_size;
-	bool counts_deliveries; /* op_flags have FI_DELIVERY_COMPLETE, and a counter counts writes
-				 */
+	bool counts_deliveries; /* a counter counts writes, at FI_DELIVERY_COMPLETE */
 	bool is_stalled;	/* the application makes no calls */
 	bool is_closed;
 	uint64_t closed_at;

@@ -225,7 +225,8 @@ static bool ids_may_be_used_up(const struct operation *operation)
 	int recent = 0;
 	bool has_gap = false;
 
-	if ((world->family != SHRUNK && world->family != STOCK_PEERS) || !takes_msg_id(operation))
+	if ((world->family != SHRUNK && world->family != STOCK_PEERS) || !takes_msg_id(operation) ||
+	    world->now >= world->calmed_at + PROBE_TIME)
 		return false;
 	FOR_EACH_OPERATION(earlier) {
 		if (earlier->end != operation->end || earlier->peer != operation->peer ||
@@ -234,7 +235,7 @@ static bool ids_may_be_used_up(const struct operation *operation)
 		has_gap |= earlier->may_fail && !earlier->has_arrived;
 		recent += has_gap;
 	}
-	return recent >= SHRUNK_ID_BLOCK && world->now < world->calmed_at + PROBE_TIME;
+	return recent >= SHRUNK_ID_BLOCK;
 }
 
 void oracle_posted(struct operation *operation, int error)

@@ -312,12 +312,52 @@ static void many_senders_pass(struct end *end, struct end *peer)
 		fail_msg("an empty address vector refuses an address");
 }
 
+/* The delay lies between a round trip and several time-outs, and is as often short as long. */
+static void sender_gives_up(struct end *end, struct end *peer)
+{
+	const uint64_t scale = 100 << draw(10), delay = scale + draw(scale);
+	struct operation send = small_send(end, peer);
+
+	if (peer->host->is_stock || world->end_count == MAX_ENDS)
+		return;
+	note("trial: a sender gives up while its data is under way");
+	post_burst(send, 1);
+	ends_run_for(MILLISECONDS(1));
+	faults_delay_data(delay);
+	send.size = size_of_class(world->largest_class - draw(2));
+	send.memory = world->with_gpus && one_in(2) ? GPU : HOST;
+	post_burst(send, 1);
+	ends_run_for(draw(delay));
+	if (one_in(3))
+		traffic_restart(end);
+	else
+		end_remove(end, peer);
+}
+
+/* The outage takes some of a new end's first packets, and perhaps its peer's handshake. */
+static void first_contact_is_cut(struct end *end, struct end *peer)
+{
+	if (end->host->node == peer->host->node || world->end_count == MAX_ENDS ||
+	    end->host->may_not_reopen)
+		return;
+	end = end_open(end->host);
+	if (!end_insert(end, peer))
+		return;
+	note("trial: an outage cuts the first contact");
+	faults_cut(end->host, peer->host, (int)draw(4));
+	post_burst(small_send(end, peer), 1 + draw(4));
+	ends_run_for(draw(MILLISECONDS(100)));
+	faults_lift_all();
+	post_burst(small_send(end, peer), 1);
+}
+
 void trial_run(void)
 {
 	static void (*const trials[])(struct end *, struct end *) = {
 		sender_stops_calling, sender_closes_at_once, receiver_stops_polling,
 		reader_is_never_idle, one_peer_stalls,	     inject_is_counted,
-		peer_has_closed,      many_senders_pass,
+		peer_has_closed,      many_senders_pass,     sender_gives_up,
+		first_contact_is_cut,
 	};
 
 	/* Stock takes no packet before its first poll. */
