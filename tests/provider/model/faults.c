@@ -242,9 +242,20 @@ void faults_add_harmful(struct host *host, struct host *peer)
 	faults_cover_new_end();
 }
 
-void faults_cut(const struct host *host, const struct host *peer, int after)
+void faults_cut(const struct host *host, const struct host *peer)
 {
-	fault_add(true, "partition:node=%d,peer=%d,after=%d", host->node, peer->node, after);
+	fault_add(true, "partition:node=%d,peer=%d,after=%d,us=%d", host->node, peer->node,
+		  one_in(2) ? 0 : (int)draw(4), 1000 + (int)draw(9000));
+	if (one_in(2))
+		fault_add(true, "partition:node=%d,peer=%d,packet=%s", host->node, peer->node,
+			  one_in(3) ? "RECEIPT" : "HANDSHAKE");
+	harmed[host->node][peer->node] = true;
+	faults_cover_new_end();
+}
+
+void faults_silence(const struct host *host, const struct host *peer)
+{
+	fault_add(true, "partition:node=%d,peer=%d,op=send", host->node, peer->node);
 	harmed[host->node][peer->node] = true;
 	faults_cover_new_end();
 }

@@ -14,8 +14,11 @@ void faults_add_harmless(void);
 /* Adds a fault that can make operations between two hosts fail, or any of @host's. */
 void faults_add_harmful(struct host *host, struct host *peer);
 
-/* Loses the packets between two nodes, but for the first @after. */
-void faults_cut(const struct host *host, const struct host *peer, int after);
+/* Loses the packets between two nodes briefly, and perhaps one type of reply for longer. */
+void faults_cut(const struct host *host, const struct host *peer);
+
+/* Loses the sends between two nodes, and lets RDMA pass. */
+void faults_silence(const struct host *host, const struct host *peer);
 
 /* Delays the work requests that carry much data, so that control packets overtake them. */
 void faults_delay_data(uint64_t delay);

@@ -312,26 +312,37 @@ static void many_senders_pass(struct end *end, struct end *peer)
 		fail_msg("an empty address vector refuses an address");
 }
 
-/* The delay lies between a round trip and several time-outs, and is as often short as long. */
-static void sender_gives_up(struct end *end, struct end *peer)
+/* The delay lies between a round trip and many time-outs, and is as often short as long. */
+static void start_slow_send(struct end *end, struct end *peer)
 {
-	const uint64_t scale = 100 << draw(10), delay = scale + draw(scale);
+	const uint64_t scale = 200 << draw(9), delay = scale + draw(scale);
 	struct operation send = small_send(end, peer);
 
-	if (peer->host->is_stock || world->end_count == MAX_ENDS)
-		return;
-	note("trial: a sender gives up while its data is under way");
-	post_burst(send, 1);
-	ends_run_for(MILLISECONDS(1));
 	faults_delay_data(delay);
-	send.size = size_of_class(world->largest_class - draw(2));
+	send.size = size_of_class(world->largest_class - one_in(4));
 	send.memory = world->with_gpus && one_in(2) ? GPU : HOST;
 	post_burst(send, 1);
 	ends_run_for(draw(delay));
-	if (one_in(3))
-		traffic_restart(end);
-	else
+	/* Otherwise the receiver hears of the sender's failure before its data comes. */
+	if (end->host->node != peer->host->node && !one_in(4))
+		faults_silence(end->host, peer->host);
+}
+
+static void sender_gives_up(struct end *end, struct end *peer)
+{
+	if (peer->host->is_stock || world->end_count == MAX_ENDS)
+		return;
+	note("trial: a sender gives up while its data is under way");
+	for (uint64_t removals = draw(8); removals; removals--) {
+		start_slow_send(end, peer);
 		end_remove(end, peer);
+		ends_run_for(MILLISECONDS(30));
+		faults_lift_all();
+		if (!end_insert(end, peer))
+			return;
+	}
+	start_slow_send(end, peer);
+	traffic_restart(end);
 }
 
 /* The outage takes some of a new end's first packets, and perhaps its peer's handshake. */
@@ -344,9 +355,11 @@ static void first_contact_is_cut(struct end *end, struct end *peer)
 	if (!end_insert(end, peer))
 		return;
 	note("trial: an outage cuts the first contact");
-	faults_cut(end->host, peer->host, (int)draw(4));
-	post_burst(small_send(end, peer), 1 + draw(4));
-	ends_run_for(draw(MILLISECONDS(100)));
+	faults_cut(end->host, peer->host);
+	for (uint64_t bursts = 1 + draw(3); bursts; bursts--) {
+		post_burst(small_send(end, peer), 1 + draw(3));
+		ends_run_for(draw(MILLISECONDS(50)));
+	}
 	faults_lift_all();
 	post_burst(small_send(end, peer), 1);
 }
