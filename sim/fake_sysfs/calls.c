@@ -262,11 +262,6 @@ DEFINE(char *, realpath, const char *path, char *resolved)
 	return resolved;
 }
 
-/* See libefasim-sysfs.map. */
-SIM_EXPORT __typeof__(wrapped_realpath) efasim_versioned_realpath
-	__attribute__((alias("realpath")));
-__asm__(".symver efasim_versioned_realpath, realpath@GLIBC_2.3");
-
 DEFINE(char *, __realpath_chk, const char *path, char *resolved, size_t room)
 {
 	return room < PATH_MAX ? REAL(__realpath_chk)(path, resolved, room) :
