@@ -42,6 +42,7 @@ sim_libcommon_la_SOURCES = \
 	sim/config/packet.h sim/config/pci.h sim/config/profile.c sim/config/profile.h \
 	sim/config/profile_limits.h sim/config/numa.c sim/config/numa.h sim/config/pci.c \
 	sim/config/shape.c sim/config/shape.h \
+	sim/config/provider_path.c sim/config/provider_path.h \
 	sim/config/scenario.c sim/config/scenario.h sim/config/settings.c sim/config/settings.h \
 	sim/cluster/cluster.c sim/cluster/cluster.h sim/cluster/counter.h sim/cluster/record.c \
 	sim/cluster/record.h sim/observe/trace_file.c sim/observe/trace_file.h sim/fault/table.c \

@@ -175,7 +175,7 @@ static int prepare_mpi(struct sim_error *error)
 		/* All nodes share one machine, so there may be more ranks than cores. */
 		{ "OMPI_MCA_rmaps_base_oversubscribe", "1" },
 		{ "OMPI_MCA_hwloc_base_binding_policy", "none" },
-		{ "PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe" },
+		{ "PRTE_MCA_rmaps_default_mapping_policy", "slot:oversubscribe" },
 		{ "PRTE_MCA_hwloc_default_binding_policy", "none" },
 		/* The kernel's routes know nothing of a node's eth0. */
 		{ "OMPI_MCA_reachable", "^netlink" },
@@ -224,6 +224,5 @@ int environment_prepare(const struct run *run, struct sim_error *error)
 	/* The verbs library's fopen() looks at its caller, so this one's must come after it. */
 	if (preload(devices, "libefasim-sysfs.so", error) || preload_libfabric_last(error))
 		return -EINVAL;
-	return stock ? environment_remove("FI_PROVIDER_PATH", provider, error) :
-		       add_path("FI_PROVIDER_PATH", provider, true, error);
+	return 0;
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/clusters.h"
 #include "cluster/cluster.h"
+#include "config/provider_path.h"
 #include "config/scenario.h"
 #include "observe/trace_file.h"
 
@@ -269,10 +270,11 @@ int run_execute(const struct run *run, struct tally *tally, struct sim_error *er
 	unsetenv(options[STRICT].variable);
 	if (!environment_prepare(run, error) && !choose_cluster(run, error) &&
 	    !start_trace(run, &trace, error)) {
-		if (!tally)
+		if (!tally && !efasim_provider_path_choose(run->stock, error))
 			exit(launch_in_place(run->command));
-		if (!tally_open(error)) {
-			if (!topology_prepare(error))
+		if (tally && !tally_open(error)) {
+			if (!efasim_provider_path_choose(run->stock, error) &&
+			    !topology_prepare(error))
 				status = launch_and_wait(run, tally_update, tally);
 			tally_close(tally);
 		}

@@ -64,7 +64,7 @@ int run_execute(const struct run *run, struct tally *tally, struct sim_error *er
 
 int environment_prepare(const struct run *run, struct sim_error *error);
 
-/* Writes the settings and the hwloc topology that MPI needs. Call it after tally_open(). */
+/* Writes the hwloc topology that MPI needs. Call it after tally_open(). */
 int topology_prepare(struct sim_error *error);
 
 /* Counts the machine's real EFA NICs. */

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "cluster/cluster.h"
+#include "config/provider_path.h"
 #include "config/scenario.h"
 #include "config/settings.h"
 #include "fault/fault.h"
@@ -161,9 +162,11 @@ static void choose_provider(void)
 
 	if (name && efasim_parse_provider(name, &stock, &error))
 		efasim_say("%s", error.text);
-	if (!stock && !efasim_setting("EFASIM_LAUNCHERS") &&
-	    !efasim_installed_path(folder, PROVIDERDIR) && !(path && strstr(path, folder)))
-		efasim_setting_add("FI_PROVIDER_PATH", folder, ':', true, &error);
+	if (efasim_setting("EFASIM_LAUNCHERS") || efasim_installed_path(folder, PROVIDERDIR) ||
+	    (!stock && path && strstr(path, folder)))
+		return;
+	if (efasim_provider_path_choose(stock, &error))
+		efasim_say("%s", error.text);
 }
 
 __attribute__((constructor)) static void node_on_load(void)
