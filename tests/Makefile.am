@@ -33,7 +33,8 @@ suites = \
 	provider/test_p2p provider/test_packets provider/test_receives provider/test_rma \
 	provider/test_same_node provider/test_sweeps provider/test_threads \
 	sim/test_checker sim/test_cli sim/test_cuda sim/test_device sim/test_faults \
-	sim/test_hardware sim/test_rings sim/test_scripting sim/test_stalls sim/test_strictness \
+	sim/test_hardware sim/test_hosts \
+	sim/test_rings sim/test_scripting sim/test_stalls sim/test_strictness \
 	sim/test_traces \
 	unit/test_abi unit/test_harness unit/test_parsers unit/test_units
 installed_programs = $(suites) apps/applications provider/sweep/workload

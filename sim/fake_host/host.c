@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+bool host_shows_machine;
+
 struct host_name host_name_of(uint32_t node)
 {
 	struct host_name name;

@@ -26,6 +26,9 @@ bool host_find_name(const char *name, uint32_t *node);
 bool host_find_address(struct in_addr address, uint32_t *node);
 bool host_find_name_or_address(const char *text, uint32_t *node);
 
+/* While this is set, the process has the machine's own name and interfaces. Set it only at load. */
+extern bool host_shows_machine;
+
 /* Returns this process's node. The variables are read anew, as a forked child may change them. */
 uint32_t host_own_node(void);
 

@@ -122,6 +122,8 @@ SIM_EXPORT int getifaddrs(struct ifaddrs **list)
 	struct ifaddrs *real;
 	size_t count = 0;
 
+	if (host_shows_machine)
+		return NEXT(getifaddrs)(list);
 	if (NEXT(getifaddrs)(&real))
 		return -1;
 	for (const struct ifaddrs *entry = real; entry; entry = entry->ifa_next)
@@ -256,13 +258,15 @@ SIM_EXPORT int ioctl(int fd, unsigned long request, ...)
 	va_start(arguments, request);
 	argument = va_arg(arguments, void *);
 	va_end(arguments);
+	if (!is_query || host_shows_machine)
+		return NEXT(ioctl)(fd, request, argument);
 	/* The kernel judges the descriptor and the pointer, but must leave the list's room as it
 	 * is. */
 	if (request == SIOCGIFCONF && argument)
 		status = NEXT(ioctl)(fd, request, &(struct ifconf){ 0 });
 	else
 		status = NEXT(ioctl)(fd, request, argument);
-	if (!is_query || (status && errno != ENODEV && errno != EADDRNOTAVAIL) ||
+	if ((status && errno != ENODEV && errno != EADDRNOTAVAIL) ||
 	    !answer_request(request, argument))
 		return status;
 	errno = saved_errno;

@@ -7,9 +7,11 @@
  * the file, used or not.
  */
 #include "base/text.h"
+#include "config/provider_path.h"
 #include "config/settings.h"
 #include "fake_host/host.h"
 #include "fake_host/mpirun.h"
+#include "intercept/next.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -24,9 +26,12 @@
 
 enum launcher {
 	NOT_A_LAUNCHER,
-	OPEN_MPI,
-	HYDRA,
+	ORTE,  /* Open MPI 4 */
+	PRRTE, /* Open MPI 5 */
+	HYDRA, /* MPICH and Intel MPI */
 };
+
+static enum launcher own_kind;
 
 static const char *const host_file_variables[] = {
 	"OMPI_MCA_orte_default_hostfile",
@@ -42,25 +47,35 @@ static const char *const remote_shell_variables[] = {
 	"I_MPI_HYDRA_BOOTSTRAP_EXEC",
 };
 
-/* With any of these set, the user or a batch system has chosen how daemons are started. */
+/* With any of these set, the user has chosen how daemons are started. */
 static const char *const launcher_variables[] = {
-	"OMPI_MCA_plm",		 "PRTE_MCA_plm", "HYDRA_LAUNCHER", "HYDRA_BOOTSTRAP",
-	"I_MPI_HYDRA_BOOTSTRAP", "SLURM_JOBID",	 "PBS_JOBID",	   "LSB_JOBID",
+	"OMPI_MCA_plm",	   "PRTE_MCA_plm",	    "HYDRA_LAUNCHER",
+	"HYDRA_BOOTSTRAP", "I_MPI_HYDRA_BOOTSTRAP",
+};
+
+/* With any of these set, a batch system supplies the hosts. */
+static const char *const batch_variables[] = {
+	"SLURM_JOBID",
+	"PBS_JOBID",
+	"LSB_JOBID",
 	"PE_HOSTFILE",
 };
 
-static enum launcher identify_launcher(void)
+/* Also puts the folder of this process's program in @folder. */
+static enum launcher identify_launcher(char folder[PATH_MAX])
 {
-	char path[PATH_MAX] = "";
-	const char *name =
-		readlink("/proc/self/exe", path, sizeof(path) - 1) > 0 ? strrchr(path, '/') : NULL;
+	const ssize_t length = readlink("/proc/self/exe", folder, PATH_MAX - 1);
+	char *name = length > 0 ? memrchr(folder, '/', (size_t)length) : NULL;
 
 	if (!name)
 		return NOT_A_LAUNCHER;
+	folder[length] = *name++ = '\0';
 	/* Each mpirun is a link to one of these, or execs it. */
-	if (!strcmp(name, "/orterun") || !strcmp(name, "/prte") || !strcmp(name, "/prterun"))
-		return OPEN_MPI;
-	return strcmp(name, "/mpiexec.hydra") ? NOT_A_LAUNCHER : HYDRA;
+	if (!strcmp(name, "orterun"))
+		return ORTE;
+	if (!strcmp(name, "prte") || !strcmp(name, "prterun"))
+		return PRRTE;
+	return strcmp(name, "mpiexec.hydra") ? NOT_A_LAUNCHER : HYDRA;
 }
 
 /* Adds what the user's variables say. */
@@ -69,8 +84,8 @@ static void read_variables(struct mpirun_request *request)
 	for (size_t i = 0; i < ARRAY_SIZE(host_file_variables); i++) {
 		const char *path = efasim_setting(host_file_variables[i]);
 
-		request->names_hosts |= path != NULL;
-		request->names_nodes |= path && mpirun_file_names_nodes(path);
+		if (path)
+			mpirun_note_host_file(path, request);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(remote_shell_variables); i++) {
 		const char *shell = efasim_setting(remote_shell_variables[i]);
@@ -79,6 +94,9 @@ static void read_variables(struct mpirun_request *request)
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(launcher_variables); i++)
 		request->chooses_launcher |= efasim_setting(launcher_variables[i]) != NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(batch_variables); i++)
+		if (efasim_setting(batch_variables[i]))
+			request->names_hosts = request->names_machines = true;
 }
 
 /* The file is in memory, and lasts as long as the MPI launcher. */
@@ -119,6 +137,43 @@ static int offer_remote_shell(struct sim_error *error)
 	return 0;
 }
 
+/*
+ * If it may oversubscribe, Open MPI 5 maps every rank to the first node's cores or packages.
+ * Returns false if the user has asked for that.
+ */
+static bool prepare_mapping(enum launcher launcher, const struct mpirun_request *request)
+{
+	if (launcher != PRRTE || !request->maps_by_hardware)
+		return true;
+	return !request->oversubscribes &&
+	       !setenv("PRTE_MCA_rmaps_default_mapping_policy", "slot", 1);
+}
+
+/*
+ * Intel MPI's libfabric needs its own providers in one folder with efakit's. A script may have set
+ * FI_PROVIDER_PATH to Intel's since the run started, and without the variable efakit's would be the
+ * only provider.
+ */
+static int keep_intels_providers(const char *programs, struct sim_error *error)
+{
+	static const char *const layouts[] = { "lib", "opt/mpi/libfabric/lib/prov",
+					       "libfabric/lib/prov" };
+	const char *provider = efasim_setting("EFASIM_PROVIDER");
+	const char *internal = efasim_setting("I_MPI_OFI_LIBRARY_INTERNAL");
+	bool stock = false, is_internal = true;
+	char folder[PATH_MAX];
+
+	if (internal && efasim_parse_flag(internal, &is_internal, error))
+		is_internal = !efasim_same_name(internal, "disable");
+	for (size_t i = 0; is_internal && i < ARRAY_SIZE(layouts); i++)
+		if (!efasim_path(folder, "%s/../%s", programs, layouts[i]) &&
+		    efasim_provider_folder_is_intels(folder))
+			return (provider && efasim_parse_provider(provider, &stock, error)) ||
+			       efasim_setting_add("FI_PROVIDER_PATH", folder, ':', false, error) ||
+			       efasim_provider_path_choose(stock, error);
+	return 0;
+}
+
 static int prepare_launcher(enum launcher launcher, char **words, struct sim_error *error)
 {
 	struct mpirun_request request = mpirun_parse(words);
@@ -127,7 +182,10 @@ static int prepare_launcher(enum launcher launcher, char **words, struct sim_err
 	bool spreads;
 
 	read_variables(&request);
-	spreads = request.ranks && !request.names_hosts && !request.chooses_launcher && !is_placed;
+	/* The launcher has to know its own machine among real hosts. */
+	host_shows_machine = request.names_machines && !request.names_nodes;
+	spreads = request.ranks && !request.names_hosts && !request.chooses_launcher &&
+		  !is_placed && prepare_mapping(launcher, &request);
 	if (!spreads && !request.names_nodes && !is_placed)
 		return 0;
 	snprintf(node, sizeof(node), "%u", host_own_node());
@@ -161,16 +219,31 @@ static void prepare_rank(void)
 	}
 }
 
+/*
+ * Open MPI's launcher and its child both give the child a process group, and the launcher warns if
+ * the child has exec'ed the remote shell first. On a busy machine it often has.
+ */
+SIM_EXPORT int setpgid(pid_t process, pid_t group)
+{
+	const int status = NEXT(setpgid)(process, group);
+
+	if (status && errno == EACCES && own_kind != NOT_A_LAUNCHER && getpgid(process) == group)
+		return 0;
+	return status;
+}
+
 /* The GNU C library passes main()'s arguments to a constructor. */
 __attribute__((constructor)) static void mpi_on_load(int count, char **words)
 {
 	const int saved_errno = errno;
-	const enum launcher launcher = count > 0 ? identify_launcher() : NOT_A_LAUNCHER;
 	struct sim_error error;
+	char folder[PATH_MAX];
 
-	if (launcher == NOT_A_LAUNCHER)
+	own_kind = count > 0 ? identify_launcher(folder) : NOT_A_LAUNCHER;
+	if (own_kind == NOT_A_LAUNCHER)
 		prepare_rank();
-	else if (prepare_launcher(launcher, words + 1, &error))
+	else if (prepare_launcher(own_kind, words + 1, &error) ||
+		 (own_kind == HYDRA && keep_intels_providers(folder, &error)))
 		efasim_say("%s", error.text);
 	errno = saved_errno;
 }

@@ -12,14 +12,17 @@ struct mpirun_request {
 	uint64_t ranks;	       /* of all the job's programs; 0 if any of them has no count */
 	bool names_hosts;      /* or a file of hosts */
 	bool names_nodes;      /* simulated ones, among those hosts */
+	bool names_machines;   /* real ones other than localhost, among those hosts */
 	bool chooses_launcher; /* the means by which daemons are started */
+	bool maps_by_hardware; /* Open MPI's --map-by names a core, a package or the like */
+	bool oversubscribes;
 };
 
 /* Reads the words after the launcher's name, as Open MPI and Hydra (MPICH, Intel MPI) spell them.
  */
 struct mpirun_request mpirun_parse(char **words);
 
-/* Returns whether a file of hosts names a simulated node. */
-bool mpirun_file_names_nodes(const char *path);
+/* Adds what a file of hosts says. */
+void mpirun_note_host_file(const char *path, struct mpirun_request *request);
 
 #endif

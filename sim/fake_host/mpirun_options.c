@@ -22,7 +22,7 @@
 #define VARIABLE_OPTIONS " env genv "
 /* The values of these options may be mistaken for programs: `node` is one. */
 #define NAMING_OPTIONS \
-	" map-by rank-by bind-to x output output-filename outfile-pattern errfile-pattern launch-agent "
+	" rank-by bind-to x output output-filename outfile-pattern errfile-pattern launch-agent "
 
 static bool is_among(const char *name, size_t length, const char *list)
 {
@@ -32,9 +32,11 @@ static bool is_among(const char *name, size_t length, const char *list)
 	       strstr(list, word);
 }
 
-static bool text_names_nodes(const char *text)
+/* Takes a list or a line of hosts. Of what follows a name, such as "slots=2", only nodes count. */
+static void note_hosts(const char *text, struct mpirun_request *request)
 {
 	static const char separators[] = " \t\r\n,:=@";
+	bool is_host = true;
 	char word[32];
 	uint32_t node;
 
@@ -43,10 +45,12 @@ static bool text_names_nodes(const char *text)
 
 		snprintf(word, sizeof(word), "%.*s", (int)length, text);
 		if (host_find_name_or_address(word, &node))
-			return true;
+			request->names_nodes = true;
+		else if (is_host && !is_among(text, length, " localhost 127.0.0.1 "))
+			request->names_machines = true;
 		text += length;
+		is_host = *text == ',';
 	}
-	return false;
 }
 
 static bool is_regular_file(const char *path)
@@ -56,18 +60,20 @@ static bool is_regular_file(const char *path)
 	return !stat(path, &file) && S_ISREG(file.st_mode);
 }
 
-bool mpirun_file_names_nodes(const char *path)
+void mpirun_note_host_file(const char *path, struct mpirun_request *request)
 {
 	/* What is read from a pipe would be lost to the launcher. */
 	FILE *file = is_regular_file(path) ? fopen(path, "re") : NULL;
-	bool found = false;
-	char line[256];
+	char *line = NULL;
+	size_t size;
 
-	while (file && !found && fgets(line, sizeof(line), file))
-		found = text_names_nodes(line);
-	if (file)
-		fclose(file);
-	return found;
+	request->names_hosts = true;
+	if (!file)
+		return;
+	while (getline(&line, &size, file) > 0)
+		note_hosts(line, request);
+	free(line);
+	fclose(file);
 }
 
 static bool is_program(const char *word)
@@ -88,11 +94,19 @@ static bool is_program(const char *word)
 
 static void note_parameter(const char *name, const char *value, struct mpirun_request *request)
 {
-	if (strstr(name, "default_hostfile")) {
-		request->names_hosts = true;
-		request->names_nodes |= mpirun_file_names_nodes(value);
-	}
+	if (strstr(name, "default_hostfile"))
+		mpirun_note_host_file(value, request);
 	request->chooses_launcher |= !strcmp(name, "plm") || strstr(name, "sh_agent");
+}
+
+static void note_mapping(const char *policy, struct mpirun_request *request)
+{
+	const size_t length = strcspn(policy, ":");
+
+	request->maps_by_hardware |=
+		length && !is_among(policy, length, " slot SLOT node NODE ppr PPR seq SEQ ");
+	request->oversubscribes |= strcasestr(policy, ":oversubscribe") != NULL;
+	request->names_hosts |= strcasestr(policy, "rankfile") || strcasestr(policy, ":file=");
 }
 
 /* Takes the option at @words, with its values. Returns the word after them. */
@@ -104,6 +118,7 @@ static char **parse_option(char **words, uint64_t *ranks, struct mpirun_request 
 	char **next = words + (name[length] || !value ? 1 : 2);
 	struct sim_error error;
 
+	request->oversubscribes |= is_among(name, length, " oversubscribe ");
 	if (!value)
 		return next;
 	if (is_among(name, length, COUNT_OPTIONS)) {
@@ -111,12 +126,13 @@ static char **parse_option(char **words, uint64_t *ranks, struct mpirun_request 
 			*ranks = 0;
 	} else if (is_among(name, length, HOST_OPTIONS)) {
 		request->names_hosts = true;
-		request->names_nodes |= text_names_nodes(value);
+		note_hosts(value, request);
 	} else if (is_among(name, length, HOST_FILE_OPTIONS JOB_FILE_OPTIONS)) {
-		request->names_hosts = true;
-		request->names_nodes |= mpirun_file_names_nodes(value);
+		mpirun_note_host_file(value, request);
 	} else if (is_among(name, length, LAUNCHER_OPTIONS)) {
 		request->chooses_launcher = true;
+	} else if (is_among(name, length, " map-by ")) {
+		note_mapping(value, request);
 	} else if (is_among(name, length, PARAMETER_OPTIONS) && *next) {
 		note_parameter(value, *next++, request);
 	} else if (is_among(name, length, VARIABLE_OPTIONS)) {

@@ -27,6 +27,8 @@ SIM_EXPORT int gethostname(char *buffer, size_t size)
 	const struct host_name name = host_name_of(host_own_node());
 	const size_t needed = strlen(name.text) + 1;
 
+	if (host_shows_machine)
+		return NEXT(gethostname)(buffer, size);
 	memcpy(buffer, name.text, smaller(size, needed));
 	if (size >= needed)
 		return 0;
@@ -49,7 +51,7 @@ SIM_EXPORT int uname(struct utsname *system)
 	const struct host_name name = host_name_of(host_own_node());
 	const int status = NEXT(uname)(system);
 
-	if (!status)
+	if (!status && !host_shows_machine)
 		strncpy(system->nodename, name.text, sizeof(system->nodename));
 	return status;
 }

@@ -5,11 +5,9 @@
  */
 #include "support/harness.h"
 
-/* Open MPI 5's launcher wants an interface besides loopback. */
+/* The namespace has only loopback, as a laptop has that is offline. */
 #define ISOLATED                                                                               \
-	"unshare --map-root-user --net sh -c 'ip link set lo up && "                           \
-	"ip link add name va type veth peer name vb && ip address add 127.9.0.1/24 dev va && " \
-	"ip link set va up && ip link set vb up && exec \"$@\"' sh "                           \
+	"unshare --map-root-user --net sh -c 'ip link set lo up && exec \"$@\"' sh "           \
 	"env HOME=$PWD TMPDIR=$PWD OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 " \
 	"FI_LOG_LEVEL=info FI_LOG_PROV=efa "
 
@@ -51,38 +49,76 @@ static void assert_our_provider_carried_it(int nodes)
 	assert_each_node_sent(nodes);
 }
 
-static void exercise(const char *prefix, const char *options, const char *settings,
-		     const char *argument)
+static void build_exercise(const char *prefix)
 {
-	char command[1024];
-
 	assert_runs(
 		"OMPI_CC=cc MPICH_CC=cc %s/bin/mpicc -O2 '%s/exercise.c' -Wl,-rpath,%s/lib -o exercise",
 		prefix, tests_folder(), prefix);
-	snprintf(command, sizeof(command), "env %s %s/bin/mpirun -n %d ./exercise %s", settings,
-		 prefix, RANKS, argument);
+}
+
+static void run_exercise(const char *prefix, const char *options, const char *settings,
+			 const char *placement, const char *argument)
+{
+	char command[1024];
+
+	snprintf(command, sizeof(command), "env %s %s/bin/mpirun %s -n %d ./exercise %s", settings,
+		 prefix, placement, RANKS, argument);
 	run_job(options, command);
 	assert_says("4 ranks checked everything");
+}
+
+static void exercise(const char *prefix, const char *options, const char *settings,
+		     const char *argument)
+{
+	build_exercise(prefix);
+	run_exercise(prefix, options, settings, "", argument);
+}
+
+/* @two_hosts and @this_host are the launcher's words for those hosts, with room for all ranks. */
+static void see_nodes(const char *prefix, const char *two_hosts, const char *this_host)
+{
+	exercise(prefix, "--ranks-per-node 2", "", "nodes 2");
+	assert_says("NODE 1\n");
+	assert_our_provider_carried_it(2);
+	/* The launcher's own node must not pass to the ranks on the other one. */
+	run_exercise(prefix, "--node 1", "", two_hosts, "nodes 2");
+	assert_our_provider_carried_it(2);
+	/* A launcher that is kept to one host knows nothing of the nodes, yet they use their NICs.
+	 */
+	run_exercise(prefix, "", "", this_host, "");
+	assert_our_provider_carried_it(RANKS);
 }
 
 static void open_mpi_4(void **state)
 {
 	need_program("/usr/bin/mpicc", "Open MPI");
-	exercise("/usr", "", "", "");
+	exercise("/usr", "", "", "nodes 1");
 	assert_our_provider_carried_it(RANKS);
 }
 
 static void open_mpi_5(void **state)
 {
-	exercise(prefix_in("EFAKIT_OPENMPI"), "", "", "");
+	exercise(prefix_in("EFAKIT_OPENMPI"), "", "", "nodes 1");
 	assert_our_provider_carried_it(RANKS);
 }
 
-static void open_mpi_5_with_two_ranks_on_a_node(void **state)
+static void open_mpi_4_sees_the_nodes(void **state)
 {
-	exercise(prefix_in("EFAKIT_OPENMPI"), "--ranks-per-node 2", "", "");
-	assert_says("NODE 1\n");
-	assert_our_provider_carried_it(2);
+	need_program("/usr/bin/mpicc", "Open MPI");
+	see_nodes("/usr", "--host efasim-0:2,efasim-1:2", "--host localhost:4");
+}
+
+static void open_mpi_5_sees_the_nodes(void **state)
+{
+	const char *prefix = prefix_in("EFAKIT_OPENMPI");
+
+	see_nodes(prefix, "--host efasim-0:2,efasim-1:2", "--host localhost:4");
+	run_exercise(prefix, "--ranks-per-node 2", "", "--map-by core", "nodes 2");
+}
+
+static void mpich_5_sees_the_nodes(void **state)
+{
+	see_nodes(prefix_in("EFAKIT_MPICH"), "-hosts efasim-0:2,efasim-1:2", "-hosts localhost");
 }
 
 static void open_mpi_5_on_gpus_with_p2p(void **state)
@@ -102,7 +138,7 @@ static void open_mpi_5_on_gpus_without_p2p(void **state)
 
 static void mpich_5(void **state)
 {
-	exercise(prefix_in("EFAKIT_MPICH"), "", "", "");
+	exercise(prefix_in("EFAKIT_MPICH"), "", "", "nodes 1");
 	assert_our_provider_carried_it(RANKS);
 }
 
@@ -112,7 +148,8 @@ static void overlap(const char *variable, const char *options, const char *mode)
 	const char *prefix = prefix_in(variable);
 
 	assert_runs("rm -f ./*.signal");
-	exercise(prefix, options, "", mode);
+	/* Within a node, MPICH would otherwise use shared memory of its own. */
+	exercise(prefix, options, "MPIR_CVAR_NOLOCAL=1", mode);
 	assert_runs("grep -q 'efakit .* opened fabric efa' job.log");
 }
 
@@ -229,7 +266,9 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(open_mpi_4),
 		cmocka_unit_test(open_mpi_5),
-		cmocka_unit_test(open_mpi_5_with_two_ranks_on_a_node),
+		cmocka_unit_test(open_mpi_4_sees_the_nodes),
+		cmocka_unit_test(open_mpi_5_sees_the_nodes),
+		cmocka_unit_test(mpich_5_sees_the_nodes),
 		cmocka_unit_test(open_mpi_5_on_gpus_with_p2p),
 		cmocka_unit_test(open_mpi_5_on_gpus_without_p2p),
 		cmocka_unit_test(mpich_5),

@@ -2,7 +2,8 @@
 /*
  * Point-to-point, probes, collectives and one-sided operations, with every byte checked. With the
  * argument `gpu`, it is the first two, on GPU buffers. With `finalize`, `burst` or `first`, it
- * checks that messages arrive while one of their two ranks stays outside MPI.
+ * checks that messages arrive while one of their two ranks stays outside MPI. With `nodes` and the
+ * number of ranks on a node, it checks that MPI sees those nodes.
  */
 #include <dlfcn.h>
 #include <stdint.h>
@@ -255,6 +256,44 @@ static void compute_after_the_first_send(void)
 	compute_until("received");
 }
 
+static void share_a_window(MPI_Comm node, int local_rank, int sharing)
+{
+	MPI_Win window;
+	MPI_Aint size;
+	int *mine, *theirs, unit;
+
+	MPI_Win_allocate_shared(sizeof(int), 1, MPI_INFO_NULL, node, &mine, &window);
+	MPI_Win_fence(0, window);
+	*mine = rank;
+	MPI_Win_fence(0, window);
+	for (int other = 0; other < sharing; other++) {
+		MPI_Win_shared_query(window, other, &size, &unit, &theirs);
+		CHECK(*theirs == rank - local_rank + other);
+	}
+	MPI_Win_free(&window);
+}
+
+static void see_nodes(int sharing)
+{
+	const char *told = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
+	char name[MPI_MAX_PROCESSOR_NAME], expected[32];
+	int local_rank, size;
+	MPI_Comm node;
+
+	MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+	MPI_Comm_size(node, &size);
+	MPI_Comm_rank(node, &local_rank);
+	CHECK(size == sharing && local_rank == rank % sharing);
+	told = told ? told : getenv("MPI_LOCALRANKID");
+	CHECK(told && strtol(told, NULL, 10) == local_rank);
+	snprintf(expected, sizeof(expected), "efasim-%d", rank / sharing);
+	CHECK(!MPI_Get_processor_name(name, &size) && !strcmp(name, expected));
+	CHECK(!gethostname(name, sizeof(name)) && !strcmp(name, expected));
+	share_a_window(node, local_rank, sharing);
+	MPI_Comm_free(&node);
+	exercise_everything();
+}
+
 int main(int count, char **words)
 {
 	const char *mode = count > 1 ? words[1] : "";
@@ -272,6 +311,8 @@ int main(int count, char **words)
 		compute_after_a_burst();
 	else if (!strcmp(mode, "first"))
 		compute_after_the_first_send();
+	else if (!strcmp(mode, "nodes") && count > 2)
+		see_nodes((int)strtol(words[2], NULL, 10));
 	else
 		exercise_everything();
 	if (strcmp(mode, "finalize") != 0)
