@@ -8,6 +8,7 @@
 #include <string.h>
 
 bool host_shows_machine;
+static uint32_t fixed_node = SIM_MAX_NODES;
 
 struct host_name host_name_of(uint32_t node)
 {
@@ -64,6 +65,13 @@ uint32_t host_own_node(void)
 	struct sim_error error;
 	uint32_t node;
 
+	if (fixed_node < SIM_MAX_NODES)
+		return fixed_node;
 	/* A wrong setting is reported when the process first uses a device. */
 	return efasim_setting_node(&node, &error) ? 0 : node;
+}
+
+void host_stay_on_node(void)
+{
+	fixed_node = host_own_node();
 }

@@ -32,4 +32,7 @@ extern bool host_shows_machine;
 /* Returns this process's node. The variables are read anew, as a forked child may change them. */
 uint32_t host_own_node(void);
 
+/* Keeps this process on its present node, whatever becomes of the variables. Call it at load. */
+void host_stay_on_node(void);
+
 #endif

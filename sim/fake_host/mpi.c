@@ -195,8 +195,10 @@ static int prepare_launcher(enum launcher launcher, char **words, struct sim_err
 	if (!spreads && !request.names_nodes)
 		return 0;
 	/* Hydra gives its own variables to all ranks, in place of those of their daemons. */
-	if (launcher == HYDRA)
+	if (launcher == HYDRA) {
+		host_stay_on_node();
 		unsetenv("EFASIM_NODE");
+	}
 	return request.chooses_launcher ? 0 : offer_remote_shell(error);
 }
 

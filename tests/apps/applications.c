@@ -81,7 +81,7 @@ static void see_nodes(const char *prefix, const char *two_hosts, const char *thi
 	assert_says("NODE 1\n");
 	assert_our_provider_carried_it(2);
 	/* The launcher's own node must not pass to the ranks on the other one. */
-	run_exercise(prefix, "--node 1", "", two_hosts, "nodes 2");
+	run_exercise(prefix, "--node 0", "", two_hosts, "nodes 2");
 	assert_our_provider_carried_it(2);
 	/* A launcher that is kept to one host knows nothing of the nodes, yet they use their NICs.
 	 */
@@ -118,7 +118,10 @@ static void open_mpi_5_sees_the_nodes(void **state)
 
 static void mpich_5_sees_the_nodes(void **state)
 {
-	see_nodes(prefix_in("EFAKIT_MPICH"), "-hosts efasim-0:2,efasim-1:2", "-hosts localhost");
+	const char *prefix = prefix_in("EFAKIT_MPICH"), *two_hosts = "-hosts efasim-0:2,efasim-1:2";
+
+	see_nodes(prefix, two_hosts, "-hosts localhost");
+	run_exercise(prefix, "--node 1", "", two_hosts, "nodes 2");
 }
 
 static void open_mpi_5_on_gpus_with_p2p(void **state)
