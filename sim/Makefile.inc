@@ -23,8 +23,7 @@ BUILT_SOURCES += $(name_lists:.txt=.inc) $(cuda_aliases)
 CLEANFILES += $(name_lists:.txt=.inc) $(cuda_aliases)
 EXTRA_DIST += $(name_lists) sim/config/calls/list.awk sim/libefasim.map \
 	sim/fake_ibv/libibverbs.map sim/fake_ibv/libefa.map \
-	sim/fake_cuda/libcudart-12.map sim/fake_cuda/libcudart-13.map \
-	sim/fake_sysfs/libefasim-sysfs.map
+	sim/fake_cuda/libcudart-12.map sim/fake_cuda/libcudart-13.map
 
 .txt.inc:
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(AWK) -f $(list_awk) $< >$@
@@ -208,10 +207,9 @@ sim_lib_libefasim_host_so_SOURCES = \
 
 sim_lib_libefasim_sysfs_so_CPPFLAGS = $(SIM_CPPFLAGS)
 sim_lib_libefasim_sysfs_so_CFLAGS = $(STAND_IN_CFLAGS)
-sim_lib_libefasim_sysfs_so_LINK = $(STAND_IN_LINK) \
-	-Wl,--version-script=$(srcdir)/sim/fake_sysfs/libefasim-sysfs.map
+sim_lib_libefasim_sysfs_so_LINK = $(STAND_IN_LINK)
 sim_lib_libefasim_sysfs_so_LDADD = $(with_core)
-sim_lib_libefasim_sysfs_so_DEPENDENCIES = $(core) sim/fake_sysfs/libefasim-sysfs.map
+sim_lib_libefasim_sysfs_so_DEPENDENCIES = $(core)
 sim_lib_libefasim_sysfs_so_SOURCES = \
 	sim/fake_sysfs/calls.c sim/fake_sysfs/copy.c sim/fake_sysfs/copy.h sim/fake_sysfs/describe.h \
 	sim/fake_sysfs/machine.c sim/fake_sysfs/pci.c sim/fake_sysfs/rdma.c \

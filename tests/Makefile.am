@@ -5,8 +5,10 @@ testsdir = $(pkglibdir)/tests
 stage = $(abs_builddir)/stage
 EXTRA_DIST = run fabtests apps/exercise.c apps/net_plugin.c checks/aborts checks/documented \
 	checks/layering.py checks/manual checks/spin checks/test_layering.py fuzz/run \
-	interop/fabtests.txt $(corpora)
+	interop/fabtests.txt $(corpora) $(node_samples)
 corpora = $(srcdir)/fuzz/receive.txt $(srcdir)/fuzz/parsers.txt
+node_samples = $(srcdir)/sim/list_nics.cpp $(srcdir)/sim/profiles/format-1.ini \
+	$(srcdir)/sim/profiles/format-2.ini $(srcdir)/sim/shapes.py $(srcdir)/sim/sysfs_threads.c
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(top_srcdir)/src -I$(top_srcdir)/sim $(FABRIC_CFLAGS) \
 	$(CMOCKA_CFLAGS) $(JANSSON_CFLAGS)
@@ -35,7 +37,7 @@ suites = \
 	sim/test_checker sim/test_cli sim/test_cuda sim/test_device sim/test_faults \
 	sim/test_hardware sim/test_hosts \
 	sim/test_rings sim/test_scripting sim/test_stalls sim/test_strictness \
-	sim/test_traces \
+	sim/test_shapes sim/test_sysfs sim/test_traces \
 	unit/test_abi unit/test_harness unit/test_parsers unit/test_units
 installed_programs = $(suites) apps/applications provider/sweep/workload
 check_PROGRAMS = $(installed_programs) $(recorders)
@@ -101,6 +103,7 @@ install-tests: $(check_PROGRAMS)
 	$(INSTALL_DATA) $(corpora) $(srcdir)/apps/exercise.c $(top_srcdir)/examples/cuda_send.cu \
 		$(top_srcdir)/examples/fault_test.c $(top_srcdir)/examples/kv_cache.c \
 		$(top_srcdir)/examples/nccl_proxy.c $(srcdir)/apps/net_plugin.c "$(DESTDIR)$(testsdir)"
+	$(INSTALL_DATA) $(node_samples) "$(DESTDIR)$(testsdir)"
 	for recorder in $(recorders); do \
 		$(MKDIR_P) "$(DESTDIR)$(testsdir)/$${recorder%/*}" && \
 		$(INSTALL_PROGRAM) $$recorder "$(DESTDIR)$(testsdir)/$$recorder" || exit; \

@@ -99,7 +99,9 @@ void describe_machine(struct tree *tree, const struct sim_profile *profile,
 {
 	struct entry *dmi = entry_merged(tree->top, "devices/virtual/dmi/id");
 
-	entry_text(dmi, "product_name", "%s", profile->instance_type);
+	/* On a host that is itself on EC2, an empty name would have the same effect. */
+	entry_text(dmi, "product_name", "%s",
+		   *profile->instance_type ? profile->instance_type : "simulated");
 	entry_link(entry_merged(tree->top, "class/dmi"), NULL, dmi);
 	describe_numa(tree, numa);
 }

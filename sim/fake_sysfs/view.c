@@ -6,10 +6,15 @@
 #include "node/node.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A view never changes and lasts as long as the process, so this list needs no lock. */
+/*
+ * A view never changes, and lasts as long as the process. The list has a mutex rather than atomics,
+ * which ThreadSanitizer would not see in a library that was built without it.
+ */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const struct view *_Atomic newest;
 
 /* FNV-1a. */
@@ -75,9 +80,8 @@ static const struct view *view_create(const struct sim_node *joined, uint64_t se
 	free(described);
 	if (view && view->tree.top && !view->tree.is_incomplete) {
 		view->settings = settings;
-		view->earlier = atomic_load(&newest);
-		while (!atomic_compare_exchange_weak(&newest, &view->earlier, view))
-			continue;
+		view->earlier = newest;
+		newest = view;
 		return view;
 	}
 	if (view)
@@ -95,12 +99,25 @@ const struct view *view_current(void)
 	const struct view *view = NULL;
 
 	if (joined || !hash_settings(&settings, &error)) {
-		for (view = atomic_load(&newest); view && view->settings != settings;)
+		pthread_mutex_lock(&lock);
+		for (view = newest; view && view->settings != settings;)
 			view = view->earlier;
 		if (!view)
 			view = view_create(joined, settings, &error);
+		pthread_mutex_unlock(&lock);
 	}
 	if (!view && !atomic_flag_test_and_set(&said))
 		efasim_say("/sys shows only the host: %s", error.text);
 	return view;
+}
+
+/* The list is whole at any moment, as a view joins it by one store. */
+static void view_after_fork_in_child(void)
+{
+	pthread_mutex_init(&lock, NULL);
+}
+
+__attribute__((constructor)) static void view_on_load(void)
+{
+	pthread_atfork(NULL, NULL, view_after_fork_in_child);
 }
