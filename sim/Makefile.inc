@@ -145,6 +145,7 @@ sim_lib_libefa_so_1_SOURCES = sim/fake_ibv/efadv.c
 
 cuda_driver_sources = \
 	sim/fake_cuda/abi.h sim/fake_cuda/block.c sim/fake_cuda/buffer.c sim/fake_cuda/call.h \
+	sim/fake_cuda/capture.c sim/fake_cuda/capture.h sim/fake_cuda/graph.c sim/fake_cuda/task.h \
 	sim/fake_cuda/context.c sim/fake_cuda/copy.c sim/fake_cuda/cost.h sim/fake_cuda/device.c \
 	sim/fake_cuda/driver.c sim/fake_cuda/driver.h sim/fake_cuda/event.c sim/fake_cuda/memory.c \
 	sim/fake_cuda/pointer.c sim/fake_cuda/share.c sim/fake_cuda/stream.c \

@@ -22,6 +22,8 @@
 	X(CUDA_ERROR_OPERATING_SYSTEM, cudaErrorOperatingSystem, 304, "OS call failed")            \
 	X(CUDA_ERROR_INVALID_HANDLE, cudaErrorInvalidResourceHandle, 400,                          \
 	  "invalid resource handle")                                                               \
+	X(CUDA_ERROR_ILLEGAL_STATE, cudaErrorIllegalState, 401,                                    \
+	  "the operation cannot be performed in the present state")                                \
 	X(CUDA_ERROR_NOT_FOUND, cudaErrorSymbolNotFound, 500, "named symbol not found")            \
 	X(CUDA_ERROR_NOT_READY, cudaErrorNotReady, 600, "device not ready")                        \
 	X(CUDA_ERROR_CONTEXT_IS_DESTROYED, cudaErrorContextIsDestroyed, 709,                       \
@@ -32,6 +34,24 @@
 	  "pointer does not correspond to a registered memory region")                             \
 	X(CUDA_ERROR_NOT_PERMITTED, cudaErrorNotPermitted, 800, "operation not permitted")         \
 	X(CUDA_ERROR_NOT_SUPPORTED, cudaErrorNotSupported, 801, "operation not supported")         \
+	X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, cudaErrorStreamCaptureUnsupported, 900,           \
+	  "operation not permitted when stream is capturing")                                      \
+	X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, cudaErrorStreamCaptureInvalidated, 901,           \
+	  "operation failed due to a previous error during capture")                               \
+	X(CUDA_ERROR_STREAM_CAPTURE_MERGE, cudaErrorStreamCaptureMerge, 902,                       \
+	  "operation would merge separate captures")                                               \
+	X(CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, cudaErrorStreamCaptureUnmatched, 903,               \
+	  "capture was not ended in the same stream as it began")                                  \
+	X(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, cudaErrorStreamCaptureUnjoined, 904,                 \
+	  "capturing stream has unjoined work")                                                    \
+	X(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, cudaErrorStreamCaptureIsolation, 905,               \
+	  "dependency created on uncaptured work in another stream")                               \
+	X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, cudaErrorStreamCaptureImplicit, 906,                 \
+	  "the default stream would depend on a capturing stream")                                 \
+	X(CUDA_ERROR_CAPTURED_EVENT, cudaErrorCapturedEvent, 907,                                  \
+	  "the event was last recorded in a capturing stream")                                     \
+	X(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, cudaErrorStreamCaptureWrongThread, 908,          \
+	  "capture was not ended in the same thread as it began")                                  \
 	X(CUDA_ERROR_UNKNOWN, cudaErrorUnknown, 999, "unknown error")
 
 #define CUDA_CONSTANTS(X)                                                       \
@@ -79,6 +99,12 @@
 	X(CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES, 14)                        \
 	X(CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE, 15)                  \
 	X(CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, 17)                              \
+	X(CU_STREAM_CAPTURE_MODE_GLOBAL, 0)                                     \
+	X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                               \
+	X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                    \
+	X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                     \
+	X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                                   \
+	X(CU_STREAM_CAPTURE_STATUS_INVALIDATED, 2)                              \
 	X(CU_STREAM_NON_BLOCKING, 1)                                            \
 	X(CU_STREAM_WAIT_VALUE_GEQ, 0)                                          \
 	X(CU_STREAM_WAIT_VALUE_EQ, 1)
@@ -114,10 +140,13 @@ typedef uint32_t cuuint32_t;
 typedef uint64_t cuuint64_t;
 typedef unsigned int CUdevice_attribute, CUpointer_attribute, CUmemRangeHandleType,
 	CUmemAllocationHandleType, CUmemAllocationGranularity_flags, CUdriverProcAddressQueryResult,
-	CUflushGPUDirectRDMAWritesTarget, CUflushGPUDirectRDMAWritesScope;
+	CUflushGPUDirectRDMAWritesTarget, CUflushGPUDirectRDMAWritesScope, CUstreamCaptureMode,
+	CUstreamCaptureStatus;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
+typedef struct CUgraph_st *CUgraph;
+typedef struct CUgraphExec_st *CUgraphExec;
 typedef struct unused CUctxCreateParams, CUexecAffinityParam;
 
 typedef struct {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Making, choosing and destroying contexts. */
+#include "fake_cuda/capture.h"
 #include "fake_cuda/cost.h"
-#include "fake_cuda/driver.h"
 #include "node/gpu_memory.h"
 
 #include <stdlib.h>
@@ -138,10 +138,12 @@ static CUresult context_device(CUcontext context, CUdevice *gpu)
 
 static CUresult context_synchronize(CUcontext context)
 {
-	if (!is_context(context))
-		return CUDA_ERROR_INVALID_CONTEXT;
-	streams_finish(context);
-	return CUDA_SUCCESS;
+	const CUresult refusal = is_context(context) ? capture_check_context_wait(context) :
+						       CUDA_ERROR_INVALID_CONTEXT;
+
+	if (!refusal)
+		streams_finish(context);
+	return refusal;
 }
 
 #pragma GCC visibility push(default)

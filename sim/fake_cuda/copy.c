@@ -3,6 +3,7 @@
  * Copies and fills, and when each of them returns. That follows CUDA's page on the synchronisation
  * behaviour of its API, and takes the latest landing that the page allows.
  */
+#include "fake_cuda/capture.h"
 #include "fake_cuda/cost.h"
 #include "fake_cuda/stream.h"
 
@@ -104,7 +105,7 @@ static CUresult submit_task(CUstream stream, const struct sim_task *task, const 
 {
 	const CUresult result = stream_add(stream, task, wait ? NULL : staged);
 
-	if (!result && wait)
+	if (!result && wait && !stream->capture)
 		streams_wait(&stream->pending);
 	return result;
 }

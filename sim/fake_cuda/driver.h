@@ -16,6 +16,7 @@ struct CUstream_st {
 	unsigned int pending;
 	uint64_t busy_until;
 	uint64_t stuck_in; /* the last pass over the tasks that found the stream waiting */
+	struct sim_capture *capture; /* the capture that the stream is in, or NULL */
 	struct CUstream_st *next;
 };
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Events: marks in a stream that the program, or another stream, can wait for. */
+#include "fake_cuda/capture.h"
 #include "fake_cuda/stream.h"
 
 #include <stdlib.h>
@@ -10,6 +11,7 @@ struct CUevent_st {
 	unsigned int pending; /* recordings that their stream has not reached */
 	unsigned int waiters;
 	uint64_t recordings, reached, time;
+	struct sim_capture_point captured; /* where it was last recorded, if in a capture */
 	struct CUevent_st *next;
 };
 
@@ -72,6 +74,9 @@ static CUresult event_record(CUevent event, CUstream stream)
 
 	if (!stream || !is_event(event) || event->context != stream->context)
 		return CUDA_ERROR_INVALID_HANDLE;
+	if (stream->capture)
+		return capture_mark(stream, &event->captured);
+	event->captured.capture = 0;
 	result = stream_add(stream,
 			    &(struct sim_task){ .run = run_event_record,
 						.event = event,
@@ -97,6 +102,10 @@ static CUresult event_make_wait(CUstream stream, CUevent event)
 
 	if (!stream || !is_event(event))
 		return CUDA_ERROR_INVALID_HANDLE;
+	if (event->captured.capture || (stream->capture && event->recordings))
+		return capture_wait(stream, &event->captured);
+	if (stream->capture)
+		return CUDA_SUCCESS;
 	result = stream_add(stream,
 			    &(struct sim_task){ .run = pass_if_reached,
 						.event = event,
@@ -108,8 +117,11 @@ static CUresult event_make_wait(CUstream stream, CUevent event)
 
 static CUresult event_query(CUevent event, bool wait)
 {
-	if (!is_event(event))
-		return CUDA_ERROR_INVALID_HANDLE;
+	const CUresult refusal = is_event(event) ? capture_check_event_wait(&event->captured) :
+						   CUDA_ERROR_INVALID_HANDLE;
+
+	if (refusal)
+		return refusal;
 	if (wait)
 		streams_wait(&event->pending);
 	else
@@ -119,12 +131,15 @@ static CUresult event_query(CUevent event, bool wait)
 
 static CUresult event_elapsed(float *milliseconds, CUevent start, CUevent end)
 {
+	CUresult result;
+
 	if (!is_event(start) || !is_event(end) || !start->timed || !end->timed ||
 	    !start->recordings || !end->recordings)
 		return CUDA_ERROR_INVALID_HANDLE;
-	if (event_query(start, false) || event_query(end, false))
-		return CUDA_ERROR_NOT_READY;
-	return ANSWER(milliseconds, (float)(int64_t)(end->time - start->time) / MILLISECOND);
+	result = event_query(start, false) ?: event_query(end, false);
+	return result ?:
+			ANSWER(milliseconds,
+			       (float)(int64_t)(end->time - start->time) / MILLISECOND);
 }
 
 #pragma GCC visibility push(default)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Allocating and freeing: plain, managed and pinned memory. */
-#include "fake_cuda/driver.h"
+#include "fake_cuda/capture.h"
 #include "node/gpu_memory.h"
 
 #include <sys/mman.h>
@@ -160,7 +160,7 @@ static CUresult report_usage(size_t *free_bytes, size_t *total)
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, allocate_on_gpu(address, size));
+	UNSAFE_CALL(NEEDS_CONTEXT, allocate_on_gpu(address, size));
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned int flags)
@@ -170,40 +170,41 @@ CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned int flags
 
 	if (!result)
 		result = driver_leave(
-			allocate_on_host(address ? &bytes : NULL, size, BUFFER_MANAGED));
+			capture_check_unsafe() ?:
+				allocate_on_host(address ? &bytes : NULL, size, BUFFER_MANAGED));
 	return result ? result : ANSWER(address, (uintptr_t)bytes);
 }
 
 CUresult cuMemFree_v2(CUdeviceptr address)
 {
-	DRIVER_CALL(NEEDS_INIT, free_buffer(address, 1U << BUFFER_PLAIN | 1U << BUFFER_MANAGED,
+	UNSAFE_CALL(NEEDS_INIT, free_buffer(address, 1U << BUFFER_PLAIN | 1U << BUFFER_MANAGED,
 					    address ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS));
 }
 
 CUresult cuMemHostAlloc(void **address, size_t size, unsigned int flags)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, allocate_on_host(address, size, BUFFER_PINNED));
+	UNSAFE_CALL(NEEDS_CONTEXT, allocate_on_host(address, size, BUFFER_PINNED));
 }
 
 CUresult cuMemAllocHost_v2(void **address, size_t size)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, allocate_on_host(address, size, BUFFER_PINNED));
+	UNSAFE_CALL(NEEDS_CONTEXT, allocate_on_host(address, size, BUFFER_PINNED));
 }
 
 CUresult cuMemFreeHost(void *address)
 {
-	DRIVER_CALL(NEEDS_INIT, free_buffer((uintptr_t)address, 1U << BUFFER_PINNED,
+	UNSAFE_CALL(NEEDS_INIT, free_buffer((uintptr_t)address, 1U << BUFFER_PINNED,
 					    address ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS));
 }
 
 CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned int flags)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, register_host(address, size));
+	UNSAFE_CALL(NEEDS_CONTEXT, register_host(address, size));
 }
 
 CUresult cuMemHostUnregister(void *address)
 {
-	DRIVER_CALL(NEEDS_CONTEXT, free_buffer((uintptr_t)address, 1U << BUFFER_REGISTERED,
+	UNSAFE_CALL(NEEDS_CONTEXT, free_buffer((uintptr_t)address, 1U << BUFFER_REGISTERED,
 					       CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED));
 }
 

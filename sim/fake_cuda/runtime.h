@@ -14,6 +14,8 @@
 typedef unsigned int cudaError_t;
 typedef CUstream cudaStream_t;
 typedef CUevent cudaEvent_t;
+typedef CUgraph cudaGraph_t;
+typedef CUgraphExec cudaGraphExec_t;
 typedef CUipcMemHandle cudaIpcMemHandle_t;
 
 enum cudaMemcpyKind {
@@ -37,6 +39,12 @@ enum cudaFlushGPUDirectRDMAWritesTarget {
 };
 enum cudaFlushGPUDirectRDMAWritesScope {
 	cudaFlushGPUDirectRDMAWritesToOwner = 100,
+};
+enum cudaStreamCaptureMode {
+	cudaStreamCaptureModeGlobal,
+};
+enum cudaStreamCaptureStatus {
+	cudaStreamCaptureStatusNone,
 };
 enum cudaDriverEntryPointQueryResult {
 	cudaDriverEntryPointSuccess,
@@ -82,6 +90,11 @@ CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
 				    CUflushGPUDirectRDMAWritesScope scope);
 CUresult cuGetProcAddress_v2(const char *name, void **function, int version, cuuint64_t flags,
 			     CUdriverProcAddressQueryResult *missing);
+CUresult cuGraphDestroy(CUgraph graph);
+CUresult cuGraphExecDestroy(CUgraphExec executable);
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
+				     unsigned long long flags);
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream);
 CUresult cuInit(unsigned int flags);
 CUresult cuIpcCloseMemHandle(CUdeviceptr address);
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address);
@@ -101,11 +114,15 @@ CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t count);
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream);
 CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute *attributes, void **places,
 				CUdeviceptr address);
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode);
 CUresult cuStreamCreate(CUstream *stream, unsigned int flags);
 CUresult cuStreamDestroy_v2(CUstream stream);
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph);
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status);
 CUresult cuStreamQuery(CUstream stream);
 CUresult cuStreamSynchronize(CUstream stream);
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned int flags);
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode);
 #pragma GCC visibility pop
 
 /* Starts the driver. With @needs_context, also gives the thread one, on GPU 0 if it chose none. */

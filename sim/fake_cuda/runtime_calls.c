@@ -253,4 +253,51 @@ cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEve
 	RUNTIME_CALL(cuEventElapsedTime_v2(milliseconds, start, end));
 }
 
+cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode)
+{
+	RUNTIME_QUERY(cuThreadExchangeStreamCaptureMode((CUstreamCaptureMode *)mode));
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode)
+{
+	RUNTIME_CALL(cuStreamBeginCapture_v2(stream, (CUstreamCaptureMode)mode));
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *status)
+{
+	RUNTIME_CALL(cuStreamIsCapturing(stream, (CUstreamCaptureStatus *)status));
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph)
+{
+	RUNTIME_CALL(cuStreamEndCapture(stream, graph));
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t *executable, cudaGraph_t graph,
+				 unsigned long long flags)
+{
+	RUNTIME_CALL(cuGraphInstantiateWithFlags(executable, graph, flags));
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *executable, cudaGraph_t graph,
+					  unsigned long long flags)
+{
+	RUNTIME_CALL(cuGraphInstantiateWithFlags(executable, graph, flags));
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream)
+{
+	RUNTIME_CALL(cuGraphLaunch(executable, stream));
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph)
+{
+	RUNTIME_CALL(cuGraphDestroy(graph));
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable)
+{
+	RUNTIME_CALL(cuGraphExecDestroy(executable));
+}
+
 #pragma GCC visibility pop

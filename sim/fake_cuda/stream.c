@@ -6,6 +6,7 @@
 #include "fake_cuda/stream.h"
 
 #include "base/event.h"
+#include "fake_cuda/capture.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -143,12 +144,15 @@ void streams_destroy(CUcontext context)
 	streams_finish(context);
 	for (CUstream stream = streams, next; stream; stream = next) {
 		next = stream->next;
-		stream->destroyed |= stream->context == context;
+		if (stream->context != context)
+			continue;
+		capture_leave(stream);
+		stream->destroyed = true;
 		stream_free_if_done(stream);
 	}
 }
 
-CUresult stream_add(CUstream stream, const struct sim_task *given, const void *staged)
+static CUresult stream_queue(CUstream stream, const struct sim_task *given, const void *staged)
 {
 	struct sim_task *task = malloc(sizeof(*task) + (staged ? given->size : 0));
 	const uint64_t now = efasim_now();
@@ -168,6 +172,13 @@ CUresult stream_add(CUstream stream, const struct sim_task *given, const void *s
 	stream->pending++;
 	set_timer();
 	return CUDA_SUCCESS;
+}
+
+CUresult stream_add(CUstream stream, const struct sim_task *task, const void *staged)
+{
+	if (stream->capture)
+		return capture_add(stream, task);
+	return capture_check_work(stream) ?: stream_queue(stream, task, staged);
 }
 
 static CUresult stream_create(CUstream *made, unsigned int flags)
@@ -191,6 +202,7 @@ static CUresult stream_destroy(CUstream stream)
 {
 	if (!stream || stream == &stream->context->default_stream)
 		return CUDA_ERROR_INVALID_HANDLE;
+	capture_leave(stream);
 	stream->destroyed = true;
 	stream_free_if_done(stream);
 	return CUDA_SUCCESS;
@@ -198,8 +210,10 @@ static CUresult stream_destroy(CUstream stream)
 
 static CUresult stream_query(CUstream stream, bool wait)
 {
-	if (!stream)
-		return context_current() ? CUDA_ERROR_INVALID_HANDLE : CUDA_ERROR_INVALID_CONTEXT;
+	const CUresult refusal = stream ? capture_check_stream_wait(stream) : stream_refusal();
+
+	if (refusal)
+		return refusal;
 	if (wait)
 		streams_wait(&stream->pending);
 	else

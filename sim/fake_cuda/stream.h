@@ -3,31 +3,21 @@
 #ifndef SIM_CUDA_STREAM_H
 #define SIM_CUDA_STREAM_H
 
-#include "fake_cuda/driver.h"
-
-struct sim_task {
-	/*
-	 * @run does the work, or returns false if the task has to wait, which holds up its stream.
-	 */
-	bool (*run)(struct sim_task *task);
-	uint64_t destination, source, size;
-	uint32_t value, mode;
-	CUevent event;
-
-	uint64_t cost; /* in nanoseconds */
-	bool early;    /* the call claimed to be synchronous, and has returned */
-
-	CUstream stream;
-	int copy_id; /* from efasim_check_copy_started() */
-	uint64_t due;
-	struct sim_task *next;
-	uint8_t staged[]; /* a copy of pageable memory, from when the call was made */
-};
+#include "fake_cuda/task.h"
 
 /* Turns what a caller passed into a stream, or returns NULL. */
 CUstream stream_resolve(CUstream given);
 
-/* Queues a copy of @task. With @staged, its source is a copy of that many bytes from there. */
+/* Returns the error for a stream that stream_resolve() has refused. */
+static inline CUresult stream_refusal(void)
+{
+	return context_current() ? CUDA_ERROR_INVALID_HANDLE : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+/*
+ * Queues a copy of @task, or captures it. With @staged, the source of a queued task is a copy of
+ * that many bytes from there.
+ */
 CUresult stream_add(CUstream stream, const struct sim_task *task, const void *staged);
 
 /*
