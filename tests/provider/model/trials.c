@@ -24,6 +24,9 @@
 /* No other traffic has this tag, so a message that comes late cannot take a trial's receive. */
 #define TRIAL_TAG 1024
 
+/* A trial's messages that may fail, and so may come late, have this tag instead. */
+#define DOOMED_TAG 2048
+
 struct counter_call {
 	struct fid_cntr *counter;
 	uint64_t count;
@@ -319,6 +322,7 @@ static void start_slow_send(struct end *end, struct end *peer)
 	struct operation send = small_send(end, peer);
 
 	faults_delay_data(delay);
+	send.tag = DOOMED_TAG;
 	send.size = size_of_class(world->largest_class - one_in(4));
 	send.memory = world->with_gpus && one_in(2) ? GPU : HOST;
 	post_burst(send, 1);
@@ -348,6 +352,8 @@ static void sender_gives_up(struct end *end, struct end *peer)
 /* The outage takes some of a new end's first packets, and perhaps its peer's handshake. */
 static void first_contact_is_cut(struct end *end, struct end *peer)
 {
+	struct operation send;
+
 	if (end->host->node == peer->host->node || world->end_count == MAX_ENDS ||
 	    end->host->may_not_reopen)
 		return;
@@ -355,9 +361,11 @@ static void first_contact_is_cut(struct end *end, struct end *peer)
 	if (!end_insert(end, peer))
 		return;
 	note("trial: an outage cuts the first contact");
+	send = small_send(end, peer);
+	send.tag = DOOMED_TAG;
 	faults_cut(end->host, peer->host);
 	for (uint64_t bursts = 1 + draw(3); bursts; bursts--) {
-		post_burst(small_send(end, peer), 1 + draw(3));
+		post_burst(send, 1 + draw(3));
 		ends_run_for(draw(MILLISECONDS(50)));
 	}
 	faults_lift_all();
