@@ -213,7 +213,8 @@ sim_lib_libefasim_sysfs_so_LDADD = $(with_core)
 sim_lib_libefasim_sysfs_so_DEPENDENCIES = $(core)
 sim_lib_libefasim_sysfs_so_SOURCES = \
 	sim/fake_sysfs/calls.c sim/fake_sysfs/copy.c sim/fake_sysfs/copy.h sim/fake_sysfs/describe.h \
-	sim/fake_sysfs/machine.c sim/fake_sysfs/pci.c sim/fake_sysfs/rdma.c \
+	sim/fake_sysfs/machine.c sim/fake_sysfs/memory_policy.c sim/fake_sysfs/pci.c \
+	sim/fake_sysfs/rdma.c \
 	sim/fake_sysfs/redirect.c sim/fake_sysfs/redirect.h sim/fake_sysfs/tree.c \
 	sim/fake_sysfs/tree.h sim/fake_sysfs/view.c sim/fake_sysfs/view.h sim/fake_sysfs/walks.c
 

@@ -41,7 +41,7 @@ static void put_function(const struct sim_pci_function *function, FILE *out)
 {
 	if (function->kind == SIM_PCI_BRIDGE)
 		fprintf(out,
-			"<object type=\"Bridge\" bridge_type=\"1-1\" depth=\"%u\" bridge_pci=\"%04x:[%02x-%02x]\"",
+			"<object type=\"Bridge\" bridge_type=\"1-1\" depth=\"%d\" bridge_pci=\"%04x:[%02x-%02x]\"",
 			function->depth + 1, function->domain, function->secondary,
 			function->subordinate);
 	else

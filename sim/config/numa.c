@@ -68,7 +68,7 @@ void efasim_numa_divide(const struct sim_profile *profile, struct sim_numa *numa
 						"cache/index3/shared_cpu_list",
 						"cache/index2/shared_cpu_list",
 						"topology/thread_siblings_list", NULL };
-	int16_t group[CPU_SETSIZE];
+	int16_t group[CPU_SETSIZE] = { 0 };
 	uint32_t groups = 0;
 
 	*numa = (struct sim_numa){ .count = (uint32_t)profile->numa_nodes };

@@ -102,11 +102,12 @@ static int parse_root(char *text, struct sim_pci_root *root, struct sim_error *e
 		    efasim_parse_number(value, 0, fields[field].high, &values[field], error))
 			return efasim_refuse_within(error, "%s", fields[field].name);
 	}
-	*root = (struct sim_pci_root){ .numa_node = values[0] == UINT64_MAX ? SIM_NO_NUMA_NODE :
-									      (int8_t)values[0],
-				       .bridges = (uint8_t)values[1],
-				       .gpus = (uint8_t)values[2],
-				       .nics = (uint8_t)values[3] };
+	*root = (struct sim_pci_root){
+		.numa_node = (int8_t)(values[0] == UINT64_MAX ? SIM_NO_NUMA_NODE : (int)values[0]),
+		.bridges = (uint8_t)values[1],
+		.gpus = (uint8_t)values[2],
+		.nics = (uint8_t)values[3]
+	};
 	return root->gpus || root->nics ? 0 :
 					  efasim_refuse(error, "a root has neither NICs nor GPUs");
 }

@@ -326,14 +326,28 @@ EARLY bool redirect_is_copy(int fd)
 	return is_copy;
 }
 
-bool redirect_has_node(unsigned long number)
+static const struct view *ask_for_view(void)
 {
 	const struct view *view;
 
 	if (is_busy)
-		return false;
+		return NULL;
 	is_busy = true;
 	view = view_current();
 	is_busy = false;
+	return view;
+}
+
+bool redirect_has_node(unsigned long number)
+{
+	const struct view *view = ask_for_view();
+
 	return view && (number - view->first_node) % SIM_MAX_NODES < view->node_count;
+}
+
+uint32_t redirect_numa_nodes(void)
+{
+	const struct view *view = ask_for_view();
+
+	return view ? view->numa_nodes : 0;
 }

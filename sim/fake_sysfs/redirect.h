@@ -30,4 +30,7 @@ bool redirect_is_copy(int fd);
 /* Whether /sys shows the NICs of that node. */
 bool redirect_has_node(unsigned long number);
 
+/* Returns how many NUMA nodes /sys shows, or 0 if it shows the host's. */
+uint32_t redirect_numa_nodes(void);
+
 #endif

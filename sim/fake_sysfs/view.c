@@ -63,6 +63,7 @@ static void view_describe(struct view *view, const struct sim_node *nodes)
 	describe_machine(&view->tree, &nodes->profile, &numa);
 	describe_pci(&view->tree, nodes, &numa);
 	view->first_node = nodes->number;
+	view->numa_nodes = numa.count;
 	view->node_count = nodes->count;
 	view->hash = sim_mix(nodes->number);
 	for (uint32_t i = 0; i < nodes->count; i++)

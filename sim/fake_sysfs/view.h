@@ -20,7 +20,7 @@
 struct view {
 	uint64_t settings; /* a hash of what chose the node */
 	const struct view *earlier;
-	uint32_t first_node, node_count;
+	uint32_t first_node, node_count, numa_nodes;
 	struct tree tree;
 	char store[PATH_MAX]; /* efasim.state/sys */
 	uint64_t hash;

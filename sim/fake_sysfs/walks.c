@@ -81,8 +81,11 @@ static int tour_remember(struct tour *tour, const struct stat *status)
 	if (tfind(status, &tour->seen, compare_files))
 		return 0;
 	kept = malloc(sizeof(*kept));
-	if (kept && tsearch(memcpy(kept, status, sizeof(*kept)), &tour->seen, compare_files))
-		return 1;
+	if (!kept)
+		return -1;
+	*kept = *status;
+	if (tsearch(kept, &tour->seen, compare_files))
+		return 1; /* cppcheck-suppress memleak ; the tree keeps it */
 	free(kept);
 	return -1;
 }

@@ -1,14 +1,15 @@
 """Compares the shape of simulated nodes with that of the real instances.
 
-    efasim run --profile NAME,NAME,... -- python3 shapes.py sysfs|hwloc|discovery|gpus
+    efasim run --profile NAME,NAME,... -- python3 shapes.py sysfs|hwloc|discovery|gpus|policy
 
 A child for each profile picks its node, and looks at it by the means that is named: /sys, hwloc
-with the launcher's file, hwloc's own discovery, or CUDA and NVML beside /sys.
+with the launcher's file, hwloc's own discovery, CUDA and NVML beside /sys, or memory policy.
 """
 
 from __future__ import annotations
 
 import ctypes
+import mmap
 import os
 import struct
 import sys
@@ -288,6 +289,26 @@ def check_gpus(facts: Shape) -> None:
     expect((count.value, len(gpus)), (sum(root.gpus for root in facts.roots),) * 2)
     for index, gpu in enumerate(gpus):
         check_nvml(index, gpu, check_cuda(index, gpu))
+
+
+def check_policy(facts: Shape) -> None:
+    """NIXL chooses the NICs for a buffer by the NUMA node that get_mempolicy() gives."""
+    library, memory = ctypes.CDLL(None), mmap.mmap(-1, 3 * mmap.PAGESIZE, mmap.MAP_PRIVATE)
+    start, last = ctypes.addressof(ctypes.c_char.from_buffer(memory)), facts.numa_nodes - 1
+    pages = [ctypes.c_void_p(start + i * mmap.PAGESIZE) for i in range(3)]
+    preferred, bind, node_at_address = 1, 2, 3  # MPOL_PREFERRED, _BIND, and _F_NODE | _F_ADDR
+    one, bits, found = ctypes.c_ulong(1), ctypes.c_ulong(64), ctypes.c_int()
+
+    def only(node: int) -> object:
+        return ctypes.byref(ctypes.c_ulong(1 << node))
+
+    expect(library.mbind(pages[0], one, bind, only(last), bits, 0), 0)
+    expect(library.mbind(pages[1], one, bind, only(0), bits, 0), 0)
+    expect(library.mbind(pages[2], one, bind, only(last + 1), bits, 0), -1)
+    expect(library.set_mempolicy(preferred, only(last), bits), 0)
+    for page, node in zip(pages, (last, 0, last)):
+        expect(library.get_mempolicy(ctypes.byref(found), None, bits, page, node_at_address), 0)
+        expect(found.value, node)
 
 
 def main(means: str) -> int:

@@ -2,6 +2,8 @@
 /* The shape of each profile's node, and what other people's programs see of it. */
 #include "support/harness.h"
 
+#include <sys/syscall.h>
+
 #define EXIT_NO_HWLOC 77
 
 /* A profile that starts from p5. */
@@ -50,6 +52,16 @@ static void hwloc_finds_that_shape_by_itself(void **state)
 static void cuda_and_nvml_have_the_gpus_of_sysfs(void **state)
 {
 	compare_with_facts("gpus");
+}
+
+static void memory_can_be_bound_to_each_numa_node(void **state)
+{
+	if (syscall(SYS_get_mempolicy, NULL, NULL, 0, NULL, 0))
+		skip_always_without("a kernel that allows memory policies");
+	need_program("python3", "python3");
+	assert_runs("efasim run --profile g4dn,p5 -- python3 '%s/shapes.py' policy",
+		    tests_folder());
+	assert_says("p5 agrees");
 }
 
 static void hwloc_accepts_a_numa_node_without_cpus(void **state)
@@ -236,6 +248,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(hwloc_has_that_shape_from_the_launchers_file),
 		cmocka_unit_test(hwloc_finds_that_shape_by_itself),
 		cmocka_unit_test(cuda_and_nvml_have_the_gpus_of_sysfs),
+		cmocka_unit_test(memory_can_be_bound_to_each_numa_node),
 		cmocka_unit_test(hwloc_accepts_a_numa_node_without_cpus),
 		cmocka_unit_test(fewer_gpus_keep_their_nics),
 		cmocka_unit_test(a_profile_of_each_format_opens),
