@@ -89,6 +89,7 @@ sim_device_libdevice_a_CPPFLAGS = $(SIM_CPPFLAGS) $(FABRIC_CFLAGS)
 sim_device_libdevice_a_CFLAGS = $(STAND_IN_CFLAGS)
 sim_device_libdevice_a_SOURCES = \
 	sim/device/bar.c sim/device/bar.h sim/device/channel.c sim/device/channel.h \
+	sim/device/comp_counter.c sim/device/comp_counter.h sim/device/counting.h \
 	sim/device/cq.c sim/device/cq.h sim/device/cq_ring.c sim/device/cq_ring.h \
 	sim/device/device.c sim/device/device.h sim/device/doorbells.c sim/device/doorbells.h \
 	sim/device/engine.c sim/device/engine.h sim/device/execute.c sim/device/fork.c \
@@ -106,7 +107,7 @@ sim_device_libdevice_a_SOURCES = \
 	sim/device/watcher.h sim/device/work.h sim/device/work_faults.c sim/device/wqe.c \
 	sim/device/wqe.h sim/intercept/av.c sim/intercept/completions.c sim/intercept/device_files.c \
 	sim/intercept/device_files.h sim/intercept/endpoint.c sim/intercept/fabric.c \
-	sim/intercept/fabric.h sim/intercept/kallsyms.c sim/intercept/next.h \
+	sim/intercept/fabric.h sim/intercept/gda.c sim/intercept/kallsyms.c sim/intercept/next.h \
 	sim/intercept/posts.h sim/intercept/waits.c \
 	sim/intercept/waits.h sim/intercept/wrapped.c sim/intercept/wrapped.h
 device = sim/device/libdevice.a
@@ -120,6 +121,7 @@ sim_lib_libibverbs_so_1_LDADD = $(with_core)
 sim_lib_libibverbs_so_1_DEPENDENCIES = $(core) $(device) sim/fake_ibv/libibverbs.map
 sim_lib_libibverbs_so_1_SOURCES = \
 	sim/fake_ibv/abi.h sim/fake_ibv/channel.c sim/fake_ibv/cq.c sim/fake_ibv/cq.h \
+	sim/fake_ibv/counter.c sim/fake_ibv/counter.h \
 	sim/fake_ibv/device.c sim/fake_ibv/device.h sim/fake_ibv/faults.c sim/fake_ibv/fork.c \
 	sim/fake_ibv/mr.c sim/fake_ibv/names.c sim/fake_ibv/pd.c sim/fake_ibv/pd.h \
 	sim/fake_ibv/poll.c sim/fake_ibv/post.c sim/fake_ibv/qp.c sim/fake_ibv/qp.h \
@@ -133,6 +135,7 @@ sim_lib_libefasim_kernel_so_DEPENDENCIES = $(core) $(device)
 sim_lib_libefasim_kernel_so_SOURCES = \
 	sim/fake_kernel/abi.h sim/fake_kernel/calls.c sim/fake_kernel/commands.c \
 	sim/fake_kernel/commands.h sim/fake_kernel/data_path.c sim/fake_kernel/data_path.h \
+	sim/fake_kernel/counters.c sim/fake_kernel/method.c sim/fake_kernel/method.h \
 	sim/fake_kernel/ioctl.c sim/fake_kernel/netlink.c sim/fake_kernel/objects.c \
 	sim/fake_kernel/objects.h sim/fake_kernel/queues.c
 

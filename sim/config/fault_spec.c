@@ -205,8 +205,9 @@ static int parse_fault_value(enum key key, char *text, struct sim_fault *fault,
 			     struct sim_error *error)
 {
 	static const char *const resources[] = {
-		[SIM_PD] = "pd", [SIM_CQ] = "cq", [SIM_QP] = "qp",
-		[SIM_AH] = "ah", [SIM_MR] = "mr", [SIM_PAGES] = "pages"
+		[SIM_PD] = "pd",      [SIM_CQ] = "cq", [SIM_QP] = "qp",
+		[SIM_AH] = "ah",      [SIM_MR] = "mr", [SIM_COMP_COUNTER] = "counter",
+		[SIM_PAGES] = "pages"
 	};
 
 	switch (key) {

@@ -57,6 +57,7 @@ enum sim_resource {
 	SIM_QP,
 	SIM_AH,
 	SIM_MR,
+	SIM_COMP_COUNTER,
 	SIM_RESOURCES,
 	SIM_PAGES = SIM_RESOURCES,
 };

@@ -71,6 +71,8 @@ const struct sim_profile_key efasim_profile_keys[] = {
 	KEY("limits.mrs", SIZE, mrs, 1, SIM_MAX_MRS, "registrations on a NIC"),
 	KEY("limits.mr_size", SIZE, mr_size, 4096, 4096 * GIB, "largest registration"),
 	KEY("limits.ahs", SIZE, ahs, 1, SIM_MAX_HANDLES, "address handles on a NIC"),
+	OPTIONAL_KEY("limits.comp_counters", SIZE, comp_counters, 0, SIM_MAX_HANDLES, "0",
+		     "completion counters on a NIC; 0 if it has none"),
 	KEY("timing.latency_us", NUMBER, latency_us, 0, 1000000, "one way, under the fault 'link'"),
 	KEY("timing.rnr_delay_us", NUMBER, rnr_delay_us, 1, 1000000,
 	    "wait before retrying a receiver that was not ready"),

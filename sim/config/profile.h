@@ -47,6 +47,7 @@ struct sim_profile {
 	uint64_t mrs;
 	uint64_t mr_size;
 	uint64_t ahs;
+	uint64_t comp_counters;
 	uint64_t latency_us;
 	uint64_t rnr_delay_us;
 	uint64_t timeout_ms;

@@ -5,6 +5,7 @@
 #include "device/channel.h"
 #include "device/cq_ring.h"
 #include "device/engine.h"
+#include "device/mr.h"
 
 #include <stdlib.h>
 
@@ -13,22 +14,33 @@ static int cq_allocate_rings(struct sim_cq *cq, const struct sim_cq_request *req
 	const struct sim_device *device = cq->device;
 	struct sim_site site = device_site(device, NULL);
 	struct sim_effect limit;
+	uint8_t *rings;
 	int error;
 
 	site.demand = next_power_of_two(request->entries);
 	cq->capacity =
 		(uint32_t)(sim_fault_fires(SIM_FAULT_CQ_OVERRUN, &site, &limit) ? limit.amount :
 										  site.demand);
+	/* A program that gives the memory may take the depth for granted. */
+	if (request->in_dmabuf)
+		cq->capacity = (uint32_t)site.demand;
 	cq->depth = next_power_of_two(cq->capacity);
 	cq->doorbell_offset =
 		round_up((uint64_t)sim_device_sub_cqs(device) * cq->depth * cq->entry_size,
 			 efasim_page_size());
-	error = bar_allocate(&cq->memory, cq->doorbell_offset + sizeof(uint32_t));
+	if (request->in_dmabuf)
+		error = request->length < cq->doorbell_offset ? EINVAL : 0;
+	else
+		error = bar_allocate(&cq->memory, cq->doorbell_offset + sizeof(uint32_t));
 	if (error)
 		return error;
+	rings = request->in_dmabuf ? cq->dmabuf.bytes : cq->memory.bytes;
 	for (size_t i = 0; i < sim_device_sub_cqs(device); i++)
-		cq->sub_cqs[i].entries = cq->memory.bytes + i * cq->depth * cq->entry_size;
-	if (request->channel >= 0 || device->profile->cq_doorbell) {
+		cq->sub_cqs[i].entries = rings + i * cq->depth * cq->entry_size;
+	/* The kernel maps nothing of a CQ in a dma-buf, and no call shows when that is polled. */
+	if (request->in_dmabuf) {
+		cq->exposed = cq->unattended = true;
+	} else if (request->channel >= 0 || device->profile->cq_doorbell) {
 		cq->doorbell = (_Atomic uint32_t *)(cq->memory.bytes + cq->doorbell_offset);
 		atomic_store(cq->doorbell, CQ_DOORBELL_IS_READ);
 	}
@@ -61,6 +73,9 @@ struct sim_cq *sim_cq_create(struct sim_device *device, const struct sim_cq_requ
 	struct sim_cq *cq;
 	int error;
 
+	if (request->in_dmabuf &&
+	    (request->dmabuf == -1 || request->offset % sizeof(struct efa_cqe)))
+		return fail_with(EINVAL);
 	if (!request->entries || request->entries > device->profile->cq_entries ||
 	    request->vector >= SIM_INTERRUPT_VECTORS ||
 	    (request->entry_size != sizeof(struct efa_cqe) &&
@@ -76,10 +91,16 @@ struct sim_cq *sim_cq_create(struct sim_device *device, const struct sim_cq_requ
 			       .event_name = request->event_name,
 			       .domain = sim_caller.domain,
 			       .held_end = &cq->held };
-	engine_begin_command();
-	error = cq_init(cq, request);
-	engine_unlock();
+	error = request->in_dmabuf ? dmabuf_map(device, request->dmabuf, request->offset,
+						request->length, &cq->dmabuf) :
+				     0;
+	if (!error) {
+		engine_begin_command();
+		error = cq_init(cq, request);
+		engine_unlock();
+	}
 	if (error) {
+		efasim_gpu_view_close(&cq->dmabuf);
 		free(cq);
 		return fail_with(error);
 	}
@@ -104,6 +125,7 @@ int sim_cq_destroy(struct sim_cq *cq, uint32_t *events_read)
 	device_release(cq->device, SIM_CQ, cq->number);
 	engine_unlock();
 	efasim_check_destroyed(cq);
+	efasim_gpu_view_close(&cq->dmabuf);
 	free(cq);
 	return 0;
 }

@@ -5,6 +5,7 @@
 
 #include "device/bar.h"
 #include "device/device.h"
+#include "node/gpu_memory.h"
 
 #define SIM_MAX_SUB_CQS 2
 
@@ -16,6 +17,11 @@ struct sim_cq_request {
 	bool reports_gid;
 	int channel;	     /* from sim_channel_open(), or -1 */
 	uint64_t event_name; /* what an event of this CQ reads as */
+
+	/* The program may give the memory for the rings, which it must have zeroed. */
+	bool in_dmabuf;
+	int dmabuf;
+	uint64_t offset, length;
 };
 
 struct sim_sub_cq {
@@ -32,6 +38,7 @@ struct sim_cq {
 	unsigned int users;
 
 	struct sim_bar_range memory; /* the rings, and then a page for the doorbell */
+	struct sim_gpu_view dmabuf;  /* holds the rings instead, if the program gave one */
 	uint64_t doorbell_offset;    /* within @memory */
 	_Atomic uint32_t *doorbell;  /* NULL if the CQ has no doorbell */
 	struct sim_sub_cq sub_cqs[SIM_MAX_SUB_CQS];

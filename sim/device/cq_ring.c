@@ -53,7 +53,8 @@ void cq_set_alarms(const struct sim_cq *cq)
 		if (!qp || qp->made.receive_cq != cq)
 			continue;
 		atomic_store(&qp->file->unattended, qp->rings.unattended);
-		atomic_store(&qp->file->alarm, cq->armed || cq->unattended || qp->rings.unattended);
+		atomic_store(&qp->file->alarm, cq->armed || cq->unattended ||
+						       qp->rings.unattended || qp->has_counters);
 	}
 	atomic_thread_fence(memory_order_seq_cst);
 }
@@ -287,6 +288,16 @@ void cq_write(struct sim_cq *cq, const struct efa_cqe *cqe, struct sim_inflight 
 			inflight_end(inflight);
 	}
 	cq_push(cq, cqe);
+}
+
+/* A count gives the buffers back to the program, which may never read the CQE. */
+void cq_write_counted(struct sim_cq *cq, const struct efa_cqe *cqe, struct sim_inflight *inflight,
+		      struct sim_comp_counter *counter)
+{
+	if (counter && inflight)
+		inflight_end(inflight);
+	cq_write(cq, cqe, counter ? NULL : inflight);
+	count_operation(counter, cqe->status);
 }
 
 void cqs_release(const void *poller)

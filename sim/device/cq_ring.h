@@ -6,6 +6,7 @@
 #ifndef SIM_CQ_RING_H
 #define SIM_CQ_RING_H
 
+#include "device/counting.h"
 #include "device/cq.h"
 
 /* The device leaves this in a doorbell that it has read, so that it can tell the next store. */
@@ -27,6 +28,10 @@ void cq_set_alarms(const struct sim_cq *cq);
 
 /* Writing a CQE ends the NIC's hold on @inflight. */
 void cq_write(struct sim_cq *cq, const struct efa_cqe *cqe, struct sim_inflight *inflight);
+
+/* Like cq_write(), and then counts the operation unless @counter is NULL. */
+void cq_write_counted(struct sim_cq *cq, const struct efa_cqe *cqe, struct sim_inflight *inflight,
+		      struct sim_comp_counter *counter);
 
 /* Writes the held CQEs to the ring, whatever `fail` faults are set. */
 void cq_write_held(struct sim_cq *cq);

@@ -147,8 +147,9 @@ int device_claim(struct sim_device *device, enum sim_resource resource)
 {
 	const struct sim_profile *profile = device->profile;
 	const uint64_t limits[SIM_RESOURCES] = {
-		[SIM_PD] = profile->pds, [SIM_CQ] = profile->cqs, [SIM_QP] = profile->qps,
-		[SIM_AH] = profile->ahs, [SIM_MR] = profile->mrs,
+		[SIM_PD] = profile->pds, [SIM_CQ] = profile->cqs,
+		[SIM_QP] = profile->qps, [SIM_AH] = profile->ahs,
+		[SIM_MR] = profile->mrs, [SIM_COMP_COUNTER] = profile->comp_counters,
 	};
 
 	/* The kernel refuses commands from any process but the one that opened the device. */

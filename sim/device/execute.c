@@ -104,7 +104,8 @@ static enum efa_status deliver_to_receiver(const struct sim_qp *qp, struct sim_w
 			    .ah = link->ah },
 		.parts = parts,
 		.part_count = part_count,
-		.lands_now = cq->armed || cq->unattended || sim_clock_is_virtual() ||
+		.lands_now = cq->armed || cq->unattended || qp->has_counters ||
+			     sim_clock_is_virtual() ||
 			     sim_faults_set(1U << SIM_FAULT_LATE_COMPLETION | 1U << SIM_FAULT_LINK |
 					    NETWORK_FAULTS),
 	};
@@ -160,6 +161,20 @@ static enum efa_status check_rdma_target(const struct sim_qp *qp, struct sim_wor
 	return receive_is_ready(link) ? EFA_OK : confirm_rnr(work, link);
 }
 
+/* Only the target's process can add to its counter, so it is sent word of an RDMA that has ended.
+ */
+static enum efa_status count_at_target(const struct sim_qp *qp, struct sim_work *work,
+				       struct sim_link *link)
+{
+	const bool is_write = work->wr->operation == SIM_WRITE;
+
+	if (!(link->slot->qp.counted &
+	      1U << (is_write ? SIM_COUNTED_REMOTE_WRITE : SIM_COUNTED_REMOTE_READ)))
+		return EFA_OK;
+	return deliver_to_receiver(
+		qp, work, link, ARRIVAL_ONLY_COUNTS | (is_write ? ARRIVAL_IS_WRITE : 0), NULL, 0);
+}
+
 static enum efa_status run_rdma(const struct sim_qp *qp, struct sim_work *work,
 				struct sim_link *link, const struct local *local)
 {
@@ -177,8 +192,10 @@ static enum efa_status run_rdma(const struct sim_qp *qp, struct sim_work *work,
 				      region_slot(link->nic, remote.key), &remote);
 	if (!status && work->moved < wr->length)
 		status = rdma_move(link, &remote, local->parts[1].iov_base, &work->moved);
-	if (status || !wr->has_immediate)
+	if (status)
 		return status;
+	if (!wr->has_immediate)
+		return unlikely(link->slot->qp.counted) ? count_at_target(qp, work, link) : EFA_OK;
 	return deliver_to_receiver(qp, work, link,
 				   ARRIVAL_IS_WRITE |
 					   (qp->made.unsolicited_write ? 0 : ARRIVAL_TAKES_RECEIVE),

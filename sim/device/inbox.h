@@ -55,6 +55,7 @@ enum {
 	ARRIVAL_HAS_IMMEDIATE = 1 << 1,
 	ARRIVAL_IS_WRITE = 1 << 2,
 	ARRIVAL_HAS_PAYLOAD = 1 << 3, /* the payload has yet to land, and follows this header */
+	ARRIVAL_ONLY_COUNTS = 1 << 4, /* an RDMA that has no CQE at its target, but has a counter */
 };
 
 struct sim_arrival {

@@ -17,6 +17,7 @@ struct sim_caller {
 	const void *domain;
 	const char *waiting_in; /* the call that may wait for a CQE before it returns, or NULL */
 	uint8_t in_device;	/* how many times the thread holds the device's lock */
+	bool lends_rings; /* the provider is about to pass rings on, to the program or its GPU */
 	bool is_counted, has_called_fabric, is_exiting;
 	uint32_t idle_polls, activity;
 	uint64_t idle_since;

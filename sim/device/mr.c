@@ -9,11 +9,8 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #define KERNEL_ENOTSUPP 524 /* what the dma-buf code returns when the topology forbids P2P */
-#define POPULATE_READ 22    /* madvise() advice of Linux 5.14 */
-#define POPULATE_WRITE 23
 
 static _Atomic uint64_t locked_bytes;
 
@@ -55,27 +52,17 @@ static int check_memlock(struct sim_site site, uint64_t total)
 	return limit.amount ? ENOMEM : EPERM;
 }
 
-/* Faults the pages in as pinning does, which also finds holes and pages that are read-only. */
 static int pin_host(struct sim_mr *mr, const struct sim_mr_request *request,
 		    const struct sim_site *site)
 {
 	const uint64_t length = pages_spanned(request);
-	char *first = (char *)request->address - (uintptr_t)request->address % efasim_page_size();
-	const int advice =
-		request->access & SIM_ACCESS_LOCAL_WRITE ? POPULATE_WRITE : POPULATE_READ;
 	const int error = check_memlock(*site, atomic_fetch_add(&locked_bytes, length) + length);
 
 	mr->locked = length;
 	mr->view.bytes = request->address;
-	if (error || !madvise(first, length, advice))
-		return error;
-	/*
-	 * A kernel that knows the advice accepts it for zero bytes. On older ones, msync() finds
-	 * holes.
-	 */
-	if (!madvise(first, 0, advice) || msync(first, length, MS_ASYNC))
-		return EFAULT;
-	return 0;
+	return error ? error :
+		       pages_fault_in(request->address, request->length,
+				      request->access & SIM_ACCESS_LOCAL_WRITE);
 }
 
 static void revoke_key(struct sim_gpu_view *view)
@@ -103,9 +90,9 @@ static int pin_gpu(struct sim_mr *mr, const struct sim_mr_request *request,
 	return error ? error : EFAULT;
 }
 
-static int attach_dmabuf(const struct sim_mr *mr, const struct sim_site *site, int import_error)
+static int attach_dmabuf(const struct sim_device *device, const struct sim_gpu_view *view,
+			 const struct sim_site *site, int import_error)
 {
-	const struct sim_device *device = mr->pd->device;
 	struct sim_effect effect;
 
 	if (sim_fault_fires(SIM_FAULT_NO_DMABUF, site, &effect))
@@ -113,9 +100,22 @@ static int attach_dmabuf(const struct sim_mr *mr, const struct sim_site *site, i
 	if (import_error)
 		return import_error;
 	if (!device->profile->gpudirect || sim_fault_fires(SIM_FAULT_NO_P2P, site, &effect) ||
-	    mr->view.node != (int32_t)device->first_node->number)
+	    view->node != (int32_t)device->first_node->number)
 		return KERNEL_ENOTSUPP;
 	return 0;
+}
+
+int dmabuf_map(const struct sim_device *device, int fd, uint64_t offset, uint64_t length,
+	       struct sim_gpu_view *view)
+{
+	struct sim_site site = device_site(device, NULL);
+	int error;
+
+	view->gpu = SIM_ANY;
+	error = -efasim_gpu_import(fd, offset, length, view);
+	site.gpu = view->gpu;
+	site.memory = SIM_MEMORY_GPU;
+	return attach_dmabuf(device, view, &site, error);
 }
 
 /* Makes @mr->view.bytes point at the memory, and sets @site->gpu. Returns an errno. */
@@ -139,7 +139,7 @@ static int mr_pin(struct sim_mr *mr, const struct sim_mr_request *request, struc
 	if (error)
 		return error;
 	if (request->dmabuf >= 0)
-		return attach_dmabuf(mr, site, import_error);
+		return attach_dmabuf(mr->pd->device, &mr->view, site, import_error);
 	return site->gpu == SIM_ANY ? pin_host(mr, request, site) : pin_gpu(mr, request, site);
 }
 

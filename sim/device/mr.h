@@ -36,6 +36,13 @@ struct sim_mr {
 struct sim_mr *sim_mr_create(struct sim_pd *pd, struct sim_mr_request request);
 void sim_mr_destroy(struct sim_mr *mr, const char *call);
 
+/*
+ * Gives the device a part of a dma-buf for a CQ or a counter, as registering does. Returns 0 or an
+ * errno. Close @view in either case.
+ */
+int dmabuf_map(const struct sim_device *device, int fd, uint64_t offset, uint64_t length,
+	       struct sim_gpu_view *view);
+
 /* Returns a bit for each known interconnect of a region: receives, RDMA reads and RDMA arrivals. */
 static inline uint16_t sim_mr_known_interconnects(const struct sim_mr *mr)
 {

@@ -45,6 +45,7 @@ struct sim_slot {
 			uint16_t index; /* among the QPs of its owner */
 			bool datagram, unsolicited_write;
 			bool has_channel; /* the QP's receive CQ has a completion channel */
+			uint8_t counted;  /* a bit for each enum sim_counted that has a counter */
 		} qp;
 		uint32_t destination; /* of an address handle */
 	};

@@ -18,6 +18,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#define POPULATE_READ 22 /* madvise() advice of Linux 5.14 */
+#define POPULATE_WRITE 23
+
 /* Sanitizers call the interposed functions while they start, before they can check anything. */
 #define INTERPOSED SIM_EXPORT __attribute__((no_sanitize("address", "thread", "undefined")))
 
@@ -43,6 +46,22 @@ static struct {
 void pages_on_free(void (*report)(const void *address, size_t length, const char *call))
 {
 	report_freed = report;
+}
+
+int pages_fault_in(void *address, uint64_t length, bool to_write)
+{
+	const uint64_t page = efasim_page_size(), ahead = (uintptr_t)address % page;
+	const int advice = to_write ? POPULATE_WRITE : POPULATE_READ;
+	char *first = (char *)address - ahead;
+
+	length = round_up(ahead + length, page);
+	if (!madvise(first, length, advice))
+		return 0;
+	/*
+	 * A kernel that knows the advice accepts it for zero bytes. On older ones, msync() finds
+	 * holes.
+	 */
+	return !madvise(first, 0, advice) || msync(first, length, MS_ASYNC) ? EFAULT : 0;
 }
 
 void pages_watch(struct sim_pages *pages, struct sim_slot *slot)

@@ -32,4 +32,7 @@ void pages_give_up(const void *address, size_t length);
 /* Stops watching @pages. Does nothing if they are not watched. */
 void pages_unwatch(struct sim_pages *pages);
 
+/* Faults pages in as pinning does. Returns EFAULT for a hole, or a read-only page to be written. */
+int pages_fault_in(void *address, uint64_t length, bool to_write);
+
 #endif

@@ -60,6 +60,7 @@ static int qp_publish(struct sim_qp *qp)
 	qp->slot->qp.datagram = qp->made.datagram;
 	qp->slot->qp.unsolicited_write = qp->made.unsolicited_write;
 	qp->slot->qp.has_channel = qp->made.receive_cq->channel >= 0;
+	qp->slot->qp.counted = 0;
 	qp->slot->qp.index = qp->index;
 	qp->slot->qp.descriptors = qp->made.descriptors;
 	atomic_store(&qp->slot->qp.qkey, 0);
@@ -171,6 +172,9 @@ bool sim_qp_destroy(struct sim_qp *qp)
 	qp->made.pd->users--;
 	qp->made.send_cq->users--;
 	qp->made.receive_cq->users--;
+	for (int kind = 0; kind < SIM_COUNTED_KINDS; kind++)
+		if (qp->counters[kind])
+			qp->counters[kind]->users--;
 	qp_free(qp);
 	engine_unlock();
 	return lingers;

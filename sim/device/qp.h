@@ -8,6 +8,7 @@
 #define SIM_QP_H
 
 #include "base/event.h"
+#include "device/counting.h"
 #include "device/cq.h"
 #include "device/inbox.h"
 #include "device/pd.h"
@@ -111,6 +112,8 @@ struct sim_qp {
 	struct sim_send_queue send;
 	struct sim_receive_queue receive;
 	struct sim_ring_state rings;
+	bool has_counters;
+	struct sim_comp_counter *counters[SIM_COUNTED_KINDS];
 	struct sim_qp_file *file;
 	struct sim_qp_name file_name;
 };

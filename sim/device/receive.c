@@ -106,12 +106,12 @@ void receive_publish(struct sim_qp *qp, const struct efa_descriptor *descriptors
 
 static void write_error(struct sim_qp *qp, uint16_t request_id, enum efa_status status)
 {
-	cq_write(qp->made.receive_cq,
-		 &(struct efa_cqe){ .request_id = request_id,
-				    .status = (uint8_t)status,
-				    .flags = EFA_CQE_RECEIVE_QUEUE,
-				    .qp = qp->number },
-		 NULL);
+	cq_write_counted(qp->made.receive_cq,
+			 &(struct efa_cqe){ .request_id = request_id,
+					    .status = (uint8_t)status,
+					    .flags = EFA_CQE_RECEIVE_QUEUE,
+					    .qp = qp->number },
+			 NULL, qp->counters[SIM_COUNTED_RECEIVE]);
 }
 
 void receive_refuse(struct sim_qp *qp, uint16_t request_id, enum efa_status status)
@@ -212,6 +212,13 @@ static void complete_arrival(const struct sim_arrival *arrival)
 		.immediate = arrival->immediate,
 	};
 
+	if (unlikely(arrival->flags & ARRIVAL_ONLY_COUNTS)) {
+		sim_bump(&qp->file->state.arrivals_polled);
+		count_operation(
+			qp->counters[is_write ? SIM_COUNTED_REMOTE_WRITE : SIM_COUNTED_REMOTE_READ],
+			EFA_OK);
+		return;
+	}
 	prefetch_to_write(&qp->file->descriptors[index_of(qp, qp->receive.published)]);
 	scatter.count = 0;
 	if (arrival->flags & ARRIVAL_TAKES_RECEIVE)
@@ -225,6 +232,8 @@ static void complete_arrival(const struct sim_arrival *arrival)
 	else if (unlikely(cqe.ah == EFA_NO_AH) && qp->made.receive_cq->reports_gid)
 		cqe.source_gid = nic_gid(arrival->source_nic);
 	cq_write(qp->made.receive_cq, &cqe, NULL);
+	count_operation(qp->counters[is_write ? SIM_COUNTED_REMOTE_WRITE : SIM_COUNTED_RECEIVE],
+			cqe.status);
 }
 
 static bool try_to_drain(void)

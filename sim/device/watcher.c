@@ -146,11 +146,16 @@ static void start_watcher(void)
 			   strerror(-status));
 }
 
+static bool caller_leaves_rings_unattended(void)
+{
+	return !sim_caller.domain || sim_caller.lends_rings;
+}
+
 void sim_cq_expose(struct sim_cq *cq)
 {
 	engine_lock();
 	any_ring_exposed = cq->exposed = true;
-	cq->unattended |= !sim_caller.domain;
+	cq->unattended |= caller_leaves_rings_unattended();
 	start_watcher();
 	cq_set_alarms(cq);
 	engine_unlock();
@@ -161,7 +166,7 @@ void sim_qp_expose(struct sim_qp *qp)
 	engine_lock();
 	if (!sim_device_inherited(qp->device)) {
 		start_watcher();
-		mark_exposed(qp, !sim_caller.domain);
+		mark_exposed(qp, caller_leaves_rings_unattended());
 	}
 	engine_unlock();
 }

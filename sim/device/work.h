@@ -45,7 +45,11 @@ static inline void send_complete(struct sim_qp *qp, const struct efa_cqe *cqe,
 				 struct sim_inflight *inflight)
 {
 	sim_show(&qp->file->state.sends_completed, ++qp->send.completed);
-	cq_write(qp->made.send_cq, cqe, inflight);
+	if (unlikely(qp->has_counters))
+		cq_write_counted(qp->made.send_cq, cqe, inflight,
+				 qp->counters[counted_at_initiator(efa_cqe_operation(cqe))]);
+	else
+		cq_write(qp->made.send_cq, cqe, inflight);
 }
 
 /* reuse.c */

@@ -77,6 +77,7 @@
 	X(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS, 117)        \
 	X(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, 118)             \
 	X(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 124)                           \
+	X(CU_MEMHOSTREGISTER_IOMEMORY, 4)                                       \
 	X(CU_EVENT_DISABLE_TIMING, 2)                                           \
 	X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                     \
 	X(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1)                          \

@@ -102,6 +102,28 @@ static CUresult register_host(void *bytes, size_t size)
 	return add_host_buffer(bytes, size, BUFFER_REGISTERED);
 }
 
+/*
+ * Programs register a whole page from each doorbell on. The simulated NIC packs its doorbells
+ * closer than that, so such a range ends with its page, or where the next one begins.
+ */
+static CUresult register_io_memory(void *bytes, size_t size)
+{
+	const uint64_t start = (uintptr_t)bytes, page = efasim_page_size();
+	struct sim_buffer *earlier = buffer_at(start);
+	const struct sim_buffer *later;
+
+	if (!size || size > page)
+		return register_host(bytes, size);
+	if (earlier && earlier->kind == BUFFER_REGISTERED && earlier->size <= page &&
+	    earlier->address < start)
+		earlier->size = start - earlier->address;
+	size = smaller(size, page - start % page);
+	later = buffer_after(start);
+	return register_host(bytes, later && later->address > start ?
+					    smaller(size, later->address - start) :
+					    size);
+}
+
 void memory_release(struct sim_buffer *buffer)
 {
 	const struct sim_buffer gone = *buffer;
@@ -199,7 +221,9 @@ CUresult cuMemFreeHost(void *address)
 
 CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned int flags)
 {
-	UNSAFE_CALL(NEEDS_CONTEXT, register_host(address, size));
+	UNSAFE_CALL(NEEDS_CONTEXT, flags & CU_MEMHOSTREGISTER_IOMEMORY ?
+					   register_io_memory(address, size) :
+					   register_host(address, size));
 }
 
 CUresult cuMemHostUnregister(void *address)

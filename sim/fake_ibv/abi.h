@@ -27,6 +27,8 @@ enum {
 	EFA_CAN_REPORT_GID = 1 << 2,
 	EFA_CAN_WRITE = 1 << 3,
 	EFA_CAN_WRITE_UNSOLICITED = 1 << 4,
+	EFA_CAN_PUT_CQ_IN_DMABUF = 1 << 5,
+	EFA_CAN_COUNT = 1 << 6,
 };
 
 struct efa_device_attr {
@@ -90,11 +92,16 @@ struct efa_qp_extension {
 #define EFA_WC_GID (1 << 0)
 #define EFA_WC_UNSOLICITED (1 << 1)
 
+#define EFA_CQ_IN_DMABUF (1 << 0)
+
 struct efa_cq_attr {
 	uint64_t comp_mask;
 	uint64_t wc_flags;
 	uint64_t flags;
-	uint64_t external_memory[4];
+	uint8_t *mapping; /* of the dma-buf, for the CPU; or NULL */
+	uint64_t length, offset;
+	int32_t dmabuf;
+	uint32_t reserved;
 };
 
 struct efa_cq_ring_attr {
@@ -108,6 +115,42 @@ struct efa_cq_extension {
 	uint64_t comp_mask;
 	int (*read_gid)(struct efa_cq_extension *extension, union ibv_gid *gid);
 	bool (*is_unsolicited)(struct efa_cq_extension *extension);
+};
+
+#define EFA_IN_DMABUF 1
+
+struct efa_memory_location {
+	uint64_t *pointer;
+	uint64_t offset;
+	int32_t dmabuf;
+	uint32_t reserved;
+	uint8_t type, reserved_too[7];
+};
+
+/* Bit N of @flags says that the program gives the memory for count N. */
+struct efa_counter_attr {
+	uint64_t comp_mask;
+	uint32_t flags, reserved;
+	struct efa_memory_location words[2];
+};
+
+struct verbs_counter {
+	struct ibv_context *context;
+	uint32_t handle;
+};
+
+struct verbs_counter_caps {
+	uint64_t largest;
+	uint32_t counters, operations;
+};
+
+/* The only @type that the device has is 0, which counts work requests. */
+struct verbs_counter_attr {
+	uint32_t comp_mask, type, flags;
+};
+
+struct verbs_attach_attr {
+	uint32_t comp_mask, operations;
 };
 
 /* These are the flags and results of ibv_query_qp_data_in_order(). */

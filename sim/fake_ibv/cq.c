@@ -46,9 +46,10 @@ static void cq_describe(struct standin_cq *cq, struct ibv_context *context,
 }
 
 struct ibv_cq_ex *efasim_create_cq(struct ibv_context *context,
-				   const struct ibv_cq_init_attr_ex *attr, uint64_t efa_flags,
-				   const char *call)
+				   const struct ibv_cq_init_attr_ex *attr,
+				   const struct efa_cq_attr *efa_attr, const char *call)
 {
+	const bool in_dmabuf = efa_attr->flags & EFA_CQ_IN_DMABUF;
 	int error = injected(context, call);
 	struct standin_cq *cq;
 
@@ -62,22 +63,27 @@ struct ibv_cq_ex *efasim_create_cq(struct ibv_context *context,
 		&(struct sim_cq_request){ .entries = attr->cqe,
 					  .entry_size = sizeof(struct efa_cqe),
 					  .vector = attr->comp_vector,
-					  .reports_gid = efa_flags & EFA_WC_GID,
+					  .reports_gid = efa_attr->wc_flags & EFA_WC_GID,
 					  .channel = attr->channel ? attr->channel->fd : -1,
-					  .event_name = (uintptr_t)&cq->plain },
+					  .event_name = (uintptr_t)&cq->plain,
+					  .in_dmabuf = in_dmabuf,
+					  .dmabuf = efa_attr->dmabuf,
+					  .offset = efa_attr->offset,
+					  .length = efa_attr->length },
 		call);
 	if (!cq->cq) {
 		free(cq);
 		return NULL;
 	}
 	cq_describe(cq, context, attr);
-	cq_set_readers(cq, attr->wc_flags, efa_flags);
+	cq->entries = in_dmabuf ? efa_attr->mapping : cq->cq->memory.bytes;
+	cq_set_readers(cq, attr->wc_flags, efa_attr->wc_flags);
 	return &cq->verbs;
 }
 
 struct ibv_cq_ex *cq_create_extended(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 {
-	return efasim_create_cq(context, attr, 0, "ibv_create_cq_ex");
+	return efasim_create_cq(context, attr, &(struct efa_cq_attr){ 0 }, "ibv_create_cq_ex");
 }
 
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int size, void *user_context,
@@ -88,7 +94,8 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int size, void *user_c
 						  .channel = channel,
 						  .comp_vector = (uint32_t)vector };
 
-	return ibv_cq_ex_to_cq(efasim_create_cq(context, &attr, 0, __func__));
+	return ibv_cq_ex_to_cq(
+		efasim_create_cq(context, &attr, &(struct efa_cq_attr){ 0 }, __func__));
 }
 
 int ibv_destroy_cq(struct ibv_cq *verbs)

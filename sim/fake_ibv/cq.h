@@ -13,6 +13,7 @@ struct standin_cq {
 	struct efa_cq_extension extension;
 	struct ibv_pd *parent_domain;
 	struct sim_cq *cq;
+	uint8_t *entries; /* as the CPU reaches them; NULL for a dma-buf that it has not mapped */
 
 	struct standin_lock lock;
 	uint32_t taken[SIM_MAX_SUB_CQS];
@@ -31,7 +32,7 @@ static inline struct standin_cq *cq_of(const struct ibv_cq *verbs)
 struct ibv_cq_ex *cq_create_extended(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr);
 SIM_EXPORT struct ibv_cq_ex *efasim_create_cq(struct ibv_context *context,
 					      const struct ibv_cq_init_attr_ex *attr,
-					      uint64_t efa_flags, const char *call);
+					      const struct efa_cq_attr *efa_attr, const char *call);
 
 /* Prepares the CQ's ring to be given to @caller, a return address. Returns an errno. */
 SIM_EXPORT int efasim_expose_cq(const struct ibv_cq *verbs, const void *caller);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* libefa.so.1: the calls that are particular to EFA. Its objects live in libibverbs. */
+#include "fake_ibv/counter.h"
 #include "fake_ibv/cq.h"
 
 #define HAS_FIELD(type, field, size) ((size) >= offsetof(type, field) + sizeof(((type *)0)->field))
@@ -24,7 +25,9 @@ struct efa_qp_extension *efadv_qp_from_ibv_qp_ex(struct ibv_qp_ex *qp);
 int efadv_query_cq(struct ibv_cq *cq, struct efa_cq_ring_attr *attr, uint32_t size);
 int efadv_query_qp_wqs(struct ibv_qp *qp, struct efa_wq_attr *send, struct efa_wq_attr *receive,
 		       uint32_t size);
-void *efadv_create_comp_cntr(void);
+struct verbs_counter *efadv_create_comp_cntr(struct ibv_context *context,
+					     const struct verbs_counter_attr *attr,
+					     const struct efa_counter_attr *given, uint32_t size);
 #pragma GCC visibility pop
 
 /* Reads a struct that may be older or newer than ours. A newer one must not use its new fields. */
@@ -56,7 +59,8 @@ int efadv_query_device(struct ibv_context *context, struct efa_device_attr *attr
 		.receive_sges = (uint16_t)profile->receive_sges,
 		.inline_size = (uint16_t)profile->inline_size,
 		.wide_inline_size = (uint16_t)sim_device_most_inline(context_of(context)->device),
-		.capabilities = EFA_CAN_RETRY | EFA_CAN_REPORT_GID |
+		.capabilities = EFA_CAN_RETRY | EFA_CAN_REPORT_GID | EFA_CAN_PUT_CQ_IN_DMABUF |
+				(profile->comp_counters ? EFA_CAN_COUNT : 0) |
 				(profile->unsolicited_write ? EFA_CAN_WRITE_UNSOLICITED : 0),
 		.rdma_size = sim_device_largest_rdma(context_of(context)->device),
 	};
@@ -151,9 +155,9 @@ struct ibv_cq_ex *efadv_create_cq(struct ibv_context *context,
 	if (!HAS_FIELD(struct efa_cq_attr, wc_flags, size) ||
 	    !read_extensible(&ours, sizeof(ours), given, size) || ours.comp_mask)
 		return fail_with(EINVAL);
-	if (ours.wc_flags & ~fields || ours.flags)
+	if (ours.wc_flags & ~fields)
 		return fail_with(EOPNOTSUPP);
-	return efasim_create_cq(context, attr, ours.wc_flags, __func__);
+	return efasim_create_cq(context, attr, &ours, __func__);
 }
 
 struct efa_cq_extension *efadv_cq_from_ibv_cq_ex(struct ibv_cq_ex *cq)
@@ -170,7 +174,7 @@ struct efa_qp_extension *efadv_qp_from_ibv_qp_ex(struct ibv_qp_ex *qp)
 int efadv_query_cq(struct ibv_cq *cq, struct efa_cq_ring_attr *attr, uint32_t size)
 {
 	const struct sim_cq *rings = cq_of(cq)->cq;
-	const struct efa_cq_ring_attr ours = { .entries = rings->memory.bytes,
+	const struct efa_cq_ring_attr ours = { .entries = cq_of(cq)->entries,
 					       .entry_size = rings->entry_size,
 					       .depth = rings->depth,
 					       .doorbell = (void *)rings->doorbell };
@@ -199,7 +203,13 @@ int efadv_query_qp_wqs(struct ibv_qp *qp, struct efa_wq_attr *send, struct efa_w
 	return 0;
 }
 
-void *efadv_create_comp_cntr(void)
+struct verbs_counter *efadv_create_comp_cntr(struct ibv_context *context,
+					     const struct verbs_counter_attr *attr,
+					     const struct efa_counter_attr *given, uint32_t size)
 {
-	return fail_with(EOPNOTSUPP);
+	struct efa_counter_attr ours;
+
+	if (size < sizeof(ours) || !read_extensible(&ours, sizeof(ours), given, size))
+		return fail_with(EINVAL);
+	return efasim_create_counter(context, attr, &ours, __func__);
 }

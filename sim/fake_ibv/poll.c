@@ -58,8 +58,8 @@ static inline const struct efa_cqe *take_cqe(struct standin_cq *cq)
 
 	for (uint32_t left = cq->sub_cqs; left; left--) {
 		const uint32_t ring = cq->turn, position = cq->taken[ring];
-		const struct efa_cqe *cqe = (const struct efa_cqe *)cq->cq->sub_cqs[ring].entries +
-					    (position & (depth - 1));
+		const struct efa_cqe *cqe = (const struct efa_cqe *)cq->entries +
+					    (size_t)ring * depth + (position & (depth - 1));
 
 		cq->turn = (ring + 1) & (cq->sub_cqs - 1);
 		if ((__atomic_load_n(&cqe->flags, __ATOMIC_ACQUIRE) & EFA_CQE_PHASE) ==

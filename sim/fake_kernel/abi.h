@@ -36,6 +36,8 @@ enum {
 	CAN_ORDER_128 = 1 << 4,
 	CAN_WRITE = 1 << 5,
 	CAN_WRITE_UNSOLICITED = 1 << 6,
+	CAN_PUT_CQ_IN_DMABUF = 1 << 7,
+	CAN_COUNT = 1 << 8,
 };
 
 struct device_answer {
@@ -100,6 +102,57 @@ enum {
 	QUERY_MR_VALID,
 	QUERY_MR_FIRST_INTERCONNECT,
 	QUERY_MR_END = QUERY_MR_FIRST_INTERCONNECT + 3,
+};
+
+/* The attributes with which a CQ is put in a dma-buf, which are newer than some headers. */
+enum {
+	CREATE_CQ_ADDRESS = 8,
+	CREATE_CQ_LENGTH,
+	CREATE_CQ_DMABUF,
+	CREATE_CQ_OFFSET,
+};
+
+/* Completion counters came with rdma-core 65. */
+#define METHOD_QUERY_COUNTER_CAPS 8
+enum {
+	CAPS_COUNTERS,
+	CAPS_LARGEST,
+	CAPS_OPERATIONS,
+};
+
+#define METHOD_ATTACH_COUNTER 2
+enum {
+	ATTACH_QP,
+	ATTACH_COUNTER,
+	ATTACH_OPERATIONS,
+};
+
+#define OBJECT_ID_COUNTER 19
+enum {
+	METHOD_CREATE_COUNTER,
+	METHOD_DESTROY_COUNTER,
+	METHOD_MODIFY_COUNTER,
+};
+
+/* Each method of a counter has its handle as attribute 0. */
+enum {
+	COUNTER_HANDLE,
+	MODIFY_COUNTER_KIND,
+	MODIFY_COUNTER_ADDS,
+	MODIFY_COUNTER_VALUE,
+	CREATE_COUNTER_FIRST_WORD = 0x1000,
+};
+
+enum {
+	BUFFER_IN_DMABUF,
+	BUFFER_AT_ADDRESS,
+};
+
+struct buffer_description {
+	uint32_t type;
+	int32_t dmabuf;
+	uint32_t flags, optional_flags;
+	uint64_t address, length;
 };
 
 #endif

@@ -3,6 +3,7 @@
  * The library's functions, for what a kernel cannot see: which of them the program called, so that
  * a `fail` fault and the checker can name it; and whether the program has taken the rings.
  */
+#include "device/comp_counter.h"
 #include "device/fork.h"
 #include "device/sysfs.h"
 #include "device/watcher.h"
@@ -76,6 +77,23 @@ static void *cached_real(void *_Atomic *cache, const char *soname, const char *n
 		return CALL(#name, context, failure, REAL(soname, name), UNWRAP arguments); \
 	}
 
+/* struct ibv_comp_cntr, which the installed header may lack. */
+struct verbs_counter {
+	struct ibv_context *context;
+	uint32_t handle;
+};
+
+#define FORWARD_CHANGE(name)                                                 \
+	FORWARD(VERBS, int, name, counter->context, errno, (counter, value), \
+		struct verbs_counter *counter, uint64_t value)
+
+#define FORWARD_READ(name)                                                         \
+	SHIM(int, name, struct verbs_counter *counter, uint64_t *value)            \
+	{                                                                          \
+		sim_comp_counter_poll(object_at(counter->handle)->counter, #name); \
+		return REAL(VERBS, name)(counter, value);                          \
+	}
+
 /* A registration meets its faults in the device. */
 #define NO_FAULT NULL
 
@@ -126,6 +144,20 @@ FORWARD(EFA, struct ibv_qp *, efadv_create_driver_qp, pd->context, NULL, (pd, at
 	struct ibv_pd *pd, void *attr, uint32_t type)
 FORWARD(EFA, struct ibv_qp *, efadv_create_qp_ex, c, NULL, (c, attr, efa_attr, size),
 	struct ibv_context *c, void *attr, void *efa_attr, uint32_t size)
+FORWARD(EFA, struct verbs_counter *, efadv_create_comp_cntr, c, NULL, (c, attr, efa_attr, size),
+	struct ibv_context *c, void *attr, void *efa_attr, uint32_t size)
+FORWARD(VERBS, struct verbs_counter *, ibv_create_comp_cntr, c, NULL, (c, attr),
+	struct ibv_context *c, void *attr)
+FORWARD(VERBS, int, ibv_destroy_comp_cntr, counter->context, errno, (counter),
+	struct verbs_counter *counter)
+FORWARD(VERBS, int, ibv_qp_attach_comp_cntr, qp->context, errno, (qp, counter, attr),
+	struct ibv_qp *qp, struct verbs_counter *counter, void *attr)
+FORWARD_CHANGE(ibv_set_comp_cntr)
+FORWARD_CHANGE(ibv_set_err_comp_cntr)
+FORWARD_CHANGE(ibv_inc_comp_cntr)
+FORWARD_CHANGE(ibv_inc_err_comp_cntr)
+FORWARD_READ(ibv_read_comp_cntr)
+FORWARD_READ(ibv_read_err_comp_cntr)
 /* clang-format on */
 
 SHIM(int, _ibv_query_gid_ex, struct ibv_context *context, uint32_t port, uint32_t index,

@@ -51,7 +51,8 @@ int query_device(const struct command *command)
 		.send_sges = (uint16_t)profile->send_sges,
 		.receive_sges = (uint16_t)profile->receive_sges,
 		.rdma_size = sim_device_largest_rdma(command->device),
-		.capabilities = CAN_RETRY | CAN_NOTIFY | CAN_REPORT_GID |
+		.capabilities = CAN_RETRY | CAN_NOTIFY | CAN_REPORT_GID | CAN_PUT_CQ_IN_DMABUF |
+				(profile->comp_counters ? CAN_COUNT : 0) |
 				profile->rdma_read * CAN_READ | profile->rdma_write * CAN_WRITE |
 				profile->ordered_128 * CAN_ORDER_128 |
 				profile->unsolicited_write * CAN_WRITE_UNSOLICITED,

@@ -3,13 +3,14 @@
  * The kernel under the real libibverbs and libefa, as a preloaded library.
  *
  * netlink.c lists the devices, and ioctl.c opens their files and decodes what is asked of them.
- * commands.c and queues.c answer. data_path.c and calls.c stand in front of the library's
- * functions, to run the device inside them, and for `fail` faults.
+ * commands.c, queues.c and counters.c answer. data_path.c and calls.c stand in front of the
+ * library's functions, to run the device inside them, and for `fail` faults.
  */
 #ifndef KERNEL_COMMANDS_H
 #define KERNEL_COMMANDS_H
 
 #include "fake_kernel/abi.h"
+#include "fake_kernel/method.h"
 #include "fake_kernel/objects.h"
 
 #include <rdma/ib_user_verbs.h>
@@ -43,12 +44,18 @@ struct kernel_object *create_mr(struct sim_device *device, uint64_t pd_handle,
 
 /* queues.c */
 int create_channel(const struct command *command);
-int create_cq(const struct command *command);
-int create_cq_extended(const struct command *command);
+int create_cq(const struct method_call *call);
 int destroy_cq(const struct command *command);
 int create_qp(const struct command *command);
 int modify_qp(const struct command *command);
 int query_qp(const struct command *command);
 int destroy_qp(const struct command *command);
+
+/* counters.c */
+int query_counter_caps(const struct method_call *call);
+int create_counter(const struct method_call *call);
+int destroy_counter(const struct method_call *call);
+int modify_counter(const struct method_call *call);
+int attach_counter(const struct method_call *call);
 
 #endif

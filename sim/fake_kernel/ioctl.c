@@ -9,8 +9,6 @@
 #include "intercept/next.h"
 
 #include <fcntl.h>
-#include <rdma/ib_user_ioctl_cmds.h>
-#include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -24,58 +22,6 @@
 #define LONGEST_PART 512
 
 __thread const char *kernel_call;
-
-struct method_call {
-	int fd;
-	struct sim_device *device;
-	struct ib_uverbs_ioctl_hdr *header;
-};
-
-static struct ib_uverbs_attr *find_attribute(const struct method_call *call, uint16_t id)
-{
-	for (uint16_t i = 0; i < call->header->num_attrs; i++)
-		if (call->header->attrs[i].attr_id == id)
-			return &call->header->attrs[i];
-	return NULL;
-}
-
-static void *pointer_in(const struct ib_uverbs_attr *attribute)
-{
-	return (void *)(uintptr_t)attribute->data; // NOLINT(performance-no-int-to-ptr)
-}
-
-/* An input of up to 8 bytes is in the attribute itself. */
-static void attribute_get(const struct method_call *call, uint16_t id, void *to, size_t size)
-{
-	const struct ib_uverbs_attr *attribute = find_attribute(call, id);
-
-	if (attribute)
-		memcpy(to,
-		       attribute->len > sizeof(attribute->data) ? pointer_in(attribute) :
-								  &attribute->data,
-		       smaller(attribute->len, size));
-}
-
-/* A handle has no length. */
-static uint64_t get_number(const struct method_call *call, uint16_t id)
-{
-	const struct ib_uverbs_attr *attribute = find_attribute(call, id);
-	uint64_t number = attribute && !attribute->len ? attribute->data : 0;
-
-	attribute_get(call, id, &number, sizeof(number));
-	return number;
-}
-
-static void attribute_put(const struct method_call *call, uint16_t id, const void *from,
-			  size_t size)
-{
-	struct ib_uverbs_attr *attribute = find_attribute(call, id);
-
-	if (!attribute)
-		return;
-	memcpy(pointer_in(attribute), from, smaller(attribute->len, size));
-	attribute->flags |= UVERBS_ATTR_F_VALID_OUTPUT;
-}
 
 /* The commands of the older interface, each with the verbs call that a fault names it by. */
 static const struct {
@@ -100,10 +46,6 @@ static const struct {
 	{ .number = IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL,
 	  .run = create_channel,
 	  .call = "ibv_create_comp_channel" },
-	{ .number = IB_USER_VERBS_CMD_CREATE_CQ, .run = create_cq, .call = "ibv_create_cq" },
-	{ .number = EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_CQ,
-	  .run = create_cq_extended,
-	  .call = "ibv_create_cq_ex" },
 	{ .number = IB_USER_VERBS_CMD_DESTROY_CQ, .run = destroy_cq, .call = "ibv_destroy_cq" },
 	{ .number = IB_USER_VERBS_CMD_CREATE_QP, .run = create_qp, .call = "ibv_create_qp" },
 	{ .number = IB_USER_VERBS_CMD_MODIFY_QP, .run = modify_qp, .call = "ibv_modify_qp" },
@@ -130,9 +72,9 @@ static int invoke_write(const struct method_call *call)
 		return ENOSPC;
 	attribute_get(call, UVERBS_ATTR_CORE_IN, parts[0], LONGEST_PART);
 	attribute_get(call, UVERBS_ATTR_UHW_IN, parts[1], LONGEST_PART);
-	error = commands[i].run(&(struct command){ call->fd, call->device,
-						   kernel_call ? kernel_call : commands[i].call,
-						   parts[0], parts[1], parts[2], parts[3] });
+	error = commands[i].run(&(struct command){
+		call->fd, call->device, call->function ? call->function : commands[i].call,
+		parts[0], parts[1], parts[2], parts[3] });
 	if (error)
 		return error;
 	attribute_put(call, UVERBS_ATTR_CORE_OUT, parts[2], LONGEST_PART);
@@ -248,6 +190,22 @@ static int run_method(const struct method_call *call)
 		  .method = UVERBS_METHOD_REG_DMABUF_MR,
 		  .run = register_dmabuf },
 		{ .object = UVERBS_OBJECT_MR, .method = METHOD_QUERY_MR, .run = query_mr },
+		{ .object = UVERBS_OBJECT_CQ, .method = UVERBS_METHOD_CQ_CREATE, .run = create_cq },
+		{ .object = UVERBS_OBJECT_DEVICE,
+		  .method = METHOD_QUERY_COUNTER_CAPS,
+		  .run = query_counter_caps },
+		{ .object = OBJECT_ID_COUNTER,
+		  .method = METHOD_CREATE_COUNTER,
+		  .run = create_counter },
+		{ .object = OBJECT_ID_COUNTER,
+		  .method = METHOD_DESTROY_COUNTER,
+		  .run = destroy_counter },
+		{ .object = OBJECT_ID_COUNTER,
+		  .method = METHOD_MODIFY_COUNTER,
+		  .run = modify_counter },
+		{ .object = UVERBS_OBJECT_QP,
+		  .method = METHOD_ATTACH_COUNTER,
+		  .run = attach_counter },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
@@ -269,7 +227,7 @@ EARLY int ioctl(int fd, unsigned long request, ...)
 	va_end(rest);
 	if (!device)
 		return NEXT(ioctl)(fd, request, argument);
-	error = run_method(&(struct method_call){ fd, device, argument });
+	error = run_method(&(struct method_call){ fd, device, argument, kernel_call });
 	if (error)
 		errno = error;
 	return error ? -1 : 0;

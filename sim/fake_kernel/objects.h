@@ -16,6 +16,7 @@ enum object_kind {
 	OBJECT_AH,
 	OBJECT_CQ,
 	OBJECT_QP,
+	OBJECT_COUNTER,
 };
 
 /* A queue for which the library takes no lock; see data_path.h. */
@@ -58,6 +59,7 @@ struct kernel_object {
 		struct sim_ah *ah;
 		struct kernel_cq cq;
 		struct kernel_qp qp;
+		struct sim_comp_counter *counter;
 		struct kernel_object *next_free;
 	};
 };

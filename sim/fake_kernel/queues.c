@@ -14,57 +14,66 @@ int create_channel(const struct command *command)
 	return channel < 0 ? errno : 0;
 }
 
-static int make_cq(const struct command *command, struct sim_cq_request request)
+static int read_cq_request(const struct method_call *call, struct sim_cq_request *request)
 {
-	const struct cq_question *question = command->driver_in;
-	struct ib_uverbs_create_cq_resp *out = command->out;
-	struct kernel_object *object;
-	const struct sim_cq *cq;
+	const bool has_channel = find_attribute(call, UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL);
+	struct cq_question question = { 0 };
 
-	if (question->comp_mask || question->sub_cqs != sim_device_sub_cqs(command->device))
+	attribute_get(call, UVERBS_ATTR_UHW_IN, &question, sizeof(question));
+	if (question.comp_mask || question.sub_cqs != sim_device_sub_cqs(call->device))
 		return EINVAL;
-	if (question->flags & ~(CQ_HAS_CHANNEL | CQ_REPORTS_GID))
+	if (question.flags & ~(CQ_HAS_CHANNEL | CQ_REPORTS_GID) ||
+	    get_number(call, UVERBS_ATTR_CREATE_CQ_FLAGS) ||
+	    find_attribute(call, CREATE_CQ_ADDRESS))
 		return EOPNOTSUPP;
-	object = object_create(OBJECT_CQ, command->device);
-	if (!object)
-		return errno;
-	request.entry_size = question->entry_size;
-	request.reports_gid = question->flags & CQ_REPORTS_GID;
-	cq = object->cq.cq = sim_cq_create(command->device, &request, command->call);
-	if (!cq) {
-		object_destroy(object);
-		return errno;
-	}
-	out->cq_handle = object->handle;
-	out->cqe = cq->depth;
-	*(struct cq_answer *)command->driver_out = (struct cq_answer){
-		.comp_mask = cq->doorbell ? CQ_HAS_DOORBELL : 0,
-		.ring_key = cq->memory.offset,
-		.ring_size = cq->doorbell_offset,
-		.number = (uint16_t)cq->number,
-		.doorbell_key = cq->memory.offset + cq->doorbell_offset,
+	*request = (struct sim_cq_request){
+		.entries = (uint32_t)get_number(call, UVERBS_ATTR_CREATE_CQ_CQE),
+		.entry_size = question.entry_size,
+		.vector = (uint32_t)get_number(call, UVERBS_ATTR_CREATE_CQ_COMP_VECTOR),
+		.reports_gid = question.flags & CQ_REPORTS_GID,
+		.channel = has_channel ? (int)get_number(call, UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL) :
+					 -1,
+		.event_name = get_number(call, UVERBS_ATTR_CREATE_CQ_USER_HANDLE),
+		.in_dmabuf = find_attribute(call, CREATE_CQ_LENGTH),
+		.dmabuf = find_attribute(call, CREATE_CQ_DMABUF) ?
+				  (int)get_number(call, CREATE_CQ_DMABUF) :
+				  -1,
+		.offset = get_number(call, CREATE_CQ_OFFSET),
+		.length = get_number(call, CREATE_CQ_LENGTH),
 	};
 	return 0;
 }
 
-#define CQ_REQUEST(in)                                           \
-	((struct sim_cq_request){ .entries = (in)->cqe,          \
-				  .vector = (in)->comp_vector,   \
-				  .channel = (in)->comp_channel, \
-				  .event_name = (in)->user_handle })
-
-int create_cq(const struct command *command)
+/* The old command has no room for a dma-buf, and a library that is refused this method never
+ * retries. */
+int create_cq(const struct method_call *call)
 {
-	return make_cq(command, CQ_REQUEST((const struct ib_uverbs_create_cq *)command->in));
-}
+	struct ib_uverbs_attr *handle = find_attribute(call, UVERBS_ATTR_CREATE_CQ_HANDLE);
+	struct sim_cq_request request;
+	const int error = handle ? read_cq_request(call, &request) : EINVAL;
+	struct kernel_object *object = error ? NULL : object_create(OBJECT_CQ, call->device);
+	struct cq_answer answer = { 0 };
+	const struct sim_cq *cq;
 
-int create_cq_extended(const struct command *command)
-{
-	const struct ib_uverbs_ex_create_cq *in = command->in;
-	struct ib_uverbs_ex_create_cq_resp *out = command->out;
-
-	out->response_length = sizeof(*out);
-	return in->flags ? EOPNOTSUPP : make_cq(command, CQ_REQUEST(in));
+	if (!object)
+		return error ? error : errno;
+	cq = object->cq.cq = sim_cq_create(call->device, &request,
+					   call->function ? call->function : "ibv_create_cq");
+	if (!cq) {
+		object_destroy(object);
+		return errno;
+	}
+	if (!request.in_dmabuf)
+		answer = (struct cq_answer){ .comp_mask = cq->doorbell ? CQ_HAS_DOORBELL : 0,
+					     .ring_key = cq->memory.offset,
+					     .ring_size = cq->doorbell_offset,
+					     .doorbell_key =
+						     cq->memory.offset + cq->doorbell_offset };
+	answer.number = (uint16_t)cq->number;
+	handle->data = object->handle;
+	attribute_put(call, UVERBS_ATTR_CREATE_CQ_RESP_CQE, &cq->depth, sizeof(cq->depth));
+	attribute_put(call, UVERBS_ATTR_UHW_OUT, &answer, sizeof(answer));
+	return 0;
 }
 
 int destroy_cq(const struct command *command)

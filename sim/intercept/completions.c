@@ -132,23 +132,28 @@ static int close_cq(struct fid *fid)
 	return status;
 }
 
+int wrap_fabric_cq(struct wrapped_domain *domain, struct fid_cq *cq)
+{
+	struct wrapped_cq *wrapper = calloc(1, sizeof(*wrapper));
+
+	if (!wrapper) {
+		fi_close(&cq->fid);
+		return -FI_ENOMEM;
+	}
+	wrapper->cq = cq;
+	wrap_fid(&wrapper->fid, &cq->fid, domain, close_cq);
+	enlist_cq(wrapper);
+	return 0;
+}
+
 int open_cq(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq, void *context)
 {
 	struct wrapped_domain *parent = WRAPPER_OF(&domain->fid, struct wrapped_domain);
-	struct wrapped_cq *wrapper = calloc(1, sizeof(*wrapper));
 	const struct fabric_call outer = call_begin_waiting(parent, NULL);
-	const int status =
-		wrapper ? parent->ops.real->cq_open(domain, attr, cq, context) : -FI_ENOMEM;
+	const int status = parent->ops.real->cq_open(domain, attr, cq, context);
 
 	call_end(outer, "fi_cq_open");
-	if (status) {
-		free(wrapper);
-		return status;
-	}
-	wrapper->cq = *cq;
-	wrap_fid(&wrapper->fid, &(*cq)->fid, parent, close_cq);
-	enlist_cq(wrapper);
-	return 0;
+	return status ? status : wrap_fabric_cq(parent, *cq);
 }
 
 static struct wrapped_counter *counter_wrapper(const struct fid_cntr *counter)
@@ -186,25 +191,30 @@ static int await_counter(struct fid_cntr *counter, uint64_t threshold, int timeo
 	return status;
 }
 
-int open_counter(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **counter,
-		 void *context)
+int wrap_fabric_counter(struct wrapped_domain *domain, struct fid_cntr *counter)
 {
-	struct wrapped_domain *parent = WRAPPER_OF(&domain->fid, struct wrapped_domain);
 	struct wrapped_counter *wrapper = calloc(1, sizeof(*wrapper));
-	const struct fabric_call outer = call_begin_waiting(parent, NULL);
-	const int status =
-		wrapper ? parent->ops.real->cntr_open(domain, attr, counter, context) : -FI_ENOMEM;
 
-	call_end(outer, "fi_cntr_open");
-	if (status) {
-		free(wrapper);
-		return status;
+	if (!wrapper) {
+		fi_close(&counter->fid);
+		return -FI_ENOMEM;
 	}
-	wrap_fid(&wrapper->fid, &(*counter)->fid, parent, close_wrapped);
-	if (WRAP_TABLE((*counter)->ops, wrapper->ops)) {
+	wrap_fid(&wrapper->fid, &counter->fid, domain, close_wrapped);
+	if (WRAP_TABLE(counter->ops, wrapper->ops)) {
 		WRAP(wrapper->ops, read, read_counter);
 		WRAP(wrapper->ops, readerr, read_counter_errors);
 		WRAP(wrapper->ops, wait, await_counter);
 	}
 	return 0;
+}
+
+int open_counter(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **counter,
+		 void *context)
+{
+	struct wrapped_domain *parent = WRAPPER_OF(&domain->fid, struct wrapped_domain);
+	const struct fabric_call outer = call_begin_waiting(parent, NULL);
+	const int status = parent->ops.real->cntr_open(domain, attr, counter, context);
+
+	call_end(outer, "fi_cntr_open");
+	return status ? status : wrap_fabric_counter(parent, *counter);
 }

@@ -4,8 +4,8 @@
  *
  * fi_fabric() is interposed. From there each object of an efa provider gets its own copies of its
  * tables of operations, which call the provider's and run the device before or after. No provider
- * can tell. fabric.c does this for fabrics and domains, completions.c for CQs and counters, and
- * endpoint.c for endpoints.
+ * can tell. fabric.c does this for fabrics and domains, completions.c for CQs and counters,
+ * endpoint.c for endpoints, and gda.c for the extension that gives queues to a GPU.
  */
 #ifndef SIM_FABRIC_H
 #define SIM_FABRIC_H

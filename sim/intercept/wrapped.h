@@ -109,6 +109,11 @@ int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep
 		  void *context);
 int open_endpoint2(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
 		   uint64_t flags, void *context);
+int open_domain_ops(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context);
+
+/* These two wrap a new object. If memory is short they close it, and return -FI_ENOMEM. */
+int wrap_fabric_cq(struct wrapped_domain *domain, struct fid_cq *cq);
+int wrap_fabric_counter(struct wrapped_domain *domain, struct fid_cntr *counter);
 
 /*
  * Wraps a domain's CQs again, after a call in which the provider may have given them other tables,

@@ -13,6 +13,8 @@
 #define efadv_cq_attr our_cq_attr
 #define efadv_cq our_cq
 #define efadv_mr_attr our_mr_attr
+#define efadv_memory_location our_memory_location
+#define efadv_comp_cntr_init_attr our_comp_cntr_init_attr
 #include "compat/efadv.h"
 #undef COMPAT_EFADV_CALLS_H
 #undef efadv_device_attr
@@ -24,6 +26,8 @@
 #undef efadv_cq_attr
 #undef efadv_cq
 #undef efadv_mr_attr
+#undef efadv_memory_location
+#undef efadv_comp_cntr_init_attr
 
 #include <infiniband/efadv.h>
 
@@ -80,6 +84,13 @@ FIELD(qp_init_attr, flags);
 #endif
 
 #ifdef HAS_efadv_query_qp_wqs
+SAME_VALUE(DEVICE_HAS_CQ_IN_DMABUF, EFADV_DEVICE_ATTR_CAPS_CQ_WITH_EXT_MEM_DMABUF);
+SAME_VALUE(CQ_IN_DMABUF, EFADV_CQ_INIT_FLAGS_EXT_MEM_DMABUF);
+FIELD(cq_init_attr, flags);
+FIELD(cq_init_attr, ext_mem_dmabuf);
+FIELD(cq_init_attr, ext_mem_dmabuf.length);
+FIELD(cq_init_attr, ext_mem_dmabuf.offset);
+FIELD(cq_init_attr, ext_mem_dmabuf.fd);
 FIELD(qp_init_attr, sl);
 FIELD(wq_attr, buffer);
 FIELD(wq_attr, entry_size);
@@ -103,5 +114,35 @@ FIELD(sq_depth_attr, max_inline_data);
 #endif
 
 #ifdef HAS_EFADV_WQ_CAPS_64_BIT_REQ_ID
+SAME_VALUE(WQ_HAS_64_BIT_IDS, EFADV_WQ_CAPS_64_BIT_REQ_ID);
 FIELD(wq_attr, caps);
+#endif
+
+#ifdef HAS_efadv_create_comp_cntr
+#include "compat/counted.h"
+
+#define VERBS_FIELD(ours, real, field) SAME_FIELD(struct ours, field, struct real, field)
+
+SAME_VALUE(LOCATION_IS_DMABUF, EFADV_MEMORY_LOCATION_DMABUF);
+FIELD(memory_location, dmabuf.offset);
+FIELD(memory_location, dmabuf.fd);
+FIELD(memory_location, type);
+FIELD(comp_cntr_init_attr, flags);
+SAME_VALUE(1 << COUNT_OF_SUCCESSES, EFADV_COMP_CNTR_INIT_WITH_COMP_EXTERNAL_MEM);
+SAME_VALUE(1 << COUNT_OF_ERRORS, EFADV_COMP_CNTR_INIT_WITH_ERR_EXTERNAL_MEM);
+SAME_FIELD(struct our_comp_cntr_init_attr, words[COUNT_OF_SUCCESSES],
+	   struct efadv_comp_cntr_init_attr, comp_cntr_ext_mem);
+SAME_FIELD(struct our_comp_cntr_init_attr, words[COUNT_OF_ERRORS], struct efadv_comp_cntr_init_attr,
+	   err_cntr_ext_mem);
+SAME_VALUE(sizeof(struct comp_cntr_init_attr), sizeof(struct ibv_comp_cntr_init_attr));
+SAME_VALUE(0, IBV_COMP_CNTR_TYPE_WRS);
+VERBS_FIELD(comp_cntr_caps, ibv_comp_cntr_caps, max_value);
+VERBS_FIELD(comp_cntr_caps, ibv_comp_cntr_caps, max_counters);
+VERBS_FIELD(comp_cntr_attach_attr, ibv_qp_attach_comp_cntr_attr, op_mask);
+SAME_VALUE(1 << COUNT_SEND, IBV_QP_ATTACH_COMP_CNTR_OP_SEND);
+SAME_VALUE(1 << COUNT_RECEIVE, IBV_QP_ATTACH_COMP_CNTR_OP_RECV);
+SAME_VALUE(1 << COUNT_READ, IBV_QP_ATTACH_COMP_CNTR_OP_RDMA_READ);
+SAME_VALUE(1 << COUNT_REMOTE_READ, IBV_QP_ATTACH_COMP_CNTR_OP_REMOTE_RDMA_READ);
+SAME_VALUE(1 << COUNT_WRITE, IBV_QP_ATTACH_COMP_CNTR_OP_RDMA_WRITE);
+SAME_VALUE(1 << COUNT_REMOTE_WRITE, IBV_QP_ATTACH_COMP_CNTR_OP_REMOTE_RDMA_WRITE);
 #endif

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Compares fabric.h and peer.h with libfabric's own. It is compiled by the script `check`, and
- * never linked.
+ * Compares fabric.h, gda.h and peer.h with libfabric's own. It is compiled by the script `check`,
+ * and never linked.
  */
 #include "compat/check.h"
+#include "compat/gda.h"
 #include "compat/peer.h"
 
 #include <rdma/fi_errno.h>
@@ -140,4 +141,50 @@ SAME_FIELD(struct efa_mr_interconnects, rdma_receive, struct fi_efa_mr_attr, rdm
 
 #ifdef HAS_fi_efa_feature_ops
 SAME_FIELD(struct efa_feature_ops, query, struct fi_efa_feature_ops, query);
+#endif
+
+#define GDA_FIELD(type, field) SAME_FIELD(struct gda_##type, field, struct fi_efa_##type, field)
+#define GDA_OP(name) SAME_FIELD(struct gda_ops, name, struct fi_efa_ops_gda, name)
+
+#ifdef HAS_get_mr_lkey
+SAME_VALUE(sizeof(struct gda_wq_attr), sizeof(struct fi_efa_wq_attr));
+SAME_VALUE(sizeof(struct gda_cq_attr), sizeof(struct fi_efa_cq_attr));
+SAME_VALUE(GDA_CQ_IN_DMABUF, FI_EFA_CQ_INIT_FLAGS_EXT_MEM_DMABUF);
+GDA_FIELD(wq_attr, entry_size);
+GDA_FIELD(wq_attr, num_entries);
+GDA_FIELD(wq_attr, doorbell);
+GDA_FIELD(wq_attr, max_batch);
+GDA_FIELD(cq_attr, entry_size);
+GDA_FIELD(cq_attr, num_entries);
+SAME_FIELD(struct gda_cq_init_attr, buffer, struct fi_efa_cq_init_attr, ext_mem_dmabuf.buffer);
+SAME_FIELD(struct gda_cq_init_attr, length, struct fi_efa_cq_init_attr, ext_mem_dmabuf.length);
+SAME_FIELD(struct gda_cq_init_attr, offset, struct fi_efa_cq_init_attr, ext_mem_dmabuf.offset);
+SAME_FIELD(struct gda_cq_init_attr, fd, struct fi_efa_cq_init_attr, ext_mem_dmabuf.fd);
+GDA_OP(query_addr);
+GDA_OP(query_qp_wqs);
+GDA_OP(query_cq);
+GDA_OP(cq_open_ext);
+GDA_OP(get_mr_lkey);
+#endif
+
+#ifdef HAS_cntr_open_ext
+SAME_VALUE(sizeof(struct gda_ops), sizeof(struct fi_efa_ops_gda));
+SAME_VALUE(GDA_LOCATION_ADDRESS, FI_EFA_MEMORY_LOCATION_VA);
+SAME_VALUE(GDA_LOCATION_DMABUF, FI_EFA_MEMORY_LOCATION_DMABUF);
+SAME_VALUE(1 << COUNT_OF_SUCCESSES, FI_EFA_COMP_CNTR_INIT_WITH_COMP_EXTERNAL_MEM);
+SAME_VALUE(1 << COUNT_OF_ERRORS, FI_EFA_COMP_CNTR_INIT_WITH_ERR_EXTERNAL_MEM);
+GDA_FIELD(memory_location, type);
+SAME_FIELD(struct gda_memory_location, offset, struct fi_efa_memory_location, dmabuf.offset);
+SAME_FIELD(struct gda_memory_location, fd, struct fi_efa_memory_location, dmabuf.fd);
+SAME_FIELD(struct gda_counter_init_attr, flags, struct fi_efa_comp_cntr_init_attr, flags);
+SAME_FIELD(struct gda_counter_init_attr, words[COUNT_OF_SUCCESSES],
+	   struct fi_efa_comp_cntr_init_attr, comp_cntr_ext_mem);
+SAME_FIELD(struct gda_counter_init_attr, words[COUNT_OF_ERRORS], struct fi_efa_comp_cntr_init_attr,
+	   err_cntr_ext_mem);
+GDA_OP(cntr_open_ext);
+#endif
+
+#ifdef HAS_FI_EFA_WQ_CAPS_64_BIT_REQ_ID
+SAME_VALUE(GDA_WQ_HAS_64_BIT_IDS, FI_EFA_WQ_CAPS_64_BIT_REQ_ID);
+GDA_FIELD(wq_attr, caps);
 #endif

@@ -38,7 +38,13 @@ SAME_VALUE(VERBS_ORDER_128_BYTES, IBV_QUERY_QP_DATA_IN_ORDER_ALIGNED_128_BYTES);
 SAME_VALUE(sizeof(struct efa_mr_attr), sizeof(struct efadv_mr_attr));
 SAME_VALUE(sizeof(struct efa_cq_attr), sizeof(struct efadv_cq_init_attr));
 FIELD(cq_extension, is_unsolicited, cq, wc_is_unsolicited);
+SAME_VALUE(EFA_CAN_PUT_CQ_IN_DMABUF, EFADV_DEVICE_ATTR_CAPS_CQ_WITH_EXT_MEM_DMABUF);
+SAME_VALUE(EFA_CQ_IN_DMABUF, EFADV_CQ_INIT_FLAGS_EXT_MEM_DMABUF);
 FIELD(cq_attr, flags, cq_init_attr, flags);
+FIELD(cq_attr, mapping, cq_init_attr, ext_mem_dmabuf.buffer);
+FIELD(cq_attr, length, cq_init_attr, ext_mem_dmabuf.length);
+FIELD(cq_attr, offset, cq_init_attr, ext_mem_dmabuf.offset);
+FIELD(cq_attr, dmabuf, cq_init_attr, ext_mem_dmabuf.fd);
 FIELD(qp_attr, flags, qp_init_attr, flags);
 FIELD(qp_attr, service_level, qp_init_attr, sl);
 FIELD(wq_attr, entries, wq_attr, buffer);
@@ -68,4 +74,24 @@ SAME_VALUE(EFA_WR_HINTS, EFADV_WR_EX_WITH_PROCESSING_HINTS);
 FIELD(wq_attr, capabilities, wq_attr, caps);
 FIELD(qp_attr, wr_flags, qp_init_attr, wr_flags);
 FIELD(qp_extension, set_hints, qp, wr_set_processing_hints);
+#endif
+
+#ifdef HAS_efadv_create_comp_cntr
+SAME_VALUE(EFA_CAN_COUNT, EFADV_DEVICE_ATTR_CAPS_COMP_CNTR);
+SAME_VALUE(EFA_IN_DMABUF, EFADV_MEMORY_LOCATION_DMABUF);
+SAME_VALUE(sizeof(struct efa_counter_attr), sizeof(struct efadv_comp_cntr_init_attr));
+FIELD(counter_attr, flags, comp_cntr_init_attr, flags);
+FIELD(counter_attr, words[0], comp_cntr_init_attr, comp_cntr_ext_mem);
+FIELD(counter_attr, words[1], comp_cntr_init_attr, err_cntr_ext_mem);
+FIELD(memory_location, offset, memory_location, dmabuf.offset);
+FIELD(memory_location, dmabuf, memory_location, dmabuf.fd);
+FIELD(memory_location, type, memory_location, type);
+SAME_FIELD(struct verbs_counter, handle, struct ibv_comp_cntr, handle);
+SAME_FIELD(struct verbs_counter_caps, largest, struct ibv_comp_cntr_caps, max_value);
+SAME_FIELD(struct verbs_counter_caps, counters, struct ibv_comp_cntr_caps, max_counters);
+SAME_FIELD(struct verbs_counter_caps, operations, struct ibv_comp_cntr_caps,
+	   supported_qp_attach_ops);
+SAME_FIELD(struct verbs_counter_attr, type, struct ibv_comp_cntr_init_attr, type);
+SAME_FIELD(struct verbs_counter_attr, flags, struct ibv_comp_cntr_init_attr, flags);
+SAME_FIELD(struct verbs_attach_attr, operations, struct ibv_qp_attach_comp_cntr_attr, op_mask);
 #endif

@@ -60,8 +60,12 @@ static void query_smallest_qp(struct ibv_pd *pd, struct ibv_cq *cq, struct queue
 	struct ibv_qp *qp = create_ud_qp(pd, cq, 1);
 	struct ibv_qp_init_attr created;
 
-	attr->ordered_128 = ibv_query_qp_data_in_order(qp, IBV_WR_SEND, IN_ORDER_RETURN_CAPS) &
-			    IN_ORDER_128_BYTES;
+	/* Off x86 the second flag is needed, and a libibverbs before 60 refuses it. */
+	attr->ordered_128 =
+		(ibv_query_qp_data_in_order(qp, IBV_WR_SEND, IN_ORDER_RETURN_CAPS) |
+		 ibv_query_qp_data_in_order(qp, IBV_WR_SEND,
+					    IN_ORDER_RETURN_CAPS | IN_ORDER_DEVICE_ONLY)) &
+		IN_ORDER_128_BYTES;
 	attr->knows_min_send_queue =
 		!ibv_query_qp(qp, &(struct ibv_qp_attr){ 0 }, IBV_QP_CAP, &created);
 	if (attr->knows_min_send_queue && created.cap.max_send_wr > 1)
@@ -125,6 +129,20 @@ static void write_limit(FILE *out, const char *key, uint64_t value, uint64_t max
 	fputc('\n', out);
 }
 
+/* A libibverbs before 65 cannot tell whether the NIC has completion counters. */
+static void write_counter_limit(FILE *out, const struct device *device)
+{
+	__typeof__(_ibv_query_comp_cntr_caps) *query =
+		dlsym(RTLD_DEFAULT, "_ibv_query_comp_cntr_caps");
+	struct comp_cntr_caps caps = { 0 };
+
+	if (query)
+		write_limit(out, "comp_counters",
+			    query(device->context, (void *)&caps, sizeof(caps)) ? 0 :
+										  caps.max_counters,
+			    SIM_MAX_HANDLES);
+}
+
 static void write_limits_section(FILE *out, const struct device *device,
 				 const struct queue_attr *queues)
 {
@@ -152,6 +170,7 @@ static void write_limits_section(FILE *out, const struct device *device,
 	write_limit(out, "mrs", (uint64_t)attr->max_mr, SIM_MAX_MRS);
 	write_limit(out, "mr_size", attr->max_mr_size, 4 * MIB * MIB);
 	write_limit(out, "ahs", (uint64_t)attr->max_ah, SIM_MAX_HANDLES);
+	write_counter_limit(out, device);
 	if (efa->max_rdma_size)
 		fprintf(out, "rdma_size = %u\n", efa->max_rdma_size);
 	else
