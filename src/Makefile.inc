@@ -31,6 +31,7 @@ src_libefa_fi_la_SOURCES = \
 	src/mem/accelerator.c src/mem/accelerator.h src/mem/cache.c src/mem/cache.h \
 	src/mem/copier.c src/mem/copier.h src/mem/cuda.c src/mem/cuda_api.c src/mem/cuda_api.h \
 	src/mem/gdrcopy.c src/mem/gdrcopy.h src/mem/monitor.c src/mem/monitor.h src/mem/p2p.c \
+	src/mem/cuda_stream.c src/mem/cuda_stream.h src/mem/foreign.c src/mem/foreign.h \
 	src/mem/loopback.c src/mem/loopback.h \
 	src/mem/p2p.h src/mem/region.c src/mem/region.h src/mem/vector.h \
 	src/nic/backend.h src/nic/barrier.h src/nic/nic.c src/nic/nic.h src/nic/pd.c src/nic/pd.h \

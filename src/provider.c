@@ -3,6 +3,7 @@
 #include "base/params.h"
 #include "direct/direct.h"
 #include "fabric/domain.h"
+#include "mem/foreign.h"
 #include "mem/gdrcopy.h"
 #include "mem/monitor.h"
 #include "mem/p2p.h"
@@ -37,6 +38,21 @@ static void provider_register_hooks(void)
 	};
 }
 
+/*
+ * Of two providers with one name, libfabric uses that of the higher version. So with the lowest,
+ * this provider serves only where there is no stock one, or where FI_PROVIDER_PATH insists on it.
+ */
+static void provider_yield_to_stock(const char *accelerator)
+{
+	provider.version = FI_VERSION(0, 1);
+	params_restore_environment();
+	tell_user(
+		"this machine has %s devices, whose memory efakit can register only as a dma-buf. "
+		"So efakit leaves the job to libfabric's own efa provider, if there is one; set "
+		"FI_EFA_YIELD_TO_STOCK=0 to use efakit all the same",
+		accelerator);
+}
+
 FI_EXT_INI
 {
 	provider.name = PROVIDER_NAME;
@@ -57,6 +73,8 @@ FI_EXT_INI
 			FI_MAJOR(NEWEST_TESTED_API), FI_MINOR(NEWEST_TESTED_API),
 			FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
 	params_load();
+	if (params.yield_to_stock && foreign_accelerator())
+		provider_yield_to_stock(foreign_accelerator());
 	provider_register_hooks();
 	return &provider;
 }

@@ -5,6 +5,7 @@
  */
 #include "fabric/info.h"
 #include "mem/accelerator.h"
+#include "mem/foreign.h"
 #include "mem/p2p.h"
 
 #define MODIFIERS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
@@ -43,9 +44,9 @@ static uint64_t narrow_caps(uint64_t supported, uint64_t wanted)
 
 static bool info_supports_hmem(enum info_type info_type, const struct nic *nic)
 {
-	/* efa-direct has no bounce buffers, so it loses FI_HMEM once P2P is found not to work. */
-	return info_type != INFO_DGRAM && accelerator_present() &&
-	       (info_type == INFO_RDM || p2p_verdict_so_far(nic) != EFAKIT_P2P_UNSUPPORTED);
+	/* efa-direct has no bounce buffers, so it loses FI_HMEM once P2P is known not to work. */
+	return info_type != INFO_DGRAM && (accelerator_present() || foreign_accelerator()) &&
+	       (info_type == INFO_RDM || !p2p_is_ruled_out(nic));
 }
 
 static const char *hints_fit_caps(struct fi_info *info, enum info_type info_type,

@@ -20,9 +20,17 @@ struct copy_stream;
 struct accelerator {
 	enum fi_hmem_iface iface;
 
-	/* These two must not start the accelerator's runtime, or create anything on a device. */
+	/* These three must not start the accelerator's runtime, or create anything on a device. */
 	bool (*is_present)(void);
 	bool (*is_used_by_thread)(void);
+	bool (*rules_out_p2p)(bool needs_dmabuf); /* for every device, as far as is known */
+
+	/* Starts the runtime, which must come before any operation below. It makes no context. */
+	int (*start)(void);
+
+	/* These two are for SPARE_CAPTURES(). */
+	int (*relax_capture)(void);
+	void (*restore_capture)(int saved);
 
 	/*
 	 * attach() fills in the region's device and context, or returns -FI_EFAULT if the region is
@@ -36,9 +44,9 @@ struct accelerator {
 	/* Returns a dma-buf's file descriptor. -FI_EOPNOTSUPP means that this device has none. */
 	int (*export_dmabuf)(const struct region *region, uint64_t *offset);
 
-	/*
-	 * Calls @use with a small buffer of device memory, and leaves no memory or context behind.
+	/* with_test_buffer() calls @use with memory of device_in_use(), and leaves nothing behind.
 	 */
+	int (*device_in_use)(void);
 	int (*with_test_buffer)(int (*use)(void *address, size_t length, void *argument),
 				void *argument);
 
@@ -51,6 +59,9 @@ struct accelerator {
 
 	int (*open_stream)(const struct region *region, struct copy_stream **stream);
 	void (*close_stream)(struct copy_stream *stream);
+
+	/* A stream dies with its context. It then takes no copy, and its pins have lapsed. */
+	bool (*is_alive)(const struct copy_stream *stream);
 
 	/*
 	 * Returns once the copy is complete, unless @event is given and the call sets *@event.
@@ -77,6 +88,32 @@ static inline bool region_is_opaque(const struct region *region)
 {
 	return region->accelerator == &opaque_accelerator;
 }
+
+struct capture_guard {
+	const struct accelerator *accelerator;
+	int saved;
+};
+
+static ALWAYS_INLINE struct capture_guard capture_guard_begin(const struct accelerator *accelerator)
+{
+	return (struct capture_guard){ accelerator,
+				       accelerator ? accelerator->relax_capture() : 0 };
+}
+
+static ALWAYS_INLINE void capture_guard_end(const struct capture_guard *guard)
+{
+	if (guard->accelerator)
+		guard->accelerator->restore_capture(guard->saved);
+}
+
+/*
+ * While an application records a graph, many calls of the runtime fail on every thread, and spoil
+ * the graph. This exempts the calling thread until the end of the block. Each call that may
+ * allocate, free, pin, wait or query a stream belongs in such a block. @accelerator may be NULL.
+ */
+#define SPARE_CAPTURES(accelerator)                                                            \
+	__attribute__((cleanup(capture_guard_end))) const struct capture_guard capture_guard = \
+		capture_guard_begin(accelerator)
 
 const struct accelerator *accelerator_for(enum fi_hmem_iface iface);
 

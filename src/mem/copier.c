@@ -3,7 +3,7 @@
 
 struct copier_stream {
 	const struct accelerator *accelerator;
-	void *context;
+	void *context; /* NULL once the stream has died; it is kept for what still names it */
 	struct copy_stream *handle;
 	struct list copies; /* the pending copies, in the order in which they finish */
 	struct copier_stream *next;
@@ -19,8 +19,10 @@ static int copier_get_stream(struct copier *copier, const struct region *region,
 	       (stream->accelerator != region->accelerator || stream->context != region->context))
 		stream = stream->next;
 	*found = stream;
-	if (stream)
+	if (stream && stream->accelerator->is_alive(stream->handle))
 		return 0;
+	if (stream)
+		stream->context = NULL;
 	stream = malloc(sizeof(*stream));
 	status = stream ? region->accelerator->open_stream(region, &stream->handle) : -FI_ENOMEM;
 	if (status) {
@@ -35,15 +37,45 @@ static int copier_get_stream(struct copier *copier, const struct region *region,
 	return 0;
 }
 
+static void copier_pin(struct copier_stream *stream, struct pinnable *memory)
+{
+	if (memory->pinned_by && !memory->pinned_by->context)
+		*memory = (struct pinnable){ .start = memory->start, .length = memory->length };
+	if (!memory->tried &&
+	    !stream->accelerator->pin(stream->handle, memory->start, memory->length))
+		memory->pinned_by = stream;
+	memory->tried = true;
+}
+
+static int copier_copy_on_stream(struct copier *copier, const struct region *region, void *device,
+				 void *host, size_t length, enum direction direction,
+				 struct copy *later)
+{
+	const struct accelerator *accelerator = region->accelerator;
+	SPARE_CAPTURES(accelerator);
+	struct copier_stream *stream;
+	int status = copier_get_stream(copier, region, &stream);
+
+	if (status)
+		return status;
+	if (!later)
+		return accelerator->copy(stream->handle, device, host, length, direction, NULL);
+	copier_pin(stream, later->host);
+	later->event = NULL;
+	status = accelerator->copy(stream->handle, device, host, length, direction, &later->event);
+	if (status || !later->event)
+		return status;
+	list_append(&stream->copies, &later->link);
+	copier->pending++;
+	return COPY_PENDING;
+}
+
 static int copier_copy_device(struct copier *copier, const struct region *region, void *device,
 			      void *host, size_t length, enum direction direction,
 			      struct copy *later)
 {
-	const struct accelerator *accelerator = region->accelerator;
-	struct copier_stream *stream;
-	int status;
-
-	if (accelerator->copy_by_cpu(region, device, host, length, direction, !*copier->permitted))
+	if (region->accelerator->copy_by_cpu(region, device, host, length, direction,
+					     !*copier->permitted))
 		return 0;
 	if (!*copier->permitted && !region->nic.mr)
 		return log_error(FI_EOPNOTSUPP,
@@ -57,22 +89,7 @@ static int copier_copy_device(struct copier *copier, const struct region *region
 							     .length = length,
 							     .direction = direction,
 							     .may_read = *copier->may_read });
-	status = copier_get_stream(copier, region, &stream);
-	if (status)
-		return status;
-	if (!later)
-		return accelerator->copy(stream->handle, device, host, length, direction, NULL);
-	if (!later->host->tried &&
-	    !accelerator->pin(stream->handle, later->host->start, later->host->length))
-		later->host->pinned_by = stream;
-	later->host->tried = true;
-	later->event = NULL;
-	status = accelerator->copy(stream->handle, device, host, length, direction, &later->event);
-	if (status || !later->event)
-		return status;
-	list_append(&stream->copies, &later->link);
-	copier->pending++;
-	return COPY_PENDING;
+	return copier_copy_on_stream(copier, region, device, host, length, direction, later);
 }
 
 int copier_copy(struct copier *copier, const struct vector *vector, size_t offset, void *host,
@@ -104,6 +121,13 @@ int copier_copy(struct copier *copier, const struct vector *vector, size_t offse
 	return status;
 }
 
+static int copier_poll_stream(const struct copier_stream *stream, const struct copy *copy)
+{
+	SPARE_CAPTURES(stream->accelerator);
+
+	return stream->accelerator->poll(stream->handle, copy->event);
+}
+
 struct copy *copier_poll(struct copier *copier)
 {
 	for (struct copier_stream *stream = copier->streams; stream; stream = stream->next) {
@@ -111,7 +135,7 @@ struct copy *copier_poll(struct copier *copier)
 
 		if (list_is_empty(&stream->copies))
 			continue;
-		copy->status = stream->accelerator->poll(stream->handle, copy->event);
+		copy->status = copier_poll_stream(stream, copy);
 		if (copy->status == -FI_EAGAIN)
 			continue;
 		list_remove(&copy->link);
@@ -124,6 +148,8 @@ struct copy *copier_poll(struct copier *copier)
 
 void copier_unpin(struct pinnable *memory)
 {
+	SPARE_CAPTURES(memory->pinned_by ? memory->pinned_by->accelerator : NULL);
+
 	if (memory->pinned_by)
 		memory->pinned_by->accelerator->unpin(memory->pinned_by->handle, memory->start);
 	memory->pinned_by = NULL;
@@ -134,6 +160,8 @@ void copier_close(struct copier *copier, bool inherited)
 	ASSERT(inherited || !copier->pending);
 	loopback_close(&copier->loopback, copier->pd);
 	for (struct copier_stream *stream; (stream = copier->streams); free(stream)) {
+		SPARE_CAPTURES(inherited ? NULL : stream->accelerator);
+
 		copier->streams = stream->next;
 		if (!inherited)
 			stream->accelerator->close_stream(stream->handle);

@@ -4,44 +4,21 @@
  * that needs one pushes the buffer's context and pops it afterwards.
  */
 #include "base/params.h"
-#include "mem/accelerator.h"
 #include "mem/cuda_api.h"
+#include "mem/cuda_stream.h"
 #include "mem/gdrcopy.h"
 
 #define TEST_BUFFER_SIZE (64 * KIB)
-#define SPARE_EVENTS 32
 #define ALLOCATION_ALIGNMENT 256 /* the least that cuMemAlloc() promises */
 
 /* A gdrcopy read takes 3 us and runs at 0.5 GB/s. Past this size, CUDA's 6.5 us is faster. */
 #define MAX_GDRCOPY_READ (2 * KIB)
-
-struct copy_stream {
-	CUcontext context;
-	int retained_gpu; /* the GPU whose primary context the stream retains, or -1 */
-	CUstream handle;
-	CUevent spare[SPARE_EVENTS];
-	size_t spare_count;
-};
 
 struct pointer_info {
 	CUcontext context;
 	unsigned int type, managed, rdma_capable;
 	int gpu;
 };
-
-static int cuda_push_context(CUcontext context)
-{
-	return CUDA_TRY(cuCtxPushCurrent, context);
-}
-
-/* Pops the context, and returns @status unchanged. */
-static int cuda_pop_context(int status)
-{
-	CUcontext popped;
-
-	cuda.cuCtxPopCurrent(&popped);
-	return status;
-}
 
 /* cuPointerGetAttributes() succeeds for any address, with zeros for one that it does not know. */
 static int cuda_query_pointer(CUdeviceptr address, struct pointer_info *info)
@@ -150,10 +127,8 @@ static int cuda_attach(struct region *region)
 {
 	CUdeviceptr first = (uintptr_t)region->start;
 	struct pointer_info info;
-	int status = cuda_start();
+	int status = cuda_search_page(&first, first + region->length, &info);
 
-	if (!status)
-		status = cuda_search_page(&first, first + region->length, &info);
 	if (status || !pointer_is_on_gpu(&info))
 		return status ? status : -FI_EFAULT;
 	region->can_be_pinned = true;
@@ -211,12 +186,46 @@ static int cuda_export_dmabuf(const struct region *region, uint64_t *offset)
 	return cuda_pop_context(result ? cuda_check(result, "cuMemGetHandleForAddressRange") : fd);
 }
 
-/* Returns a GPU whose primary context is active, or else GPU 0. */
+static int cuda_relax_capture(void)
+{
+	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+
+	return cuda.cuThreadExchangeStreamCaptureMode(&mode) ? -1 : (int)mode;
+}
+
+static void cuda_restore_capture(int saved)
+{
+	if (saved >= 0 && saved != CU_STREAM_CAPTURE_MODE_RELAXED)
+		cuda.cuThreadExchangeStreamCaptureMode(&(CUstreamCaptureMode){ saved });
+}
+
+/* Before the application has called cuInit(), the first query fails and nothing is known. */
+static bool cuda_no_gpu_has(CUdevice_attribute attribute)
+{
+	int count, has = 0;
+
+	if (cuda.cuDeviceGetCount(&count))
+		return false;
+	for (int gpu = 0; gpu < count && !has; gpu++)
+		if (cuda.cuDeviceGetAttribute(&has, attribute, gpu))
+			return false;
+	return !has;
+}
+
+static bool cuda_rules_out_p2p(bool needs_dmabuf)
+{
+	return cuda_no_gpu_has(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED) ||
+	       (needs_dmabuf && cuda_no_gpu_has(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED));
+}
+
+/* Returns the thread's GPU, or else one whose primary context is active, or else GPU 0. */
 static int cuda_device_in_use(void)
 {
 	unsigned int flags;
-	int count = 0, active = 0;
+	int count = 0, active = 0, current;
 
+	if (!cuda.cuCtxGetDevice(&current))
+		return current;
 	cuda.cuDeviceGetCount(&count);
 	for (int gpu = 0; gpu < count; gpu++)
 		if (!cuda.cuDevicePrimaryCtxGetState(gpu, &flags, &active) && active)
@@ -241,10 +250,8 @@ static int cuda_with_test_buffer(int (*use)(void *address, size_t length, void *
 				 void *argument)
 {
 	CUcontext context = NULL;
-	int gpu, status = cuda_start();
+	int gpu, status = CUDA_TRY(cuCtxGetCurrent, &context);
 
-	if (!status)
-		status = CUDA_TRY(cuCtxGetCurrent, &context);
 	if (status || context)
 		return status ? status : cuda_use_test_buffer(use, argument);
 	gpu = cuda_device_in_use();
@@ -272,123 +279,24 @@ static bool cuda_copy_by_cpu(const struct region *region, void *device, void *ho
 					  gdrcopy_read(region->gdr_mapping, host, device, length);
 }
 
-static void cuda_close_stream(struct copy_stream *stream)
-{
-	if (stream->handle && !cuda_push_context(stream->context)) {
-		while (stream->spare_count)
-			cuda.cuEventDestroy(stream->spare[--stream->spare_count]);
-		cuda_pop_context((int)cuda.cuStreamDestroy(stream->handle));
-	}
-	if (stream->retained_gpu >= 0)
-		cuda.cuDevicePrimaryCtxRelease(stream->retained_gpu);
-	free(stream);
-}
-
-/* Creates a stream, as the default one can wait behind a kernel that waits for the network. */
-static int cuda_open_stream(const struct region *region, struct copy_stream **opened)
-{
-	struct copy_stream *stream = calloc(1, sizeof(*stream));
-	int status = 0;
-
-	if (!stream)
-		return -FI_ENOMEM;
-	stream->context = region->context;
-	if (region->holds_context)
-		status = CUDA_TRY(cuDevicePrimaryCtxRetain, &stream->context, region->device);
-	stream->retained_gpu = region->holds_context && !status ? region->device : -1;
-	if (!status)
-		status = cuda_push_context(stream->context);
-	if (!status)
-		status = cuda_pop_context(
-			CUDA_TRY(cuStreamCreate, &stream->handle, CU_STREAM_NON_BLOCKING));
-	if (status)
-		cuda_close_stream(stream);
-	else
-		*opened = stream;
-	return status;
-}
-
-static void cuda_put_event(struct copy_stream *stream, CUevent event)
-{
-	if (stream->spare_count < SPARE_EVENTS)
-		stream->spare[stream->spare_count++] = event;
-	else
-		cuda.cuEventDestroy(event);
-}
-
-static CUevent cuda_record_event(struct copy_stream *stream)
-{
-	CUevent event = NULL;
-
-	if (stream->spare_count)
-		event = stream->spare[--stream->spare_count];
-	else if (CUDA_TRY(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING))
-		return NULL;
-	if (!CUDA_TRY(cuEventRecord, event, stream->handle))
-		return event;
-	cuda_put_event(stream, event);
-	return NULL;
-}
-
-static int cuda_copy(struct copy_stream *stream, void *device, void *host, size_t length,
-		     enum direction direction, void **event)
-{
-	int status = cuda_push_context(stream->context);
-
-	if (status)
-		return status;
-	if (direction == INTO_BUFFER)
-		status = CUDA_TRY(cuMemcpyHtoDAsync, (uintptr_t)device, host, length,
-				  stream->handle);
-	else
-		status = CUDA_TRY(cuMemcpyDtoHAsync, host, (uintptr_t)device, length,
-				  stream->handle);
-	if (!status && event)
-		*event = cuda_record_event(stream);
-	if (!status && (!event || !*event))
-		status = CUDA_TRY(cuStreamSynchronize, stream->handle);
-	return cuda_pop_context(status);
-}
-
-static int cuda_poll_event(struct copy_stream *stream, void *event)
-{
-	const CUresult result = cuda.cuEventQuery(event);
-
-	if (result == CUDA_ERROR_NOT_READY)
-		return -FI_EAGAIN;
-	cuda_put_event(stream, event);
-	/* After a failed query, the host buffer is still not free until the copy has ended. */
-	return cuda_check(result, "cuEventQuery") ? CUDA_TRY(cuStreamSynchronize, stream->handle) :
-						    0;
-}
-
-static int cuda_pin(struct copy_stream *stream, void *host, size_t length)
-{
-	const int status = cuda_push_context(stream->context);
-
-	return status ? status :
-			cuda_pop_context(CUDA_TRY(cuMemHostRegister, host, length,
-						  CU_MEMHOSTREGISTER_PORTABLE));
-}
-
-static void cuda_unpin(struct copy_stream *stream, void *host)
-{
-	if (!cuda_push_context(stream->context))
-		cuda_pop_context((int)cuda.cuMemHostUnregister(host));
-}
-
 const struct accelerator cuda_accelerator = {
 	.iface = FI_HMEM_CUDA,
 	.is_present = cuda_is_present,
 	.is_used_by_thread = cuda_has_context,
+	.rules_out_p2p = cuda_rules_out_p2p,
+	.start = cuda_start,
+	.relax_capture = cuda_relax_capture,
+	.restore_capture = cuda_restore_capture,
 	.attach = cuda_attach,
 	.map_for_cpu = cuda_map_for_cpu,
 	.detach = cuda_detach,
 	.export_dmabuf = cuda_export_dmabuf,
+	.device_in_use = cuda_device_in_use,
 	.with_test_buffer = cuda_with_test_buffer,
 	.copy_by_cpu = cuda_copy_by_cpu,
 	.open_stream = cuda_open_stream,
 	.close_stream = cuda_close_stream,
+	.is_alive = cuda_stream_is_alive,
 	.copy = cuda_copy,
 	.poll = cuda_poll_event,
 	.pin = cuda_pin,

@@ -10,9 +10,11 @@
 
 #define CUDA_CONSTANTS(X)                                      \
 	X(CUDA_ERROR_OUT_OF_MEMORY, 2)                         \
+	X(CUDA_ERROR_DEINITIALIZED, 4)                         \
 	X(CUDA_ERROR_OPERATING_SYSTEM, 304)                    \
 	X(CUDA_ERROR_NOT_READY, 600)                           \
 	X(CUDA_ERROR_NOT_SUPPORTED, 801)                       \
+	X(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED, 116)  \
 	X(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 124)          \
 	X(CU_EVENT_DISABLE_TIMING, 2)                          \
 	X(CU_MEMHOSTREGISTER_PORTABLE, 1)                      \
@@ -25,6 +27,7 @@
 	X(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                  \
 	X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)              \
 	X(CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE, 15) \
+	X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                   \
 	X(CU_STREAM_NON_BLOCKING, 1)
 
 #ifdef CHECK_CUDA
@@ -38,6 +41,7 @@ enum {
 	CUDA_CONSTANTS(CUDA_CONSTANT)
 };
 typedef unsigned int CUresult, CUpointer_attribute, CUdevice_attribute, CUmemRangeHandleType;
+typedef unsigned int CUstreamCaptureMode;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
@@ -58,6 +62,8 @@ typedef struct CUevent_st *CUevent;
 	X(true, cuDevicePrimaryCtxRetain, , CUcontext *, CUdevice)                       \
 	X(true, cuDevicePrimaryCtxRelease, _v2, CUdevice)                                \
 	X(true, cuCtxGetCurrent, , CUcontext *)                                          \
+	X(true, cuCtxGetDevice, , CUdevice *)                                            \
+	X(true, cuThreadExchangeStreamCaptureMode, , CUstreamCaptureMode *)              \
 	X(true, cuCtxPushCurrent, _v2, CUcontext)                                        \
 	X(true, cuCtxPopCurrent, _v2, CUcontext *)                                       \
 	X(true, cuPointerGetAttributes, , unsigned int, CUpointer_attribute *, void **,  \
@@ -102,5 +108,19 @@ int cuda_start(void);
 int cuda_check(CUresult result, const char *call);
 
 #define CUDA_TRY(name, ...) cuda_check(cuda.name(__VA_ARGS__), #name)
+
+static inline int cuda_push_context(CUcontext context)
+{
+	return CUDA_TRY(cuCtxPushCurrent, context);
+}
+
+/* Pops the context, and returns @status unchanged. */
+static inline int cuda_pop_context(int status)
+{
+	CUcontext popped;
+
+	cuda.cuCtxPopCurrent(&popped);
+	return status;
+}
 
 #endif

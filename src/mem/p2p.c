@@ -10,6 +10,7 @@
 
 #include "base/params.h"
 #include "mem/accelerator.h"
+#include "mem/foreign.h"
 
 #include <unistd.h>
 
@@ -184,7 +185,8 @@ enum efakit_p2p_verdict p2p_verdict(const struct nic *nic, enum fi_hmem_iface if
 	return verdict;
 }
 
-enum efakit_p2p_verdict p2p_verdict_so_far(const struct nic *nic)
+/* Sums up all GPUs: supported if any is supported, and otherwise unsupported if any is that. */
+static enum efakit_p2p_verdict p2p_verdict_so_far(const struct nic *nic)
 {
 	enum efakit_p2p_verdict best = EFAKIT_P2P_UNKNOWN;
 
@@ -197,45 +199,102 @@ enum efakit_p2p_verdict p2p_verdict_so_far(const struct nic *nic)
 	return params.p2p_disabled ? EFAKIT_P2P_UNSUPPORTED : best;
 }
 
+bool p2p_is_ruled_out(const struct nic *nic)
+{
+	const struct accelerator *accelerator = accelerator_present();
+	const enum efakit_p2p_verdict known = p2p_verdict_so_far(nic);
+
+	if (known != EFAKIT_P2P_UNKNOWN || !accelerator)
+		return known == EFAKIT_P2P_UNSUPPORTED;
+	return accelerator->rules_out_p2p(nic->lacks_peer_memory);
+}
+
 struct trial {
-	struct pd *pd;
+	struct pd *pd; /* of the NIC for which P2P was demanded */
 	const struct accelerator *accelerator;
 };
 
-static int p2p_probe_test_buffer(void *address, size_t length, void *argument)
+/* Returns why the NIC of @pd cannot reach the attached test buffer, or NULL if it can. */
+static const char *p2p_probe_nic(struct region region, struct pd *pd)
+{
+	const struct registration_request request = { .address = region.start,
+						      .length = region.length,
+						      .access = ACCESS_LOCAL_WRITE,
+						      .dmabuf = -1 };
+
+	p2p_register(&region, pd, &request);
+	registration_close(pd, &region.nic);
+	return region.why_unreachable;
+}
+
+/*
+ * An application that demands P2P of one NIC will demand it of the others. By then a kernel may be
+ * waiting for the network, and freeing a second buffer would wait for that kernel. So all NICs are
+ * probed with the one buffer.
+ */
+static int p2p_probe_all_nics(void *address, size_t length, void *argument)
 {
 	const struct trial *trial = argument;
-	const struct registration_request request = {
-		.address = address, .length = length, .access = ACCESS_LOCAL_WRITE, .dmabuf = -1
-	};
 	struct region region = { .start = address,
 				 .length = length,
 				 .accelerator = trial->accelerator };
 	const int status = trial->accelerator->attach(&region);
+	const char *why_not;
 
 	if (status)
 		return status;
-	p2p_register(&region, trial->pd, &request);
-	registration_close(trial->pd, &region.nic);
+	why_not = p2p_probe_nic(region, trial->pd);
+	for (const struct nic *nic = nic_list(); nic; nic = nic->next) {
+		struct pd pd;
+
+		if (nic == trial->pd->nic || p2p_verdict_so_far(nic) == EFAKIT_P2P_SUPPORTED ||
+		    pd_open(&pd, nic))
+			continue;
+		p2p_probe_nic(region, &pd);
+		pd_close(&pd);
+	}
 	trial->accelerator->detach(&region);
-	if (region.why_unreachable)
-		return log_error(FI_EOPNOTSUPP, "P2P was demanded, but %s", region.why_unreachable);
-	return 0;
+	return why_not ? log_error(FI_EOPNOTSUPP, "P2P was demanded, but %s", why_not) : 0;
+}
+
+/* A refusal for one GPU does not answer for a thread that works on another. */
+static int p2p_probe_if_unknown(struct trial *trial)
+{
+	const struct accelerator *accelerator = trial->accelerator;
+	const struct nic *nic = trial->pd->nic;
+	SPARE_CAPTURES(accelerator);
+	const char *reason;
+
+	if (p2p_verdict_so_far(nic) == EFAKIT_P2P_SUPPORTED)
+		return 0;
+	if (p2p_verdict(nic, accelerator->iface, accelerator->device_in_use(), &reason) ==
+	    EFAKIT_P2P_UNSUPPORTED)
+		return log_error(FI_EOPNOTSUPP, "P2P was demanded of %s, but %s", nic->name,
+				 reason);
+	return accelerator->with_test_buffer(p2p_probe_all_nics, trial);
 }
 
 int p2p_demand(struct pd *pd)
 {
-	const enum efakit_p2p_verdict known = p2p_verdict_so_far(pd->nic);
+	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
 	struct trial trial = { .pd = pd, .accelerator = accelerator_present() };
+	int status;
 
-	if (!trial.accelerator)
+	if (!trial.accelerator && !foreign_accelerator())
 		return log_error(FI_EINVAL, "P2P was demanded, but this machine has no GPU");
-	if (known == EFAKIT_P2P_UNSUPPORTED)
-		return log_error(FI_EOPNOTSUPP, "P2P was demanded, but %s cannot use it",
-				 pd->nic->name);
-	return known == EFAKIT_P2P_SUPPORTED ?
-		       0 :
-		       trial.accelerator->with_test_buffer(p2p_probe_test_buffer, &trial);
+	if (params.p2p_disabled)
+		return log_error(FI_EOPNOTSUPP, "P2P was demanded, but FI_HMEM_DISABLE_P2P is set");
+	/* A foreign accelerator's memory is either reached by P2P, or refused when it is
+	 * registered. */
+	if (!trial.accelerator || p2p_verdict_so_far(pd->nic) == EFAKIT_P2P_SUPPORTED)
+		return 0;
+	status = trial.accelerator->start();
+	if (status)
+		return status;
+	pthread_mutex_lock(&one_at_a_time);
+	status = p2p_probe_if_unknown(&trial);
+	pthread_mutex_unlock(&one_at_a_time);
+	return status;
 }
 
 void p2p_forget_all(void)

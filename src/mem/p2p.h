@@ -18,8 +18,8 @@ bool p2p_is_refusal(int status);
 enum efakit_p2p_verdict p2p_verdict(const struct nic *nic, enum fi_hmem_iface iface, int device,
 				    const char **reason);
 
-/* Sums up all GPUs: supported if any is supported, and otherwise unsupported if any is that. */
-enum efakit_p2p_verdict p2p_verdict_so_far(const struct nic *nic);
+/* Whether a verdict, or what the drivers say of themselves, shows that P2P will not work. */
+bool p2p_is_ruled_out(const struct nic *nic);
 
 /*
  * Probes with a test buffer, for a caller that cannot wait for a real one. Returns 0 if P2P works.

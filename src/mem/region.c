@@ -36,8 +36,11 @@ static int region_open_opaque(struct region *region, struct pd *pd,
 static int region_open_device(struct region *region, struct pd *pd,
 			      const struct region_request *request)
 {
-	const int status = region->accelerator->attach(region);
+	int status = region->accelerator->start();
+	SPARE_CAPTURES(status ? NULL : region->accelerator);
 
+	if (!status)
+		status = region->accelerator->attach(region);
 	/* The address of a dma-buf need mean nothing to this process's runtime, if it has one. */
 	if (request->nic.dmabuf >= 0 && (status == -FI_EFAULT || status == -FI_ENOSYS))
 		return region_open_opaque(region, pd, request);
@@ -85,7 +88,10 @@ int region_open(struct region *region, struct pd *pd, const struct region_reques
 void region_close(struct region *region, struct pd *pd)
 {
 	registration_close(pd, &region->nic);
-	if (region->accelerator && !region_is_opaque(region) && !nic_is_inherited(pd->nic))
+	if (region->accelerator && !region_is_opaque(region) && !nic_is_inherited(pd->nic)) {
+		SPARE_CAPTURES(region->accelerator);
+
 		region->accelerator->detach(region);
+	}
 	region->length = 0;
 }

@@ -63,6 +63,20 @@ static void nic_read_pci_address(struct nic *nic, const char *folder)
 					 .function_id = (uint8_t)fields[3] };
 }
 
+/* The file names what pins device memory for the driver. Only AWS's own driver has the file. */
+static void nic_read_peer_memory(struct nic *nic, const char *folder)
+{
+	char path[PATH_MAX];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "%s/device/p2p", folder);
+	file = fopen(path, "re");
+	if (!file)
+		return;
+	nic->lacks_peer_memory = fgetc(file) == '\n';
+	fclose(file);
+}
+
 /* The device limits its send ring in bytes, so the ring holds fewer wide WQEs. */
 static void nic_query_wide_wqes(struct nic *nic, uint32_t inline_size)
 {
@@ -148,6 +162,7 @@ static struct nic *nic_open(struct ibv_device *device)
 	snprintf(nic->name, sizeof(nic->name), "%s", ibv_get_device_name(device));
 	nic->forks = fork_count();
 	nic_read_pci_address(nic, device->ibdev_path);
+	nic_read_peer_memory(nic, device->ibdev_path);
 	return nic;
 }
 

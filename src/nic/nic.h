@@ -21,6 +21,7 @@ struct nic {
 	struct fi_pci_attr pci;
 
 	bool can_read, can_write, can_write_unsolicited, can_set_rnr_retry, can_report_gid;
+	bool lacks_peer_memory; /* the driver says that it can pin no device memory by address */
 	uint32_t mtu, inline_size, rdma_size;
 	uint32_t send_queue, receive_queue, send_sges, receive_sges; /* the limits of one QP */
 	uint32_t wide_inline_size, wide_send_queue; /* with 128-byte WQEs, or else 0 */

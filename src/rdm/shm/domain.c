@@ -158,6 +158,7 @@ static void shm_domain_start(struct shm_domain *shm, bool threaded, bool wants_g
 
 	if (wants_gpus && !shm_open_provider(shm, threaded, true) && shm_accepts_gpu_memory(shm)) {
 		shm->has_gpus = true;
+		shm->runtime = accelerator_present();
 		shm->takes_gdr_mappings = shm_has_gdrcopy(shm);
 		return;
 	}
@@ -188,8 +189,11 @@ int shm_domain_open(struct domain *domain, const struct fi_info *info)
 /* A forked child leaves shm's objects alone, here and for an MR: they belong to the parent. */
 void shm_domain_close(struct domain *domain)
 {
-	if (!nic_is_inherited(domain->pd.nic))
+	if (!nic_is_inherited(domain->pd.nic)) {
+		SPARE_CAPTURES(domain->shm->runtime);
+
 		shm_close_provider(domain->shm);
+	}
 	free(domain->shm);
 }
 

@@ -8,9 +8,10 @@
 struct shm_domain {
 	struct fi_info *info;
 	struct fid_fabric *fabric;
-	struct fid_domain *domain; /* NULL if shm is not used */
-	bool has_gpus;		   /* shm can copy to and from GPU memory */
-	bool takes_gdr_mappings;   /* shm was built with gdrcopy */
+	struct fid_domain *domain;	   /* NULL if shm is not used */
+	bool has_gpus;			   /* shm can copy to and from GPU memory */
+	const struct accelerator *runtime; /* that shm calls if it has GPUs, or else NULL */
+	bool takes_gdr_mappings;	   /* shm was built with gdrcopy */
 };
 
 /*

@@ -136,6 +136,8 @@ static void shm_arrival_put(struct shm_arrival *arrival)
 /* shm writes to an entry that it starts even after it has freed it, so the call holds on to it. */
 void shm_start(struct shm_arrival *arrival)
 {
+	SPARE_CAPTURES(arrival->endpoint->runtime);
+
 	ASSERT(arrival->count > 0 && arrival->count <= VECTOR_LIMIT);
 	arrival->endpoint->owner->starting(arrival);
 	arrival->entry.count = arrival->count;
@@ -371,11 +373,14 @@ bool shm_read_warning(const struct shm_endpoint *endpoint, uint32_t index,
 int shm_endpoint_open(struct shm_endpoint *endpoint, struct shm_domain *domain,
 		      const struct shm_owner *owner, const char *name, bool refuses_rma)
 {
+	SPARE_CAPTURES(domain->runtime);
 	int status;
 
-	*endpoint = (struct shm_endpoint){
-		.owner = owner, .lead = peer_entry_lead(), .file = -1, .forks = fork_count()
-	};
+	*endpoint = (struct shm_endpoint){ .owner = owner,
+					   .runtime = domain->runtime,
+					   .lead = peer_entry_lead(),
+					   .file = -1,
+					   .forks = fork_count() };
 	list_init(&endpoint->arrivals);
 	list_init(&endpoint->startable);
 	snprintf(endpoint->name, sizeof(endpoint->name), "%s", name);
@@ -400,6 +405,7 @@ void shm_endpoint_close(struct shm_endpoint *endpoint, bool inherited)
 	struct fid *const objects[] = { (struct fid *)endpoint->fid,
 					(struct fid *)endpoint->receive_context,
 					(struct fid *)endpoint->av, (struct fid *)endpoint->cq };
+	SPARE_CAPTURES(inherited ? NULL : endpoint->runtime);
 	char path[MARKER_PATH_SIZE];
 
 	for (size_t i = 0; i < ARRAY_SIZE(objects) && !inherited; i++)
@@ -422,6 +428,8 @@ void shm_endpoint_close(struct shm_endpoint *endpoint, bool inherited)
 
 void shm_progress(struct shm_endpoint *endpoint)
 {
+	SPARE_CAPTURES(endpoint->runtime);
+
 	fi_cq_read(endpoint->cq, NULL, 0);
 	while (!list_is_empty(&endpoint->startable)) {
 		struct shm_arrival *arrival =
@@ -435,6 +443,7 @@ void shm_progress(struct shm_endpoint *endpoint)
 
 fi_addr_t shm_insert(struct shm_endpoint *endpoint, const char *name, void *sender)
 {
+	SPARE_CAPTURES(endpoint->runtime);
 	fi_addr_t address = (uintptr_t)sender;
 
 	if (endpoint->peers == MAX_PEERS ||

@@ -9,6 +9,7 @@
 
 #include "compat/peer.h"
 #include "fabric/address.h"
+#include "mem/accelerator.h"
 #include "mem/vector.h"
 #include "rdm/shm/domain.h"
 
@@ -65,7 +66,8 @@ struct shm_owner {
 
 struct shm_endpoint {
 	const struct shm_owner *owner;
-	struct fid_ep *fid; /* NULL while shm is not open */
+	const struct accelerator *runtime; /* the domain's */
+	struct fid_ep *fid;		   /* NULL while shm is not open */
 	struct fid_av *av;
 	struct fid_cq *cq;
 	struct fid_ep *receive_context;

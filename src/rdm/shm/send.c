@@ -22,8 +22,11 @@ static struct shm_send *shm_send_state(struct transfer *transfer)
 	return PROTOCOL_STATE(transfer, struct shm_send);
 }
 
-static ssize_t shm_inject(struct fid_ep *shm, const struct call *call, fi_addr_t to)
+static ssize_t shm_inject(const struct shm_endpoint *endpoint, const struct call *call,
+			  fi_addr_t to)
 {
+	SPARE_CAPTURES(endpoint->runtime);
+	struct fid_ep *shm = endpoint->fid;
 	const void *start = call->buffers->iov_base;
 	const size_t length = call->buffers->iov_len;
 
@@ -48,7 +51,7 @@ bool shm_try_inject(struct shm_path *path, const struct call *call)
 		    smaller(limits[LIMIT_INJECT_MSG + tagged], limits[LIMIT_MSG + tagged]) ||
 	    peers_get_by_index(path->transfers->peers, call->peer, &peer) ||
 	    !shm_carries(peer, call->flags) || !list_is_empty(&peer->blocked_transfers) ||
-	    shm_inject(path->shm.fid, call, peer->shm->shm_address))
+	    shm_inject(&path->shm, call, peer->shm->shm_address))
 		return false;
 	path->saw_activity = true;
 	peer->shm->is_refusing = false;
@@ -244,6 +247,7 @@ static ssize_t shm_post_next(struct transfer *transfer, uint64_t *size)
 {
 	struct shm_endpoint *shm = &shm_path_of(transfer->peer)->shm;
 	const fi_addr_t to = transfer->peer->shm->shm_address;
+	SPARE_CAPTURES(shm->runtime);
 	ssize_t error;
 
 	shm_count_in_flight(transfer, 1);
