@@ -55,7 +55,8 @@ struct domain {
 	struct eq *_Atomic eq;
 	struct pd pd;
 	struct mr_cache cache;
-	struct shm_domain *shm;	  /* owned by the hooks; never NULL on the efa fabric */
+	struct shm_domain *shm;		    /* owned by the hooks; never NULL on the efa fabric */
+	atomic_bool has_unreachable_target; /* it has had an RMA target that the NIC cannot reach */
 	uint64_t opaque_key_mark; /* KEY_AVOIDS_SHM if shm carries this domain's RMA, or else 0 */
 
 	/* This lock guards the three fields below. It is taken before an endpoint's lock. */

@@ -383,6 +383,18 @@ void endpoints_notify(const struct av *av, enum av_event event)
 	pthread_mutex_unlock(&av->domain->lock);
 }
 
+void endpoints_notify_p2p_lost(struct domain *domain)
+{
+	pthread_mutex_lock(&domain->lock);
+	list_for_each(endpoint, &domain->endpoints, struct endpoint, in_domain) {
+		lock_take(&endpoint->lock);
+		if (endpoint->kind->on_p2p_lost)
+			endpoint->kind->on_p2p_lost(endpoint);
+		lock_drop(&endpoint->lock);
+	}
+	pthread_mutex_unlock(&domain->lock);
+}
+
 bool endpoints_release_ah(struct domain *domain, const struct endpoint *caller)
 {
 	bool is_released = false;

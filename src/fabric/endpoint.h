@@ -101,6 +101,9 @@ struct endpoint_kind {
 	/* Reports a change of the AV that cannot wait until the endpoint's next progress. */
 	void (*on_av_event)(struct endpoint *endpoint, enum av_event event);
 
+	/* Reports the domain's first unreachable RMA target. It may be NULL. */
+	void (*on_p2p_lost)(struct endpoint *endpoint);
+
 	/* Returns whether it could destroy an AH that no address vector needs. It may be NULL. */
 	bool (*release_ah)(struct endpoint *endpoint);
 };
@@ -207,6 +210,9 @@ void endpoints_quiesce(struct domain *domain);
 
 /* Reports @event to the endpoints that are bound to @av. The AV's lock must not be held. */
 void endpoints_notify(const struct av *av, enum av_event event);
+
+/* Calls on_p2p_lost() of each endpoint of the domain. */
+void endpoints_notify_p2p_lost(struct domain *domain);
 
 /*
  * Makes room in the NIC's table of AHs, and returns whether it could. @caller is NULL, or else an

@@ -172,6 +172,9 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 	lock_drop(&domain->key_lock);
 	if (domain->hooks->open_mr)
 		domain->hooks->open_mr(mr);
+	if (mr->region.why_unreachable && mr->access & (FI_REMOTE_READ | FI_REMOTE_WRITE) &&
+	    !atomic_exchange(&domain->has_unreachable_target, true))
+		endpoints_notify_p2p_lost(domain);
 	atomic_fetch_add(&domain->users, 1);
 	*made = &mr->fid;
 	return 0;

@@ -52,6 +52,8 @@ static const struct meaning *status_meaning(int status)
 		{ STATUS_POST_FAILED, FI_EIO,
 		  "the NIC would not take the request; FI_LOG_LEVEL=warn says why" },
 		{ STATUS_PEER_GAVE_UP, FI_EREMOTEIO, "the operation failed at the peer" },
+		{ STATUS_PEER_ABORTED, FI_ECANCELED,
+		  "the peer aborted the message, as when its memory region is closed during it" },
 		{ STATUS_SHM_FAILED, FI_EIO,
 		  "the shm provider could not carry it; FI_LOG_LEVEL=warn says why" },
 		{ STATUS_DEVICE_OVERRUN, FI_EOVERRUN,

@@ -45,6 +45,7 @@ enum status {
 	STATUS_OUT_OF_STEP,
 	STATUS_PEER_FORGOT,
 	STATUS_NO_MEMORY,
+	STATUS_PEER_ABORTED,
 
 	/* These are only ever endpoint errors. */
 	STATUS_POLL_FAILED,

@@ -69,6 +69,9 @@ static void dispatch_check_for_restart(struct rdm *rdm, struct peer *peer,
 	if (peer_is_efakit(peer) || (int32_t)(packet->msg_id - peer->next_rx_id) >= 0 ||
 	    !inbound_is_new_message(&rdm->inbound, peer, packet))
 		return;
+	/* A message that timed out may arrive after the PEER_ERROR that used up its id. */
+	if (peer->has_withdrawn_message && !(packet->flags & FLAG_RAW_ADDRESS))
+		return;
 	control_drop_parked(peer);
 	transfers_end_receives(peer);
 	reorder_restart(peer);

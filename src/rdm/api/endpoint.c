@@ -5,6 +5,7 @@
 #include "rdm/deferred.h"
 #include "rdm/dispatch.h"
 #include "rdm/eager.h"
+#include "rdm/peer/handshake.h"
 #include "rdm/linger.h"
 #include "rdm/peer/ah.h"
 #include "rdm/shm/check.h"
@@ -85,6 +86,17 @@ static void rdm_on_av_event(struct endpoint *endpoint, enum av_event event)
 		peers_sync_if_needed(&rdm->peers, endpoint->av);
 }
 
+static void rdm_on_p2p_lost(struct endpoint *endpoint)
+{
+	struct rdm *rdm = rdm_of(endpoint);
+
+	if (!endpoint->enabled)
+		return;
+	handshakes_withdraw_p2p(&rdm->peers);
+	io_flush(&rdm->io);
+	endpoint_wake(endpoint);
+}
+
 /* A removal that the endpoint has not seen yet leaves an AH that it can give up. */
 static bool rdm_release_ah(struct endpoint *endpoint)
 {
@@ -131,6 +143,7 @@ int rdm_open(struct domain *domain, const struct fi_info *info, enum info_type i
 		.cancel = rdm_cancel,
 		.read = rdm_read,
 		.on_av_event = rdm_on_av_event,
+		.on_p2p_lost = rdm_on_p2p_lost,
 		.release_ah = rdm_release_ah,
 	};
 	const struct nic *nic = domain->pd.nic;

@@ -166,6 +166,20 @@ static const char *parse_request(struct parsed_packet *request, const struct lay
 	return check_numbers(request, layout);
 }
 
+static const char *parse_stock_peer_error(struct parsed_packet *packet)
+{
+	struct wire_stock_peer_error error;
+
+	consume(packet, &error, sizeof(error));
+	if (error.emitter != EMITTER_SENDER && error.emitter != EMITTER_RECEIVER)
+		return "it is from neither end of a message";
+	packet->emitter = (uint8_t)error.emitter;
+	packet->ordered = error.emitter == EMITTER_SENDER;
+	packet->msg_id = error.msg_id;
+	packet->connid = packet->flags & FLAG_CONNID ? error.connid : 0;
+	return NULL;
+}
+
 static const char *parse_other(struct parsed_packet *packet)
 {
 	const bool has_connid = packet->flags & FLAG_CONNID;
@@ -176,6 +190,8 @@ static const char *parse_other(struct parsed_packet *packet)
 		return "its type is unknown";
 	if (packet->size < size)
 		return too_short;
+	if (packet->type == PKT_PEER_ERROR && packet->size >= sizeof(struct wire_stock_peer_error))
+		return parse_stock_peer_error(packet);
 	connid_at = others[packet->type].connid;
 	if (packet->type == PKT_HANDSHAKE) {
 		const uint32_t words =

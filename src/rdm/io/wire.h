@@ -65,6 +65,7 @@ enum {
 	FLAG_HOST_ID = 1 << 0,
 	FLAG_DEVICE_VERSION = 1 << 1,
 	FLAG_USER_RECV_QP = 1 << 2,
+	FLAG_HMEM_P2P = 1 << 3,
 
 	/* These two go only to an efakit peer. */
 	FLAG_GUARD = 1 << 12,  /* in a request, a struct wire_guard follows the ranges to be read */
@@ -124,6 +125,8 @@ WIRE_STRUCT(wire_readrsp, 24, uint32_t connid, your_id, my_id; uint64_t length;)
 WIRE_STRUCT(wire_atomrsp, 24, uint32_t connid, reserved, your_id; uint64_t length;);
 WIRE_STRUCT(wire_reply, 16, uint32_t your_id, detail, connid;); /* EOR, READ_NACK and RECEIPT */
 WIRE_STRUCT(wire_peer_error, 20, uint32_t subject, subject_kind, status, connid;);
+WIRE_STRUCT(wire_stock_peer_error, 28, uint32_t msg_id, your_id, has_your_id, emitter, status,
+	    connid;);
 WIRE_STRUCT(wire_handshake, 16, uint32_t words_plus_three; uint64_t features;);
 // clang-format on
 
@@ -142,11 +145,23 @@ static inline uint32_t wire_eager_first_word(bool tagged, bool has_data)
 	return (uint32_t)(PKT_EAGER_MSGRTM + tagged) | WIRE_VERSION << 8 | flags << 16;
 }
 
-/* A PEER_ERROR names its subject by a transfer id or by a message id. */
+/*
+ * A PEER_ERROR has two forms, which differ in size. efakit's, which libfabric's was before release
+ * 2.7, names its subject by a transfer id or by a message id.
+ */
 enum {
 	SUBJECT_TRANSFER,
 	SUBJECT_MESSAGE,
 };
+
+/* Stock's PEER_ERROR is only for messages. It says which end of one has given up. */
+enum emitter {
+	EMITTER_NONE,
+	EMITTER_SENDER,
+	EMITTER_RECEIVER,
+};
+
+#define STOCK_STATUS_PEER_ABORTED 4127 /* FI_EFA_ERR_PEER_ABORTED */
 
 /* Where the receiver of a long-read finds the sender's guard, and what it must hold. */
 struct wire_guard {
@@ -179,6 +194,7 @@ struct parsed_packet {
 	enum family family;
 	bool ordered; /* the packet has a message id */
 	bool tagged, wants_receipt, is_rma;
+	uint8_t emitter; /* enum emitter, in stock's PEER_ERROR */
 	uint32_t connid;
 	struct address sender;
 

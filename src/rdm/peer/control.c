@@ -5,6 +5,12 @@
 enum {
 	CONTROL_HAS_MSG_ID = 1 << 0,
 	CONTROL_MAY_HAVE_ARRIVED = 1 << 1,
+
+	/* These are for a PEER_ERROR that stock's form can express, before and after it has that.
+	 */
+	CONTROL_FROM_SENDER = 1 << 2,
+	CONTROL_FROM_RECEIVER = 1 << 3,
+	CONTROL_IN_STOCK_FORM = 1 << 4,
 };
 
 static void control_succeeded(struct packet *packet);
@@ -27,10 +33,11 @@ static bool control_is_owed(const struct packet *packet)
 	return control_type_of(packet) == PKT_EOR || control_type_of(packet) == PKT_RECEIPT;
 }
 
-/* Stock aborts on a PEER_ERROR, and cannot take a reply twice. */
+/* Stock cannot take our form of PEER_ERROR, or a reply twice. */
 static bool control_needs_efakit(const struct packet *packet)
 {
-	return control_type_of(packet) == PKT_PEER_ERROR ||
+	return (control_type_of(packet) == PKT_PEER_ERROR &&
+		!(packet->flags & CONTROL_IN_STOCK_FORM)) ||
 	       (control_is_owed(packet) && packet->flags & CONTROL_MAY_HAVE_ARRIVED);
 }
 
@@ -51,6 +58,26 @@ static void control_append_msg_id(struct packet *packet)
 	packet->flags &= ~CONTROL_HAS_MSG_ID;
 }
 
+static void control_rewrite_for_stock(struct packet *packet)
+{
+	const struct wire_peer_error ours = *(const struct wire_peer_error *)packet->bytes;
+	const bool from_receiver = packet->flags & CONTROL_FROM_RECEIVER;
+
+	*(struct wire_stock_peer_error *)packet->bytes = (struct wire_stock_peer_error){
+		.type = ours.type,
+		.version = ours.version,
+		.flags = ours.flags,
+		.msg_id = packet->msg_id,
+		.your_id = from_receiver ? ours.subject : 0,
+		.has_your_id = from_receiver,
+		.emitter = from_receiver ? EMITTER_RECEIVER : EMITTER_SENDER,
+		.status = ours.status < STATUS_NOT_POSTED ? ours.status : STOCK_STATUS_PEER_ABORTED,
+		.connid = ours.connid,
+	};
+	packet_set_send(packet, sizeof(struct wire_stock_peer_error));
+	packet->flags = CONTROL_IN_STOCK_FORM;
+}
+
 /* A reply that can be sent only once is not spent on a peer that is known to be out of reach. */
 static bool control_must_wait(const struct peer *peer, const struct packet *packet)
 {
@@ -61,6 +88,9 @@ static bool control_must_wait(const struct peer *peer, const struct packet *pack
 
 static void control_queue(struct peer *peer, struct packet *packet)
 {
+	if (packet->flags & (CONTROL_FROM_SENDER | CONTROL_FROM_RECEIVER) &&
+	    peer_takes_stock_errors(peer))
+		control_rewrite_for_stock(packet);
 	if (control_needs_efakit(packet) && peer_is_stock(peer)) {
 		packet_put(peer_io(peer), packet);
 	} else if (control_must_wait(peer, packet)) {
@@ -87,7 +117,8 @@ void control_init_request(const struct peer *peer, enum packet_type type,
 		request->flags = FLAG_CONNID;
 }
 
-bool control_send(struct peer *peer, const void *bytes, size_t size, const uint32_t *msg_id)
+static bool control_send_with_flags(struct peer *peer, const void *bytes, size_t size,
+				    const uint32_t *msg_id, uint64_t flags)
 {
 	struct packet *packet = peer_get_packet(peer, PACKET_SMALL, FOR_CONTROL);
 
@@ -95,10 +126,32 @@ bool control_send(struct peer *peer, const void *bytes, size_t size, const uint3
 		return false;
 	memcpy(packet->bytes, bytes, size);
 	packet_set_send(packet, size);
-	packet->flags = msg_id ? CONTROL_HAS_MSG_ID : 0;
+	packet->flags = flags;
 	packet->msg_id = msg_id ? *msg_id : 0;
 	control_queue(peer, packet);
 	return true;
+}
+
+bool control_send(struct peer *peer, const void *bytes, size_t size, const uint32_t *msg_id)
+{
+	return control_send_with_flags(peer, bytes, size, msg_id, msg_id ? CONTROL_HAS_MSG_ID : 0);
+}
+
+bool control_send_error(struct peer *peer, const struct peer_error *error)
+{
+	const struct wire_peer_error ours = {
+		CONTROL_HEADER(PKT_PEER_ERROR, peer),
+		.subject = error->subject,
+		.subject_kind = error->subject_kind,
+		.status = error->status,
+	};
+	const bool appends_msg_id = error->msg_id && error->subject_kind == SUBJECT_TRANSFER;
+
+	return control_send_with_flags(
+		peer, &ours, sizeof(ours), error->msg_id,
+		(appends_msg_id ? CONTROL_HAS_MSG_ID : 0) |
+			(error->emitter == EMITTER_SENDER ? CONTROL_FROM_SENDER : 0) |
+			(error->emitter == EMITTER_RECEIVER ? CONTROL_FROM_RECEIVER : 0));
 }
 
 bool control_send_request(struct peer *peer, const struct parsed_packet *request,

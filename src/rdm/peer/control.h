@@ -23,6 +23,18 @@ bool control_send(struct peer *peer, const void *bytes, size_t size, const uint3
 bool control_send_request(struct peer *peer, const struct parsed_packet *request,
 			  const struct packet_owner *owner);
 
+/* A PEER_ERROR, in terms that suit both of its forms. */
+struct peer_error {
+	uint32_t subject_kind, subject;
+	const uint32_t *msg_id;
+	enum status status;
+	enum emitter
+		emitter; /* EMITTER_NONE if stock's form cannot say it; or else @msg_id is set */
+};
+
+/* Sends the form that the peer takes, once that is known. It may take neither. */
+bool control_send_error(struct peer *peer, const struct peer_error *error);
+
 /* Queues again the packets that were parked until the peer showed a sign of life. */
 void control_resend_parked(struct peer *peer);
 void control_drop_parked(struct peer *peer);

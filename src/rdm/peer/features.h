@@ -51,6 +51,8 @@ static inline uint64_t peer_rdma_flags(const struct peer *peer)
 	const uint64_t ours = endpoint_features(peer_endpoint(peer)), theirs = peer_features(peer);
 	uint64_t flags = peer_allows_reads(peer) ? FI_READ : 0;
 
+	if (peer->lacks_p2p)
+		return 0;
 	if (ours & theirs & FEATURE_WRITE)
 		flags |= FI_WRITE |
 			 ((ours ^ theirs) & FEATURE_UNSOLICITED_WRITE ? 0 : FI_REMOTE_CQ_DATA);

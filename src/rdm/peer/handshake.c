@@ -1,23 +1,33 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/peer/handshake.h"
 
+#include "mem/p2p.h"
 #include "rdm/peer/control.h"
 #include "rdm/peer/features.h"
+
+/* Until a region or a verdict shows otherwise, P2P is taken to work. */
+static bool endpoint_has_p2p(const struct endpoint *endpoint)
+{
+	return !(endpoint->caps & FI_HMEM) || (endpoint->options.p2p != FI_HMEM_P2P_DISABLED &&
+					       !endpoint->domain->has_unreachable_target &&
+					       !p2p_is_ruled_out(endpoint_nic(endpoint)));
+}
 
 bool handshake_try_send(struct peer *peer)
 {
 	const struct endpoint *endpoint = peer_endpoint(peer);
 	const struct __attribute__((packed)) {
 		struct wire_handshake header;
-		uint64_t connid, device_version;
+		uint64_t connid, device_version, has_p2p;
 	} handshake = {
 		.header = { .type = PKT_HANDSHAKE,
 			    .version = WIRE_VERSION,
-			    .flags = FLAG_CONNID | FLAG_DEVICE_VERSION,
+			    .flags = FLAG_CONNID | FLAG_DEVICE_VERSION | FLAG_HMEM_P2P,
 			    .words_plus_three = 4,
 			    .features = endpoint_features(endpoint) },
 		.connid = endpoint->address.qkey,
 		.device_version = endpoint_nic(endpoint)->part,
+		.has_p2p = endpoint_has_p2p(endpoint),
 	};
 
 	return peer_is_gone(peer) || control_send(peer, &handshake, sizeof(handshake), NULL);
@@ -27,6 +37,13 @@ void handshake_send(struct peer *peer)
 {
 	if (!handshake_try_send(peer))
 		peer_defer(peer, WORK_HANDSHAKE);
+}
+
+void handshakes_withdraw_p2p(struct peers *peers)
+{
+	list_for_each(peer, &peers->all, struct peer, in_all)
+		if (peer_is_stock(peer) && peer->knows_p2p_word)
+			handshake_send(peer);
 }
 
 void handshake_on_first_packet(struct peer *peer)
@@ -100,6 +117,9 @@ void handshake_on_handshake(struct peer *peer, const struct parsed_packet *packe
 							   .qkey = word[1] };
 		peer->wants_zero_copy = true;
 	}
+	peer->knows_p2p_word = handshake_read_word(packet, FLAG_HMEM_P2P, &at, word);
+	/* Only the word's first byte is defined. An efakit peer's keys tell of each region. */
+	peer->lacks_p2p = peer->knows_p2p_word && !(uint8_t)word[0] && !peer_is_efakit(peer);
 	peer->handshake = HANDSHAKE_DONE;
 	peer_update_fast_path(peer);
 	peer->rdma_flags = peer_rdma_flags(peer);

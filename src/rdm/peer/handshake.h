@@ -26,6 +26,9 @@ void handshake_on_first_packet(struct peer *peer);
 /* Sends it again, to a peer that has lost it. */
 void handshake_send(struct peer *peer);
 
+/* Sends it again to each peer that goes by its P2P word, which has just become untrue. */
+void handshakes_withdraw_p2p(struct peers *peers);
+
 void handshake_on_handshake(struct peer *peer, const struct parsed_packet *packet);
 
 bool handshake_is_probe(const struct parsed_packet *request);

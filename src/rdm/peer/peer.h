@@ -109,6 +109,7 @@ struct peer {
 	uint32_t out_of_order_count;
 	uint32_t rx_epoch;	    /* the times that a stock peer has started its ids again */
 	bool has_dropped_fragments; /* a receive failed, and more of its message may come */
+	bool has_withdrawn_message; /* it has sent stock's PEER_ERROR as a sender */
 	struct list out_of_order;
 
 	/* handshake.c */
@@ -117,6 +118,7 @@ struct peer {
 	uint64_t features;
 	uint64_t rdma_flags; /* a copy of peer_rdma_flags(), for the fast path */
 	bool wants_zero_copy;
+	bool knows_p2p_word, lacks_p2p;
 	struct destination zero_copy_qp;
 
 	/* rnr.c */
@@ -256,6 +258,12 @@ static inline bool peer_is_efakit(const struct peer *peer)
 static inline bool peer_is_stock(const struct peer *peer)
 {
 	return peer->handshake == HANDSHAKE_DONE && !peer_is_efakit(peer);
+}
+
+/* efakit 0.1.0 has the same feature bit for its own form of the packet, but has no P2P word. */
+static inline bool peer_takes_stock_errors(const struct peer *peer)
+{
+	return peer_is_stock(peer) && peer->features & FEATURE_PEER_ERROR && peer->knows_p2p_word;
 }
 
 /* Whether nothing of ours is on its way to the peer, or waits for it. */

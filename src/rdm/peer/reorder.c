@@ -84,12 +84,22 @@ void reorder_restart(struct peer *peer)
 	peer->has_dropped_fragments = false;
 }
 
+static void reorder_drop_message(struct peer *peer, uint32_t msg_id)
+{
+	struct packet_copy *copy;
+
+	while ((copy = index_get(&peer->peers->out_of_order, message_key(peer, msg_id),
+				 struct packet_copy, node)))
+		reorder_drop(peer, copy);
+}
+
 bool reorder_on_packet(struct peer *peer, const struct parsed_packet *packet)
 {
 	struct packet_copy *copy;
 
 	if (peer->pending_work & WORK_REORDER)
 		return false;
+	peer->has_withdrawn_message |= packet->emitter;
 	if ((int32_t)(packet->msg_id - peer->next_rx_id) <= 0) {
 		if (!reorder_deliver(peer, packet))
 			return false;
@@ -100,6 +110,9 @@ bool reorder_on_packet(struct peer *peer, const struct parsed_packet *packet)
 	copy = packet_copy_of(&peer_io(peer)->copies, packet);
 	if (!copy)
 		return false;
+	/* Stock's PEER_ERROR takes the place of its message, which then matches no receive. */
+	if (packet->emitter)
+		reorder_drop_message(peer, packet->msg_id);
 	index_add(&peer->peers->out_of_order, &copy->node, message_key(peer, packet->msg_id));
 	list_append(&peer->out_of_order, &copy->in_peer);
 	peer->out_of_order_count++;

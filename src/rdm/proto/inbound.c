@@ -230,6 +230,20 @@ bool inbound_is_new_message(const struct inbound *inbound, const struct peer *pe
 	return unexpected ? !unexpected->missing : !peer->has_dropped_fragments;
 }
 
+/* A message that FI_CLAIM has set aside stays, and fails the receive that comes for it. */
+static bool unexpected_withdraw(struct unexpected *unexpected)
+{
+	struct receives *receives = unexpected->inbound->transfers->receives;
+	struct message *message = &unexpected->message;
+
+	list_for_each(claimed, &receives->claimed, struct message, link)
+		if (claimed == message)
+			return false;
+	matcher_remove_message(matcher_for(receives, message->envelope.flags), message);
+	unexpected_free(message);
+	return true;
+}
+
 bool inbound_continue_message(struct inbound *inbound, struct peer *peer,
 			      const struct parsed_packet *packet)
 {
@@ -243,7 +257,7 @@ bool inbound_continue_message(struct inbound *inbound, struct peer *peer,
 		return true;
 	}
 	unexpected = message_find_unexpected(inbound, peer, packet->msg_id);
-	if (!unexpected)
+	if (!unexpected || (packet->emitter && unexpected_withdraw(unexpected)))
 		return true;
 	copy = packet_copy_of(&inbound->transfers->io->copies, packet);
 	if (!copy)

@@ -22,6 +22,19 @@ static const struct response {
 	[PKT_PEER_ERROR] = { .answers = NEEDS_ANY_PACKET, .handle = reply_on_peer_error },
 };
 
+/* Finds the send that stock's PEER_ERROR names. The transfer id in that packet is optional. */
+static struct transfer *find_refused_send(struct peer *peer, const struct parsed_packet *packet)
+{
+	const struct wire_stock_peer_error *error = (const void *)packet->bytes;
+
+	list_for_each(transfer, &peer->transfers, struct transfer, in_peer)
+		if (transfer->role == ROLE_INITIATOR && transfer->flags & FI_SEND &&
+		    transfer->has_id && transfer->msg_id == error->msg_id &&
+		    (!error->has_your_id || transfer->id == error->your_id))
+			return transfer->needs & NEEDS_ANY_PACKET ? transfer : NULL;
+	return NULL;
+}
+
 void response_on_packet(struct transfers *transfers, struct peer *peer,
 			const struct parsed_packet *packet)
 {
@@ -29,7 +42,9 @@ void response_on_packet(struct transfers *transfers, struct peer *peer,
 	struct transfer *transfer;
 
 	ASSERT(packet->type < ARRAY_SIZE(responses) && response->handle);
-	transfer = transfers_find(transfers, peer, packet->your_id, response->answers);
+	transfer = packet->emitter ?
+			   find_refused_send(peer, packet) :
+			   transfers_find(transfers, peer, packet->your_id, response->answers);
 	/*
 	 * A reply that was sent twice may outlive its operation, and the id may be another's by
 	 * now.

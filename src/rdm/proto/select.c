@@ -31,7 +31,7 @@ static void situation_add_rma(struct situation *situation, struct transfer *tran
 	situation->eager_limit -= transfer->remote_count * sizeof(struct fi_rma_iov);
 	situation->read_threshold = params.inter_min_read_write_size;
 	situation->has_cq_data = transfer->flags & FI_REMOTE_CQ_DATA;
-	situation->target_reachable = true;
+	situation->target_reachable = !peer->lacks_p2p;
 	for (uint32_t i = 0; i < transfer->remote_count; i++)
 		situation->target_reachable &=
 			!key_is_unreachable(transfer->remote[i].key & ~KEY_AVOIDS_SHM);

@@ -14,41 +14,47 @@ bool reply_send_type(struct transfer *transfer, enum packet_type type)
 	return control_send(transfer->peer, &reply, sizeof(reply), &transfer->msg_id);
 }
 
-static bool send_peer_error(struct peer *peer, uint32_t kind, uint32_t subject, enum status status,
-			    const uint32_t *msg_id)
+/*
+ * Stock takes a PEER_ERROR for a message of which it has a part, and in place of an EOR. After a
+ * removal at both ends, the ids that it names could be another message's.
+ */
+static enum emitter reply_emitter(const struct transfer *transfer)
 {
-	const struct wire_peer_error error = {
-		CONTROL_HEADER(PKT_PEER_ERROR, peer),
-		.subject = subject,
-		.subject_kind = kind,
-		.status = status,
-	};
-
-	return control_send(peer, &error, sizeof(error), msg_id);
+	if (transfer->status == STATUS_ADDRESS_REMOVED)
+		return EMITTER_NONE;
+	if (transfer->role == ROLE_RECEIVER)
+		return transfer->reply == REPLY_EOR ? EMITTER_RECEIVER : EMITTER_NONE;
+	return transfer->role == ROLE_INITIATOR && transfer->flags & FI_SEND &&
+			       transfer->has_msg_id && transfer->is_delivered ?
+		       EMITTER_SENDER :
+		       EMITTER_NONE;
 }
 
 static bool reply_send_failure(struct transfer *transfer)
 {
-	struct peer *peer = transfer->peer;
+	const struct peer_error error = {
+		.subject_kind = transfer->has_peer_id ? SUBJECT_TRANSFER : SUBJECT_MESSAGE,
+		.subject = transfer->has_peer_id ? transfer->peer_id : transfer->msg_id,
+		.msg_id = &transfer->msg_id,
+		.status = transfer->status,
+		.emitter = reply_emitter(transfer),
+	};
 
-	if (transfer->has_peer_id)
-		return send_peer_error(peer, SUBJECT_TRANSFER, transfer->peer_id, transfer->status,
-				       &transfer->msg_id);
-	if (transfer->has_msg_id && transfer->is_delivered)
-		return send_peer_error(peer, SUBJECT_MESSAGE, transfer->msg_id, transfer->status,
-				       NULL);
-	return true;
+	if (!transfer->has_peer_id && !(transfer->has_msg_id && transfer->is_delivered))
+		return true;
+	return control_send_error(transfer->peer, &error);
 }
 
 /*
- * Only an EOR releases a stock sender, so it gets one even for a receive that failed: the error at
- * this end says that the message was not delivered. A writer would take any reply for a success.
- * Nor is an EOR safe after a removal, as the peer may have removed us too and given the id to
- * another send.
+ * Only an EOR releases a stock sender that has no PEER_ERROR, so it gets one even for a receive
+ * that failed: the error at this end says that the message was not delivered. A writer would take
+ * any reply for a success. Nor is an EOR safe after a removal, as the peer may have removed us too
+ * and given the id to another send.
  */
 static bool reply_suits_stock(const struct transfer *transfer)
 {
-	if (transfer->role == ROLE_TARGET)
+	if (transfer->role == ROLE_TARGET ||
+	    (peer_takes_stock_errors(transfer->peer) && reply_emitter(transfer)))
 		return false;
 	return !transfer->is_aborted ||
 	       (transfer->reply == REPLY_EOR && transfer->status != STATUS_ADDRESS_REMOVED);
@@ -77,8 +83,14 @@ bool reply_send(struct transfer *transfer)
 
 void reply_no_such_transfer(struct peer *peer, const struct parsed_packet *cts)
 {
-	send_peer_error(peer, SUBJECT_TRANSFER, ((const struct wire_cts *)cts->bytes)->my_id,
-			STATUS_CANCELLED, cts->flags & FLAG_MSG_ID ? &cts->msg_id : NULL);
+	const struct peer_error error = {
+		.subject_kind = SUBJECT_TRANSFER,
+		.subject = ((const struct wire_cts *)cts->bytes)->my_id,
+		.msg_id = cts->flags & FLAG_MSG_ID ? &cts->msg_id : NULL,
+		.status = STATUS_CANCELLED,
+	};
+
+	control_send_error(peer, &error);
 }
 
 void reply_on_receipt(struct transfer *transfer, const struct parsed_packet *packet)
@@ -90,8 +102,13 @@ void reply_on_peer_error(struct transfer *transfer, const struct parsed_packet *
 {
 	const uint32_t status = ((const struct wire_peer_error *)packet->bytes)->status;
 
-	if (!transfer->needs && !transfer->guard.is_unconfirmed)
+	/* A stock sender has no guard, so reads that are under way may get its buffer's next data.
+	 */
+	if (!transfer->needs && !transfer->guard.is_unconfirmed && !packet->emitter)
 		return;
-	transfer_abandon(transfer, status == STATUS_BAD_REMOTE_KEY ? STATUS_BAD_REMOTE_KEY :
-								     STATUS_PEER_GAVE_UP);
+	if (packet->emitter)
+		transfer_abandon(transfer, STATUS_PEER_ABORTED);
+	else
+		transfer_abandon(transfer, status == STATUS_BAD_REMOTE_KEY ? STATUS_BAD_REMOTE_KEY :
+									     STATUS_PEER_GAVE_UP);
 }
