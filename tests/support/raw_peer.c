@@ -9,6 +9,7 @@
 #define OUTGOING (3 * MIB) /* an offset in the peer's memory, after its receive buffers */
 #define RECEIVES 256
 #define MOST_RECORDS 48
+#define SILENT_POLLS 8
 
 static struct port raw_peer = { .nic = 1, .unsolicited = true, .finite_retries = true };
 
@@ -51,6 +52,8 @@ void raw_peer_open(void)
 	memcpy(name + 20, &raw_peer.name.qkey, 4);
 	node.peer = node_insert(&node, name);
 	memcpy(&raw_peer.peer.gid, node.name, 16);
+	raw_peer.peer.qp = node.name[16] | node.name[17] << 8;
+	memcpy(&raw_peer.peer.qkey, node.name + 20, 4);
 	port_connect(&raw_peer, &raw_peer.peer);
 }
 
@@ -145,6 +148,33 @@ static size_t drain_completions(void)
 	for (; completions_pending(); completions++)
 		await_any();
 	return completions;
+}
+
+void raw_peer_send(const void *packet, size_t size)
+{
+	fill_in_placeholders(memcpy(raw_peer.memory + OUTGOING, packet, size), size);
+	OK(port_post(&raw_peer, SEND(.offset = OUTGOING, .length = size)));
+	progress();
+}
+
+size_t raw_peer_take(uint8_t type, void *packet, size_t room)
+{
+	struct ibv_wc cqe;
+	size_t size = 0;
+
+	for (int silent = 0; silent < SILENT_POLLS; silent++) {
+		progress();
+		for (; ibv_poll_cq(raw_peer.cq, 1, &cqe); silent = 0) {
+			if (cqe.opcode != IBV_WC_RECV)
+				continue;
+			if (raw_peer.memory[cqe.wr_id] == type) {
+				size = cqe.byte_len;
+				memcpy(packet, raw_peer.memory + cqe.wr_id, smaller(size, room));
+			}
+			port_receive(&raw_peer, cqe.wr_id, MTU);
+		}
+	}
+	return size;
 }
 
 size_t raw_peer_play(const uint8_t *script, size_t size)

@@ -21,4 +21,15 @@ void raw_peer_close(void);
  */
 size_t raw_peer_play(const uint8_t *script, size_t size);
 
+/* The functions below talk to the global node's own endpoint, one packet at a time. */
+
+/* Fills in the packet's placeholders, sends it, and lets the endpoint handle it. */
+void raw_peer_send(const void *packet, size_t size);
+
+/*
+ * Makes progress until the endpoint is silent, and copies the last packet of that type which it has
+ * sent since the previous call. Returns that packet's size, or 0 if there was none.
+ */
+size_t raw_peer_take(uint8_t type, void *packet, size_t room);
+
 #endif
