@@ -34,7 +34,8 @@ suites = \
 	provider/test_messages provider/test_model provider/test_options provider/test_outages \
 	provider/test_p2p provider/test_packets provider/test_receives provider/test_rma \
 	provider/test_same_node provider/test_sweeps provider/test_threads \
-	sim/test_checker sim/test_cli sim/test_cuda sim/test_device sim/test_faults \
+	provider/test_huge_pages provider/test_idle_endpoints provider/test_wide_wqes \
+	sim/test_capture sim/test_checker sim/test_cli sim/test_cuda sim/test_device sim/test_faults \
 	sim/test_hardware sim/test_hosts \
 	sim/test_rings sim/test_scripting sim/test_stalls sim/test_strictness \
 	sim/test_shapes sim/test_sysfs sim/test_traces \
@@ -57,6 +58,11 @@ provider_test_model_SOURCES = provider/test_model.c provider/model/model.h \
 sim_test_hardware_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_scripting_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_traces_LDADD = $(LDADD) $(JANSSON_LIBS)
+loop = provider/loop/loop.c provider/loop/loop.h
+provider_test_data_path_SOURCES = provider/test_data_path.c $(loop)
+provider_test_huge_pages_SOURCES = provider/test_huge_pages.c $(loop)
+provider_test_idle_endpoints_SOURCES = provider/test_idle_endpoints.c $(loop)
+provider_test_wide_wqes_SOURCES = provider/test_wide_wqes.c $(loop)
 delivery = provider/delivery/batch.c provider/delivery/batch.h provider/delivery/pair.c \
 	provider/delivery/pair.h
 provider_test_delivery_arrivals_SOURCES = provider/test_delivery_arrivals.c $(delivery) \
