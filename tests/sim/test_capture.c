@@ -138,11 +138,11 @@ static void the_two_modes_decide_whether_an_unsafe_call_fails(void)
 		struct situation situation;
 		CUresult expected;
 	} rows[] = {
-		{ { GLOBAL, GLOBAL }, UNSUPPORTED },
-		{ { GLOBAL, THREAD_LOCAL }, UNSUPPORTED },
-		{ { GLOBAL, RELAXED }, CUDA_SUCCESS },
-		{ { THREAD_LOCAL, GLOBAL }, UNSUPPORTED },
-		{ { RELAXED, GLOBAL }, CUDA_SUCCESS },
+		{ { GLOBAL, GLOBAL, .in_other_thread = false }, UNSUPPORTED },
+		{ { GLOBAL, THREAD_LOCAL, .in_other_thread = false }, UNSUPPORTED },
+		{ { GLOBAL, RELAXED, .in_other_thread = false }, CUDA_SUCCESS },
+		{ { THREAD_LOCAL, GLOBAL, .in_other_thread = false }, UNSUPPORTED },
+		{ { RELAXED, GLOBAL, .in_other_thread = false }, CUDA_SUCCESS },
 		{ { GLOBAL, GLOBAL, .in_other_thread = true }, UNSUPPORTED },
 		{ { GLOBAL, THREAD_LOCAL, .in_other_thread = true }, CUDA_SUCCESS },
 		{ { THREAD_LOCAL, GLOBAL, .in_other_thread = true }, CUDA_SUCCESS },
@@ -156,7 +156,8 @@ static void the_two_modes_decide_whether_an_unsafe_call_fails(void)
 
 static void work_on_other_streams_goes_on(void)
 {
-#define ASSERT_SAFE(name, call) ASSERT_CALL(name, (struct situation){ GLOBAL }, CUDA_SUCCESS);
+#define ASSERT_SAFE(name, call) \
+	ASSERT_CALL(name, (struct situation){ .capture_mode = GLOBAL }, CUDA_SUCCESS);
 	SAFE_CALLS(ASSERT_SAFE)
 }
 
