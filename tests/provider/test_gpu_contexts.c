@@ -2,8 +2,6 @@
 /* What the provider's CUDA calls do to the application's contexts and graph captures. */
 #include "support/traffic.h"
 
-#include <pthread.h>
-
 CUresult cuCtxCreate_v2(CUcontext *context, unsigned int flags, CUdevice gpu);
 CUresult cuCtxDestroy_v2(CUcontext context);
 
@@ -56,6 +54,67 @@ static void nothing_of_a_destroyed_context_is_used(void)
 
 	disconnect_nodes();
 	assert_int_equal(efasim_counter("faults.fired"), fired);
+}
+
+static CUstream begin_capture(void)
+{
+	CUstream stream;
+
+	CU(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+	CU(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+	return stream;
+}
+
+/* A capture that a call has disturbed ends with an error. */
+static void end_capture(CUstream stream)
+{
+	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+	CUgraph graph;
+
+	CU(cuThreadExchangeStreamCaptureMode(&mode));
+	assert_int_equal(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+	CU(cuStreamEndCapture(stream, &graph));
+	CU(cuGraphDestroy(graph));
+}
+
+/* NCCL connects to its peers while it captures. */
+static void a_demanded_probe_spares_a_capture(void)
+{
+	CUstream stream;
+
+	use_gpu(0);
+	stream = begin_capture();
+	node.caps = FI_MSG | FI_HMEM;
+	node_open(&node);
+	OK(forbid_cuda(node.ep));
+	node_close(&node);
+	end_capture(stream);
+}
+
+static void an_endpoints_whole_life_spares_a_capture(void)
+{
+	static const size_t sizes[] = { 100, 5000, 700000 };
+	struct buffer buffer = { .bytes = gpu_allocate(3 * MIB), .memory = GPU };
+	CUstream stream;
+
+	for (size_t i = 0; i < COUNT_OF(sizes); i++)
+		buffer_fill(&buffer, i * MIB, sizes[i], (uint64_t)rank);
+	stream = begin_capture();
+	connect_for_gpus();
+	OK(try_register(&node, buffer.bytes, 3 * MIB, FI_HMEM_CUDA, &buffer.mr));
+	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+		void *bytes = buffer.bytes + i * MIB, *desc = fi_mr_desc(buffer.mr);
+
+		POST(rank ? fi_recv(node.ep, bytes, sizes[i], desc, node.peer, context_for(0)) :
+			    fi_send(node.ep, bytes, sizes[i], desc, node.peer, context_for(0)));
+		await(context_for(0));
+	}
+	barrier();
+	OK(fi_close(&buffer.mr->fid));
+	disconnect_nodes();
+	end_capture(stream);
+	for (size_t i = 0; i < COUNT_OF(sizes); i++)
+		buffer_check(&buffer, i * MIB, sizes[i], 0);
 }
 
 static void one_test_buffer_answers_for_every_nic(void)
@@ -181,6 +240,9 @@ static void an_endpoint_reaches_its_own_gpu_memory(void)
 static const struct scenario scenarios[] = {
 	SCENARIO(bouncing_goes_on_after_a_context_is_reset, .fault = BOUNCED),
 	SCENARIO(nothing_of_a_destroyed_context_is_used, .fault = BOUNCED),
+	ALONE(a_demanded_probe_spares_a_capture),
+	SCENARIO(an_endpoints_whole_life_spares_a_capture, .fault = BOUNCED),
+	SCENARIO(an_endpoints_whole_life_spares_a_capture, .one_node = true, BOTH(LIBFABRIC_CUDA)),
 	ALONE(one_test_buffer_answers_for_every_nic),
 	ALONE(one_test_buffer_answers_for_every_nic, .fault = "no-p2p"),
 	ALONE(one_test_buffer_answers_for_every_nic, .fault = "no-p2p:nic=2"),
