@@ -157,18 +157,16 @@ SIM_EXPORT char *if_indextoname(unsigned int index, char name[IF_NAMESIZE])
 SIM_EXPORT struct if_nameindex *if_nameindex(void)
 {
 	struct if_nameindex *list = calloc(3, sizeof(*list));
-	char *loopback = strdup(LOOPBACK), *ethernet = strdup(ETHERNET);
 
-	if (!list || !loopback || !ethernet) {
-		free(list);
-		free(loopback);
-		free(ethernet);
-		errno = ENOBUFS;
-		return NULL;
+	if (list) {
+		list[0] = (struct if_nameindex){ LOOPBACK_INDEX, strdup(LOOPBACK) };
+		list[1] = (struct if_nameindex){ ethernet_index(), strdup(ETHERNET) };
+		if (list[0].if_name && list[1].if_name)
+			return list;
+		if_freenameindex(list);
 	}
-	list[0] = (struct if_nameindex){ LOOPBACK_INDEX, loopback };
-	list[1] = (struct if_nameindex){ ethernet_index(), ethernet };
-	return list;
+	errno = ENOBUFS;
+	return NULL;
 }
 
 /* Answers SIOCGIFCONF, which without a buffer asks for the size that it needs. */

@@ -14,6 +14,7 @@
 #include "intercept/next.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,10 +100,19 @@ static void read_variables(struct mpirun_request *request)
 			request->names_hosts = request->names_machines = true;
 }
 
+static uint64_t count_cpus(void)
+{
+	cpu_set_t cpus;
+
+	return sched_getaffinity(0, sizeof(cpus), &cpus) ? 1 : (uint64_t)CPU_COUNT(&cpus);
+}
+
 /* The file is in memory, and lasts as long as the MPI launcher. */
 static int offer_hosts(enum launcher launcher, uint64_t ranks, struct sim_error *error)
 {
 	const char *sharing = efasim_setting("EFASIM_RANKS_PER_NODE");
+	/* Open MPI 4 can spawn a job only onto one host, so its last node has slots to spare. */
+	const uint64_t spare = launcher == ORTE ? larger(ranks, count_cpus()) : 0;
 	uint64_t slots = 1;
 	char path[32];
 	int fd;
@@ -110,10 +120,17 @@ static int offer_hosts(enum launcher launcher, uint64_t ranks, struct sim_error 
 	if (sharing && efasim_parse_number(sharing, 1, SIM_MAX_NODES, &slots, error))
 		return efasim_refuse_within(error, "--ranks-per-node");
 	fd = memfd_create("efasim-hosts", MFD_CLOEXEC);
-	for (uint32_t node = 0; node * slots < ranks; node++)
+	for (uint32_t node = 0; node * slots < ranks; node++) {
+		const unsigned int room =
+			(unsigned int)(slots + ((node + 1) * slots < ranks ? 0 : spare));
+
 		if (fd < 0 || dprintf(fd, launcher == HYDRA ? "%s:%u\n" : "%s slots=%u\n",
-				      host_name_of(node).text, (unsigned int)slots) < 0)
+				      host_name_of(node).text, room) < 0)
 			return efasim_refuse(error, "cannot list the nodes: %s", strerror(errno));
+	}
+	/* Open MPI cannot tell that the nodes share their cores. */
+	if (ranks > count_cpus())
+		setenv("OMPI_MCA_mpi_yield_when_idle", "1", 0);
 	snprintf(path, sizeof(path), "/proc/%d/fd/%d", getpid(), fd);
 	for (size_t i = 0; i < ARRAY_SIZE(host_file_variables); i++)
 		if (efasim_setting_set(host_file_variables[i], path, error))
@@ -134,16 +151,18 @@ static int offer_remote_shell(struct sim_error *error)
 	for (size_t i = 0; i < ARRAY_SIZE(remote_shell_variables); i++)
 		if (efasim_setting_set(remote_shell_variables[i], REMOTE_SHELL, error))
 			return -EINVAL;
+	/* Open MPI warns if it cannot tell the shell of a user who has no login. */
+	setenv("SHELL", "/bin/sh", 0);
 	return 0;
 }
 
 /*
- * If it may oversubscribe, Open MPI 5 maps every rank to the first node's cores or packages.
- * Returns false if the user has asked for that.
+ * If it may oversubscribe, Open MPI 5 maps every rank to the first node's cores or packages, and a
+ * job's second program to a node that is full. Returns false if the user has asked for either.
  */
 static bool prepare_mapping(enum launcher launcher, const struct mpirun_request *request)
 {
-	if (launcher != PRRTE || !request->maps_by_hardware)
+	if (launcher != PRRTE || (!request->maps_by_hardware && request->programs == 1))
 		return true;
 	return !request->oversubscribes &&
 	       !setenv("PRTE_MCA_rmaps_default_mapping_policy", "slot", 1);

@@ -9,6 +9,7 @@
 #define REMOTE_SHELL "efasim-ssh"
 
 struct mpirun_request {
+	unsigned int programs;
 	uint64_t ranks;	       /* of all the job's programs; 0 if any of them has no count */
 	bool names_hosts;      /* or a file of hosts */
 	bool names_nodes;      /* simulated ones, among those hosts */

@@ -158,6 +158,7 @@ struct mpirun_request mpirun_parse(char **words)
 			words = parse_option(words, &ranks, &request);
 		while (*words && strcmp(*words++, ":") != 0)
 			;
+		request.programs++;
 		request.ranks += ranks;
 		all_counted &= ranks > 0;
 	}

@@ -108,12 +108,20 @@ static void open_mpi_4_sees_the_nodes(void **state)
 	see_nodes("/usr", "--host efasim-0:2,efasim-1:2", "--host localhost:4");
 }
 
+static void open_mpi_4_spawns_a_job(void **state)
+{
+	need_program("/usr/bin/mpicc", "Open MPI");
+	exercise("/usr", "", "", "spawn");
+}
+
 static void open_mpi_5_sees_the_nodes(void **state)
 {
 	const char *prefix = prefix_in("EFAKIT_OPENMPI");
 
 	see_nodes(prefix, "--host efasim-0:2,efasim-1:2", "--host localhost:4");
 	run_exercise(prefix, "--ranks-per-node 2", "", "--map-by core", "nodes 2");
+	run_job("", "$EFAKIT_OPENMPI/bin/mpirun -n 1 ./exercise nodes 1 : -n 3 ./exercise nodes 1");
+	assert_says("4 ranks checked everything");
 }
 
 static void mpich_5_sees_the_nodes(void **state)
@@ -270,6 +278,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(open_mpi_4),
 		cmocka_unit_test(open_mpi_5),
 		cmocka_unit_test(open_mpi_4_sees_the_nodes),
+		cmocka_unit_test(open_mpi_4_spawns_a_job),
 		cmocka_unit_test(open_mpi_5_sees_the_nodes),
 		cmocka_unit_test(mpich_5_sees_the_nodes),
 		cmocka_unit_test(open_mpi_5_on_gpus_with_p2p),

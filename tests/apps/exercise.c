@@ -3,7 +3,8 @@
  * Point-to-point, probes, collectives and one-sided operations, with every byte checked. With the
  * argument `gpu`, it is the first two, on GPU buffers. With `finalize`, `burst` or `first`, it
  * checks that messages arrive while one of their two ranks stays outside MPI. With `nodes` and the
- * number of ranks on a node, it checks that MPI sees those nodes.
+ * number of ranks on a node, it checks that MPI sees those nodes. With `spawn`, it starts more
+ * ranks.
  */
 #include <dlfcn.h>
 #include <stdint.h>
@@ -294,6 +295,24 @@ static void see_nodes(int sharing)
 	exercise_everything();
 }
 
+/* Rank 0 tells two spawned ranks a number. They say nothing, and end here. */
+static void spawn(char **words)
+{
+	MPI_Comm parent, children;
+	int number = 0;
+
+	MPI_Comm_get_parent(&parent);
+	if (parent != MPI_COMM_NULL) {
+		MPI_Bcast(&number, 1, MPI_INT, 0, parent);
+		CHECK(number == 7);
+		exit(MPI_Finalize());
+	}
+	number = 7;
+	MPI_Comm_spawn(words[0], words + 1, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children,
+		       MPI_ERRCODES_IGNORE);
+	MPI_Bcast(&number, 1, MPI_INT, rank ? MPI_PROC_NULL : MPI_ROOT, children);
+}
+
 int main(int count, char **words)
 {
 	const char *mode = count > 1 ? words[1] : "";
@@ -311,6 +330,8 @@ int main(int count, char **words)
 		compute_after_a_burst();
 	else if (!strcmp(mode, "first"))
 		compute_after_the_first_send();
+	else if (!strcmp(mode, "spawn"))
+		spawn(words);
 	else if (!strcmp(mode, "nodes") && count > 2)
 		see_nodes((int)strtol(words[2], NULL, 10));
 	else

@@ -70,7 +70,7 @@ static void check_resolver(void **state)
 static void check_interfaces(void **state)
 {
 	const int fd = socket(AF_INET, SOCK_DGRAM, 0);
-	struct ifreq listed[4], request = { .ifr_name = "eth0" };
+	struct ifreq listed[4] = { 0 }, request = { .ifr_name = "eth0" };
 	struct ifconf all = { .ifc_len = sizeof(listed), .ifc_req = listed };
 	char seen[256] = "", name[IF_NAMESIZE];
 	struct ifaddrs *list;
