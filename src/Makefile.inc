@@ -19,12 +19,13 @@ src_libefa_fi_la_SOURCES = \
 	src/base/base.c src/base/base.h src/base/index.c src/base/index.h src/base/list.h \
 	src/base/lock.c src/base/lock.h src/base/params.c src/base/params.h src/base/pool.h \
 	src/base/table.h \
-	src/compat/efadv.h src/compat/efadv_calls.h src/compat/fabric.h src/compat/peer.h \
+	src/compat/counted.h src/compat/efadv.h src/compat/efadv_calls.h src/compat/fabric.h \
+	src/compat/gda.h src/compat/peer.h \
 	src/direct/direct.h src/direct/endpoint.c src/direct/endpoint.h src/direct/post.c \
 	src/fabric/address.c src/fabric/address.h src/fabric/attributes.c src/fabric/av.c \
 	src/fabric/av.h src/fabric/counter.c src/fabric/counter.h src/fabric/cq.c src/fabric/cq.h \
 	src/fabric/domain.c src/fabric/domain.h src/fabric/endpoint.c src/fabric/endpoint.h \
-	src/fabric/eq.c src/fabric/eq.h src/fabric/errors.c \
+	src/fabric/eq.c src/fabric/eq.h src/fabric/errors.c src/fabric/gda.c src/fabric/gda.h \
 	src/fabric/fabric.c src/fabric/hints.c src/fabric/info.c src/fabric/info.h \
 	src/fabric/mr.c src/fabric/nic_info.c src/fabric/ops.c src/fabric/ops.h \
 	src/fabric/options.c src/fabric/transfer_ops.h src/fabric/waiter.c src/fabric/waiter.h \
@@ -36,7 +37,8 @@ src_libefa_fi_la_SOURCES = \
 	src/mem/p2p.h src/mem/region.c src/mem/region.h src/mem/vector.h \
 	src/nic/backend.h src/nic/barrier.h src/nic/nic.c src/nic/nic.h src/nic/pd.c src/nic/pd.h \
 	src/nic/qp.c src/nic/qp.h src/nic/rings.c src/nic/status.c src/nic/status.h \
-	src/nic/verbs.c src/nic/work.h
+	src/nic/hw_counter.c src/nic/hw_counter.h src/nic/inbox.c src/nic/objects.c \
+	src/nic/shared_cq.c src/nic/shared_cq.h src/nic/verbs.c src/nic/work.h
 
 # The efa fabric.
 src_libefa_fi_la_SOURCES += \
@@ -89,7 +91,7 @@ noinst_DATA += src/compat/declarations.checked
 CLEANFILES += src/compat/declarations.checked
 src/compat/declarations.checked: src/compat/check src/compat/check.h $(declaration_checks) \
 		src/compat/efadv.h src/compat/efadv_calls.h src/compat/fabric.h src/compat/peer.h \
-		sim/fake_ibv/abi.h Makefile
+		src/compat/counted.h src/compat/gda.h sim/fake_ibv/abi.h Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && for source in $(declaration_checks); do \
 		$(SHELL) $(srcdir)/src/compat/check \
 			"$(CC) -std=gnu11 $(AM_CPPFLAGS) -I$(srcdir)/src -I$(srcdir)/sim $(CPPFLAGS)" \

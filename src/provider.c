@@ -4,6 +4,7 @@
 #include "direct/direct.h"
 #include "fabric/domain.h"
 #include "mem/foreign.h"
+#include "fabric/gda.h"
 #include "mem/gdrcopy.h"
 #include "mem/monitor.h"
 #include "mem/p2p.h"
@@ -21,7 +22,8 @@ static void provider_cleanup(void)
 
 static void provider_register_hooks(void)
 {
-	fabric_hooks[INFO_DIRECT] = (struct fabric_hooks){ .open_endpoint = direct_open };
+	fabric_hooks[INFO_DIRECT] =
+		(struct fabric_hooks){ .open_endpoint = direct_open, .gda_ops = &gda_ops };
 	fabric_hooks[INFO_RDM] = (struct fabric_hooks){
 		.open_endpoint = rdm_open,
 		.query_atomic = rdm_query_atomic,

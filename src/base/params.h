@@ -25,6 +25,8 @@
 	  "Let a write with CQ data arrive without a receive, if the device can (default: yes)")         \
 	X(use_data_path_direct, BOOL, 1, 0, 1,                                                           \
 	  "Drive the device's rings without libefa, where that can be done (default: yes)")              \
+	X(use_hw_cntr, BOOL, 1, 0, 1,                                                                    \
+	  "Let the device count for the counters of efa-direct, if it can (default: yes)")               \
 	X(use_huge_page, BOOL, 1, 0, 1,                                                                  \
 	  "Put large pools of buffers in huge pages, if the system has any (default: yes)")              \
 	X(enable_shm_transfer, BOOL, 1, 0, 1,                                                            \

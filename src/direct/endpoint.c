@@ -3,6 +3,7 @@
 #include "direct/endpoint.h"
 
 #include "direct/direct.h"
+#include "fabric/gda.h"
 
 static void operation_free(struct operation **list, struct operation *operation)
 {
@@ -174,6 +175,45 @@ static bool direct_progress(struct endpoint *endpoint)
 	return direct_progress_after(endpoint, 0);
 }
 
+/* Drops a CQE unless its operation is in flight, which shows by the operation's flags. */
+static void direct_handle_untrusted_cqe(struct qp *qp, const struct cqe *cqe)
+{
+	struct direct *direct = direct_of(endpoint_of_qp(qp));
+	const bool is_arrival = cqe_is_arrival(cqe);
+	struct operation *operation = NULL;
+
+	if (!is_arrival || !cqe_is_unsolicited(cqe)) {
+		if (cqe->id >= qp->sends + qp->receives || is_arrival != (cqe->id >= qp->sends) ||
+		    !direct->operations[cqe->id].flags)
+			return;
+		operation = &direct->operations[cqe->id];
+	}
+	direct_handle_cqe(qp, cqe);
+	if (operation)
+		operation->flags = 0;
+}
+
+static int direct_poll_untrusted(struct endpoint *endpoint)
+{
+	return qp_poll(&endpoint->qp, direct_handle_untrusted_cqe);
+}
+
+static bool direct_progress_untrusted(struct endpoint *endpoint)
+{
+	int count;
+
+	direct_flush(endpoint);
+	count = direct_poll_untrusted(endpoint);
+	if (count >= endpoint->qp.overrun_threshold)
+		endpoint_drain(endpoint, (size_t)count, count == CQE_BATCH, direct_poll_untrusted);
+	return count == CQE_BATCH;
+}
+
+static ssize_t direct_read_untrusted(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources)
+{
+	return cq_read_through(cq, buffer, room, sources, direct_progress_untrusted);
+}
+
 static bool direct_is_idle(struct endpoint *endpoint)
 {
 	return !qp_has_unrung(&endpoint->qp);
@@ -269,19 +309,31 @@ static uint64_t direct_deadline(struct endpoint *endpoint)
 	return NEVER;
 }
 
+static int direct_open_qp(struct direct *direct)
+{
+	struct endpoint *endpoint = &direct->base;
+	const struct nic *nic = endpoint_nic(endpoint);
+	struct qp_request request = {
+		.wide = endpoint->wide_inject,
+		.sends = (uint32_t)smaller(endpoint->transmit.size, nic->send_queue),
+		.receives = (uint32_t)smaller(endpoint->receive.size, nic->receive_queue),
+		.receive_sges = (uint32_t)direct->receive_buffers,
+	};
+	int status = gda_choose_cqs(endpoint, &request);
+
+	if (!status)
+		status = endpoint_open_qp(endpoint, request);
+	if (!status && request.send_cq)
+		endpoint->kind->distrust_cqes(endpoint);
+	return status;
+}
+
 static int direct_enable(struct endpoint *endpoint)
 {
 	struct direct *direct = direct_of(endpoint);
-	const struct nic *nic = endpoint_nic(endpoint);
 	const struct qp *qp = &endpoint->qp;
 	const size_t *limits = endpoint->options.limits;
-	int status = endpoint_open_qp(
-		endpoint,
-		(struct qp_request){
-			.wide = endpoint->wide_inject,
-			.sends = (uint32_t)smaller(endpoint->transmit.size, nic->send_queue),
-			.receives = (uint32_t)smaller(endpoint->receive.size, nic->receive_queue),
-			.receive_sges = (uint32_t)direct->receive_buffers });
+	int status = direct_open_qp(direct);
 
 	if (status)
 		return status;
@@ -334,18 +386,32 @@ static void direct_close(struct endpoint *endpoint)
 	free(direct);
 }
 
+#define DIRECT_KIND(progress_, read_)                                                     \
+	{                                                                                 \
+		.enable = direct_enable, .close = direct_close, .progress = (progress_),  \
+		.deadline = direct_deadline, .is_idle = direct_is_idle, .read = (read_),  \
+		.on_av_event = direct_on_av_event, .distrust_cqes = direct_distrust_cqes, \
+	}
+
+/* The usual kind of endpoint pays nothing for this, as it leaves the flags of a free operation set.
+ */
+static void direct_distrust_cqes(struct endpoint *endpoint)
+{
+	static const struct endpoint_kind kind =
+		DIRECT_KIND(direct_progress_untrusted, direct_read_untrusted);
+	const struct direct *direct = direct_of(endpoint);
+
+	endpoint->kind = &kind;
+	for (struct operation *spare = direct->free_sends; spare; spare = spare->next_free)
+		spare->flags = 0;
+	for (struct operation *spare = direct->free_receives; spare; spare = spare->next_free)
+		spare->flags = 0;
+}
+
 int direct_open(struct domain *domain, const struct fi_info *info, enum info_type info_type,
 		struct fid_ep **fid)
 {
-	static const struct endpoint_kind kind = {
-		.enable = direct_enable,
-		.close = direct_close,
-		.progress = direct_progress,
-		.deadline = direct_deadline,
-		.is_idle = direct_is_idle,
-		.read = direct_read,
-		.on_av_event = direct_on_av_event,
-	};
+	static const struct endpoint_kind kind = DIRECT_KIND(direct_progress, direct_read);
 	const struct nic *nic = domain->pd.nic;
 	const bool has_rma = info_type == INFO_DIRECT && nic->can_read && nic->can_write;
 	struct direct *direct;

@@ -110,6 +110,14 @@ static void info_fill_direct(struct fi_info *info, const struct nic *nic, enum i
 	}
 }
 
+/* The lower limit lets the NIC count. An application learns of it only from API 2.5 on. */
+static void info_limit_counters(struct fi_domain_attr *domain, const struct nic *nic, uint32_t api)
+{
+	if (nic->counters && params.use_hw_cntr && FI_VERSION_GE(api, FI_VERSION(2, 5)))
+		domain_attr_tail(domain)->max_cntr_value =
+			domain_attr_tail(domain)->max_err_cntr_value = nic->largest_count;
+}
+
 struct fi_info *info_describe(const struct nic *nic, enum info_type info_type, uint32_t api)
 {
 	struct fi_info *info = fi_allocinfo();
@@ -132,6 +140,8 @@ struct fi_info *info_describe(const struct nic *nic, enum info_type info_type, u
 		info_fill_rdm(info, nic);
 	else
 		info_fill_direct(info, nic, info_type);
+	if (info_type == INFO_DIRECT)
+		info_limit_counters(info->domain_attr, nic, api);
 
 	info_domain_name(name, nic, info_type == INFO_DGRAM);
 	info->domain_attr->name = strdup(name);

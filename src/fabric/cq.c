@@ -5,6 +5,7 @@
 #include "base/params.h"
 #include "fabric/endpoint.h"
 #include "fabric/ops.h"
+#include "nic/shared_cq.h"
 
 #include <stdio.h>
 
@@ -308,6 +309,8 @@ static int cq_close(struct fid *fid)
 	for (; cq->head != cq->tail; cq->head++)
 		if (cq_at(cq, cq->head)->status)
 			free(cq_at(cq, cq->head)->explanation);
+	if (cq->shared)
+		shared_cq_close(cq->shared);
 	waiter_close(&cq->waiter);
 	reference_put(&cq->domain->users);
 	free(cq->last_explanation);
@@ -320,6 +323,7 @@ static DEFINE_OPS(fi_ops, fid_ops, .close = cq_close, .control = cq_control);
 static DEFINE_OPS(fi_ops_cq, cq_ops, .read = cq_read, .readfrom = cq_readfrom,
 		  .readerr = cq_readerr, .sread = cq_sread, .sreadfrom = cq_sreadfrom,
 		  .signal = cq_signal, .strerror = cq_strerror);
+static DEFINE_OPS(fi_ops_cq, unreadable_cq_ops, .strerror = cq_strerror);
 
 int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid, void *context)
 {
@@ -357,7 +361,30 @@ int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **
 	cq->has_threshold = attr->wait_cond == FI_CQ_COND_THRESHOLD;
 	cq->lock.needed = cq->domain->needs_locks;
 	cq->mask = size - 1;
+	cq->size = attr->size ? attr->size : params.cq_size;
 	atomic_fetch_add(&cq->domain->users, 1);
 	*fid = &cq->fid;
+	return 0;
+}
+
+int cq_open_in_dmabuf(struct fid_domain *domain, struct fi_cq_attr *attr,
+		      const struct gda_cq_init_attr *memory, struct fid_cq **fid, void *context)
+{
+	struct fid_cq *opened;
+	struct cq *cq;
+	int status = cq_open(domain, attr, &opened, context);
+
+	if (status)
+		return status;
+	cq = cq_of(opened);
+	status = shared_cq_open(cq->domain->pd.nic, (uint32_t)smaller(cq->size, UINT32_MAX), memory,
+				&cq->shared);
+	if (status) {
+		cq_close(&opened->fid);
+		return status;
+	}
+	if (!memory->buffer)
+		opened->ops = &unreadable_cq_ops;
+	*fid = opened;
 	return 0;
 }

@@ -10,6 +10,9 @@
 #include "fabric/waiter.h"
 #include "nic/status.h"
 
+struct gda_cq_init_attr;
+struct shared_cq;
+
 struct completion {
 	struct fi_cq_tagged_entry entry; /* each smaller format is a prefix of this */
 	fi_addr_t source;
@@ -44,9 +47,14 @@ struct cq {
 	unsigned int reads_without_progress;
 	bool overrun;		/* an entry was lost, and the application has not been told yet */
 	char *last_explanation; /* valid for the application until its next fi_cq_readerr() */
+
+	size_t size;		  /* as the application asked */
+	struct shared_cq *shared; /* only for FI_EFA_GDA_OPS, and set under the domain's lock */
 };
 
 int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid, void *context);
+int cq_open_in_dmabuf(struct fid_domain *domain, struct fi_cq_attr *attr,
+		      const struct gda_cq_init_attr *memory, struct fid_cq **fid, void *context);
 int cq_try_wait(struct fid *fid);
 
 /* Doubles the ring, under the CQ's lock. If that fails, the application gets FI_EOVERRUN. */

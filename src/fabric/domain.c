@@ -74,6 +74,15 @@ static bool domain_mr_is_reachable(struct fid_mr *fid)
 	return container_of(fid, struct mr, fid)->region.nic.mr;
 }
 
+static int domain_open_gda_ops(struct domain *domain, void **ops)
+{
+	if (!domain->hooks->gda_ops)
+		return log_error(FI_EOPNOTSUPP, "only efa-direct has FI_EFA_GDA_OPS");
+	atomic_store(&domain->has_gda_ops, true);
+	*ops = domain->hooks->gda_ops;
+	return 0;
+}
+
 static int domain_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
 			   void *context)
 {
@@ -89,8 +98,7 @@ static int domain_ops_open(struct fid *fid, const char *name, uint64_t flags, vo
 	else if (!strcmp(name, EFA_DOMAIN_OPS))
 		*ops = &stock;
 	else if (!strcmp(name, EFA_GDA_OPS))
-		return log_error(FI_EOPNOTSUPP,
-				 "raw queues for a GPU, and hardware counters, are not supported");
+		return domain_open_gda_ops(domain_of(fid), ops);
 	else
 		return log_error(FI_EINVAL, "a domain has no extension '%s'", name);
 	return 0;
@@ -140,6 +148,15 @@ static DEFINE_OPS(fi_ops_domain, domain_ops, .av_open = av_open, .cq_open = cq_o
 		  .endpoint = domain_open_endpoint, .cntr_open = counter_open,
 		  .query_atomic = domain_query_atomic);
 
+/* Before API 2.5 an info has no such limit, and a counter must reach any value. */
+static uint64_t largest_count_of(const struct fi_domain_attr *attr, uint32_t api)
+{
+	if (FI_VERSION_LT(api, FI_VERSION(2, 5)))
+		return UINT64_MAX;
+	return larger(domain_attr_tail(attr)->max_cntr_value,
+		      domain_attr_tail(attr)->max_err_cntr_value);
+}
+
 int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid,
 		void *context)
 {
@@ -167,6 +184,7 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 	domain->manages_resources = attr->resource_mgmt != FI_RM_DISABLED;
 	domain->low_latency = attr->tclass == FI_TC_LOW_LATENCY;
 	domain->mr_mode = attr->mr_mode;
+	domain->largest_count = largest_count_of(attr, domain_api(domain));
 	domain->mrs.entry_size = sizeof(struct mr);
 	mr_cache_init(&domain->cache, &domain->pd);
 	pthread_mutex_init(&domain->lock, NULL);

@@ -11,6 +11,7 @@
 #include "mem/vector.h"
 
 struct domain;
+struct gda_ops;
 struct mr;
 struct shm_domain;
 
@@ -31,6 +32,8 @@ struct fabric_hooks {
 	/* These run once an MR has its key, and once the key has been withdrawn. */
 	void (*open_mr)(struct mr *mr);
 	void (*close_mr)(struct mr *mr);
+
+	struct gda_ops *gda_ops;
 };
 
 extern struct fabric_hooks fabric_hooks[INFO_TYPES];
@@ -50,6 +53,8 @@ struct domain {
 	bool manages_resources;
 	bool low_latency;
 	int mr_mode;
+	uint64_t largest_count;	 /* that the application may expect of a counter */
+	atomic_bool has_gda_ops; /* the application has asked for FI_EFA_GDA_OPS */
 	atomic_uint users;
 
 	struct eq *_Atomic eq;

@@ -12,8 +12,11 @@
 #define LINGER_SPIN_TIME MILLISECOND
 #define LINGER_NAP_US 100
 
-static const uint64_t count_flags[COUNTS] = { FI_SEND,	FI_RECV,	FI_READ,
-					      FI_WRITE, FI_REMOTE_READ, FI_REMOTE_WRITE };
+static const uint64_t count_flags[COUNTS] = {
+	[COUNT_SEND] = FI_SEND,	  [COUNT_RECEIVE] = FI_RECV,
+	[COUNT_READ] = FI_READ,	  [COUNT_REMOTE_READ] = FI_REMOTE_READ,
+	[COUNT_WRITE] = FI_WRITE, [COUNT_REMOTE_WRITE] = FI_REMOTE_WRITE,
+};
 
 /* Returns the waiter of binding @index, or NULL. Several bindings may have the same waiter. */
 static struct waiter *endpoint_waiter(const struct endpoint *endpoint, int index)
@@ -114,7 +117,7 @@ static int endpoint_bind_counter(struct endpoint *endpoint, struct counter *coun
 	for (int i = 0; i < COUNTS; i++) {
 		if (flags & count_flags[i]) {
 			endpoint->counters[i] = counter;
-			endpoint->has_counters = true;
+			endpoint->has_counters |= !counter->hardware;
 			atomic_fetch_add(&counter->waiter.bindings, 1);
 		}
 	}
@@ -168,6 +171,9 @@ int endpoint_open_qp(struct endpoint *endpoint, struct qp_request request)
 	request.on_deferred = endpoint_wake_for_qp;
 	request.on_poll_error = endpoint_report_poll_error;
 	request.rnr_retry = (uint8_t)endpoint->options.rnr_retry;
+	for (int i = 0; i < COUNTS; i++)
+		request.counters[i] =
+			endpoint->counters[i] ? endpoint->counters[i]->hardware : NULL;
 	for (int i = 0; i < WAITERS; i++)
 		request.can_wait |= endpoint_waiter(endpoint, i) &&
 				    waiter_can_sleep(endpoint_waiter(endpoint, i));

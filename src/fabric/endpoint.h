@@ -23,16 +23,6 @@ enum limit {
 	LIMITS
 };
 
-enum count {
-	COUNT_SEND,
-	COUNT_RECEIVE,
-	COUNT_READ,
-	COUNT_WRITE,
-	COUNT_REMOTE_READ,
-	COUNT_REMOTE_WRITE,
-	COUNTS
-};
-
 struct options {
 	size_t limits[LIMITS], highest_limits[LIMITS];
 	size_t lowest_message_limit; /* the least of the four limits on messages */
@@ -106,6 +96,9 @@ struct endpoint_kind {
 
 	/* Returns whether it could destroy an AH that no address vector needs. It may be NULL. */
 	bool (*release_ah)(struct endpoint *endpoint);
+
+	/* Prepares for CQEs of requests that the application posts. Only efa-direct has this. */
+	void (*distrust_cqes)(struct endpoint *endpoint);
 };
 
 /* The reasons for which a call cannot take the fast path to the device's rings. */
@@ -119,7 +112,7 @@ struct endpoint {
 	struct lock lock;
 	bool enabled;
 	atomic_uchar slow_path_flags;
-	bool has_counters;
+	bool has_counters; /* other than hardware counters */
 	const struct endpoint_kind *kind;
 	struct domain *domain;
 	struct av *av;
@@ -134,6 +127,7 @@ struct endpoint {
 	struct address address;
 	struct options options;
 	struct list in_domain;
+	bool has_chosen_cqs; /* its QP has its device CQs, or soon will; under the domain's lock */
 	bool is_closing;
 	struct eq *_Atomic eq;
 	struct printed_errors printed;

@@ -49,6 +49,9 @@ void endpoint_fail(struct endpoint *endpoint, const struct fi_cq_tagged_entry *e
 		cq_write_error(cq, entry, failure);
 	if (failure->status != STATUS_NO_MESSAGE)
 		counter_note(counter, false);
+	/* The NIC counts its own errors, and knows nothing of the provider's. */
+	if (counter && counter->hardware && failure->status > STATUS_NOT_POSTED)
+		hw_counter_change(counter->hardware, COUNT_OF_ERRORS, true, 1);
 	if (!cq && !counter && !failure_is_expected(endpoint, entry->flags, failure->status))
 		endpoint_report_error(endpoint, failure->status, failure->peer);
 }

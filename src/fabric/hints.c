@@ -106,6 +106,14 @@ static const char *hints_fit_mr_mode(struct fi_info *info, enum info_type info_t
 	return NULL;
 }
 
+/* Hints beyond the limit of the NIC's counters get the provider's own, which have none. */
+static void hints_fit_counters(struct domain_attr_tail *attr, const struct domain_attr_tail *wanted)
+{
+	if (wanted->max_cntr_value > attr->max_cntr_value ||
+	    wanted->max_err_cntr_value > attr->max_err_cntr_value)
+		attr->max_cntr_value = attr->max_err_cntr_value = UINT64_MAX;
+}
+
 static const char *hints_fit_domain(struct fi_domain_attr *attr,
 				    const struct fi_domain_attr *wanted, uint32_t api)
 {
@@ -140,6 +148,8 @@ static const char *hints_fit_domain(struct fi_domain_attr *attr,
 			return "domain caps";
 	}
 	attr->domain = wanted->domain;
+	if (FI_VERSION_GE(api, FI_VERSION(2, 5)))
+		hints_fit_counters(domain_attr_tail(attr), domain_attr_tail(wanted));
 	attr->threading = wanted->threading ? wanted->threading : attr->threading;
 	attr->control_progress =
 		wanted->control_progress ? wanted->control_progress : attr->control_progress;

@@ -3,6 +3,7 @@
 #ifndef NIC_BACKEND_H
 #define NIC_BACKEND_H
 
+#include "base/list.h"
 #include "compat/efadv.h"
 #include "nic/qp.h"
 
@@ -14,18 +15,57 @@ extern struct libefa {
 	__typeof__(efadv_query_cq) *query_cq;
 	__typeof__(efadv_query_qp_wqs) *query_qp_wqs;
 	__typeof__(efadv_get_max_sq_depth) *get_max_sq_depth;
+	__typeof__(efadv_create_comp_cntr) *create_comp_cntr;
+
+	/* These are libibverbs' own. A release that has create_comp_cntr() has them all. */
+	__typeof__(_ibv_query_comp_cntr_caps) *query_comp_cntr_caps;
+	__typeof__(ibv_destroy_comp_cntr) *destroy_comp_cntr;
+	__typeof__(ibv_qp_attach_comp_cntr) *qp_attach_comp_cntr;
+	__typeof__(ibv_set_comp_cntr) *set_comp_cntr, *set_err_comp_cntr;
+	__typeof__(ibv_inc_comp_cntr) *inc_comp_cntr, *inc_err_comp_cntr;
+	__typeof__(ibv_read_comp_cntr) *read_comp_cntr, *read_err_comp_cntr;
 } libefa;
 
 struct qp_objects {
 	struct ibv_qp_ex *qp;
+
+	/* A QP on shared CQs has none of these but the channel, unless it gave its own CQ away. */
 	struct ibv_cq_ex *cq;
 	struct ibv_comp_channel *channel;
 	struct ibv_td *td;
 	struct ibv_pd *parent_domain;
+	bool gave_cq_away; /* a shared CQ, which outlives the QP, destroys the four objects above */
 };
 
-/* rings.c. rings_open() returns false, and changes nothing, if the rings cannot be used. */
+/* A CQ that belongs to no QP; see shared_cq.h. */
+struct shared_cq {
+	const struct nic *nic;
+	struct qp_objects objects; /* without a QP */
+	uint32_t entries;
+
+	pthread_mutex_t lock; /* taken after the lock under which a QP is used */
+	struct cq_ring ring;  /* its start is NULL if the CPU cannot reach the ring */
+	struct list inboxes;
+	bool is_given_out, was_polled;
+};
+
+/* objects.c */
+void objects_destroy(const struct nic *nic, const struct qp_objects *objects);
+int objects_log_failure(const struct nic *nic, const char *what, uint32_t limit);
+
+/* Creates a CQ of @entries with the channel and the parent domain of @objects. */
+struct ibv_cq_ex *objects_create_cq(const struct nic *nic, const struct qp_objects *objects,
+				    uint32_t entries, struct efadv_cq_init_attr efa);
+
+/* rings.c. The functions that return a bool change nothing if they return false. */
+bool rings_exist(const struct nic *nic);
 bool rings_open(struct qp *qp);
+bool rings_open_work_queues(struct qp *qp);
+bool rings_open_cq(struct cq_ring *ring, struct ibv_cq_ex *cq);
+
+/* Skips to the oldest CQE that is left, if the device has overrun the CQ. Returns whether it has.
+ */
+bool rings_skip_overrun(struct cq_ring *cq);
 void rings_arm(struct qp *qp, unsigned int events_taken);
 int rings_poll_slow(struct qp *qp);
 
@@ -33,6 +73,12 @@ int rings_poll_slow(struct qp *qp);
 int verbs_open(struct qp *qp, const struct qp_request *request);
 void verbs_close(struct qp *qp);
 int verbs_poll(struct qp *qp);
+bool verbs_was_used(const struct qp *qp);
+
+/* inbox.c. inboxes_open() makes the QP take its CQEs from those two CQs, which may be the same. */
+int inboxes_open(struct qp *qp, struct shared_cq *sends, struct shared_cq *receives);
+void inboxes_close(struct qp *qp);
+int inboxes_poll(struct qp *qp);
 
 /* Returns NULL if the AH has been destroyed. */
 static inline struct ibv_ah *ah_by_number(const struct pd *pd, uint16_t number)

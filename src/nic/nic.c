@@ -95,6 +95,18 @@ static void nic_query_wide_wqes(struct nic *nic, uint32_t inline_size)
 	nic->wide_send_queue = (uint32_t)smaller((uint32_t)depth, nic->send_queue);
 }
 
+static void nic_query_counters(struct nic *nic)
+{
+	struct comp_cntr_caps caps = { 0 };
+
+	if (!libefa.create_comp_cntr || !libefa.query_comp_cntr_caps ||
+	    libefa.query_comp_cntr_caps(nic->context, (void *)&caps, sizeof(caps)) ||
+	    !caps.max_value)
+		return;
+	nic->counters = caps.max_counters;
+	nic->largest_count = caps.max_value;
+}
+
 static int nic_query(struct nic *nic)
 {
 	struct efadv_device_attr efa;
@@ -124,6 +136,7 @@ static int nic_query(struct nic *nic)
 	nic->can_set_rnr_retry = efa.device_caps & DEVICE_HAS_RNR_RETRY;
 	nic->can_report_gid = efa.device_caps & DEVICE_HAS_SOURCE_GID && libefa.create_cq &&
 			      libefa.cq_from_ibv_cq_ex;
+	nic->can_put_cq_in_dmabuf = efa.device_caps & DEVICE_HAS_CQ_IN_DMABUF;
 	nic->mtu = port.max_msg_sz;
 	nic->inline_size = (uint32_t)smaller(efa.inline_buf_size, WIDE_INLINE_SIZE);
 	nic->rdma_size = efa.max_rdma_size;
@@ -137,6 +150,7 @@ static int nic_query(struct nic *nic)
 	nic->mrs = (uint32_t)device.max_mr;
 	nic->ahs = (uint32_t)device.max_ah;
 	nic_query_wide_wqes(nic, efa.inline_buf_size_ex);
+	nic_query_counters(nic);
 	return 0;
 }
 
@@ -188,6 +202,7 @@ bool nic_hides_pages(void)
 static void look_up_libefa(void)
 {
 #define LOOK_UP(name) libefa.name = (__typeof__(libefa.name))dlsym(RTLD_DEFAULT, "efadv_" #name)
+#define LOOK_UP_VERB(name) libefa.name = (__typeof__(libefa.name))dlsym(RTLD_DEFAULT, "ibv_" #name)
 
 	LOOK_UP(create_cq);
 	LOOK_UP(cq_from_ibv_cq_ex);
@@ -195,6 +210,17 @@ static void look_up_libefa(void)
 	LOOK_UP(query_cq);
 	LOOK_UP(query_qp_wqs);
 	LOOK_UP(get_max_sq_depth);
+	LOOK_UP(create_comp_cntr);
+	LOOK_UP_VERB(destroy_comp_cntr);
+	LOOK_UP_VERB(qp_attach_comp_cntr);
+	LOOK_UP_VERB(set_comp_cntr);
+	LOOK_UP_VERB(set_err_comp_cntr);
+	LOOK_UP_VERB(inc_comp_cntr);
+	LOOK_UP_VERB(inc_err_comp_cntr);
+	LOOK_UP_VERB(read_comp_cntr);
+	LOOK_UP_VERB(read_err_comp_cntr);
+	libefa.query_comp_cntr_caps = (__typeof__(libefa.query_comp_cntr_caps))dlsym(
+		RTLD_DEFAULT, "_ibv_query_comp_cntr_caps");
 }
 
 static void nic_discover(void)

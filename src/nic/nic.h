@@ -22,10 +22,13 @@ struct nic {
 
 	bool can_read, can_write, can_write_unsolicited, can_set_rnr_retry, can_report_gid;
 	bool lacks_peer_memory; /* the driver says that it can pin no device memory by address */
+	bool can_put_cq_in_dmabuf;
 	uint32_t mtu, inline_size, rdma_size;
 	uint32_t send_queue, receive_queue, send_sges, receive_sges; /* the limits of one QP */
 	uint32_t wide_inline_size, wide_send_queue; /* with 128-byte WQEs, or else 0 */
 	uint32_t qps, cqs, cq_entries, mrs, ahs;
+	uint32_t counters;	/* completion counters; 0 if the NIC or rdma-core has none */
+	uint64_t largest_count; /* of such a counter */
 
 	unsigned int forks; /* fork_count() when the device was opened */
 	struct nic *next;

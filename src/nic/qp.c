@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Creates a QP and its CQ. That is done through verbs, whichever back end then drives them. */
+#include "base/params.h"
 #include "nic/backend.h"
 
 #include <fcntl.h>
@@ -15,19 +16,23 @@
  */
 #define MAX_QUEUE_DEPTH 32768
 
+static struct ibv_cq *qp_cq_for(const struct qp *qp, const struct shared_cq *shared)
+{
+	return ibv_cq_ex_to_cq(shared ? shared->objects.cq : qp->objects->cq);
+}
+
 static struct ibv_qp *qp_create_ibv_qp(const struct qp *qp, const struct qp_request *request,
 				       struct ibv_qp_cap *granted)
 {
 	const struct nic *nic = qp->pd->nic;
-	struct ibv_cq *cq = ibv_cq_ex_to_cq(qp->objects->cq);
 	struct efadv_qp_init_attr efa = {
 		.flags = (request->unsolicited_write ? QP_UNSOLICITED_WRITE : 0) |
 			 (qp->inline_write_size ? QP_INLINE_WRITE : 0),
 		.sl = request->low_latency ? SERVICE_LEVEL_LOW_LATENCY : 0,
 	};
 	struct ibv_qp_init_attr_ex attr = {
-		.send_cq = cq,
-		.recv_cq = cq,
+		.send_cq = qp_cq_for(qp, request->send_cq),
+		.recv_cq = qp_cq_for(qp, request->receive_cq),
 		.cap = { .max_send_wr = request->sends,
 			 .max_recv_wr = request->receives,
 			 .max_send_sge = nic->send_sges,
@@ -73,23 +78,6 @@ static void qp_create_thread_domain(struct qp *qp)
 									.td = objects->td });
 }
 
-static struct ibv_cq_ex *qp_create_ibv_cq(const struct qp *qp, uint32_t entries)
-{
-	struct ibv_context *context = qp->pd->nic->context;
-	struct efadv_cq_init_attr efa = { .wc_flags = CQ_WITH_SOURCE_GID };
-	struct ibv_cq_init_attr_ex attr = {
-		.cqe = entries,
-		.channel = qp->objects->channel,
-		.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_IMM | IBV_WC_EX_WITH_SRC_QP |
-			    IBV_WC_EX_WITH_SLID,
-		.comp_mask = qp->objects->parent_domain ? IBV_CQ_INIT_ATTR_MASK_PD : 0,
-		.parent_domain = qp->objects->parent_domain,
-	};
-
-	return qp->reads_gid ? libefa.create_cq(context, &attr, &efa, sizeof(efa)) :
-			       ibv_create_cq_ex(context, &attr);
-}
-
 static int qp_move_to_rts(const struct qp *qp, const struct qp_request *request)
 {
 	const struct nic *nic = qp->pd->nic;
@@ -115,20 +103,6 @@ static int qp_move_to_rts(const struct qp *qp, const struct qp_request *request)
 		       0;
 }
 
-static int qp_log_create_failure(const struct nic *nic, const char *what, uint32_t limit)
-{
-	const int error = errno ? errno : EIO;
-
-	if (error == ENOMEM)
-		tell_user(
-			"%s is out of %ss. It has %u for all processes together, and each endpoint "
-			"takes one: open fewer, or spread them over more NICs",
-			nic->name, what, limit);
-	else
-		log_warning("%s cannot create a %s: %s", nic->name, what, strerror(error));
-	return -error;
-}
-
 static void qp_limit_depths(const struct nic *nic, struct qp_request *request)
 {
 	const uint32_t max_sends = request->wide ? nic->wide_send_queue : nic->send_queue;
@@ -141,14 +115,48 @@ static void qp_limit_depths(const struct nic *nic, struct qp_request *request)
 		nic->cq_entries - request->sends);
 }
 
-static int qp_create_objects(struct qp *qp, const struct qp_request *request)
+static int qp_create_own_cq(struct qp *qp, const struct qp_request *request)
 {
 	const struct nic *nic = qp->pd->nic;
 	const uint32_t entries = request->sends + request->receives +
 				 (request->unsolicited_write ? ROOM_FOR_UNSOLICITED : 0);
 	struct qp_objects *objects = qp->objects;
+
+	qp_create_thread_domain(qp);
+	objects->cq = objects_create_cq(nic, objects, (uint32_t)smaller(entries, nic->cq_entries),
+					(struct efadv_cq_init_attr){ 0 });
+	if (!objects->cq)
+		return objects_log_failure(nic, "completion queue", nic->cqs);
+	qp->entries = (uint32_t)objects->cq->cqe;
+	return 0;
+}
+
+/* The device takes counters only before the QP is ready to receive. */
+static int qp_attach_counters(const struct qp *qp, const struct qp_request *request)
+{
+	for (int count = 0; count < COUNTS; count++) {
+		struct comp_cntr_attach_attr attr = { .op_mask = 1U << count };
+		const int error = request->counters[count] ?
+					  libefa.qp_attach_comp_cntr(&qp->objects->qp->qp_base,
+								     request->counters[count],
+								     (void *)&attr) :
+					  0;
+
+		if (error)
+			return log_error(error,
+					 "%s cannot attach a hardware counter to a queue pair: %s",
+					 qp->pd->nic->name, strerror(error));
+	}
+	return 0;
+}
+
+static int qp_create_objects(struct qp *qp, const struct qp_request *request)
+{
+	const struct nic *nic = qp->pd->nic;
+	struct qp_objects *objects = qp->objects;
 	struct ibv_qp_cap granted;
 	struct ibv_qp *made;
+	int status;
 
 	if (request->can_wait) {
 		objects->channel = ibv_create_comp_channel(nic->context);
@@ -156,23 +164,33 @@ static int qp_create_objects(struct qp *qp, const struct qp_request *request)
 			return log_error(errno, "%s cannot create a completion channel: %s",
 					 nic->name, strerror(errno));
 	}
-	qp_create_thread_domain(qp);
-	objects->cq = qp_create_ibv_cq(qp, (uint32_t)smaller(entries, nic->cq_entries));
-	if (!objects->cq)
-		return qp_log_create_failure(nic, "completion queue", nic->cqs);
+	status = request->send_cq ? 0 : qp_create_own_cq(qp, request);
+	if (status)
+		return status;
 	made = qp_create_ibv_qp(qp, request, &granted);
 	if (!made)
-		return qp_log_create_failure(nic, "queue pair", nic->qps);
+		return objects_log_failure(nic, "queue pair", nic->qps);
 	objects->qp = ibv_qp_to_qp_ex(made);
 	objects->qp->wr_flags = 0;
 	qp->number = (uint16_t)made->qp_num;
 	qp->sends = (uint32_t)smaller(request->sends, granted.max_send_wr);
 	qp->receives = (uint32_t)smaller(request->receives, granted.max_recv_wr);
 	ASSERT(qp->sends + qp->receives <= UINT16_MAX + 1);
-	qp->entries = (uint32_t)objects->cq->cqe;
 	qp->full_poll = (int)smaller(qp->entries, CQE_BATCH);
 	qp->overrun_threshold = qp->entries < qp->sends + qp->receives ? qp->full_poll : INT32_MAX;
-	return qp_move_to_rts(qp, request);
+	status = qp_attach_counters(qp, request);
+	return status ? status : qp_move_to_rts(qp, request);
+}
+
+static int qp_open_back_end(struct qp *qp, const struct qp_request *request)
+{
+	if (!request->send_cq)
+		return params.use_data_path_direct && rings_open(qp) ? 0 : verbs_open(qp, request);
+	if (!rings_open_work_queues(qp))
+		return log_error(FI_EOPNOTSUPP,
+				 "the rings of %s have a layout that is not known here",
+				 qp->pd->nic->name);
+	return inboxes_open(qp, request->send_cq, request->receive_cq);
 }
 
 int qp_open(struct qp *qp, struct pd *pd, const struct qp_request *wanted)
@@ -197,8 +215,8 @@ int qp_open(struct qp *qp, struct pd *pd, const struct qp_request *wanted)
 	if (!request.datagram)
 		qp->qkey = random_number() % (PRIVILEGED_QKEY - 1) + 1;
 	status = qp->objects ? qp_create_objects(qp, &request) : -FI_ENOMEM;
-	if (!status && !rings_open(qp))
-		status = verbs_open(qp, &request);
+	if (!status)
+		status = qp_open_back_end(qp, &request);
 	if (status)
 		qp_close(qp);
 	else
@@ -207,24 +225,12 @@ int qp_open(struct qp *qp, struct pd *pd, const struct qp_request *wanted)
 	return status;
 }
 
-static void qp_destroy_objects(const struct nic *nic, const struct qp_objects *objects)
-{
-	if (objects->qp)
-		NIC_RELEASE(nic, ibv_destroy_qp, &objects->qp->qp_base);
-	if (objects->cq)
-		NIC_RELEASE(nic, ibv_destroy_cq, ibv_cq_ex_to_cq(objects->cq));
-	if (objects->parent_domain)
-		NIC_RELEASE(nic, ibv_dealloc_pd, objects->parent_domain);
-	if (objects->td)
-		NIC_RELEASE(nic, ibv_dealloc_td, objects->td);
-	if (objects->channel)
-		NIC_RELEASE(nic, ibv_destroy_comp_channel, objects->channel);
-}
-
 void qp_close(struct qp *qp)
 {
-	if (qp->objects && !nic_is_inherited(qp->pd->nic))
-		qp_destroy_objects(qp->pd->nic, qp->objects);
+	if (qp->objects)
+		objects_destroy(qp->pd->nic, qp->objects);
+	if (qp->inboxes)
+		inboxes_close(qp);
 	if (qp->verbs)
 		verbs_close(qp);
 	free(qp->objects);
@@ -267,6 +273,8 @@ bool qp_arm(struct qp *qp)
 		return false;
 	for (; !ibv_get_cq_event(qp->objects->channel, &cq, &unused); events++)
 		ibv_ack_cq_events(cq, 1);
+	if (qp->inboxes)
+		return false;
 	if (qp->verbs)
 		return !ibv_req_notify_cq(ibv_cq_ex_to_cq(qp->objects->cq), 0);
 	rings_arm(qp, events);
@@ -275,12 +283,14 @@ bool qp_arm(struct qp *qp)
 
 int qp_poll_slow(struct qp *qp)
 {
-	return qp->verbs ? verbs_poll(qp) : rings_poll_slow(qp);
+	if (qp->verbs)
+		return verbs_poll(qp);
+	return unlikely(qp->inboxes) ? inboxes_poll(qp) : rings_poll_slow(qp);
 }
 
 const uint8_t *qp_watch(struct qp *qp, uint8_t *now)
 {
-	if (qp->verbs)
+	if (qp->verbs || qp->inboxes)
 		return NULL;
 	/* An overrun may leave the byte unchanged, so the next empty poll checks for one. */
 	qp->cq.countdown = 1;

@@ -9,11 +9,12 @@
  * No two QPs share a CQ, because one peer's unsolicited writes could fill a shared CQ and cost
  * other endpoints their completions. A CQ therefore ends with its QP, and never holds a CQE of an
  * earlier QP with the same number. So a request id needs no generation: it is a plain 16-bit index
- * that the caller chooses.
+ * that the caller chooses. The only exception is a QP whose CQs a GPU may poll; see shared_cq.h.
  */
 #ifndef NIC_QP_H
 #define NIC_QP_H
 
+#include "compat/counted.h"
 #include "nic/barrier.h"
 #include "nic/pd.h"
 #include "nic/work.h"
@@ -24,6 +25,7 @@
 #define ORDERED_BLOCK 128
 
 struct qp;
+struct shared_cq;
 
 struct qp_request {
 	bool datagram;
@@ -33,6 +35,8 @@ struct qp_request {
 	bool wide; /* 128-byte WQEs, for more inline data and for inline writes */
 	uint8_t rnr_retry;
 	uint32_t sends, receives, receive_sges;
+	struct shared_cq *send_cq, *receive_cq; /* both NULL for a CQ of the QP's own */
+	struct ibv_comp_cntr *counters[COUNTS];
 
 	/* Called, unless NULL, when the QP needs a poll that no CQ event will announce. */
 	void (*on_deferred)(struct qp *qp);
@@ -91,6 +95,7 @@ struct qp {
 	uint32_t qkey;
 
 	struct pd *pd;
+	struct inboxes *inboxes;    /* NULL unless the QP is on shared CQs */
 	struct qp_objects *objects; /* the verbs objects */
 	bool can_wait;
 };

@@ -15,6 +15,8 @@ struct verbs_state {
 	void (*on_deferred)(struct qp *qp);
 	void (*on_poll_error)(struct qp *qp);
 	struct efadv_cq *efa_cq; /* NULL if the CQ reports no source GIDs */
+	bool was_used; /* libefa has counts of its own for the rings, which nobody else can take
+			  over */
 
 	/* Requests that were rung but are not posted. They wait while libibverbs has no room. */
 	uint8_t *first_wqe;
@@ -146,6 +148,7 @@ void verbs_post_sends(struct qp *qp, uint32_t wqes)
 	struct verbs_state *verbs = qp->verbs;
 	int error;
 
+	verbs->was_used = true;
 	verbs->wqes += wqes;
 	ASSERT(verbs->wqes <= qp->sends);
 	error = verbs_post_wqes(qp);
@@ -200,6 +203,7 @@ void verbs_post_receives(struct qp *qp, uint32_t descriptors)
 {
 	struct verbs_state *verbs = qp->verbs;
 
+	verbs->was_used = true;
 	verbs->descriptors += descriptors;
 	while (verbs->descriptors) {
 		struct ibv_sge sges[RECEIVE_BATCH * MAX_RECEIVE_SGES];
@@ -302,6 +306,7 @@ int verbs_poll(struct qp *qp)
 	if (unlikely(verbs_has_deferred(verbs)))
 		next = verbs_run_deferred(qp, next, verbs->cqes + CQE_BATCH / 2);
 	error = verbs_read_cqes(qp, &next, verbs->cqes + CQE_BATCH);
+	verbs->was_used |= next != verbs->cqes;
 	next->flags = 0;
 	qp->cq.next = verbs->cqes;
 	qp->cq.countdown = 1;
@@ -317,4 +322,9 @@ int verbs_poll(struct qp *qp)
 bool qp_has_deferred(const struct qp *qp)
 {
 	return qp->verbs && verbs_has_deferred(qp->verbs);
+}
+
+bool verbs_was_used(const struct qp *qp)
+{
+	return qp->verbs->was_used || qp_has_unrung(qp);
 }

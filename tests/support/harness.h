@@ -34,6 +34,8 @@ enum libfabric {
 	LIBFABRIC_2_5,
 	LIBFABRIC_2_6,
 	LIBFABRIC_CUDA, /* libfabric 2.6 with CUDA and gdrcopy, which no package has */
+	LIBFABRIC_MAIN, /* the same of its main branch, whose stock provider has hardware counters
+			 */
 };
 
 enum verbs {

@@ -41,8 +41,8 @@ void barrier(void)
 	exchange_with_peer(&(char){ 0 }, 1);
 }
 
-static const char *const releases[] = { "",    "1_22", "2_0", "2_1", "2_2",
-					"2_3", "2_4",  "2_5", "2_6", "CUDA" };
+static const char *const releases[] = { "",    "1_22", "2_0", "2_1",  "2_2", "2_3",
+					"2_4", "2_5",  "2_6", "CUDA", "MAIN" };
 
 const char *libfabric_prefix(enum libfabric library)
 {
@@ -51,7 +51,7 @@ const char *libfabric_prefix(enum libfabric library)
 	snprintf(variable, sizeof(variable), "EFAKIT_LIBFABRIC_%s", releases[library]);
 	snprintf(what, sizeof(what), "another build of libfabric, with its prefix in %s", variable);
 	if (!getenv(variable))
-		(library == LIBFABRIC_CUDA ? skip_always_without : skip_without)(what);
+		(library >= LIBFABRIC_CUDA ? skip_always_without : skip_without)(what);
 	return getenv(variable);
 }
 
@@ -153,12 +153,12 @@ static void become_rank(const struct scenario *chosen, const char *folder, int t
 	setenv("IPATH_NO_BACKTRACE", "1", 1);
 	for (char *setting; (setting = strsep(&settings, " ")) && *setting;)
 		putenv(setting);
-	if (chosen->library[rank] == LIBFABRIC_CUDA) {
+	if (chosen->library[rank] >= LIBFABRIC_CUDA) {
 		/*
 		 * This libfabric may need a newer libefa than the system's, so it cannot be
 		 * preloaded into efasim itself.
 		 */
-		snprintf(text, sizeof(text), "%s/lib", libfabric_prefix(LIBFABRIC_CUDA));
+		snprintf(text, sizeof(text), "%s/lib", libfabric_prefix(chosen->library[rank]));
 		setenv("LD_LIBRARY_PATH", text, 1);
 	} else if (chosen->library[rank]) {
 		snprintf(text, sizeof(text), "%s/lib/libfabric.so.1",
