@@ -8,16 +8,15 @@
 
 #define CPU_FOLDER "/sys/devices/system/cpu"
 
-/* Reads a list such as "0-3,8". Returns its lowest CPU, or -1. */
-static int read_cpu_list(const char *path, cpu_set_t *cpus)
+/* Reads a list such as "0-3,8". A file that is missing gives an empty set. */
+static void read_cpu_list(const char *path, cpu_set_t *cpus)
 {
 	FILE *file = fopen(path, "re");
 	struct sim_cpu_text list = { "" };
-	int lowest = -1;
 
 	CPU_ZERO(cpus);
 	if (!file)
-		return -1;
+		return;
 	if (!fgets(list.text, sizeof(list.text), file))
 		list.text[0] = '\0';
 	fclose(file);
@@ -25,12 +24,9 @@ static int read_cpu_list(const char *path, cpu_set_t *cpus)
 		const long first = strtol(at, &at, 10);
 		const long last = *at == '-' ? strtol(at + 1, &at, 10) : first;
 
-		for (long cpu = first; cpu <= last && cpu < CPU_SETSIZE; cpu++) {
+		for (long cpu = first; cpu <= last && cpu < CPU_SETSIZE; cpu++)
 			CPU_SET(cpu, cpus);
-			lowest = lowest < 0 ? (int)cpu : lowest;
-		}
 	}
-	return lowest;
 }
 
 /*
@@ -70,14 +66,17 @@ void efasim_numa_divide(const struct sim_profile *profile, struct sim_numa *numa
 						"topology/thread_siblings_list", NULL };
 	int16_t group[CPU_SETSIZE] = { 0 };
 	uint32_t groups = 0;
+	cpu_set_t allowed;
 
 	*numa = (struct sim_numa){ .count = (uint32_t)profile->numa_nodes };
 	numa->memory = (uint64_t)sysconf(_SC_PHYS_PAGES) / numa->count * efasim_page_size();
-	if (read_cpu_list(CPU_FOLDER "/online", &numa->online) < 0)
-		sched_getaffinity(0, sizeof(numa->online), &numa->online);
+	read_cpu_list(CPU_FOLDER "/online", &numa->online);
+	/* A container may have no such list, or one that it has made up. */
+	if (!sched_getaffinity(0, sizeof(allowed), &allowed))
+		CPU_OR(&numa->online, &numa->online, &allowed);
 	for (size_t i = 0; i < ARRAY_SIZE(sharings) && groups < numa->count; i++)
 		groups = group_cpus(&numa->online, sharings[i], group);
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+	for (int cpu = 0; groups && cpu < CPU_SETSIZE; cpu++)
 		if (CPU_ISSET(cpu, &numa->online))
 			CPU_SET(cpu, &numa->cpus[(uint32_t)group[cpu] * numa->count /
 						 larger(groups, numa->count)]);

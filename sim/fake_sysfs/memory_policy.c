@@ -5,6 +5,7 @@
  */
 #include "fake_sysfs/redirect.h"
 
+#include <dlfcn.h>
 #include <linux/mempolicy.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -72,4 +73,21 @@ long get_mempolicy(int *mode, unsigned long *nodes, unsigned long bits, void *ad
 		*mode &= ~MPOL_F_RELATIVE_NODES;
 	}
 	return result;
+}
+
+/*
+ * libnuma takes the nodes that a process may use from /proc as it loads, and numactl refuses any
+ * other. A preloaded library starts after those that the program links, so it can correct that set.
+ */
+__attribute__((constructor)) static void memory_policy_on_load(void)
+{
+	struct bitmask {
+		unsigned long bits, *words;
+	} *const *allowed = dlsym(RTLD_DEFAULT, "numa_all_nodes_ptr");
+	const uint32_t count = allowed && *allowed ? redirect_numa_nodes() : 0;
+
+	if (count && count <= (*allowed)->bits)
+		*(*allowed)->words = (1UL << count) - 1;
+	else if (!allowed)
+		dlerror(); /* The program is not to find this failure. */
 }

@@ -64,6 +64,16 @@ static void memory_can_be_bound_to_each_numa_node(void **state)
 	assert_says("p5 agrees");
 }
 
+static void numactl_takes_the_second_numa_node(void **state)
+{
+	if (syscall(SYS_get_mempolicy, NULL, NULL, 0, NULL, 0))
+		skip_always_without("a kernel that allows memory policies");
+	need_program("numactl", "numactl");
+	assert_runs("efasim run -- numactl --membind=1 numactl --show");
+	assert_says("policy: bind\n");
+	assert_says("membind: 1 \n");
+}
+
 static void hwloc_accepts_a_numa_node_without_cpus(void **state)
 {
 	need_program("python3", "python3");
@@ -249,6 +259,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(hwloc_finds_that_shape_by_itself),
 		cmocka_unit_test(cuda_and_nvml_have_the_gpus_of_sysfs),
 		cmocka_unit_test(memory_can_be_bound_to_each_numa_node),
+		cmocka_unit_test(numactl_takes_the_second_numa_node),
 		cmocka_unit_test(hwloc_accepts_a_numa_node_without_cpus),
 		cmocka_unit_test(fewer_gpus_keep_their_nics),
 		cmocka_unit_test(a_profile_of_each_format_opens),
