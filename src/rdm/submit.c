@@ -179,7 +179,7 @@ static bool transfer_goes_by_shm(const struct transfer *transfer)
 {
 	const struct vector *buffer = &transfer->buffer;
 
-	if (!transfer->shm_carries_kind)
+	if (!transfer->shm_carries_kind || transfer_needs_order(transfer))
 		return false;
 	for (uint32_t i = 0; i < transfer->remote_count; i++)
 		if (transfer->remote[i].key & KEY_AVOIDS_SHM)
