@@ -18,7 +18,7 @@ dist_doc_DATA = LICENSE README.md
 manualdir = $(docdir)/docs
 dist_manual_DATA = \
 	docs/applications.md docs/architecture.md docs/delivery.md docs/ec2.md docs/fabtests.md docs/faults.md docs/fidelity.md \
-	docs/finding-bugs.md docs/gpu-memory.md docs/installing.md docs/internals.md \
+	docs/finding-bugs.md docs/gda.md docs/gpu-memory.md docs/installing.md docs/internals.md \
 	docs/options.md docs/provider.md docs/seeing.md docs/simulator.md docs/speed.md \
 	docs/speed.svg docs/topology.md docs/trace.svg docs/tutorial.md
 examplesdir = $(docdir)/examples

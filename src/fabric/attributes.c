@@ -59,7 +59,10 @@ static void info_fill_domain(struct fi_domain_attr *domain, const struct nic *ni
 	domain->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	domain->mr_key_size = sizeof(uint32_t);
 	domain->cq_data_size = CQ_DATA_SIZE;
-	domain->cq_cnt = domain->cntr_cnt = nic->cqs;
+	domain->cq_cnt = nic->cqs;
+	/* Programs take this for the NIC's counters, as in stock. The provider's own have no limit.
+	 */
+	domain->cntr_cnt = nic->counters;
 	domain->ep_cnt = domain->tx_ctx_cnt = domain->rx_ctx_cnt = nic->qps;
 	domain->max_ep_tx_ctx = domain->max_ep_rx_ctx = 1;
 	domain->mr_iov_limit = 1;

@@ -309,6 +309,67 @@ static void a_read_of_the_cq_passes_over_the_kernels_entries(void)
 	close_all();
 }
 
+/* Nothing limits the writes with CQ data that a peer sends, and this CQ overwrites its oldest. */
+static void an_overrun_of_a_shared_cq_is_reported(void)
+{
+	struct {
+		struct fi_cq_err_entry entry;
+		uint64_t newer[2];
+	} error = { 0 };
+	struct fi_cq_data_entry entry;
+	struct fid_cq *cq;
+	struct fid_ep *ep;
+	fi_addr_t peer;
+	ssize_t count;
+
+	connect_for_gda(NULL);
+	cq = open_cq_in(gpu_page_open(), 0, true);
+	ep = connect_endpoint(cq, cq, &peer);
+	for (int i = 0; !rank && i < SMALL_CQ + SMALL_CQ / 2; i++) {
+		OK(fi_writedata(ep, buffer.bytes, PIECE, buffer.desc, 1, peer, remote.address,
+				remote.key, context_for(0)));
+		await_on(cq);
+	}
+	barrier();
+	if (rank) {
+		while ((count = fi_cq_read(cq, &entry, 1)) == 1)
+			;
+		assert_int_equal(count, -FI_EAVAIL);
+		assert_int_equal(fi_cq_readerr(cq, &error.entry, 0), 1);
+		assert_int_equal(error.entry.err, FI_EOVERRUN);
+	}
+	OK(fi_close(&ep->fid) || fi_close(&cq->fid));
+	close_all();
+}
+
+/* The second endpoint gets the QP number of the first, and its receive the same request id. */
+static void a_closed_endpoints_cqe_does_not_reach_the_next(void)
+{
+	struct fi_cq_data_entry entry;
+	struct fid_cq *cq;
+	struct fid_ep *ep;
+	fi_addr_t peer;
+
+	connect_for_gda(NULL);
+	cq = open_cq_in(gpu_page_open(), 0, true);
+	for (int round = 0; round < 2; round++) {
+		ep = connect_endpoint(cq, cq, &peer);
+		if (rank)
+			OK(fi_recv(ep, buffer.bytes, PIECE, buffer.desc, FI_ADDR_UNSPEC,
+				   context_for(0)));
+		if (!rank && !round) {
+			OK(fi_send(ep, buffer.bytes, PIECE, buffer.desc, peer, context_for(0)));
+			await_on(cq);
+		}
+		barrier();
+		if (round)
+			assert_int_equal(fi_cq_read(cq, &entry, 1), -FI_EAGAIN);
+		OK(fi_close(&ep->fid));
+	}
+	OK(fi_close(&cq->fid));
+	close_all();
+}
+
 static struct fid_cntr *open_counter_in(struct gpu_page page, size_t offset)
 {
 	struct gda_counter_init_attr memory = {
@@ -486,6 +547,7 @@ static int try_counter(struct fi_cntr_attr attr, struct gda_counter_init_attr me
 static void a_hardware_counter_is_refused_as_stock_refuses_it(void)
 {
 	assert_int_equal(open_domain_for_count(fi_version(), 1000), INT32_MAX);
+	assert_int_equal(node.info->domain_attr->cntr_cnt, 512);
 	OK(TRY_COUNTER(0));
 	assert_int_equal(TRY_COUNTER(.comp_mask = 1), -FI_EINVAL);
 	assert_int_equal(TRY_COUNTER(.flags = 1), -FI_EINVAL);
@@ -513,6 +575,7 @@ static void a_hardware_counter_is_refused_as_stock_refuses_it(void)
 static void there_are_no_hardware_counters(void)
 {
 	assert_true(open_domain_for_count(fi_version(), 0) == UINT64_MAX);
+	assert_int_equal(node.info->domain_attr->cntr_cnt, scenario->environment ? 512 : 0);
 	assert_int_equal(TRY_COUNTER(0), -FI_EOPNOTSUPP);
 	close_domain();
 }
@@ -610,6 +673,8 @@ static const struct scenario scenarios[] = {
 	SCENARIO(the_cpu_can_still_use_cqs_that_have_rings, ON_VERBS),
 	ON_OURS(a_read_of_the_cq_passes_over_the_kernels_entries,
 		.environment = "FI_EFA_USE_DATA_PATH_DIRECT=1"),
+	SCENARIO(an_overrun_of_a_shared_cq_is_reported),
+	SCENARIO(a_closed_endpoints_cqe_does_not_reach_the_next),
 	ON_OURS(a_kernel_waits_on_counters_in_gpu_memory, COUNTING, BOTH(LIBFABRIC_2_6)),
 	SCENARIO(a_kernel_waits_on_counters_in_gpu_memory, COUNTING, BOTH(LIBFABRIC_2_6), ROUGH),
 	WITH_STOCK(a_kernel_waits_on_counters_in_gpu_memory, LIBFABRIC_MAIN, COUNTING),
