@@ -30,6 +30,8 @@ suites = \
 	provider/test_addresses provider/test_completions provider/test_data_path \
 	provider/test_delivery_arrivals provider/test_delivery_buffers provider/test_delivery_reports \
 	provider/test_delivery_progress \
+	provider/test_dmabufs provider/test_foreign provider/test_gpu_contexts \
+	provider/test_gpu_regions provider/test_newer_wire \
 	provider/test_gpu_copies provider/test_gpu_paths provider/test_killing provider/test_memory \
 	provider/test_messages provider/test_model provider/test_options provider/test_outages \
 	provider/test_p2p provider/test_packets provider/test_receives provider/test_rma \
@@ -41,7 +43,7 @@ suites = \
 	sim/test_shapes sim/test_sysfs sim/test_traces \
 	unit/test_abi unit/test_harness unit/test_parsers unit/test_units
 installed_programs = $(suites) apps/applications provider/sweep/workload
-check_PROGRAMS = $(installed_programs) $(recorders)
+check_PROGRAMS = $(installed_programs) $(recorders) libforeign.so
 
 # The parts of the provider that are pure functions are tested by themselves.
 unit_test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
@@ -103,9 +105,15 @@ without_gdrcopy_libshm_fi_so_CFLAGS = $(AM_CFLAGS) -fPIC
 without_gdrcopy_libshm_fi_so_LINK = $(RECORDER_LINK)
 without_gdrcopy_libshm_fi_so_LDADD = $(FABRIC_LIBS)
 
+# A mock of other accelerators' runtimes.
+libforeign_so_SOURCES = provider/foreign_runtime.c
+libforeign_so_CFLAGS = $(AM_CFLAGS) -fPIC
+libforeign_so_LINK = $(RECORDER_LINK)
+libforeign_so_LDADD =
+
 install-tests: $(check_PROGRAMS)
 	$(MKDIR_P) "$(DESTDIR)$(testsdir)"
-	$(INSTALL_PROGRAM) $(installed_programs) $(srcdir)/run "$(DESTDIR)$(testsdir)"
+	$(INSTALL_PROGRAM) $(installed_programs) libforeign.so $(srcdir)/run "$(DESTDIR)$(testsdir)"
 	$(INSTALL_DATA) $(corpora) $(srcdir)/apps/exercise.c $(top_srcdir)/examples/cuda_send.cu \
 		$(top_srcdir)/examples/fault_test.c $(top_srcdir)/examples/kv_cache.c \
 		$(top_srcdir)/examples/nccl_proxy.c $(srcdir)/apps/net_plugin.c "$(DESTDIR)$(testsdir)"
