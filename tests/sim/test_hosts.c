@@ -150,7 +150,7 @@ static int run_with_mock_ssh(const char *script)
 	assert_runs(
 		"mkdir -p mock && printf '#!/bin/sh\\nprintf \"<%%%%s>\" \"$@\"; echo; exit 7\\n' "
 		">mock/ssh && chmod +x mock/ssh");
-	return shell("PATH=$PWD/mock:$PATH " RUN "-- sh script" QUIETLY);
+	return shell("SHELL=/bin/sh PATH=$PWD/mock:$PATH " RUN "-- sh script" QUIETLY);
 }
 
 static void the_remote_shell_runs_a_command_on_a_node(void **state)
@@ -239,8 +239,9 @@ static void stock_is_chosen_wherever_the_path_has_efakit(void **state)
 }
 
 /* Prints the files that libfabric would find in the first folder of the path. */
-#define LIST_FIRST_FOLDER \
-	"-- sh -c 'readlink -f \"${FI_PROVIDER_PATH%%%%:*}\"/* | sed -E \"s,.*/(.*/),\\1,\" | sort'" QUIETLY
+#define LIST_FIRST_FOLDER                                                \
+	"-- sh -c 'readlink -f \"${FI_PROVIDER_PATH%%%%:*}\"/*'" QUIETLY \
+	" | sed -E 's,.*/(.*/),\\1,' | sort"
 
 static void other_providers_in_the_path_are_kept(void **state)
 {
