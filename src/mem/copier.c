@@ -15,6 +15,7 @@ static int copier_get_stream(struct copier *copier, const struct region *region,
 	struct copier_stream *stream = copier->streams;
 	int status;
 
+	ASSUME(region->accelerator);
 	while (stream &&
 	       (stream->accelerator != region->accelerator || stream->context != region->context))
 		stream = stream->next;

@@ -21,8 +21,11 @@ static bool dispatch_in_order(struct peer *peer, const struct parsed_packet *pac
 		return inbound_continue_message(&rdm->inbound, peer, packet);
 	if (packet->family == FAMILY_ATOMIC)
 		return atomic_on_rta(&rdm->transfers, peer, packet);
+	if (packet->family)
+		return inbound_begin_message(&rdm->inbound, peer, packet);
 	/* A PEER_ERROR that is the first packet of its message only uses up the id. */
-	return !packet->family || inbound_begin_message(&rdm->inbound, peer, packet);
+	peer->has_withdrawn_message = true;
+	return true;
 }
 
 static void cancel_directed_receives(struct peer *peer)

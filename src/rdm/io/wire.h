@@ -190,11 +190,11 @@ enum family {
 /* The fields of a packet that has arrived or is to be written. Those that its type lacks are 0. */
 struct parsed_packet {
 	uint8_t type;
+	uint8_t emitter; /* enum emitter, in stock's PEER_ERROR */
 	uint16_t flags;
 	enum family family;
 	bool ordered; /* the packet has a message id */
 	bool tagged, wants_receipt, is_rma;
-	uint8_t emitter; /* enum emitter, in stock's PEER_ERROR */
 	uint32_t connid;
 	struct address sender;
 

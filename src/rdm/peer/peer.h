@@ -109,7 +109,7 @@ struct peer {
 	uint32_t out_of_order_count;
 	uint32_t rx_epoch;	    /* the times that a stock peer has started its ids again */
 	bool has_dropped_fragments; /* a receive failed, and more of its message may come */
-	bool has_withdrawn_message; /* it has sent stock's PEER_ERROR as a sender */
+	bool has_withdrawn_message; /* a PEER_ERROR has used up the id of one */
 	struct list out_of_order;
 
 	/* handshake.c */

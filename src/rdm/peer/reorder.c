@@ -99,7 +99,6 @@ bool reorder_on_packet(struct peer *peer, const struct parsed_packet *packet)
 
 	if (peer->pending_work & WORK_REORDER)
 		return false;
-	peer->has_withdrawn_message |= packet->emitter;
 	if ((int32_t)(packet->msg_id - peer->next_rx_id) <= 0) {
 		if (!reorder_deliver(peer, packet))
 			return false;

@@ -239,6 +239,7 @@ static bool unexpected_withdraw(struct unexpected *unexpected)
 	list_for_each(claimed, &receives->claimed, struct message, link)
 		if (claimed == message)
 			return false;
+	message->envelope.peer->has_dropped_fragments = true;
 	matcher_remove_message(matcher_for(receives, message->envelope.flags), message);
 	unexpected_free(message);
 	return true;
