@@ -267,6 +267,18 @@ static void a_message_and_its_abort_may_come_in_either_order(void)
 	end();
 }
 
+static void a_fragment_may_come_after_the_abort_of_its_message(void)
+{
+	begin(STOCK_MAIN);
+	send_fragment(0);
+	abort_as_sender(0);
+	send_fragment(0);
+	post_receive(0);
+	send_eager(1);
+	await_eager(0, 1);
+	end();
+}
+
 static void a_receivers_abort_fails_only_the_send_that_it_names(void)
 {
 	uint32_t id;
@@ -352,6 +364,7 @@ static const struct scenario scenarios[] = {
 	ALONE(an_aborted_message_that_has_matched_nothing_vanishes),
 	ALONE(an_aborted_message_that_was_claimed_fails_its_receive),
 	ALONE(a_message_and_its_abort_may_come_in_either_order),
+	ALONE(a_fragment_may_come_after_the_abort_of_its_message),
 	ALONE(a_receivers_abort_fails_only_the_send_that_it_names, .says = "a malformed packet"),
 	ALONE(a_newer_peer_is_told_of_a_failure_at_either_end),
 	ALONE(an_older_peer_is_sent_no_peer_error),
