@@ -204,7 +204,7 @@ static bool direct_progress_untrusted(struct endpoint *endpoint)
 
 	direct_flush(endpoint);
 	count = direct_poll_untrusted(endpoint);
-	if (count >= endpoint->qp.overrun_threshold)
+	if (count >= endpoint->qp.overrun_threshold || endpoint->qp.was_lapped)
 		endpoint_drain(endpoint, (size_t)count, count == CQE_BATCH, direct_poll_untrusted);
 	return count == CQE_BATCH;
 }

@@ -82,10 +82,7 @@ static struct cqe *inbox_take(struct qp *qp, struct inbox *inbox, struct cqe *ne
 	}
 	if (!inbox->count)
 		inbox->first = 0;
-	if (inbox->was_overrun) {
-		qp->was_lapped = true;
-		qp->overrun_threshold = 0;
-	}
+	qp->was_lapped |= inbox->was_overrun;
 	inbox->was_overrun = false;
 	pthread_mutex_unlock(&cq->lock);
 	return next;
