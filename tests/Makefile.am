@@ -32,12 +32,13 @@ suites = \
 	provider/test_delivery_progress \
 	provider/test_dmabufs provider/test_foreign provider/test_gpu_contexts \
 	provider/test_gpu_regions provider/test_newer_wire \
+	provider/test_gda \
 	provider/test_gpu_copies provider/test_gpu_paths provider/test_killing provider/test_memory \
 	provider/test_messages provider/test_model provider/test_options provider/test_outages \
 	provider/test_p2p provider/test_packets provider/test_receives provider/test_rma \
 	provider/test_same_node provider/test_sweeps provider/test_threads \
 	provider/test_huge_pages provider/test_idle_endpoints provider/test_wide_wqes \
-	sim/test_capture sim/test_checker sim/test_cli sim/test_cuda sim/test_device sim/test_faults \
+	sim/test_capture sim/test_checker sim/test_cli sim/test_counters sim/test_cuda sim/test_device sim/test_faults \
 	sim/test_hardware sim/test_hosts \
 	sim/test_rings sim/test_scripting sim/test_stalls sim/test_strictness \
 	sim/test_shapes sim/test_sysfs sim/test_traces \
@@ -56,6 +57,7 @@ provider_test_model_SOURCES = provider/test_model.c provider/model/model.h \
 	provider/model/hosts.c provider/model/hosts.h provider/model/operations.c provider/model/operations.h \
 	provider/model/oracle.c provider/model/oracle.h provider/model/run.c provider/model/run.h \
 	provider/model/traffic.c provider/model/traffic.h provider/model/trials.c provider/model/trials.h
+provider_test_gda_SOURCES = provider/test_gda.c provider/gda/kernel.c provider/gda/kernel.h
 
 sim_test_hardware_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_scripting_LDADD = $(LDADD) $(JANSSON_LIBS)

@@ -10,7 +10,7 @@ struct counter {
 	struct fid_cntr fid;
 	struct domain *domain;
 	struct waiter waiter;
-	struct ibv_comp_cntr *hardware; /* counts in place of @values, unless NULL */
+	struct hw_counter *hardware; /* counts in place of @values, unless NULL */
 	_Atomic uint64_t values[COUNTER_VALUES];
 	uint64_t seen; /* the sum of both at the last fi_trywait() */
 };

@@ -49,6 +49,11 @@ struct shared_cq {
 	bool is_given_out, was_polled;
 };
 
+static inline struct ibv_comp_cntr *verbs_counter(struct hw_counter *counter)
+{
+	return (struct ibv_comp_cntr *)counter;
+}
+
 /* objects.c */
 void objects_destroy(const struct nic *nic, const struct qp_objects *objects);
 int objects_log_failure(const struct nic *nic, const char *what, uint32_t limit);

@@ -14,7 +14,7 @@ int hw_counter_check_support(const struct nic *nic)
 }
 
 int hw_counter_open(const struct nic *nic, const struct gda_counter_init_attr *memory,
-		    struct ibv_comp_cntr **counter)
+		    struct hw_counter **counter)
 {
 	struct efadv_comp_cntr_init_attr efa = { .flags = memory->flags };
 	struct comp_cntr_init_attr attr = { 0 };
@@ -29,37 +29,40 @@ int hw_counter_open(const struct nic *nic, const struct gda_counter_init_attr *m
 				.type = word->type == GDA_LOCATION_DMABUF ? LOCATION_IS_DMABUF : 0,
 			};
 	}
-	*counter = libefa.create_comp_cntr(nic->context, (void *)&attr, &efa, sizeof(efa));
+	*counter = (struct hw_counter *)libefa.create_comp_cntr(nic->context, (void *)&attr, &efa,
+								sizeof(efa));
 	if (*counter)
 		return 0;
 	return errno ? -errno : -FI_EIO;
 }
 
-void hw_counter_close(const struct nic *nic, struct ibv_comp_cntr *counter)
+void hw_counter_close(const struct nic *nic, struct hw_counter *counter)
 {
 	if (!nic_is_inherited(nic))
-		NIC_RELEASE(nic, libefa.destroy_comp_cntr, counter);
+		NIC_RELEASE(nic, libefa.destroy_comp_cntr, verbs_counter(counter));
 }
 
-int hw_counter_read(struct ibv_comp_cntr *counter, enum counter_value which, uint64_t *value)
+int hw_counter_read(struct hw_counter *counter, enum counter_value which, uint64_t *value)
 {
-	const int error = (which == COUNT_OF_ERRORS ? libefa.read_err_comp_cntr :
-						      libefa.read_comp_cntr)(counter, value);
+	const int error =
+		(which == COUNT_OF_ERRORS ? libefa.read_err_comp_cntr :
+					    libefa.read_comp_cntr)(verbs_counter(counter), value);
 
 	/* The caller reads the data that was counted next, and libefa has no barrier. */
 	barrier_after_phase();
 	return -error;
 }
 
-int hw_counter_change(struct ibv_comp_cntr *counter, enum counter_value which, bool adds,
+int hw_counter_change(struct hw_counter *counter, enum counter_value which, bool adds,
 		      uint64_t value)
 {
 	int error;
 
 	if (which == COUNT_OF_ERRORS)
-		error = (adds ? libefa.inc_err_comp_cntr : libefa.set_err_comp_cntr)(counter,
-										     value);
+		error = (adds ? libefa.inc_err_comp_cntr :
+				libefa.set_err_comp_cntr)(verbs_counter(counter), value);
 	else
-		error = (adds ? libefa.inc_comp_cntr : libefa.set_comp_cntr)(counter, value);
+		error = (adds ? libefa.inc_comp_cntr : libefa.set_comp_cntr)(verbs_counter(counter),
+									     value);
 	return error ? log_error(error, "the NIC cannot change a counter: %s", strerror(error)) : 0;
 }

@@ -9,23 +9,24 @@
 #include "compat/gda.h"
 #include "nic/nic.h"
 
-struct ibv_comp_cntr;
+/* The type is never defined: the pointer is libibverbs' own. */
+struct hw_counter;
 
 /* Fails unless the NIC and rdma-core have counters. */
 int hw_counter_check_support(const struct nic *nic);
 
 /* libefa supplies each word that @memory does not give. */
 int hw_counter_open(const struct nic *nic, const struct gda_counter_init_attr *memory,
-		    struct ibv_comp_cntr **counter);
+		    struct hw_counter **counter);
 
 /* The counter's QPs must have been closed. */
-void hw_counter_close(const struct nic *nic, struct ibv_comp_cntr *counter);
+void hw_counter_close(const struct nic *nic, struct hw_counter *counter);
 
 /* Fails for a word that the CPU has no pointer to. */
-int hw_counter_read(struct ibv_comp_cntr *counter, enum counter_value which, uint64_t *value);
+int hw_counter_read(struct hw_counter *counter, enum counter_value which, uint64_t *value);
 
 /* Sets one word to @value, or with @adds, adds @value to it. */
-int hw_counter_change(struct ibv_comp_cntr *counter, enum counter_value which, bool adds,
+int hw_counter_change(struct hw_counter *counter, enum counter_value which, bool adds,
 		      uint64_t value);
 
 #endif

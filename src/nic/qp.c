@@ -136,11 +136,12 @@ static int qp_attach_counters(const struct qp *qp, const struct qp_request *requ
 {
 	for (int count = 0; count < COUNTS; count++) {
 		struct comp_cntr_attach_attr attr = { .op_mask = 1U << count };
-		const int error = request->counters[count] ?
-					  libefa.qp_attach_comp_cntr(&qp->objects->qp->qp_base,
-								     request->counters[count],
-								     (void *)&attr) :
-					  0;
+		const int error =
+			request->counters[count] ?
+				libefa.qp_attach_comp_cntr(&qp->objects->qp->qp_base,
+							   verbs_counter(request->counters[count]),
+							   (void *)&attr) :
+				0;
 
 		if (error)
 			return log_error(error,

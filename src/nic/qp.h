@@ -24,6 +24,7 @@
 #define DATAGRAM_PREFIX 40
 #define ORDERED_BLOCK 128
 
+struct hw_counter;
 struct qp;
 struct shared_cq;
 
@@ -36,7 +37,7 @@ struct qp_request {
 	uint8_t rnr_retry;
 	uint32_t sends, receives, receive_sges;
 	struct shared_cq *send_cq, *receive_cq; /* both NULL for a CQ of the QP's own */
-	struct ibv_comp_cntr *counters[COUNTS];
+	struct hw_counter *counters[COUNTS];
 
 	/* Called, unless NULL, when the QP needs a poll that no CQ event will announce. */
 	void (*on_deferred)(struct qp *qp);

@@ -153,8 +153,9 @@ static void a_cq_in_a_dmabuf_must_fit_and_has_no_doorbell(void)
 	OK(ibv_destroy_cq(ibv_cq_ex_to_cq(cq)));
 }
 
-#define ON_BOTH_FRONTS(function, name) \
-	ALONE(function, .profile = name), ALONE(function, .profile = name, .verbs = NEWEST_VERBS)
+#define ON_BOTH_FRONTS(function, name)      \
+	ALONE(function, .profile = (name)), \
+		ALONE(function, .profile = (name), .verbs = NEWEST_VERBS)
 
 static const struct scenario scenarios[] = {
 	ON_BOTH_FRONTS(a_counter_is_attached_early_and_once_for_each_operation, "p5en"),
