@@ -15,19 +15,29 @@ static int fabric_close(struct fid *fid)
 	return 0;
 }
 
-static bool fabric_has_feature(const char *feature)
+static bool direct_has_feature(const char *feature)
 {
 	return feature && !strcmp(feature, "mixed_hmem_iov");
+}
+
+/*
+ * The efa fabric takes mixed vectors too, but like stock it does not say so. aws-ofi-nccl 1.21
+ * would then send eagerly, and under manual progress that puts two messages into one receive.
+ */
+static bool efa_has_feature(const char *feature)
+{
+	return false;
 }
 
 static int fabric_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
 			   void *context)
 {
-	static struct efa_feature_ops features = { .query = fabric_has_feature };
+	static struct efa_feature_ops direct_features = { .query = direct_has_feature };
+	static struct efa_feature_ops efa_features = { .query = efa_has_feature };
 
 	if (strcmp(name, EFA_FEATURE_OPS) != 0)
 		return log_error(FI_EINVAL, "a fabric has no extension '%s'", name);
-	*ops = &features;
+	*ops = container_of(fid, struct fabric, fid.fid)->direct ? &direct_features : &efa_features;
 	return 0;
 }
 

@@ -73,6 +73,7 @@ void options_init(struct endpoint *endpoint)
 		options->limits[LIMIT_INJECT_RMA] =
 			endpoint->wide_inject && endpoint->caps & FI_RMA ? inject : 0;
 	}
+	options->stated_max_msg_size = options->limits[LIMIT_MSG];
 	memcpy(options->highest_limits, options->limits, sizeof(options->limits));
 	options_update_lowest_limit(options);
 }
@@ -106,7 +107,9 @@ static void *option_field(struct options *options, int name)
 	switch (name) {
 	case FI_OPT_MIN_MULTI_RECV:
 		return &options->min_multi_receive;
-	case OPTION_MAX_MSG_SIZE ... OPTION_INJECT_ATOMIC_SIZE:
+	case OPTION_MAX_MSG_SIZE:
+		return &options->stated_max_msg_size;
+	case OPTION_MAX_TAGGED_SIZE ... OPTION_INJECT_ATOMIC_SIZE:
 		return &options->limits[name - OPTION_MAX_MSG_SIZE];
 	case OPTION_EFA_RNR_RETRY:
 		return &options->rnr_retry;

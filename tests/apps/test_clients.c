@@ -97,7 +97,8 @@ static void nccl_options(struct fid_ep *endpoint)
 	OK(fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, OPTION_EFA_EMULATED_WRITE, &emulated,
 		     &(size_t){ sizeof(emulated) }));
 	assert_false(emulated);
-	OK(set_size(endpoint, OPTION_MAX_MSG_SIZE, EAGER_SIZE));
+	/* With OFI_NCCL_EAGER_MAX_SIZE=-1, the plugin sets less than its first message takes. */
+	OK(set_size(endpoint, OPTION_MAX_MSG_SIZE, EAGER_SIZE - 64));
 }
 
 static struct buffer open_by_dmabuf(void)
@@ -166,8 +167,8 @@ static void the_calls_of_aws_ofi_nccl(void)
 			      .before_enabling = nccl_options };
 	connect_nodes();
 	OK(fi_open_ops(&node.fabric->fid, EFA_FEATURE_OPS, 0, (void **)&features, NULL));
-	assert_true(features->query("mixed_hmem_iov") ||
-		    (scenario->stock[rank] && !scenario->direct));
+	/* The plugin sends eagerly if it gets a yes, which corrupts data under manual progress. */
+	assert_int_equal(features->query("mixed_hmem_iov"), scenario->direct);
 	OK(fi_getopt(&node.ep->fid, FI_OPT_ENDPOINT, OPTION_INJECT_RMA_SIZE, &inject_size,
 		     &(size_t){ sizeof(inject_size) }));
 	assert_true(inject_size <= node.info->tx_attr->inject_size);

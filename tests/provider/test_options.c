@@ -107,6 +107,7 @@ static void set_before_enabling(struct fid_ep *endpoint)
 	assert_false(GET(OPTION_EFA_EMULATED_WRITE, bool));
 	OK(SET(OPTION_EFA_USE_DEVICE_RDMA, bool, false));
 	OK(SET(OPTION_MAX_MSG_SIZE, size_t, 1000));
+	OK(SET(OPTION_MAX_RMA_SIZE, size_t, 1000));
 	OK(SET(OPTION_INJECT_TAGGED_SIZE, size_t, 16));
 	assert_int_equal(SET(OPTION_INJECT_MSG_SIZE, size_t, MIB), -FI_EINVAL);
 	assert_int_equal(SET(OPTION_EFA_WRITE_IN_ORDER, bool, true), -FI_EOPNOTSUPP);
@@ -125,7 +126,9 @@ static void options_take_effect_or_are_refused(void)
 	assert_int_equal(GET(OPTION_EFA_RNR_RETRY, size_t), 5);
 	assert_int_equal(SET(OPTION_EFA_RNR_RETRY, size_t, 1), -FI_EINVAL);
 	assert_true(GET(OPTION_EFA_EMULATED_WRITE, bool) && GET(OPTION_EFA_EMULATED_READ, bool));
-	assert_int_equal(fi_send(node.ep, buffer.bytes, 1001, NULL, node.peer, NULL), -FI_EMSGSIZE);
+	assert_int_equal(GET(OPTION_MAX_MSG_SIZE, size_t), 1000);
+	assert_int_equal(fi_write(node.ep, buffer.bytes, 1001, NULL, node.peer, 0, 0, NULL),
+			 -FI_EMSGSIZE);
 	assert_int_equal(fi_tinject(node.ep, buffer.bytes, 17, node.peer, 0), -FI_EMSGSIZE);
 	pass_message(&buffer, 2 * MIB, true, 0, false);
 	assert_int_equal(efasim_counter("nic.reads"), 0);
@@ -182,7 +185,8 @@ static void the_extensions_answer(void)
 	node_open(&node);
 	buffer = buffer_open(HOST, 4096);
 	OK(fi_open_ops(&node.fabric->fid, EFA_FEATURE_OPS, 0, (void **)&features, NULL));
-	assert_true(features->query("mixed_hmem_iov") && !features->query("anything else"));
+	assert_int_equal(features->query("mixed_hmem_iov"), scenario->direct);
+	assert_false(features->query("anything else"));
 	OK(fi_open_ops(&node.domain->fid, EFA_DOMAIN_OPS, 0, (void **)&ops, NULL));
 	OK(ops->query_mr(buffer.mr, &interconnects));
 	assert_ptr_equal(buffer.desc, buffer.mr);

@@ -22,7 +22,8 @@ static bool rdm_may_meet_zero_copy_peers(const struct rdm *rdm)
 	return params.use_zcpy_rx &&
 	       !(endpoint->caps & (FI_DIRECTED_RECV | FI_TAGGED | FI_ATOMIC)) &&
 	       !(endpoint->order & FI_ORDER_SAS) &&
-	       smaller(rdm->info_max_msg_size, endpoint->options.limits[LIMIT_MSG]) <= rdm->io.mtu;
+	       smaller(rdm->info_max_msg_size, endpoint->options.stated_max_msg_size) <=
+		       rdm->io.mtu;
 }
 
 /*
