@@ -580,6 +580,16 @@ static void there_are_no_hardware_counters(void)
 	close_domain();
 }
 
+static void a_counter_that_cannot_be_attached_fails_the_endpoint(void)
+{
+	node = (struct node){ .fabric_name = "efa-direct",
+			      .caps = FI_MSG | FI_RMA,
+			      .with_counter = true };
+	OK(efasim_fault("fail:call=ibv_qp_attach_comp_cntr,errno=EIO,after=1"));
+	assert_int_equal(node_try_open(&node), -FI_EIO);
+	node_close(&node);
+}
+
 static int try_cq(enum fi_wait_obj wait, struct gda_cq_init_attr memory)
 {
 	struct fi_cq_attr attr = { .size = 4 * KIB, .format = FI_CQ_FORMAT_DATA, .wait_obj = wait };
@@ -676,7 +686,8 @@ static const struct scenario scenarios[] = {
 	SCENARIO(an_overrun_of_a_shared_cq_is_reported),
 	SCENARIO(a_closed_endpoints_cqe_does_not_reach_the_next),
 	ON_OURS(a_kernel_waits_on_counters_in_gpu_memory, COUNTING, BOTH(LIBFABRIC_2_6)),
-	SCENARIO(a_kernel_waits_on_counters_in_gpu_memory, COUNTING, BOTH(LIBFABRIC_2_6), ROUGH),
+	SCENARIO(a_kernel_waits_on_counters_in_gpu_memory, COUNTING, BOTH(LIBFABRIC_2_6),
+		 .fault = "reorder:depth=4"),
 	WITH_STOCK(a_kernel_waits_on_counters_in_gpu_memory, LIBFABRIC_MAIN, COUNTING),
 	ON_OURS(an_ordinary_counter_is_the_nics_if_it_has_them, COUNTING, BOTH(LIBFABRIC_2_6)),
 	WITH_STOCK(an_ordinary_counter_is_the_nics_if_it_has_them, LIBFABRIC_MAIN, COUNTING),
@@ -688,6 +699,7 @@ static const struct scenario scenarios[] = {
 	      .stock[0] = true),
 	ALONE(there_are_no_hardware_counters, COUNTING, BOTH(LIBFABRIC_2_6),
 	      .environment = "FI_EFA_USE_HW_CNTR=0"),
+	ALONE(a_counter_that_cannot_be_attached_fails_the_endpoint, COUNTING, BOTH(LIBFABRIC_2_6)),
 	ALONE(a_cq_or_an_address_is_refused_as_stock_refuses_it),
 	ALONE(a_cq_or_an_address_is_refused_as_stock_refuses_it, BOTH(LIBFABRIC_2_6),
 	      .stock[0] = true),
