@@ -167,13 +167,16 @@ static bool cq_take_doorbell(struct sim_cq *cq)
  */
 bool cq_read_doorbell(struct sim_cq *cq, bool may_be_hidden)
 {
+	const bool assumes_arming = may_be_hidden || cq->unattended;
+	bool is_armed, has_read_all_events;
+
 	if (!cq_take_doorbell(cq) && !(may_be_hidden && cq->may_hide_arming))
 		return false;
-	may_be_hidden |= cq->unattended;
-	cq->may_hide_arming = !may_be_hidden && !(cq->last_doorbell & EFA_CQ_DOORBELL_ARM);
-	may_be_hidden = may_be_hidden && cq->channel >= 0 &&
-			!((cq->last_doorbell >> EFA_CQ_DOORBELL_EVENTS_SHIFT ^ cq->events) & 3);
-	if (!(cq->last_doorbell & EFA_CQ_DOORBELL_ARM) && !may_be_hidden)
+	is_armed = cq->last_doorbell & EFA_CQ_DOORBELL_ARM;
+	has_read_all_events =
+		!((cq->last_doorbell >> EFA_CQ_DOORBELL_EVENTS_SHIFT ^ cq->events) & 3);
+	cq->may_hide_arming = !assumes_arming && !is_armed;
+	if (!is_armed && !(assumes_arming && cq->channel >= 0 && has_read_all_events))
 		return false;
 	cq_mark_armed(cq);
 	return true;
