@@ -163,7 +163,9 @@ SIM_EXPORT struct if_nameindex *if_nameindex(void)
 		list[1] = (struct if_nameindex){ ethernet_index(), strdup(ETHERNET) };
 		if (list[0].if_name && list[1].if_name)
 			return list;
-		if_freenameindex(list);
+		free(list[0].if_name);
+		free(list[1].if_name);
+		free(list);
 	}
 	errno = ENOBUFS;
 	return NULL;
