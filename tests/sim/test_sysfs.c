@@ -43,7 +43,7 @@ static const char *line_at(const char *folder, const char *name)
 {
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s/%s", folder, name);
+	assert_in_range(snprintf(path, sizeof(path), "%s/%s", folder, name), 1, sizeof(path) - 1);
 	return line_of(open(path, O_RDONLY));
 }
 
