@@ -8,9 +8,9 @@
 
 #include "fake_sysfs/copy.h"
 #include "fake_sysfs/redirect.h"
+#include "intercept/next.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -29,13 +29,7 @@
 	type wrapped_##name(__VA_ARGS__) __asm__(#name) SIM_EXPORT; \
 	EARLY type wrapped_##name(__VA_ARGS__)
 
-#define REAL(name)                                                                     \
-	({                                                                             \
-		static _Atomic(__typeof__(wrapped_##name) *) found;                    \
-		if (unlikely(!atomic_load_explicit(&found, memory_order_relaxed)))     \
-			found = (__typeof__(wrapped_##name) *)dlsym(RTLD_NEXT, #name); \
-		atomic_load_explicit(&found, memory_order_relaxed);                    \
-	})
+#define REAL(name) ((__typeof__(wrapped_##name) *)NEXT_ADDRESS(#name))
 
 /* Defines a function that only needs its parameter "path" redirected. */
 #define FORWARD(type, name, failure, folder_fd, uses, arguments, ...)                          \

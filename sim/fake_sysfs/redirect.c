@@ -196,16 +196,14 @@ static int walk_all(struct walk *walk, bool follows, char room[PATH_MAX])
 	return status;
 }
 
-/* Replaces the absolute path in @room with the host's path or the copy's that it leads to. */
-static int resolve(int uses, char room[PATH_MAX])
+/* A walk takes much of a small stack, so a call that needs none must not have this frame. */
+__attribute__((noinline)) static int resolve_in_view(const struct view *view, const char *path,
+						     int uses, char room[PATH_MAX])
 {
-	const bool is_numa_list = !(uses & WRITES) && lists_allowed_numa_nodes(room);
-	struct walk walk = { 0 };
+	struct walk walk = { .view = view };
 	int status;
 
-	if ((!is_numa_list && !may_meet_view(room)) || !(walk.view = view_current()))
-		return 0;
-	efasim_path(walk.rest, "%s", is_numa_list ? NUMA_NODES : room);
+	efasim_path(walk.rest, "%s", path);
 	status = walk_all(&walk, uses & FOLLOWS, room);
 	if (status)
 		return status;
@@ -218,6 +216,15 @@ static int resolve(int uses, char room[PATH_MAX])
 	status = copy_entry(walk.view, walk.entry, walk.path, uses & OPENS, room);
 	/* A process that cannot write to the cluster's folder still reaches the host's entries. */
 	return status && walk.entry->is_merged ? efasim_path(room, "%s", walk.path) : status;
+}
+
+/* Replaces the absolute path in @room with the host's path or the copy's that it leads to. */
+static int resolve(int uses, char room[PATH_MAX])
+{
+	const bool is_numa_list = !(uses & WRITES) && lists_allowed_numa_nodes(room);
+	const struct view *view = is_numa_list || may_meet_view(room) ? view_current() : NULL;
+
+	return view ? resolve_in_view(view, is_numa_list ? NUMA_NODES : room, uses, room) : 0;
 }
 
 EARLY static bool find_start(int folder_fd, char start[PATH_MAX])

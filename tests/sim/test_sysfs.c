@@ -12,8 +12,10 @@
 #include <glob.h>
 #include <limits.h>
 #include <linux/magic.h>
+#include <pthread.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
 #define NICS "/sys/class/infiniband"
@@ -278,6 +280,38 @@ static void each_node_of_one_process_has_a_pci_domain(void)
 	assert_fails(access("/sys/bus/pci/devices/0001:12:01.0", F_OK), ENOENT);
 }
 
+/* Each call is this process's first of that function. */
+static void a_call_leaves_the_loaders_error_alone(void)
+{
+	struct utsname system;
+	glob_t paths;
+
+	assert_null(dlopen("/absent/library.so", RTLD_NOW));
+	assert_int_equal(euidaccess("/", F_OK), 0);
+	assert_int_equal(glob("/absent/*", 0, NULL, &paths), GLOB_NOMATCH);
+	assert_int_equal(uname(&system), 0);
+	assert_non_null(dlerror());
+}
+
+static void *find_path(void *path)
+{
+	return access(path, F_OK) ? NULL : path;
+}
+
+static void a_thread_with_the_least_stack_reaches_the_hosts_files(void)
+{
+	static char path[] = "/sys/devices/system/cpu/online";
+	pthread_attr_t attributes;
+	pthread_t thread;
+	void *found;
+
+	pthread_attr_init(&attributes);
+	assert_int_equal(pthread_attr_setstacksize(&attributes, (size_t)PTHREAD_STACK_MIN), 0);
+	assert_int_equal(pthread_create(&thread, &attributes, find_path, path), 0);
+	assert_int_equal(pthread_join(thread, &found), 0);
+	assert_ptr_equal(found, path);
+}
+
 static const struct scenario scenarios[] = {
 	ALONE(each_way_to_open_a_file_finds_the_nodes, .profile = "p4d"),
 	ALONE(each_way_to_open_a_file_finds_the_nodes, .profile = "p4d", .verbs = SYSTEM_VERBS),
@@ -285,6 +319,8 @@ static const struct scenario scenarios[] = {
 	ALONE(a_path_that_comes_back_is_in_sys, .profile = "p4d"),
 	ALONE(links_and_parents_lead_between_the_node_and_the_host, .profile = "p4d"),
 	ALONE(a_wrong_path_fails_as_in_the_kernel, .profile = "p4d"),
+	ALONE(a_call_leaves_the_loaders_error_alone),
+	ALONE(a_thread_with_the_least_stack_reaches_the_hosts_files),
 	ALONE(each_way_to_list_a_folder_shows_both, .profile = "p4d"),
 	ALONE(verbs_and_sysfs_describe_the_same_nics),
 	ALONE(verbs_and_sysfs_describe_the_same_nics, .verbs = SYSTEM_VERBS),
