@@ -143,6 +143,8 @@ int efasim_shape_parse(const char *text, struct sim_shape *shape, struct sim_err
 
 		if (parse_root(entry, &root, error))
 			return -EINVAL;
+		if (!repeats)
+			return efasim_refuse(error, "a root cannot be there 0 times; leave it out");
 		if (repeats > SIM_MAX_PCI_ROOTS - shape->count)
 			return efasim_refuse(error, "there are more than %d roots",
 					     SIM_MAX_PCI_ROOTS);

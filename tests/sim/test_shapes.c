@@ -141,6 +141,7 @@ static void a_shape_may_be_typed_loosely_and_a_wrong_one_is_explained(void **sta
 		{ "pci_roots = gpus=8 nics=16 nics=16", "put a comma between two roots" },
 		{ "pci_roots = 32 x bridges=8 nics=1, gpus=8", "more than 256 PCI buses" },
 		{ "pci_roots = 99 x nics=1", "more than 80 roots" },
+		{ "pci_roots = 0 x nics=1", "cannot be there 0 times" },
 		{ "bridge_link = 12 GT/s x8", "'12 GT/s x8' is not a PCIe link" },
 	};
 
