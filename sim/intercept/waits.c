@@ -96,9 +96,10 @@ SIM_EXPORT EARLY int clock_gettime(clockid_t clock, struct timespec *time)
 	return next_clock_gettime(clock, time);
 }
 
+/* A provider that yields is waiting, even in a call that seldom waits, such as a post. */
 SIM_EXPORT int sched_yield(void)
 {
-	if (may_run_device() && (sim_caller.waiting_in || may_spin_on_ring()))
+	if (may_run_device() && (sim_caller.domain || sim_caller.waiting_in || may_spin_on_ring()))
 		run_device_in_spin(sim_caller.waiting_in ? sim_caller.waiting_in : __func__);
 	return (int)syscall(SYS_sched_yield);
 }
