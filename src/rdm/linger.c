@@ -8,21 +8,41 @@
 /* A peer finds out by itself that we have closed, so news of failures gets only this long. */
 #define OPTIONAL_TIME (10 * MILLISECOND)
 
+/* Stock refuses a write until the handshake has come, so one that it accepts has left. */
+static bool is_write_before_handshake(const struct transfer *transfer)
+{
+	return transfer->role == ROLE_INITIATOR && transfer->flags & FI_WRITE &&
+	       transfer->flags & FI_RMA && transfer->needs & NEEDS_HANDSHAKE;
+}
+
+static void linger_cancel(struct transfer *transfer)
+{
+	transfer_abort(transfer, STATUS_CANCELLED);
+	transfer_run(transfer);
+}
+
 /*
- * Gives up the operations that the application knows to be unfinished. Injects are not among them.
+ * Gives up the operations that the application knows to be unfinished. Injects are not among them,
+ * and a write is spared until its first packets have been posted.
  */
 static void linger_begin(struct rdm *rdm)
 {
 	receives_cancel_from(&rdm->receives, NULL);
 	shm_path_begin_closing(&rdm->shm_path);
-	list_for_each(peer, &rdm->peers.all, struct peer, in_all) {
-		list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
-			if (!transfer->needs || transfer->flags & FI_INJECT)
-				continue;
-			transfer_abort(transfer, STATUS_CANCELLED);
-			transfer_run(transfer);
-		}
-	}
+	list_for_each(peer, &rdm->peers.all, struct peer, in_all)
+		list_for_each(transfer, &peer->transfers, struct transfer, in_peer)
+			if (transfer->needs && !(transfer->flags & FI_INJECT) &&
+			    !is_write_before_handshake(transfer))
+				linger_cancel(transfer);
+}
+
+/* Gives up the writes that were spared, once they have started. */
+static void linger_cancel_writes(struct peer *peer)
+{
+	list_for_each(transfer, &peer->transfers, struct transfer, in_peer)
+		if (transfer->role == ROLE_INITIATOR && transfer->needs && !transfer->is_aborted &&
+		    !(transfer->flags & FI_INJECT) && !is_write_before_handshake(transfer))
+			linger_cancel(transfer);
 }
 
 /*
@@ -47,6 +67,8 @@ bool rdm_linger(struct endpoint *endpoint, uint64_t waited)
 	if (!waited)
 		linger_begin(rdm);
 	rdm_progress(endpoint);
+	list_for_each(peer, &rdm->peers.all, struct peer, in_all)
+		linger_cancel_writes(peer);
 	/* A lease is always waited out, as the buffer is the application's once we return. */
 	if (!list_is_empty(&rdm->transfers.leased))
 		return true;

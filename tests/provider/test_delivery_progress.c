@@ -176,6 +176,29 @@ static void a_close_sends_the_injects_that_were_accepted(void)
 	barrier();
 }
 
+/* aws-ofi-nccl closes right after a write that its peer waits for. */
+static void a_close_sends_a_write_that_awaits_the_handshake(void)
+{
+	const bool target_polls = !variant_has("silent");
+	static const uint64_t word = 42;
+	struct buffer window;
+	struct remote remote;
+
+	open_and_insert();
+	window = buffer_open(HOST, sizeof(word));
+	remote = buffer_share(&window);
+	barrier_without_polling();
+	if (!rank) {
+		POST(fi_write(node.ep, &word, sizeof(word), NULL, node.peer, remote.address,
+			      remote.key, context_for(0)));
+		OK(fi_close(&node.ep->fid));
+		assert_int_equal(endpoint_errors(), !target_polls);
+	} else if (target_polls) {
+		UNTIL(*(volatile const uint64_t *)window.bytes == word, progress());
+	}
+	barrier_without_polling();
+}
+
 /* The receiver closes as soon as it has its messages, while its replies are still being refused. */
 static void a_close_sends_the_replies_that_it_owes(void)
 {
@@ -380,6 +403,10 @@ static const struct scenario scenarios[] = {
 		 VARIANT("hinted")),
 	SCENARIO(an_endpoint_registers_little_until_it_is_in_use_and_then_what_it_offers,
 		 .environment = "FI_EFA_RX_SIZE=300", BOTH(LIBFABRIC_2_6)),
+	SCENARIO(a_close_sends_a_write_that_awaits_the_handshake),
+	SCENARIO(a_close_sends_a_write_that_awaits_the_handshake, .profile = "p4d"),
+	SCENARIO(a_close_sends_a_write_that_awaits_the_handshake,
+		 VARIANT("silent FI_EFA_CLOSE_TIMEOUT=50")),
 	SCENARIO(an_endpoint_works_within_a_memlock_limit_and_leaves_half_of_it, MEMLOCK),
 	SCENARIO(an_operation_that_was_accepted_leaves_without_further_calls),
 	SCENARIO(an_operation_that_was_accepted_leaves_without_further_calls,
