@@ -41,7 +41,7 @@ static void one_timeline_has_every_kind_of_event_and_an_arrow_for_each_arrival(v
 			 count_events("t.json", "cat", "arrival"));
 	assert_int_equal(count_events("t.json", "name", "process_name"), 2);
 	assert_runs("efasim trace t.json --only send,fault --count 20");
-	assert_says("1 -> 0       send          HANDSHAKE: 32 B\n");
+	assert_says("1 -> 0       send          HANDSHAKE: 40 B\n");
 	assert_says("receiver not ready, message 0");
 	assert_says("rnr: rnr:count=1\n");
 	assert_null(strstr(command_output, "registration"));
