@@ -339,16 +339,24 @@ static void a_newer_peer_is_told_of_a_failure_at_either_end(void)
 	end();
 }
 
-static void an_older_peer_is_sent_no_peer_error(void)
+static void assert_no_peer_error(enum release release)
 {
-	for (enum release release = STOCK_2_6; release <= EFAKIT_0_1; release++) {
-		begin(release);
-		fail_a_read();
-		assert_int_equal(take(EOR), 16);
-		fail_a_send();
-		assert_int_equal(take(PEER_ERROR), 0);
-		end();
-	}
+	begin(release);
+	fail_a_read();
+	assert_int_equal(take(EOR), 16);
+	fail_a_send();
+	assert_int_equal(take(PEER_ERROR), 0);
+	end();
+}
+
+static void an_older_stock_is_sent_no_peer_error(void)
+{
+	assert_no_peer_error(STOCK_2_6);
+}
+
+static void an_older_efakit_is_sent_no_peer_error(void)
+{
+	assert_no_peer_error(EFAKIT_0_1);
 }
 
 static const struct scenario scenarios[] = {
@@ -367,7 +375,8 @@ static const struct scenario scenarios[] = {
 	ALONE(a_fragment_may_come_after_the_abort_of_its_message),
 	ALONE(a_receivers_abort_fails_only_the_send_that_it_names, .says = "a malformed packet"),
 	ALONE(a_newer_peer_is_told_of_a_failure_at_either_end),
-	ALONE(an_older_peer_is_sent_no_peer_error),
+	ALONE(an_older_stock_is_sent_no_peer_error),
+	ALONE(an_older_efakit_is_sent_no_peer_error),
 };
 
 RUN_SCENARIOS(scenarios)

@@ -215,7 +215,9 @@ static void an_mpi_launcher_is_given_the_nodes_that_its_job_needs(void **state)
 		"cp '%s/test_hosts' mpiexec.hydra && printf '# ours\\r\\nefasim-7:2\\r\\n' >hosts",
 		tests_folder());
 	for (size_t i = 0; i < COUNT_OF(jobs); i++) {
-		assert_runs(RUN "%s -- ./mpiexec.hydra %s" QUIETLY, jobs[i][0], jobs[i][1]);
+		/* The copy's run path does not lead to libefasim. */
+		assert_runs("LD_LIBRARY_PATH='%s/../..' " RUN "%s -- ./mpiexec.hydra %s" QUIETLY,
+			    tests_folder(), jobs[i][0], jobs[i][1]);
 		assert_string_equal(command_output, jobs[i][2]);
 	}
 }
