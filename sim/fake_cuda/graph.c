@@ -32,7 +32,8 @@ static void *graph_create(struct sim_graph graph, bool is_executable)
 		return NULL;
 	}
 	*handle = (struct graph_handle){ graph, is_executable, handles };
-	return handles = handle;
+	handles = handle;
+	return handle;
 }
 
 static CUresult graph_destroy(const void *given, bool is_executable)

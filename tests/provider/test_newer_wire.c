@@ -354,6 +354,11 @@ static void an_older_stock_is_sent_no_peer_error(void)
 	assert_no_peer_error(STOCK_2_6);
 }
 
+static void a_stock_with_only_the_p2p_word_is_sent_no_peer_error(void)
+{
+	assert_no_peer_error(STOCK_2_6_WITH_P2P_WORD);
+}
+
 static void an_older_efakit_is_sent_no_peer_error(void)
 {
 	assert_no_peer_error(EFAKIT_0_1);
@@ -376,6 +381,7 @@ static const struct scenario scenarios[] = {
 	ALONE(a_receivers_abort_fails_only_the_send_that_it_names, .says = "a malformed packet"),
 	ALONE(a_newer_peer_is_told_of_a_failure_at_either_end),
 	ALONE(an_older_stock_is_sent_no_peer_error),
+	ALONE(a_stock_with_only_the_p2p_word_is_sent_no_peer_error),
 	ALONE(an_older_efakit_is_sent_no_peer_error),
 };
 
