@@ -130,11 +130,15 @@ staged: $(check_PROGRAMS)
 	(cd .. && $(MAKE) $(AM_MAKEFLAGS) install install-tests DESTDIR="$(stage)") >stage.log 2>&1 || \
 		{ cat stage.log; exit 1; }
 
-check-local: staged
+check-layering: staged
 	$(srcdir)/checks/layering.py $(top_builddir)
+
+check-stage: staged
 	$(srcdir)/checks/aborts $(BUILD_KIND) "$(stage)$(pkglibdir)/provider/libefa-fi.so"
 	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/checks/documented $(top_srcdir)
 	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/checks/manual $(top_srcdir)
+
+check-local: check-layering check-stage
 	PATH="$(stage)$(bindir):$$PATH" "$(stage)$(testsdir)/run" $(TESTS_TO_RUN)
 
 else
@@ -145,4 +149,4 @@ endif
 clean-local:
 	rm -rf "$(stage)" stage.log
 
-.PHONY: install-tests staged
+.PHONY: check-layering check-stage install-tests staged
