@@ -15,34 +15,33 @@ static bool is_write_before_handshake(const struct transfer *transfer)
 	       transfer->flags & FI_RMA && transfer->needs & NEEDS_HANDSHAKE;
 }
 
-static void linger_cancel(struct transfer *transfer)
+/*
+ * Closing gives up the operations that the application knows to be unfinished. Injects are not
+ * among them, and a write is spared until its first packets have been posted.
+ */
+static bool is_given_up(const struct transfer *transfer)
 {
-	transfer_abort(transfer, STATUS_CANCELLED);
-	transfer_run(transfer);
+	return transfer->needs && !(transfer->flags & FI_INJECT) &&
+	       !is_write_before_handshake(transfer);
 }
 
-/*
- * Gives up the operations that the application knows to be unfinished. Injects are not among them,
- * and a write is spared until its first packets have been posted.
- */
 static void linger_begin(struct rdm *rdm)
 {
 	receives_cancel_from(&rdm->receives, NULL);
 	shm_path_begin_closing(&rdm->shm_path);
 	list_for_each(peer, &rdm->peers.all, struct peer, in_all)
 		list_for_each(transfer, &peer->transfers, struct transfer, in_peer)
-			if (transfer->needs && !(transfer->flags & FI_INJECT) &&
-			    !is_write_before_handshake(transfer))
-				linger_cancel(transfer);
+			if (is_given_up(transfer))
+				transfer_abort_and_run(transfer, STATUS_CANCELLED);
 }
 
 /* Gives up the writes that were spared, once they have started. */
 static void linger_cancel_writes(struct peer *peer)
 {
 	list_for_each(transfer, &peer->transfers, struct transfer, in_peer)
-		if (transfer->role == ROLE_INITIATOR && transfer->needs && !transfer->is_aborted &&
-		    !(transfer->flags & FI_INJECT) && !is_write_before_handshake(transfer))
-			linger_cancel(transfer);
+		if (transfer->role == ROLE_INITIATOR && !transfer->is_aborted &&
+		    is_given_up(transfer))
+			transfer_abort_and_run(transfer, STATUS_CANCELLED);
 }
 
 /*

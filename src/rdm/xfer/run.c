@@ -198,7 +198,7 @@ void transfer_start_in_turn(struct transfer *transfer)
 	resync_on_demand(transfer->peer);
 }
 
-static void transfer_abort_and_run(struct transfer *transfer, enum status status)
+void transfer_abort_and_run(struct transfer *transfer, enum status status)
 {
 	transfer_abort(transfer, status);
 	transfer_run(transfer);

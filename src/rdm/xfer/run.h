@@ -24,6 +24,7 @@ void transfer_start(struct transfer *transfer);
 
 /* Makes the packets that are due, and completes the transfer if it has ended. */
 void transfer_run(struct transfer *transfer);
+void transfer_abort_and_run(struct transfer *transfer, enum status status);
 
 /* Writes an initiator's completion, and does no more. */
 void transfer_report_to_initiator(struct transfer *transfer);
