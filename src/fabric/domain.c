@@ -74,13 +74,21 @@ static bool domain_mr_is_reachable(struct fid_mr *fid)
 	return container_of(fid, struct mr, fid)->region.nic.mr;
 }
 
-static int domain_open_gda_ops(struct domain *domain, void **ops)
+int domain_enable_gda(struct domain *domain)
 {
 	if (!domain->hooks->gda_ops)
 		return log_error(FI_EOPNOTSUPP, "only efa-direct has FI_EFA_GDA_OPS");
 	atomic_store(&domain->has_gda_ops, true);
-	*ops = domain->hooks->gda_ops;
 	return 0;
+}
+
+static int domain_open_gda_ops(struct domain *domain, void **ops)
+{
+	const int status = domain_enable_gda(domain);
+
+	if (!status)
+		*ops = domain->hooks->gda_ops;
+	return status;
 }
 
 static int domain_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,

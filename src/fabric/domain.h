@@ -125,4 +125,7 @@ extern struct fi_ops_mr mr_ops;
 bool mr_resolve(struct domain *domain, const struct fi_rma_iov *range, uint64_t access,
 		struct vector *vector);
 
+/* Notes that the application uses FI_EFA_GDA_OPS. Fails if the domain's fabric has none. */
+int domain_enable_gda(struct domain *domain);
+
 #endif

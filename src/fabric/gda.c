@@ -107,10 +107,9 @@ int gda_choose_cqs(struct endpoint *endpoint, struct qp_request *request)
 /* An application may pass the table an object of another domain than the one that it came from. */
 static int domain_check_rings(struct domain *domain)
 {
-	if (!domain->hooks->gda_ops)
-		return log_error(FI_EOPNOTSUPP, "only efa-direct has FI_EFA_GDA_OPS");
-	atomic_store(&domain->has_gda_ops, true);
-	return rings_check_support(domain->pd.nic);
+	const int status = domain_enable_gda(domain);
+
+	return status ? status : rings_check_support(domain->pd.nic);
 }
 
 static int gda_query_addr(struct fid_ep *fid, fi_addr_t address, uint16_t *ah, uint16_t *qp,
