@@ -7,16 +7,6 @@
 
 #define SIZE (2 * MIB)
 
-static void open_for_dmabufs(void)
-{
-	node.fabric_name = scenario->direct ? "efa-direct" : NULL;
-	node.caps = (scenario->direct ? FI_MSG | FI_RMA : ALL_CAPS) | FI_HMEM;
-	if (scenario->alone)
-		node_open(&node);
-	else
-		connect_nodes();
-}
-
 static void assert_only_the_nic_moved_data(void)
 {
 	assert_int_equal(efasim_counter("cuda.copies"), copies_by_the_test);
@@ -44,7 +34,7 @@ static void every_operation_moves_a_foreign_dmabuf(void)
 {
 	struct buffer buffer;
 
-	open_for_dmabufs();
+	open_with_hmem();
 	buffer = buffer_open(FOREIGN, SIZE);
 	pass_everything(&buffer);
 	pass_a_flood(FOREIGN, 12);
@@ -58,7 +48,7 @@ static void a_neighbour_with_host_memory_reaches_a_foreign_dmabuf(void)
 {
 	struct buffer buffer;
 
-	open_for_dmabufs();
+	open_with_hmem();
 	buffer = buffer_open(rank ? FOREIGN : HOST, SIZE);
 	pass_everything(&buffer);
 	buffer_close(&buffer);
@@ -77,7 +67,7 @@ static void an_injected_dmabuf_is_free_at_once(void)
 {
 	struct buffer buffer;
 
-	open_for_dmabufs();
+	open_with_hmem();
 	buffer = buffer_open(FOREIGN, SIZE);
 	buffer_fill(&buffer, 0, 200, (uint64_t)rank);
 	if (rank) {
@@ -131,7 +121,7 @@ static void a_dmabuf_needs_no_address(void)
 	struct mr_dmabuf dmabuf = export_dmabuf(memory.bytes, SIZE);
 	struct fid_mr *mr;
 
-	open_for_dmabufs();
+	open_with_hmem();
 	dmabuf.base = NULL;
 	for (size_t i = 0; i < COUNT_OF(ifaces); i++) {
 		dmabuf.offset = i % 2 * 4100;
@@ -153,7 +143,7 @@ static void a_dmabuf_may_have_an_address_that_cuda_does_not_know(void)
 	struct mr_dmabuf dmabuf = export_dmabuf(memory.bytes, SIZE);
 	struct fid_mr *mr;
 
-	open_for_dmabufs();
+	open_with_hmem();
 	dmabuf.base = as_pointer(SIZE);
 	OK(try_register_dmabuf(&node, dmabuf, FI_HMEM_CUDA, &mr));
 	buffer_fill(&memory, 0, 100, (uint64_t)rank);
@@ -171,7 +161,7 @@ static void a_dmabuf_that_the_nic_cannot_reach_is_refused(void)
 	const struct mr_dmabuf dmabuf = export_dmabuf(gpu_allocate(SIZE), SIZE);
 	struct fid_mr *mr;
 
-	open_for_dmabufs();
+	open_with_hmem();
 	assert_int_equal(try_register_dmabuf(&node, dmabuf, FI_HMEM_NEURON, &mr), -FI_EOPNOTSUPP);
 	close(dmabuf.fd);
 	node_close(&node);
@@ -182,7 +172,7 @@ static void a_bad_dmabuf_is_the_callers_error(void)
 	struct mr_dmabuf dmabuf = export_dmabuf(gpu_allocate(SIZE), SIZE);
 	struct fid_mr *mr;
 
-	open_for_dmabufs();
+	open_with_hmem();
 	dmabuf.length = 2 * SIZE;
 	assert_int_equal(try_register_dmabuf(&node, dmabuf, FI_HMEM_ROCR, &mr), -FI_EINVAL);
 	dmabuf.length = SIZE;
@@ -195,7 +185,7 @@ static void an_endpoint_that_forbids_p2p_refuses_a_foreign_dmabuf(void)
 {
 	struct buffer buffer;
 
-	open_for_dmabufs();
+	open_with_hmem();
 	buffer = buffer_open(FOREIGN, SIZE);
 	OK(fi_setopt(&node.ep->fid, FI_OPT_ENDPOINT, FI_OPT_FI_HMEM_P2P,
 		     &(int){ FI_HMEM_P2P_DISABLED }, sizeof(int)));
@@ -209,7 +199,7 @@ static void a_copy_that_the_nic_fails_is_an_error_and_the_next_one_works(void)
 {
 	struct buffer buffer;
 
-	open_for_dmabufs();
+	open_with_hmem();
 	buffer = buffer_open(FOREIGN, SIZE);
 	complete_handshake();
 	if (!rank) {

@@ -9,12 +9,7 @@ static struct efakit_domain_ops *efakit;
 
 static void open_for_gpus(void)
 {
-	node.fabric_name = scenario->direct ? "efa-direct" : NULL;
-	node.caps = (scenario->direct ? FI_MSG | FI_RMA : ALL_CAPS) | FI_HMEM;
-	if (scenario->alone)
-		node_open(&node);
-	else
-		connect_nodes();
+	open_with_hmem();
 	OK(fi_open_ops(&node.domain->fid, EFAKIT_DOMAIN_OPS, 0, (void **)&efakit, NULL));
 }
 

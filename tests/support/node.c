@@ -367,3 +367,13 @@ struct remote buffer_share(const struct buffer *buffer)
 	exchange_with_peer(&remote, sizeof(remote));
 	return remote;
 }
+
+void open_with_hmem(void)
+{
+	node.fabric_name = scenario->direct ? "efa-direct" : NULL;
+	node.caps = (scenario->direct ? FI_MSG | FI_RMA : ALL_CAPS) | FI_HMEM;
+	if (scenario->alone)
+		node_open(&node);
+	else
+		connect_nodes();
+}

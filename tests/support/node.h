@@ -69,6 +69,9 @@ struct fid_ep *open_sibling_endpoint(const struct node *first, struct fid_cq *cq
 /* Opens the global node and inserts the other rank's address. */
 void connect_nodes(void);
 
+/* Opens the global node with FI_HMEM on the scenario's fabric, and inserts any other rank. */
+void open_with_hmem(void);
+
 /* Checks that no completion is left over, and closes the global node. */
 void disconnect_nodes(void);
 
