@@ -23,9 +23,11 @@ check_LIBRARIES = libsupport.a
 libsupport_a_SOURCES = support/filter.c support/filter.h \
 	support/gpu.c support/gpu.h support/harness.c support/harness.h support/leaks.c \
 	support/nic.c support/nic.h support/node.c support/node.h support/ring.c support/ring.h \
-	support/raw_peer.c support/raw_peer.h support/scenario.c support/traffic.c support/traffic.h
+	support/raw_peer.c support/raw_peer.h support/scenario.c support/traffic.c support/traffic.h \
+	conformance/page.c conformance/page.h
 
 suites = \
+	conformance/test_fi_av \
 	apps/test_clients apps/test_examples interop/test_interop \
 	provider/test_addresses provider/test_completions provider/test_data_path \
 	provider/test_delivery_arrivals provider/test_delivery_buffers provider/test_delivery_reports \
