@@ -14,7 +14,7 @@ const char *fabric_name(void)
 	return scenario->direct ? "efa-direct" : "efa";
 }
 
-bool expect_value(long long found, long long expected, const char *text, const char *file, int line)
+bool judge_value(long long found, long long expected, const char *text, const char *file, int line)
 {
 	if (found == expected)
 		return true;

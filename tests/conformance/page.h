@@ -36,19 +36,18 @@ bool on_stock(void);
 /* Returns "efa" or "efa-direct", as the scenario says. */
 const char *fabric_name(void);
 
-bool expect_value(long long found, long long expected, const char *text, const char *file,
-		  int line);
+bool judge_value(long long found, long long expected, const char *text, const char *file, int line);
 
 /* Each of these returns whether the value was the one expected. */
 #define EXPECT_EQUAL(value, expected) \
-	expect_value((long long)(value), (long long)(expected), #value, __FILE__, __LINE__)
-#define EXPECT(condition) expect_value(!!(condition), 1, #condition, __FILE__, __LINE__)
+	judge_value((long long)(value), (long long)(expected), #value, __FILE__, __LINE__)
+#define EXPECT(condition) judge_value(!!(condition), 1, #condition, __FILE__, __LINE__)
 
 /* Stock breaks the page here. Ours must give @expected, and stock must still give @from_stock. */
-#define EXPECT_BUT_STOCK(value, expected, from_stock)                                      \
-	expect_value((long long)(value),                                                   \
-		     on_stock() ? (long long)(from_stock) : (long long)(expected), #value, \
-		     __FILE__, __LINE__)
+#define EXPECT_BUT_STOCK(value, expected, from_stock)                                     \
+	judge_value((long long)(value),                                                   \
+		    on_stock() ? (long long)(from_stock) : (long long)(expected), #value, \
+		    __FILE__, __LINE__)
 
 /* The same scenario on ours and on stock 2.6. Add `.alone = true` for a single rank. */
 #define OURS_AND_STOCK(function, ...)                         \
