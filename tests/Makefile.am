@@ -34,7 +34,7 @@ suites = \
 	provider/test_delivery_progress \
 	provider/test_dmabufs provider/test_foreign provider/test_gpu_contexts \
 	provider/test_gpu_regions provider/test_newer_wire \
-	provider/test_gda \
+	provider/test_gda provider/test_gda_counters provider/test_gda_refusals \
 	provider/test_gpu_copies provider/test_gpu_paths provider/test_killing provider/test_memory \
 	provider/test_messages provider/test_model provider/test_options provider/test_outages \
 	provider/test_p2p provider/test_packets provider/test_receives provider/test_rma \
@@ -59,7 +59,10 @@ provider_test_model_SOURCES = provider/test_model.c provider/model/model.h \
 	provider/model/hosts.c provider/model/hosts.h provider/model/operations.c provider/model/operations.h \
 	provider/model/oracle.c provider/model/oracle.h provider/model/run.c provider/model/run.h \
 	provider/model/traffic.c provider/model/traffic.h provider/model/trials.c provider/model/trials.h
-provider_test_gda_SOURCES = provider/test_gda.c provider/gda/kernel.c provider/gda/kernel.h
+gda = provider/gda/kernel.c provider/gda/kernel.h provider/gda/setup.c provider/gda/setup.h
+provider_test_gda_SOURCES = provider/test_gda.c $(gda)
+provider_test_gda_counters_SOURCES = provider/test_gda_counters.c $(gda)
+provider_test_gda_refusals_SOURCES = provider/test_gda_refusals.c $(gda)
 
 sim_test_hardware_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_scripting_LDADD = $(LDADD) $(JANSSON_LIBS)
