@@ -9,6 +9,12 @@ struct users {
 	struct endpoint *only; /* set if there is one, and it has no other CQ */
 };
 
+/* An endpoint with a CQ for only one side uses it for the other too. */
+static struct cq *cq_for(const struct side *side, const struct side *other)
+{
+	return side->cq ? side->cq : other->cq;
+}
+
 /* The functions from here to gda_choose_cqs() run under the domain's lock. */
 static struct users cq_find_users(const struct cq *cq)
 {
@@ -20,8 +26,8 @@ static struct users cq_find_users(const struct cq *cq)
 		if (!endpoint->has_chosen_cqs)
 			continue;
 		lock_take(&endpoint->lock);
-		sends = endpoint->transmit.cq ? endpoint->transmit.cq : endpoint->receive.cq;
-		receives = endpoint->receive.cq ? endpoint->receive.cq : sends;
+		sends = cq_for(&endpoint->transmit, &endpoint->receive);
+		receives = cq_for(&endpoint->receive, &endpoint->transmit);
 		lock_drop(&endpoint->lock);
 		if (sends == cq || receives == cq)
 			users.only = !users.count++ && sends == receives && endpoint->enabled ?
@@ -73,8 +79,8 @@ static bool should_share_early(const struct cq *sends, const struct cq *receives
 
 static int choose_cqs(struct endpoint *endpoint, struct qp_request *request)
 {
-	struct cq *sends = endpoint->transmit.cq ? endpoint->transmit.cq : endpoint->receive.cq;
-	struct cq *receives = endpoint->receive.cq ? endpoint->receive.cq : sends;
+	struct cq *sends = cq_for(&endpoint->transmit, &endpoint->receive);
+	struct cq *receives = cq_for(&endpoint->receive, &endpoint->transmit);
 	int status;
 
 	if (!sends || !atomic_load(&endpoint->domain->has_gda_ops))
