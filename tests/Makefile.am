@@ -42,7 +42,7 @@ suites = \
 	provider/test_huge_pages provider/test_idle_endpoints provider/test_wide_wqes \
 	sim/test_capture sim/test_checker sim/test_cli sim/test_counters sim/test_cuda sim/test_device sim/test_faults \
 	sim/test_hardware sim/test_hosts \
-	sim/test_rings sim/test_scripting sim/test_stalls sim/test_strictness \
+	sim/test_rings sim/test_rough sim/test_scripting sim/test_stalls sim/test_strictness \
 	sim/test_shapes sim/test_sysfs sim/test_traces \
 	unit/test_abi unit/test_harness unit/test_parsers unit/test_units
 installed_programs = $(suites) apps/applications provider/sweep/workload
@@ -124,7 +124,7 @@ install-tests: $(check_PROGRAMS)
 	$(INSTALL_DATA) $(corpora) $(srcdir)/apps/exercise.c $(top_srcdir)/examples/cuda_send.cu \
 		$(top_srcdir)/examples/fault_test.c $(top_srcdir)/examples/kv_cache.c \
 		$(top_srcdir)/examples/nccl_proxy.c $(srcdir)/apps/net_plugin.c "$(DESTDIR)$(testsdir)"
-	$(INSTALL_DATA) $(node_samples) "$(DESTDIR)$(testsdir)"
+	$(INSTALL_DATA) $(node_samples) $(top_srcdir)/examples/blocks.c "$(DESTDIR)$(testsdir)"
 	for recorder in $(recorders); do \
 		$(MKDIR_P) "$(DESTDIR)$(testsdir)/$${recorder%/*}" && \
 		$(INSTALL_PROGRAM) $$recorder "$(DESTDIR)$(testsdir)/$$recorder" || exit; \

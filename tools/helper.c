@@ -52,6 +52,7 @@ static void set_helper_environment(const struct helper_call *call)
 	}
 	if (call->profile) {
 		unsetenv("EFASIM_FAULT");
+		unsetenv("EFASIM_SCENARIO");
 		unsetenv("EFASIM_CLUSTER");
 	}
 }

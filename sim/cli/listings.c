@@ -6,6 +6,7 @@
 #include "cluster/counter.h"
 #include "config/fault_spec.h"
 #include "config/profile.h"
+#include "config/scenario.h"
 
 #include <string.h>
 
@@ -111,6 +112,9 @@ int command_faults(int count, char **words)
 	puts("\nKeys:");
 	for (size_t i = 0; i < efasim_fault_key_count; i++)
 		printf("  %-22s%s\n", efasim_fault_keys[i].name, efasim_fault_keys[i].help);
+	puts("\nThe faults of --scenario " SIM_ROUGH ":");
+	for (const char *const *spec = efasim_rough_faults; *spec; spec++)
+		printf("  %s\n", *spec);
 	puts("\nCounters, for efasim_counter():");
 	SIM_COUNTERS(PRINT_COUNTER)
 	return 0;

@@ -3,10 +3,12 @@
 #include "base/text.h"
 #include "cli/clusters.h"
 #include "cli/run.h"
+#include "config/scenario.h"
 
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 
 #define MOST_COLUMNS 8
@@ -74,14 +76,34 @@ static void print_stats(enum stats stats, const struct tally *tally)
 	fflush(stdout);
 }
 
-/* Reports on the run's faults. Returns whether every one of them has fired. */
+static void report_built_in_faults(const struct tally *tally)
+{
+	char counts[512];
+	int length = 0;
+
+	for (uint32_t i = 0; i < tally->fault_count; i++) {
+		const char *text = tally->faults[i].text;
+
+		if (tally->faults[i].is_built_in)
+			length += snprintf(counts + length, sizeof(counts) - (size_t)length,
+					   "%s%.*s %" PRIu64, length ? ", " : "",
+					   (int)strcspn(text, ":"), text, tally->faults[i].fired);
+	}
+	if (length && tally->processes)
+		efasim_say("scenario " SIM_ROUGH " fired: %s", counts);
+}
+
+/* Reports on the run's faults. Returns whether each that the user gave has fired. */
 static bool report_faults(const struct tally *tally, bool strict)
 {
 	bool all = true;
 
+	report_built_in_faults(tally);
 	for (uint32_t i = 0; i < tally->fault_count; i++) {
 		const uint64_t fired = tally->faults[i].fired;
 
+		if (tally->faults[i].is_built_in)
+			continue;
 		if (fired)
 			efasim_say("fault %s fired %" PRIu64 " time%s", tally->faults[i].text,
 				   fired, fired > 1 ? "s" : "");

@@ -47,7 +47,8 @@ static const struct cli_option options[] = {
 		    "whose libibverbs and libefa run (default stand-in)" },
 	[FAULT] = { "--fault", "EFASIM_FAULT", "SPEC",
 		    "a fault, as `efasim faults` lists; may be repeated" },
-	[SCENARIO] = { "--scenario", "EFASIM_SCENARIO", "FILE", "faults and options from a file" },
+	[SCENARIO] = { "--scenario", "EFASIM_SCENARIO", "rough|FILE",
+		       "what a busy network may do, or faults and options from a file" },
 	[SEED] = { "--seed", "EFASIM_SEED", "N|random", "seed of every random choice (default 0)" },
 	[CLUSTER] = { "--cluster", "EFASIM_CLUSTER", "DIR",
 		      "runs that name one folder see each other" },
@@ -178,7 +179,7 @@ int run_check(struct run *run, char **command, struct sim_error *error)
 	if (efasim_scenario_apply(error) || check_nodes(run, error) || check_profiles(error) ||
 	    (setting(PROVIDER) && efasim_parse_provider(setting(PROVIDER), &run->stock, error)) ||
 	    (setting(VERBS) && efasim_parse_verbs(setting(VERBS), &run->real_verbs, error)) ||
-	    efasim_fault_parse_list(setting(FAULT), faults, error) < 0 || check_seed(error) ||
+	    efasim_scenario_faults(faults, error) < 0 || check_seed(error) ||
 	    efasim_setting_checks(&checks, error) || check_stats(run, error) ||
 	    efasim_setting_trace_limit(&limit, error) ||
 	    efasim_setting_flag(options[STRICT].variable, &run->strict, error) ||

@@ -33,6 +33,7 @@ struct tally {
 	struct {
 		char text[SIM_LONGEST_SPEC];
 		uint64_t fired;
+		bool is_built_in;
 	} faults[SIM_MAX_FAULTS];
 };
 

@@ -6,6 +6,7 @@
 #include "cli/clusters.h"
 #include "cli/run.h"
 #include "cluster/cluster.h"
+#include "config/scenario.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -19,7 +20,7 @@ static struct sim_fault_table *own_table;
 static int post_faults(uint32_t self, struct sim_error *error)
 {
 	static struct sim_fault faults[SIM_MAX_FAULTS];
-	const int count = efasim_fault_parse_list(efasim_setting("EFASIM_FAULT"), faults, error);
+	const int count = efasim_scenario_faults(faults, error);
 	struct sim_fault_table *cluster;
 
 	if (count <= 0)
@@ -121,6 +122,7 @@ void tally_close(struct tally *tally)
 	     own_table && i < ARRAY_SIZE(own_table->entries) && own_table->entries[i].id; i++) {
 		memcpy(tally->faults[i].text, own_table->entries[i].fault.text, SIM_LONGEST_SPEC);
 		tally->faults[i].fired = atomic_load(&own_table->entries[i].fired);
+		tally->faults[i].is_built_in = own_table->entries[i].fault.is_built_in;
 		tally->fault_count++;
 	}
 	efasim_fault_table_close(own_table);

@@ -20,6 +20,7 @@ enum key {
 	AFTER,
 	COUNT,
 	PROBABILITY,
+	FADE,
 	CALL,
 	MEMORY,
 	ERRNO,
@@ -32,6 +33,7 @@ enum key {
 	SIZE,
 	PACKET,
 	ONE_WAY,
+	RETRIED,
 	RESOURCE,
 	LIMIT,
 };
@@ -48,6 +50,7 @@ const struct sim_fault_key efasim_fault_keys[] = {
 	[AFTER] = { "after", "skip this many matches first" },
 	[COUNT] = { "count", "fire at most this often" },
 	[PROBABILITY] = { "p", "fire with this probability, drawn from the seed" },
+	[FADE] = { "fade", "after N matches p falls: to a half at 4N, and to a tenth at 100N" },
 	[CALL] = { "call",
 		   "fail: a verbs, CUDA, NVML or gdrcopy function, a family such as reg_mr, or any" },
 	[MEMORY] = { "memory", "fail: only registrations of host or of gpu memory" },
@@ -63,6 +66,7 @@ const struct sim_fault_key efasim_fault_keys[] = {
 	[PACKET] = { "packet",
 		     "only protocol v4 packets of this type, such as CTS or EAGER_TAGRTM" },
 	[ONE_WAY] = { "one-way", "partition: yes if packets from the peer still arrive" },
+	[RETRIED] = { "retried", "rnr: yes to match only attempts that the NIC will retry" },
 	[RESOURCE] = { "resource", "exhaust: qp, cq, pd, ah, mr, or the pages that regions pin" },
 	[LIMIT] = { "limit", "exhaust, cq-overrun: how many there is room for" },
 };
@@ -91,7 +95,7 @@ const struct sim_fault_type efasim_fault_types[SIM_FAULT_KINDS] = {
 					"the packet arrives at once, its sender's completion later" },
 	[SIM_FAULT_REORDER] = { "reorder", BIT(DEPTH), WORK_KEYS, "reorder:depth=8",
 				"a packet may be overtaken by up to that many later ones" },
-	[SIM_FAULT_RNR] = { "rnr", 0, WORK_KEYS, "rnr:p=0.2",
+	[SIM_FAULT_RNR] = { "rnr", 0, WORK_KEYS | BIT(RETRIED), "rnr:p=0.2",
 			    "an attempt finds the receiver not ready; the retry count applies" },
 	[SIM_FAULT_MEMLOCK] = { "memlock", BIT(BYTES), 0, "memlock:bytes=8M",
 				"registered host memory is limited, as by ulimit -l" },
@@ -229,6 +233,8 @@ static int parse_fault_value(enum key key, char *text, struct sim_fault *fault,
 		return parse_range(text, fault, error);
 	case ONE_WAY:
 		return efasim_parse_flag(text, &fault->one_way, error);
+	case RETRIED:
+		return efasim_parse_flag(text, &fault->only_retried, error);
 	case NODE:
 		return parse_index(text, 0, SIM_MAX_NODES, &fault->node, error);
 	case NIC:
@@ -241,6 +247,8 @@ static int parse_fault_value(enum key key, char *text, struct sim_fault *fault,
 		return efasim_parse_size(text, 0, INT64_MAX, &fault->count, error);
 	case PROBABILITY:
 		return efasim_parse_probability(text, &fault->probability, error);
+	case FADE:
+		return efasim_parse_size(text, 1, INT64_MAX, &fault->fade, error);
 	case CALL:
 		return efasim_call_parse(text, fault->call, sizeof(fault->call), error);
 	case MEMORY:

@@ -65,6 +65,7 @@ enum sim_resource {
 struct sim_fault {
 	enum sim_fault_kind kind;
 	char text[SIM_LONGEST_SPEC]; /* as it was written */
+	bool is_built_in; /* the fault is part of the scenario `rough`, and need not fire */
 
 	/* The next fields select the events that the fault matches. */
 	int32_t node, nic, gpu;
@@ -72,11 +73,12 @@ struct sim_fault {
 	char call[96];
 	int32_t peer, operation, packet, resource;
 	uint64_t smallest, largest;
-	bool one_way;
+	bool one_way, only_retried;
 
 	/* The next fields choose which of the matched events the fault fires on. */
 	uint64_t after, count;
 	double probability;
+	uint64_t fade; /* matches after which the probability begins to fall, or 0 */
 
 	/* The next fields say what the fault does when it fires. */
 	uint64_t amount; /* microseconds, packets, bytes or a limit */

@@ -2,7 +2,6 @@
 #include "config/scenario.h"
 
 #include "base/text.h"
-#include "config/fault_spec.h"
 #include "config/ini_file.h"
 #include "config/settings.h"
 
@@ -11,8 +10,23 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FAULTS "faults"
+
+/*
+ * What a healthy but busy network may do. No work request fails, no datagram is lost, and a sender
+ * is unknown only while its address handle can be new. The rates fade, so that a test of a few
+ * messages meets the faults, and yet a ping-pong of millions waits for few of them.
+ */
+const char *const efasim_rough_faults[] = {
+	"reorder:depth=8,p=0.25,fade=2",
+	"delay:us=20,p=0.2,fade=2",
+	"late-completion:us=20,p=0.2,fade=2",
+	"rnr:retried=yes,p=0.1,fade=2",
+	"unknown-sender:count=1",
+	NULL,
+};
 
 enum kind {
 	FORMAT,
@@ -164,9 +178,35 @@ static int scenario_set_variables(const struct scenario *scenario, struct sim_er
 	return unsetenv("EFASIM_SCENARIO");
 }
 
+static bool is_rough(void)
+{
+	const char *name = efasim_setting("EFASIM_SCENARIO");
+
+	return name && efasim_same_name(name, SIM_ROUGH);
+}
+
+int efasim_scenario_faults(struct sim_fault faults[SIM_MAX_FAULTS], struct sim_error *error)
+{
+	int count = efasim_fault_parse_list(efasim_setting("EFASIM_FAULT"), faults, error);
+
+	if (count < 0 || !is_rough())
+		return count;
+	for (const char *const *spec = efasim_rough_faults; *spec; spec++) {
+		if (count == SIM_MAX_FAULTS)
+			return efasim_refuse(error,
+					     "with those of '" SIM_ROUGH
+					     "', there are more than %d faults",
+					     SIM_MAX_FAULTS);
+		if (efasim_fault_parse(*spec, &faults[count], error))
+			return -EINVAL;
+		faults[count++].is_built_in = true;
+	}
+	return count;
+}
+
 int efasim_scenario_apply(struct sim_error *error)
 {
-	const char *path = efasim_setting("EFASIM_SCENARIO");
+	const char *path = is_rough() ? NULL : efasim_setting("EFASIM_SCENARIO");
 	struct scenario *scenario = path ? calloc(1, sizeof(*scenario)) : NULL;
 	int status;
 
@@ -181,6 +221,11 @@ int efasim_scenario_apply(struct sim_error *error)
 				 error);
 	if (!status)
 		status = scenario_set_variables(scenario, error);
+	else if (!strpbrk(path, "/.") && access(path, F_OK))
+		efasim_refuse(error,
+			      "cannot read scenario '%.300s': it is no file, and only '" SIM_ROUGH
+			      "' is built in",
+			      path);
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		free(scenario->values[i]);
 	free(scenario);

@@ -25,6 +25,9 @@
 #define IDLE_SHARE 4
 #define AUDIT_INTERVAL (100 * MILLISECOND)
 #define LOOK_DELAY (20 * MICROSECOND)
+#define SHORT_DELAY_FAULTS                                                        \
+	(1U << SIM_FAULT_LINK | 1U << SIM_FAULT_DELAY | 1U << SIM_FAULT_REORDER | \
+	 1U << SIM_FAULT_LATE_COMPLETION)
 
 static _Atomic uint32_t calling_threads; /* live threads that have posted or polled */
 static pthread_key_t thread_end;
@@ -218,7 +221,7 @@ void sim_after_poll(bool found)
 		return;
 	}
 	/* The event thread would not wake in time for delays as short as a link's. */
-	if (sim_faults_set(1U << SIM_FAULT_LINK))
+	if (sim_faults_set(SHORT_DELAY_FAULTS))
 		efasim_events_step(efasim_now());
 	if (++sim_caller.idle_polls % POLLS_BEFORE_YIELD == 0)
 		engine_yield();

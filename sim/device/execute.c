@@ -105,9 +105,8 @@ static enum efa_status deliver_to_receiver(const struct sim_qp *qp, struct sim_w
 		.parts = parts,
 		.part_count = part_count,
 		.lands_now = cq->armed || cq->unattended || qp->has_counters ||
-			     sim_clock_is_virtual() ||
-			     sim_faults_set(1U << SIM_FAULT_LATE_COMPLETION | 1U << SIM_FAULT_LINK |
-					    NETWORK_FAULTS),
+			     sim_clock_is_virtual() || work->late_by ||
+			     sim_faults_set(1U << SIM_FAULT_LINK | NETWORK_FAULTS),
 	};
 	const enum efa_status status = packet_deliver(link, &packet);
 

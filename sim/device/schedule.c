@@ -29,7 +29,6 @@ struct sim_deferred {
 	struct sim_work work;
 	struct sim_wr wr;
 	uint64_t due;
-	uint32_t retries;
 	uint64_t gives_up_at; /* set once the request has been lost */
 	bool is_blocked;      /* the simulator was busy, and later requests to its QP wait for it */
 	bool has_arrived;     /* the request has arrived, though no answer has */
@@ -133,16 +132,14 @@ static uint64_t retransmit(const struct sim_qp *qp, struct sim_deferred *entry,
 static void settle_attempt(struct sim_qp *qp, struct sim_deferred *entry, enum efa_status status)
 {
 	const struct sim_profile *profile = qp->device->profile;
-	struct sim_effect late;
 	const bool is_lost = status == SIM_LOST || status == SIM_UNANSWERED;
 	uint64_t delay = is_lost ? retransmit(qp, entry, &status) : 0;
 
 	if (delay || status == SIM_BUSY) {
 		delay = larger(delay, BUSY_DELAY);
-	} else if (status == EFA_REMOTE_RNR && (qp->attributes.rnr_retry == EFA_RETRY_FOR_EVER ||
-						entry->retries < qp->attributes.rnr_retry)) {
+	} else if (status == EFA_REMOTE_RNR && work_retries_rnr(qp, &entry->work)) {
 		delay = profile->rnr_delay_us * MICROSECOND
-			<< smaller(entry->retries++, LONGEST_BACKOFF);
+			<< smaller(entry->work.retries++, LONGEST_BACKOFF);
 	} else {
 		entry->finished = true;
 		entry->status = status;
@@ -150,8 +147,7 @@ static void settle_attempt(struct sim_qp *qp, struct sim_deferred *entry, enum e
 			delay = profile->timeout_ms * MILLISECOND;
 		if (entry->on_link && entry->wr.operation != SIM_READ)
 			delay += profile->latency_us * MICROSECOND;
-		if (work_fault_fires(qp, &entry->work, SIM_FAULT_LATE_COMPLETION, &late))
-			delay += late.amount * MICROSECOND;
+		delay += entry->work.late_by;
 	}
 	if (delay) {
 		/*
@@ -295,7 +291,7 @@ static void work_run_now(struct sim_qp *qp, struct sim_work *work)
 	if (unlikely(qp->send.blocked) && waits_behind_another(qp, work))
 		return;
 	status = work_execute(qp, work, false);
-	if (!status && !sim_faults_set(1U << SIM_FAULT_LATE_COMPLETION)) {
+	if (!status && !work->late_by) {
 		work_complete(qp, work, status);
 		return;
 	}
@@ -309,6 +305,7 @@ static __attribute__((noinline)) void submit_observed(struct sim_qp *qp, struct 
 {
 	const struct sim_wr *wr = work->wr;
 	const struct sim_deferred *entry = NULL;
+	struct sim_effect late;
 	bool taken = false;
 
 	work_note_packet(qp, work);
@@ -319,6 +316,8 @@ static __attribute__((noinline)) void submit_observed(struct sim_qp *qp, struct 
 			qp, wr->sges, wr->sge_count,
 			wr->operation == SIM_READ ? INFLIGHT_DESTINATION : INFLIGHT_SOURCE, call);
 	work_signal_process(qp, work);
+	if (work_fault_fires(qp, work, SIM_FAULT_LATE_COMPLETION, &late))
+		work->late_by = late.amount * MICROSECOND;
 	if (sim_faults_set(TIMING_FAULTS))
 		entry = apply_timing_faults(qp, work, &taken);
 	if (!taken)

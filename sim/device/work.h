@@ -15,6 +15,8 @@ struct sim_work {
 	uint64_t id;	    /* the request's number within its QP */
 	uint64_t posted_at; /* for the trace */
 	struct sim_inflight *inflight;
+	uint32_t retries; /* after RNR */
+	uint64_t late_by; /* how long a fault holds back the completion */
 
 	/*
 	 * @awaits_look is set while the request waits for an idle receiver to read its doorbells.
@@ -67,6 +69,13 @@ static inline struct sim_ah *work_ah(const struct sim_qp *qp, const struct sim_w
 	struct sim_ah *ah = ah_find(qp->device, work->wr->ah);
 
 	return ah && ah->key == work->ah_key ? ah : NULL;
+}
+
+/* Returns whether the NIC tries the request again if this attempt gets RNR. */
+static inline bool work_retries_rnr(const struct sim_qp *qp, const struct sim_work *work)
+{
+	return !qp->made.datagram && (qp->attributes.rnr_retry == EFA_RETRY_FOR_EVER ||
+				      work->retries < qp->attributes.rnr_retry);
 }
 
 /* work_faults.c */

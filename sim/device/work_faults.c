@@ -74,6 +74,7 @@ bool work_fault_evaluate(const struct sim_qp *qp, const struct sim_work *work,
 	site.operation = work->wr->operation;
 	site.packet = work->packet;
 	site.size = work->wr->length;
+	site.retries_rnr = work_retries_rnr(qp, work);
 	return efasim_fault_evaluate(kind, &site, effect);
 }
 

@@ -3,6 +3,7 @@
 #include "fault/fault.h"
 
 #include "config/call.h"
+#include "config/scenario.h"
 #include "config/settings.h"
 #include "efasim.h"
 #include "fault/table.h"
@@ -60,6 +61,7 @@ static bool fault_matches(const struct sim_fault *fault, const struct sim_site *
 	       site->size >= fault->smallest && site->size <= fault->largest &&
 	       selects(fault->gpu, site->gpu) && selects(fault->resource, site->resource) &&
 	       (!is_limit(fault) || site->demand > fault->amount) &&
+	       (!fault->only_retried || site->retries_rnr) &&
 	       (!fault->memory || fault->memory == site->memory) &&
 	       (!fault->call[0] || efasim_call_matches(fault->call, site->call) ||
 		(site->alias && efasim_call_matches(fault->call, site->alias)));
@@ -156,6 +158,17 @@ static void follow_fault_tables(struct sim_process *self, bool rules_changed)
 	}
 }
 
+/* A probability that fades is p * sqrt(fade / matches). Comparing squares needs no libm. */
+static bool draw_fires(const struct sim_rule *rule, uint64_t draw)
+{
+	const struct sim_fault *fault = &rule->fault;
+	const double share = (double)(draw >> 11) * 0x1p-53, chance = fault->probability;
+
+	return share < chance &&
+	       (!fault->fade || share * share * (double)(rule->matched - fault->after) <
+					chance * chance * (double)fault->fade);
+}
+
 /*
  * Counts an event that the rule at @position matches, and returns whether the rule fires. @effect
  * is NULL if an earlier rule has fired for the event.
@@ -172,7 +185,7 @@ static bool rule_fires(struct sim_process *self, uint32_t position, const struct
 	/* The draw uses nothing that varies between runs, such as the time or a process id. */
 	draw = sim_mix(sim_mix(sim_mix(sim_mix(draw) + position) + (uint64_t)site->node) +
 		       rule->matched);
-	if ((double)(draw >> 11) * 0x1p-53 >= fault->probability)
+	if (!draw_fires(rule, draw))
 		return false;
 	if (!rule->fired++)
 		rule->first_fired_at = efasim_now();
@@ -233,7 +246,7 @@ static void link_rule_to_entry(struct sim_rule *rule, int depth, struct sim_faul
 int efasim_fault_load_environment(struct sim_error *error)
 {
 	static struct sim_fault faults[SIM_MAX_FAULTS]; /* only the joining thread runs this */
-	const int count = efasim_fault_parse_list(efasim_setting("EFASIM_FAULT"), faults, error);
+	const int count = efasim_scenario_faults(faults, error);
 	struct sim_fault_table *tables[SIM_MAX_LAUNCHERS] = { NULL };
 	char folder[PATH_MAX];
 	int added = 0;

@@ -18,6 +18,7 @@ struct sim_site {
 	/* The next fields describe a work request. */
 	int32_t peer, peer_nic, operation, packet;
 	uint64_t size;
+	bool retries_rnr; /* the NIC would try again if the receiver were not ready */
 
 	/* For a resource that has a limit, @demand is how much of it would be in use. */
 	int32_t resource;
@@ -37,7 +38,7 @@ struct sim_effect {
 bool efasim_fault_evaluate(enum sim_fault_kind kind, const struct sim_site *site,
 			   struct sim_effect *effect);
 
-/* Replaces the rules that came from EFASIM_FAULT with the variable's current value. */
+/* Replaces the rules that came from EFASIM_FAULT and EFASIM_SCENARIO with their current values. */
 int efasim_fault_load_environment(struct sim_error *error);
 
 /*

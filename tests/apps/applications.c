@@ -205,9 +205,9 @@ static void run_hpcc(const char *options)
 	assert_runs("grep -x Success=1 hpccoutf.txt");
 }
 
-static void hpcc(void **state)
+static void hpcc_on_a_rough_network(void **state)
 {
-	run_hpcc("--profile hpc6a");
+	run_hpcc("--profile hpc6a --scenario rough");
 }
 
 static void hpcc_under_reorder_and_rnr(void **state)
@@ -231,6 +231,26 @@ static void run_ucx(const char *options)
 static void ucx_over_srd(void **state)
 {
 	run_ucx("--profile hpc6a");
+}
+
+static void ucx_on_a_rough_network(void **state)
+{
+	run_ucx("--profile hpc6a --scenario rough");
+}
+
+static void each_mpi_on_a_rough_network(void **state)
+{
+	const char *const prefixes[] = { "/usr", prefix_in("EFAKIT_OPENMPI"),
+					 prefix_in("EFAKIT_MPICH") };
+
+	need_program("/usr/bin/mpicc", "Open MPI");
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+		exercise(prefixes[i], "--profile hpc6a --scenario rough", "", "");
+		assert_says("scenario rough fired");
+		assert_our_provider_carried_it(RANKS);
+	}
+	run_exercise(prefixes[1], "--profile hpc6a --scenario rough --provider stock", "", "", "");
+	assert_each_node_sent(RANKS);
 }
 
 static void ucx_on_real_verbs(void **state)
@@ -290,9 +310,11 @@ int main(int argc, char **argv)
 		cmocka_unit_test(mpich_5_finalizes_while_a_receiver_computes),
 		cmocka_unit_test(mpich_5_delivers_a_burst_while_its_sender_computes),
 		cmocka_unit_test(mpich_5_delivers_the_first_send_within_a_node),
-		cmocka_unit_test(hpcc),
+		cmocka_unit_test(hpcc_on_a_rough_network),
 		cmocka_unit_test(hpcc_under_reorder_and_rnr),
 		cmocka_unit_test(ucx_over_srd),
+		cmocka_unit_test(ucx_on_a_rough_network),
+		cmocka_unit_test(each_mpi_on_a_rough_network),
 		cmocka_unit_test(ucx_on_real_verbs),
 		cmocka_unit_test(open_mpi_4_on_real_verbs),
 		cmocka_unit_test(open_mpi_5_on_real_verbs),

@@ -387,6 +387,8 @@ static const struct scenario scenarios[] = {
 	ON_2_6(the_calls_of_nixl, .fault = "no-p2p"),
 	ON_2_6(the_calls_of_nixl, .stock = { true, true }),
 	SCENARIO(the_calls_of_nixl, BOTH(LIBFABRIC_1_22)),
+	ON_2_6(the_calls_of_nixl, .environment = "EFASIM_SCENARIO=rough"),
+	ON_2_6(the_calls_of_aws_ofi_nccl, .environment = "EFASIM_SCENARIO=rough"),
 	ALONE(a_static_cuda_runtime_is_refused_with_the_cure, .says = "--enable-cudart-dynamic"),
 };
 

@@ -25,7 +25,7 @@ static void a_kv_cache_arrives_though_a_nic_is_lost_and_the_receiver_is_killed(v
 {
 	build("kv_cache", "libfabric");
 	assert_runs(
-		"efasim run --cluster kv --strict --fault nic-down:node=0,nic=2,after=300 -- ./kv_cache");
+		"efasim run --cluster kv --strict --scenario rough --fault nic-down:node=0,nic=2,after=300 -- ./kv_cache");
 	assert_says("NIC 2 is lost");
 	assert_says("receiver 1 was killed");
 	assert_says("receiver 2 has checked all 4096 blocks");
@@ -75,6 +75,8 @@ static void each_version_of_a_net_plugin_moves_gpu_bytes(void **state)
 		assert_says(version % 2 ? "by regMrDmaBuf\n" : "by regMr\n");
 		assert_int_equal(strstr(command_output, "finalized") != NULL, version >= 11);
 	}
+	assert_runs("EFASIM_SCENARIO=rough " PROXY "./v12.so");
+	assert_says("scenario rough fired");
 	assert_runs("PLUGIN_QUIRK=host " PROXY "./v12.so");
 	assert_says("node 1: 1197312 bytes arrived intact in host memory");
 }

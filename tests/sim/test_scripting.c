@@ -111,20 +111,6 @@ static void status_shows_why_a_stopped_process_is_stuck(void)
 	kill(pid, SIGCONT);
 }
 
-/* The scenarios below run efasim themselves, outside the run that started them. */
-static void leave_the_run(void)
-{
-	const char *cluster = getenv("EFASIM_CLUSTER");
-
-	assert_int_equal(!cluster || chdir(cluster) || setenv("LSAN_OPTIONS", "detect_leaks=0", 1),
-			 0);
-	for (const char *const *name =
-		     (const char *[]){ "EFASIM_PROFILE", "EFASIM_NODE", "EFASIM_SEED",
-				       "EFASIM_PROVIDER", "EFASIM_CLUSTER", NULL };
-	     *name; name++)
-		unsetenv(*name);
-}
-
 static void the_launcher_says_how_often_each_fault_fired_even_in_a_killed_process(void)
 {
 	leave_the_run();

@@ -96,6 +96,9 @@ void barrier(void);
 /* Whether the other rank has reached its next barrier or exchange. */
 bool peer_is_at_barrier(void);
 
+/* Readies a rank to run efasim itself, outside the run that started it, in a temporary folder. */
+void leave_the_run(void);
+
 double seconds_now(void);
 unsigned int time_limit(void);
 

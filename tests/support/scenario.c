@@ -41,6 +41,19 @@ void barrier(void)
 	exchange_with_peer(&(char){ 0 }, 1);
 }
 
+void leave_the_run(void)
+{
+	const char *cluster = getenv("EFASIM_CLUSTER");
+
+	assert_int_equal(!cluster || chdir(cluster) || setenv("LSAN_OPTIONS", "detect_leaks=0", 1),
+			 0);
+	for (const char *const *name =
+		     (const char *[]){ "EFASIM_PROFILE", "EFASIM_NODE", "EFASIM_SEED",
+				       "EFASIM_PROVIDER", "EFASIM_CLUSTER", NULL };
+	     *name; name++)
+		unsetenv(*name);
+}
+
 static const char *const releases[] = { "",    "1_22", "2_0", "2_1",  "2_2", "2_3",
 					"2_4", "2_5",  "2_6", "CUDA", "MAIN" };
 
