@@ -18,7 +18,7 @@ src_libefa_fi_la_SOURCES = \
 	src/provider.c \
 	src/base/base.c src/base/base.h src/base/index.c src/base/index.h src/base/list.h \
 	src/base/lock.c src/base/lock.h src/base/params.c src/base/params.h src/base/pool.h \
-	src/base/table.h \
+	src/base/process.c src/base/process.h src/base/table.h \
 	src/compat/counted.h src/compat/efadv.h src/compat/efadv_calls.h src/compat/fabric.h \
 	src/compat/gda.h src/compat/peer.h \
 	src/direct/direct.h src/direct/endpoint.c src/direct/endpoint.h src/direct/post.c \
@@ -38,6 +38,7 @@ src_libefa_fi_la_SOURCES = \
 	src/nic/backend.h src/nic/barrier.h src/nic/nic.c src/nic/nic.h src/nic/pd.c src/nic/pd.h \
 	src/nic/qp.c src/nic/qp.h src/nic/rings.c src/nic/status.c src/nic/status.h \
 	src/nic/hw_counter.c src/nic/hw_counter.h src/nic/inbox.c src/nic/objects.c \
+	src/nic/hide.c src/nic/hide.h \
 	src/nic/shared_cq.c src/nic/shared_cq.h src/nic/verbs.c src/nic/work.h
 
 # The efa fabric.

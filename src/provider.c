@@ -1,24 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The provider's entry point. Loading touches no device; the first fi_getinfo() does. */
+/*
+ * The provider's entry point. Loading touches no device; the first fi_getinfo() does. Nothing is
+ * freed when the process exits, as other threads may still be at work.
+ */
 #include "base/params.h"
 #include "direct/direct.h"
 #include "fabric/domain.h"
 #include "mem/foreign.h"
 #include "fabric/gda.h"
-#include "mem/gdrcopy.h"
-#include "mem/monitor.h"
-#include "mem/p2p.h"
+#include "nic/hide.h"
 #include "rdm/api/rdm.h"
 #include "rdm/shm/domain.h"
-
-static void provider_cleanup(void)
-{
-	monitor_stop();
-	gdrcopy_stop();
-	p2p_forget_all();
-	nic_close_all();
-	params_unload();
-}
 
 static void provider_register_hooks(void)
 {
@@ -47,7 +39,6 @@ static void provider_register_hooks(void)
 static void provider_yield_to_stock(const char *accelerator)
 {
 	provider.version = FI_VERSION(0, 1);
-	params_restore_environment();
 	tell_user(
 		"this machine has %s devices, whose memory efakit can register only as a dma-buf. "
 		"So efakit leaves the job to libfabric's own efa provider, if there is one; set "
@@ -62,7 +53,6 @@ FI_EXT_INI
 	provider.fi_version = NEWEST_TESTED_API;
 	provider.getinfo = info_get;
 	provider.fabric = fabric_open;
-	provider.cleanup = provider_cleanup;
 
 	/*
 	 * libfabric shows an application that asks for a newer API neither this provider nor the
@@ -77,6 +67,8 @@ FI_EXT_INI
 	params_load();
 	if (params.yield_to_stock && foreign_accelerator())
 		provider_yield_to_stock(foreign_accelerator());
+	else
+		nics_hide_from_stock(__builtin_return_address(0));
 	provider_register_hooks();
 	return &provider;
 }

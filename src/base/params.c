@@ -5,13 +5,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#define IFACE "FI_EFA_IFACE"
-#define NO_IFACE "none"
-#define SAVED_IFACE "EFAKIT_SAVED_IFACE" /* read by a child that starts meanwhile */
-
 struct params params;
-
-static atomic_bool iface_changed;
 
 static bool parse_flag(const char *text, size_t *value)
 {
@@ -106,29 +100,11 @@ static void define_ignored_params(void)
 
 static void load_iface(void)
 {
-	const char *list = getenv(IFACE);
+	const char *list = getenv("FI_EFA_IFACE");
 
 	fi_param_define(&provider, "iface", FI_PARAM_STRING,
 			"The NICs to use, by name and separated by commas (default: all)");
-	if (list && !strcmp(list, NO_IFACE) && getenv(SAVED_IFACE))
-		list = getenv(SAVED_IFACE);
 	params.iface = list && *list ? strdup(list) : NULL;
-	/* Before libfabric 2.2, the stock provider probes the GPUs whatever FI_EFA_IFACE says. */
-	if (FI_VERSION_LT(fi_version(), FI_VERSION(2, 2)) && !getenv(SAVED_IFACE))
-		return;
-	if (!setenv(SAVED_IFACE, params.iface ? params.iface : "", 1))
-		atomic_store(&iface_changed, !setenv(IFACE, NO_IFACE, 1));
-}
-
-void params_restore_environment(void)
-{
-	if (!atomic_exchange(&iface_changed, false))
-		return;
-	if (params.iface)
-		setenv(IFACE, params.iface, 1);
-	else
-		unsetenv(IFACE);
-	unsetenv(SAVED_IFACE);
 }
 
 void params_load(void)
@@ -143,11 +119,4 @@ void params_load(void)
 	params.p2p_disabled = read_variable("FI_HMEM_DISABLE_P2P", FI_PARAM_BOOL, 0, 0, 1);
 	params.use_gdrcopy = read_variable("FI_HMEM_CUDA_USE_GDRCOPY", FI_PARAM_BOOL, 1, 0, 1);
 	params.use_dmabuf = read_variable("FI_HMEM_CUDA_USE_DMABUF", FI_PARAM_BOOL, 1, 0, 1);
-}
-
-void params_unload(void)
-{
-	params_restore_environment();
-	free(params.iface);
-	params.iface = NULL;
 }

@@ -90,13 +90,5 @@ extern struct params params;
 #define UNLESS_SHRUNK(usual, tiny) (SHRINK_LEVEL ? (tiny) : (usual))
 
 void params_load(void);
-void params_unload(void);
-
-/*
- * Restores the user's FI_EFA_IFACE. libfabric initialises its built-in efa provider right after
- * this one, although it is hidden, and it would probe every GPU. params_load() therefore sets
- * FI_EFA_IFACE to a value that gives it no NIC.
- */
-void params_restore_environment(void);
 
 #endif

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "fabric/gda.h"
 
+#include "fabric/ops.h"
 #include "nic/shared_cq.h"
 
 /* The endpoints of a CQ whose QPs have device CQs already. */
@@ -194,11 +195,7 @@ static uint64_t gda_get_mr_lkey(struct fid_mr *fid)
 	return registration->mr ? registration->lkey : FI_KEY_NOTAVAIL;
 }
 
-struct gda_ops gda_ops = {
-	.query_addr = gda_query_addr,
-	.query_qp_wqs = gda_query_qp_wqs,
-	.query_cq = gda_query_cq,
-	.cq_open_ext = gda_cq_open_ext,
-	.get_mr_lkey = gda_get_mr_lkey,
-	.cntr_open_ext = counter_open_hardware,
-};
+extern DEFINE_PADDED(gda_ops, gda_ops, .query_addr = gda_query_addr,
+		     .query_qp_wqs = gda_query_qp_wqs, .query_cq = gda_query_cq,
+		     .cq_open_ext = gda_cq_open_ext, .get_mr_lkey = gda_get_mr_lkey,
+		     .cntr_open_ext = counter_open_hardware);

@@ -2,7 +2,6 @@
 /* fi_getinfo(), which lists each info type on each NIC that fits the hints. */
 #include "fabric/info.h"
 
-#include "base/params.h"
 #include "fabric/address.h"
 
 struct request {
@@ -74,7 +73,6 @@ int info_get(uint32_t api, const char *node, const char *service, uint64_t flags
 	struct address named;
 	int status = 0;
 
-	params_restore_environment();
 	*list = NULL;
 	if (!info_read_addresses(&request, node, flags, &named)) {
 		log_info("the node or an address in the hints is not an EFA address");

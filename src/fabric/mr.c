@@ -201,7 +201,7 @@ static int mr_reg(struct fid *fid, const void *start, size_t length, uint64_t ac
 		       access, offset, key, flags, made, context);
 }
 
-DEFINE_OPS(fi_ops_mr, mr_ops, .reg = mr_reg, .regv = mr_regv, .regattr = mr_regattr);
+extern DEFINE_OPS(fi_ops_mr, mr_ops, .reg = mr_reg, .regv = mr_regv, .regattr = mr_regattr);
 
 bool mr_resolve(struct domain *domain, const struct fi_rma_iov *range, uint64_t access,
 		struct vector *vector)

@@ -7,11 +7,11 @@ static ssize_t ops_unsupported(void)
 	return -FI_ENOSYS;
 }
 
-void ops_complete(void *table, size_t size)
+void ops_complete(void *table)
 {
 	ssize_t (*const filler)(void) = ops_unsupported;
 
-	for (size_t at = sizeof(size_t); at < size; at += sizeof(filler)) {
+	for (size_t at = sizeof(size_t); at < OPS_WORDS * sizeof(filler); at += sizeof(filler)) {
 		ssize_t (*entry)(void);
 
 		memcpy(&entry, (char *)table + at, sizeof(entry));
@@ -20,7 +20,16 @@ void ops_complete(void *table, size_t size)
 	}
 }
 
-DEFINE_OPS(fi_ops_rma, no_rma_ops, );
-DEFINE_OPS(fi_ops_tagged, no_tagged_ops, );
-DEFINE_OPS(fi_ops_atomic, no_atomic_ops, );
-DEFINE_OPS(fi_ops_collective, no_collective_ops, );
+void ops_set_newer(void *table, size_t word, void (*operation)(void))
+{
+	size_t *size = table;
+
+	ASSERT(word > 0 && word < OPS_WORDS);
+	memcpy((char *)table + word * sizeof(operation), &operation, sizeof(operation));
+	*size = larger(*size, (word + 1) * sizeof(operation));
+}
+
+extern DEFINE_OPS(fi_ops_rma, no_rma_ops, );
+extern DEFINE_OPS(fi_ops_tagged, no_tagged_ops, );
+extern DEFINE_OPS(fi_ops_atomic, no_atomic_ops, );
+extern DEFINE_OPS(fi_ops_collective, no_collective_ops, );

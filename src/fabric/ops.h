@@ -7,19 +7,36 @@
 #include "compat/fabric.h"
 
 /*
- * Fills the null entries of @table with a function that returns -FI_ENOSYS. Every table is a size
- * followed by function pointers.
+ * A program that was built with newer headers may call an entry that ours do not declare, and not
+ * all of those calls check the table's size. So each table has this many words.
  */
-void ops_complete(void *table, size_t size);
+#define OPS_WORDS 24
 
-/* Defines a table with the given operations. The others return -FI_ENOSYS. */
-#define DEFINE_OPS(type, name, ...)                                      \
-	struct type name = { .size = sizeof(struct type), __VA_ARGS__ }; \
-	__attribute__((constructor)) static void complete_##name(void)   \
-	{                                                                \
-		ops_complete(&(name), sizeof(name));                     \
-	}                                                                \
-	struct type
+/* Fills the null words of a padded table, after its first, with a function for -FI_ENOSYS. */
+void ops_complete(void *table);
+
+/* Puts in @table an operation that the oldest headers lack, and makes the table's size cover it. */
+void ops_set_newer(void *table, size_t word, void (*operation)(void));
+
+/*
+ * Defines a padded table, in which all operations but the given ones return -FI_ENOSYS. `static` or
+ * `extern` must come before it.
+ */
+#define DEFINE_PADDED(type, name, ...)                                         \
+	struct type name __attribute__((alias(#name "_padded")));              \
+	__attribute__((used)) static struct {                                  \
+		struct type table;                                             \
+		void *spare[OPS_WORDS - sizeof(struct type) / sizeof(void *)]; \
+	} name##_padded = { .table = { __VA_ARGS__ } };                        \
+	__attribute__((constructor)) static void complete_##name(void)         \
+	{                                                                      \
+		ops_complete(&name##_padded);                                  \
+	}                                                                      \
+	_Static_assert(sizeof(struct type) < OPS_WORDS * sizeof(void *), #type)
+
+/* Defines a padded table that starts with its size, as all of libfabric's own do. */
+#define DEFINE_OPS(type, name, ...) \
+	DEFINE_PADDED(type, name, .size = sizeof(struct type), __VA_ARGS__)
 
 /* Initialises the struct fid with which each libfabric object begins. */
 #define FID_INIT(class_, context_, ops_)                                 \

@@ -120,10 +120,10 @@ static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct
 #define VECTORED struct fid_ep *fid, const struct iovec *buffers, void **descriptors, size_t count
 
 // clang-format off
-#define SEND_AND_RECEIVE_OPS(name) { .size = sizeof(name), \
+#define SEND_AND_RECEIVE_OPS(name) \
 	.recv = name##_recv, .recvv = name##_recvv, .recvmsg = name##_recvmsg, \
 	.send = name##_send, .sendv = name##_sendv, .sendmsg = name##_sendmsg, \
-	.inject = name##_inject, .senddata = name##_senddata, .injectdata = name##_injectdata }
+	.inject = name##_inject, .senddata = name##_senddata, .injectdata = name##_injectdata
 
 #define DEFINE_MESSAGE_OPS(name, post_send, post_receive) \
 DEFINE_CALL(name##_recv, post_receive, (fid, buffer, length, descriptor, peer, context), \
@@ -154,7 +154,7 @@ DEFINE_CALL(name##_senddata, post_send, (fid, buffer, length, descriptor, data, 
 DEFINE_CALL(name##_injectdata, post_send, (fid, buffer, length, data, peer), \
 	(SINGLE(const), uint64_t data, fi_addr_t peer), \
 	ONE_BUFFER, .peer = peer, .data = data, .flags = FI_MSG | FI_REMOTE_CQ_DATA | INJECT_FLAGS) \
-struct fi_ops_msg name = SEND_AND_RECEIVE_OPS(name);
+extern DEFINE_OPS(fi_ops_msg, name, SEND_AND_RECEIVE_OPS(name));
 
 #define DEFINE_TAGGED_OPS(name, post_send, post_receive) \
 DEFINE_CALL(name##_recv, post_receive, (fid, buffer, length, descriptor, peer, tag, ignore, \
@@ -196,7 +196,7 @@ DEFINE_CALL(name##_injectdata, post_send, (fid, buffer, length, data, peer, tag)
 	(SINGLE(const), uint64_t data, fi_addr_t peer, uint64_t tag), \
 	ONE_BUFFER, .peer = peer, .data = data, .tag = tag, \
 	.flags = FI_TAGGED | FI_REMOTE_CQ_DATA | INJECT_FLAGS) \
-struct fi_ops_tagged name = SEND_AND_RECEIVE_OPS(name);
+extern DEFINE_OPS(fi_ops_tagged, name, SEND_AND_RECEIVE_OPS(name));
 
 /* In a call with one remote address, the remote range is as long as the local buffers. */
 #define TARGET fi_addr_t peer, uint64_t address, uint64_t key
@@ -238,10 +238,10 @@ DEFINE_CALL(name##_injectdata, post, (fid, buffer, length, data, peer, address, 
 	(SINGLE(const), uint64_t data, TARGET), \
 	ONE_BUFFER, ONE_RANGE(length), .data = data, \
 	.flags = FI_WRITE | FI_REMOTE_CQ_DATA | INJECT_WRITE_FLAGS) \
-struct fi_ops_rma name = { .size = sizeof(name), \
+extern DEFINE_OPS(fi_ops_rma, name, \
 	.read = name##_read, .readv = name##_readv, .readmsg = name##_readmsg, \
 	.write = name##_write, .writev = name##_writev, .writemsg = name##_writemsg, \
-	.inject = name##_inject, .writedata = name##_writedata, .injectdata = name##_injectdata };
+	.inject = name##_inject, .writedata = name##_writedata, .injectdata = name##_injectdata);
 // clang-format on
 
 static ALWAYS_INLINE size_t total_length(const struct iovec *buffers, size_t count)

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "mem/gdrcopy.h"
 
+#include "base/process.h"
+
 #include <dlfcn.h>
-#include <pthread.h>
 
 #define GPU_PAGE (64 * KIB)
 
@@ -24,7 +25,7 @@ static struct {
 } gdr;
 
 /* libgdrapi's copy functions are thread-safe, and this lock guards its others. */
-static pthread_mutex_t gdrcopy_lock = PTHREAD_MUTEX_INITIALIZER;
+DEFINE_PROCESS_LOCK(gdrcopy_lock);
 static void *session;
 static bool tried;
 
@@ -110,10 +111,4 @@ bool gdrcopy_read(const struct gdr_mapping *mapping, void *host, const uint8_t *
 {
 	return !gdr.copy_from_mapping((struct handle){ mapping->handle }, host,
 				      mapping->mapped + (device - mapping->device), length);
-}
-
-void gdrcopy_stop(void)
-{
-	if (session && !gdr.close(session))
-		session = NULL;
 }

@@ -24,6 +24,4 @@ bool gdrcopy_write(const struct gdr_mapping *mapping, const uint8_t *device, con
 bool gdrcopy_read(const struct gdr_mapping *mapping, void *host, const uint8_t *device,
 		  size_t length);
 
-void gdrcopy_stop(void);
-
 #endif

@@ -9,6 +9,7 @@
 #include "mem/p2p.h"
 
 #include "base/params.h"
+#include "base/process.h"
 #include "mem/accelerator.h"
 #include "mem/foreign.h"
 
@@ -29,7 +30,8 @@ struct pair {
 	struct pair *next;
 };
 
-static pthread_mutex_t pairs_lock = PTHREAD_MUTEX_INITIALIZER;
+DEFINE_PROCESS_LOCK(pairs_lock);
+DEFINE_PROCESS_LOCK(demand_lock);
 static struct pair *pairs;
 
 static struct pair *p2p_find_pair(const struct nic *nic, enum fi_hmem_iface iface, int device,
@@ -276,7 +278,6 @@ static int p2p_probe_if_unknown(struct trial *trial)
 
 int p2p_demand(struct pd *pd)
 {
-	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
 	struct trial trial = { .pd = pd, .accelerator = accelerator_present() };
 	int status;
 
@@ -291,14 +292,8 @@ int p2p_demand(struct pd *pd)
 	status = trial.accelerator->start();
 	if (status)
 		return status;
-	pthread_mutex_lock(&one_at_a_time);
+	pthread_mutex_lock(&demand_lock);
 	status = p2p_probe_if_unknown(&trial);
-	pthread_mutex_unlock(&one_at_a_time);
+	pthread_mutex_unlock(&demand_lock);
 	return status;
-}
-
-void p2p_forget_all(void)
-{
-	for (struct pair *pair; (pair = pairs); free(pair))
-		pairs = pair->next;
 }

@@ -26,6 +26,4 @@ bool p2p_is_ruled_out(const struct nic *nic);
  */
 int p2p_demand(struct pd *pd);
 
-void p2p_forget_all(void);
-
 #endif

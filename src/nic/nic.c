@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Finds the EFA devices, and reads their attributes. */
 #include "base/params.h"
+#include "base/process.h"
 #include "nic/backend.h"
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <pthread.h>
 #include <rdma/ib_user_verbs.h>
 #include <stdio.h>
 
 struct libefa libefa;
 
-static pthread_mutex_t nics_lock = PTHREAD_MUTEX_INITIALIZER;
+DEFINE_FORK_LOCK(nics_lock);
 
 /* The other NICs are those that FI_EFA_IFACE leaves out, and those inherited through fork(). */
 static struct nic *usable_nics, *other_nics;
@@ -286,18 +286,4 @@ bool nic_is_of_this_node(const uint8_t gid[16])
 	found = has_gid(usable_nics, gid) || has_gid(other_nics, gid);
 	pthread_mutex_unlock(&nics_lock);
 	return found;
-}
-
-static void nic_close_list(struct nic **list)
-{
-	for (struct nic *nic; (nic = *list); free(nic)) {
-		*list = nic->next;
-		ibv_close_device(nic->context);
-	}
-}
-
-void nic_close_all(void)
-{
-	nic_close_list(&usable_nics);
-	nic_close_list(&other_nics);
 }

@@ -37,8 +37,6 @@ struct nic {
 /* Returns the list of NICs that FI_EFA_IFACE allows, or NULL if there are none. */
 const struct nic *nic_list(void);
 
-void nic_close_all(void);
-
 /* Whether any NIC of this machine has @gid, even one that FI_EFA_IFACE leaves out. */
 bool nic_is_of_this_node(const uint8_t gid[16]);
 

@@ -297,19 +297,11 @@ VALIDATOR(rdm_atomic_writevalid, 0)
 VALIDATOR(rdm_atomic_readwritevalid, FI_FETCH_ATOMIC)
 VALIDATOR(rdm_atomic_compwritevalid, FI_COMPARE_ATOMIC)
 
-struct fi_ops_atomic rdm_atomic_ops = {
-	.size = sizeof(struct fi_ops_atomic),
-	.write = rdm_atomic_write,
-	.writev = rdm_atomic_writev,
-	.writemsg = rdm_atomic_writemsg,
-	.inject = rdm_atomic_inject,
-	.readwrite = rdm_atomic_readwrite,
-	.readwritev = rdm_atomic_readwritev,
-	.readwritemsg = rdm_atomic_readwritemsg,
-	.compwrite = rdm_atomic_compwrite,
-	.compwritev = rdm_atomic_compwritev,
-	.compwritemsg = rdm_atomic_compwritemsg,
-	.writevalid = rdm_atomic_writevalid,
-	.readwritevalid = rdm_atomic_readwritevalid,
-	.compwritevalid = rdm_atomic_compwritevalid,
-};
+extern DEFINE_OPS(fi_ops_atomic, rdm_atomic_ops, .write = rdm_atomic_write,
+		  .writev = rdm_atomic_writev, .writemsg = rdm_atomic_writemsg,
+		  .inject = rdm_atomic_inject, .readwrite = rdm_atomic_readwrite,
+		  .readwritev = rdm_atomic_readwritev, .readwritemsg = rdm_atomic_readwritemsg,
+		  .compwrite = rdm_atomic_compwrite, .compwritev = rdm_atomic_compwritev,
+		  .compwritemsg = rdm_atomic_compwritemsg, .writevalid = rdm_atomic_writevalid,
+		  .readwritevalid = rdm_atomic_readwritevalid,
+		  .compwritevalid = rdm_atomic_compwritevalid);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/io/rxq.h"
 
+#include "base/process.h"
+
 #define IDLE_BUFFERS 64
 #define MIN_BUFFERS 4
 
@@ -72,18 +74,19 @@ static int rxq_grow_to(struct rxq *rxq, struct qp *qp, uint32_t count)
 	return error;
 }
 
+/* One endpoint's trial must not be taken by another for a lack of room. */
+DEFINE_PROCESS_LOCK(deepening_lock);
+
 COLD void rxq_deepen(struct rxq *rxq, struct qp *qp)
 {
-	/* One endpoint's trial must not be taken by another for a lack of room. */
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
 	const uint32_t count = rxq->slabs.count;
 
 	rxq->is_deep = true;
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&deepening_lock);
 	if (rxq_grow_to(rxq, qp, qp->receives) && rxq->slabs.count == count)
 		rxq_grow_to(rxq, qp, count + rxq_find_room(rxq, qp->pd, qp->receives - count) / 2);
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&deepening_lock);
 	if (rxq->slabs.count < qp->receives && !atomic_flag_test_and_set(&has_warned))
 		tell_user(
 			"an endpoint takes only %u of %u packets while it is not polled, as no more memory could be "

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/proto/arithmetic.h"
 
+#include "base/process.h"
+
 #include <complex.h>
 #include <pthread.h>
 
@@ -106,10 +108,11 @@ size_t arithmetic_size(enum atomic_form form, uint32_t datatype, uint32_t operat
 	__atomic_compare_exchange((type *)target, (type *)expected, (type *)desired, false, \
 				  __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)
 
+DEFINE_PROCESS_LOCK(unaligned_lock);
+
 /* Stores @desired if @target is still @expected. Otherwise loads @target into @expected. */
 static bool compare_and_swap(void *target, void *expected, void *desired, size_t size)
 {
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	bool same;
 
 	if ((uintptr_t)target % size == 0)
@@ -117,10 +120,10 @@ static bool compare_and_swap(void *target, void *expected, void *desired, size_t
 		       size == 4 ? SWAP_AS(uint32_t) :
 		       size == 2 ? SWAP_AS(uint16_t) :
 				   SWAP_AS(uint8_t);
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&unaligned_lock);
 	same = !memcmp(target, expected, size);
 	memcpy(same ? target : expected, same ? desired : target, size);
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&unaligned_lock);
 	return same;
 }
 

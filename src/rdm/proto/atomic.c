@@ -4,6 +4,7 @@
  * compare is answered with an ATOMRSP. The transfer's private copy holds the operands at the
  * initiator, and the old values at the target.
  */
+#include "base/process.h"
 #include "rdm/peer/control.h"
 #include "rdm/proto/arithmetic.h"
 #include "rdm/proto/protocols.h"
@@ -121,11 +122,12 @@ static void atomic_apply(struct transfer *transfer, const struct parsed_packet *
 			 transfer->private_copy->bytes + at, size);
 }
 
+DEFINE_PROCESS_LOCK(device_lock);
+
 /* GPU memory is copied out to @scratch and back, and no other endpoint may come in between. */
 static int atomic_apply_on_device(struct transfer *transfer, const struct parsed_packet *request,
 				  size_t at, uint8_t *scratch, size_t size)
 {
-	static pthread_mutex_t device_lock = PTHREAD_MUTEX_INITIALIZER;
 	struct copier *copier = &transfer->transfers->copier;
 	int error;
 
