@@ -4,6 +4,7 @@
 #include "support/traffic.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 static struct port a, b;
 static void *volatile left[2]; /* reachable, so that only the checker reports these */
@@ -100,6 +101,7 @@ static void gpu_memory_freed_while_registered_is_found(void)
 	assert_findings(2);
 }
 
+/* This runs on the virtual clock, so the copy does not land however slow the machine is. */
 static void a_copy_that_the_nic_reads_before_it_has_landed_is_found(void)
 {
 	void *gpu = gpu_allocate(MIB);
@@ -111,6 +113,7 @@ static void a_copy_that_the_nic_reads_before_it_has_landed_is_found(void)
 	for (int waits = 1; waits >= 0; waits--) {
 		CU(cuMemcpyAsync((uintptr_t)gpu, (uintptr_t)a.memory, 4096, NULL));
 		CU(waits ? cuStreamSynchronize(NULL) : 0);
+		OK(waits ? 0 : syscall(SYS_nanosleep, &(struct timespec){ 0, 150000000 }, NULL));
 		OK(port_run(&a, WRITE(.local = gpu, .lkey = mr->lkey, .length = 8)));
 		OK(port_run(&b, READ(.rkey = mr->rkey, .length = 8)));
 		OK(port_run(&b, READ(.rkey = mr->rkey, .length = 8, .remote_offset = 4096)));
@@ -159,7 +162,8 @@ static const struct scenario scenarios[] = {
 	ALONE(gpu_memory_freed_while_registered_is_found,
 	      FINDS("while they are registered\n    in cuMemFree_v2")),
 	ALONE(a_copy_that_the_nic_reads_before_it_has_landed_is_found,
-	      FINDS("a CUDA copy has yet to land")),
+	      .environment = "EFASIM_CHECK=-leak EFASIM_IN_PROCESS=1", .exits_with = 3,
+	      .says = "a CUDA copy has yet to land"),
 	ALONE(a_resource_left_at_exit_is_found, .environment = ALL, .exits_with = 3,
 	      .says = "a completion queue is still there at exit\n    after ibv_create_cq"),
 	ALONE(a_resource_left_at_exit_is_found, .environment = "EFASIM_CHECK=changed,stale"),
