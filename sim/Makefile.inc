@@ -53,7 +53,8 @@ sim_libefasim_la_LIBADD = sim/libcommon.la
 sim_libefasim_la_LDFLAGS = -version-info 1:0:0 -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/sim/libefasim.map
 sim_libefasim_la_SOURCES = \
-	sim/base/clock.c sim/base/clock.h sim/base/event.c sim/base/event.h sim/base/thread.c \
+	sim/base/clock.c sim/base/clock.h sim/base/event.c sim/base/event.h \
+	sim/base/stack_room.c sim/base/stack_room.h sim/base/thread.c \
 	sim/base/thread.h sim/cluster/process.c sim/cluster/process.h sim/observe/check.c \
 	sim/observe/check.h sim/observe/counter.c sim/observe/stack.c sim/observe/stack.h \
 	sim/observe/trace.c sim/observe/trace.h sim/fault/fault.c sim/fault/fault.h \
@@ -67,7 +68,8 @@ sim_cli_efasim_SOURCES = \
 	sim/cli/environment.c sim/cli/fault.c sim/cli/hardware.c sim/cli/launch.c \
 	sim/cli/listings.c sim/cli/main.c sim/cli/options.c sim/cli/options.h sim/cli/report.c \
 	sim/cli/run.c sim/cli/run.h sim/cli/status.c sim/cli/sweep.c sim/cli/tally.c \
-	sim/cli/timeline.c sim/cli/timeline.h sim/cli/topology.c sim/cli/trace.c
+	sim/cli/timeline.c sim/cli/timeline.h sim/cli/timeout.c sim/cli/topology.c \
+	sim/cli/trace.c sim/cli/traffic.c sim/cli/traffic.h
 
 # A stand-in must have exactly the soname that it stands in for, two of them share a base name, and
 # they find each other by $ORIGIN. Libtool allows none of that, so automake links them as programs.

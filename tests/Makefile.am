@@ -42,7 +42,7 @@ suites = \
 	provider/test_huge_pages provider/test_idle_endpoints provider/test_wide_wqes \
 	sim/test_capture sim/test_checker sim/test_cli sim/test_counters sim/test_cuda sim/test_device sim/test_faults \
 	sim/test_hardware sim/test_hosts \
-	sim/test_rings sim/test_rough sim/test_scripting sim/test_stalls sim/test_strictness \
+	sim/test_reports sim/test_rings sim/test_rough sim/test_scripting sim/test_stalls sim/test_strictness \
 	sim/test_shapes sim/test_sysfs sim/test_traces \
 	unit/test_abi unit/test_harness unit/test_parsers unit/test_units
 installed_programs = $(suites) apps/applications provider/sweep/workload

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -51,6 +52,21 @@ int efasim_refuse_within(struct sim_error *error, const char *format, ...)
 	vsnprintf(place, sizeof(place), format, arguments);
 	va_end(arguments);
 	return efasim_refuse(error, "%s: %s", place, cause.text);
+}
+
+void efasim_explain_open_failure(void)
+{
+	static atomic_flag said = ATOMIC_FLAG_INIT;
+	struct rlimit limit;
+
+	if ((errno != EMFILE && errno != ENFILE) || atomic_flag_test_and_set(&said))
+		return;
+	if (errno == ENFILE)
+		efasim_say("the machine has run out of file descriptors; raise fs.file-max");
+	else if (!getrlimit(RLIMIT_NOFILE, &limit))
+		efasim_say(
+			"%s has run out of file descriptors: its limit is %llu; raise that with `ulimit -n`",
+			program_invocation_short_name, (unsigned long long)limit.rlim_cur);
 }
 
 void efasim_say(const char *format, ...)

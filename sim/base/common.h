@@ -113,6 +113,20 @@ SIM_PRINTF(2) int efasim_refuse(struct sim_error *error, const char *format, ...
 /* Puts "<format>: " in front of what @error already says. Returns -EINVAL. */
 SIM_PRINTF(2) int efasim_refuse_within(struct sim_error *error, const char *format, ...);
 
+/*
+ * Call this when a file cannot be opened. If errno says that the descriptors have run out, it names
+ * their limit, once. Keeps errno.
+ */
+void efasim_explain_open_failure(void);
+
+/* Passes on the result of a call that makes descriptors, which is negative for a failure. */
+static inline int sim_opened(int result)
+{
+	if (result < 0)
+		efasim_explain_open_failure();
+	return result;
+}
+
 /* Writes one line to standard error. Keeps errno. */
 SIM_PRINTF(1) void efasim_say(const char *format, ...);
 

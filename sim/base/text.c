@@ -207,12 +207,18 @@ void efasim_guess_offer(struct sim_guess *guess, const char *name)
 	const size_t typed_length = strlen(guess->typed);
 	size_t distance = edit_distance(guess->typed, name);
 
+	if (guess->known_length < sizeof(guess->known))
+		guess->known_length +=
+			(size_t)snprintf(guess->known + guess->known_length,
+					 sizeof(guess->known) - guess->known_length, "%s%s",
+					 guess->known_length ? ", " : "", name);
 	/* Someone who typed the start of a name most likely means that name. */
 	if (typed_length >= 3 && !strncasecmp_l(guess->typed, name, typed_length, c_locale()))
 		distance = smaller(distance, 1);
 	if (guess->nearest[0] && distance >= guess->distance)
 		return;
 	guess->distance = distance;
+	guess->is_near = distance <= 1 || 2 * distance < typed_length;
 	snprintf(guess->nearest, sizeof(guess->nearest), "%s", name);
 }
 
@@ -220,6 +226,9 @@ int efasim_guess_refuse(const struct sim_guess *guess, const char *what, struct 
 {
 	if (!guess->nearest[0])
 		return efasim_refuse(error, "unknown %s '%.80s'", what, guess->typed);
+	if (!guess->is_near && guess->known_length < sizeof(guess->known))
+		return efasim_refuse(error, "unknown %s '%.80s'; the known ones are %s", what,
+				     guess->typed, guess->known);
 	return efasim_refuse(error, "unknown %s '%.80s'; did you mean '%s'?", what, guess->typed,
 			     guess->nearest);
 }

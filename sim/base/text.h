@@ -33,11 +33,17 @@ struct sim_guess {
 	const char *typed;
 	char nearest[96];
 	size_t distance;
+	bool is_near;
+	char known[200]; /* all the names, unless @known_length shows that they did not fit */
+	size_t known_length;
 };
 
 void efasim_guess_offer(struct sim_guess *guess, const char *name);
 
-/* Says "unknown <what> 'typed'; did you mean 'nearest'?". Returns -EINVAL. */
+/*
+ * Says "unknown <what> 'typed'; did you mean 'nearest'?", or lists the names if they are few and
+ * none is near. Returns -EINVAL.
+ */
 int efasim_guess_refuse(const struct sim_guess *guess, const char *what, struct sim_error *error);
 
 /*

@@ -9,6 +9,7 @@
 
 /* These are the launcher's own exit statuses, numbered as env(1) and shells number them. */
 #define EXIT_USAGE 2
+#define EXIT_TIMED_OUT 124
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 

@@ -20,7 +20,7 @@ static char private_folder[PATH_MAX];
 
 static int lock_folder(const char *path, int how)
 {
-	const int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW);
+	const int fd = sim_opened(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW));
 
 	if (fd < 0 || !flock(fd, how))
 		return fd;
@@ -79,7 +79,7 @@ void private_cluster_remove(void)
 
 static void add_if_running(json_t *list, const char *folder)
 {
-	if (!efasim_cluster_sweep(folder) && !access(folder, X_OK))
+	if (!efasim_cluster_access(folder) && !efasim_cluster_sweep(folder))
 		json_array_append_new(list, json_stringn_nocheck(folder, strlen(folder)));
 }
 
@@ -101,7 +101,12 @@ json_t *clusters_running(struct sim_error *error)
 	if (json_array_size(list))
 		return list;
 	json_decref(list);
-	if (named)
+	if (named && efasim_cluster_access(named) == -EACCES)
+		efasim_refuse(
+			error,
+			"you may not read the cluster '%.300s' (%s); ask as the user who started it",
+			named, strerror(EACCES));
+	else if (named)
 		efasim_refuse(error, "nothing is running in the cluster '%.300s'", named);
 	else
 		efasim_refuse(

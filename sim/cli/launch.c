@@ -3,6 +3,7 @@
 #include "cli/run.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,9 +53,12 @@ static void reap_children(struct children *children)
 {
 	int status;
 
-	for (uint32_t node = 0; node < children->count; node++) {
-		if (children->pids[node] <= 0 ||
-		    waitpid(children->pids[node], &status, WNOHANG) <= 0)
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+		uint32_t node = 0;
+
+		while (node < children->count && children->pids[node] != pid)
+			node++;
+		if (node == children->count)
 			continue;
 		children->pids[node] = 0;
 		children->running--;
@@ -68,8 +72,26 @@ static void reap_children(struct children *children)
 	}
 }
 
-int launch_and_wait(const struct run *run, void (*tick)(void *context), void *context)
+static void end_for_timeout(const struct run *run, struct children *children, const sigset_t *mask)
 {
+	efasim_say("the run has not ended after %" PRIu64 " s, so --timeout ends it", run->timeout);
+	timeout_print_status(run->status_fd, mask);
+	if (!timeout_end_job())
+		signal_all(children, SIGKILL);
+	children->failure = W_EXITCODE(EXIT_TIMED_OUT, 0);
+}
+
+/* Waits for a signal, for a second at most. Returns false if none came. */
+static bool await_signal(const sigset_t *watched, uint64_t deadline, siginfo_t *info)
+{
+	const uint64_t now = efasim_now(), left = smaller(larger(deadline, now) - now, SECOND - 1);
+
+	return sigtimedwait(watched, info, &(struct timespec){ 0, (long)left }) >= 0;
+}
+
+int launch_and_wait(const struct run *run, struct tally *tally)
+{
+	const uint64_t deadline = run->timeout ? efasim_now() + run->timeout * SECOND : SIM_FOREVER;
 	struct children children = { .count = (uint32_t)larger(run->nodes, 1),
 				     .are_nodes = run->nodes };
 	sigset_t watched, original;
@@ -82,6 +104,8 @@ int launch_and_wait(const struct run *run, void (*tick)(void *context), void *co
 	sigdelset(&watched, SIGTTOU);
 	signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_BLOCK, &watched, &original);
+	if (run->timeout)
+		timeout_prepare();
 	children.pids = calloc(children.count, sizeof(pid_t));
 	while (children.pids && children.running < children.count &&
 	       (children.pids[children.running] = start_child(run, children.running, &original)) >
@@ -92,9 +116,9 @@ int launch_and_wait(const struct run *run, void (*tick)(void *context), void *co
 		children.failure = W_EXITCODE(EXIT_CANNOT_RUN, 0);
 		signal_all(&children, SIGKILL);
 	}
-	while (children.running) {
-		if (sigtimedwait(&watched, &info, &(struct timespec){ 1, 0 }) < 0)
-			tick(context);
+	while (children.running && !tally->timed_out) {
+		if (!await_signal(&watched, deadline, &info))
+			tally_update(tally);
 		else if (info.si_signo == SIGCHLD)
 			reap_children(&children);
 		/*
@@ -102,7 +126,10 @@ int launch_and_wait(const struct run *run, void (*tick)(void *context), void *co
 		 */
 		else if (info.si_code != SI_KERNEL || info.si_signo == SIGALRM)
 			signal_all(&children, info.si_signo);
+		tally->timed_out = children.running && efasim_now() >= deadline;
 	}
+	if (tally->timed_out)
+		end_for_timeout(run, &children, &original);
 	free(children.pids);
 	return children.failure;
 }

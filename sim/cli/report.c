@@ -3,8 +3,12 @@
 #include "base/text.h"
 #include "cli/clusters.h"
 #include "cli/run.h"
+#include "cli/traffic.h"
+#include "config/packet.h"
 #include "config/scenario.h"
+#include "device/format.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -58,8 +62,9 @@ static void print_json(const struct tally *tally, const struct node_tally *nodes
 				      json_pack("{so sI}", "fault",
 						json_text(tally->faults[i].text, SIM_LONGEST_SPEC),
 						"fired", (json_int_t)tally->faults[i].fired));
-	all = json_pack("{si si so so so}", "format", 1, "processes", tally->processes, "counters",
-			counters_as_json(tally->totals), "nodes", each, "faults", faults);
+	all = json_pack("{si si so so so so}", "format", 1, "processes", tally->processes,
+			"counters", counters_as_json(tally->totals), "nodes", each, "faults",
+			faults, "traffic", traffic_as_json());
 	json_dumpf(all, stdout, JSON_COMPACT);
 	putchar('\n');
 	json_decref(all);
@@ -73,7 +78,59 @@ static void print_stats(enum stats stats, const struct tally *tally)
 		nodes[i] = tally->nodes[i];
 	qsort(nodes, tally->node_count, sizeof(nodes[0]), by_number);
 	(stats == STATS_JSON ? print_json : print_table)(tally, nodes);
+	if (stats == STATS_TRAFFIC) {
+		putchar('\n');
+		traffic_print(MOST_COLUMNS);
+	}
 	fflush(stdout);
+}
+
+static bool draw_traffic(const char *path)
+{
+	FILE *out = fopen(path, "we");
+
+	if (out)
+		traffic_draw(out);
+	if (out && !fclose(out))
+		return true;
+	efasim_say("cannot write '%.300s': %s", path, strerror(errno));
+	return false;
+}
+
+/* Returns the `kill` fault that explains why the peer's queue pair is gone, or NULL. */
+static const char *kill_behind(const struct tally *tally, const struct sim_failure *failure)
+{
+	for (uint32_t i = 0; failure->status == EFA_REMOTE_BAD_QP && i < tally->node_count; i++)
+		if (tally->nodes[i].node == failure->peer_node && tally->nodes[i].killed_by)
+			return tally->kills[tally->nodes[i].killed_by - 1];
+	return NULL;
+}
+
+static void report_failure(const struct tally *tally, const struct sim_failure *failure)
+{
+	const char *packet = efasim_packets[failure->packet].name,
+		   *cause = failure->cause[0] ? failure->cause : kill_behind(tally, failure);
+	char repeats[32] = "";
+
+	if (failure->repeats > 1)
+		snprintf(repeats, sizeof(repeats), ", %" PRIu64 " times", failure->repeats);
+	efasim_say("  node %u nic %u qp %u: %s to node %u nic %u qp %u%s: %s (status %u)%s%.*s",
+		   failure->node, failure->nic, failure->qp,
+		   packet ? packet :
+			    efasim_operation_names[failure->operation %
+						   ARRAY_SIZE(efasim_operation_names)],
+		   failure->peer_node, failure->peer_nic, failure->peer_qp, repeats,
+		   efasim_status_text(failure->status), failure->status,
+		   cause ? ", caused by fault " : "", SIM_LONGEST_SPEC, cause ? cause : "");
+}
+
+static void report_failures(const struct tally *tally)
+{
+	if (tally->failure_count)
+		efasim_say("the NICs' last errors, of %" PRId64 " in all:",
+			   tally->totals[SIM_COUNT_ERRORS]);
+	for (uint32_t i = 0; i < tally->failure_count; i++)
+		report_failure(tally, &tally->failures[i]);
 }
 
 static void report_built_in_faults(const struct tally *tally)
@@ -118,8 +175,7 @@ static bool report_faults(const struct tally *tally, bool strict)
 int report(const struct run *run, const struct tally *tally, int status, const char *repeat)
 {
 	const int64_t *totals = tally->totals, findings = totals[SIM_COUNT_FINDINGS];
-	const bool interrupted =
-		WIFSIGNALED(status) && (WTERMSIG(status) == SIGINT || WTERMSIG(status) == SIGPIPE);
+	const int ended_by = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 	bool all_fired;
 
 	if (!tally->processes && WIFEXITED(status) &&
@@ -128,6 +184,8 @@ int report(const struct run *run, const struct tally *tally, int status, const c
 	if (run->stats)
 		print_stats(run->stats, tally);
 	all_fired = report_faults(tally, run->strict);
+	if (status && ended_by != SIGPIPE)
+		report_failures(tally);
 	if (!tally->processes)
 		efasim_say("no process used the simulated device");
 	else if (tally->node_count > 1 && !totals[SIM_COUNT_SENDS] && !totals[SIM_COUNT_READS] &&
@@ -140,8 +198,10 @@ int report(const struct run *run, const struct tally *tally, int status, const c
 			   findings > 1 ? "s" : "");
 	if (!status && (findings || (run->strict && !all_fired)))
 		status = W_EXITCODE(SIM_EXIT_FINDING, 0);
-	if (status && !interrupted && repeat)
+	if (status && ended_by != SIGINT && ended_by != SIGPIPE && repeat)
 		dprintf(2, "efasim: the run failed with seed %s; repeat it with: %s\n",
 			efasim_setting("EFASIM_SEED"), repeat);
+	if (run->picture[0] && !draw_traffic(run->picture) && !status)
+		status = W_EXITCODE(EXIT_USAGE, 0);
 	return status;
 }

@@ -10,6 +10,7 @@
 #include "observe/trace_file.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -30,6 +31,7 @@ enum {
 	IN_PROCESS,
 	CHECK,
 	STRICT,
+	TIMEOUT,
 	STATS,
 	TRACE,
 	TRACE_LIMIT,
@@ -62,7 +64,10 @@ static const struct cli_option options[] = {
 	[CHECK] = { "--check", "EFASIM_CHECK", "[=LIST]",
 		    "fail on what hardware punishes only sometimes" },
 	[STRICT] = { "--strict", "EFASIM_STRICT", NULL, "fail if a fault never fires" },
-	[STATS] = { "--stats", "EFASIM_STATS", "[=table|json]", "print the counters at the end" },
+	[TIMEOUT] = { "--timeout", "EFASIM_TIMEOUT", "SECONDS",
+		      "after so long, print the job's status and end it" },
+	[STATS] = { "--stats", "EFASIM_STATS", "[=FORM]",
+		    "print counts at the end: table, json, traffic or FILE.svg" },
 	[TRACE] = { "--trace", "EFASIM_TRACE", "FILE", "write a timeline in Trace Event JSON" },
 	[TRACE_LIMIT] = { "--trace-limit", "EFASIM_TRACE_LIMIT", "SIZE",
 			  "end the trace at that size (default 256M)" },
@@ -154,18 +159,55 @@ static int check_seed(struct sim_error *error)
 	return efasim_setting_set(options[SEED].variable, text, error);
 }
 
+static int check_picture(struct run *run, struct sim_error *error)
+{
+	char copy[PATH_MAX];
+
+	run->stats = STATS_TRAFFIC;
+	if (efasim_path(run->picture, "%s", setting(STATS)))
+		return efasim_refuse(error, "--stats: the path is too long");
+	memcpy(copy, run->picture, sizeof(copy));
+	if (access(run->picture, W_OK) && (errno != ENOENT || access(dirname(copy), W_OK)))
+		return efasim_refuse(error, "cannot write '%.300s': %s", run->picture,
+				     strerror(errno));
+	return 0;
+}
+
 static int check_stats(struct run *run, struct sim_error *error)
 {
-	static const char *const forms[] = { [STATS_TABLE] = "table", [STATS_JSON] = "json" };
+	static const char *const forms[] = { [STATS_TABLE] = "table",
+					     [STATS_JSON] = "json",
+					     [STATS_TRAFFIC] = "traffic",
+					     "FILE.svg" };
+	const char *suffix = setting(STATS) ? strrchr(setting(STATS), '.') : NULL;
 	bool yes = false;
 	int form;
 
+	if (suffix && efasim_same_name(suffix, ".svg"))
+		return check_picture(run, error);
 	if (!setting(STATS) || !efasim_parse_flag(setting(STATS), &yes, error))
 		form = yes ? STATS_TABLE : STATS_NONE;
 	else
 		form = SIM_FIND_NAME(setting(STATS), forms, "form of --stats", error);
 	run->stats = form < 0 ? STATS_NONE : (enum stats)form;
 	return form < 0 ? form : 0;
+}
+
+static int check_timeout(struct run *run, struct sim_error *error)
+{
+	if (setting(TIMEOUT) &&
+	    efasim_parse_number(setting(TIMEOUT), 1, INT32_MAX, &run->timeout, error))
+		return efasim_refuse_within(error, "--timeout");
+	return 0;
+}
+
+/* The files in a cluster's folder steer its processes, and lead to their memory. */
+static void warn_of_open_cluster(void)
+{
+	const bool is_inherited = !given[CLUSTER] && efasim_setting("EFASIM_LAUNCHERS");
+
+	if (setting(CLUSTER) && !is_inherited)
+		efasim_warn_if_others_can_write(setting(CLUSTER));
 }
 
 int run_check(struct run *run, char **command, struct sim_error *error)
@@ -175,13 +217,15 @@ int run_check(struct run *run, char **command, struct sim_error *error)
 	uint32_t checks;
 	bool flag;
 
-	*run = (struct run){ .command = command, .new_trace = given[TRACE] };
+	*run = (struct run){ .command = command,
+			     .new_trace = given[TRACE],
+			     .status_fd = STDERR_FILENO };
 	if (efasim_scenario_apply(error) || check_nodes(run, error) || check_profiles(error) ||
 	    (setting(PROVIDER) && efasim_parse_provider(setting(PROVIDER), &run->stock, error)) ||
 	    (setting(VERBS) && efasim_parse_verbs(setting(VERBS), &run->real_verbs, error)) ||
 	    efasim_scenario_faults(faults, error) < 0 || check_seed(error) ||
 	    efasim_setting_checks(&checks, error) || check_stats(run, error) ||
-	    efasim_setting_trace_limit(&limit, error) ||
+	    check_timeout(run, error) || efasim_setting_trace_limit(&limit, error) ||
 	    efasim_setting_flag(options[STRICT].variable, &run->strict, error) ||
 	    efasim_setting_flag(options[GPU_COSTS].variable, &flag, error) ||
 	    efasim_setting_flag(options[REAL_GPU].variable, &run->real_gpu, error))
@@ -189,6 +233,7 @@ int run_check(struct run *run, char **command, struct sim_error *error)
 	run->private_cluster = (run->nodes || run->in_process) && !setting(CLUSTER);
 	if (!command[0])
 		return efasim_refuse(error, "no command to run; write: %s", run_syntax.usage);
+	warn_of_open_cluster();
 	return 0;
 }
 
@@ -266,7 +311,9 @@ int run_execute(const struct run *run, struct tally *tally, struct sim_error *er
 {
 	int trace = -1, status = -EINVAL;
 
-	/* A nested run has a command of its own, and must not inherit --stats or --strict. */
+	/* A nested run has a command of its own, and must not inherit --stats, --strict or
+	 * --timeout. */
+	unsetenv(options[TIMEOUT].variable);
 	unsetenv(options[STATS].variable);
 	unsetenv(options[STRICT].variable);
 	if (!environment_prepare(run, error) && !choose_cluster(run, error) &&
@@ -276,7 +323,7 @@ int run_execute(const struct run *run, struct tally *tally, struct sim_error *er
 		if (tally && !tally_open(error)) {
 			if (!efasim_provider_path_choose(run->stock, error) &&
 			    !topology_prepare(error))
-				status = launch_and_wait(run, tally_update, tally);
+				status = launch_and_wait(run, tally);
 			tally_close(tally);
 		}
 	}
@@ -316,7 +363,8 @@ int command_run(int count, char **words)
 		efasim_say(
 			"this machine's own EFA devices are hidden from the command; `efasim env` is for those");
 	/* A debugger follows an exec, but not a fork. */
-	steps_aside = !run.nodes && !run.strict && !run.stats && is_being_debugged();
+	steps_aside =
+		!run.nodes && !run.strict && !run.stats && !run.timeout && is_being_debugged();
 	repeat = run_describe(&run);
 	status = run_execute(&run, steps_aside ? NULL : &tally, &error);
 	if (status >= 0)

@@ -19,6 +19,8 @@
 #include <unistd.h>
 
 #define SHOWN_OUTPUT 1500 /* bytes from the end of a bad run's output */
+#define SHOWN_STATUS 16000
+#define TIME_TO_END 30 /* seconds that a launcher has to end a job that hangs */
 #define HUNG (-1)
 
 enum {
@@ -41,7 +43,7 @@ static const struct cli_option options[] = {
 
 struct sweep {
 	struct run run;
-	uint64_t first_seed, last_seed, most, timeout;
+	uint64_t first_seed, last_seed, most;
 	bool of_calls;
 	char *faults; /* the faults that the user gave */
 
@@ -75,8 +77,10 @@ static int check_options(const char *const *given, struct sweep *sweep, struct s
 	if (efasim_parse_number(given[MOST] ? given[MOST] : "50", 1, INT32_MAX, &sweep->most,
 				error))
 		return efasim_refuse_within(error, "--most");
-	if (efasim_parse_number(given[TIMEOUT] ? given[TIMEOUT] : "60", 1, INT32_MAX,
-				&sweep->timeout, error))
+	if (!sweep->run.timeout)
+		sweep->run.timeout = 60;
+	if (given[TIMEOUT] &&
+	    efasim_parse_number(given[TIMEOUT], 1, INT32_MAX, &sweep->run.timeout, error))
 		return efasim_refuse_within(error, "--timeout");
 	return 0;
 }
@@ -107,13 +111,14 @@ static __attribute__((noreturn)) void become_launcher(const struct sweep *sweep,
 /* Runs the command once, as the variables are now. Returns its wait status, or HUNG. */
 static int run_once(const struct sweep *sweep)
 {
-	const uint64_t deadline = efasim_now() + sweep->timeout * SECOND;
+	const uint64_t deadline = efasim_now() + (sweep->run.timeout + TIME_TO_END) * SECOND;
 	sigset_t watched, original;
 	int status = HUNG, number = SIGCHLD;
 	pid_t pid;
 
 	madvise(sweep->tally, sizeof(*sweep->tally), MADV_REMOVE);
 	(void)!ftruncate(sweep->output, 0);
+	(void)!ftruncate(sweep->run.status_fd, 0);
 	sigemptyset(&watched);
 	sigaddset(&watched, SIGCHLD);
 	sigaddset(&watched, SIGINT);
@@ -138,18 +143,18 @@ static int run_once(const struct sweep *sweep)
 	if (number == SIGINT || number == SIGTERM)
 		exit(end_like(W_EXITCODE(0, number)));
 	sigprocmask(SIG_SETMASK, &original, NULL);
-	return status;
+	return sweep->tally->timed_out ? HUNG : status;
 }
 
-static void show_output(const struct sweep *sweep)
+/* Shows the whole lines among the last @most bytes of a file. */
+static void show_end_of(int fd, off_t most)
 {
-	const off_t size = lseek(sweep->output, 0, SEEK_END);
-	char text[SHOWN_OUTPUT + 1] = "", *rest = text;
+	const off_t size = lseek(fd, 0, SEEK_END);
+	char text[SHOWN_STATUS + 1] = "", *rest = text;
 
-	if (pread(sweep->output, text, SHOWN_OUTPUT,
-		  size > SHOWN_OUTPUT ? size - SHOWN_OUTPUT : 0) < 0)
+	if (pread(fd, text, (size_t)most, size > most ? size - most : 0) < 0)
 		return;
-	if (size > SHOWN_OUTPUT)
+	if (size > most)
 		strsep(&rest, "\n");
 	for (char *line; (line = strsep(&rest, "\n"));)
 		if (*line)
@@ -177,7 +182,7 @@ static bool judge_run(struct sweep *sweep, int status, bool may_fail)
 
 	if (status == HUNG) {
 		sweep->hangs++;
-		snprintf(verdict, sizeof(verdict), "hang (over %" PRIu64 " s)", sweep->timeout);
+		snprintf(verdict, sizeof(verdict), "hang (over %" PRIu64 " s)", sweep->run.timeout);
 	} else if (crashed) {
 		sweep->crashes++;
 		snprintf(verdict, sizeof(verdict), "crash (%s)",
@@ -195,7 +200,8 @@ static bool judge_run(struct sweep *sweep, int status, bool may_fail)
 	command = run_describe(&sweep->run);
 	fputs(isatty(STDERR_FILENO) ? "\r\033[K" : "", stderr);
 	printf("%s: %s\n", verdict, command ? command : "");
-	show_output(sweep);
+	show_end_of(sweep->output, SHOWN_OUTPUT);
+	show_end_of(sweep->run.status_fd, SHOWN_STATUS);
 	free(command);
 	return true;
 }
@@ -305,15 +311,17 @@ int command_sweep(int count, char **words)
 
 	if (status != CLI_GO_ON)
 		return status;
-	if (check_options(given, &sweep, &error) || run_check(&sweep.run, words, &error))
+	if (run_check(&sweep.run, words, &error) || check_options(given, &sweep, &error))
 		return usage_error(&error);
 	sweep.run.private_cluster = !efasim_setting("EFASIM_CLUSTER");
 	sweep.faults = strdup(efasim_setting("EFASIM_FAULT") ? efasim_setting("EFASIM_FAULT") : "");
 	sweep.tally = mmap(NULL, sizeof(*sweep.tally), PROT_READ | PROT_WRITE,
 			   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	sweep.output = memfd_create("efasim-output", MFD_CLOEXEC);
+	sweep.run.status_fd = memfd_create("efasim-status", MFD_CLOEXEC);
 	if (!sweep.faults || sweep.tally == MAP_FAILED || sweep.output < 0 ||
-	    fcntl(sweep.output, F_SETFL, O_APPEND)) {
+	    fcntl(sweep.output, F_SETFL, O_APPEND) ||
+	    fcntl(sweep.run.status_fd, F_SETFL, O_APPEND)) {
 		efasim_say("cannot start the sweep: %s", strerror(errno));
 		return EXIT_CANNOT_RUN;
 	}

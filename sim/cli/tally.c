@@ -5,8 +5,10 @@
  */
 #include "cli/clusters.h"
 #include "cli/run.h"
+#include "cli/traffic.h"
 #include "cluster/cluster.h"
 #include "config/scenario.h"
+#include "device/format.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -68,11 +70,50 @@ static void keep_most_calls(struct sim_call_count *most, const struct sim_proces
 	}
 }
 
+/* Providers recover from RNR, and a flush only follows another error, so those two say least. */
+static bool tells_more(const struct sim_failure *one, const struct sim_failure *other)
+{
+	const bool is_minor = one->status == EFA_REMOTE_RNR || one->status == EFA_FLUSHED,
+		   other_is_minor = other->status == EFA_REMOTE_RNR || other->status == EFA_FLUSHED;
+
+	return is_minor != other_is_minor ? other_is_minor : one->time > other->time;
+}
+
+static void keep_failures(struct tally *tally, const struct sim_process *process)
+{
+	for (uint32_t i = 0; i < smaller(process->failure_count, SIM_LAST_ERRORS); i++) {
+		const struct sim_failure failure = process->failures[i];
+		uint32_t place = tally->failure_count;
+
+		for (; place && tells_more(&failure, &tally->failures[place - 1]); place--)
+			if (place < SIM_LAST_ERRORS)
+				tally->failures[place] = tally->failures[place - 1];
+		if (place < SIM_LAST_ERRORS)
+			tally->failures[place] = failure;
+		tally->failure_count += tally->failure_count < SIM_LAST_ERRORS;
+	}
+}
+
+static void keep_kill(struct tally *tally, struct node_tally *node, const struct sim_fault *fault)
+{
+	uint32_t place = 0;
+
+	while (place < SIM_MAX_FAULTS && tally->kills[place][0] &&
+	       strcmp(tally->kills[place], fault->text) != 0)
+		place++;
+	if (place == SIM_MAX_FAULTS)
+		return;
+	memcpy(tally->kills[place], fault->text, SIM_LONGEST_SPEC);
+	node->killed_by = place + 1;
+}
+
 static void tally_add_process(struct tally *tally, const struct sim_process *process)
 {
 	struct node_tally *node = tally->nodes;
 
 	tally->processes++;
+	keep_failures(tally, process);
+	traffic_add(process);
 	for (int i = 0; i < SIM_COUNTER_COUNT; i++)
 		tally->totals[i] += atomic_load(&process->counters[i]);
 	while (node < tally->nodes + tally->node_count && node->node != process->node)
@@ -83,6 +124,9 @@ static void tally_add_process(struct tally *tally, const struct sim_process *pro
 	node->node = process->node;
 	for (int i = 0; i < SIM_COUNTER_COUNT; i++)
 		node->counters[i] += atomic_load(&process->counters[i]);
+	for (uint32_t i = 0; i < smaller(process->rule_count, SIM_MAX_RULES); i++)
+		if (process->rules[i].fault.kind == SIM_FAULT_KILL && process->rules[i].fired)
+			keep_kill(tally, node, &process->rules[i].fault);
 	if (node < tally->nodes + TALLIED_CALL_NODES)
 		keep_most_calls(tally->calls[node - tally->nodes], process);
 }
@@ -110,9 +154,9 @@ static void tally_gather_record(struct tally *tally, bool living_too)
 		closedir(folder);
 }
 
-void tally_update(void *context)
+void tally_update(struct tally *tally)
 {
-	tally_gather_record(context, false);
+	tally_gather_record(tally, false);
 }
 
 void tally_close(struct tally *tally)

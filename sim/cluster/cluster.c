@@ -67,7 +67,7 @@ static int cluster_enter(struct cluster *cluster, const char *folder, int flags)
 	if (efasim_path(path, "%s/" CLUSTER_FILE, folder) ||
 	    efasim_path(cluster->state, "%s/" SIM_STATE_FOLDER, folder))
 		return -ENAMETOOLONG;
-	cluster->fd = open(path, flags | O_RDWR | O_CLOEXEC | O_NOFOLLOW, 0600);
+	cluster->fd = sim_opened(open(path, flags | O_RDWR | O_CLOEXEC | O_NOFOLLOW, 0600));
 	if (cluster->fd < 0)
 		return -errno;
 	status = set_lock(cluster, F_WRLCK, GATE);
@@ -173,6 +173,15 @@ bool efasim_cluster_sweep(const char *folder)
 	return empty;
 }
 
+int efasim_cluster_access(const char *folder)
+{
+	char path[PATH_MAX];
+
+	if (efasim_path(path, "%s/" CLUSTER_FILE, folder))
+		return -ENAMETOOLONG;
+	return eaccess(path, R_OK | W_OK) ? -errno : 0;
+}
+
 bool efasim_cluster_is_deserted(void)
 {
 	pid_t pid;
@@ -210,7 +219,7 @@ static int open_shared(const char *name, int flags)
 
 	if (efasim_shared_path(path, name))
 		return -ENAMETOOLONG;
-	fd = open(path, flags | O_RDWR | O_CLOEXEC, 0600);
+	fd = sim_opened(open(path, flags | O_RDWR | O_CLOEXEC, 0600));
 	return fd < 0 ? -errno : fd;
 }
 
@@ -218,7 +227,7 @@ int efasim_shared_list(const char *pattern, void (*visit)(const char *name, void
 		       void *context)
 {
 	struct dirent **entries;
-	const int count = scandir(joined.state, &entries, NULL, versionsort);
+	const int count = sim_opened(scandir(joined.state, &entries, NULL, versionsort));
 	int found = 0;
 
 	for (int i = 0; i < count; i++) {

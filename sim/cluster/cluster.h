@@ -18,7 +18,7 @@
 #include <sys/types.h>
 
 /* Covers the layout of every shared file. Members of one cluster must agree on it. */
-#define SIM_CLUSTER_FORMAT 3
+#define SIM_CLUSTER_FORMAT 4
 
 #define SIM_STATE_FOLDER "efasim.state"
 
@@ -34,6 +34,9 @@ void efasim_cluster_forget(void);
  * cluster is empty.
  */
 bool efasim_cluster_sweep(const char *folder);
+
+/* Returns 0 if the caller may open the cluster in @folder, or else a negative errno. */
+int efasim_cluster_access(const char *folder);
 
 /* Whether the caller is the only member that is left. */
 bool efasim_cluster_is_deserted(void);

@@ -28,7 +28,7 @@ void efasim_process_unlock(void)
 	pthread_mutex_unlock(&record_lock);
 }
 
-void efasim_process_note_failure(struct sim_failure failure)
+void efasim_process_note_failure(struct sim_failure failure, int32_t rule)
 {
 	struct sim_process *self = sim_self();
 	struct sim_failure *last;
@@ -37,13 +37,33 @@ void efasim_process_note_failure(struct sim_failure failure)
 	last = &self->failures[(self->failure_count - 1) % SIM_LAST_ERRORS];
 	failure.time = efasim_now();
 	failure.repeats = 1;
+	for (uint32_t i = 0; rule && i < self->rule_count; i++)
+		if (self->rules[i].id == rule)
+			memcpy(failure.cause, self->rules[i].fault.text, sizeof(failure.cause));
 	if (last->status == failure.status && last->nic == failure.nic && last->qp == failure.qp &&
-	    last->peer_node == failure.peer_node && last->operation == failure.operation)
+	    last->peer_node == failure.peer_node && last->operation == failure.operation &&
+	    !strcmp(last->cause, failure.cause)) {
 		failure.repeats += last->repeats;
-	else
+		failure.packet = last->packet == failure.packet ? failure.packet : 0;
+	} else {
 		last = &self->failures[self->failure_count++ % SIM_LAST_ERRORS];
+	}
 	*last = failure;
 	efasim_process_unlock();
+}
+
+uint16_t efasim_process_find_pair(uint32_t node, uint32_t peer)
+{
+	struct sim_process *self = sim_self();
+	uint16_t place = 0;
+
+	while (place < self->pair_count &&
+	       (self->pairs[place].node != node || self->pairs[place].peer != peer))
+		place++;
+	if (place == self->pair_count && place < SIM_NODE_PAIRS)
+		self->pairs[self->pair_count++] =
+			(struct sim_node_pair){ .node = node, .peer = peer };
+	return place;
 }
 
 void efasim_process_ring(struct sim_process *process, enum sim_bell bell)

@@ -60,8 +60,12 @@ void process_become_private(void);
 void efasim_process_lock(void);
 void efasim_process_unlock(void);
 
-/* Keeps @failure among the process's last errors, for `efasim status`. */
-void efasim_process_note_failure(struct sim_failure failure);
+/* Keeps @failure among the process's last errors. @rule is the id of the rule that caused it, or 0.
+ */
+void efasim_process_note_failure(struct sim_failure failure, int32_t rule);
+
+/* Returns the place of a pair of nodes in the record. Call it under the device's lock. */
+uint16_t efasim_process_find_pair(uint32_t node, uint32_t peer);
 
 /* Why one member wants the attention of another. */
 enum sim_bell {

@@ -17,6 +17,7 @@
 #define SIM_LAST_ERRORS 8
 #define SIM_COUNTED_CALLS 128
 #define SIM_UNLANDED_COPIES 32
+#define SIM_NODE_PAIRS 1024
 
 struct sim_fault_entry;
 
@@ -46,6 +47,18 @@ struct sim_failure {
 	uint64_t time, repeats;
 	uint32_t node, nic, qp, peer_node, peer_nic, peer_qp;
 	uint8_t operation, packet, status;
+	char cause[SIM_LONGEST_SPEC]; /* the fault that made it fail, if one did */
+};
+
+enum sim_direction {
+	SIM_TO_PEER,   /* sends and writes */
+	SIM_FROM_PEER, /* reads */
+};
+
+/* The bytes that a process's work requests have moved between one of its nodes and a peer. */
+struct sim_node_pair {
+	uint32_t node, peer;
+	uint64_t bytes[SIM_FROM_PEER + 1];
 };
 
 struct sim_call_count {
@@ -68,6 +81,10 @@ struct sim_process {
 	struct {
 		_Atomic uint64_t start, end;
 	} unlanded[SIM_UNLANDED_COPIES];
+
+	/* These change under the device's lock. The last pair stands for all that found no room. */
+	uint32_t pair_count;
+	struct sim_node_pair pairs[SIM_NODE_PAIRS + 1];
 
 	/* The fields below change under the process lock. Other members read them without it. */
 	uint32_t failure_count;

@@ -150,9 +150,11 @@ int efasim_ini_read(const struct sim_ini *ini, struct sim_error *error)
 	struct reader reader = { .ini = ini, .file = fopen(ini->path, "re"), .error = error };
 	int bad_line;
 
-	if (!reader.file)
+	if (!reader.file) {
+		efasim_explain_open_failure();
 		return efasim_refuse(error, "cannot read %s '%.300s': %s", ini->what, ini->path,
 				     strerror(errno));
+	}
 	bad_line = ini_parse_stream(next_line, &reader, on_key, &reader);
 	fclose(reader.file);
 	if (bad_line && (!reader.failed || bad_line < reader.line))

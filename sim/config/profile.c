@@ -419,7 +419,7 @@ int efasim_profile_list(void (*visit)(const char *name, void *context), void *co
 	int count = -1;
 
 	if (!efasim_installed_path(folder, PROFILEDIR))
-		count = scandir(folder, &entries, is_profile_file, versionsort);
+		count = sim_opened(scandir(folder, &entries, is_profile_file, versionsort));
 	if (count < 0)
 		return efasim_refuse(error, "cannot read the profiles in %s: %s", folder,
 				     strerror(errno));

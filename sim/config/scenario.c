@@ -56,6 +56,7 @@ static const struct key {
 	{ "scenario.gpu_costs", "EFASIM_GPU_COSTS", FLAG, 0, 0 },
 	{ "scenario.check", "EFASIM_CHECK", CHECKS, 0, 0 },
 	{ "scenario.strict", "EFASIM_STRICT", FLAG, 0, 0 },
+	{ "scenario.timeout", "EFASIM_TIMEOUT", NUMBER, 1, INT32_MAX },
 };
 
 /* Nothing is set until all of the file has been accepted. */

@@ -233,6 +233,22 @@ int efasim_user_folder(char folder[PATH_MAX], struct sim_error *error)
 	return 0;
 }
 
+void efasim_warn_if_others_can_write(const char *folder)
+{
+	struct stat status;
+
+	if (stat(folder, &status) || !S_ISDIR(status.st_mode))
+		return;
+	if (status.st_mode & (S_IWGRP | S_IWOTH))
+		efasim_say(
+			"warning: other users can write to the cluster's folder '%.300s', and so can disturb the run; use `chmod go-w`, or another folder",
+			folder);
+	else if (status.st_uid && status.st_uid != geteuid())
+		efasim_say(
+			"warning: another user (uid %u) owns the cluster's folder '%.300s', and so can write to it and disturb the run",
+			status.st_uid, folder);
+}
+
 int efasim_setting_cluster(char folder[PATH_MAX], struct sim_error *error)
 {
 	const char *named = efasim_setting("EFASIM_CLUSTER");

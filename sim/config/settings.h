@@ -83,6 +83,9 @@ bool efasim_setting_launcher(int depth, char folder[PATH_MAX]);
 /* The cluster's folder, made if it is missing, as an absolute path. */
 int efasim_setting_cluster(char folder[PATH_MAX], struct sim_error *error);
 
+/* Warns if a cluster's @folder exists, and another user can write to it. */
+void efasim_warn_if_others_can_write(const char *folder);
+
 /* The folder, made if it is missing, that holds this user's default and private clusters. */
 int efasim_user_folder(char folder[PATH_MAX], struct sim_error *error);
 

@@ -15,7 +15,7 @@ static uint64_t end; /* no offset is used twice, so a stale mapping reaches no l
 static int open_memfd(void)
 {
 	if (memfd < 0)
-		memfd = memfd_create("efasim-rings", MFD_CLOEXEC);
+		memfd = sim_opened(memfd_create("efasim-rings", MFD_CLOEXEC));
 	return memfd;
 }
 

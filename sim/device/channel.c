@@ -14,14 +14,14 @@ static int channel_reopen(int fd, int flags)
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	return openat(AT_FDCWD, path, O_RDWR | O_CLOEXEC | flags);
+	return sim_opened(openat(AT_FDCWD, path, O_RDWR | O_CLOEXEC | flags));
 }
 
 int sim_channel_open(void)
 {
 	int ends[2], channel, error;
 
-	if (pipe2(ends, O_CLOEXEC))
+	if (sim_opened(pipe2(ends, O_CLOEXEC)))
 		return -1;
 	close(ends[1]);
 	channel = channel_reopen(ends[0], 0);

@@ -115,11 +115,11 @@ static enum efa_status deliver_to_receiver(const struct sim_qp *qp, struct sim_w
 	return unlikely(status == EFA_REMOTE_RNR) ? confirm_rnr(work, link) : status;
 }
 
-static bool pretends_rnr(const struct sim_qp *qp, const struct sim_work *work)
+static bool pretends_rnr(const struct sim_qp *qp, struct sim_work *work)
 {
 	struct sim_effect effect;
 
-	return work_fault_fires(qp, work, SIM_FAULT_RNR, &effect);
+	return work_fault_stops(qp, work, SIM_FAULT_RNR, &effect);
 }
 
 static enum efa_status run_send(const struct sim_qp *qp, struct sim_work *work,
@@ -218,9 +218,12 @@ static enum efa_status run_remotely(struct sim_qp *qp, struct sim_work *work, st
 		return EFA_REMOTE_BAD_QP;
 	status = wr->operation == SIM_SEND ? run_send(qp, work, link, local) :
 					     run_rdma(qp, work, link, local);
-	if (!status)
-		hw_counters_note(ah, wr);
-	return status;
+	if (status)
+		return status;
+	hw_counters_note(ah, wr);
+	sim_self()->pairs[ah->pair].bytes[wr->operation == SIM_READ ? SIM_FROM_PEER :
+								      SIM_TO_PEER] += wr->length;
+	return EFA_OK;
 }
 
 static enum efa_status check_work_request(const struct sim_qp *qp, const struct sim_work *work,
@@ -268,6 +271,7 @@ enum efa_status work_execute(struct sim_qp *qp, struct sim_work *work, bool defe
 	enum efa_status status = check_work_request(qp, work, ah);
 	struct local local;
 
+	work->stopped_by = 0;
 	local.holds[0] = local.holds[1] = NULL;
 	local.parts[1].iov_base = NULL;
 	local.count = 0;

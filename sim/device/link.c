@@ -166,9 +166,7 @@ static enum efa_status link_failure_status(int error, enum efa_status if_missing
 		efasim_say(
 			"cannot reach another process, so work requests to it will time out: %s%s",
 			strerror(error),
-			error == ENOMEM ? "; see `ulimit -v` and vm.max_map_count" :
-			error == EMFILE ? "; see `ulimit -n`" :
-					  "");
+			error == ENOMEM ? "; see `ulimit -v` and vm.max_map_count" : "");
 	return SIM_LOST;
 }
 

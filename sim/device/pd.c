@@ -65,6 +65,8 @@ static struct sim_ah *add_ah(struct sim_pd *pd, uint32_t destination)
 			       .destination = destination,
 			       .key = nic_publish(device->nic, SIM_AH, (uint32_t)number),
 			       .number = (uint16_t)number,
+			       .pair = efasim_process_find_pair(nic_node(device->nic_id),
+								nic_node(destination)),
 			       .next = pd->ahs };
 	pd->ahs = device->ahs[number] = ah;
 	pd->users++;

@@ -22,6 +22,7 @@ struct sim_ah {
 	uint32_t destination;
 	uint32_t key; /* differs each time that the number is used */
 	uint16_t number;
+	uint16_t pair; /* where the process's record counts the bytes between the two nodes */
 	unsigned int users;
 	struct sim_ah *next;
 

@@ -52,7 +52,8 @@ static __attribute__((cold)) void note_failure(const struct sim_qp *qp, const st
 							  .peer_qp = work->wr->dest_qp,
 							  .operation = work->wr->operation,
 							  .packet = work->packet,
-							  .status = (uint8_t)status });
+							  .status = (uint8_t)status },
+				    status == EFA_FLUSHED ? 0 : work->stopped_by);
 }
 
 static inline void work_complete(struct sim_qp *qp, const struct sim_work *work,

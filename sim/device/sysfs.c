@@ -38,7 +38,7 @@ static int put_file(const char *folder, const char *name, const char *text)
 		status = efasim_make_folders(folder);
 	if (status)
 		return status;
-	fd = openat(AT_FDCWD, path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	fd = sim_opened(openat(AT_FDCWD, path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
 	if (fd < 0)
 		return -errno;
 	status = dprintf(fd, "%s\n", text) < 0 ? -errno : 0;

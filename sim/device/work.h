@@ -15,8 +15,9 @@ struct sim_work {
 	uint64_t id;	    /* the request's number within its QP */
 	uint64_t posted_at; /* for the trace */
 	struct sim_inflight *inflight;
-	uint32_t retries; /* after RNR */
-	uint64_t late_by; /* how long a fault holds back the completion */
+	uint32_t retries;   /* after RNR */
+	int32_t stopped_by; /* the rule, if any, that kept the latest attempt from succeeding */
+	uint64_t late_by;   /* how long a fault holds back the completion */
 
 	/*
 	 * @awaits_look is set while the request waits for an idle receiver to read its doorbells.
@@ -96,6 +97,16 @@ static inline bool work_fault_fires(const struct sim_qp *qp, const struct sim_wo
 	return sim_faults_set(1U << kind) && work_fault_evaluate(qp, work, kind, effect);
 }
 
+/* Like work_fault_fires(), for a fault that keeps an attempt from succeeding. */
+static inline bool work_fault_stops(const struct sim_qp *qp, struct sim_work *work,
+				    enum sim_fault_kind kind, struct sim_effect *effect)
+{
+	if (!work_fault_fires(qp, work, kind, effect))
+		return false;
+	work->stopped_by = effect->rule;
+	return true;
+}
+
 /* Kills or stops the process, if a `kill` or `pause` fault fires for the request. */
 void work_signal_process(const struct sim_qp *qp, const struct sim_work *work);
 
@@ -107,7 +118,7 @@ void work_signal_process(const struct sim_qp *qp, const struct sim_work *work);
  * Applies NETWORK_FAULTS to an attempt. Returns EFA_OK, SIM_LOST, SIM_UNANSWERED or an error
  * status.
  */
-enum efa_status work_cross_network(const struct sim_qp *qp, const struct sim_work *work,
+enum efa_status work_cross_network(const struct sim_qp *qp, struct sim_work *work,
 				   bool has_arrived);
 
 #endif

@@ -113,19 +113,18 @@ void work_signal_process(const struct sim_qp *qp, const struct sim_work *work)
 	stop_for(effect.amount * MICROSECOND);
 }
 
-enum efa_status work_cross_network(const struct sim_qp *qp, const struct sim_work *work,
-				   bool has_arrived)
+enum efa_status work_cross_network(const struct sim_qp *qp, struct sim_work *work, bool has_arrived)
 {
 	const bool leaves_node = nic_node(work->destination) != nic_node(qp->device->nic_id);
 	struct sim_effect effect;
 
 	/* The status would say that the request has done nothing. */
-	if (!has_arrived && work_fault_fires(qp, work, SIM_FAULT_STATUS, &effect))
+	if (!has_arrived && work_fault_stops(qp, work, SIM_FAULT_STATUS, &effect))
 		return (enum efa_status)effect.code;
-	if (work_fault_fires(qp, work, SIM_FAULT_NIC_DOWN, &effect) ||
-	    (qp->made.datagram && work_fault_fires(qp, work, SIM_FAULT_DROP, &effect)))
+	if (work_fault_stops(qp, work, SIM_FAULT_NIC_DOWN, &effect) ||
+	    (qp->made.datagram && work_fault_stops(qp, work, SIM_FAULT_DROP, &effect)))
 		return SIM_LOST;
-	if (leaves_node && work_fault_fires(qp, work, SIM_FAULT_PARTITION, &effect))
+	if (leaves_node && work_fault_stops(qp, work, SIM_FAULT_PARTITION, &effect))
 		return effect.only_replies_are_lost ? SIM_UNANSWERED : SIM_LOST;
 	return EFA_OK;
 }

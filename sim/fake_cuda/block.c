@@ -42,7 +42,7 @@ struct sim_block *block_create(int gpu, uint64_t size, bool rdma_capable)
 	if (size > driver_node()->profile.gpu_memory - used[gpu])
 		return NULL;
 	snprintf(name, sizeof(name), NAME_PREFIX "%u-%d", driver_node()->number, gpu);
-	fd = memfd_create(name, MFD_CLOEXEC);
+	fd = sim_opened(memfd_create(name, MFD_CLOEXEC));
 	if (fd < 0) {
 		efasim_say(
 			"cannot make GPU memory, which takes a descriptor for each large buffer: %s",

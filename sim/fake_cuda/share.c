@@ -96,7 +96,7 @@ static CUresult open_anew(CUdeviceptr *address, const struct ipc_handle *handle)
 
 	snprintf(path, sizeof(path), "/proc/%d/fd/%d", efasim_member_pid(handle->member),
 		 handle->fd);
-	buffer.block = block_import(open(path, O_RDWR | O_CLOEXEC));
+	buffer.block = block_import(sim_opened(open(path, O_RDWR | O_CLOEXEC)));
 	if (!buffer.block)
 		return result;
 	if (inode_of(buffer.block->fd) == handle->inode &&

@@ -213,7 +213,7 @@ static CUresult export_block(int *fd, const struct sim_block *block, CUmemAlloca
 {
 	if (!fd || !block || !block->shareable || type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
 		return CUDA_ERROR_INVALID_VALUE;
-	*fd = fcntl(block->fd, F_DUPFD_CLOEXEC, 0);
+	*fd = sim_opened(fcntl(block->fd, F_DUPFD_CLOEXEC, 0));
 	return *fd < 0 ? CUDA_ERROR_OPERATING_SYSTEM : CUDA_SUCCESS;
 }
 
@@ -223,7 +223,7 @@ static CUresult import_block(CUmemGenericAllocationHandle *handle, int fd,
 	struct sim_block *block = NULL;
 
 	if (handle && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
-		block = block_import(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+		block = block_import(sim_opened(fcntl(fd, F_DUPFD_CLOEXEC, 0)));
 	return block ? hand_over(handle, block) : CUDA_ERROR_INVALID_VALUE;
 }
 

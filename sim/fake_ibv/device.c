@@ -178,8 +178,8 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	verbs->num_comp_vectors = SIM_INTERRUPT_VECTORS;
 	context->qps = calloc(context->profile->qps, sizeof(*context->qps));
 	/* A context costs two descriptors on the device too. */
-	verbs->cmd_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-	verbs->async_fd = eventfd(0, EFD_CLOEXEC);
+	verbs->cmd_fd = sim_opened(open("/dev/null", O_RDWR | O_CLOEXEC));
+	verbs->async_fd = sim_opened(eventfd(0, EFD_CLOEXEC));
 	error = !context->qps || verbs->cmd_fd < 0 || verbs->async_fd < 0 ?
 			errno :
 			injected(verbs, __func__);
@@ -224,7 +224,7 @@ int ibv_read_sysfs_file(const char *folder, const char *name, char *text, size_t
 
 	if (efasim_path(path, "%s/%s", folder, name))
 		return -1;
-	fd = open(path, O_RDONLY | O_CLOEXEC);
+	fd = sim_opened(open(path, O_RDONLY | O_CLOEXEC));
 	if (fd < 0)
 		return -1;
 	length = read(fd, text, size);

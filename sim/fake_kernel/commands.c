@@ -20,7 +20,7 @@ int open_context(const struct command *command)
 		return EOPNOTSUPP;
 	if (memory < 0 || dup3(memory, command->fd, O_CLOEXEC) < 0)
 		return errno;
-	events = eventfd(0, EFD_CLOEXEC);
+	events = sim_opened(eventfd(0, EFD_CLOEXEC));
 	if (events < 0)
 		return errno;
 	out->async_fd = (uint32_t)events;

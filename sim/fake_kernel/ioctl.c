@@ -243,7 +243,7 @@ static int open_device_file(const char *path, int flags)
 		errno = ENOENT;
 		return -1;
 	}
-	fd = openat(AT_FDCWD, sim_redirect(path), flags & ~O_CREAT);
+	fd = sim_opened(openat(AT_FDCWD, sim_redirect(path), flags & ~O_CREAT));
 	if (fd < 0 || file_opened(fd, &list->devices[position]))
 		return fd;
 	close(fd);

@@ -35,7 +35,7 @@ static int create_whole(const struct view *view, const char *path, const char *c
 
 	if (status || (status = make_parent(path)))
 		return status;
-	fd = mkostemp(draft, O_CLOEXEC);
+	fd = sim_opened(mkostemp(draft, O_CLOEXEC));
 	if (fd < 0)
 		return -errno;
 	errno = ENOSPC;

@@ -6,6 +6,7 @@
  */
 #include "fake_sysfs/redirect.h"
 
+#include "base/stack_room.h"
 #include "config/settings.h"
 #include "fake_sysfs/copy.h"
 #include "node/node.h"
@@ -196,9 +197,7 @@ static int walk_all(struct walk *walk, bool follows, char room[PATH_MAX])
 	return status;
 }
 
-/* A walk takes much of a small stack, so a call that needs none must not have this frame. */
-__attribute__((noinline)) static int resolve_in_view(const struct view *view, const char *path,
-						     int uses, char room[PATH_MAX])
+static int resolve_in_view(const struct view *view, const char *path, int uses, char room[PATH_MAX])
 {
 	struct walk walk = { .view = view };
 	int status;
@@ -218,13 +217,35 @@ __attribute__((noinline)) static int resolve_in_view(const struct view *view, co
 	return status && walk.entry->is_merged ? efasim_path(room, "%s", walk.path) : status;
 }
 
+struct request {
+	const char *path; /* NULL asks only for the view */
+	int uses, status;
+	char *room;
+	const struct view *view;
+};
+
+/* Making a view and walking it take much stack, so this runs under efasim_call_with_stack(). */
+static void serve_request(void *context)
+{
+	struct request *request = context;
+
+	request->view = view_current();
+	if (request->view && request->path)
+		request->status =
+			resolve_in_view(request->view, request->path, request->uses, request->room);
+}
+
 /* Replaces the absolute path in @room with the host's path or the copy's that it leads to. */
 static int resolve(int uses, char room[PATH_MAX])
 {
 	const bool is_numa_list = !(uses & WRITES) && lists_allowed_numa_nodes(room);
-	const struct view *view = is_numa_list || may_meet_view(room) ? view_current() : NULL;
+	struct request request = { .path = is_numa_list ? NUMA_NODES : room,
+				   .uses = uses,
+				   .room = room };
 
-	return view ? resolve_in_view(view, is_numa_list ? NUMA_NODES : room, uses, room) : 0;
+	if (is_numa_list || may_meet_view(room))
+		efasim_call_with_stack(serve_request, &request);
+	return request.status;
 }
 
 EARLY static bool find_start(int folder_fd, char start[PATH_MAX])
@@ -335,14 +356,14 @@ EARLY bool redirect_is_copy(int fd)
 
 static const struct view *ask_for_view(void)
 {
-	const struct view *view;
+	struct request request = { .path = NULL };
 
 	if (is_busy)
 		return NULL;
 	is_busy = true;
-	view = view_current();
+	efasim_call_with_stack(serve_request, &request);
 	is_busy = false;
-	return view;
+	return request.view;
 }
 
 bool redirect_has_node(unsigned long number)

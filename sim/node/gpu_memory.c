@@ -246,7 +246,7 @@ static int enclose_layout(struct layout *layout)
 	for (uint32_t i = 0; i < layout->count; i++)
 		memcpy(rights.bytes + CMSG_LEN(i * sizeof(int)), &layout->extents[i].fd,
 		       sizeof(int));
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+	if (sim_opened(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends)))
 		return -errno;
 	status = sendmsg(ends[0], &message, MSG_DONTWAIT) < 0 ? -errno : ends[1];
 	close(ends[0]);

@@ -2,6 +2,7 @@
 #include "node/node.h"
 
 #include "base/clock.h"
+#include "base/stack_room.h"
 #include "cluster/cluster.h"
 #include "config/provider_path.h"
 #include "config/scenario.h"
@@ -68,6 +69,8 @@ static int node_join(const struct sim_node *node, bool virtual_clock, struct sim
 	    efasim_setting_cluster(folder, error) ||
 	    (virtual_clock && efasim_clock_start(seed, error)))
 		return -EINVAL;
+	if (!efasim_setting("EFASIM_LAUNCHERS"))
+		efasim_warn_if_others_can_write(folder);
 	id = efasim_cluster_join(folder, error);
 	if (id < 0)
 		return -EINVAL;
@@ -85,7 +88,7 @@ static int node_join(const struct sim_node *node, bool virtual_clock, struct sim
 	return 0;
 }
 
-static const struct sim_node *node_start(void)
+static void node_start(void *unused)
 {
 	static struct sim_error last_said;
 	struct sim_error error = { "out of memory" };
@@ -99,12 +102,11 @@ static const struct sim_node *node_start(void)
 			efasim_say("%s", error.text);
 		last_said = error;
 		free(node);
-		return NULL;
+		return;
 	}
 	node->earlier = newest_node;
 	newest_node = node;
 	atomic_store_explicit(&own_node, node, memory_order_release);
-	return node;
 }
 
 const struct sim_node *efasim_start(void)
@@ -114,9 +116,9 @@ const struct sim_node *efasim_start(void)
 	if (node)
 		return node;
 	pthread_mutex_lock(&start_lock);
+	if (!atomic_load_explicit(&own_node, memory_order_relaxed))
+		efasim_call_with_stack(node_start, NULL);
 	node = atomic_load_explicit(&own_node, memory_order_relaxed);
-	if (!node)
-		node = node_start();
 	pthread_mutex_unlock(&start_lock);
 	return node;
 }

@@ -26,7 +26,7 @@ static off_t end_of_events(int fd)
 
 int efasim_trace_file_open(const char *path, bool anew, struct sim_error *error)
 {
-	const int fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+	const int fd = sim_opened(open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
 	struct stat file;
 	off_t kept;
 

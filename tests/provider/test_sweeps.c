@@ -14,6 +14,7 @@ static void seeds_that_fail_crash_or_hang_are_listed_with_their_commands(void **
 	assert_says("    | seed 4\n");
 	assert_says("crash (Illegal instruction): efasim run --fault rnr --seed 5 --");
 	assert_says("hang (over 1 s): efasim run --fault rnr --seed 6 --");
+	assert_says(": no process has used a device yet\n");
 	assert_says("3 of 5 runs");
 	assert_says("5 runs: 1 crashed, 1 hung, 0 had findings, 1 failed");
 	assert_runs("while grep -qs '^State:.[RS]' /proc/$(cat pid)/status; do sleep 0.01; done");

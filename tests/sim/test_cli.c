@@ -10,6 +10,12 @@ static void a_mistake_is_named_with_the_nearest_cure_and_nothing_starts(void **s
 	static const char *const mistakes[][2] = {
 		{ "--profil p5", "unknown option '--profil'; did you mean '--profile'?" },
 		{ "--profile p5,p4e", "unknown profile 'p4e'; did you mean 'p4d'?" },
+		{ "--profile trn1",
+		  "'trn1'; the known ones are c5n, g4dn, g5, g6, hpc6a, p3dn, p4d, p5, " },
+		{ "--profile trn1.32xlarge", "'trn1.32xlarge'; the known ones are c5n, " },
+		{ "--timeout 5m", "--timeout: '5m' is not a whole number" },
+		{ "--stats=no/such.svg", "cannot write 'no/such.svg'" },
+		{ "--stats=t.png", "the known ones are table, json, traffic, FILE.svg" },
 		{ "--provider stokc", "did you mean 'stock'?" },
 		{ "--fault no-p2pp", "unknown fault 'no-p2pp'; did you mean 'no-p2p'?" },
 		{ "--fault reorder:dept=3", "unknown key 'dept'; did you mean 'depth'?" },

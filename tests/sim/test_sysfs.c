@@ -298,18 +298,45 @@ static void *find_path(void *path)
 	return access(path, F_OK) ? NULL : path;
 }
 
-static void a_thread_with_the_least_stack_reaches_the_hosts_files(void)
+static void *use_the_node(void *path)
 {
-	static char path[] = "/sys/devices/system/cpu/online";
+	struct ibv_device **devices;
+	DIR *folder = opendir(path);
+
+	if (!folder || closedir(folder) || access(PRODUCT, R_OK))
+		return NULL;
+	devices = ibv_get_device_list(NULL);
+	if (!devices)
+		return NULL;
+	ibv_free_device_list(devices);
+	return path;
+}
+
+static void run_in_thread(size_t stack, void *(*run)(void *path), char *path)
+{
 	pthread_attr_t attributes;
 	pthread_t thread;
 	void *found;
 
 	pthread_attr_init(&attributes);
-	assert_int_equal(pthread_attr_setstacksize(&attributes, (size_t)PTHREAD_STACK_MIN), 0);
-	assert_int_equal(pthread_create(&thread, &attributes, find_path, path), 0);
+	assert_int_equal(pthread_attr_setstacksize(&attributes, stack), 0);
+	assert_int_equal(pthread_create(&thread, &attributes, run, path), 0);
 	assert_int_equal(pthread_join(thread, &found), 0);
 	assert_ptr_equal(found, path);
+}
+
+static void a_thread_with_the_least_stack_reaches_the_hosts_files(void)
+{
+	run_in_thread((size_t)PTHREAD_STACK_MIN, find_path,
+		      (char[]){ "/sys/devices/system/cpu/online" });
+}
+
+/* The thread is the first to ask, so it reads the profile, makes the view and joins the cluster. */
+static void a_thread_with_a_small_stack_reaches_the_node(void)
+{
+	const size_t least = (size_t)PTHREAD_STACK_MIN;
+
+	run_in_thread(least > 32 * KIB ? least : 32 * KIB, use_the_node, (char[]){ NIC });
 }
 
 static const struct scenario scenarios[] = {
@@ -321,6 +348,7 @@ static const struct scenario scenarios[] = {
 	ALONE(a_wrong_path_fails_as_in_the_kernel, .profile = "p4d"),
 	ALONE(a_call_leaves_the_loaders_error_alone),
 	ALONE(a_thread_with_the_least_stack_reaches_the_hosts_files),
+	ALONE(a_thread_with_a_small_stack_reaches_the_node, .profile = "p4d\n[limits]\nqps = 9"),
 	ALONE(each_way_to_list_a_folder_shows_both, .profile = "p4d"),
 	ALONE(verbs_and_sysfs_describe_the_same_nics),
 	ALONE(verbs_and_sysfs_describe_the_same_nics, .verbs = SYSTEM_VERBS),
