@@ -18,12 +18,13 @@ dist_doc_DATA = LICENSE README.md
 manualdir = $(docdir)/docs
 dist_manual_DATA = \
 	docs/applications.md docs/architecture.md docs/delivery.md docs/ec2.md docs/fabtests.md docs/faults.md docs/fidelity.md \
-	docs/finding-bugs.md docs/gda.md docs/gpu-memory.md docs/installing.md docs/internals.md \
+	docs/finding-bugs.md docs/gda.md docs/gpu-memory.md docs/inspecting.md \
+	docs/installing.md docs/internals.md \
 	docs/options.md docs/provider.md docs/seeing.md docs/simulator.md docs/speed.md \
 	docs/speed.svg docs/topology.md docs/trace.svg docs/tutorial.md
 examplesdir = $(docdir)/examples
-dist_examples_DATA = examples/blocks.c examples/cuda_send.cu examples/fault_test.c examples/kv_cache.c \
-	examples/nccl_proxy.c
+dist_examples_DATA = examples/blocks.c examples/cuda_send.cu examples/fault_test.c examples/hang.c \
+	examples/kv_cache.c examples/nccl_proxy.c
 dist_man_MANS = man/efasim.1 man/efasim_fault.3 man/fi_efakit.7
 noinst_DATA =
 

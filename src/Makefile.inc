@@ -41,6 +41,13 @@ src_libefa_fi_la_SOURCES = \
 	src/nic/hide.c src/nic/hide.h \
 	src/nic/shared_cq.c src/nic/shared_cq.h src/nic/verbs.c src/nic/work.h
 
+# What the provider shows to the inspector.
+src_libefa_fi_la_SOURCES += \
+	src/include/inspect_layout.h src/base/inspect.c src/base/inspect.h src/base/inspect_file.c \
+	src/base/inspect_file.h src/fabric/counts.c src/fabric/counts.h src/rdm/match/show.c \
+	src/rdm/match/show.h src/rdm/peer/show.c src/rdm/peer/show.h src/rdm/xfer/show.c \
+	src/rdm/xfer/show.h
+
 # The efa fabric.
 src_libefa_fi_la_SOURCES += \
 	src/rdm/deferred.c src/rdm/deferred.h src/rdm/dispatch.c src/rdm/dispatch.h \

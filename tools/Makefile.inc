@@ -1,6 +1,7 @@
 # The commands for real devices, and the two helper programs that they run; see tools/helper.h.
 
-tool_PROGRAMS = tools/capture tools/doctor tools/selftest tools/examine-fabric tools/examine-verbs
+tool_PROGRAMS = tools/capture tools/doctor tools/inspect tools/selftest \
+	tools/examine-fabric tools/examine-verbs
 TOOL_CPPFLAGS = $(BENCH_CPPFLAGS) $(JANSSON_CFLAGS) $(INIH_CFLAGS)
 
 noinst_LIBRARIES += tools/libtools.a
@@ -16,6 +17,15 @@ tools_capture_SOURCES = tools/capture.c
 tools_doctor_CPPFLAGS = $(TOOL_CPPFLAGS)
 tools_doctor_LDADD = tools/libtools.a $(JANSSON_LIBS)
 tools_doctor_SOURCES = tools/doctor.c tools/doctor_checks.c tools/doctor_checks.h
+
+tools_inspect_CPPFLAGS = $(TOOL_CPPFLAGS)
+tools_inspect_LDADD = $(JANSSON_LIBS)
+tools_inspect_SOURCES = \
+	tools/inspector/conclude.c tools/inspector/conclude.h tools/inspector/describe.c \
+	tools/inspector/describe.h tools/inspector/job.c tools/inspector/job.h tools/inspector/main.c \
+	tools/inspector/mpi.c tools/inspector/mpi.h tools/inspector/print.c tools/inspector/print.h \
+	tools/inspector/process.c tools/inspector/process.h tools/inspector/words.c \
+	tools/inspector/words.h
 
 tools_selftest_CPPFLAGS = $(TOOL_CPPFLAGS)
 tools_selftest_LDADD = tools/libtools.a $(JANSSON_LIBS) $(INIH_LIBS)

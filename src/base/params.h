@@ -61,6 +61,8 @@
 	  "Milliseconds that closing an endpoint waits to send what it owes (default: 5000)")            \
 	X(yield_to_stock, BOOL, 1, 0, 1,                                                                 \
 	  "Leave a machine with Neuron, ROCm or Gaudi devices to the stock provider (default: yes)")     \
+	X(print_counts, BOOL, 0, 0, 1,                                                                   \
+	  "Print each endpoint's counts to standard error when it is closed (default: no)")              \
 	X(fork_safe, BOOL, 0, 0, 1,                                                                      \
 	  "Call ibv_fork_init even if verbs does not ask for it (default: only if it does)")
 

@@ -9,6 +9,10 @@ struct pool {
 	void *spare; /* each spare object begins with a pointer to the next */
 	size_t size;
 	size_t room; /* how many more objects the pool will keep */
+
+	/* If these are set, they follow each malloc() and precede each free(). */
+	void (*on_allocate)(struct pool *pool, void *object);
+	void (*on_free)(struct pool *pool, void *object);
 };
 
 static inline void pool_init(struct pool *pool, size_t size, size_t max_spare)
@@ -27,15 +31,31 @@ static inline void *pool_take(struct pool *pool)
 	return object;
 }
 
+static __attribute__((noinline, unused)) void *pool_allocate(struct pool *pool)
+{
+	void *object = malloc(pool->size);
+
+	if (object && pool->on_allocate)
+		pool->on_allocate(pool, object);
+	return object;
+}
+
+static __attribute__((noinline, unused)) void pool_free(struct pool *pool, void *object)
+{
+	if (pool->on_free)
+		pool->on_free(pool, object);
+	free(object);
+}
+
 static inline void *pool_get(struct pool *pool)
 {
-	return likely(pool->spare) ? pool_take(pool) : malloc(pool->size);
+	return likely(pool->spare) ? pool_take(pool) : pool_allocate(pool);
 }
 
 static inline void pool_put(struct pool *pool, void *object)
 {
 	if (unlikely(!pool->room)) {
-		free(object);
+		pool_free(pool, object);
 		return;
 	}
 	memcpy(object, &pool->spare, sizeof(void *));
@@ -46,7 +66,7 @@ static inline void pool_put(struct pool *pool, void *object)
 static inline void pool_empty(struct pool *pool)
 {
 	while (pool->spare)
-		free(pool_get(pool));
+		pool_free(pool, pool_take(pool));
 }
 
 #endif

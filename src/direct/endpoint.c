@@ -79,6 +79,7 @@ static ALWAYS_INLINE void direct_complete_remote_write(struct direct *direct, co
 	} else {
 		entry.op_context = direct->operations[cqe->id].context;
 		operation_free(&direct->free_receives, &direct->operations[cqe->id]);
+		direct->base.inspect.shown->receives_without_message++;
 	}
 	direct_report_arrival(direct, cqe, &entry, true);
 }
@@ -88,6 +89,7 @@ static ALWAYS_INLINE void direct_complete_receive(struct direct *direct, const s
 {
 	struct operation *operation = &direct->operations[cqe->id];
 
+	inspect_count_traffic(&direct->base.inspect, INSPECT_BARE, INSPECT_RECEIVED, cqe->length);
 	operation_free(&direct->free_receives, operation);
 	direct_report_arrival(
 		direct, cqe,
@@ -124,6 +126,9 @@ static COLD void direct_complete_error(struct direct *direct, const struct cqe *
 		return;
 	}
 	operation = &direct->operations[cqe->id];
+	direct->base.inspect.shown->receives_without_message += cqe_is_arrival(cqe);
+	if (cqe->status == STATUS_RNR)
+		inspect_count(&direct->base.inspect, INSPECT_RNRS);
 	direct_fail(direct, operation, status_of_cqe(cqe->status));
 	operation_free(cqe_is_arrival(cqe) ? &direct->free_receives : &direct->free_sends,
 		       operation);
@@ -240,6 +245,7 @@ static ALWAYS_INLINE bool direct_complete_fast(struct direct *direct, const stru
 					       uint8_t flags, struct fi_cq_data_entry *entry)
 {
 	struct operation *operation;
+	size_t length;
 
 	if (unlikely(cqe->status))
 		return false;
@@ -255,18 +261,22 @@ static ALWAYS_INLINE bool direct_complete_fast(struct direct *direct, const stru
 	if (unlikely(!(operation->flags & FI_COMPLETION)))
 		return false;
 	if (!(flags & CQE_OF_RQ)) {
-		*entry = (struct fi_cq_data_entry){ .op_context = operation->context,
-						    .flags = operation->flags & ~FI_COMPLETION,
-						    .len = operation->length };
+		entry->op_context = operation->context;
+		entry->flags = operation->flags & ~FI_COMPLETION;
+		entry->len = operation->length;
+		entry->buf = NULL;
+		entry->data = 0;
 		operation_free(&direct->free_sends, operation);
 		return true;
 	}
 	if (unlikely(flags & CQE_HAS_IMMEDIATE))
 		return false;
+	length = cqe->length;
 	*entry = (struct fi_cq_data_entry){ .op_context = operation->context,
 					    .flags = FI_MSG | FI_RECV,
-					    .len = cqe->length,
+					    .len = length,
 					    .buf = operation->buffer };
+	inspect_count_traffic(&direct->base.inspect, INSPECT_BARE, INSPECT_RECEIVED, length);
 	operation_free(&direct->free_receives, operation);
 	return true;
 }
@@ -281,7 +291,7 @@ static ssize_t direct_read(struct cq *cq, void *buffer, size_t room, fi_addr_t *
 	size_t taken = 0;
 	uint8_t flags;
 
-	if (unlikely(sources || !direct->has_fast_read || qp_has_unrung(qp)))
+	if (unlikely(sources || direct->needs_slow_read | qp->sq.unrung | qp->rq.unrung))
 		return direct_read_slow(cq, buffer, room, sources, 0);
 	while ((cqe = cq_ring_peek(&qp->cq, &flags))) {
 		barrier_after_phase();
@@ -299,7 +309,7 @@ static ssize_t direct_read(struct cq *cq, void *buffer, size_t room, fi_addr_t *
 		return cq_ring_skip_poll(&qp->cq) ? -FI_EAGAIN :
 						    direct_read_slow(cq, buffer, room, NULL, 0);
 	cq_ring_acknowledge(&qp->cq, taken);
-	return likely(taken < (size_t)qp->overrun_threshold) ?
+	return likely((int)taken < qp->overrun_threshold) ?
 		       (ssize_t)taken :
 		       direct_read_slow(cq, place, room, NULL, taken);
 }
@@ -337,10 +347,10 @@ static int direct_enable(struct endpoint *endpoint)
 
 	if (status)
 		return status;
-	direct->has_fast_read =
-		!qp->verbs && !endpoint->has_counters && endpoint->transmit.cq &&
-		endpoint->transmit.cq == endpoint->receive.cq &&
-		endpoint->transmit.cq->entry_size >= sizeof(struct fi_cq_data_entry);
+	direct->needs_slow_read =
+		qp->verbs || endpoint->has_counters || !endpoint->transmit.cq ||
+		endpoint->transmit.cq != endpoint->receive.cq ||
+		endpoint->transmit.cq->entry_size < sizeof(struct fi_cq_data_entry);
 	if (!direct->prefix)
 		direct->inline_below =
 			smaller(smaller(qp->inline_size, INLINE_SIZE),
@@ -364,11 +374,6 @@ static int direct_enable(struct endpoint *endpoint)
 		registration_explain(&endpoint->domain->pd, status, page_size());
 		return status;
 	}
-	for (uint32_t i = qp->sends + qp->receives; i--;) {
-		direct->operations[i].id = (uint16_t)i;
-		operation_free(i < qp->sends ? &direct->free_sends : &direct->free_receives,
-			       &direct->operations[i]);
-	}
 	return 0;
 }
 
@@ -383,6 +388,7 @@ static void direct_close(struct endpoint *endpoint)
 	if (!nic_is_inherited(endpoint_nic(endpoint)))
 		free(direct->zero_length_page);
 	free(direct->operations);
+	inspect_close(&endpoint->inspect);
 	free(direct);
 }
 

@@ -29,10 +29,15 @@ struct direct {
 	size_t send_buffers, receive_buffers;
 	size_t inline_below; /* a send of fewer bytes may take the fast path */
 
-	/* The endpoint is on the rings, has no counter, and has one CQ whose format has data. */
-	bool has_fast_read;
+	/*
+	 * This is 0 if the endpoint is on the rings, has no counter, and has one CQ whose format
+	 * has data. It is as wide as the counts of unrung requests, so that one test covers all
+	 * three.
+	 */
+	uint32_t needs_slow_read;
 
 	struct operation *operations, *free_sends, *free_receives;
+	uint32_t used_sends, used_receives; /* the operations that have joined those lists */
 
 	/*
 	 * A zero-length RDMA still needs a registered address. That address has a page to itself,

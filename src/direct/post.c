@@ -76,6 +76,37 @@ static ALWAYS_INLINE const void *call_flatten(const struct call *call, size_t sk
 	return spare;
 }
 
+/*
+ * An operation joins its free list only when that list is empty. So the number that have joined is
+ * the deepest that the queue has been, at no cost to the usual call.
+ */
+static struct operation *direct_new_operation(const struct direct *direct, uint32_t id,
+					      enum inspect_count deepest)
+{
+	direct->operations[id].id = (uint16_t)id;
+	inspect_count(&direct->base.inspect, deepest);
+	return &direct->operations[id];
+}
+
+static bool direct_has_free_send(struct direct *direct)
+{
+	if (!direct->free_sends && direct->base.enabled &&
+	    direct->used_sends < direct->base.qp.sends)
+		direct->free_sends = direct_new_operation(direct, direct->used_sends++,
+							  INSPECT_DEEPEST_TRANSFERS);
+	return direct->free_sends;
+}
+
+static bool direct_has_free_receive(struct direct *direct)
+{
+	const struct qp *qp = &direct->base.qp;
+
+	if (!direct->free_receives && direct->base.enabled && direct->used_receives < qp->receives)
+		direct->free_receives = direct_new_operation(
+			direct, qp->sends + direct->used_receives++, INSPECT_DEEPEST_RECEIVES);
+	return direct->free_receives;
+}
+
 /* Completes @wr with its id, destination and CQ data, and posts it. */
 static ALWAYS_INLINE void direct_post_wr(struct direct *direct, const struct call *call,
 					 struct send_wr *wr, const struct destination *to,
@@ -90,6 +121,8 @@ static ALWAYS_INLINE void direct_post_wr(struct direct *direct, const struct cal
 	operation->flags = flags | (call->flags & FI_COMPLETION);
 	operation->length = length;
 	operation->peer = call->peer;
+	inspect_count_traffic(&direct->base.inspect, flags & FI_RMA ? INSPECT_RDMA : INSPECT_BARE,
+			      INSPECT_SENT, length);
 	wr->id = operation->id;
 	wr->to = to;
 	wr->on_rings = call->is_exclusive;
@@ -106,7 +139,7 @@ direct_post_if_room(struct direct *direct, const struct call *call, struct send_
 	bool has_room;
 
 	endpoint_lock_to_post(&direct->base);
-	has_room = direct->free_sends;
+	has_room = direct_has_free_send(direct);
 	if (has_room)
 		direct_post_wr(direct, call, wr, to, flags, length);
 	else
@@ -208,6 +241,7 @@ static ALWAYS_INLINE void direct_post_receive_wr(struct direct *direct, const st
 	       operation->id >= direct->base.qp.sends);
 	ASSERT(count > 0 && (size_t)count <= direct->receive_buffers);
 	direct->free_receives = operation->next_free;
+	direct->base.inspect.shown->receives_begun++;
 	operation->context = call->context;
 	operation->flags = FI_MSG | FI_RECV | (call->flags & FI_COMPLETION);
 	operation->buffer = call->count ? call->buffers->iov_base : NULL;
@@ -240,7 +274,7 @@ static __attribute__((noinline)) ssize_t direct_receive_general(struct direct *d
 	if (unlikely(!count))
 		sges[count++] = sge_at(direct->zero_length_page, 0, direct->zero_length_mr.lkey);
 	endpoint_lock_to_post(&direct->base);
-	has_room = direct->free_receives;
+	has_room = direct_has_free_receive(direct);
 	if (has_room)
 		direct_post_receive_wr(direct, call, sges, count);
 	else

@@ -4,6 +4,7 @@
 
 #include "fabric/av.h"
 #include "fabric/counter.h"
+#include "fabric/counts.h"
 #include "fabric/cq.h"
 #include "fabric/ops.h"
 #include "mem/p2p.h"
@@ -98,6 +99,8 @@ static int domain_ops_open(struct fid *fid, const char *name, uint64_t flags, vo
 		.size = sizeof(ours),
 		.p2p_verdict = domain_p2p_verdict,
 		.is_reachable = domain_mr_is_reachable,
+		.count = counts_get,
+		.count_name = counts_name,
 	};
 	static struct efa_domain_ops stock = { .query_mr = domain_query_mr };
 

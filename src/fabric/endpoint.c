@@ -2,6 +2,7 @@
 /* The operations of fi_endpoint(3) that all kinds of endpoint share. */
 #include "fabric/endpoint.h"
 
+#include "fabric/counts.h"
 #include "fabric/ops.h"
 
 #include <unistd.h>
@@ -16,6 +17,12 @@ static const uint64_t count_flags[COUNTS] = {
 	[COUNT_SEND] = FI_SEND,	  [COUNT_RECEIVE] = FI_RECV,
 	[COUNT_READ] = FI_READ,	  [COUNT_REMOTE_READ] = FI_REMOTE_READ,
 	[COUNT_WRITE] = FI_WRITE, [COUNT_REMOTE_WRITE] = FI_REMOTE_WRITE,
+};
+
+static const enum inspect_fabric shown_fabrics[INFO_TYPES] = {
+	[INFO_DIRECT] = INSPECT_EFA_DIRECT,
+	[INFO_RDM] = INSPECT_EFA,
+	[INFO_DGRAM] = INSPECT_DATAGRAM,
 };
 
 /* Returns the waiter of binding @index, or NULL. Several bindings may have the same waiter. */
@@ -217,6 +224,8 @@ static int endpoint_enable(struct endpoint *endpoint)
 	if (status)
 		endpoint_leave_waiters(endpoint);
 	endpoint->enabled = !status;
+	address_show(&endpoint->inspect.shown->address, &endpoint->address);
+	endpoint->inspect.shown->is_enabled = !status;
 	if (!status && !endpoint->lock.needed && !endpoint->qp.verbs)
 		atomic_fetch_and(&endpoint->slow_path_flags, ~SLOW_PATH_NOT_EXCLUSIVE);
 	return status;
@@ -249,6 +258,7 @@ static void endpoint_stop_completing(struct endpoint *endpoint)
 	endpoint->transmit.cq = endpoint->receive.cq = NULL;
 	memset(endpoint->counters, 0, sizeof(endpoint->counters));
 	endpoint->is_closing = true;
+	endpoint->inspect.shown->is_closing = true;
 }
 
 /* The lock is dropped between polls, as other threads may be closing MRs or changing the AV. */
@@ -289,6 +299,7 @@ static int endpoint_close(struct fid *fid)
 	list_remove(&endpoint->in_domain);
 	pthread_mutex_unlock(&domain->lock);
 	endpoint_stop_completing(endpoint);
+	counts_print(endpoint);
 	endpoint->kind->close(endpoint);
 	eq_forget_source(eq, fid);
 	eq_forget_source(domain->eq, fid);
@@ -371,6 +382,8 @@ void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
 						       info_receive_depth(endpoint_nic(endpoint));
 	memcpy(endpoint->address.gid, endpoint_nic(endpoint)->gid, sizeof(endpoint->address.gid));
 	options_init(endpoint);
+	inspect_open(&endpoint->inspect, shown_fabrics[info_type], endpoint_nic(endpoint)->name);
+	endpoint->inspect.shown->has_directed_receives = !!(endpoint->caps & FI_DIRECTED_RECV);
 	pthread_mutex_lock(&domain->lock);
 	list_append(&domain->endpoints, &endpoint->in_domain);
 	pthread_mutex_unlock(&domain->lock);

@@ -3,6 +3,7 @@
 #ifndef FABRIC_ENDPOINT_H
 #define FABRIC_ENDPOINT_H
 
+#include "base/inspect.h"
 #include "fabric/av.h"
 #include "fabric/counter.h"
 #include "fabric/cq.h"
@@ -134,6 +135,7 @@ struct endpoint {
 	bool is_closing;
 	struct eq *_Atomic eq;
 	struct printed_errors printed;
+	struct inspect inspect;
 };
 
 static inline struct endpoint *endpoint_of(const struct fid *fid)

@@ -2,11 +2,14 @@
 /* Where an endpoint's errors go: to a CQ and a counter, to an EQ, or to standard error. */
 #include "fabric/endpoint.h"
 
+#include "fabric/counts.h"
+
 #include <stdio.h>
 
 #define PRINT_INTERVAL SECOND
 
-void endpoint_report_error(struct endpoint *endpoint, int status, const struct address *peer)
+static void endpoint_announce_error(struct endpoint *endpoint, int status,
+				    const struct address *peer)
 {
 	/* The device's statuses get the low half of the word, and the provider's the high half. */
 	const uint64_t bit = 1ULL << (status % 32 + (status >= STATUS_TRUNCATED ? 32 : 0));
@@ -30,6 +33,12 @@ void endpoint_report_error(struct endpoint *endpoint, int status, const struct a
 	tell_user("%s", text);
 }
 
+void endpoint_report_error(struct endpoint *endpoint, int status, const struct address *peer)
+{
+	counts_note_error(endpoint, status, peer);
+	endpoint_announce_error(endpoint, status, peer);
+}
+
 /* Whether the application would lose nothing by never hearing of an operation's failure. */
 static bool failure_is_expected(const struct endpoint *endpoint, uint64_t flags, int status)
 {
@@ -45,6 +54,7 @@ void endpoint_fail(struct endpoint *endpoint, const struct fi_cq_tagged_entry *e
 	struct cq *cq = entry->flags & INITIATING ? endpoint->transmit.cq : endpoint->receive.cq;
 	struct counter *counter = endpoint->counters[count_for(entry->flags)];
 
+	counts_note_error(endpoint, failure->status, failure->peer);
 	if (cq)
 		cq_write_error(cq, entry, failure);
 	if (failure->status != STATUS_NO_MESSAGE)
@@ -53,7 +63,7 @@ void endpoint_fail(struct endpoint *endpoint, const struct fi_cq_tagged_entry *e
 	if (counter && counter->hardware && failure->status > STATUS_NOT_POSTED)
 		hw_counter_change(counter->hardware, COUNT_OF_ERRORS, true, 1);
 	if (!cq && !counter && !failure_is_expected(endpoint, entry->flags, failure->status))
-		endpoint_report_error(endpoint, failure->status, failure->peer);
+		endpoint_announce_error(endpoint, failure->status, failure->peer);
 }
 
 void endpoint_fail_remote_write(struct endpoint *endpoint, int status)

@@ -34,6 +34,15 @@ struct efakit_domain_ops {
 
 	/* Whether the NIC can reach the MR's memory. If not, its data goes by bounce buffers. */
 	bool (*is_reachable)(struct fid_mr *mr);
+
+	/*
+	 * Returns a count of one of the domain's endpoints, such as "eager.sent" or "rnrs", or
+	 * -FI_ENOENT. It is a call on the endpoint, as far as the threading level is concerned.
+	 */
+	int64_t (*count)(struct fid_ep *endpoint, const char *name);
+
+	/* Returns the name of each count in turn, and then NULL. The order may change. */
+	const char *(*count_name)(size_t index);
 };
 
 #endif

@@ -140,13 +140,15 @@ static struct entry *mr_cache_register(struct mr_cache *cache, void *address, si
 	return entry;
 }
 
-struct region *mr_cache_get(struct mr_cache *cache, void *address, size_t length)
+struct region *mr_cache_get(struct mr_cache *cache, void *address, size_t length,
+			    const struct inspect *counts)
 {
 	struct entry *entry;
 
 	pthread_mutex_lock(&cache->lock);
 	monitor_catch_up(&cache->seen, mr_cache_evict_range, cache);
 	entry = mr_cache_find(cache, address, length);
+	inspect_count(counts, entry ? INSPECT_CACHE_HITS : INSPECT_CACHE_MISSES);
 	if (entry) {
 		entry->references++;
 		list_unlink(&entry->link);

@@ -7,6 +7,7 @@
 #ifndef MEM_CACHE_H
 #define MEM_CACHE_H
 
+#include "base/inspect.h"
 #include "mem/region.h"
 
 /* Each domain has one cache, which is thread-safe. */
@@ -23,9 +24,10 @@ void mr_cache_init(struct mr_cache *cache, struct pd *pd);
 
 /*
  * Takes a reference to a region that holds the buffer, or returns NULL. A peer may read the region
- * and, if the memory is writable, the NIC may write it.
+ * and, if the memory is writable, the NIC may write it. The hit or the miss goes into @counts.
  */
-struct region *mr_cache_get(struct mr_cache *cache, void *address, size_t length);
+struct region *mr_cache_get(struct mr_cache *cache, void *address, size_t length,
+			    const struct inspect *counts);
 void mr_cache_put(struct mr_cache *cache, struct region *region);
 
 /* Closes every registration that is not in use. Returns whether there were any. */

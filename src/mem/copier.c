@@ -71,10 +71,19 @@ static int copier_copy_on_stream(struct copier *copier, const struct region *reg
 	return COPY_PENDING;
 }
 
+void copier_count(const struct copier *copier, const struct region *region, size_t length)
+{
+	inspect_count_gpu_copy(copier->inspect, length,
+			       *copier->p2p == FI_HMEM_P2P_DISABLED && !region->why_unreachable ?
+				       "the endpoint forbids P2P" :
+				       region->why_unreachable);
+}
+
 static int copier_copy_device(struct copier *copier, const struct region *region, void *device,
 			      void *host, size_t length, enum direction direction,
 			      struct copy *later)
 {
+	copier_count(copier, region, length);
 	if (region->accelerator->copy_by_cpu(region, device, host, length, direction,
 					     !*copier->permitted))
 		return 0;

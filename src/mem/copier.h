@@ -3,7 +3,7 @@
 #ifndef MEM_COPIER_H
 #define MEM_COPIER_H
 
-#include "base/list.h"
+#include "base/inspect.h"
 #include "mem/loopback.h"
 #include "mem/vector.h"
 
@@ -31,6 +31,8 @@ struct copier {
 	unsigned int pending;
 	const bool *permitted; /* whether the application allows CUDA calls */
 	const bool *may_read;  /* whether it allows RDMA read */
+	const int *p2p;	       /* its FI_OPT_FI_HMEM_P2P */
+	struct inspect *inspect;
 	struct pd *pd;
 	struct loopback loopback;
 };
@@ -41,6 +43,9 @@ struct copier {
  */
 int copier_copy(struct copier *copier, const struct vector *vector, size_t offset, void *host,
 		size_t length, enum direction direction, struct copy *later);
+
+/* Counts a copy between @region and the host. copier_copy() counts its own. */
+void copier_count(const struct copier *copier, const struct region *region, size_t length);
 
 /* Returns a copy that has finished, or NULL. */
 struct copy *copier_poll(struct copier *copier);

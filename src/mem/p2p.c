@@ -8,6 +8,7 @@
  */
 #include "mem/p2p.h"
 
+#include "base/inspect.h"
 #include "base/params.h"
 #include "base/process.h"
 #include "mem/accelerator.h"
@@ -27,12 +28,37 @@ struct pair {
 	_Atomic enum efakit_p2p_verdict verdict;
 	const char *_Atomic reason;
 	atomic_bool dmabuf_refused, dmabuf_has_worked;
+	struct inspect_block *shown; /* or NULL */
 	struct pair *next;
 };
 
 DEFINE_PROCESS_LOCK(pairs_lock);
 DEFINE_PROCESS_LOCK(demand_lock);
 static struct pair *pairs;
+
+static void p2p_show_pair(struct pair *pair)
+{
+	struct inspect_p2p *shown;
+
+	pair->shown = inspect_block_get();
+	if (!pair->shown)
+		return;
+	shown = pair->shown->bytes;
+	shown->gpu = pair->device;
+	inspect_copy_text(shown->nic, sizeof(shown->nic), pair->nic->name);
+	inspect_block_show(pair->shown, INSPECT_P2P_BLOCK, 0);
+}
+
+/* Two threads may overturn a verdict at once, each with a dma-buf of the application's. */
+static void p2p_show_verdict(const struct pair *pair)
+{
+	struct inspect_p2p *shown = pair->shown->bytes;
+
+	pthread_mutex_lock(&pairs_lock);
+	inspect_copy_text(shown->reason, sizeof(shown->reason), pair->reason);
+	shown->verdict = pair->verdict;
+	pthread_mutex_unlock(&pairs_lock);
+}
 
 static struct pair *p2p_find_pair(const struct nic *nic, enum fi_hmem_iface iface, int device,
 				  bool add)
@@ -48,6 +74,7 @@ static struct pair *p2p_find_pair(const struct nic *nic, enum fi_hmem_iface ifac
 		pair->iface = iface;
 		pair->device = device;
 		pthread_mutex_init(&pair->probing, NULL);
+		p2p_show_pair(pair);
 		pair->next = pairs;
 		pairs = pair;
 	}
@@ -63,6 +90,8 @@ static void p2p_set_verdict(struct pair *pair, enum efakit_p2p_verdict verdict, 
 		return;
 	pair->reason = reason;
 	pair->verdict = verdict;
+	if (pair->shown)
+		p2p_show_verdict(pair);
 	log_at(verdict == EFAKIT_P2P_SUPPORTED ? FI_LOG_INFO : FI_LOG_WARN,
 	       "P2P between %s and GPU %d is %s: %s\n", pair->nic->name, pair->device,
 	       verdict == EFAKIT_P2P_SUPPORTED ? "supported" :

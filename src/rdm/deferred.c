@@ -8,6 +8,7 @@
 #include "rdm/peer/resync.h"
 #include "rdm/xfer/guard.h"
 #include "rdm/xfer/run.h"
+#include "rdm/xfer/show.h"
 
 /* How soon to come back to work that ran out of memory, which raises no event. */
 #define RETRY_DELAY MILLISECOND
@@ -60,6 +61,8 @@ static void do_deferred_work(struct rdm *rdm)
 		const uint64_t now = time_now();
 
 		rnr_retry_due(peers, now);
+		if (now >= peers->next_liveness_check)
+			transfers_show_starts(&rdm->transfers);
 		liveness_check(peers, now);
 	}
 	peers_do_pending_work(peers);

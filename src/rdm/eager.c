@@ -66,7 +66,6 @@ static ALWAYS_INLINE bool recv_post_fast(struct endpoint *endpoint, const struct
 		(struct pattern){ .peer = peer, .tag = call->tag, .ignore = call->ignore };
 	receive->context = call->context;
 	receive->flags = call->flags;
-	receive->parent = NULL;
 	vector_init_on_host(&receive->buffer, call->buffers->iov_base, call->buffers->iov_len,
 			    call_region(call, 0));
 	receive_post(matcher, receive);
@@ -235,6 +234,8 @@ static bool send_from_gpu(struct rdm *rdm, const struct call *call)
 						     false)) {
 		packet_put(&rdm->io, packet);
 		return false;
+	} else {
+		copier_count(&rdm->transfers.copier, region, length);
 	}
 	send_write_rtm(rdm, peer, packet, call);
 	peer_post(packet, call->flags & FI_MORE);
@@ -345,6 +346,7 @@ static ALWAYS_INLINE bool eager_on_rtm(struct rdm *rdm, const uint8_t *bytes, co
 		     segment_was_closed(receive->buffer.segments)))
 		return false;
 	envelope.peer->next_rx_id++;
+	inspect_count_traffic(&rdm->base.inspect, INSPECT_EAGER, INSPECT_RECEIVED, envelope.length);
 	eager_deliver(rdm, receive, &envelope, bytes + header);
 	return true;
 }

@@ -34,6 +34,8 @@ static ALWAYS_INLINE void eager_accept(struct rdm *rdm, struct peer *peer, struc
 	packet->flags = flags;
 	packet->length = call->buffers->iov_len;
 	peer->undelivered_operations++;
+	inspect_count_traffic(&rdm->base.inspect, flags & FI_RMA ? INSPECT_RDMA : INSPECT_EAGER,
+			      INSPECT_SENT, packet->length);
 	peer_address_packet(peer, packet, &eager_owner);
 }
 

@@ -132,7 +132,6 @@ int recv_submit(struct rdm *rdm, const struct call *call)
 	receive->pattern = (struct pattern){ .tag = call->tag, .ignore = call->ignore };
 	receive->context = call->context;
 	receive->flags = call->flags & ~(FI_PEEK | FI_CLAIM | FI_DISCARD);
-	receive->parent = NULL;
 	vector_init(&receive->buffer);
 	if (call->peer != FI_ADDR_UNSPEC && rdm->base.caps & FI_DIRECTED_RECV)
 		error = peers_get_by_index(&rdm->peers, call->peer, &receive->pattern.peer);

@@ -128,6 +128,7 @@ static void rdm_close(struct endpoint *endpoint)
 	peers_free(&rdm->peers);
 	io_close(&rdm->io);
 	copier_close(copier, inherited);
+	inspect_close(&endpoint->inspect);
 	free(rdm);
 }
 

@@ -9,6 +9,7 @@
 #define RDM_MATCH_MATCH_H
 
 #include "base/index.h"
+#include "base/inspect.h"
 #include "mem/vector.h"
 
 #define RECEIVE_SHAPES 16
@@ -51,8 +52,9 @@ struct receive {
 
 	void *context;
 	uint64_t flags;
-	struct receive *parent;	 /* the multi-receive that this receive was cut from, or NULL */
+	struct receive *parent;	 /* the multi-receive that it was cut from; NULL in a spare */
 	unsigned int references; /* to a multi-receive, from its parts and from the matcher */
+	struct inspect_slot slot;
 	struct vector buffer;
 };
 
@@ -70,6 +72,7 @@ struct message {
 	struct list link;
 	struct envelope envelope;
 	const struct message_ops *ops;
+	struct inspect_slot slot;
 	unsigned int indexed; /* a bit for each view */
 	struct node nodes[MESSAGE_VIEWS];
 };

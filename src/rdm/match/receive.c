@@ -3,6 +3,19 @@
 
 #define MAX_SPARE_RECEIVES 4096
 
+static void receive_on_allocate(struct pool *pool, void *object)
+{
+	struct receive *receive = object;
+
+	receive->parent = NULL;
+	receive_get_entry(&container_of(pool, struct receives, pool)->endpoint->inspect, receive);
+}
+
+static void receive_on_free(struct pool *pool, void *receive)
+{
+	receive_put_entry(&container_of(pool, struct receives, pool)->endpoint->inspect, receive);
+}
+
 void receives_init(struct receives *receives, struct endpoint *endpoint)
 {
 	receives->endpoint = endpoint;
@@ -10,6 +23,8 @@ void receives_init(struct receives *receives, struct endpoint *endpoint)
 		matcher_init(&receives->matchers[i]);
 	list_init(&receives->claimed);
 	pool_init(&receives->pool, sizeof(struct receive), MAX_SPARE_RECEIVES);
+	receives->pool.on_allocate = receive_on_allocate;
+	receives->pool.on_free = receive_on_free;
 }
 
 void receives_drop_messages(struct receives *receives)
@@ -40,10 +55,13 @@ static struct receive *multi_receive_cut(struct receives *receives, struct recei
 	struct receive *part = pool_get(&receives->pool);
 	struct segment *rest = parent->buffer.segments;
 	const size_t length = smaller(envelope->length, parent->buffer.length);
+	struct inspect_slot slot;
 
 	if (!part)
 		return NULL;
+	slot = part->slot;
 	*part = *parent;
+	part->slot = slot;
 	part->parent = parent;
 	part->buffer.length = part->buffer.segments[0].length = length;
 	parent->references++;
@@ -52,6 +70,7 @@ static struct receive *multi_receive_cut(struct receives *receives, struct recei
 		rest->start += length;
 		rest->length -= length;
 	}
+	receive_show(parent);
 	if (multi_receive_is_full(receives, parent)) {
 		receive_unpost(matcher_for(receives, parent->flags), parent);
 		parent->references--;
@@ -111,6 +130,7 @@ void receive_complete(struct receives *receives, struct receive *receive,
 		flags |= FI_MULTI_RECV;
 		pool_put(&receives->pool, receive->parent);
 	}
+	receive->parent = NULL;
 	if (!(receive->flags & RECEIVE_IS_SILENT))
 		receive_report(receives->endpoint, receive, envelope, flags, status);
 	pool_put(&receives->pool, receive);

@@ -3,7 +3,7 @@
 #ifndef RDM_MATCH_RECEIVE_H
 #define RDM_MATCH_RECEIVE_H
 
-#include "rdm/match/match.h"
+#include "rdm/match/show.h"
 #include "rdm/peer/peer.h"
 
 /* In a receive's flags, this says that the receive only discards a message, and is not reported. */
@@ -36,6 +36,7 @@ static inline bool receives_are_posted(const struct receives *receives)
 
 static ALWAYS_INLINE void receive_post(struct matcher *matcher, struct receive *receive)
 {
+	receive_show(receive);
 	if (receive->pattern.peer)
 		peer_get(receive->pattern.peer);
 	matcher_add_receive(matcher, receive);
@@ -43,6 +44,7 @@ static ALWAYS_INLINE void receive_post(struct matcher *matcher, struct receive *
 
 static ALWAYS_INLINE void receive_unpost(struct matcher *matcher, struct receive *receive)
 {
+	receive_hide(receive);
 	matcher_remove_receive(matcher, receive);
 	if (receive->pattern.peer)
 		peer_put(receive->pattern.peer);

@@ -4,6 +4,7 @@
 #include "mem/p2p.h"
 #include "rdm/peer/control.h"
 #include "rdm/peer/features.h"
+#include "rdm/peer/show.h"
 
 /* Until a region or a verdict shows otherwise, P2P is taken to work. */
 static bool endpoint_has_p2p(const struct endpoint *endpoint)
@@ -51,6 +52,7 @@ void handshake_on_first_packet(struct peer *peer)
 	ASSERT(!handshake_was_sent(peer));
 	peer->handshake =
 		peer->handshake == HANDSHAKE_NONE ? HANDSHAKE_SENT : HANDSHAKE_SENT_AND_REQUESTED;
+	peer_show(peer);
 	handshake_send(peer);
 }
 
@@ -71,6 +73,7 @@ void handshake_request(struct peer *peer)
 		peer->handshake = HANDSHAKE_SENT_AND_REQUESTED;
 	else if (!peer_is_gone(peer))
 		return;
+	peer_show(peer);
 	/* A peer that is gone is probed each time, as the probe's failure is what ends the wait. */
 	if (!handshake_try_probe(peer))
 		peer_defer(peer, WORK_PROBE);

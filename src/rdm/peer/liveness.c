@@ -3,6 +3,7 @@
 
 #include "rdm/peer/control.h"
 #include "rdm/peer/resync.h"
+#include "rdm/peer/show.h"
 
 #define CHECK_INTERVAL SECOND
 
@@ -20,6 +21,7 @@ void peer_recover(struct peer *peer)
 	rnr_on_activity(peer);
 	peer->needs_recovery = peer->rnr != RNR_CLEAR;
 	control_resend_parked(peer);
+	peer_show(peer);
 	if (peer->gaps)
 		peer_defer(peer, WORK_GAPS);
 }
@@ -44,6 +46,7 @@ static void packet_give_back(struct packet *packet, enum status status)
 {
 	ASSERT(packet->peer->tx_packets);
 	packet->peer->tx_packets--;
+	peer_show(packet->peer);
 	packet->owner->failed(packet, status);
 }
 
@@ -78,6 +81,7 @@ void liveness_note_unreachable(struct peer *peer, enum status status)
 		peer->liveness = PEER_GONE;
 		peer_defer(peer, WORK_DRAIN | WORK_GAPS);
 	}
+	peer_show(peer);
 	peer->peers->ops->abort_transfers(peer, status);
 }
 
@@ -85,6 +89,8 @@ COLD void peer_packet_failed(struct packet *packet, enum status status)
 {
 	struct peer *peer = packet->peer;
 
+	if (status == STATUS_RNR)
+		inspect_count(&peer_endpoint(peer)->inspect, INSPECT_RNRS);
 	if (status == STATUS_RNR && !peer_endpoint(peer)->domain->manages_resources) {
 		peer->failure = status;
 		peer->needs_recovery = true;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/peer/peer.h"
 
+#include "rdm/peer/show.h"
+
 void peer_defer(struct peer *peer, enum peer_work work)
 {
 	peer->pending_work |= work;
@@ -31,4 +33,5 @@ void peer_update_fast_path(struct peer *peer)
 	peer->takes_short_header =
 		(peer->features & (WANTS_CONNID | WANTS_CONSTANT_HEADER)) == WANTS_CONNID &&
 		!peer->wants_zero_copy && !peer->shm && peer->resync.state == RESYNC_IN_STEP;
+	peer_show(peer);
 }

@@ -163,6 +163,8 @@ struct peer {
 	uint64_t av_serial;
 	struct node by_qp, by_connid;
 	struct list in_all, in_implicit, in_retiring;
+
+	struct inspect_slot slot; /* show.c */
 };
 
 /* The calls that this layer makes to those above it. */

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/peer/reorder.h"
 
+#include "rdm/peer/show.h"
+
 /* The packet has the next id, or is a later part of a message that has begun. */
 static bool reorder_deliver(struct peer *peer, const struct parsed_packet *packet)
 {
@@ -19,6 +21,7 @@ static void reorder_drop(struct peer *peer, struct packet_copy *copy)
 	list_unlink(&copy->in_peer);
 	packet_copy_put(&peer_io(peer)->copies, copy);
 	peer->out_of_order_count--;
+	peer_show(peer);
 }
 
 /* Delivers the copied packets of one message. Returns false if memory ran out first. */
@@ -115,6 +118,7 @@ bool reorder_on_packet(struct peer *peer, const struct parsed_packet *packet)
 	index_add(&peer->peers->out_of_order, &copy->node, message_key(peer, packet->msg_id));
 	list_append(&peer->out_of_order, &copy->in_peer);
 	peer->out_of_order_count++;
+	peer_show(peer);
 	peer_watch(peer);
 	return true;
 }

@@ -3,6 +3,7 @@
 
 #include "base/params.h"
 #include "rdm/peer/ah.h"
+#include "rdm/peer/show.h"
 
 /* Each packet that gets through lets this many follow, so a full receiver refuses only a few. */
 #define RETRY_GROWTH 4
@@ -64,12 +65,16 @@ void rnr_back_off(struct packet *packet)
 	struct peer *peer = packet->peer;
 
 	peer->backlog_count++;
+	inspect_note_depth(&peer_endpoint(peer)->inspect, INSPECT_DEEPEST_BACKLOG,
+			   peer->backlog_count);
 	if (peer->rnr == RNR_WAITING) {
 		packet_queue_append(&peer->backlog, packet);
+		peer_show(peer);
 		return;
 	}
 	packet_queue_prepend(&peer->backlog, packet);
 	rnr_start_delay(peer);
+	peer_show(peer);
 	list_append(&peer->peers->backing_off, &peer->in_backing_off);
 	io_defer(peer_io(peer));
 }

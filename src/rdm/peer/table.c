@@ -7,6 +7,7 @@
 #include "rdm/peer/order.h"
 #include "rdm/peer/reorder.h"
 #include "rdm/peer/resync.h"
+#include "rdm/peer/show.h"
 
 void peers_init(struct peers *peers, struct io *io, const struct peer_ops *ops)
 {
@@ -100,6 +101,7 @@ static void peer_init(struct peer *peer, struct peers *peers, const struct addre
 	list_append(&peers->implicit, &peer->in_implicit);
 	index_add(&peers->by_qp, &peer->by_qp, qp_key(address));
 	index_add(&peers->by_connid, &peer->by_connid, connid_key(address->qp, address->qkey));
+	peer_show_new(peer);
 }
 
 static struct peer *peers_get_or_create(struct peers *peers, const struct address *address)
@@ -135,6 +137,7 @@ static int peer_bind_to_entry(struct peer *peer, const struct av_entry *entry)
 	peer->av_index = entry->index;
 	peer->av_serial = entry->serial;
 	peer->source = entry->source;
+	peer_show(peer);
 	list_remove(&peer->in_implicit);
 	list_remove(&peer->in_retiring);
 	/* The entry holds the AH, so this cannot fail. */
@@ -166,6 +169,7 @@ static void peer_unbind(struct peer *peer)
 	peers->ops->abort_transfers(peer, STATUS_ADDRESS_REMOVED);
 	liveness_sift_backlog(peer);
 	peers->ops->cancel_receives(peer);
+	peer_show(peer);
 	peer_retire(peer);
 }
 
@@ -323,6 +327,7 @@ static void peer_free(struct peer *peer)
 		peers->shm_ops->detach(peer);
 	if (peers->self == peer)
 		peers->self = NULL;
+	peer_hide(peer);
 	free(peer->gaps);
 	free(peer);
 }

@@ -198,6 +198,7 @@ bool atomic_on_rta(struct transfers *transfers, struct peer *peer,
 
 const struct protocol atomic_protocol = {
 	.name = "atomic",
+	.shown_as = INSPECT_ATOMIC,
 	.start = atomic_start,
 	.advance = atomic_advance,
 };

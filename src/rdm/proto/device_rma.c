@@ -17,6 +17,7 @@ static bool rdma_advance(struct transfer *transfer)
 
 const struct protocol rdma_protocol = {
 	.name = "RDMA",
+	.shown_as = INSPECT_RDMA,
 	.start = rdma_start,
 	.advance = rdma_advance,
 };
@@ -33,6 +34,7 @@ static bool send_nothing(struct transfer *transfer)
 
 const struct protocol refused_write_protocol = {
 	.name = "no protocol, as only RDMA keeps each 128 bytes in order",
+	.shown_as = INSPECT_RDMA,
 	.start = refuse_write,
 	.advance = send_nothing,
 };

@@ -35,6 +35,7 @@ static void eager_accept(struct transfer *transfer, const struct parsed_packet *
 
 const struct protocol eager_protocol = {
 	.name = "eager",
+	.shown_as = INSPECT_EAGER,
 	.start = eager_start,
 	.accept = eager_accept,
 	.advance = eager_advance,

@@ -82,6 +82,7 @@ static bool emulated_read_advance(struct transfer *transfer)
 
 const struct protocol emulated_read_protocol = {
 	.name = "emulated read",
+	.shown_as = INSPECT_EMULATED_READ,
 	.start = emulated_read_start,
 	.accept = emulated_read_accept,
 	.advance = emulated_read_advance,

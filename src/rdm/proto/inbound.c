@@ -56,6 +56,8 @@ static struct transfer *message_accept(struct transfers *transfers, struct recei
 			&transfers->copier, &receive->buffer, 0, (void *)request->payload,
 			smaller(request->length, receive->buffer.length), INTO_BUFFER, NULL);
 
+		inspect_count_traffic(&transfers->endpoint->inspect, INSPECT_EAGER,
+				      INSPECT_RECEIVED, request->length);
 		receive_complete(transfers->receives, receive, envelope, status_of_copy(result));
 		return NULL;
 	}
@@ -107,6 +109,7 @@ static void unexpected_free(struct message *message)
 		next = copy->next;
 		packet_copy_put(&inbound->transfers->io->copies, copy);
 	}
+	message_hide(&inbound->transfers->endpoint->inspect, message);
 	peer_put(message->envelope.peer);
 	pool_put(&inbound->pool, unexpected);
 }
@@ -172,6 +175,8 @@ static bool unexpected_add(struct inbound *inbound, const struct envelope *envel
 		index_add(&inbound->by_msg_id, &unexpected->by_msg_id,
 			  message_key(envelope->peer, request->msg_id));
 	peer_get(envelope->peer);
+	message_show(&inbound->transfers->endpoint->inspect, &unexpected->message,
+		     protocol_of_family[request->family]->shown_as, request_awaits_answer(request));
 	matcher_add_message(matcher_for(inbound->transfers->receives, envelope->flags),
 			    &unexpected->message);
 	return true;

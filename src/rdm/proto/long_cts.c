@@ -73,6 +73,7 @@ void long_cts_take_over_receiver(struct transfer *transfer, const struct parsed_
 
 const struct protocol long_cts_protocol = {
 	.name = "long-CTS",
+	.shown_as = INSPECT_LONG_CTS,
 	.start = long_cts_start,
 	.accept = long_cts_accept,
 	.advance = long_cts_advance,

@@ -160,6 +160,7 @@ static bool long_read_advance(struct transfer *transfer)
 
 const struct protocol long_read_protocol = {
 	.name = "long-read",
+	.shown_as = INSPECT_LONG_READ,
 	.start = long_read_start,
 	.accept = long_read_accept,
 	.resume = long_read_resume,
@@ -169,6 +170,7 @@ const struct protocol long_read_protocol = {
 /* Only a sender has this protocol. Its receiver runs the one above. */
 const struct protocol runt_read_protocol = {
 	.name = "long-read",
+	.shown_as = INSPECT_LONG_READ,
 	.start = runt_read_start,
 	.advance = long_read_advance,
 	.release = runt_read_release,

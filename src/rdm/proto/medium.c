@@ -39,6 +39,7 @@ static void medium_accept(struct transfer *transfer, const struct parsed_packet 
 
 const struct protocol medium_protocol = {
 	.name = "medium",
+	.shown_as = INSPECT_MEDIUM,
 	.start = medium_start,
 	.accept = medium_accept,
 	.resume = medium_resume,

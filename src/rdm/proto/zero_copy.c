@@ -35,6 +35,7 @@ static bool zero_copy_advance(struct transfer *transfer)
 
 const struct protocol zero_copy_protocol = {
 	.name = "a bare send",
+	.shown_as = INSPECT_BARE,
 	.start = zero_copy_start,
 	.advance = zero_copy_advance,
 };

@@ -22,6 +22,11 @@ static struct shm_path *path_of_endpoint(const struct shm_endpoint *endpoint)
 	return container_of(endpoint, struct shm_path, shm);
 }
 
+static struct inspect *inspect_of_arrival(const struct shm_arrival *arrival)
+{
+	return &path_of_endpoint(arrival->endpoint)->transfers->endpoint->inspect;
+}
+
 static struct peer *peer_of_sender(struct shm_path *path, const struct shm_peer *sender)
 {
 	return sender && sender->peer ? sender->peer : &path->implicit_peer;
@@ -47,6 +52,7 @@ static struct shm_arrival *shm_message_allocate(struct shm_endpoint *endpoint)
 	if (!message)
 		return NULL;
 	message->message.envelope.peer = NULL;
+	message->message.slot.entry = NULL;
 	message->receive = NULL;
 	message->bounce = NULL;
 	message->warnings = path->warnings;
@@ -117,6 +123,7 @@ static void shm_message_deliver(struct message *unexpected, struct receive *rece
 {
 	struct shm_message *message = container_of(unexpected, struct shm_message, message);
 
+	message_hide(inspect_of_arrival(&message->arrival), unexpected);
 	shm_message_set_buffers(message, receive);
 	shm_start(&message->arrival);
 }
@@ -134,6 +141,8 @@ static void shm_message_keep(struct shm_arrival *arrival)
 
 	shm_message_note_data(message);
 	message->message.ops = &ops;
+	message_show(inspect_of_arrival(arrival), &message->message, INSPECT_SHM,
+		     arrival->length > SHM_MAX_BUFFERED);
 	matcher_add_message(matcher_of_arrival(arrival), &message->message);
 }
 
@@ -157,6 +166,7 @@ static void shm_message_identified(struct shm_arrival *arrival)
 	peer_put(envelope->peer);
 	envelope->peer = peer_of_sender(path_of_endpoint(arrival->endpoint), arrival->sender);
 	peer_get(envelope->peer);
+	message_show_peer(&shm_message_of(arrival)->message);
 }
 
 static void shm_message_complete(struct shm_message *message, enum status status)
@@ -187,6 +197,9 @@ static void shm_message_landed(struct shm_arrival *arrival, int error)
 	    copier_copy(&path->transfers->copier, &receive->buffer, 0, message->bounce,
 			smaller(arrival->length, receive->buffer.length), INTO_BUFFER, NULL))
 		status = STATUS_COPY_FAILED;
+	if (!status)
+		inspect_count_traffic(inspect_of_arrival(arrival), INSPECT_SHM, INSPECT_RECEIVED,
+				      arrival->length);
 	shm_message_complete(message, status);
 }
 
@@ -206,6 +219,7 @@ static void shm_message_release(struct shm_arrival *arrival)
 
 	if (message->receive)
 		shm_message_complete(message, STATUS_CANCELLED);
+	message_hide(inspect_of_arrival(arrival), &message->message);
 	if (message->message.envelope.peer)
 		peer_put(message->message.envelope.peer);
 	free(message->bounce);

@@ -6,6 +6,7 @@
 #include "rdm/proto/arithmetic.h"
 #include "rdm/xfer/report.h"
 #include "rdm/xfer/run.h"
+#include "rdm/xfer/show.h"
 
 #define MAX_ATOMIC_SIZE 2048  /* that shm takes for every kind of atomic */
 #define MAX_GDRCOPY_SIZE 3072 /* that shm copies out of a GPU when it is posted */
@@ -55,6 +56,8 @@ bool shm_try_inject(struct shm_path *path, const struct call *call)
 		return false;
 	path->saw_activity = true;
 	peer->shm->is_refusing = false;
+	inspect_count_traffic(&endpoint->inspect, INSPECT_SHM, INSPECT_SENT,
+			      call->buffers->iov_len);
 	report_success(endpoint, call->context,
 		       FI_SEND | (call->flags & (FI_MSG | FI_TAGGED | FI_COMPLETION)),
 		       call->buffers->iov_len);
@@ -290,6 +293,7 @@ static bool shm_send_advance(struct transfer *transfer)
 
 static const struct protocol shm_protocol = {
 	.name = "shm",
+	.shown_as = INSPECT_SHM,
 	.start = shm_send_start,
 	.advance = shm_send_advance,
 	.release = shm_send_release,
@@ -341,6 +345,7 @@ void shm_abandon_sends(struct peer *peer)
 		transfer_abort(transfer, STATUS_NO_SUCH_QP);
 		transfer_report_to_initiator(transfer);
 		shm_send_state(transfer)->is_abandoned = true;
+		transfer_hide(transfer);
 		list_remove(&transfer->in_blocked);
 		list_unlink(&transfer->in_peer);
 		list_append(&shm_path_of(peer)->abandoned, &transfer->in_peer);

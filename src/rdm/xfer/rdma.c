@@ -20,7 +20,7 @@ static bool rdma_register_from(struct transfer *transfer, unsigned int access, s
 		    !segment->from_cache && !segment_was_closed(segment) &&
 		    segment->length >= min_length && transfer->role != ROLE_TARGET)
 			region = mr_cache_get(&endpoint->domain->cache, segment->start,
-					      segment->length);
+					      segment->length, &endpoint->inspect);
 		if (region) {
 			segment->region = region;
 			segment->generation = region_generation(region);

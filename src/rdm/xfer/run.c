@@ -10,6 +10,7 @@
 #include "rdm/xfer/rdma.h"
 #include "rdm/xfer/reply.h"
 #include "rdm/xfer/report.h"
+#include "rdm/xfer/show.h"
 #include "rdm/xfer/staging.h"
 
 #define MAX_SPARE_TRANSFERS 4096
@@ -19,6 +20,7 @@ void transfer_free(struct transfer *transfer)
 	struct transfers *transfers = transfer->transfers;
 	struct peer *peer = transfer->peer;
 
+	transfer_hide(transfer);
 	transfer_set_protocol(transfer, NULL);
 	staging_release(transfer);
 	rdma_release(transfer);
@@ -93,6 +95,8 @@ static void transfer_report_to_target(const struct transfer *transfer)
 
 static void transfer_complete(struct transfer *transfer)
 {
+	if (!transfer->status)
+		transfer_count_traffic(transfer);
 	if (transfer->role == ROLE_RECEIVER && transfer->is_aborted)
 		transfer->peer->has_dropped_fragments = true;
 	if (transfer->role == ROLE_INITIATOR)
@@ -152,6 +156,8 @@ static bool transfer_step(struct transfer *transfer)
 	/* reply_send() may have found that it needs the peer's handshake first. */
 	if (transfer_has_ended(transfer))
 		transfer_complete(transfer);
+	else
+		transfer_show(transfer);
 	return true;
 }
 
@@ -159,8 +165,10 @@ void transfer_run(struct transfer *transfer)
 {
 	struct peer *peer = transfer->peer;
 
+	transfer_show_step(transfer);
 	if (transfer_step(transfer))
 		return;
+	transfer_show(transfer);
 	if (list_is_empty(&transfer->in_blocked))
 		list_append(&peer->blocked_transfers, &transfer->in_blocked);
 	peer_defer(peer, WORK_TRANSFERS);
@@ -195,6 +203,7 @@ void transfer_start_in_turn(struct transfer *transfer)
 		return;
 	}
 	transfer->needs = NEEDS_TURN;
+	transfer_show(transfer);
 	resync_on_demand(transfer->peer);
 }
 
@@ -389,6 +398,8 @@ void transfers_init(struct transfers *transfers, struct peers *peers, struct rec
 	list_init(&transfers->leased);
 	transfers->copier.permitted = &peers->endpoint->options.cuda_permitted;
 	transfers->copier.may_read = &peers->endpoint->options.rdma;
+	transfers->copier.p2p = &peers->endpoint->options.p2p;
+	transfers->copier.inspect = &peers->endpoint->inspect;
 	transfers->copier.pd = io_pd(peers->io);
 	transfers->logs_protocols = fi_log_enabled(&provider, FI_LOG_DEBUG, FI_LOG_CORE);
 }

@@ -30,8 +30,7 @@ struct transfer *transfer_create(struct transfers *transfers, struct peer *peer,
 	return transfer;
 }
 
-/* Whether the sender of @request keeps a transfer that waits for some packet of ours. */
-static bool request_awaits_answer(const struct parsed_packet *request)
+bool request_awaits_answer(const struct parsed_packet *request)
 {
 	return request->wants_receipt || request->family == FAMILY_LONG_CTS ||
 	       request->family == FAMILY_READ ||

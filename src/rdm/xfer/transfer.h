@@ -53,6 +53,7 @@ enum reply {
 /* A subprotocol. Only @advance is required, and @start of one that can be selected. */
 struct protocol {
 	const char *name; /* for the log */
+	enum inspect_protocol shown_as;
 
 	/* At the initiator: sets the transfer's needs. */
 	void (*start)(struct transfer *transfer);
@@ -124,6 +125,7 @@ struct transfer {
 	uint64_t protocol_state[4];
 	struct staging staging;
 	struct guard guard;
+	struct inspect_slot slot; /* see show.h */
 
 	struct vector buffer;
 	struct fi_rma_iov remote[VECTOR_LIMIT];
@@ -183,6 +185,9 @@ static inline bool transfer_wants_receipt(const struct transfer *transfer)
 bool transfers_reserve(struct transfers *transfers);
 
 struct transfer *transfer_create(struct transfers *transfers, struct peer *peer, enum role role);
+
+/* Whether the sender of @request keeps a transfer that waits for some packet of ours. */
+bool request_awaits_answer(const struct parsed_packet *request);
 
 /* Creates the transfer for a request that has arrived. */
 struct transfer *transfer_accept(struct transfers *transfers, struct peer *peer, enum role role,
