@@ -65,7 +65,8 @@ sim_cli_efasim_CPPFLAGS = $(SIM_CPPFLAGS) $(JANSSON_CFLAGS)
 sim_cli_efasim_LDADD = sim/libcommon.la $(JANSSON_LIBS)
 sim_cli_efasim_SOURCES = \
 	sim/cli/cli.h sim/cli/clusters.c sim/cli/clusters.h sim/cli/diagram.c \
-	sim/cli/environment.c sim/cli/fault.c sim/cli/hardware.c sim/cli/launch.c \
+	sim/cli/environment.c sim/cli/fault.c sim/cli/hardware.c sim/cli/inspection.c \
+	sim/cli/inspection.h sim/cli/launch.c \
 	sim/cli/listings.c sim/cli/main.c sim/cli/options.c sim/cli/options.h sim/cli/report.c \
 	sim/cli/run.c sim/cli/run.h sim/cli/status.c sim/cli/sweep.c sim/cli/tally.c \
 	sim/cli/timeline.c sim/cli/timeline.h sim/cli/timeout.c sim/cli/topology.c \

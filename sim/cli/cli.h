@@ -18,6 +18,7 @@ int command_run(int count, char **words);
 int command_sweep(int count, char **words);
 int command_fault(int count, char **words);
 int command_status(int count, char **words);
+int command_inspect(int count, char **words);
 int command_trace(int count, char **words);
 int command_env(int count, char **words);
 int command_doctor(int count, char **words);

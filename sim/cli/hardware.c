@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The subcommands for real devices. `doctor`, `selftest` and `capture` are programs in tools/. */
+/* The subcommands for real devices. All but `env` are programs in tools/. */
 #include "cli/options.h"
 #include "cli/run.h"
 #include "cluster/cluster.h"
@@ -76,6 +76,11 @@ static int run_tool(const char *name, char **words)
 int command_doctor(int count, char **words)
 {
 	return run_tool("doctor", words);
+}
+
+int command_inspect(int count, char **words)
+{
+	return run_tool("inspect", words);
 }
 
 int command_selftest(int count, char **words)

@@ -4,6 +4,7 @@
  * JSON.
  */
 #include "cli/clusters.h"
+#include "cli/inspection.h"
 #include "cluster/cluster.h"
 #include "config/packet.h"
 #include "device/queue_state.h"
@@ -134,7 +135,18 @@ static json_t *describe_cluster(const char *named, struct sim_error *error)
 			    "faults", cluster_faults());
 	efasim_cluster_leave();
 	efasim_cluster_forget();
+	cluster_add_inspection(cluster);
 	return cluster;
+}
+
+static void print_endpoint(const json_t *endpoint)
+{
+	const json_t *totals = json_object_get(endpoint, "totals");
+
+	printf("      endpoint %lld (%s): %lld receives posted, %lld unexpected messages, %lld transfers, %lld peers\n",
+	       number_in(endpoint, "number"), text_in(endpoint, "fabric"),
+	       number_in(totals, "receives"), number_in(totals, "unexpected"),
+	       number_in(totals, "transfers"), number_in(totals, "peers"));
 }
 
 static void print_process(const json_t *process)
@@ -143,8 +155,14 @@ static void print_process(const json_t *process)
 	const char *name;
 	size_t i;
 
-	printf("    process %lld (%s), %s\n", number_in(process, "pid"),
-	       text_in(process, "program"), text_in(process, "state"));
+	printf("    process %lld (%s), %s", number_in(process, "pid"), text_in(process, "program"),
+	       text_in(process, "state"));
+	if (json_is_integer(json_object_get(process, "rank")))
+		printf(", rank %lld", number_in(process, "rank"));
+	putchar('\n');
+	json_array_foreach(json_object_get(json_object_get(process, "provider"), "endpoints"), i,
+			   item)
+		print_endpoint(item);
 	json_array_foreach(json_object_get(process, "queues"), i, item)
 		printf("      nic %lld qp %lld (%s, %s): %lld of %lld sends in flight, %lld of %lld receives posted; unpolled: %lld sends, %lld arrivals\n",
 		       number_in(item, "nic"), number_in(item, "qp"), text_in(item, "type"),
@@ -168,7 +186,7 @@ static void print_process(const json_t *process)
 
 static void print_cluster(const json_t *cluster)
 {
-	const json_t *nodes = json_object_get(cluster, "nodes"), *node, *process;
+	const json_t *nodes = json_object_get(cluster, "nodes"), *node, *process, *item;
 	size_t i, j;
 
 	printf("cluster %s%s\n", text_in(cluster, "folder"),
@@ -180,6 +198,8 @@ static void print_cluster(const json_t *cluster)
 	}
 	if (json_array_size(json_object_get(cluster, "faults")))
 		faults_print(json_object_get(cluster, "faults"));
+	json_array_foreach(json_object_get(cluster, "conclusions"), i, item)
+		printf("%s    %s\n", i ? "" : "  conclusions\n", text_in(item, "text"));
 }
 
 int command_status(int count, char **words)

@@ -27,15 +27,6 @@ static struct file_name file_name(uint32_t id)
 	return name;
 }
 
-bool nic_from_gid(const struct efa_gid *gid, uint32_t *id)
-{
-	struct efa_gid expected;
-
-	*id = nic_id((uint32_t)gid->raw[14] << 8 | gid->raw[15], gid->raw[10]);
-	expected = nic_gid(*id);
-	return !memcmp(gid->raw, expected.raw, sizeof(expected.raw));
-}
-
 static struct sim_nic *nic_map(uint32_t id, bool create)
 {
 	const struct file_name name = file_name(id);

@@ -97,7 +97,14 @@ static inline struct efa_gid nic_gid(uint32_t id)
 }
 
 /* Returns false for a GID that no NIC of a cluster could have. */
-bool nic_from_gid(const struct efa_gid *gid, uint32_t *id);
+static inline bool nic_from_gid(const struct efa_gid *gid, uint32_t *id)
+{
+	struct efa_gid expected;
+
+	*id = nic_id((uint32_t)gid->raw[14] << 8 | gid->raw[15], gid->raw[10]);
+	expected = nic_gid(*id);
+	return !memcmp(gid->raw, expected.raw, sizeof(expected.raw));
+}
 
 /* Maps a NIC of this node, making its file if need be. Returns NULL with errno set. */
 struct sim_nic *nic_attach(uint32_t id);

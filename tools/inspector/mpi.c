@@ -27,7 +27,6 @@ struct tag_layout {
 	const char *library;
 	bool is_mpich;
 	struct field tag, context;
-	struct field source; /* with no bits, the source is in the CQ data */
 	uint64_t ack, sync, internal;
 };
 
@@ -39,26 +38,7 @@ static const struct tag_layout open_mpi = {
 	.ack = BIT(33),
 };
 
-/* Open MPI has these two with `--mca mtl_ofi_tag_mode ofi_tag_1` and `ofi_tag_2`. */
-static const struct tag_layout open_mpi_tag_1 = {
-	.library = "Open MPI",
-	.tag = { 0, 32 },
-	.source = { 34, 18 },
-	.context = { 52, 12 },
-	.sync = BIT(32),
-	.ack = BIT(33),
-};
-
-static const struct tag_layout open_mpi_tag_2 = {
-	.library = "Open MPI",
-	.tag = { 0, 20 },
-	.source = { 22, 18 },
-	.context = { 40, 24 },
-	.sync = BIT(20),
-	.ack = BIT(21),
-};
-
-/* Bits 52 and 53 have changed their meaning between releases, so @internal applies to receives. */
+/* Releases differ in what each of the @internal bits means. */
 static const struct tag_layout mpich = {
 	.library = "MPICH",
 	.is_mpich = true,
@@ -121,12 +101,14 @@ static int rank_of(pid_t pid)
 	return rank;
 }
 
+/* These two modes put the source in the tag, and direct no receive. */
 static const struct tag_layout *open_mpi_layout(pid_t pid)
 {
-	if (variable_is(pid, "OMPI_MCA_mtl_ofi_tag_mode", "ofi_tag_1"))
-		return &open_mpi_tag_1;
-	return variable_is(pid, "OMPI_MCA_mtl_ofi_tag_mode", "ofi_tag_2") ? &open_mpi_tag_2 :
-									    &open_mpi;
+	const char *const mode = "OMPI_MCA_mtl_ofi_tag_mode";
+
+	return variable_is(pid, mode, "ofi_tag_1") || variable_is(pid, mode, "ofi_tag_2") ?
+		       NULL :
+		       &open_mpi;
 }
 
 /* Intel MPI has MPICH's soname, and each of the other variables moves MPICH's fields. */
@@ -174,9 +156,7 @@ const char *mpi_library_name(const struct process *process)
 
 bool mpi_owns(const struct endpoint *endpoint)
 {
-	const struct tag_layout *layout = endpoint->process->layout;
-
-	return layout && (endpoint->shown.has_directed_receives || layout->source.bits);
+	return endpoint->process->layout && endpoint->shown.has_directed_receives;
 }
 
 static uint32_t field_of(uint64_t word, struct field field)
@@ -208,11 +188,8 @@ int mpi_source_rank(const struct endpoint *endpoint, const struct inspect_messag
 	const struct tag_layout *layout = endpoint->process->layout;
 
 	if (!mpi_owns(endpoint) || !(message->flags & FI_TAGGED) ||
+	    !(message->flags & FI_REMOTE_CQ_DATA) ||
 	    field_of(message->tag, layout->context) > (layout->is_mpich ? 1U : 0U))
-		return NO_RANK;
-	if (layout->source.bits)
-		return (int)field_of(message->tag, layout->source);
-	if (!(message->flags & FI_REMOTE_CQ_DATA))
 		return NO_RANK;
 	return (int)(message->data & (layout->is_mpich ? BIT(MPICH_SOURCE_BITS) - 1 : INT_MAX));
 }
