@@ -19,6 +19,7 @@ src_libefa_fi_la_SOURCES = \
 	src/base/base.c src/base/base.h src/base/index.c src/base/index.h src/base/list.h \
 	src/base/lock.c src/base/lock.h src/base/params.c src/base/params.h src/base/pool.h \
 	src/base/process.c src/base/process.h src/base/table.h \
+	src/base/arena.c src/base/arena.h src/base/intervals.c src/base/intervals.h \
 	src/compat/counted.h src/compat/efadv.h src/compat/efadv_calls.h src/compat/fabric.h \
 	src/compat/gda.h src/compat/peer.h \
 	src/direct/direct.h src/direct/endpoint.c src/direct/endpoint.h src/direct/post.c \
@@ -55,11 +56,12 @@ src_libefa_fi_la_SOURCES += \
 	src/rdm/linger.c src/rdm/linger.h src/rdm/submit.c src/rdm/submit.h \
 	src/rdm/api/atomic.c src/rdm/api/endpoint.c src/rdm/api/rdm.h src/rdm/api/rma.c \
 	src/rdm/io/io.c src/rdm/io/io.h src/rdm/io/packet.c src/rdm/io/packet.h \
-	src/rdm/io/packet_copy.c src/rdm/io/packet_copy.h src/rdm/io/rxq.c src/rdm/io/rxq.h \
+	src/rdm/io/packet_copy.h src/rdm/io/rxq.c src/rdm/io/rxq.h \
 	src/rdm/io/slab.c src/rdm/io/slab.h src/rdm/io/txq.c src/rdm/io/txq.h src/rdm/io/wire.c \
 	src/rdm/io/wire.h \
 	src/rdm/match/match.c src/rdm/match/match.h src/rdm/match/receive.c \
-	src/rdm/match/receive.h \
+	src/rdm/match/messages.c src/rdm/match/receive.h src/rdm/match/tag_tree.c \
+	src/rdm/match/tag_tree.h src/rdm/peer/pushback.c src/rdm/peer/pushback.h \
 	src/rdm/peer/ah.c src/rdm/peer/ah.h src/rdm/peer/resync.c src/rdm/peer/resync.h \
 	src/rdm/peer/control.c src/rdm/peer/control.h src/rdm/peer/features.h \
 	src/rdm/peer/handshake.c src/rdm/peer/handshake.h src/rdm/peer/liveness.c \
@@ -77,6 +79,8 @@ src_libefa_fi_la_SOURCES += \
 	src/rdm/shm/check.c src/rdm/shm/check.h \
 	src/rdm/shm/domain.c src/rdm/shm/domain.h src/rdm/shm/endpoint.c src/rdm/shm/endpoint.h \
 	src/rdm/shm/path.c src/rdm/shm/path.h src/rdm/shm/receive.c src/rdm/shm/receive.h \
+	src/rdm/shm/copy.c src/rdm/shm/copy.h src/rdm/shm/departure.c src/rdm/shm/departure.h \
+	src/rdm/shm/internals.c src/rdm/shm/internals.h src/rdm/shm/poll.c src/rdm/shm/poll.h \
 	src/rdm/shm/send.c src/rdm/shm/send.h \
 	src/rdm/xfer/guard.c src/rdm/xfer/guard.h src/rdm/xfer/ids.c src/rdm/xfer/ids.h \
 	src/rdm/xfer/choose.c src/rdm/xfer/choose.h src/rdm/xfer/rdma.c src/rdm/xfer/rdma.h \

@@ -39,7 +39,7 @@ suites = \
 	provider/test_messages provider/test_model provider/test_options provider/test_outages \
 	provider/test_p2p provider/test_packets provider/test_receives provider/test_rma \
 	provider/test_same_node provider/test_sweeps provider/test_threads \
-	provider/test_huge_pages provider/test_idle_endpoints provider/test_wide_wqes \
+	provider/test_growth provider/test_huge_pages provider/test_idle_endpoints provider/test_wide_wqes \
 	sim/test_capture sim/test_checker sim/test_cli sim/test_counters sim/test_cuda sim/test_device sim/test_faults \
 	sim/test_hardware sim/test_hosts \
 	sim/test_reports sim/test_rings sim/test_rough sim/test_scripting sim/test_stalls sim/test_strictness \
@@ -51,7 +51,8 @@ check_PROGRAMS = $(installed_programs) $(recorders) libforeign.so
 # The parts of the provider that are pure functions are tested by themselves.
 unit_test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
 unit_test_units_SOURCES = unit/test_units.c ../src/base/index.c ../src/rdm/xfer/choose.c \
-	../src/rdm/match/match.c
+	../src/base/arena.c ../src/base/intervals.c ../src/rdm/match/match.c \
+	../src/rdm/match/messages.c ../src/rdm/match/tag_tree.c
 
 provider_test_model_SOURCES = provider/test_model.c provider/model/model.h \
 	provider/model/audit.c provider/model/audit.h provider/model/buffers.c provider/model/buffers.h \
@@ -79,6 +80,7 @@ provider_test_delivery_arrivals_SOURCES = provider/test_delivery_arrivals.c $(de
 provider_test_delivery_buffers_SOURCES = provider/test_delivery_buffers.c $(delivery)
 provider_test_delivery_reports_SOURCES = provider/test_delivery_reports.c $(delivery)
 provider_test_delivery_progress_SOURCES = provider/test_delivery_progress.c $(delivery)
+provider_test_growth_SOURCES = provider/test_growth.c provider/sweep/alloc_faults.c
 provider_sweep_workload_SOURCES = provider/sweep/workload.c provider/sweep/alloc_faults.c \
 	provider/sweep/alloc_faults.h
 

@@ -27,6 +27,7 @@ const struct sim_packet_layout efasim_packets[256] = {
 		{ "RECEIPT", { SEND_ID(4), [SIM_FIELD_MESSAGE] = 8 } },
 		{ "READ_NACK", { SEND_ID(4), RECEIVE_ID(8) } },
 		{ "PEER_ERROR", { 0 } },
+	[63] =	{ "PAUSE", { 0 } },
 	[64] =	MESSAGES("EAGER", 8, ),
 		MESSAGES("MEDIUM", 24, LENGTH(8), OFFSET(16)),
 		MESSAGES("LONGCTS", 24, LONG),

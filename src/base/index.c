@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "base/index.h"
 
+/* A table that a burst has made large shrinks when it is down to this many keys. */
+#define SHRINK_AT ((size_t)1024)
+
 static struct node **index_bucket(const struct index *index, struct key key)
 {
 	const unsigned __int128 product =
@@ -23,11 +26,10 @@ static struct node **index_locate(const struct index *index, struct key key)
 	return link;
 }
 
-static void index_grow(struct index *index)
+static COLD void index_resize(struct index *index, size_t size)
 {
 	struct index old = *index;
 	struct node **from = old.buckets ? old.buckets : &old.only_bucket;
-	const size_t size = larger(4 * (old.mask + 1), 16);
 	struct node **buckets = calloc(size, sizeof(struct node *));
 
 	if (!buckets)
@@ -58,7 +60,7 @@ void index_add(struct index *index, struct node *node, struct key key)
 	list_init(&node->equals);
 	*link = node;
 	if (++index->keys > index->mask + 2)
-		index_grow(index);
+		index_resize(index, larger(4 * (index->mask + 1), 16));
 }
 
 void index_remove(struct index *index, struct node *node)
@@ -68,7 +70,8 @@ void index_remove(struct index *index, struct node *node)
 	ASSERT(*link && index->keys);
 	if (list_is_empty(&node->equals)) {
 		*link = node->chain;
-		index->keys--;
+		if (unlikely(--index->keys == SHRINK_AT) && index->mask > 16 * SHRINK_AT)
+			index_resize(index, 4 * SHRINK_AT);
 		return;
 	}
 	if (*link == node) {

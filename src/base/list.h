@@ -57,6 +57,13 @@ static inline void list_move_all(struct list *to, struct list *from)
 	list_init(from);
 }
 
+/* Makes @link the first of its list, and keeps the cyclic order. */
+static inline void list_rotate_to(struct list *list, struct list *link)
+{
+	list_unlink(list);
+	list_append(link, list);
+}
+
 #define list_first(list, type, member) container_of((list)->next, type, member)
 
 /* The loop's body may remove the current item, but no other. */

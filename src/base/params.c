@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <strings.h>
 
+/* Each cached registration may split a mapping in three, and Linux allows a process 65,530. */
+#define DEFAULT_CACHED_COUNT 8192
+
 struct params params;
 
 static bool parse_flag(const char *text, size_t *value)
@@ -107,6 +110,21 @@ static void load_iface(void)
 	params.iface = list && *list ? strdup(list) : NULL;
 }
 
+/* libfabric's FI_MR_CACHE_* variables hold where those of the provider are not set. */
+static void load_mr_cache_params(void)
+{
+	const char *monitor = getenv("FI_MR_CACHE_MONITOR");
+
+	if (params.mr_max_cached_count == PARAM_UNSET)
+		params.mr_max_cached_count = read_variable("FI_MR_CACHE_MAX_COUNT", FI_PARAM_SIZE_T,
+							   DEFAULT_CACHED_COUNT, 0, SIZE_MAX);
+	if (params.mr_max_cached_size == PARAM_UNSET)
+		params.mr_max_cached_size =
+			read_variable("FI_MR_CACHE_MAX_SIZE", FI_PARAM_SIZE_T, 0, 0, SIZE_MAX);
+	if (!params.mr_max_cached_count || (monitor && !strcmp(monitor, "disabled")))
+		params.mr_cache_enable = false;
+}
+
 void params_load(void)
 {
 #define LOAD(name, type, fallback, lowest, highest, help) \
@@ -114,6 +132,7 @@ void params_load(void)
 
 	PARAMS(LOAD)
 	define_ignored_params();
+	load_mr_cache_params();
 	load_iface();
 	params.shrink = read_variable("FI_EFA_SHRINK", FI_PARAM_INT, 0, 0, 2);
 	params.p2p_disabled = read_variable("FI_HMEM_DISABLE_P2P", FI_PARAM_BOOL, 0, 0, 1);

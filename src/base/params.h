@@ -49,10 +49,12 @@
 	  "Largest piece of a registered host buffer that is copied, not sent in place (default: 4096)") \
 	X(mr_cache_enable, BOOL, 1, 0, 1,                                                                \
 	  "Keep the registrations that are made for unregistered buffers (default: yes)")                \
-	X(mr_max_cached_count, SIZE_T, 1024, 0, 64 * KIB,                                                \
-	  "Registrations that a domain keeps (default: 1024)")                                           \
-	X(mr_max_cached_size, SIZE_T, 0, 0, SIZE_MAX - 1,                                                \
+	X(mr_max_cached_count, SIZE_T, PARAM_UNSET, 0, SIZE_MAX - 1,                                     \
+	  "Registrations that a domain keeps (default: 8192)")                                           \
+	X(mr_max_cached_size, SIZE_T, PARAM_UNSET, 0, SIZE_MAX - 1,                                      \
 	  "Bytes of registrations that a domain keeps (default: no limit)")                              \
+	X(unexpected_limit, SIZE_T, 0, 0, SIZE_MAX / 4,                                                  \
+	  "Bytes of unexpected messages before senders wait (default: 256 MiB, more if stuck)")          \
 	X(timeout_interval, INT, 50, 0, 1000000000,                                                      \
 	  "Microseconds before the first retry to a receiver that was not ready (default: 50)")          \
 	X(max_timeout, INT, 10000, 1, 1000000000,                                                        \

@@ -6,10 +6,27 @@
 #ifndef MEM_MONITOR_H
 #define MEM_MONITOR_H
 
-#include "base/base.h"
+#include "base/intervals.h"
 
-/* Starts watching a range. Returns false if a change to it could go unnoticed. */
-bool monitor_watch(const void *address, size_t length);
+struct watch {
+	struct interval pages;
+	unsigned int forks;
+	atomic_bool is_broken;
+};
+
+/* Starts the monitor at the first call, or logs why it cannot. */
+bool monitor_is_available(void);
+
+/*
+ * Starts watching a range, which splits its mapping until monitor_unwatch(). The range must be
+ * pinned already: parts of a mapping that are first touched while it is split never join again.
+ * Returns false, and needs no monitor_unwatch(), if a change to the range could go unnoticed.
+ */
+bool monitor_watch(struct watch *watch, const void *address, size_t length);
+void monitor_unwatch(struct watch *watch);
+
+/* Whether a part of the range is still in the mapping that was watched. shmat() raises no event. */
+bool monitor_still_watches(const struct watch *watch, const void *address, size_t length);
 
 /* Whether only this process can replace the pages of a range. The range must be pinned. */
 bool monitor_is_private(const void *address, size_t length);
@@ -22,7 +39,5 @@ void monitor_catch_up(uint64_t *seen,
 		      void (*changed)(uintptr_t start, uintptr_t end, void *argument),
 		      void *argument);
 uint64_t monitor_position(void);
-
-void monitor_stop(void);
 
 #endif

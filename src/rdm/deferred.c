@@ -4,6 +4,7 @@
 #include "rdm/dispatch.h"
 #include "rdm/peer/handshake.h"
 #include "rdm/peer/liveness.h"
+#include "rdm/peer/pushback.h"
 #include "rdm/peer/reorder.h"
 #include "rdm/peer/resync.h"
 #include "rdm/xfer/guard.h"
@@ -12,6 +13,9 @@
 
 /* How soon to come back to work that ran out of memory, which raises no event. */
 #define RETRY_DELAY MILLISECOND
+
+/* One poll does the pending work of no more peers than this. */
+#define PENDING_BATCH 64
 
 static void peer_do_pending_work(struct peer *peer)
 {
@@ -28,6 +32,7 @@ static void peer_do_pending_work(struct peer *peer)
 		{ .work = WORK_REORDER, .try = reorder_drain },
 		{ .work = WORK_TURNS, .try = transfers_take_turns },
 		{ .work = WORK_TRANSFERS, .try = transfers_unblock },
+		{ .work = WORK_PAUSE, .try = pushback_try_tell },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
@@ -39,8 +44,16 @@ static void peer_do_pending_work(struct peer *peer)
 
 static void peers_do_pending_work(struct peers *peers)
 {
-	list_for_each(peer, &peers->pending, struct peer, in_pending)
+	int served = 0;
+
+	list_for_each(peer, &peers->pending, struct peer, in_pending) {
+		if (served == PENDING_BATCH) {
+			list_rotate_to(&peers->pending, &peer->in_pending);
+			return;
+		}
+		served++;
 		peer_do_pending_work(peer);
+	}
 	/* The first peer had the pick of the packets, so next time it comes last. */
 	if (!list_is_empty(&peers->pending)) {
 		struct list *first = peers->pending.next;
@@ -55,6 +68,8 @@ static void do_deferred_work(struct rdm *rdm)
 	struct peers *peers = &rdm->peers;
 
 	transfers_poll(&rdm->transfers);
+	if (unlikely(peers->pushback.is_active))
+		pushback_check(peers, time_now(), receives_are_posted(&rdm->receives));
 	if (rdm->io.rxq.stalled)
 		dispatch_stalled(rdm);
 	if (!list_is_empty(&peers->backing_off) || !list_is_empty(&peers->watched)) {
@@ -68,10 +83,10 @@ static void do_deferred_work(struct rdm *rdm)
 	peers_do_pending_work(peers);
 	peers_reap(peers);
 	/* A transfer keeps its peer watched, so that list stands for GPU copies and leases too. */
-	rdm->io.has_deferred_work = !list_is_empty(&peers->watched) ||
-				    !list_is_empty(&peers->pending) ||
-				    !list_is_empty(&peers->backing_off) ||
-				    !list_is_empty(&peers->retiring) || rdm->io.rxq.stalled;
+	rdm->io.has_deferred_work =
+		!list_is_empty(&peers->watched) || !list_is_empty(&peers->pending) ||
+		!list_is_empty(&peers->backing_off) || !list_is_empty(&peers->retiring) ||
+		rdm->io.rxq.stalled || peers->pushback.is_active;
 	ASSERT(rdm->io.has_deferred_work || !rdm->transfers.copier.pending);
 }
 
@@ -97,6 +112,8 @@ uint64_t rdm_deadline(struct endpoint *endpoint)
 		deadline = smaller(deadline, rdm->peers.next_liveness_check);
 	if (!list_is_empty(&rdm->peers.pending) || rdm->io.rxq.stalled)
 		deadline = smaller(deadline, now + RETRY_DELAY);
+	if (rdm->peers.pushback.is_active)
+		deadline = smaller(deadline, now + PUSHBACK_CHECK_INTERVAL);
 	return deadline;
 }
 

@@ -5,6 +5,7 @@
 #include "rdm/peer/control.h"
 #include "rdm/peer/handshake.h"
 #include "rdm/peer/liveness.h"
+#include "rdm/peer/pushback.h"
 #include "rdm/peer/reorder.h"
 #include "rdm/peer/resync.h"
 #include "rdm/proto/protocols.h"
@@ -98,6 +99,8 @@ static bool dispatch_from_peer(struct rdm *rdm, struct peer *peer,
 	}
 	if (packet->type == PKT_HANDSHAKE)
 		dispatch_handshake(peer, packet);
+	else if (packet->type == PKT_PAUSE)
+		pushback_on_pause(peer, packet);
 	else if (!packet->family)
 		response_on_packet(&rdm->transfers, peer, packet);
 	else if (handshake_is_probe(packet) || resync_is_query(packet))
@@ -169,18 +172,16 @@ void dispatch_packet_cqe(struct rdm *rdm, const struct cqe *cqe)
 	rx_buffer_repost(buffer, &rdm->base.qp);
 }
 
+static bool dispatch_stalled_buffer(struct qp *qp, const struct rx_buffer *buffer)
+{
+	return dispatch_packet(rdm_of(endpoint_of_qp(qp)), rx_buffer_bytes(buffer), buffer->size,
+			       buffer->source);
+}
+
 /* The network keeps no order, so it does not matter that stalled packets have lost theirs. */
 void dispatch_stalled(struct rdm *rdm)
 {
-	struct rx_buffer *stalled = rdm->io.rxq.stalled;
-
-	rdm->io.rxq.stalled = NULL;
-	while (stalled) {
-		struct rx_buffer *buffer = stalled;
-
-		stalled = stalled->next;
-		dispatch_buffer(rdm, buffer, buffer->size, buffer->source);
-	}
+	rxq_retry_stalled(&rdm->io.rxq, &rdm->base.qp, dispatch_stalled_buffer);
 }
 
 fi_addr_t dispatch_find_writer(struct rdm *rdm, const struct cqe *cqe)

@@ -25,6 +25,7 @@
 #include "rdm/proto/protocols.h"
 #include "rdm/proto/select.h"
 #include "rdm/recv.h"
+#include "rdm/shm/poll.h"
 #include "rdm/shm/send.h"
 #include "rdm/submit.h"
 #include "rdm/xfer/report.h"

@@ -48,7 +48,7 @@ static void recv_peek(struct rdm *rdm, const struct call *call, struct receive *
 		return;
 	}
 	if (call->flags & FI_CLAIM) {
-		list_append(&rdm->receives.claimed, &message->link);
+		receives_claim(&rdm->receives, message);
 		((struct fi_context *)call->context)->internal[0] = message;
 	}
 	report_peek(rdm, call, &message->envelope);
@@ -58,19 +58,18 @@ static void recv_peek(struct rdm *rdm, const struct call *call, struct receive *
 static int recv_claimed(struct rdm *rdm, const struct call *call, struct receive *receive)
 {
 	const void *claimed = ((const struct fi_context *)call->context)->internal[0];
+	struct message *message = receives_find_claim(&rdm->receives, claimed);
 
-	list_for_each(message, &rdm->receives.claimed, struct message, link) {
-		if (message != claimed)
-			continue;
-		list_unlink(&message->link);
-		if (call->flags & FI_DISCARD)
-			recv_discard(rdm, call, message, receive);
-		else
-			message->ops->deliver(message, receive);
-		return 0;
+	if (!message) {
+		pool_put(&rdm->receives.pool, receive);
+		return log_error(FI_EINVAL, "that context has not claimed a message");
 	}
-	pool_put(&rdm->receives.pool, receive);
-	return log_error(FI_EINVAL, "that context has not claimed a message");
+	receives_unclaim(&rdm->receives, message);
+	if (call->flags & FI_DISCARD)
+		recv_discard(rdm, call, message, receive);
+	else
+		message->ops->deliver(message, receive);
+	return 0;
 }
 
 /* Posts a receive, and gives it the unexpected messages that it has room for. */

@@ -3,6 +3,7 @@
 
 #include "base/params.h"
 #include "rdm/peer/order.h"
+#include "rdm/peer/pushback.h"
 #include "rdm/shm/send.h"
 #include "rdm/xfer/rdma.h"
 #include "rdm/xfer/run.h"
@@ -106,6 +107,8 @@ int submit_prepare(struct rdm *rdm, const struct call *call, protocol_selector *
 	error = peers_get_by_index(&rdm->peers, call->peer, &peer);
 	if (error)
 		return error;
+	if (call->flags & FI_SEND && pushback_blocks_sends(peer))
+		return -FI_EAGAIN;
 	by_shm = peer->shm && shm_carries(peer, call->flags);
 	if (peer_is_full(peer, &rdm->base) || !transfers_reserve(&rdm->transfers))
 		return -FI_EAGAIN;

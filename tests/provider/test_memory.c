@@ -6,6 +6,7 @@
 #include <infiniband/verbs.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -94,11 +95,51 @@ static void new_pages_at_an_old_address_are_never_served_stale(void)
 	disconnect_nodes();
 }
 
-static void where_monitoring_is_forbidden_nothing_is_cached(void)
+static void where_monitoring_is_forbidden_a_buffer_is_copied_or_else_not_cached(void)
 {
+	const size_t huge = 9 * MIB;
+	uint8_t *bytes = mmap(NULL, huge + GUARD, RIGHTS, PRIVATE, -1, 0);
+	int64_t before = 0;
+
 	forbid_system_call(SYS_userfaultfd);
-	pass_one_buffer_twice(false);
-	new_pages_at_an_old_address_are_never_served_stale();
+	begin();
+	for (int round = 0; round < 6; round++) {
+		pass_message(&(struct buffer){ .bytes = bytes }, SIZE, true, 0, false);
+		assert_ptr_equal(replace_pages(bytes, round % 4), bytes);
+		if (!round)
+			before = efasim_counter("mr.host_registered");
+	}
+	assert_int_equal(efasim_counter("mr.host_registered"), before);
+	for (int round = 1; round <= 2; round++) {
+		pass_message(&(struct buffer){ .bytes = bytes }, huge, true, 0, false);
+		assert_int_equal(efasim_counter("mr.host_registered"), before + round);
+	}
+	disconnect_nodes();
+	assert_int_equal(efasim_counter("mr.bytes"), 0);
+}
+
+/* The kernel raises no event for the mapping that shmat() replaces. */
+static void pages_that_shmat_replaces_are_never_served_stale(void)
+{
+	uint8_t *bytes = mmap(NULL, 2 * WHOLE, RIGHTS, PRIVATE, -1, 0);
+	const int segment = shmget(IPC_PRIVATE, WHOLE, 0600);
+
+	assert_true(shmat(segment, NULL, 0) != MAP_FAILED);
+	OK(shmctl(segment, IPC_RMID, NULL));
+	begin();
+	assert_int_equal(registrations_for(bytes), 1);
+	assert_ptr_equal(shmat(segment, bytes, SHM_REMAP), bytes);
+	assert_int_equal(registrations_for(bytes), 1);
+
+	/* Two other buffers that are watched later cover the one that was replaced. */
+	assert_ptr_equal(mmap(bytes, 2 * WHOLE, RIGHTS, PRIVATE | MAP_FIXED, -1, 0), bytes);
+	assert_int_equal(registrations_for(bytes + 64 * KIB), 1);
+	assert_ptr_equal(shmat(segment, bytes, SHM_REMAP), bytes);
+	assert_ptr_equal(mmap(bytes, WHOLE, RIGHTS, PRIVATE | MAP_FIXED, -1, 0), bytes);
+	assert_int_equal(registrations_for(bytes), 1);
+	assert_int_equal(registrations_for(bytes + MIB), 1);
+	assert_int_equal(registrations_for(bytes + 64 * KIB), 1);
+	disconnect_nodes();
 }
 
 /* Another process could take the pages away, and userfaultfd would not report it. */
@@ -250,7 +291,15 @@ static const struct scenario scenarios[] = {
 	SCENARIO(without_the_cache_a_buffer_is_registered_each_time,
 		 .environment = "FI_EFA_MR_CACHE_ENABLE=0"),
 	SCENARIO(new_pages_at_an_old_address_are_never_served_stale, .needs_userfaultfd = true),
-	SCENARIO(where_monitoring_is_forbidden_nothing_is_cached),
+	SCENARIO(without_the_cache_a_buffer_is_registered_each_time,
+		 .environment = "FI_MR_CACHE_MONITOR=disabled"),
+	SCENARIO(without_the_cache_a_buffer_is_registered_each_time,
+		 .environment = "FI_MR_CACHE_MAX_COUNT=0"),
+	SCENARIO(without_the_cache_a_buffer_is_registered_each_time,
+		 .environment = "FI_MR_CACHE_MAX_SIZE=1048576", .needs_userfaultfd = true),
+	SCENARIO(where_monitoring_is_forbidden_a_buffer_is_copied_or_else_not_cached,
+		 .environment = "FI_LOG_LEVEL=warn", .says = "userfaultfd cannot be used"),
+	SCENARIO(pages_that_shmat_replaces_are_never_served_stale, .needs_userfaultfd = true),
 	SCENARIO(shared_memory_is_not_cached, .needs_userfaultfd = true),
 	SCENARIO(a_message_arrives_when_no_more_can_be_registered),
 	SCENARIO(a_message_arrives_when_no_more_can_be_registered, .stock[0] = true,

@@ -128,6 +128,8 @@ static void atomics_to_a_neighbours_gpu_resume_after_an_outage_of_the_nic(void)
 
 static void more_shm_peers_come_and_go_than_shm_has_room_for(void)
 {
+	/* An endpoint that unmaps its departed neighbours takes one of the slots itself. */
+	const uint64_t room = fi_version() >= FI_VERSION(2, 1) ? 255 : 256;
 	uint8_t name[sizeof(node.name)];
 
 	node_open(&node);
@@ -146,7 +148,7 @@ static void more_shm_peers_come_and_go_than_shm_has_room_for(void)
 			POST(fi_send(node.ep, &i, 8, NULL, node.peer, context_for(0)));
 			await(context_for(0));
 			OK(fi_av_remove(node.av, &node.peer, 1, 0));
-			assert_int_equal(requests_on_the_nic() > 0, i >= 256);
+			assert_int_equal(requests_on_the_nic() > 0, i >= room);
 		}
 	}
 	disconnect_nodes();

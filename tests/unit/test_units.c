@@ -2,6 +2,7 @@
 /* Protocol choice against a table, the matcher against a plain search, and rings against bytes. */
 #include "nic/backend.h"
 #include "rdm/xfer/choose.h"
+#include "base/intervals.h"
 #include "rdm/match/match.h"
 #include "support/filter.h"
 
@@ -81,6 +82,7 @@ static void offer_receive(struct matcher *matcher, struct pattern pattern)
 	}
 	receive = calloc(1, sizeof(*receive));
 	receive->pattern = pattern;
+	receive->context = as_pointer(draw(256));
 	matcher_add_receive(matcher, receive);
 }
 
@@ -103,31 +105,111 @@ static void offer_message(struct matcher *matcher, struct envelope envelope)
 	matcher_add_message(matcher, message);
 }
 
-/* With few masks everything is indexed; with many, the matcher runs out of shapes and views. */
+/* Cancels by @peer, or by @context if that is NULL. */
+static void offer_cancellation(struct matcher *matcher, const struct peer *peer,
+			       const void *context)
+{
+	struct receive *expected = NULL;
+
+	list_for_each(receive, &matcher->receives, struct receive, link)
+		if (!expected &&
+		    (peer ? receive->pattern.peer == peer : receive->context == context))
+			expected = receive;
+	assert_ptr_equal(peer ? matcher_find_directed(matcher, peer) :
+				matcher_find_context(matcher, context),
+			 expected);
+	if (expected)
+		matcher_remove_receive(matcher, expected);
+	free(expected);
+}
+
+/* With few masks the matcher uses only hash tables, and with many also its trees. */
 static void the_matcher_finds_what_a_plain_search_does(void **state)
 {
 	static char peers[3];
 
 	for (uint64_t masks = 1; masks <= 64; masks *= 4) {
 		struct matcher matcher = { 0 };
+		struct arena arena;
 
-		matcher_init(&matcher);
+		arena_init(&arena);
+		matcher_init(&matcher, &arena);
 		for (int step = 0; step < 20000; step++) {
 			struct peer *peer = (struct peer *)&peers[draw(3)];
 
-			if (draw(100) < (step / 1000 % 2 ? 25U : 75U))
+			if (!draw(20))
+				offer_cancellation(&matcher, draw(2) ? peer : NULL,
+						   as_pointer(draw(256)));
+			else if (draw(100) < (step / 1000 % 2 ? 25U : 75U))
 				offer_receive(&matcher, (struct pattern){ draw(2) ? peer : NULL,
 									  draw(512), draw(masks) });
 			else
 				offer_message(&matcher,
 					      (struct envelope){ .peer = peer, .tag = draw(512) });
 		}
-		list_for_each(receive, &matcher.receives, struct receive, link)
+		list_for_each(receive, &matcher.receives, struct receive, link) {
+			matcher_remove_receive(&matcher, receive);
 			free(receive);
-		list_for_each(message, &matcher.messages, struct message, link)
+		}
+		list_for_each(message, &matcher.messages, struct message, link) {
+			matcher_remove_message(&matcher, message);
 			free(message);
+		}
 		matcher_free(&matcher);
+		arena_free(&arena);
+		assert_int_equal(arena.chunk_count, 0);
 	}
+}
+
+static void intervals_find_what_a_plain_search_does(void **state)
+{
+	static struct interval all[300];
+	struct intervals set = { 0 };
+
+	for (int step = 0; step < 20000; step++) {
+		struct interval *changed = &all[draw(ARRAY_SIZE(all))];
+		const uintptr_t start = draw(10000), end = start + 1 + draw(60);
+		const struct interval *found;
+		bool overlaps = false, covers = false;
+
+		if (changed->end) {
+			intervals_remove(&set, changed);
+			changed->end = 0;
+		} else {
+			changed->start = draw(10000);
+			changed->end = changed->start + 1 + draw(100);
+			intervals_add(&set, changed);
+		}
+		for (size_t i = 0; i < ARRAY_SIZE(all); i++) {
+			overlaps |= all[i].start < end && start < all[i].end;
+			covers |= all[i].start <= start && end <= all[i].end;
+		}
+		found = intervals_find_overlap(&set, start, end);
+		assert_true(found ? found->start < end && start < found->end : !overlaps);
+		found = intervals_find_cover(&set, start, end);
+		assert_true(found ? found->start <= start && end <= found->end : !covers);
+	}
+}
+
+static void an_arena_wastes_an_eighth_at_most_and_unmaps_what_is_empty(void **state)
+{
+	static uint8_t *objects[4000];
+	struct arena arena;
+
+	arena_init(&arena);
+	for (size_t i = 0; i < ARRAY_SIZE(objects); i++) {
+		const size_t size = i ? 1 + draw(2 * i) : ARENA_MAX_SIZE;
+
+		objects[i] = arena_get(&arena, size);
+		assert_in_range(arena_size_of(objects[i]), size + 8, size + size / 8 + 24);
+		memset(objects[i], (int)i, size);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(objects); i++) {
+		assert_int_equal(objects[i][0], (uint8_t)i);
+		arena_put(&arena, objects[i]);
+	}
+	assert_in_range(arena.chunk_count, 1, 16);
+	arena_free(&arena);
 }
 
 void verbs_post_sends(struct qp *qp, uint32_t wqes)
@@ -225,6 +307,8 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_situation_has_its_protocol),
 		cmocka_unit_test(the_matcher_finds_what_a_plain_search_does),
+		cmocka_unit_test(intervals_find_what_a_plain_search_does),
+		cmocka_unit_test(an_arena_wastes_an_eighth_at_most_and_unmaps_what_is_empty),
 		cmocka_unit_test(a_wqe_has_the_devices_layout),
 		cmocka_unit_test(
 			the_send_doorbell_covers_no_more_than_a_batch_and_counts_modulo_65536),

@@ -8,6 +8,7 @@
 #include "rdm/peer/handshake.h"
 #include "rdm/linger.h"
 #include "rdm/peer/ah.h"
+#include "rdm/peer/pushback.h"
 #include "rdm/shm/check.h"
 #include "rdm/shm/receive.h"
 #include "rdm/xfer/run.h"
@@ -116,6 +117,7 @@ static void rdm_close(struct endpoint *endpoint)
 	struct copier *copier = &rdm->transfers.copier;
 	const bool inherited = nic_is_inherited(endpoint_nic(endpoint));
 
+	pushback_stop(&rdm->peers.pushback);
 	receives_cancel_from(&rdm->receives, NULL);
 	qp_close(&endpoint->qp);
 	while (copier->pending && !inherited)
@@ -167,7 +169,7 @@ int rdm_open(struct domain *domain, const struct fi_info *info, enum info_type i
 		info->ep_attr->max_msg_size ? info->ep_attr->max_msg_size : SIZE_MAX;
 	io_init(&rdm->io, &rdm->base, info->caps & FI_HMEM);
 	peers_init(&rdm->peers, &rdm->io, &dispatch_peer_ops);
-	receives_init(&rdm->receives, &rdm->base);
+	receives_init(&rdm->receives, &rdm->base, &rdm->io.copies);
 	transfers_init(&rdm->transfers, &rdm->peers, &rdm->receives);
 	inbound_init(&rdm->inbound, &rdm->transfers);
 	shm_path_init(&rdm->shm_path, &rdm->transfers, &shm_path_owner, shm_check_peer);

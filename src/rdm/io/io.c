@@ -9,7 +9,7 @@ void io_init(struct io *io, struct endpoint *endpoint, bool has_gpus)
 	io->endpoint = endpoint;
 	io->mtu = endpoint_nic(endpoint)->mtu;
 	packet_pools_init(io->pools, io->mtu, has_gpus);
-	packet_copies_init(&io->copies, io->mtu);
+	arena_init(&io->copies);
 	packet_queue_init(&io->txq.waiting);
 }
 
@@ -49,5 +49,5 @@ void io_close(struct io *io)
 		slabs_free(&io->pools[size].slabs, io_pd(io));
 	rxq_close(&io->rxq, io_pd(io));
 	txq_close(&io->txq);
-	packet_copies_free(&io->copies);
+	arena_free(&io->copies);
 }

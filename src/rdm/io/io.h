@@ -3,6 +3,8 @@
 #ifndef RDM_IO_IO_H
 #define RDM_IO_IO_H
 
+#include "base/index.h"
+#include "base/pool.h"
 #include "fabric/endpoint.h"
 #include "rdm/io/packet_copy.h"
 #include "rdm/io/rxq.h"
@@ -16,7 +18,7 @@ struct io {
 	struct txq txq;
 	struct rxq rxq;
 	struct packet_pool pools[PACKET_SIZES];
-	struct packet_copies copies;
+	struct arena copies;
 };
 
 void io_init(struct io *io, struct endpoint *endpoint, bool has_gpus);

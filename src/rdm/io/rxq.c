@@ -5,6 +5,7 @@
 
 #define IDLE_BUFFERS 64
 #define MIN_BUFFERS 4
+#define FAILED_RETRIES_PER_POLL 8
 
 static int rxq_add_buffers(struct rxq *rxq, struct qp *qp, uint32_t wanted)
 {
@@ -31,6 +32,7 @@ int rxq_open(struct rxq *rxq, struct qp *qp, uint32_t mtu)
 {
 	int error = -FI_ENOMEM;
 
+	rxq->stalled_end = rxq->next_retry = &rxq->stalled;
 	/* Only the entries that get a buffer are ever touched. */
 	rxq->buffers = malloc(qp->receives * sizeof(*rxq->buffers));
 	if (!rxq->buffers)
@@ -98,6 +100,40 @@ void rxq_stall(struct rxq *rxq, struct rx_buffer *buffer, uint32_t size, uint32_
 {
 	buffer->size = size;
 	buffer->source = source;
-	buffer->next = rxq->stalled;
-	rxq->stalled = buffer;
+	buffer->next = NULL;
+	*rxq->stalled_end = buffer;
+	rxq->stalled_end = &buffer->next;
+	rxq->stalled_count++;
+}
+
+static void rxq_unstall(struct rxq *rxq, struct qp *qp, struct rx_buffer **link)
+{
+	struct rx_buffer *buffer = *link;
+
+	*link = buffer->next;
+	if (rxq->stalled_end == &buffer->next)
+		rxq->stalled_end = link;
+	if (rxq->next_retry == &buffer->next)
+		rxq->next_retry = link;
+	rxq->stalled_count--;
+	rx_buffer_repost(buffer, qp);
+}
+
+/* The packet that a receive awaits is usually the oldest, but the network may have put it anywhere.
+ */
+void rxq_retry_stalled(struct rxq *rxq, struct qp *qp,
+		       bool (*handle)(struct qp *qp, const struct rx_buffer *buffer))
+{
+	while (rxq->stalled && handle(qp, rxq->stalled))
+		rxq_unstall(rxq, qp, &rxq->stalled);
+	for (int failures = 0; *rxq->next_retry && failures < FAILED_RETRIES_PER_POLL;) {
+		if (handle(qp, *rxq->next_retry)) {
+			rxq_unstall(rxq, qp, rxq->next_retry);
+		} else {
+			rxq->next_retry = &(*rxq->next_retry)->next;
+			failures++;
+		}
+	}
+	if (!*rxq->next_retry)
+		rxq->next_retry = &rxq->stalled;
 }

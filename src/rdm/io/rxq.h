@@ -21,8 +21,12 @@ struct rx_buffer {
 struct rxq {
 	struct slabs slabs;
 	struct rx_buffer *buffers;
-	struct rx_buffer *stalled; /* packets that could not be handled for want of memory */
-	bool is_deep;		   /* rxq_deepen() has run */
+	bool is_deep; /* rxq_deepen() has run */
+
+	/* The packets that could not be handled for want of memory, oldest first. */
+	struct rx_buffer *stalled, **stalled_end;
+	struct rx_buffer **next_retry;
+	uint32_t stalled_count;
 };
 
 int rxq_open(struct rxq *rxq, struct qp *qp, uint32_t mtu);
@@ -44,5 +48,12 @@ static ALWAYS_INLINE void rx_buffer_repost(const struct rx_buffer *buffer, struc
 
 /* Leaves a packet in its buffer, to be handled again later. */
 void rxq_stall(struct rxq *rxq, struct rx_buffer *buffer, uint32_t size, uint32_t source);
+
+/*
+ * Offers the oldest stalled packets and a few others to @handle, and posts again the buffers of
+ * those that it takes. The cost does not depend on how many stay.
+ */
+void rxq_retry_stalled(struct rxq *rxq, struct qp *qp,
+		       bool (*handle)(struct qp *qp, const struct rx_buffer *buffer));
 
 #endif

@@ -81,6 +81,7 @@ static const struct {
 	[PKT_RECEIPT] = OTHER(wire_reply, your_id),
 	[PKT_READ_NACK] = OTHER(wire_reply, your_id),
 	[PKT_PEER_ERROR] = OTHER(wire_peer_error, subject),
+	[PKT_PAUSE] = { .size = sizeof(struct wire_pause), AT(wire_pause, connid) },
 };
 
 static const char too_short[] = "it is shorter than its header";

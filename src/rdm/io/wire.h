@@ -5,7 +5,8 @@
  *
  * A request (RTM, RTW, RTR or RTA) starts a message, write, read or atomic. It consists of a fixed
  * header, a tag or the ranges that it targets, optional headers, the ranges that the receiver is to
- * read, and a payload. Every other packet but the handshake names a transfer that is under way.
+ * read, and a payload. Every other packet but HANDSHAKE and PAUSE names a transfer that is under
+ * way.
  */
 #ifndef RDM_IO_WIRE_H
 #define RDM_IO_WIRE_H
@@ -25,6 +26,7 @@ enum packet_type {
 	PKT_RECEIPT = 10,
 	PKT_READ_NACK = 11,
 	PKT_PEER_ERROR = 12,
+	PKT_PAUSE = 63, /* only between efakit peers; see peer/pushback.h */
 
 	/*
 	 * Requests. Each MSGRTM is followed by its TAGRTM. DC (delivery complete) asks for a
@@ -91,6 +93,7 @@ enum {
 
 /* The peer keeps the rules of docs/delivery.md. Stock numbers its bits from the other end. */
 #define FEATURE_EFAKIT (1ULL << 63)
+#define FEATURE_PAUSE (1ULL << 62)
 
 #define WIRE_STRUCT(name, size, ...)          \
 	struct __attribute__((packed)) name { \
@@ -127,6 +130,7 @@ WIRE_STRUCT(wire_reply, 16, uint32_t your_id, detail, connid;); /* EOR, READ_NAC
 WIRE_STRUCT(wire_peer_error, 20, uint32_t subject, subject_kind, status, connid;);
 WIRE_STRUCT(wire_stock_peer_error, 28, uint32_t msg_id, your_id, has_your_id, emitter, status,
 	    connid;);
+WIRE_STRUCT(wire_pause, 12, uint32_t serial, connid;); /* an odd serial pauses, an even one resumes */
 WIRE_STRUCT(wire_handshake, 16, uint32_t words_plus_three; uint64_t features;);
 // clang-format on
 

@@ -1,42 +1,37 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The indexed entries are always at the front of their list, so indexing resumes from the back. */
+/*
+ * The matcher's posted receives. Those that are indexed are always at the front of the list, so
+ * indexing resumes from the back, and any that found no memory are searched in turn.
+ */
 #include "rdm/match/match.h"
 
-#define SHORT_SEARCH 8
+struct receive_keys {
+	struct node by_context, by_peer;
+	struct receive *receive;
+};
 
-void matcher_init(struct matcher *matcher)
+void matcher_init(struct matcher *matcher, struct arena *arena)
 {
 	list_init(&matcher->receives);
 	list_init(&matcher->messages);
+	matcher->arena = matcher->receive_tree.arena = matcher->message_tree.arena = arena;
 }
 
 void matcher_free(struct matcher *matcher)
 {
+	ASSERT(list_is_empty(&matcher->receives) && list_is_empty(&matcher->messages));
 	index_clear(&matcher->receive_index);
+	index_clear(&matcher->by_context);
+	index_clear(&matcher->by_peer);
 	for (int i = 0; i < MESSAGE_VIEWS; i++)
 		index_clear(&matcher->views[i].index);
 }
 
-static struct shape shape_of(const struct pattern *pattern)
-{
-	return (struct shape){ .ignore = pattern->ignore, .directed = pattern->peer };
-}
-
-static bool same_shape(struct shape a, struct shape b)
-{
-	return a.ignore == b.ignore && a.directed == b.directed;
-}
-
-static struct key key_of(struct shape shape, uint64_t tag, const struct peer *peer)
-{
-	return (struct key){ tag & ~shape.ignore, shape.ignore,
-			     shape.directed ? (uintptr_t)peer : 0 };
-}
-
 static bool index_receive(struct matcher *matcher, struct receive *receive)
 {
-	const struct shape shape = shape_of(&receive->pattern);
-	int place = -1;
+	const struct pattern *pattern = &receive->pattern;
+	const struct shape shape = shape_of(pattern);
+	int place = TREE_SHAPE;
 
 	for (int i = RECEIVE_SHAPES; i--;) {
 		if (!matcher->shape_users[i]) {
@@ -46,21 +41,37 @@ static bool index_receive(struct matcher *matcher, struct receive *receive)
 			break;
 		}
 	}
-	if (place < 0)
-		return false;
-	matcher->shapes[place] = shape;
-	matcher->shape_users[place]++;
+	if (place == TREE_SHAPE) {
+		receive->leaf = tag_tree_add(
+			&matcher->receive_tree,
+			tag_bits_of(pattern->tag, pattern->ignore, pattern->peer), receive);
+		if (!receive->leaf)
+			return false;
+	} else {
+		matcher->shapes[place] = shape;
+		matcher->shape_users[place]++;
+		index_add(&matcher->receive_index, &receive->node,
+			  key_of_shape(shape, pattern->tag, pattern->peer));
+	}
 	receive->shape = (int8_t)place;
 	receive->sequence = matcher->sequence++;
-	index_add(&matcher->receive_index, &receive->node,
-		  key_of(shape, receive->pattern.tag, receive->pattern.peer));
+	receive->keys = NULL;
 	return true;
 }
 
 void matcher_unindex_receive(struct matcher *matcher, struct receive *receive)
 {
-	index_remove(&matcher->receive_index, &receive->node);
-	matcher->shape_users[receive->shape]--;
+	if (receive->keys) {
+		index_remove(&matcher->by_context, &receive->keys->by_context);
+		index_remove(&matcher->by_peer, &receive->keys->by_peer);
+		arena_put(matcher->arena, receive->keys);
+	}
+	if (receive->shape == TREE_SHAPE) {
+		tag_tree_remove(&matcher->receive_tree, receive->leaf);
+	} else {
+		index_remove(&matcher->receive_index, &receive->node);
+		matcher->shape_users[receive->shape]--;
+	}
 }
 
 static struct receive *receive_at(const struct list *link)
@@ -68,7 +79,7 @@ static struct receive *receive_at(const struct list *link)
 	return container_of(link, struct receive, link);
 }
 
-/* Returns the first receive that too many shapes have left unindexed, or the end of the list. */
+/* Returns the first receive that is left unindexed, or the end of the list. */
 static struct list *index_receives(struct matcher *matcher)
 {
 	struct list *link = &matcher->receives;
@@ -92,13 +103,16 @@ struct receive *matcher_search_receives(struct matcher *matcher, const struct en
 			return receive_at(link);
 	}
 	link = index_receives(matcher);
+	if (matcher->receive_tree.root)
+		oldest = tag_tree_find(&matcher->receive_tree,
+				       tag_bits_of(envelope->tag, 0, envelope->peer));
 	for (int i = 0; i < RECEIVE_SHAPES; i++) {
 		struct receive *found;
 
 		if (!matcher->shape_users[i])
 			continue;
 		found = index_get(&matcher->receive_index,
-				  key_of(matcher->shapes[i], envelope->tag, envelope->peer),
+				  key_of_shape(matcher->shapes[i], envelope->tag, envelope->peer),
 				  struct receive, node);
 		if (found && (!oldest || found->sequence < oldest->sequence))
 			oldest = found;
@@ -109,89 +123,67 @@ struct receive *matcher_search_receives(struct matcher *matcher, const struct en
 	return oldest;
 }
 
-void matcher_add_message(struct matcher *matcher, struct message *message)
+static struct key pointer_key(const void *pointer)
 {
-	message->indexed = 0;
-	list_append(&matcher->messages, &message->link);
+	return (struct key){ .a = (uintptr_t)pointer };
 }
 
-void matcher_remove_message(struct matcher *matcher, struct message *message)
+/* Returns the first receive that is left without keys, or the end of the list. */
+static struct list *give_keys(struct matcher *matcher)
 {
-	list_unlink(&message->link);
-	for (int view = 0; message->indexed >> view; view++)
-		if (message->indexed >> view & 1)
-			index_remove(&matcher->views[view].index, &message->nodes[view]);
-}
+	const struct list *unindexed = index_receives(matcher);
+	struct list *link = unindexed->previous->next;
 
-static struct message *message_at(const struct list *link)
-{
-	return container_of(link, struct message, link);
-}
-
-static void drop_view(struct matcher *matcher, int view)
-{
-	if (!matcher->views[view].last_used)
-		return;
-	list_for_each(message, &matcher->messages, struct message, link)
-		message->indexed &= ~(1U << view);
-	index_clear(&matcher->views[view].index);
-	matcher->views[view].last_used = 0;
-}
-
-void matcher_drop_views(struct matcher *matcher)
-{
-	for (int view = 0; view < MESSAGE_VIEWS; view++)
-		drop_view(matcher, view);
-}
-
-/* If no view has @shape, the least recently used view is emptied and takes it. */
-static int view_for(struct matcher *matcher, struct shape shape)
-{
-	int stalest = 0;
-
-	for (int view = 0; view < MESSAGE_VIEWS; view++) {
-		if (matcher->views[view].last_used && same_shape(matcher->views[view].shape, shape))
-			return view;
-		if (matcher->views[view].last_used < matcher->views[stalest].last_used)
-			stalest = view;
-	}
-	drop_view(matcher, stalest);
-	matcher->views[stalest].shape = shape;
-	return stalest;
-}
-
-static struct message *search_messages(struct matcher *matcher, const struct pattern *pattern)
-{
-	const struct shape shape = shape_of(pattern);
-	const int view = view_for(matcher, shape);
-	struct index *index = &matcher->views[view].index;
-	struct list *link = &matcher->messages;
-	struct node *found;
-
-	matcher->views[view].last_used = ++matcher->sequence;
-	while (link->previous != &matcher->messages &&
-	       !(message_at(link->previous)->indexed >> view & 1))
+	while (link->previous != &matcher->receives && !receive_at(link->previous)->keys)
 		link = link->previous;
-	for (; link != &matcher->messages; link = link->next) {
-		struct message *message = message_at(link);
+	for (; link != unindexed; link = link->next) {
+		struct receive *receive = receive_at(link);
+		struct receive_keys *keys = arena_get(matcher->arena, sizeof(*keys));
 
-		message->indexed |= 1U << view;
-		index_add(index, &message->nodes[view],
-			  key_of(shape, message->envelope.tag, message->envelope.peer));
+		if (!keys)
+			break;
+		keys->receive = receive;
+		receive->keys = keys;
+		index_add(&matcher->by_context, &keys->by_context, pointer_key(receive->context));
+		index_add(&matcher->by_peer, &keys->by_peer, pointer_key(receive->pattern.peer));
 	}
-	found = index_find(index, key_of(shape, pattern->tag, pattern->peer));
-	return found ? container_of(found - view, struct message, nodes[0]) : NULL;
+	return link;
 }
 
-struct message *matcher_find_message(struct matcher *matcher, const struct pattern *pattern)
+static bool receive_has(const struct receive *receive, const void *wanted, bool is_peer)
 {
-	const struct list *link = matcher->messages.next;
+	return (is_peer ? (const void *)receive->pattern.peer : receive->context) == wanted;
+}
+
+static struct receive *find_by_key(struct matcher *matcher, const void *wanted, bool is_peer)
+{
+	const struct key key = pointer_key(wanted);
+	const struct list *link = matcher->receives.next;
+	const struct receive_keys *keys;
 
 	for (int i = 0; i < SHORT_SEARCH; i++, link = link->next) {
-		if (link == &matcher->messages)
+		if (link == &matcher->receives)
 			return NULL;
-		if (pattern_accepts(pattern, &message_at(link)->envelope))
-			return message_at(link);
+		if (receive_has(receive_at(link), wanted, is_peer))
+			return receive_at(link);
 	}
-	return search_messages(matcher, pattern);
+	link = give_keys(matcher);
+	keys = is_peer ? index_get(&matcher->by_peer, key, struct receive_keys, by_peer) :
+			 index_get(&matcher->by_context, key, struct receive_keys, by_context);
+	if (keys)
+		return keys->receive;
+	for (; link != &matcher->receives; link = link->next)
+		if (receive_has(receive_at(link), wanted, is_peer))
+			return receive_at(link);
+	return NULL;
+}
+
+struct receive *matcher_find_context(struct matcher *matcher, const void *context)
+{
+	return find_by_key(matcher, context, false);
+}
+
+struct receive *matcher_find_directed(struct matcher *matcher, const struct peer *peer)
+{
+	return find_by_key(matcher, peer, true);
 }

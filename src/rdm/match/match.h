@@ -3,7 +3,8 @@
  * Tag matching. The matcher knows a message's envelope, and nothing of how the message travels.
  *
  * Posted receives and unexpected messages are lists in order of arrival, and a match is usually
- * near the front. Only a search that gets further indexes its list in a hash table.
+ * near the front. Only a search that gets further indexes its list: in hash tables for a few shapes
+ * of pattern, and in a tree for all others.
  */
 #ifndef RDM_MATCH_MATCH_H
 #define RDM_MATCH_MATCH_H
@@ -11,11 +12,16 @@
 #include "base/index.h"
 #include "base/inspect.h"
 #include "mem/vector.h"
+#include "rdm/match/tag_tree.h"
 
-#define RECEIVE_SHAPES 16
+#define SHORT_SEARCH 8
+#define RECEIVE_SHAPES 4
+#define TREE_SHAPE RECEIVE_SHAPES
 #define MESSAGE_VIEWS 4
+#define TREE_VIEW MESSAGE_VIEWS
 
 struct peer;
+struct receive_keys;
 
 struct envelope {
 	struct peer *peer;
@@ -46,9 +52,15 @@ struct shape {
 struct receive {
 	struct list link;
 	struct pattern pattern;
-	int8_t shape; /* an index into the matcher's shapes, or -1 while not indexed */
+	int8_t shape; /* an index into the matcher's shapes, TREE_SHAPE, or -1 while not indexed */
+
+	/* These are set while the receive is indexed. */
 	uint64_t sequence;
-	struct node node;
+	union {
+		struct node node;
+		struct tag_node *leaf;
+	};
+	struct receive_keys *keys; /* or NULL until a cancellation has had to search */
 
 	void *context;
 	uint64_t flags;
@@ -73,28 +85,55 @@ struct message {
 	struct envelope envelope;
 	const struct message_ops *ops;
 	struct inspect_slot slot;
-	unsigned int indexed; /* a bit for each view */
-	struct node nodes[MESSAGE_VIEWS];
+	union {
+		void *indexed[TREE_VIEW + 1]; /* its node in each view and in the tree, or NULL */
+		struct node by_claim;	      /* once FI_CLAIM has taken it from the matcher */
+	};
+};
+
+/* A view indexes the unexpected messages for the patterns of one shape. */
+struct view {
+	struct shape shape;
+	struct index index;
+	uint64_t last_used; /* the matcher's count of searches */
 };
 
 struct matcher {
 	struct list receives, messages;
+	struct arena *arena;
 
-	struct index receive_index;
+	struct index receive_index, by_context, by_peer;
+	struct tag_tree receive_tree;
 	uint64_t sequence;
 	struct shape shapes[RECEIVE_SHAPES];
 	size_t shape_users[RECEIVE_SHAPES];
 
-	/* A view indexes the unexpected messages for the patterns of one shape. */
-	struct {
-		struct shape shape;
-		struct index index;
-		uint64_t last_used;
-	} views[MESSAGE_VIEWS];
+	struct view views[MESSAGE_VIEWS];
+	struct tag_tree message_tree;
+	size_t message_count;
+	uint64_t searches;
 };
 
-void matcher_init(struct matcher *matcher);
+void matcher_init(struct matcher *matcher, struct arena *arena);
+
+/* The matcher must be empty. */
 void matcher_free(struct matcher *matcher);
+
+static inline struct shape shape_of(const struct pattern *pattern)
+{
+	return (struct shape){ .ignore = pattern->ignore, .directed = pattern->peer };
+}
+
+static inline bool same_shape(struct shape a, struct shape b)
+{
+	return a.ignore == b.ignore && a.directed == b.directed;
+}
+
+static inline struct key key_of_shape(struct shape shape, uint64_t tag, const struct peer *peer)
+{
+	return (struct key){ tag & ~shape.ignore, shape.ignore,
+			     shape.directed ? (uintptr_t)peer : 0 };
+}
 
 static inline bool pattern_accepts(const struct pattern *pattern, const struct envelope *envelope)
 {
@@ -131,6 +170,10 @@ static inline struct receive *matcher_find_receive(struct matcher *matcher,
 		       oldest :
 		       matcher_search_receives(matcher, ENVELOPE_IN_MEMORY(envelope));
 }
+
+/* These return the oldest receive that has @context or is directed at @peer, or NULL. */
+struct receive *matcher_find_context(struct matcher *matcher, const void *context);
+struct receive *matcher_find_directed(struct matcher *matcher, const struct peer *peer);
 
 void matcher_add_message(struct matcher *matcher, struct message *message);
 void matcher_remove_message(struct matcher *matcher, struct message *message);

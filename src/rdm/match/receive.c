@@ -16,11 +16,11 @@ static void receive_on_free(struct pool *pool, void *receive)
 	receive_put_entry(&container_of(pool, struct receives, pool)->endpoint->inspect, receive);
 }
 
-void receives_init(struct receives *receives, struct endpoint *endpoint)
+void receives_init(struct receives *receives, struct endpoint *endpoint, struct arena *arena)
 {
 	receives->endpoint = endpoint;
 	for (size_t i = 0; i < ARRAY_SIZE(receives->matchers); i++)
-		matcher_init(&receives->matchers[i]);
+		matcher_init(&receives->matchers[i], arena);
 	list_init(&receives->claimed);
 	pool_init(&receives->pool, sizeof(struct receive), MAX_SPARE_RECEIVES);
 	receives->pool.on_allocate = receive_on_allocate;
@@ -30,12 +30,34 @@ void receives_init(struct receives *receives, struct endpoint *endpoint)
 void receives_drop_messages(struct receives *receives)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(receives->matchers); i++) {
-		ASSERT(list_is_empty(&receives->matchers[i].receives));
-		list_move_all(&receives->claimed, &receives->matchers[i].messages);
+		list_for_each(message, &receives->matchers[i].messages, struct message, link) {
+			matcher_remove_message(&receives->matchers[i], message);
+			message->ops->free(message);
+		}
 		matcher_free(&receives->matchers[i]);
 	}
 	list_for_each(message, &receives->claimed, struct message, link)
 		message->ops->free(message);
+	index_clear(&receives->claims);
+}
+
+void receives_claim(struct receives *receives, struct message *message)
+{
+	list_append(&receives->claimed, &message->link);
+	index_add(&receives->claims, &message->by_claim, (struct key){ .a = (uintptr_t)message });
+}
+
+struct message *receives_find_claim(const struct receives *receives, const void *address)
+{
+	const struct key key = { .a = (uintptr_t)address };
+
+	return index_get(&receives->claims, key, struct message, by_claim);
+}
+
+void receives_unclaim(struct receives *receives, struct message *message)
+{
+	list_unlink(&message->link);
+	index_remove(&receives->claims, &message->by_claim);
 }
 
 void receives_free(struct receives *receives)
@@ -154,19 +176,28 @@ void receive_cancel(struct receives *receives, struct receive *receive, enum sta
 void receives_cancel_context(struct receives *receives, const void *context)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(receives->matchers); i++) {
-		list_for_each(receive, &receives->matchers[i].receives, struct receive, link) {
-			if (receive->context == context) {
-				receive_cancel(receives, receive, STATUS_CANCELLED);
-				return;
-			}
+		struct receive *receive = matcher_find_context(&receives->matchers[i], context);
+
+		if (receive) {
+			receive_cancel(receives, receive, STATUS_CANCELLED);
+			return;
 		}
 	}
 }
 
+static struct receive *first_receive_from(struct matcher *matcher, const struct peer *peer)
+{
+	if (list_is_empty(&matcher->receives) || (peer && !peer->references))
+		return NULL;
+	return peer ? matcher_find_directed(matcher, peer) :
+		      list_first(&matcher->receives, struct receive, link);
+}
+
 void receives_cancel_from(struct receives *receives, const struct peer *peer)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(receives->matchers) && (!peer || peer->references); i++)
-		list_for_each(receive, &receives->matchers[i].receives, struct receive, link)
-			if (!peer || receive->pattern.peer == peer)
-				receive_cancel(receives, receive, STATUS_ADDRESS_REMOVED);
+	struct receive *receive;
+
+	for (size_t i = 0; i < ARRAY_SIZE(receives->matchers); i++)
+		while ((receive = first_receive_from(&receives->matchers[i], peer)))
+			receive_cancel(receives, receive, STATUS_ADDRESS_REMOVED);
 }

@@ -12,11 +12,12 @@
 struct receives {
 	struct matcher matchers[2]; /* untagged and tagged */
 	struct list claimed;	    /* unexpected messages that FI_CLAIM has set aside */
+	struct index claims;	    /* the same, by their addresses */
 	struct pool pool;
 	struct endpoint *endpoint;
 };
 
-void receives_init(struct receives *receives, struct endpoint *endpoint);
+void receives_init(struct receives *receives, struct endpoint *endpoint, struct arena *arena);
 
 /* Frees the messages that no receive took. No receive may still be posted. */
 void receives_drop_messages(struct receives *receives);
@@ -56,6 +57,14 @@ static ALWAYS_INLINE void receive_unpost(struct matcher *matcher, struct receive
  */
 struct receive *receive_take(struct receives *receives, struct receive *receive,
 			     const struct envelope *envelope);
+
+/* Sets aside a message that has left its matcher. */
+void receives_claim(struct receives *receives, struct message *message);
+
+/* Returns the claimed message that is at @address, or NULL if there is none. */
+struct message *receives_find_claim(const struct receives *receives, const void *address);
+
+void receives_unclaim(struct receives *receives, struct message *message);
 
 bool multi_receive_is_full(const struct receives *receives, const struct receive *receive);
 

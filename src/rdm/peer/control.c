@@ -193,7 +193,7 @@ static void control_succeeded(struct packet *packet)
 static bool control_must_arrive(const struct packet *packet)
 {
 	return control_is_owed(packet) || control_type_of(packet) == PKT_PEER_ERROR ||
-	       control_type_of(packet) == PKT_HANDSHAKE;
+	       control_type_of(packet) == PKT_HANDSHAKE || control_type_of(packet) == PKT_PAUSE;
 }
 
 static void control_failed(struct packet *packet, enum status status)

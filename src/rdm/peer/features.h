@@ -11,7 +11,8 @@ static inline uint64_t endpoint_features(const struct endpoint *endpoint)
 	const struct options *options = &endpoint->options;
 
 	return FEATURE_DELIVERY_COMPLETE | WANTS_CONNID | FEATURE_RUNT | FEATURE_READ_NACK |
-	       FEATURE_PEER_ERROR | FEATURE_EFAKIT | (options->rdma ? FEATURE_READ : 0) |
+	       FEATURE_PEER_ERROR | FEATURE_EFAKIT | FEATURE_PAUSE |
+	       (options->rdma ? FEATURE_READ : 0) |
 	       (options->rdma && endpoint_nic(endpoint)->can_write ? FEATURE_WRITE : 0) |
 	       (options->unsolicited_write ? FEATURE_UNSOLICITED_WRITE : 0);
 }

@@ -32,6 +32,7 @@ void peer_update_fast_path(struct peer *peer)
 {
 	peer->takes_short_header =
 		(peer->features & (WANTS_CONNID | WANTS_CONSTANT_HEADER)) == WANTS_CONNID &&
-		!peer->wants_zero_copy && !peer->shm && peer->resync.state == RESYNC_IN_STEP;
+		!peer->wants_zero_copy && !peer->shm && peer->resync.state == RESYNC_IN_STEP &&
+		!peer->pushback.has_paused_us;
 	peer_show(peer);
 }

@@ -80,6 +80,30 @@ enum peer_work {
 	WORK_REORDER = 1 << 5,
 	WORK_TURNS = 1 << 6,
 	WORK_TRANSFERS = 1 << 7,
+	WORK_PAUSE = 1 << 8,
+};
+
+enum holding {
+	HELD_UNEXPECTED,
+	HELD_OUT_OF_ORDER,
+	HOLDINGS
+};
+
+/* See pushback.h. */
+struct peer_pushback {
+	size_t held[HOLDINGS];		   /* bytes of ours that the peer's messages take */
+	uint32_t sent_serial, seen_serial; /* of the latest PAUSE, each way */
+	bool has_paused_us;
+	struct list in_paused;
+};
+
+struct pushback {
+	size_t held, limit; /* bytes, for all peers */
+	uint32_t holders;   /* the peers that hold any */
+	bool is_active;	    /* from the limit until a quarter of it is free again */
+	bool has_progressed;
+	uint64_t stuck_since;
+	struct list paused;
 };
 
 struct peer {
@@ -135,6 +159,7 @@ struct peer {
 	struct list in_watched;
 
 	struct resync resync;
+	struct peer_pushback pushback;
 
 	/* control.c */
 	struct packet_queue parked; /* control packets that wait until the peer is heard from */
@@ -218,7 +243,10 @@ struct peers {
 	struct list retiring;  /* implicit peers that give up their AH as soon as they are idle */
 	struct list pending, backing_off, watched;
 	uint64_t next_liveness_check;
+	uint64_t next_rnr_retry; /* no peer that is backing off is due before this */
+	size_t implicit_count;
 	struct index out_of_order; /* copied packets, by peer and message id */
+	struct pushback pushback;
 
 	struct endpoint *endpoint;
 	struct io *io;
@@ -274,7 +302,7 @@ static inline bool peer_is_idle(const struct peer *peer)
 	return !peer->tx_packets && !peer->pending_work && list_is_empty(&peer->transfers);
 }
 
-/* Must be called when the handshake, the resync state or @shm has changed. */
+/* Must be called when the handshake, the resync state, a PAUSE or @shm has changed it. */
 void peer_update_fast_path(struct peer *peer);
 
 /* Has an implicit peer give up its AH once it is idle, and be freed if it can be forgotten. */
@@ -312,6 +340,7 @@ static inline bool peer_needs_watching(const struct peer *peer)
 
 	return !list_is_empty(&peer->transfers) || peer->out_of_order_count || peer->shm_landings ||
 	       (peer->backlog_count && !peer->ah) ||
+	       (peer->pushback.has_paused_us && !peer_is_gone(peer) && !peer_is_implicit(peer)) ||
 	       (is_owed && !peer_is_gone(peer) && !(peer_is_implicit(peer) && peer->failure));
 }
 

@@ -1,6 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/peer/reorder.h"
 
+#include "rdm/peer/pushback.h"
+
+/* The copy of a packet that waits for its turn. */
+struct out_of_order {
+	struct node node;
+	struct list in_peer;
+	uint32_t size;
+	uint8_t bytes[];
+};
+
 #include "rdm/peer/show.h"
 
 /* The packet has the next id, or is a later part of a message that has begun. */
@@ -14,12 +24,12 @@ static bool reorder_deliver(struct peer *peer, const struct parsed_packet *packe
 	return true;
 }
 
-static void reorder_drop(struct peer *peer, struct packet_copy *copy)
+static void reorder_drop(struct peer *peer, struct out_of_order *copy)
 {
 	ASSERT(peer->out_of_order_count);
 	index_remove(&peer->peers->out_of_order, &copy->node);
 	list_unlink(&copy->in_peer);
-	packet_copy_put(&peer_io(peer)->copies, copy);
+	pushback_put(peer, HELD_OUT_OF_ORDER, copy);
 	peer->out_of_order_count--;
 	peer_show(peer);
 }
@@ -28,10 +38,10 @@ static void reorder_drop(struct peer *peer, struct packet_copy *copy)
 static bool reorder_drain_message(struct peer *peer, uint32_t msg_id)
 {
 	struct parsed_packet packet;
-	struct packet_copy *copy;
+	struct out_of_order *copy;
 
 	while ((copy = index_get(&peer->peers->out_of_order, message_key(peer, msg_id),
-				 struct packet_copy, node))) {
+				 struct out_of_order, node))) {
 		wire_parse(copy->bytes, copy->size, &packet);
 		if (!reorder_deliver(peer, &packet))
 			return false;
@@ -44,7 +54,12 @@ static uint32_t reorder_oldest_id(const struct peer *peer)
 {
 	uint32_t least_ahead = UINT32_MAX;
 
-	list_for_each(copy, &peer->out_of_order, struct packet_copy, in_peer)
+	/* Most gaps are short, and a look at every packet for each of them would be quadratic. */
+	for (uint32_t ahead = 1; ahead <= peer->out_of_order_count; ahead++)
+		if (index_find(&peer->peers->out_of_order,
+			       message_key(peer, peer->next_rx_id + ahead)))
+			return peer->next_rx_id + ahead;
+	list_for_each(copy, &peer->out_of_order, struct out_of_order, in_peer)
 		least_ahead = (uint32_t)smaller(least_ahead,
 						(uint32_t)copy->node.key.a - peer->next_rx_id);
 	return peer->next_rx_id + least_ahead;
@@ -72,7 +87,7 @@ bool reorder_drain(struct peer *peer)
 
 void reorder_drop_all(struct peer *peer)
 {
-	list_for_each(copy, &peer->out_of_order, struct packet_copy, in_peer)
+	list_for_each(copy, &peer->out_of_order, struct out_of_order, in_peer)
 		reorder_drop(peer, copy);
 	ASSERT(!peer->out_of_order_count);
 }
@@ -89,16 +104,16 @@ void reorder_restart(struct peer *peer)
 
 static void reorder_drop_message(struct peer *peer, uint32_t msg_id)
 {
-	struct packet_copy *copy;
+	struct out_of_order *copy;
 
 	while ((copy = index_get(&peer->peers->out_of_order, message_key(peer, msg_id),
-				 struct packet_copy, node)))
+				 struct out_of_order, node)))
 		reorder_drop(peer, copy);
 }
 
 bool reorder_on_packet(struct peer *peer, const struct parsed_packet *packet)
 {
-	struct packet_copy *copy;
+	struct out_of_order *copy;
 
 	if (peer->pending_work & WORK_REORDER)
 		return false;
@@ -109,9 +124,11 @@ bool reorder_on_packet(struct peer *peer, const struct parsed_packet *packet)
 			peer_defer(peer, WORK_REORDER);
 		return true;
 	}
-	copy = packet_copy_of(&peer_io(peer)->copies, packet);
+	copy = pushback_get(peer, HELD_OUT_OF_ORDER, sizeof(*copy) + packet->size);
 	if (!copy)
 		return false;
+	copy->size = (uint32_t)packet->size;
+	memcpy(copy->bytes, packet->bytes, packet->size);
 	/* Stock's PEER_ERROR takes the place of its message, which then matches no receive. */
 	if (packet->emitter)
 		reorder_drop_message(peer, packet->msg_id);

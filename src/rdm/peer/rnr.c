@@ -56,6 +56,7 @@ static void rnr_start_delay(struct peer *peer)
 	/* The jitter keeps senders that were turned away together from coming back together. */
 	peer->rnr_retry_at =
 		time_now() + peer->rnr_delay / 2 + random_number() % (peer->rnr_delay / 2 + 1);
+	peer->peers->next_rnr_retry = smaller(peer->peers->next_rnr_retry, peer->rnr_retry_at);
 	peer->rnr = RNR_WAITING;
 	peer->needs_recovery = true;
 }
@@ -124,6 +125,8 @@ uint64_t rnr_retry_due(struct peers *peers, uint64_t now)
 {
 	uint64_t next = NEVER;
 
+	if (now < peers->next_rnr_retry)
+		return list_is_empty(&peers->backing_off) ? NEVER : peers->next_rnr_retry;
 	list_for_each(peer, &peers->backing_off, struct peer, in_backing_off) {
 		ASSERT(peer->rnr == RNR_WAITING && peer->backlog_count);
 		if (peer->rnr_retry_at <= now && !peer_take_ah(peer))
@@ -137,7 +140,7 @@ uint64_t rnr_retry_due(struct peers *peers, uint64_t now)
 		list_remove(&peer->in_backing_off);
 		rnr_release(peer, 1);
 	}
-	return next;
+	return peers->next_rnr_retry = next;
 }
 
 void rnr_on_activity(struct peer *peer)

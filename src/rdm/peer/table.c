@@ -5,9 +5,16 @@
 #include "rdm/peer/control.h"
 #include "rdm/peer/liveness.h"
 #include "rdm/peer/order.h"
+#include "rdm/peer/pushback.h"
 #include "rdm/peer/reorder.h"
 #include "rdm/peer/resync.h"
 #include "rdm/peer/show.h"
+
+/* With more implicit peers than this, new peers look for those that have gone. */
+#define MANY_IMPLICIT_PEERS 128
+
+/* One poll looks at no more of the retiring peers than this. */
+#define REAP_BATCH 16
 
 void peers_init(struct peers *peers, struct io *io, const struct peer_ops *ops)
 {
@@ -22,6 +29,7 @@ void peers_init(struct peers *peers, struct io *io, const struct peer_ops *ops)
 	list_init(&peers->pending);
 	list_init(&peers->backing_off);
 	list_init(&peers->watched);
+	pushback_init(&peers->pushback);
 }
 
 static struct key qp_key(const struct address *address)
@@ -75,6 +83,26 @@ static void peers_probe_predecessors(const struct peers *peers, const struct add
 			peer_defer(peer, WORK_PROBE);
 }
 
+/*
+ * An implicit peer keeps its message ids until the NIC says that it is gone. Each new peer has two
+ * of them probed in turn, so that those which have gone are freed faster than others come.
+ */
+static void peers_probe_oldest(struct peers *peers)
+{
+	for (int i = 0; i < 2 && peers->implicit_count > MANY_IMPLICIT_PEERS; i++) {
+		struct peer *peer = list_first(&peers->implicit, struct peer, in_implicit);
+
+		list_unlink(&peer->in_implicit);
+		list_append(&peers->implicit, &peer->in_implicit);
+		if (!peer_is_idle(peer) || peer_is_gone(peer) || peer->failure ||
+		    peer == peers->self)
+			continue;
+		peer_defer(peer, WORK_PROBE);
+		if (!peer->ah)
+			peer_retire(peer);
+	}
+}
+
 /* A new peer is implicit until it is bound to an entry of the address vector. */
 static void peer_init(struct peer *peer, struct peers *peers, const struct address *address)
 {
@@ -99,6 +127,7 @@ static void peer_init(struct peer *peer, struct peers *peers, const struct addre
 	list_init(&peer->in_retiring);
 	list_append(&peers->all, &peer->in_all);
 	list_append(&peers->implicit, &peer->in_implicit);
+	peers->implicit_count++;
 	index_add(&peers->by_qp, &peer->by_qp, qp_key(address));
 	index_add(&peers->by_connid, &peer->by_connid, connid_key(address->qp, address->qkey));
 	peer_show_new(peer);
@@ -113,6 +142,7 @@ static struct peer *peers_get_or_create(struct peers *peers, const struct addres
 	peer = calloc(1, sizeof(*peer));
 	if (peer) {
 		peers_probe_predecessors(peers, address);
+		peers_probe_oldest(peers);
 		peer_init(peer, peers, address);
 	}
 	return peer;
@@ -139,6 +169,7 @@ static int peer_bind_to_entry(struct peer *peer, const struct av_entry *entry)
 	peer->source = entry->source;
 	peer_show(peer);
 	list_remove(&peer->in_implicit);
+	peers->implicit_count--;
 	list_remove(&peer->in_retiring);
 	/* The entry holds the AH, so this cannot fail. */
 	peer_take_ah(peer);
@@ -164,6 +195,7 @@ static void peer_unbind(struct peer *peer)
 	peers->by_av_index[peer->av_index] = NULL;
 	peer->source = peer->av_index = FI_ADDR_NOTAVAIL;
 	list_append(&peers->implicit, &peer->in_implicit);
+	peers->implicit_count++;
 	peer_update_evictable(peer);
 	resync_doubt_memory(peer);
 	peers->ops->abort_transfers(peer, STATUS_ADDRESS_REMOVED);
@@ -176,12 +208,18 @@ static void peer_unbind(struct peer *peer)
 /* shm must know a peer before the peer sends, or shm cannot say whom a message is from. */
 static int peers_attach_shm(struct peers *peers)
 {
-	list_for_each(entry, &peers->endpoint->av->local, struct av_entry, in_local) {
+	const struct list *local = &peers->endpoint->av->local, *link = local;
+
+	/* The entries that are new since the last sync are at the end of the list. */
+	while (link->previous != local &&
+	       container_of(link->previous, struct av_entry, in_local)->serial > peers->av_changes)
+		link = link->previous;
+	for (; link != local; link = link->next) {
+		const struct av_entry *entry = container_of(link, struct av_entry, in_local);
 		struct peer *peer;
 		int error;
 
-		if (entry->serial <= peers->av_changes ||
-		    !peers->shm_ops->wants_peer(peers->shm_path, &entry->address))
+		if (!peers->shm_ops->wants_peer(peers->shm_path, &entry->address))
 			continue;
 		error = peers_get_by_entry(peers, entry, &peer);
 		if (error)
@@ -317,6 +355,7 @@ static void peer_free(struct peer *peer)
 	peer_drop_ah(peer);
 	index_remove(&peers->by_qp, &peer->by_qp);
 	index_remove(&peers->by_connid, &peer->by_connid);
+	peers->implicit_count -= peer_is_implicit(peer);
 	list_unlink(&peer->in_all);
 	list_unlink(&peer->in_implicit);
 	list_unlink(&peer->in_retiring);
@@ -340,17 +379,30 @@ static bool peer_can_be_forgotten(const struct peer *peer)
 		!peer->next_transfer_id);
 }
 
+static void peer_reap(struct peer *peer)
+{
+	if (!peer_is_idle(peer) ||
+	    (peer->resync.state == RESYNC_ASKING && peer_needs_watching(peer)))
+		return;
+	peer_drop_ah(peer);
+	if (!peer_can_be_forgotten(peer))
+		list_remove(&peer->in_retiring);
+	else if (!peer->references)
+		peer_free(peer);
+}
+
+/* A peer that is gone stays on the list for as long as an unexpected message of its is kept. */
 void peers_reap(struct peers *peers)
 {
+	int looked_at = 0;
+
 	list_for_each(peer, &peers->retiring, struct peer, in_retiring) {
-		if (!peer_is_idle(peer) ||
-		    (peer->resync.state == RESYNC_ASKING && peer_needs_watching(peer)))
-			continue;
-		peer_drop_ah(peer);
-		if (!peer_can_be_forgotten(peer))
-			list_remove(&peer->in_retiring);
-		else if (!peer->references)
-			peer_free(peer);
+		if (looked_at == REAP_BATCH) {
+			list_rotate_to(&peers->retiring, &peer->in_retiring);
+			return;
+		}
+		looked_at++;
+		peer_reap(peer);
 	}
 }
 

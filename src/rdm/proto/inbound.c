@@ -1,22 +1,24 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/proto/inbound.h"
 
+#include "rdm/peer/pushback.h"
 #include "rdm/proto/protocols.h"
 #include "rdm/xfer/reply.h"
 #include "rdm/xfer/run.h"
 #include "rdm/xfer/staging.h"
 
-#define MAX_SPARE_MESSAGES 4096
-
 /* A message from the NIC that no receive has taken yet, with copies of its packets so far. */
 struct unexpected {
 	struct message message;
 	struct inbound *inbound;
-	bool may_continue; /* it is in inbound.by_msg_id */
+	struct packet_copy *first;
+	uint32_t epoch; /* its sender's rx_epoch */
+	bool may_continue;
+
+	/* Only a message that may continue has memory for the rest. */
 	struct node by_msg_id;
-	uint32_t epoch;	  /* its sender's rx_epoch */
 	uint64_t missing; /* bytes of its fragments that have yet to arrive */
-	struct packet_copy *first, *last;
+	struct packet_copy *last;
 };
 
 static const struct protocol *const protocol_of_family[FAMILIES] = {
@@ -28,13 +30,11 @@ static const struct protocol *const protocol_of_family[FAMILIES] = {
 void inbound_init(struct inbound *inbound, struct transfers *transfers)
 {
 	inbound->transfers = transfers;
-	pool_init(&inbound->pool, sizeof(struct unexpected), MAX_SPARE_MESSAGES);
 }
 
 void inbound_free(struct inbound *inbound)
 {
 	ASSERT(!inbound->by_msg_id.keys);
-	pool_empty(&inbound->pool);
 	index_clear(&inbound->by_msg_id);
 }
 
@@ -101,17 +101,17 @@ static void message_resume(struct transfer *transfer, const struct parsed_packet
 static void unexpected_free(struct message *message)
 {
 	struct unexpected *unexpected = container_of(message, struct unexpected, message);
-	struct inbound *inbound = unexpected->inbound;
+	struct peer *peer = message->envelope.peer;
 
 	if (unexpected->may_continue)
-		index_remove(&inbound->by_msg_id, &unexpected->by_msg_id);
+		index_remove(&unexpected->inbound->by_msg_id, &unexpected->by_msg_id);
 	for (struct packet_copy *copy = unexpected->first, *next; copy; copy = next) {
 		next = copy->next;
-		packet_copy_put(&inbound->transfers->io->copies, copy);
+		pushback_put(peer, HELD_UNEXPECTED, copy);
 	}
-	message_hide(&inbound->transfers->endpoint->inspect, message);
-	peer_put(message->envelope.peer);
-	pool_put(&inbound->pool, unexpected);
+	message_hide(&unexpected->inbound->transfers->endpoint->inspect, message);
+	pushback_put(peer, HELD_UNEXPECTED, unexpected);
+	peer_put(peer);
 }
 
 /* Replays the message's packets, as if they were arriving now. */
@@ -149,31 +149,52 @@ static void unexpected_count_fragment(struct unexpected *unexpected,
 	unexpected->missing -= smaller(unexpected->missing, packet->payload_size);
 }
 
+static struct packet_copy *unexpected_copy(struct peer *peer, const struct parsed_packet *packet)
+{
+	struct packet_copy *copy =
+		pushback_get(peer, HELD_UNEXPECTED, sizeof(*copy) + packet->size);
+
+	if (!copy)
+		return NULL;
+	copy->next = NULL;
+	copy->size = (uint32_t)packet->size;
+	memcpy(copy->bytes, packet->bytes, packet->size);
+	return copy;
+}
+
 static bool unexpected_add(struct inbound *inbound, const struct envelope *envelope,
 			   const struct parsed_packet *request)
 {
 	static const struct message_ops ops = { .deliver = unexpected_deliver,
 						.free = unexpected_free };
-	struct packet_copies *copies = &inbound->transfers->io->copies;
-	struct packet_copy *copy = packet_copy_of(copies, request);
-	struct unexpected *unexpected = copy ? pool_get(&inbound->pool) : NULL;
+	const bool may_continue = request->family != FAMILY_EAGER;
+	const size_t size =
+		may_continue ? sizeof(struct unexpected) : offsetof(struct unexpected, by_msg_id);
+	struct arena *arena = &inbound->transfers->io->copies;
+	struct unexpected *unexpected = arena_get(arena, size);
+	struct packet_copy *copy = unexpected ? unexpected_copy(envelope->peer, request) : NULL;
 
-	if (!unexpected) {
-		if (copy)
-			packet_copy_put(copies, copy);
+	if (!copy) {
+		if (unexpected)
+			arena_put(arena, unexpected);
+		else
+			pushback_note_no_memory(envelope->peer);
 		return false;
 	}
+	pushback_charge(envelope->peer, HELD_UNEXPECTED, arena_size_of(unexpected));
 	unexpected->message.envelope = *envelope;
 	unexpected->message.ops = &ops;
 	unexpected->inbound = inbound;
-	unexpected->first = unexpected->last = copy;
+	unexpected->first = copy;
 	unexpected->epoch = envelope->peer->rx_epoch;
-	unexpected->missing = fragmented_size(request);
-	unexpected_count_fragment(unexpected, request);
-	unexpected->may_continue = request->family != FAMILY_EAGER;
-	if (unexpected->may_continue)
+	unexpected->may_continue = may_continue;
+	if (may_continue) {
+		unexpected->last = copy;
+		unexpected->missing = fragmented_size(request);
+		unexpected_count_fragment(unexpected, request);
 		index_add(&inbound->by_msg_id, &unexpected->by_msg_id,
 			  message_key(envelope->peer, request->msg_id));
+	}
 	peer_get(envelope->peer);
 	message_show(&inbound->transfers->endpoint->inspect, &unexpected->message,
 		     protocol_of_family[request->family]->shown_as, request_awaits_answer(request));
@@ -241,9 +262,8 @@ static bool unexpected_withdraw(struct unexpected *unexpected)
 	struct receives *receives = unexpected->inbound->transfers->receives;
 	struct message *message = &unexpected->message;
 
-	list_for_each(claimed, &receives->claimed, struct message, link)
-		if (claimed == message)
-			return false;
+	if (receives_find_claim(receives, message))
+		return false;
 	message->envelope.peer->has_dropped_fragments = true;
 	matcher_remove_message(matcher_for(receives, message->envelope.flags), message);
 	unexpected_free(message);
@@ -265,7 +285,7 @@ bool inbound_continue_message(struct inbound *inbound, struct peer *peer,
 	unexpected = message_find_unexpected(inbound, peer, packet->msg_id);
 	if (!unexpected || (packet->emitter && unexpected_withdraw(unexpected)))
 		return true;
-	copy = packet_copy_of(&inbound->transfers->io->copies, packet);
+	copy = unexpected_copy(peer, packet);
 	if (!copy)
 		return false;
 	unexpected->last = unexpected->last->next = copy;

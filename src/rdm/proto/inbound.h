@@ -7,7 +7,6 @@
 
 struct inbound {
 	struct transfers *transfers;
-	struct pool pool;	/* of unexpected messages */
 	struct index by_msg_id; /* the unexpected messages of which more packets may come */
 };
 
@@ -18,7 +17,7 @@ void inbound_free(struct inbound *inbound);
 bool inbound_is_new_message(const struct inbound *inbound, const struct peer *peer,
 			    const struct parsed_packet *packet);
 
-/* The next three return false, having done nothing, if there is no memory. */
+/* The next three return false, having done nothing, if there is no memory to use. */
 
 /* Takes the first RTM of a message, in its turn. The message finds a receive, or waits for one. */
 bool inbound_begin_message(struct inbound *inbound, struct peer *peer,

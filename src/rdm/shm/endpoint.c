@@ -69,7 +69,9 @@ static int shm_srx_get(struct peer_receiver *receiver, const struct peer_match *
 	list_append(&endpoint->arrivals, &arrival->in_endpoint);
 	*entry = entry_of(arrival);
 	arrival->starts_late = !sized || (!arrival->sender && arrival->length > SHM_MAX_BUFFERED);
-	if (arrival->starts_late || !endpoint->owner->match(arrival))
+	arrival->is_too_long = false;
+	arrival->is_matched = !arrival->starts_late && endpoint->owner->match(arrival);
+	if (!arrival->is_matched || arrival->is_too_long)
 		return -FI_ENOENT;
 	arrival->entry.count = arrival->count;
 	return 0;
@@ -110,7 +112,9 @@ static int shm_srx_queue(void *entry)
 	arrival->length = arrival->entry.length;
 	arrival->has_data = arrival->entry.flags & FI_REMOTE_CQ_DATA;
 	arrival->data = arrival->has_data ? arrival->entry.data : 0;
-	if (!arrival->starts_late || !endpoint->owner->match(arrival)) {
+	if (arrival->starts_late)
+		arrival->is_matched = endpoint->owner->match(arrival);
+	if (!arrival->is_matched) {
 		endpoint->owner->keep(arrival);
 		return 0;
 	}
@@ -138,8 +142,8 @@ void shm_start(struct shm_arrival *arrival)
 {
 	SPARE_CAPTURES(arrival->endpoint->runtime);
 
-	ASSERT(arrival->count > 0 && arrival->count <= VECTOR_LIMIT);
 	arrival->endpoint->owner->starting(arrival);
+	ASSERT(arrival->count > 0 && arrival->count <= VECTOR_LIMIT);
 	arrival->entry.count = arrival->count;
 	arrival->references++;
 	arrival->entry.receiver->peer_ops->start[arrival->tagged](entry_of(arrival));
@@ -195,6 +199,13 @@ static ssize_t shm_cq_write(struct peer_cq *cq, void *context, uint64_t flags, s
 		arrival->has_data = flags & FI_REMOTE_CQ_DATA;
 		arrival->data = arrival->has_data ? data : 0;
 		endpoint->owner->landed(arrival, 0);
+		/* shm reads its queue until that is empty, or until a completion is refused. */
+		if (unlikely(endpoint->must_yield)) {
+			endpoint->must_yield = false;
+			return -FI_EAGAIN;
+		}
+	} else if (context == endpoint) {
+		endpoint->is_barrier_posted = false;
 	} else if (context) {
 		endpoint->owner->done(context, 0);
 	} else if (flags & FI_REMOTE_CQ_DATA) {
@@ -219,6 +230,8 @@ static ssize_t shm_cq_writeerr(struct peer_cq *cq, const struct fi_cq_err_entry 
 	log_sparsely("an operation in shm failed: %s", fi_strerror(error));
 	if (arrival_of_context(context))
 		endpoint->owner->landed(arrival_of_context(context), error);
+	else if (context == endpoint)
+		endpoint->is_barrier_posted = false;
 	else if (context)
 		endpoint->owner->done(context, error);
 	return 0;
@@ -453,6 +466,36 @@ fi_addr_t shm_insert(struct shm_endpoint *endpoint, const char *name, void *send
 	if (++endpoint->peers == MAX_PEERS - MAX_PEERS / 16)
 		marker_open(endpoint->name, NO_ROOM, O_CREAT);
 	return address;
+}
+
+void shm_remove(struct shm_endpoint *endpoint, fi_addr_t address, void *self)
+{
+	SPARE_CAPTURES(endpoint->runtime);
+
+	fi_av_remove(endpoint->av, &address, 1, 0);
+	/* A removal leaves shm 2.5 and 2.6 with batches that overrun a command. Any insert mends
+	 * that. */
+	address = (uintptr_t)self;
+	fi_av_insert(endpoint->av, endpoint->name, 1, &address, FI_AV_USER_ID, NULL);
+}
+
+ssize_t shm_post_barrier(struct shm_endpoint *endpoint, fi_addr_t self)
+{
+	SPARE_CAPTURES(endpoint->runtime);
+	struct fi_ioc nothing = { .addr = endpoint->name };
+	const struct fi_msg_atomic fetch = { .msg_iov = &nothing,
+					     .desc = &(void *){ NULL },
+					     .iov_count = 1,
+					     .addr = self,
+					     .rma_iov = &(struct fi_rma_ioc){ 0 },
+					     .datatype = FI_UINT8,
+					     .op = FI_BOR,
+					     .context = endpoint };
+	const ssize_t error =
+		fi_fetch_atomicmsg(endpoint->fid, &fetch, &nothing, fetch.desc, 1, FI_COMPLETION);
+
+	endpoint->is_barrier_posted = !error;
+	return error;
 }
 
 /* Returns the first byte of an endpoint's shared memory, or -1 if it has no such memory. */

@@ -25,6 +25,9 @@ struct shm_arrival {
 	uint8_t references; /* shm's, and that of shm_start() while it runs */
 	bool tagged;
 	bool starts_late; /* it is queued first, as its length or its sender is not known yet */
+	bool is_matched;
+	bool is_too_long; /* set by match(): it is queued first, and gets its buffers in starting()
+			   */
 	void *sender;	  /* as given to shm_insert(), or NULL */
 	size_t length;
 	uint64_t tag, data;
@@ -76,6 +79,8 @@ struct shm_endpoint {
 	struct list arrivals, startable;
 	/* The context of the operation being posted, which shm may omit from an error. */
 	void *posting_context;
+	bool must_yield; /* shm_progress() is to return after the message that is landing */
+	bool is_barrier_posted;
 	size_t lead;
 	char name[SHM_NAME_SIZE];
 	int file;	 /* the endpoint's shared memory, which it keeps locked; or -1 */
@@ -99,10 +104,17 @@ void shm_progress(struct shm_endpoint *endpoint);
 void shm_start(struct shm_arrival *arrival);
 
 /*
- * Returns the peer's address in shm, or FI_ADDR_NOTAVAIL. A peer is never removed, because shm 2.6
- * crashes when it gives a departed peer's slot to another.
+ * Returns the peer's address in shm, or FI_ADDR_NOTAVAIL. A peer that was removed still counts
+ * against shm's room, because shm crashes when it gives that peer's slot to another.
  */
 fi_addr_t shm_insert(struct shm_endpoint *endpoint, const char *name, void *sender);
+
+/* Unmaps a peer. @self is the sender that the endpoint's own name was inserted with. */
+void shm_remove(struct shm_endpoint *endpoint, fi_addr_t address, void *self);
+
+/* Sets @is_barrier_posted until shm has handled all that is now in its queue. Returns shm's error.
+ */
+ssize_t shm_post_barrier(struct shm_endpoint *endpoint, fi_addr_t self);
 
 /* Calls identified() for each kept message of @sender. */
 void shm_identify_again(struct shm_endpoint *endpoint, const void *sender);

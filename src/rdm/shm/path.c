@@ -4,10 +4,13 @@
 #include "mem/accelerator.h"
 #include "rdm/peer/handshake.h"
 #include "rdm/peer/liveness.h"
+#include "rdm/peer/pushback.h"
+#include "rdm/shm/internals.h"
 #include "rdm/xfer/run.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define MAX_SPARE_ARRIVALS 256
@@ -51,6 +54,9 @@ static void shm_path_open_now(struct shm_path *path)
 	int error;
 
 	path->is_deferred = false;
+	/* An older shm may keep the sender waiting for the receive, and one with GPUs may use IPC.
+	 */
+	path->copies_unexpected = shm_is_known_since(2, 6) && !domain->has_gpus;
 	error = shm_endpoint_open(&path->shm, domain, path->owner,
 				  shm_name_of(&endpoint->address, name),
 				  endpoint->caps & FI_HMEM && !domain->has_gpus);
@@ -118,6 +124,10 @@ void shm_path_close(struct shm_path *path)
 			shm_peer->peer->shm = NULL;
 		free(shm_peer);
 	}
+	if (path->refused)
+		peer_put(path->refused);
+	if (path->spare_copy)
+		arena_put(&path->transfers->io->copies, path->spare_copy);
 	ASSERT(!path->implicit_peer.references);
 	pool_empty(&path->arrivals);
 }
@@ -152,10 +162,8 @@ static void shm_peer_bind(struct shm_peer *shm_peer, struct peer *peer)
 	peer_update_fast_path(peer);
 }
 
-/*
- * Finds or inserts @address, and binds it to @peer unless that is NULL. Returns whether it could.
- */
-static bool shm_peer_add(struct shm_path *path, const struct address *address, struct peer *peer)
+struct shm_peer *shm_peer_add(struct shm_path *path, const struct address *address,
+			      struct peer *peer)
 {
 	struct shm_peer *added;
 	char name[SHM_NAME_SIZE];
@@ -167,11 +175,11 @@ static bool shm_peer_add(struct shm_path *path, const struct address *address, s
 			shm_peer_bind(known, peer);
 			shm_identify_again(&path->shm, known);
 		}
-		return true;
+		return known;
 	}
 	added = calloc(1, sizeof(*added));
 	if (!added)
-		return false;
+		return NULL;
 	added->address = *address;
 	/* Inserting may at once identify the messages that this peer has sent. */
 	if (peer)
@@ -181,12 +189,17 @@ static bool shm_peer_add(struct shm_path *path, const struct address *address, s
 		if (peer)
 			peer->shm = NULL;
 		free(added);
-		return false;
+		return NULL;
 	}
 	list_append(&path->shm_peers, &added->link);
 	path->in_use = true;
 	path->countdown = 1;
-	return true;
+	/* Only a neighbour that was seen can be known to have gone, and this one may replace
+	 * another. */
+	shm_peer_presence(added);
+	path->next_sweep = 0;
+	path->polls_to_sweep = 1;
+	return added;
 }
 
 static void shm_attach_peer(struct peer *peer)
@@ -269,6 +282,8 @@ void shm_path_init(struct shm_path *path, struct transfers *transfers,
 	path->implicit_peer.source = FI_ADDR_NOTAVAIL;
 	list_init(&path->shm_peers);
 	list_init(&path->abandoned);
+	list_init(&path->sinks);
+	path->polls_to_sweep = 1;
 	pool_init(&path->arrivals, owner->arrival_size, MAX_SPARE_ARRIVALS);
 	transfers->peers->shm_ops = &path->peer_ops;
 	transfers->peers->shm_path = path;
@@ -309,6 +324,15 @@ bool shm_carries(struct peer *peer, uint64_t flags)
 	return !peer_is_gone(peer);
 }
 
+void shm_path_charge(struct shm_path *path, struct peer *peer, size_t bytes)
+{
+	pushback_charge(peer, HELD_UNEXPECTED, bytes);
+	if (path->refused || !pushback_refuses(peer))
+		return;
+	path->refused = peer;
+	peer_get(peer);
+}
+
 static uint32_t shm_unused_countdown(struct shm_path *path)
 {
 	const uint64_t now = time_now();
@@ -327,6 +351,8 @@ void shm_path_poll_now(struct shm_path *path)
 		return;
 	}
 	shm_progress(&path->shm);
+	list_for_each(sink, &path->sinks, struct shm_sink, link)
+		madvise(sink->start, sink->length, MADV_DONTNEED);
 	if (unlikely(path->has_new_warning))
 		shm_name_warners(path);
 	path->countdown = path->in_use ? 1 : shm_unused_countdown(path);

@@ -12,6 +12,20 @@
 #include "rdm/shm/endpoint.h"
 #include "rdm/xfer/transfer.h"
 
+/* See departure.h. */
+enum departure {
+	DEPARTURE_NONE,
+	DEPARTURE_SEEN,
+	DEPARTURE_BARRED, /* a barrier has been posted since */
+};
+
+/* Memory for the excess of a message that comes in parts. Its pages are dropped after each poll. */
+struct shm_sink {
+	struct list link;
+	void *start;
+	size_t length;
+};
+
 /* An address that shm knows. It outlives its peer, as shm may still hold messages from it. */
 struct shm_peer {
 	struct address address;
@@ -23,6 +37,8 @@ struct shm_peer {
 	uint64_t next_look; /* when a send next looks whether it is still there */
 	bool is_refusing;   /* shm had no room for the last operation */
 	uint32_t in_flight; /* its operations that shm holds */
+	enum departure departure;
+	bool has_arrivals;
 	struct list link;
 };
 
@@ -34,6 +50,20 @@ struct shm_path {
 	uint32_t period;    /* what @countdown was set to at @polled_at, while shm is not in use */
 	uint64_t polled_at, quiet_since;
 	uint32_t in_flight; /* the operations that shm holds, for all peers */
+
+	struct peer *refused; /* shm is not polled while the pushback refuses this peer */
+	struct list sinks;
+
+	/* copy.c */
+	bool copies_unexpected;
+	void *spare_copy;
+	uint32_t copy_count;
+
+	/* departure.c */
+	uint32_t polls_to_sweep, departed;
+	uint64_t next_sweep;
+	bool needs_barrier, awaits_barrier;
+	struct shm_peer *self;
 
 	uint32_t warnings; /* those whose senders shm has been taught to name */
 	bool has_new_warning;
@@ -66,6 +96,14 @@ static inline struct shm_path *shm_path_of(const struct peer *peer)
 /* Whether shm carries the kind of operation that @flags name to @peer. */
 bool shm_carries(struct peer *peer, uint64_t flags);
 
+/* Finds or inserts @address, and binds it to @peer unless that is NULL. Returns NULL if it cannot.
+ */
+struct shm_peer *shm_peer_add(struct shm_path *path, const struct address *address,
+			      struct peer *peer);
+
+/* Counts @bytes that an unexpected message of @peer holds. */
+void shm_path_charge(struct shm_path *path, struct peer *peer, size_t bytes);
+
 /* Looks whether an shm peer is still there. */
 enum shm_presence shm_peer_presence(struct shm_peer *shm_peer);
 
@@ -82,12 +120,6 @@ bool shm_write_is_withdrawn(struct shm_path *path, struct shm_peer *sender,
 			    const struct fi_cq_tagged_entry *entry);
 
 void shm_path_poll_now(struct shm_path *path);
-
-static ALWAYS_INLINE void shm_path_poll(struct shm_path *path)
-{
-	if (unlikely(!--path->countdown))
-		shm_path_poll_now(path);
-}
 
 /* shm cannot wake a thread that sleeps. Returns the time at which that thread must poll. */
 uint64_t shm_path_deadline(struct shm_path *path, uint64_t now);

@@ -2,6 +2,7 @@
 #include "rdm/shm/send.h"
 
 #include "rdm/peer/liveness.h"
+#include "rdm/peer/pushback.h"
 #include "rdm/peer/table.h"
 #include "rdm/proto/arithmetic.h"
 #include "rdm/xfer/report.h"
@@ -52,7 +53,7 @@ bool shm_try_inject(struct shm_path *path, const struct call *call)
 		    smaller(limits[LIMIT_INJECT_MSG + tagged], limits[LIMIT_MSG + tagged]) ||
 	    peers_get_by_index(path->transfers->peers, call->peer, &peer) ||
 	    !shm_carries(peer, call->flags) || !list_is_empty(&peer->blocked_transfers) ||
-	    shm_inject(&path->shm, call, peer->shm->shm_address))
+	    pushback_blocks_sends(peer) || shm_inject(&path->shm, call, peer->shm->shm_address))
 		return false;
 	path->saw_activity = true;
 	peer->shm->is_refusing = false;

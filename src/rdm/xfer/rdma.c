@@ -7,6 +7,27 @@
 /* Below this size, copying a segment costs less than finding or making a registration for it. */
 #define WORTH_REGISTERING (64 * KIB)
 
+/*
+ * Where no registration can be cached, a segment that the NIC only reads moves to a bounce buffer.
+ * One that it writes is left to be filled through packets.
+ */
+static struct region *segment_get_region(const struct endpoint *endpoint, struct segment *segment,
+					 unsigned int access)
+{
+	struct mr_cache *cache = &endpoint->domain->cache;
+	struct region *copy;
+
+	if (!mr_cache_prefers_copy(segment->length))
+		return mr_cache_get(cache, segment->start, segment->length, &endpoint->inspect);
+	if (access & ACCESS_LOCAL_WRITE)
+		return NULL;
+	copy = mr_cache_get_copy(cache, segment->start, segment->length);
+	if (!copy)
+		return mr_cache_get(cache, segment->start, segment->length, &endpoint->inspect);
+	segment->start = copy->start;
+	return copy;
+}
+
 static bool rdma_register_from(struct transfer *transfer, unsigned int access, size_t min_length)
 {
 	const struct endpoint *endpoint = transfer_endpoint(transfer);
@@ -19,8 +40,7 @@ static bool rdma_register_from(struct transfer *transfer, unsigned int access, s
 		if (!segment_is_reachable(endpoint, segment, access) && !segment->on_device &&
 		    !segment->from_cache && !segment_was_closed(segment) &&
 		    segment->length >= min_length && transfer->role != ROLE_TARGET)
-			region = mr_cache_get(&endpoint->domain->cache, segment->start,
-					      segment->length, &endpoint->inspect);
+			region = segment_get_region(endpoint, segment, access);
 		if (region) {
 			segment->region = region;
 			segment->generation = region_generation(region);

@@ -136,3 +136,8 @@ bool alloc_faults_have_fired(void)
 {
 	return made > first_failed;
 }
+
+long alloc_faults_count(void)
+{
+	return made;
+}

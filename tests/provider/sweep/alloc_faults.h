@@ -12,4 +12,7 @@ void alloc_faults_install(void);
 void alloc_faults_arm(long after, long count);
 bool alloc_faults_have_fired(void);
 
+/* Returns how many allocations the provider has asked for. */
+long alloc_faults_count(void);
+
 #endif
