@@ -37,6 +37,16 @@ static inline void *table_at(const struct table *table, uint64_t index)
 	return as_pointer(table->origins[table_chunk((uint32_t)index)] + index * table->entry_size);
 }
 
+/* Whether @entry, which may be any pointer, is one of the table's. The caller excludes writers. */
+static inline bool table_holds(const struct table *table, const void *entry)
+{
+	for (int i = 0; i < TABLE_CHUNKS && table->chunks[i]; i++)
+		if (table_at(table, ((uintptr_t)entry - table->origins[i]) / table->entry_size) ==
+		    entry)
+			return true;
+	return false;
+}
+
 /* Adds an entry at index table_count(), or returns NULL. The caller serialises writers. */
 static inline void *table_extend(struct table *table)
 {

@@ -111,6 +111,16 @@ SAME_FIELD(struct peer_match, length, struct fi_peer_match_attr, msg_size);
 SAME_FIELD(struct peer_match, tag, struct fi_peer_match_attr, tag);
 #endif
 
+#ifdef HAS_set_user_id
+SAME_VALUE(AV_OPS_SET_USER_ID * sizeof(void *), offsetof(struct fi_ops_av, set_user_id));
+#endif
+
+#ifdef HAS_base_mr
+SAME_VALUE(offsetof(struct fi_mr_attr, device) + sizeof(uint64_t) +
+		   offsetof(struct mr_attr_tail, base_mr),
+	   offsetof(struct fi_mr_attr, base_mr));
+#endif
+
 #ifdef HAS_max_group_id
 TAIL_FIELD(max_group_id);
 #endif

@@ -37,6 +37,7 @@ static inline bool library_is_at_least(uint32_t major, uint32_t minor)
 #define MR_FLAG_SINGLE_USE (1ULL << 41)
 #define MR_FLAG_HOST_ALLOCATION (1ULL << 45)
 #define MR_FLAG_DEVICE_ONLY (1ULL << 46)
+#define AV_OPS_SET_USER_ID 10 /* the word of struct fi_ops_av, since 1.20 */
 #define PROGRESS_CONTROL_UNIFIED 3
 #define ERROR_NO_RECEIVE 269 /* FI_ENORX */
 
@@ -76,6 +77,19 @@ static inline fi_addr_t *error_entry_source(struct fi_cq_err_entry *entry)
 {
 	return (fi_addr_t *)((char *)entry + offsetof(struct fi_cq_err_entry, err_data_size) +
 			     sizeof(size_t));
+}
+
+/* The fields that follow fi_mr_attr's device, with the release that added each. */
+struct mr_attr_tail {
+	void *hmem_data;	      /* 1.19 */
+	size_t page_size;	      /* 1.22 */
+	const struct fid_mr *base_mr; /* 2.0 */
+};
+
+static inline struct mr_attr_tail *mr_attr_tail(const struct fi_mr_attr *attr)
+{
+	return (struct mr_attr_tail *)((char *)attr + offsetof(struct fi_mr_attr, device) +
+				       sizeof(uint64_t));
 }
 
 /* The fields that follow fi_domain_attr's tclass, with the release that added each. */

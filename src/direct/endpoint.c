@@ -427,7 +427,7 @@ int direct_open(struct domain *domain, const struct fi_info *info, enum info_typ
 		return log_error(FI_EINVAL,
 				 "the info has capabilities that this endpoint on %s lacks",
 				 nic->name);
-	if (info->ep_attr->max_msg_size > (info->caps & FI_RMA ? nic->rdma_size : nic->mtu))
+	if (info->ep_attr->max_msg_size > (has_rma ? nic->rdma_size : nic->mtu))
 		return log_error(FI_EINVAL, "max_msg_size can be %u at most, or %u with FI_RMA",
 				 nic->mtu, nic->rdma_size);
 	direct = calloc(1, sizeof(*direct));

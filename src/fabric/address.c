@@ -15,12 +15,12 @@ const char *address_format(const struct address *address, char text[ADDRESS_TEXT
 	return text;
 }
 
-bool address_parse(const char *text, struct address *address)
+bool address_parse(const char *text, const char *service, struct address *address)
 {
 	char gid[INET6_ADDRSTRLEN], *rest;
 	unsigned long qp, qkey;
 
-	*address = (struct address){ 0 };
+	*address = (struct address){ .qp = service ? (uint16_t)strtoul(service, NULL, 10) : 0 };
 	if (strncmp(text, SCHEME, strlen(SCHEME)) != 0)
 		return inet_pton(AF_INET6, text, address->gid) == 1;
 	text += strlen(SCHEME);

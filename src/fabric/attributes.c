@@ -10,6 +10,10 @@
 
 #define RDM_INJECT_SIZE 4096
 #define RDM_LONGEST_HEADER 256
+/* An atomic is one packet, and they apply in order. Stock reckons with this much header. */
+#define ATOMIC_HEADER 152
+#define RDM_CAPS (FI_TAGGED | RMA_CAPS | FI_ATOMIC | FI_MULTI_RECV | FI_DIRECTED_RECV)
+#define COMMON_CAPS (FI_MSG | FI_SEND | FI_RECV | FI_SOURCE | FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define TAG_FORMAT 0xaaaaaaaaaaaaaaaa
 #define ATOMIC_ORDER \
 	(FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
@@ -76,7 +80,7 @@ static void info_fill_domain(struct fi_domain_attr *domain, const struct nic *ni
 
 static void info_fill_rdm(struct fi_info *info, const struct nic *nic)
 {
-	info->caps |= FI_TAGGED | RMA_CAPS | FI_ATOMIC | FI_MULTI_RECV | FI_DIRECTED_RECV;
+	info->caps |= RDM_CAPS;
 	info->tx_attr->msg_order = info->rx_attr->msg_order = FI_ORDER_SAS | ATOMIC_ORDER;
 	info->tx_attr->iov_limit = info->rx_attr->iov_limit = info->tx_attr->rma_iov_limit =
 		VECTOR_LIMIT;
@@ -87,9 +91,9 @@ static void info_fill_rdm(struct fi_info *info, const struct nic *nic)
 	info->ep_attr->protocol_version = 4;
 	info->ep_attr->max_msg_size = SIZE_MAX;
 	info->ep_attr->max_order_raw_size = info->ep_attr->max_order_war_size =
-		info->ep_attr->max_order_waw_size = nic->mtu - RDM_LONGEST_HEADER;
+		info->ep_attr->max_order_waw_size = nic->mtu - ATOMIC_HEADER;
 	info->ep_attr->mem_tag_format = TAG_FORMAT;
-	info->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+	info->domain_attr->control_progress = info->domain_attr->data_progress = FI_PROGRESS_MANUAL;
 	info->domain_attr->mr_mode &= ~FI_MR_LOCAL;
 }
 
@@ -107,8 +111,8 @@ static void info_fill_direct(struct fi_info *info, const struct nic *nic, enum i
 		info->ep_attr->type = FI_EP_DGRAM;
 		info->ep_attr->msg_prefix_size = DATAGRAM_PREFIX;
 		info->domain_attr->resource_mgmt = FI_RM_DISABLED;
-	} else if (nic->can_read && nic->can_write) {
-		info->caps |= RMA_CAPS;
+	} else {
+		info->caps |= nic->can_read && nic->can_write ? RMA_CAPS : 0;
 		info->tx_attr->rma_iov_limit = 1;
 	}
 }
@@ -121,6 +125,22 @@ static void info_limit_counters(struct fi_domain_attr *domain, const struct nic 
 			domain_attr_tail(domain)->max_err_cntr_value = nic->largest_count;
 }
 
+const char *info_find_excess(const struct fi_info *info, const struct nic *nic)
+{
+	if (info->caps & ~(COMMON_CAPS | RDM_CAPS | FI_HMEM | FI_AV_USER_ID))
+		return "caps";
+	if ((info->tx_attr->msg_order | info->rx_attr->msg_order) & ~(FI_ORDER_SAS | ATOMIC_ORDER))
+		return "msg_order";
+	if (info->tx_attr->inject_size > info_inject_size(nic, INFO_RDM))
+		return "inject_size";
+	if (larger(info->tx_attr->iov_limit, info->rx_attr->iov_limit) > VECTOR_LIMIT ||
+	    info->tx_attr->rma_iov_limit > VECTOR_LIMIT)
+		return "iov_limit";
+	return larger(info->ep_attr->tx_ctx_cnt, info->ep_attr->rx_ctx_cnt) > 1 ?
+		       "count of contexts" :
+		       NULL;
+}
+
 struct fi_info *info_describe(const struct nic *nic, enum info_type info_type, uint32_t api)
 {
 	struct fi_info *info = fi_allocinfo();
@@ -128,7 +148,7 @@ struct fi_info *info_describe(const struct nic *nic, enum info_type info_type, u
 
 	if (!info)
 		return NULL;
-	info->caps = FI_MSG | FI_SEND | FI_RECV | FI_SOURCE | FI_LOCAL_COMM | FI_REMOTE_COMM;
+	info->caps = COMMON_CAPS;
 	info->addr_format = FI_ADDR_EFA;
 	info->tx_attr->inject_size = info_inject_size(nic, info_type);
 	info->tx_attr->size = nic->send_queue;

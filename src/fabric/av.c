@@ -7,6 +7,9 @@
 
 #include <stdio.h>
 
+static struct destinations no_destinations;
+struct av empty_av = { .destinations = &no_destinations, .lock = PTHREAD_MUTEX_INITIALIZER };
+
 static struct av *av_of(const struct fid_av *fid)
 {
 	return container_of(fid, struct av, fid);
@@ -45,13 +48,31 @@ static bool av_reserve_destinations(struct av *av, size_t needed)
 	return true;
 }
 
+static struct av_entry *av_merge_free(struct av_entry *one, struct av_entry *other)
+{
+	struct av_entry *root, **place = &root;
+
+	while (one && other) {
+		struct av_entry *lower = one->index < other->index ? one : other;
+
+		other = lower == one ? other : one;
+		one = lower->higher_free[1];
+		lower->higher_free[1] = lower->higher_free[0];
+		*place = lower;
+		place = &lower->higher_free[0];
+	}
+	*place = one ? one : other;
+	return root;
+}
+
+/* A program may work out an index by itself, as fi_av(3) promises the lowest that is unused. */
 static struct av_entry *av_alloc_entry(struct av *av)
 {
 	const fi_addr_t next_index = table_count(&av->entries);
 	struct av_entry *entry = av->free_entries;
 
 	if (entry)
-		av->free_entries = entry->next_free;
+		av->free_entries = av_merge_free(entry->higher_free[0], entry->higher_free[1]);
 	else if (av_reserve_destinations(av, next_index + 1) &&
 		 (entry = table_extend(&av->entries)))
 		entry->index = next_index;
@@ -91,7 +112,7 @@ static int av_insert_one(struct av *av, const struct address *address, const fi_
 	entry->address = *address;
 	av->destinations->at[entry->index] =
 		(struct destination){ .qp = address->qp, .ah = ah->number, .qkey = address->qkey };
-	entry->source = user_id ? *user_id : entry->index;
+	entry->source = user_id ? *user_id : av->has_user_ids ? FI_ADDR_NOTAVAIL : entry->index;
 	entry->serial = av_note_change(av, entry->index);
 	index_add(&av->by_address, &entry->by_address, address_key(address));
 	index_add(&av->by_source, &entry->by_source,
@@ -124,7 +145,7 @@ static int av_insert(struct fid_av *fid, const void *addresses, size_t count, fi
 	int inserted = 0;
 
 	if (flags & ~(FI_MORE | FI_SYNC_ERR | FI_AV_USER_ID))
-		return log_error(FI_EBADFLAGS, "fi_av_insert does not take flags %#lx",
+		return log_error(FI_ENOSYS, "fi_av_insert does not take flags %#lx",
 				 (unsigned long)flags);
 	if ((count && !addresses) || (flags & FI_SYNC_ERR && !errors) ||
 	    (flags & FI_AV_USER_ID && !indexes))
@@ -161,7 +182,7 @@ static int av_insertsvc(struct fid_av *fid, const char *node, const char *servic
 {
 	struct address address;
 
-	if (!node || !address_parse(node, &address))
+	if (!node || !address_parse(node, service, &address))
 		return log_error(FI_EINVAL, "'%s' is not of the form fi_addr_efa://[gid]:qp:qkey",
 				 node ? node : "");
 	return av_insert(fid, &address, 1, index, flags, context);
@@ -175,8 +196,8 @@ static void av_remove_entry(struct av *av, struct av_entry *entry)
 	index_remove(&av->by_address, &entry->by_address);
 	index_remove(&av->by_source, &entry->by_source);
 	list_unlink(&entry->in_local);
-	entry->next_free = av->free_entries;
-	av->free_entries = entry;
+	entry->higher_free[0] = entry->higher_free[1] = NULL;
+	av->free_entries = av_merge_free(av->free_entries, entry);
 	av_note_change(av, entry->index);
 }
 
@@ -187,7 +208,7 @@ static int av_remove(struct fid_av *fid, fi_addr_t *indexes, size_t count, uint6
 
 	endpoints_notify(av, AV_WILL_REMOVE);
 	pthread_mutex_lock(&av->lock);
-	for (size_t i = 0; indexes && i < count; i++) {
+	for (size_t i = 0; !status && i < count; i++) {
 		if (av_entry_at(av, indexes[i]))
 			av_remove_entry(av, table_at(&av->entries, indexes[i]));
 		else
@@ -208,8 +229,31 @@ static int av_lookup(struct fid_av *fid, fi_addr_t index, void *address, size_t 
 	if (entry && *size)
 		memcpy(address, &entry->address, smaller(*size, sizeof(entry->address)));
 	pthread_mutex_unlock(&av->lock);
+	if (!entry)
+		return -FI_EINVAL;
 	*size = sizeof(struct address);
-	return entry ? 0 : -FI_EINVAL;
+	return 0;
+}
+
+static int av_set_user_id(struct fid_av *fid, fi_addr_t index, fi_addr_t user_id, uint64_t flags)
+{
+	struct av *av = av_of(fid);
+	struct av_entry *entry;
+
+	if (flags || !av->has_user_ids)
+		return log_error(FI_EINVAL,
+				 "fi_av_set_user_id takes no flags, and needs an address "
+				 "vector that was opened with FI_AV_USER_ID");
+	pthread_mutex_lock(&av->lock);
+	entry = av_entry_at(av, index) ? table_at(&av->entries, index) : NULL;
+	if (entry) {
+		entry->source = user_id;
+		av_note_change(av, index);
+	}
+	pthread_mutex_unlock(&av->lock);
+	return entry ? 0 :
+		       log_error(FI_EINVAL, "address %lu is not in the address vector",
+				 (unsigned long)index);
 }
 
 static const char *av_straddr(struct fid_av *fid, const void *given, char *text, size_t *size)
@@ -247,14 +291,18 @@ static DEFINE_OPS(fi_ops, fid_ops, .close = av_close);
 static DEFINE_OPS(fi_ops_av, av_ops, .insert = av_insert, .insertsvc = av_insertsvc,
 		  .remove = av_remove, .lookup = av_lookup, .straddr = av_straddr);
 
-/* FI_AV_MAP is implemented as a table too. */
+__attribute__((constructor)) static void av_add_newer_ops(void)
+{
+	ops_set_newer(&av_ops, AV_OPS_SET_USER_ID, (void (*)(void))av_set_user_id);
+}
+
+/* Every type of AV is a table. An endpoint has one receive context, so rx_ctx_bits has no use. */
 int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid, void *context)
 {
 	struct av *av;
 
-	if (!attr || attr->type > FI_AV_TABLE || attr->rx_ctx_bits)
-		return log_error(FI_EINVAL,
-				 "an address vector must be a table or a map, with no rx_ctx_bits");
+	if (!attr)
+		return log_error(FI_EINVAL, "an address vector needs attributes");
 	if (attr->name || attr->flags & ~(FI_SYMMETRIC | FI_AV_USER_ID))
 		return log_error(FI_ENOSYS, "an address vector cannot be shared or asynchronous");
 	av = calloc(1, sizeof(*av));
@@ -262,8 +310,8 @@ int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **
 		free(av);
 		return -FI_ENOMEM;
 	}
-	if (attr->type == FI_AV_UNSPEC)
-		attr->type = FI_AV_TABLE;
+	attr->type = FI_AV_TABLE;
+	av->has_user_ids = attr->flags & FI_AV_USER_ID;
 	av->fid =
 		(struct fid_av){ .fid = FID_INIT(FI_CLASS_AV, context, &fid_ops), .ops = &av_ops };
 	av->domain = domain_of(&domain->fid);

@@ -20,7 +20,7 @@ struct av_entry {
 	uint64_t serial;  /* the AV's count of changes when the entry was filled */
 	union {
 		struct node by_address;
-		struct av_entry *next_free;
+		struct av_entry *higher_free[2]; /* its children in the heap of free entries */
 	};
 	struct node by_source;
 	struct list in_local;
@@ -41,6 +41,7 @@ struct av {
 	struct destinations *_Atomic destinations;
 	struct domain *domain;
 	atomic_uint users;
+	bool has_user_ids; /* it was opened with FI_AV_USER_ID */
 
 	/* An endpoint compares this count with its copy, and catches up when it next runs. */
 	_Atomic uint64_t changes;
@@ -48,11 +49,14 @@ struct av {
 	pthread_mutex_t lock;	     /* taken after an endpoint's lock */
 	fi_addr_t recent[AV_RECENT]; /* the index that each of the latest changes concerned */
 	struct table entries;
-	struct av_entry *free_entries;
+	struct av_entry *free_entries; /* a skew heap, with the lowest index at its root */
 	struct index by_address;
 	struct index by_source;
 	struct list local; /* the entries on this node, for the efa fabric */
 };
+
+/* An AV that stays empty. It stands in until an endpoint that is already enabled gets its own. */
+extern struct av empty_av;
 
 int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid, void *context);
 

@@ -48,6 +48,14 @@ static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	return 0;
 }
 
+/* A key needs no mapping, so unmapping it has nothing to free. */
+static int domain_control(struct fid *fid, int command, void *argument)
+{
+	if (command == FI_MAP_RAW_MR)
+		return mr_map_raw_key(argument);
+	return command == FI_UNMAP_KEY ? 0 : -FI_ENOSYS;
+}
+
 static int domain_query_mr(struct fid_mr *fid, struct efa_mr_interconnects *interconnects)
 {
 	uint16_t found[4];
@@ -115,11 +123,19 @@ static int domain_ops_open(struct fid *fid, const char *name, uint64_t flags, vo
 	return 0;
 }
 
-static enum info_type info_type_of(const struct fabric *fabric, const struct fi_info *info)
+static enum info_type info_type_of(const struct fi_info *info, bool is_direct)
 {
 	if (info->ep_attr && info->ep_attr->type == FI_EP_DGRAM)
 		return INFO_DGRAM;
-	return fabric->direct ? INFO_DIRECT : INFO_RDM;
+	return is_direct ? INFO_DIRECT : INFO_RDM;
+}
+
+/* With stock the info decides, so a program may open domains of both fabrics on one of them. */
+static bool domain_is_direct(const struct fabric *fabric, const struct fi_info *info)
+{
+	const char *name = info->fabric_attr ? info->fabric_attr->name : NULL;
+
+	return name ? !strcasecmp(name, DIRECT_FABRIC_NAME) : fabric->direct;
 }
 
 static int domain_open_endpoint(struct fid_domain *fid, struct fi_info *info,
@@ -127,6 +143,7 @@ static int domain_open_endpoint(struct fid_domain *fid, struct fi_info *info,
 {
 	struct domain *domain = domain_of(&fid->fid);
 	enum info_type info_type;
+	const char *excess;
 	int status;
 
 	if (!info || !info->ep_attr || !info->tx_attr || !info->rx_attr ||
@@ -135,7 +152,12 @@ static int domain_open_endpoint(struct fid_domain *fid, struct fi_info *info,
 	if (nic_is_inherited(domain->pd.nic))
 		return log_error(FI_EOPBADSTATE,
 				 "this domain was opened before a fork, and is the parent's");
-	info_type = info_type_of(domain->fabric, info);
+	excess = info_find_excess(info, domain->pd.nic);
+	if (excess)
+		return log_error(FI_ENODATA, "the info's %s is more than fi_getinfo can grant",
+				 excess);
+	domain->caps |= info->caps;
+	info_type = info_type_of(info, domain->info_type == INFO_DIRECT);
 	status = fabric_hooks[info_type].open_endpoint(domain, info, info_type, endpoint);
 	if (!status)
 		(*endpoint)->fid.context = context;
@@ -154,7 +176,7 @@ static int domain_query_atomic(struct fid_domain *fid, enum fi_datatype datatype
 }
 
 static DEFINE_OPS(fi_ops, fid_ops, .close = domain_close, .bind = domain_bind,
-		  .ops_open = domain_ops_open);
+		  .control = domain_control, .ops_open = domain_ops_open);
 static DEFINE_OPS(fi_ops_domain, domain_ops, .av_open = av_open, .cq_open = cq_open,
 		  .endpoint = domain_open_endpoint, .cntr_open = counter_open,
 		  .query_atomic = domain_query_atomic);
@@ -177,8 +199,8 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 	int status;
 
 	if (!nic)
-		return log_error(FI_EINVAL, "there is no domain '%s'",
-				 attr && attr->name ? attr->name : "");
+		return log_error(attr && attr->name ? FI_ENODEV : FI_EINVAL,
+				 "there is no domain '%s'", attr && attr->name ? attr->name : "");
 	domain = calloc(1, sizeof(*domain));
 	status = domain ? pd_open(&domain->pd, nic) : -FI_ENOMEM;
 	if (status) {
@@ -189,12 +211,14 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 					   .ops = &domain_ops,
 					   .mr = &mr_ops };
 	domain->fabric = container_of(fabric, struct fabric, fid);
-	domain->info_type = info_type_of(domain->fabric, info);
+	domain->info_type = info_type_of(info, domain_is_direct(domain->fabric, info));
 	domain->hooks = &fabric_hooks[domain->info_type];
 	domain->needs_locks = domain->key_lock.needed = attr->threading != FI_THREAD_DOMAIN;
 	domain->manages_resources = attr->resource_mgmt != FI_RM_DISABLED;
 	domain->low_latency = attr->tclass == FI_TC_LOW_LATENCY;
 	domain->mr_mode = attr->mr_mode;
+	domain->mode = info->mode;
+	domain->caps = info->caps | attr->caps;
 	domain->largest_count = largest_count_of(attr, domain_api(domain));
 	domain->mrs.entry_size = sizeof(struct mr);
 	mr_cache_init(&domain->cache, &domain->pd);

@@ -41,6 +41,7 @@ extern struct fabric_hooks fabric_hooks[INFO_TYPES];
 struct fabric {
 	struct fid_fabric fid;
 	bool direct;
+	struct list in_process;
 	atomic_uint users;
 };
 
@@ -53,6 +54,9 @@ struct domain {
 	bool manages_resources;
 	bool low_latency;
 	int mr_mode;
+	uint64_t mode;
+	_Atomic uint64_t caps; /* of every info that it has been opened with, or given for */
+	struct list in_process;
 	uint64_t largest_count;	 /* that the application may expect of a counter */
 	atomic_bool has_gda_ops; /* the application has asked for FI_EFA_GDA_OPS */
 	atomic_uint users;
@@ -117,6 +121,9 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 
 /* mr.c */
 extern struct fi_ops_mr mr_ops;
+
+/* Implements fi_mr_map_raw(). */
+int mr_map_raw_key(const struct fi_mr_map_raw *map);
 
 /*
  * Adds to @vector the range that a peer has named. Returns false unless the range's key allows

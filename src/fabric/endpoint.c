@@ -84,6 +84,12 @@ static void endpoint_report_poll_error(struct qp *qp)
 	endpoint_report_error(endpoint_of_qp(qp), STATUS_POLL_FAILED, NULL);
 }
 
+static void side_set_flags(struct side *side, uint64_t flags)
+{
+	side->flags = flags | side->always;
+	side->asks_for_completion = flags & FI_COMPLETION;
+}
+
 static void side_bind_cq(struct side *side, struct cq *cq, uint64_t flags)
 {
 	side->cq = cq;
@@ -113,14 +119,19 @@ static int endpoint_bind_cq(struct endpoint *endpoint, struct cq *cq, uint64_t f
 
 static int endpoint_bind_counter(struct endpoint *endpoint, struct counter *counter, uint64_t flags)
 {
-	uint64_t unbound = 0;
+	uint64_t known = 0, taken = 0;
 
-	for (int i = 0; i < COUNTS; i++)
-		unbound |= endpoint->counters[i] ? 0 : count_flags[i];
-	if (counter->domain != endpoint->domain || flags & ~unbound)
+	for (int i = 0; i < COUNTS; i++) {
+		known |= count_flags[i];
+		taken |= endpoint->counters[i] ? count_flags[i] : 0;
+	}
+	if (flags & ~known)
+		return log_error(FI_EBADFLAGS, "a counter cannot be bound with flags %#lx",
+				 (unsigned long)flags);
+	if (counter->domain != endpoint->domain || flags & taken)
 		return log_error(
 			FI_EINVAL,
-			"the counter is of another domain, or its flags are wrong or taken");
+			"the counter is of another domain, or the endpoint has one already");
 	for (int i = 0; i < COUNTS; i++) {
 		if (flags & count_flags[i]) {
 			endpoint->counters[i] = counter;
@@ -133,11 +144,13 @@ static int endpoint_bind_counter(struct endpoint *endpoint, struct counter *coun
 
 static int endpoint_bind_av(struct endpoint *endpoint, struct av *av)
 {
-	if (av->domain != endpoint->domain || endpoint->av)
+	if (av->domain != endpoint->domain || (endpoint->av && endpoint->av != &empty_av))
 		return log_error(
 			FI_EINVAL,
 			"the address vector is of another domain, or the endpoint has one already");
+	lock_take(&endpoint->lock);
 	endpoint->av = av;
+	lock_drop(&endpoint->lock);
 	atomic_fetch_add(&av->users, 1);
 	return 0;
 }
@@ -150,9 +163,10 @@ static int endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
 		eq_bind(&endpoint->eq, other);
 		return 0;
 	}
-	if (endpoint->enabled)
-		return log_error(FI_EOPBADSTATE,
-				 "only an event queue can be bound to an endpoint that is enabled");
+	if (endpoint->enabled && other->fclass != FI_CLASS_AV)
+		return log_error(
+			FI_EOPBADSTATE,
+			"a queue or a counter must be bound before the endpoint is enabled");
 	switch (other->fclass) {
 	case FI_CLASS_CQ:
 		return endpoint_bind_cq(endpoint, container_of(other, struct cq, fid.fid), flags);
@@ -205,8 +219,6 @@ static int endpoint_enable(struct endpoint *endpoint)
 
 	if (endpoint->enabled)
 		return 0;
-	if (!endpoint->av)
-		return log_error(FI_ENOAV, "an endpoint needs an address vector");
 	for (int i = 0; i < WAITERS; i++)
 		has_waiter |= endpoint_waiter(endpoint, i) != NULL;
 	if (!has_waiter ||
@@ -215,6 +227,11 @@ static int endpoint_enable(struct endpoint *endpoint)
 		return log_error(
 			FI_ENOCQ,
 			"an endpoint needs a completion queue for each direction that it has");
+	if (!endpoint->av && endpoint->info_type == INFO_RDM)
+		return log_error(FI_ENOAV, "an endpoint needs an address vector");
+	/* Stock's efa-direct takes its address vector before or after it is enabled. */
+	if (!endpoint->av)
+		endpoint->av = &empty_av;
 	if (qp_is_open(&endpoint->qp))
 		return log_error(FI_EOPBADSTATE, "this endpoint has failed to start; close it");
 	status = endpoint->kind->enable(endpoint);
@@ -246,9 +263,9 @@ static int endpoint_control(struct fid *fid, int command, void *argument)
 				 "operation flags must name either FI_TRANSMIT or FI_RECV");
 	side = *flags & FI_TRANSMIT ? &endpoint->transmit : &endpoint->receive;
 	if (command == FI_SETOPSFLAG)
-		side->flags = (*flags & ~(FI_TRANSMIT | FI_RECV)) | side->always;
+		side_set_flags(side, *flags & ~(FI_TRANSMIT | FI_RECV));
 	else
-		*flags = side->flags;
+		*flags = side->flags & ~(side->asks_for_completion ? 0 : FI_COMPLETION);
 	return 0;
 }
 
@@ -307,7 +324,7 @@ static int endpoint_close(struct fid *fid)
 	for (int i = 0; i < WAITERS; i++)
 		if (waiters[i])
 			reference_put(&waiters[i]->bindings);
-	if (av)
+	if (av && av != &empty_av)
 		reference_put(&av->users);
 	reference_put(&domain->users);
 	return 0;
@@ -320,7 +337,7 @@ static ssize_t endpoint_cancel(struct fid *fid, void *context)
 
 	if (!endpoint->kind->cancel)
 		return log_error(
-			FI_EOPNOTSUPP,
+			FI_ENOSYS,
 			"this endpoint cannot cancel an operation that is posted to the device");
 	lock_take(&endpoint->lock);
 	status = endpoint->kind->cancel(endpoint, context);
@@ -328,19 +345,19 @@ static ssize_t endpoint_cancel(struct fid *fid, void *context)
 	return status;
 }
 
+/* Programs learn a name's length before fi_enable(). Its bytes are then zero, which no AV takes. */
 static int endpoint_getname(struct fid *fid, void *name, size_t *size)
 {
 	const struct endpoint *endpoint = endpoint_of(fid);
 	const size_t room = *size;
 
 	*size = sizeof(endpoint->address);
-	if (room)
-		memcpy(name, &endpoint->address, smaller(room, *size));
 	if (room < *size)
 		return -FI_ETOOSMALL;
-	return endpoint->enabled ?
-		       0 :
-		       log_error(FI_EOPBADSTATE, "an endpoint has no name until it is enabled");
+	if (!endpoint->enabled)
+		log_warning("an endpoint has no name until it is enabled");
+	memcpy(name, endpoint->enabled ? &endpoint->address : &(struct address){ .qp = 0 }, *size);
+	return 0;
 }
 
 static DEFINE_OPS(fi_ops, fid_ops, .close = endpoint_close, .bind = endpoint_bind,
@@ -352,9 +369,6 @@ static DEFINE_OPS(fi_ops_cm, cm_ops, .getname = endpoint_getname);
 void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
 		   struct domain *domain, const struct fi_info *info, enum info_type info_type)
 {
-	const bool has_modifier =
-		info->caps & (INITIATING | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE);
-
 	endpoint->fid = (struct fid_ep){ .fid = FID_INIT(FI_CLASS_EP, NULL, &fid_ops),
 					 .ops = &endpoint_ops,
 					 .cm = &cm_ops,
@@ -367,17 +381,17 @@ void endpoint_init(struct endpoint *endpoint, const struct endpoint_kind *kind,
 	endpoint->kind = kind;
 	endpoint->domain = domain;
 	endpoint->info_type = info_type;
-	endpoint->caps = info->caps | (has_modifier ? 0 : FI_SEND | FI_RECV);
+	endpoint->caps = caps_with_modifiers(info->caps);
 	endpoint->mode = info->mode | info->rx_attr->mode;
 	endpoint->order = info->tx_attr->msg_order;
 	endpoint->low_latency = info->tx_attr->tclass ? info->tx_attr->tclass == FI_TC_LOW_LATENCY :
 							domain->low_latency;
 	endpoint->wide_inject =
 		info_needs_wide_wqes(endpoint_nic(endpoint), info_type, info->tx_attr->inject_size);
-	endpoint->transmit.flags = info->tx_attr->op_flags;
+	side_set_flags(&endpoint->transmit, info->tx_attr->op_flags);
 	endpoint->transmit.size =
 		info->tx_attr->size ? info->tx_attr->size : endpoint_nic(endpoint)->send_queue;
-	endpoint->receive.flags = info->rx_attr->op_flags;
+	side_set_flags(&endpoint->receive, info->rx_attr->op_flags);
 	endpoint->receive.size = info->rx_attr->size ? info->rx_attr->size :
 						       info_receive_depth(endpoint_nic(endpoint));
 	memcpy(endpoint->address.gid, endpoint_nic(endpoint)->gid, sizeof(endpoint->address.gid));

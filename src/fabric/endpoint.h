@@ -47,6 +47,7 @@ struct side {
 	uint64_t flags;	 /* the op_flags, for calls that take no flags */
 	uint64_t always; /* FI_COMPLETION, unless completion is selective */
 	size_t size;
+	bool asks_for_completion; /* the application itself has put FI_COMPLETION in the flags */
 };
 
 struct endpoint;

@@ -66,7 +66,8 @@ int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *cont
 	struct fabric *fabric;
 
 	if (!direct && attr->name && strcmp(attr->name, PROVIDER_NAME) != 0)
-		return log_error(FI_ENODATA, "there is no fabric '%s'", attr->name);
+		log_warning("there is no fabric '%s'; as in stock, a domain's info decides",
+			    attr->name);
 	fabric = calloc(1, sizeof(*fabric));
 	if (!fabric)
 		return -FI_ENOMEM;

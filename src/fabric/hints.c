@@ -8,13 +8,14 @@
 #include "mem/foreign.h"
 #include "mem/p2p.h"
 
-#define MODIFIERS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define SECONDARY_CAPS (FI_MULTI_RECV | FI_SOURCE)
+#define TARGET (FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define KINDS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_HMEM)
 #define TX_CAPS (KINDS | FI_SEND | FI_READ | FI_WRITE)
-#define RX_CAPS \
-	(KINDS | SECONDARY_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV)
+#define RX_CAPS (KINDS | FI_RECV | TARGET | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE)
+/* Programs copy an endpoint's capabilities to both contexts, so those of the other are ignored. */
+#define NOT_OF_TX ((RX_CAPS & ~KINDS) | FI_RMA_EVENT | FI_SOURCE_ERR)
+#define NOT_OF_RX ((TX_CAPS & ~KINDS) | FI_FENCE | FI_MULTICAST | FI_NAMED_RX_CTX)
 #define TARGET_MR_MODE (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY)
 #define TX_OP_FLAGS                                                              \
 	(FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | \
@@ -28,18 +29,10 @@
 			return #field;           \
 	} while (0)
 
-/* Primary capabilities are granted only if asked for. Hints with no modifier get all modifiers. */
+/* Primary capabilities are granted only if asked for, and FI_SOURCE too, as it has a cost. */
 static uint64_t narrow_caps(uint64_t supported, uint64_t wanted)
 {
-	uint64_t caps = wanted | (supported & SECONDARY_CAPS);
-
-	if (!(wanted & KINDS & ~FI_HMEM))
-		caps |= supported & (KINDS | (wanted & MODIFIERS ? 0 : FI_DIRECTED_RECV));
-	if (caps & (FI_MSG | FI_TAGGED) && !(wanted & (FI_SEND | FI_RECV)))
-		caps |= FI_SEND | FI_RECV;
-	if (caps & (FI_RMA | FI_ATOMIC) && !(wanted & RMA_CAPS & ~FI_RMA))
-		caps |= RMA_CAPS & ~FI_RMA;
-	return wanted & REACH ? caps : caps | REACH;
+	return wanted ? caps_with_modifiers(wanted) | (supported & FI_MULTI_RECV) : supported;
 }
 
 static bool info_supports_hmem(enum info_type info_type, const struct nic *nic)
@@ -49,60 +42,107 @@ static bool info_supports_hmem(enum info_type info_type, const struct nic *nic)
 	       (info_type == INFO_RDM || !p2p_is_ruled_out(nic));
 }
 
+static void info_add_hmem(struct fi_info *info, enum info_type info_type, const struct nic *nic)
+{
+	if (!info_supports_hmem(info_type, nic))
+		return;
+	info->caps |= FI_HMEM;
+	info->domain_attr->mr_mode |= FI_MR_HMEM;
+	/* A region that the NIC cannot reach has a key beyond 32 bits. efa-direct refuses those. */
+	if (info_type == INFO_RDM)
+		info->domain_attr->mr_key_size = sizeof(uint64_t);
+}
+
+static uint64_t hints_tx_caps(const struct fi_info *hints)
+{
+	return hints && hints->tx_attr ? hints->tx_attr->caps & ~NOT_OF_TX : 0;
+}
+
+static uint64_t hints_rx_caps(const struct fi_info *hints)
+{
+	return hints && hints->rx_attr ? hints->rx_attr->caps & ~NOT_OF_RX : 0;
+}
+
 static const char *hints_fit_caps(struct fi_info *info, enum info_type info_type,
 				  const struct nic *nic, const struct fi_info *hints)
 {
-	const uint64_t wanted = hints->caps | (hints->tx_attr ? hints->tx_attr->caps : 0) |
-				(hints->rx_attr ? hints->rx_attr->caps : 0);
-	const uint64_t modes = hints->mode | (hints->rx_attr ? hints->rx_attr->mode : 0);
+	const uint64_t wanted = hints->caps | hints_tx_caps(hints) | hints_rx_caps(hints);
+	const uint64_t tx_mode = hints->tx_attr ? hints->tx_attr->mode : 0;
+	const uint64_t rx_mode = hints->rx_attr ? hints->rx_attr->mode : 0;
 
+	if (info->mode & ~hints->mode || (tx_mode && info->mode & ~tx_mode) ||
+	    (rx_mode && info->mode & ~rx_mode))
+		return "mode";
 	/* A write with CQ data consumes a receive, unless the NIC has unsolicited write receive. */
-	if (info_type == INFO_DIRECT && modes & FI_RX_CQ_DATA)
+	if (info_type == INFO_DIRECT && (hints->mode | rx_mode) & FI_RX_CQ_DATA)
 		info->mode |= FI_RX_CQ_DATA;
 	else if (info_type == INFO_DIRECT && !nic->can_write_unsolicited)
 		info->caps &= ~RMA_CAPS;
-	if (wanted & FI_HMEM && info_supports_hmem(info_type, nic))
-		info->caps |= FI_HMEM;
+	if (wanted & FI_HMEM)
+		info_add_hmem(info, info_type, nic);
 	if (wanted & ~(info->caps | FI_AV_USER_ID))
 		return "caps";
-	if (info->mode & ~FI_RX_CQ_DATA & ~hints->mode)
-		return "mode";
-	info->caps = narrow_caps(info->caps, wanted);
+	info->domain_attr->caps |= wanted & FI_AV_USER_ID;
+	if (hints->caps)
+		info->caps =
+			narrow_caps(info->caps, caps_with_modifiers(hints->caps) | wanted) | REACH;
+	if (info_type == INFO_RDM && (wanted & REACH) == FI_REMOTE_COMM)
+		info->caps &= ~FI_LOCAL_COMM;
 	if (info_type == INFO_DIRECT && wanted & FI_RMA)
 		info->ep_attr->max_msg_size = nic->rdma_size;
 	return NULL;
 }
 
-static const char *hints_fit_mr_mode(struct fi_info *info, enum info_type info_type,
-				     const struct fi_info *hints, uint32_t api)
+/* Restates the MR mode as before API 1.5, when FI_MR_LOCAL was a mode of the endpoint. */
+static void info_use_basic_mr(struct fi_info *info, int allowed)
 {
 	int *mode = &info->domain_attr->mr_mode;
-	int allowed = hints->domain_attr ? hints->domain_attr->mr_mode : ~3;
-	const bool basic =
-		allowed & OLD_MR_BASIC || (!allowed && FI_VERSION_LT(api, FI_VERSION(1, 5)));
 
-	if (basic)
-		allowed |= TARGET_MR_MODE | FI_MR_ALLOCATED |
-			   (hints->mode & OLD_MODE_LOCAL_MR ? FI_MR_LOCAL : 0);
-	if (info->caps & FI_HMEM)
-		*mode |= FI_MR_HMEM;
-	/* A region that the NIC cannot reach has a key beyond 32 bits. efa-direct refuses those. */
-	if (info->caps & FI_HMEM && info_type == INFO_RDM)
-		info->domain_attr->mr_key_size = sizeof(uint64_t);
-	if (TARGET_MR_MODE & ~allowed && !(hints->caps & (FI_RMA | FI_ATOMIC)))
-		info->caps &= ~(RMA_CAPS | FI_ATOMIC);
-	if (!(info->caps & (FI_RMA | FI_ATOMIC)))
-		*mode &= allowed | ~(TARGET_MR_MODE | (*mode & FI_MR_LOCAL ? 0 : FI_MR_ALLOCATED));
-	if (*mode & ~allowed)
+	if (*mode & FI_MR_LOCAL & ~allowed)
+		info->mode |= OLD_MODE_LOCAL_MR;
+	*mode = OLD_MR_BASIC | (allowed & (FI_MR_LOCAL | (*mode & FI_MR_HMEM)));
+}
+
+static const char *hints_fit_basic_mr(struct fi_info *info, const struct fi_info *hints,
+				      int allowed)
+{
+	const int missing = info->domain_attr->mr_mode & ~allowed;
+
+	if (missing & FI_MR_HMEM || (missing & FI_MR_LOCAL && !(hints->mode & OLD_MODE_LOCAL_MR)))
+		return "mr_mode";
+	info_use_basic_mr(info, allowed);
+	return NULL;
+}
+
+/* Without the modes that a target of RMA needs, an endpoint may still initiate RMA. */
+static const char *hints_fit_mr_mode(struct fi_info *info, const struct fi_info *hints,
+				     uint32_t api)
+{
+	const int allowed = hints->domain_attr ? hints->domain_attr->mr_mode : 0;
+	int *mode = &info->domain_attr->mr_mode;
+	int needed = *mode & (FI_MR_LOCAL | FI_MR_HMEM);
+
+	if (!hints->domain_attr && info->caps & (FI_RMA | FI_ATOMIC))
+		info->caps &= ~TARGET;
+	if (allowed & OLD_MR_BASIC || (!allowed && FI_VERSION_LT(api, FI_VERSION(1, 5))))
+		return hints_fit_basic_mr(info, hints, allowed);
+	if (!hints->domain_attr)
+		return NULL;
+	needed |= needed & FI_MR_LOCAL ? FI_MR_ALLOCATED : 0;
+	if (allowed && hints->caps & (FI_RMA | FI_ATOMIC) &&
+	    caps_with_modifiers(hints->caps) & TARGET)
+		needed = *mode;
+	if (needed & ~allowed)
 		return "mr_mode";
 	/* An application that is willing to register its buffers saves us copying them. */
-	if (hints->domain_attr)
-		*mode |= allowed & FI_MR_LOCAL;
-	if (basic && *mode & FI_MR_LOCAL)
-		info->mode |= hints->mode & OLD_MODE_LOCAL_MR;
-	if (basic)
-		*mode = OLD_MR_BASIC |
-			(FI_VERSION_GE(api, FI_VERSION(1, 5)) ? *mode & FI_MR_LOCAL : 0);
+	*mode |= allowed & FI_MR_LOCAL;
+	if (!(*mode & ~allowed))
+		return NULL;
+	if (TARGET_MR_MODE & ~allowed && info->caps & (FI_RMA | FI_ATOMIC))
+		info->caps &= ~TARGET;
+	*mode &= allowed;
+	if (!(info->caps & (FI_RMA | FI_ATOMIC) && caps_with_modifiers(info->caps) & TARGET))
+		*mode &= *mode & (FI_MR_LOCAL | FI_MR_HMEM) ? ~TARGET_MR_MODE : 0;
 	return NULL;
 }
 
@@ -115,7 +155,8 @@ static void hints_fit_counters(struct domain_attr_tail *attr, const struct domai
 }
 
 static const char *hints_fit_domain(struct fi_domain_attr *attr,
-				    const struct fi_domain_attr *wanted, uint32_t api)
+				    const struct fi_domain_attr *wanted, enum info_type info_type,
+				    uint32_t api)
 {
 	if (wanted->name && strcmp(wanted->name, attr->name) != 0)
 		return "domain name";
@@ -127,40 +168,41 @@ static const char *hints_fit_domain(struct fi_domain_attr *attr,
 	    wanted->resource_mgmt > FI_RM_ENABLED ||
 	    wanted->data_progress > PROGRESS_CONTROL_UNIFIED)
 		return "an unknown threading, progress, av_type or resource_mgmt";
-	AT_MOST(cq_data_size);
 	/*
-	 * mr_key_size is not checked: it limits keys that the application chooses, and we choose
-	 * ours.
+	 * mr_key_size limits only keys that the application chooses. Stock ignores the counts of
+	 * queues, endpoints and contexts, so programs ask for more than they will open.
 	 */
-	AT_MOST(cq_cnt);
-	AT_MOST(ep_cnt);
-	AT_MOST(tx_ctx_cnt);
-	AT_MOST(rx_ctx_cnt);
-	AT_MOST(max_ep_tx_ctx);
-	AT_MOST(max_ep_rx_ctx);
-	AT_MOST(max_ep_stx_ctx);
-	AT_MOST(max_ep_srx_ctx);
+	AT_MOST(cq_data_size);
 	if (FI_VERSION_GE(api, FI_VERSION(1, 5))) {
 		AT_MOST(mr_iov_limit);
 		AT_MOST(auth_key_size);
+		AT_MOST(max_err_data);
 		AT_MOST(mr_cnt);
 		if (wanted->caps & ~(attr->caps | FI_AV_USER_ID))
 			return "domain caps";
+		attr->caps |= wanted->caps;
+		attr->cntr_cnt = larger(attr->cntr_cnt, wanted->cntr_cnt);
 	}
-	attr->domain = wanted->domain;
+	if (FI_VERSION_GE(api, FI_VERSION(1, 20)) && domain_attr_tail(wanted)->max_ep_auth_key)
+		return "max_ep_auth_key";
 	if (FI_VERSION_GE(api, FI_VERSION(2, 5)))
 		hints_fit_counters(domain_attr_tail(attr), domain_attr_tail(wanted));
 	attr->threading = wanted->threading ? wanted->threading : attr->threading;
-	attr->control_progress =
-		wanted->control_progress ? wanted->control_progress : attr->control_progress;
-	attr->data_progress = wanted->data_progress ? wanted->data_progress : attr->data_progress;
-	attr->resource_mgmt = wanted->resource_mgmt ? wanted->resource_mgmt : attr->resource_mgmt;
+	if (wanted->data_progress)
+		attr->control_progress = attr->data_progress = wanted->data_progress;
+	if (wanted->control_progress)
+		attr->control_progress = wanted->control_progress;
+	/* Only the efa fabric's RDM endpoint can stop retrying. */
+	if (wanted->resource_mgmt && info_type == INFO_RDM)
+		attr->resource_mgmt = wanted->resource_mgmt;
 	attr->av_type = wanted->av_type ? wanted->av_type : attr->av_type;
 	attr->tclass = FI_VERSION_GE(api, FI_VERSION(1, 9)) ? wanted->tclass : 0;
 	return NULL;
 }
 
-static const char *hints_fit_endpoint(struct fi_ep_attr *attr, const struct fi_ep_attr *wanted)
+/* Any mem_tag_format fits, as each of the 64 bits of a tag is matched by itself. */
+static const char *hints_fit_endpoint(struct fi_ep_attr *attr, const struct fi_ep_attr *wanted,
+				      uint64_t wanted_caps)
 {
 	if (wanted->type && wanted->type != attr->type)
 		return "endpoint type";
@@ -168,22 +210,27 @@ static const char *hints_fit_endpoint(struct fi_ep_attr *attr, const struct fi_e
 		return "protocol";
 	AT_MOST(protocol_version);
 	AT_MOST(max_msg_size);
-	AT_MOST(max_order_raw_size);
-	AT_MOST(max_order_war_size);
-	AT_MOST(max_order_waw_size);
 	AT_MOST(tx_ctx_cnt);
 	AT_MOST(rx_ctx_cnt);
 	AT_MOST(auth_key_size);
-
-	/*
-	 * Any division of the 64 tag bits works. Formats 1 and 2 name layouts that need calls of
-	 * their own.
-	 */
-	if (wanted->mem_tag_format && (!attr->mem_tag_format || wanted->mem_tag_format <= 2))
-		return attr->mem_tag_format ? "mem_tag_format" : NULL;
-	if (wanted->mem_tag_format)
-		attr->mem_tag_format = wanted->mem_tag_format;
+	if (wanted_caps & (FI_RMA | FI_ATOMIC)) {
+		AT_MOST(max_order_raw_size);
+		AT_MOST(max_order_war_size);
+		AT_MOST(max_order_waw_size);
+	}
 	return NULL;
+}
+
+/* A size up to which data is ordered is stated only if that order, or the size, was asked for. */
+static void hints_drop_order_sizes(struct fi_ep_attr *attr, const struct fi_ep_attr *wanted,
+				   uint64_t order)
+{
+	if (!(order & FI_ORDER_ATOMIC_RAW) && !(wanted && wanted->max_order_raw_size))
+		attr->max_order_raw_size = 0;
+	if (!(order & FI_ORDER_ATOMIC_WAR) && !(wanted && wanted->max_order_war_size))
+		attr->max_order_war_size = 0;
+	if (!(order & FI_ORDER_ATOMIC_WAW) && !(wanted && wanted->max_order_waw_size))
+		attr->max_order_waw_size = 0;
 }
 
 static const char *hints_fit_tx(struct fi_tx_attr *attr, const struct fi_tx_attr *wanted,
@@ -228,27 +275,52 @@ static const char *hints_fit_rx(struct fi_rx_attr *attr, const struct fi_rx_attr
 	return NULL;
 }
 
+/* As in stock only the bus is compared, so a program need fill in no more. */
+static bool hints_allow_nic(const struct fid_nic *wanted, const struct nic *nic)
+{
+	return !wanted || !wanted->bus_attr || wanted->bus_attr->bus_type != FI_BUS_PCI ||
+	       wanted->bus_attr->attr.pci.bus_id == nic->pci.bus_id;
+}
+
 static const char *hints_fit_all(struct fi_info *info, enum info_type info_type,
 				 const struct nic *nic, const struct fi_info *hints, uint32_t api)
 {
-	const char *mismatch = hints_fit_caps(info, info_type, nic, hints);
+	const char *mismatch;
 
 	if (hints->addr_format && hints->addr_format != FI_ADDR_EFA)
 		return "addr_format";
+	if (!hints_allow_nic(hints->nic, nic))
+		return "PCI address";
+	if (hints->fabric_attr && hints->fabric_attr->prov_version > PROVIDER_VERSION)
+		return "prov_version";
+	mismatch = hints_fit_caps(info, info_type, nic, hints);
 	if (!mismatch)
-		mismatch = hints_fit_mr_mode(info, info_type, hints, api);
+		mismatch = hints_fit_mr_mode(info, hints, api);
 	if (!mismatch && hints->domain_attr)
-		mismatch = hints_fit_domain(info->domain_attr, hints->domain_attr, api);
+		mismatch = hints_fit_domain(info->domain_attr, hints->domain_attr, info_type, api);
 	if (!mismatch && hints->ep_attr)
-		mismatch = hints_fit_endpoint(info->ep_attr, hints->ep_attr);
+		mismatch = hints_fit_endpoint(info->ep_attr, hints->ep_attr, hints->caps);
 	if (!mismatch && hints->tx_attr)
 		mismatch = hints_fit_tx(info->tx_attr, hints->tx_attr, nic, info_type, api);
 	if (!mismatch && hints->rx_attr)
 		mismatch = hints_fit_rx(info->rx_attr, hints->rx_attr, info_type);
-	if (hints->fabric_attr)
-		info->fabric_attr->fabric = hints->fabric_attr->fabric;
+	hints_drop_order_sizes(info->ep_attr, hints->ep_attr, info->tx_attr->msg_order);
 	info->handle = hints->handle;
 	return mismatch;
+}
+
+/* Without hints, an info has every capability and every mode that the provider has a use for. */
+static void info_offer_all(struct fi_info *info, enum info_type info_type, const struct nic *nic,
+			   uint32_t api)
+{
+	if (info_type == INFO_DIRECT)
+		info->mode |= FI_RX_CQ_DATA;
+	if (info_type == INFO_DIRECT && info->caps & FI_RMA)
+		info->ep_attr->max_msg_size = nic->rdma_size;
+	if (FI_VERSION_LT(api, FI_VERSION(1, 5)))
+		info_use_basic_mr(info, 0);
+	else
+		info_add_hmem(info, info_type, nic);
 }
 
 const char *hints_apply(struct fi_info *info, enum info_type info_type, const struct nic *nic,
@@ -256,17 +328,11 @@ const char *hints_apply(struct fi_info *info, enum info_type info_type, const st
 {
 	const char *mismatch = hints ? hints_fit_all(info, info_type, nic, hints, api) : NULL;
 
-	if (!hints && info_type == INFO_DIRECT)
-		info->mode |= FI_RX_CQ_DATA;
-	info->tx_attr->caps = info->caps & TX_CAPS;
-	info->rx_attr->caps = info->caps & RX_CAPS;
-	info->tx_attr->mode = info->mode & ~FI_RX_CQ_DATA;
-	info->rx_attr->mode = info->mode;
-	if (!(info->tx_attr->msg_order & FI_ORDER_ATOMIC_RAW))
-		info->ep_attr->max_order_raw_size = 0;
-	if (!(info->tx_attr->msg_order & FI_ORDER_ATOMIC_WAR))
-		info->ep_attr->max_order_war_size = 0;
-	if (!(info->tx_attr->msg_order & FI_ORDER_ATOMIC_WAW))
-		info->ep_attr->max_order_waw_size = 0;
+	if (!hints)
+		info_offer_all(info, info_type, nic, api);
+	info->tx_attr->caps = narrow_caps(info->caps, hints_tx_caps(hints)) & info->caps & TX_CAPS;
+	info->rx_attr->caps = narrow_caps(info->caps, hints_rx_caps(hints)) & info->caps & RX_CAPS;
+	info->rx_attr->mode = info->mode & ~OLD_MODE_LOCAL_MR;
+	info->tx_attr->mode = info->rx_attr->mode & ~FI_RX_CQ_DATA;
 	return mismatch;
 }

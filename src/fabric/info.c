@@ -50,19 +50,25 @@ static int info_make(const struct nic *nic, enum info_type info_type, const stru
 	return 0;
 }
 
-static bool info_read_addresses(struct request *request, const char *node, uint64_t flags,
-				struct address *named)
+/* The node takes the place of the hints' source with FI_SOURCE, and else of their destination. */
+static bool info_read_addresses(struct request *request, const char *node, const char *service,
+				uint64_t flags, struct address *named)
 {
 	const struct fi_info *hints = request->hints;
 
-	if (hints && ((hints->src_addr && hints->src_addrlen != sizeof(*named)) ||
-		      (hints->dest_addr && hints->dest_addrlen != sizeof(*named))))
-		return false;
-	request->source = hints ? hints->src_addr : NULL;
-	request->destination = hints ? hints->dest_addr : NULL;
+	if (hints && hints->src_addr && !(flags & FI_SOURCE)) {
+		if (hints->src_addrlen != sizeof(*named))
+			return false;
+		request->source = hints->src_addr;
+	}
+	if (hints && hints->dest_addr && (!node || flags & FI_SOURCE)) {
+		if (hints->dest_addrlen != sizeof(*named))
+			return false;
+		request->destination = hints->dest_addr;
+	}
 	if (node)
 		*(flags & FI_SOURCE ? &request->source : &request->destination) = named;
-	return !node || address_parse(node, named);
+	return !node || address_parse(node, service, named);
 }
 
 int info_get(uint32_t api, const char *node, const char *service, uint64_t flags,
@@ -74,7 +80,7 @@ int info_get(uint32_t api, const char *node, const char *service, uint64_t flags
 	int status = 0;
 
 	*list = NULL;
-	if (!info_read_addresses(&request, node, flags, &named)) {
+	if (!info_read_addresses(&request, node, service, flags, &named)) {
 		log_info("the node or an address in the hints is not an EFA address");
 		return -FI_ENODATA;
 	}

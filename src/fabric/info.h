@@ -22,11 +22,24 @@ enum info_type {
 	INFO_TYPES
 };
 
+/* A capability that comes with none of its modifiers has them all. */
+static inline uint64_t caps_with_modifiers(uint64_t caps)
+{
+	if (caps & (FI_MSG | FI_TAGGED) && !(caps & (FI_SEND | FI_RECV)))
+		caps |= FI_SEND | FI_RECV;
+	if (caps & (FI_RMA | FI_ATOMIC) && !(caps & RMA_CAPS & ~FI_RMA))
+		caps |= RMA_CAPS & ~FI_RMA;
+	return caps;
+}
+
 /* attributes.c. Returns an info with all that the NIC supports, or NULL if memory is short. */
 struct fi_info *info_describe(const struct nic *nic, enum info_type info_type, uint32_t api);
 size_t info_inject_size(const struct nic *nic, enum info_type info_type);
 bool info_needs_wide_wqes(const struct nic *nic, enum info_type info_type, size_t inject_size);
 size_t info_receive_depth(const struct nic *nic);
+
+/* Returns the name of an attribute of @info that no endpoint on @nic could honour, or NULL. */
+const char *info_find_excess(const struct fi_info *info, const struct nic *nic);
 
 /* Returns the NIC of the domain with that name, or NULL. */
 const struct nic *info_find_nic(const char *domain_name);

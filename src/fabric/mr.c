@@ -4,11 +4,11 @@
 #include "fabric/ops.h"
 #include "mem/accelerator.h"
 
+#include <endian.h>
+
 #define ACCESS_FLAGS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define PRIVATE_FLAGS (0xfULL << 60) /* flags that one provider passes to another */
-#define KNOWN_FLAGS                                                                            \
-	(MR_FLAG_DMABUF | MR_FLAG_SINGLE_USE | MR_FLAG_HOST_ALLOCATION | MR_FLAG_DEVICE_ONLY | \
-	 PRIVATE_FLAGS)
+#define KNOWN_FLAGS (MR_FLAG_DMABUF | MR_FLAG_HOST_ALLOCATION | MR_FLAG_DEVICE_ONLY | PRIVATE_FLAGS)
 
 static struct key mr_index_key(uint64_t key)
 {
@@ -60,8 +60,39 @@ static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	return other->fclass == FI_CLASS_EP ? 0 : -FI_ENOSYS;
 }
 
+/* A raw key is the key itself, in as many bytes as the domain's mr_key_size or the key needs. */
+static int mr_get_raw_key(const struct mr *mr, const struct fi_mr_raw_attr *raw)
+{
+	const uint64_t key = htole64(mr->fid.key);
+	const size_t room = *raw->key_size;
+
+	if (raw->flags)
+		return log_error(FI_EBADFLAGS, "fi_mr_raw_attr takes no flags");
+	*raw->key_size = mr->fid.key > UINT32_MAX ? sizeof(uint64_t) : sizeof(uint32_t);
+	if (room < *raw->key_size)
+		return -FI_ETOOSMALL;
+	memcpy(raw->raw_key, &key, smaller(room, sizeof(key)));
+	*raw->base_addr = (uintptr_t)mr->region.start;
+	return 0;
+}
+
+int mr_map_raw_key(const struct fi_mr_map_raw *map)
+{
+	uint64_t key = 0;
+
+	if (map->flags)
+		return log_error(FI_EBADFLAGS, "fi_mr_map_raw takes no flags");
+	if (map->key_size != sizeof(uint32_t) && map->key_size != sizeof(uint64_t))
+		return log_error(FI_EINVAL, "a raw key has 4 or 8 bytes, not %zu", map->key_size);
+	memcpy(&key, map->raw_key, map->key_size);
+	*map->key = le64toh(key);
+	return 0;
+}
+
 static int mr_control(struct fid *fid, int command, void *argument)
 {
+	if (command == FI_GET_RAW_MR)
+		return mr_get_raw_key(container_of(fid, struct mr, fid.fid), argument);
 	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
 }
 
@@ -78,23 +109,57 @@ static unsigned int mr_nic_access(const struct domain *domain, uint64_t access)
 	       (access & FI_REMOTE_WRITE ? ACCESS_REMOTE_WRITE : 0);
 }
 
+/* Stock ignores base_mr, so a program may leave it uninitialised. It is trusted only if ours. */
+static const struct mr *mr_find_base(struct domain *domain, const struct fi_mr_attr *attr)
+{
+	const struct fid_mr *base;
+	bool is_ours;
+
+	if (FI_VERSION_LT(domain_api(domain), FI_VERSION(2, 0)) || !(domain->caps & FI_HMEM))
+		return NULL;
+	base = mr_attr_tail(attr)->base_mr;
+	if (!base)
+		return NULL;
+	pthread_mutex_lock(&domain->lock);
+	is_ours = table_holds(&domain->mrs, base);
+	pthread_mutex_unlock(&domain->lock);
+	return is_ours ? container_of(base, struct mr, fid) : NULL;
+}
+
+/*
+ * Without FI_HMEM a program need not set iface. It is then only a guess, which mr_open_region()
+ * drops if it is wrong. A region within a base_mr is registered by itself, as the same memory.
+ */
+static enum fi_hmem_iface mr_iface(struct domain *domain, const struct fi_mr_attr *attr,
+				   uint64_t flags)
+{
+	const struct mr *base;
+
+	if (FI_VERSION_LT(domain_api(domain), FI_VERSION(1, 10)) || flags & MR_FLAG_HOST_ALLOCATION)
+		return FI_HMEM_SYSTEM;
+	base = flags & MR_FLAG_DMABUF || attr->iface == FI_HMEM_CUDA ? NULL :
+								       mr_find_base(domain, attr);
+	if (base && attr->iov_count &&
+	    region_holds(&base->region, attr->mr_iov->iov_base, attr->mr_iov->iov_len))
+		return base->region.accelerator ? base->region.accelerator->iface : FI_HMEM_SYSTEM;
+	if (domain->caps & FI_HMEM || flags & MR_FLAG_DMABUF || attr->iface == FI_HMEM_CUDA)
+		return attr->iface;
+	return FI_HMEM_SYSTEM;
+}
+
 static int mr_parse_attr(struct domain *domain, const struct fi_mr_attr *attr, uint64_t flags,
 			 struct region_request *request)
 {
-	const bool has_iface = FI_VERSION_GE(domain_api(domain), FI_VERSION(1, 10));
-
+	if (flags & ~KNOWN_FLAGS)
+		return log_error(FI_EBADFLAGS, "a region cannot have flags %#lx",
+				 (unsigned long)flags);
 	if (!attr || attr->iov_count > 1 || (attr->iov_count && !attr->mr_iov))
 		return log_error(FI_EINVAL, "a memory region must be one buffer");
-	if (flags & ~KNOWN_FLAGS ||
-	    attr->access & ~(ACCESS_FLAGS | FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC))
-		return log_error(FI_EBADFLAGS, "a region cannot have flags %#lx or access %#lx",
-				 (unsigned long)flags, (unsigned long)attr->access);
 	if (nic_is_inherited(domain->pd.nic))
 		return log_error(FI_EOPBADSTATE,
 				 "this domain was opened before a fork, and is the parent's");
 	*request = (struct region_request){ .nic.dmabuf = -1 };
-	request->iface =
-		has_iface && !(flags & MR_FLAG_HOST_ALLOCATION) ? attr->iface : FI_HMEM_SYSTEM;
+	request->iface = mr_iface(domain, attr, flags);
 	request->nic.is_host = request->iface == FI_HMEM_SYSTEM;
 	request->is_never_copied = domain->info_type != INFO_RDM;
 	request->forbid_p2p = !request->nic.is_host && endpoints_forbid_p2p(domain);
@@ -120,10 +185,16 @@ static int mr_parse_attr(struct domain *domain, const struct fi_mr_attr *attr, u
 }
 
 static int mr_open_region(struct domain *domain, struct region *region,
-			  const struct region_request *request)
+			  struct region_request *request)
 {
 	int status = region_open(region, &domain->pd, request);
 
+	if ((status == -FI_EINVAL || status == -FI_ENOSYS) && !request->nic.is_host &&
+	    !(domain->caps & FI_HMEM)) {
+		request->iface = FI_HMEM_SYSTEM;
+		request->nic.is_host = true;
+		status = region_open(region, &domain->pd, request);
+	}
 	if (status == -ENOMEM && request->nic.is_host && mr_cache_flush(&domain->cache))
 		status = region_open(region, &domain->pd, request);
 	if (status && request->nic.is_host)
@@ -184,13 +255,17 @@ static int mr_regv(struct fid *fid, const struct iovec *buffers, size_t count, u
 		   uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **made,
 		   void *context)
 {
-	const struct fi_mr_attr attr = {
-		.mr_iov = buffers, .iov_count = count, .access = access, .context = context
+	const struct {
+		struct fi_mr_attr attr;
+		struct mr_attr_tail tail; /* which older headers lack */
+	} request = {
+		{ .mr_iov = buffers, .iov_count = count, .access = access, .context = context },
+		{ NULL }
 	};
 
 	if (flags & MR_FLAG_DMABUF)
 		return log_error(FI_EBADFLAGS, "a dma-buf must be registered with fi_mr_regattr");
-	return mr_regattr(fid, &attr, flags, made);
+	return mr_regattr(fid, &request.attr, flags, made);
 }
 
 static int mr_reg(struct fid *fid, const void *start, size_t length, uint64_t access,

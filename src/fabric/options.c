@@ -2,6 +2,8 @@
 /* fi_getopt() and fi_setopt(). Setting an option fails if the endpoint cannot honour it. */
 #include "base/params.h"
 #include "fabric/endpoint.h"
+#include "mem/accelerator.h"
+#include "mem/foreign.h"
 #include "mem/p2p.h"
 
 /* After this many retries by the device, the efa fabric backs off and frees the send queue. */
@@ -75,6 +77,9 @@ void options_init(struct endpoint *endpoint)
 	}
 	options->stated_max_msg_size = options->limits[LIMIT_MSG];
 	memcpy(options->highest_limits, options->limits, sizeof(options->limits));
+	/* Stock lets a program set this limit on an endpoint that has no RMA. */
+	if (!is_rdm(endpoint))
+		options->highest_limits[LIMIT_RMA] = nic->rdma_size;
 	options_update_lowest_limit(options);
 }
 
@@ -89,7 +94,7 @@ static size_t option_size(const struct endpoint *endpoint, int name)
 		return is_rdm(endpoint) || (name - OPTION_MAX_MSG_SIZE) % 2 == 0 ? sizeof(size_t) :
 										   0;
 	case OPTION_EFA_RNR_RETRY:
-		return endpoint->info_type != INFO_DGRAM ? sizeof(size_t) : 0;
+		return sizeof(size_t);
 	case FI_OPT_FI_HMEM_P2P:
 		return sizeof(int);
 	case OPTION_CUDA_API_PERMITTED:
@@ -152,6 +157,17 @@ int options_get(struct fid *fid, int level, int name, void *value, size_t *room)
 	return 0;
 }
 
+/* Stock's efa-direct takes these whatever their value. They matter only to a GPU, or not at all. */
+static bool option_is_moot(const struct endpoint *endpoint, int name, size_t size)
+{
+	if (is_rdm(endpoint))
+		return false;
+	if (name == OPTION_CUDA_API_PERMITTED)
+		return size != sizeof(bool) || !accelerator_present();
+	return size != sizeof(bool) &&
+	       (name == OPTION_SHARED_MEMORY_PERMITTED || name == OPTION_EFA_HOMOGENEOUS_PEERS);
+}
+
 static int option_check_p2p(struct endpoint *endpoint, int mode)
 {
 	if (mode < FI_HMEM_P2P_ENABLED || mode > FI_HMEM_P2P_DISABLED)
@@ -159,6 +175,8 @@ static int option_check_p2p(struct endpoint *endpoint, int mode)
 	if (mode == FI_HMEM_P2P_DISABLED &&
 	    (!is_rdm(endpoint) || !endpoint->options.cuda_permitted))
 		return log_error(FI_EOPNOTSUPP, "this endpoint has no way but P2P to reach a GPU");
+	if (!is_rdm(endpoint) && !accelerator_present() && !foreign_accelerator())
+		return 0;
 	return mode == FI_HMEM_P2P_REQUIRED ? p2p_demand(&endpoint->domain->pd) : 0;
 }
 
@@ -166,7 +184,7 @@ static int option_check_p2p(struct endpoint *endpoint, int mode)
 static int option_check_no_cuda(struct endpoint *endpoint)
 {
 	if (endpoint->options.p2p == FI_HMEM_P2P_DISABLED || !endpoint->options.rdma)
-		return log_error(FI_EOPNOTSUPP,
+		return log_error(accelerator_present() ? FI_EOPNOTSUPP : FI_EINVAL,
 				 "without P2P and RDMA read, GPU memory needs CUDA calls");
 	return p2p_demand(&endpoint->domain->pd);
 }
@@ -199,29 +217,30 @@ static int option_check_order(struct endpoint *endpoint, bool of_writes)
 	return log_error(FI_EOPNOTSUPP, "this endpoint cannot place each 128 bytes in order");
 }
 
-static int option_check_before_enable(struct endpoint *endpoint, int name, union value *value)
+static int option_check_rnr_retry(const struct endpoint *endpoint, size_t retries)
 {
 	const struct nic *nic = endpoint_nic(endpoint);
 
 	if (endpoint->enabled)
-		return log_error(FI_EINVAL, "option %d must be set before the endpoint is enabled",
-				 name);
-	if (name == OPTION_EFA_USE_DEVICE_RDMA)
-		return option_check_rdma(endpoint, value->flag);
-	if (name == OPTION_EFA_RNR_RETRY && !nic->can_set_rnr_retry)
+		return log_error(FI_EINVAL,
+				 "FI_OPT_EFA_RNR_RETRY must be set before the endpoint is enabled");
+	if (!nic->can_set_rnr_retry)
 		return log_error(FI_ENOSYS, "%s has a fixed RNR retry count", nic->name);
-	if (name == OPTION_EFA_RNR_RETRY && value->size > RNR_RETRY_INFINITE)
+	if (retries > RNR_RETRY_INFINITE)
 		return log_error(
 			FI_EINVAL,
 			"FI_OPT_EFA_RNR_RETRY must be from 0 to 7, where 7 means for ever");
-	if (name != OPTION_EFA_USE_UNSOLICITED_WRITE_RECV)
-		return 0;
-	if (!value->flag && endpoint->info_type == INFO_DIRECT && !(endpoint->mode & FI_RX_CQ_DATA))
+	return 0;
+}
+
+static int option_check_unsolicited(const struct endpoint *endpoint, bool *permitted)
+{
+	if (!*permitted && !is_rdm(endpoint) && !(endpoint->mode & FI_RX_CQ_DATA))
 		return log_error(
 			FI_EOPNOTSUPP,
 			"without unsolicited write receive, efa-direct needs FI_RX_CQ_DATA");
 	/* Setting the option permits unsolicited write receive, and does not demand it. */
-	value->flag &= may_write_unsolicited(endpoint);
+	*permitted &= may_write_unsolicited(endpoint);
 	return 0;
 }
 
@@ -229,8 +248,6 @@ static int option_check(struct endpoint *endpoint, int name, union value *value)
 {
 	switch (name) {
 	case OPTION_MAX_MSG_SIZE ... OPTION_INJECT_ATOMIC_SIZE:
-		if (endpoint->enabled && !is_rdm(endpoint))
-			return option_check_before_enable(endpoint, name, value);
 		if (value->size <= endpoint->options.highest_limits[name - OPTION_MAX_MSG_SIZE])
 			return 0;
 		return log_error(FI_EINVAL, "option %d can be %zu bytes at most", name,
@@ -239,22 +256,36 @@ static int option_check(struct endpoint *endpoint, int name, union value *value)
 		return option_check_p2p(endpoint, value->number);
 	case OPTION_CUDA_API_PERMITTED:
 		return value->flag ? 0 : option_check_no_cuda(endpoint);
-	case OPTION_EFA_EMULATED_READ ... OPTION_EFA_EMULATED_ATOMICS:
-		return log_error(FI_ENOPROTOOPT,
-				 "the FI_OPT_EFA_EMULATED options can only be read");
 	case OPTION_EFA_SENDRECV_IN_ORDER:
 	case OPTION_EFA_WRITE_IN_ORDER:
 		return value->flag ?
 			       option_check_order(endpoint, name == OPTION_EFA_WRITE_IN_ORDER) :
 			       0;
 	case OPTION_EFA_RNR_RETRY:
+		return option_check_rnr_retry(endpoint, value->size);
 	case OPTION_EFA_USE_DEVICE_RDMA:
+		return option_check_rdma(endpoint, value->flag);
 	case OPTION_EFA_USE_UNSOLICITED_WRITE_RECV:
+		return option_check_unsolicited(endpoint, &value->flag);
 	case OPTION_SHARED_MEMORY_PERMITTED:
-		return option_check_before_enable(endpoint, name, value);
+		if (value->flag && is_rdm(endpoint) && !params.enable_shm_transfer)
+			return log_error(FI_EINVAL,
+					 "FI_EFA_ENABLE_SHM_TRANSFER has switched shm off");
+		return 0;
 	default:
 		return 0;
 	}
+}
+
+/* Stock takes these from an enabled endpoint too, though its QP, shm and handshake are fixed. */
+static bool option_comes_too_late(const struct endpoint *endpoint, int name)
+{
+	if (!endpoint->enabled ||
+	    (name != OPTION_EFA_USE_DEVICE_RDMA && name != OPTION_SHARED_MEMORY_PERMITTED &&
+	     name != OPTION_EFA_USE_UNSOLICITED_WRITE_RECV))
+		return false;
+	log_warning("option %d has no effect, as the endpoint is already enabled", name);
+	return true;
 }
 
 int options_set(struct fid *fid, int level, int name, const void *given, size_t size)
@@ -266,12 +297,17 @@ int options_set(struct fid *fid, int level, int name, const void *given, size_t 
 
 	if (level != FI_OPT_ENDPOINT || !option_size(endpoint, name))
 		return -FI_ENOPROTOOPT;
+	if (name >= OPTION_EFA_EMULATED_READ && name <= OPTION_EFA_EMULATED_ATOMICS)
+		return log_error(FI_ENOPROTOOPT,
+				 "the FI_OPT_EFA_EMULATED options can only be read");
+	if (option_is_moot(endpoint, name, size))
+		return 0;
 	if (!given || size != option_size(endpoint, name))
 		return log_error(FI_EINVAL, "option %d has %zu bytes, not %zu", name,
 				 option_size(endpoint, name), size);
 	memcpy(&value, given, size);
 	status = option_check(endpoint, name, &value);
-	if (!status && place) {
+	if (!status && place && !option_comes_too_late(endpoint, name)) {
 		lock_take(&endpoint->lock);
 		memcpy(place, &value, size);
 		options_update_lowest_limit(&endpoint->options);
