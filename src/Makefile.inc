@@ -28,6 +28,7 @@ src_libefa_fi_la_SOURCES = \
 	src/fabric/domain.c src/fabric/domain.h src/fabric/endpoint.c src/fabric/endpoint.h \
 	src/fabric/eq.c src/fabric/eq.h src/fabric/errors.c src/fabric/gda.c src/fabric/gda.h \
 	src/fabric/fabric.c src/fabric/hints.c src/fabric/info.c src/fabric/info.h \
+	src/fabric/instances.c src/fabric/instances.h \
 	src/fabric/mr.c src/fabric/nic_info.c src/fabric/ops.c src/fabric/ops.h \
 	src/fabric/options.c src/fabric/transfer_ops.h src/fabric/waiter.c src/fabric/waiter.h \
 	src/mem/accelerator.c src/mem/accelerator.h src/mem/cache.c src/mem/cache.h \

@@ -6,6 +6,7 @@
 #include "fabric/counter.h"
 #include "fabric/counts.h"
 #include "fabric/cq.h"
+#include "fabric/instances.h"
 #include "fabric/ops.h"
 #include "mem/p2p.h"
 
@@ -30,6 +31,7 @@ static int domain_close(struct fid *fid)
 		return log_error(FI_EBUSY, "the domain still has %u objects open",
 				 atomic_load(&domain->users));
 	ASSERT(list_is_empty(&domain->endpoints) && !domain->keys.keys);
+	instances_remove(&domain->in_process);
 	if (domain->hooks->close_domain)
 		domain->hooks->close_domain(domain);
 	domain_free(domain);
@@ -230,6 +232,7 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 		return status;
 	}
 	atomic_fetch_add(&domain->fabric->users, 1);
+	instances_add_domain(domain);
 	*fid = &domain->fid;
 	return 0;
 }

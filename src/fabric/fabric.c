@@ -3,6 +3,7 @@
 #include "fabric/counter.h"
 #include "fabric/cq.h"
 #include "fabric/domain.h"
+#include "fabric/instances.h"
 #include "fabric/ops.h"
 
 static int fabric_close(struct fid *fid)
@@ -11,6 +12,7 @@ static int fabric_close(struct fid *fid)
 
 	if (atomic_load(&fabric->users))
 		return log_error(FI_EBUSY, "the fabric still has a domain or an event queue open");
+	instances_remove(&fabric->in_process);
 	free(fabric);
 	return 0;
 }
@@ -77,6 +79,7 @@ int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *cont
 	fabric->direct = direct;
 	log_info("efakit " PACKAGE_VERSION " opened fabric %s",
 		 direct ? DIRECT_FABRIC_NAME : PROVIDER_NAME);
+	instances_add_fabric(fabric);
 	*fid = &fabric->fid;
 	return 0;
 }

@@ -3,6 +3,7 @@
 #include "fabric/info.h"
 
 #include "fabric/address.h"
+#include "fabric/instances.h"
 
 struct request {
 	uint32_t api;
@@ -33,6 +34,8 @@ static int info_make(const struct nic *nic, enum info_type info_type, const stru
 	if (!info)
 		return -FI_ENOMEM;
 	mismatch = hints_apply(info, info_type, nic, request->hints, request->api);
+	if (!mismatch)
+		mismatch = instances_apply(info, info_type, nic, request->hints);
 	if (mismatch) {
 		log_info("%s on fabric %s does not fit the hints: %s", info->domain_attr->name,
 			 info->fabric_attr->name, mismatch);

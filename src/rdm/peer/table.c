@@ -261,6 +261,8 @@ static void peers_sync_locked(struct peers *peers)
 
 		if (peer && (!entry || entry->serial != peer->av_serial))
 			peer_unbind(peer);
+		else if (peer)
+			peer->source = entry->source;
 	}
 	for (uint64_t i = 0; i < count && !list_is_empty(&peers->implicit); i++) {
 		const struct av_entry *entry = av_entry_at(av, changed_index(peers, av, i));
