@@ -115,7 +115,7 @@ SAME_FIELD(struct peer_match, tag, struct fi_peer_match_attr, tag);
 SAME_VALUE(AV_OPS_SET_USER_ID * sizeof(void *), offsetof(struct fi_ops_av, set_user_id));
 #endif
 
-#ifdef HAS_base_mr
+#ifdef HAS_sub_mr_cnt
 SAME_VALUE(offsetof(struct fi_mr_attr, device) + sizeof(uint64_t) +
 		   offsetof(struct mr_attr_tail, base_mr),
 	   offsetof(struct fi_mr_attr, base_mr));
