@@ -223,12 +223,37 @@ static const char *find_verbs_function(const char *path)
 		       NULL;
 }
 
+static bool is_in_cluster(const char *path)
+{
+	return path && strstr(path, "/" SIM_STATE_FOLDER "/sys/");
+}
+
+/*
+ * The C library asks the kernel about each name of a path. A provider resolves several long paths
+ * in the cluster's folder for each NIC, so for those the kernel is asked once.
+ */
+static char *resolve_on_host(const char *path)
+{
+	__typeof__(&canonicalize_file_name) by_library = NEXT_ADDRESS("canonicalize_file_name");
+	const int fd = is_in_cluster(path) ? REAL(open)(path, O_PATH | O_CLOEXEC) : -1;
+	char link[40], *real = fd < 0 ? NULL : calloc(1, PATH_MAX);
+
+	snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", fd);
+	if (real && REAL(readlinkat)(AT_FDCWD, link, real, PATH_MAX - 1) <= 0) {
+		free(real);
+		real = NULL;
+	}
+	if (fd >= 0)
+		close(fd);
+	return real ? real : by_library(path);
+}
+
 DEFINE(char *, canonicalize_file_name, const char *path)
 {
 	char room[PATH_MAX], *real, *in_sys = NULL;
 	const char *function;
 
-	real = redirect(AT_FDCWD, &path, FOLLOWS, room) ? REAL(canonicalize_file_name)(path) : NULL;
+	real = redirect(AT_FDCWD, &path, FOLLOWS, room) ? resolve_on_host(path) : NULL;
 	function = real ? find_verbs_function(real) : NULL;
 	if (function && !efasim_path(room, "/sys/bus/pci/devices%s", function))
 		in_sys = wrapped_canonicalize_file_name(room);
@@ -243,9 +268,9 @@ DEFINE(char *, realpath, const char *path, char *resolved)
 {
 	char *real;
 
-	if (resolved && !redirect_is_in_sys(path)) {
+	if (resolved && !is_in_cluster(path) && !redirect_is_in_sys(path)) {
 		real = REAL(realpath)(path, resolved);
-		if (!real || !strstr(real, "/" SIM_STATE_FOLDER "/sys/"))
+		if (!is_in_cluster(real))
 			return real;
 	}
 	real = wrapped_canonicalize_file_name(path);
