@@ -261,11 +261,20 @@ static void an_shm_without_gdrcopy_is_told_of_a_registration(void)
 
 static const struct scenario scenarios[] = {
 	ON_ONE_NODE(host_and_gpu_messages_keep_their_order, SYSTEM_LIBFABRIC),
+	ON_ONE_NODE(host_and_gpu_messages_keep_their_order, SYSTEM_LIBFABRIC, .fault = "no-p2p"),
 	ON_ONE_NODE(host_and_gpu_messages_keep_their_order, LIBFABRIC_1_22),
 	ON_ONE_NODE(host_and_gpu_messages_keep_their_order, LIBFABRIC_2_6, .fault = "no-p2p"),
 	ON_ONE_NODE(host_and_gpu_messages_keep_their_order, LIBFABRIC_2_6,
 		    .environment = "FI_EFA_ENABLE_SHM_TRANSFER=0"),
 	ON_ONE_NODE(host_and_gpu_messages_keep_their_order, LIBFABRIC_CUDA),
+	/* The shm of libfabric 1.17 cannot be a peer, so there these go through the NIC. */
+	ON_ONE_NODE(rma_reaches_a_gpu_whatever_shm_can_do, SYSTEM_LIBFABRIC),
+	ON_ONE_NODE(rma_reaches_a_gpu_whatever_shm_can_do, SYSTEM_LIBFABRIC, .fault = "no-p2p"),
+	ON_ONE_NODE(atomics_to_a_neighbours_gpu_resume_after_an_outage_of_the_nic,
+		    SYSTEM_LIBFABRIC),
+	ON_ONE_NODE(a_long_queue_of_unexpected_messages_is_received, SYSTEM_LIBFABRIC),
+	ON_ONE_NODE(only_one_end_uses_shm, SYSTEM_LIBFABRIC),
+	ALONE(a_send_to_a_closed_endpoint_of_this_process_is_an_error),
 	ON_ONE_NODE(only_one_end_uses_shm, LIBFABRIC_2_6),
 	ON_ONE_NODE(the_nic_serves_where_shared_memory_cannot_be_made, LIBFABRIC_1_22),
 	ON_ONE_NODE(the_nic_serves_where_shared_memory_cannot_be_made, LIBFABRIC_2_6),
