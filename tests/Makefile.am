@@ -3,7 +3,7 @@
 
 testsdir = $(pkglibdir)/tests
 stage = $(abs_builddir)/stage
-EXTRA_DIST = run fabtests apps/exercise.c apps/net_plugin.c checks/aborts checks/documented \
+EXTRA_DIST = run releases.sh fabtests apps/exercise.c apps/net_plugin.c checks/aborts checks/documented \
 	checks/layering.py checks/manual checks/spin checks/test_layering.py fuzz/run \
 	interop/fabtests.txt $(corpora) $(node_samples)
 corpora = $(srcdir)/fuzz/receive.txt $(srcdir)/fuzz/parsers.txt
@@ -132,7 +132,9 @@ install-tests: $(check_PROGRAMS)
 		$(INSTALL_PROGRAM) $$recorder "$(DESTDIR)$(testsdir)/$$recorder" || exit; \
 	done
 
-staged: $(check_PROGRAMS)
+test-programs: $(check_PROGRAMS)
+
+staged: test-programs
 	rm -rf "$(stage)"
 	(cd .. && $(MAKE) $(AM_MAKEFLAGS) install install-tests DESTDIR="$(stage)") >stage.log 2>&1 || \
 		{ cat stage.log; exit 1; }
@@ -145,15 +147,17 @@ check-stage: staged
 	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/checks/documented $(top_srcdir)
 	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/checks/manual $(top_srcdir)
 
-check-local: check-layering check-stage
+check-local: check-suites check-layering check-stage
+
+check-suites: staged
 	PATH="$(stage)$(bindir):$$PATH" "$(stage)$(testsdir)/run" $(TESTS_TO_RUN)
 
 else
-check-local install-tests:
+check-local install-tests test-programs:
 	@echo "The tests need cmocka: install it, and run configure again." >&2; exit 1
 endif
 
 clean-local:
 	rm -rf "$(stage)" stage.log
 
-.PHONY: check-layering check-stage install-tests staged
+.PHONY: check-layering check-stage check-suites install-tests staged test-programs

@@ -302,13 +302,22 @@ struct mr_dmabuf export_dmabuf(void *bytes, size_t size)
 	return dmabuf;
 }
 
+/* Faulting in the small pages of a very large buffer would take most of its test's time. */
+static uint8_t *map_host_memory(size_t size)
+{
+	void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (size >= 8 * MIB)
+		madvise(bytes, size, MADV_HUGEPAGE);
+	return bytes;
+}
+
 struct buffer buffer_open(enum memory memory, size_t size)
 {
 	struct buffer buffer = { .size = size, .memory = memory };
 
 	if (memory <= HOST)
-		buffer.bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-				    -1, 0);
+		buffer.bytes = map_host_memory(size);
 	else if (memory == GPU)
 		buffer.bytes = gpu_allocate(size);
 	else if (memory == GPU_MANAGED)

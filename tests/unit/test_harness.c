@@ -34,12 +34,28 @@ static void the_runner_fails_a_program_that_ran_no_test(void **state)
 	assert_says("FAILED   0 passed");
 }
 
+static void the_runner_shows_progress_and_ends_with_the_totals(void **state)
+{
+	assert_runs(
+		"mkdir totals && cd totals && cp '%s/run' . && "
+		"printf '#!/bin/sh\\nlog=$(basename $0).log; cat $log; ! grep -q FAILED $log\\n' >test_a && chmod +x test_a && cp test_a test_b && "
+		"printf '[       OK ] one\\n[       OK ] two\\nskipped: this needs more\\n[  SKIPPED ] three\\n' | tee ../test_a.log >../test_b.log && "
+		"printf '[  FAILED  ] four\\n[  FAILED  ] 1 test(s), listed below:\\n[  FAILED  ] four\\n' >>../test_b.log",
+		tests_folder());
+	assert_int_not_equal(shell("EFAKIT_TEST_JOBS=1 totals/run"), 0);
+	assert_says("[ 1/2] test_a ");
+	assert_says("[ 2/2] test_b ");
+	assert_string_equal(strstr(command_output, "      2 skipped") ?: "",
+			    "      2 skipped: this needs more\n4 passed, 1 failed, 2 skipped\n");
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_program_refuses_a_name_that_matches_no_test),
 		cmocka_unit_test(names_and_patterns_select_their_tests_and_each_must_match),
 		cmocka_unit_test(the_runner_fails_a_program_that_ran_no_test),
+		cmocka_unit_test(the_runner_shows_progress_and_ends_with_the_totals),
 	};
 
 	return RUN_TESTS(argc, argv, tests, enter_folder, remove_folder);

@@ -4,7 +4,8 @@
  * on after an operation has failed, and aborts on wrong data, on an operation that ends twice or
  * never, or if operations keep failing. It exits with 1 if it saw an error.
  *
- * `workload allocations` repeats the tour, failing each of the provider's allocations in turn.
+ * `workload allocations` repeats the tour, failing each of the provider's allocations in turn,
+ * or only every EFAKIT_SWEEP_STRIDE-th.
  * `workload host` leaves out GPU memory, which no packaged stock provider takes.
  */
 #include "support/node.h"
@@ -331,11 +332,14 @@ static void tour_both(void)
 /* Fails each allocation in turn: first alone, and then with the three that follow it. */
 static int fail_allocations(void)
 {
+	const long stride = strtol(getenv("EFAKIT_SWEEP_STRIDE") ?: "1", NULL, 10);
 	long runs = 0;
 	int status = 0;
 
+	assert_true(stride > 0);
 	alloc_faults_install();
-	for (long after = 0; !WIFEXITED(status) || WEXITSTATUS(status) != NO_FAULT_FIRED; after++) {
+	for (long after = 0; !WIFEXITED(status) || WEXITSTATUS(status) != NO_FAULT_FIRED;
+	     after += stride) {
 		for (long count = 1; count <= LONGEST_FAULT; count += LONGEST_FAULT - 1, runs++) {
 			if (!fork_or_fail()) {
 				alarm(time_limit());
