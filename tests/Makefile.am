@@ -27,6 +27,7 @@ libsupport_a_SOURCES = support/filter.c support/filter.h \
 	conformance/page.c conformance/page.h
 
 suites = \
+	provider/test_inspect \
 	conformance/test_fi_av \
 	apps/test_clients apps/test_examples interop/test_interop \
 	provider/test_addresses provider/test_completions provider/test_data_path \
@@ -65,6 +66,7 @@ provider_test_gda_SOURCES = provider/test_gda.c $(gda)
 provider_test_gda_counters_SOURCES = provider/test_gda_counters.c $(gda)
 provider_test_gda_refusals_SOURCES = provider/test_gda_refusals.c $(gda)
 
+provider_test_inspect_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_hardware_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_scripting_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_traces_LDADD = $(LDADD) $(JANSSON_LIBS)
@@ -124,7 +126,8 @@ install-tests: $(check_PROGRAMS)
 	$(MKDIR_P) "$(DESTDIR)$(testsdir)"
 	$(INSTALL_PROGRAM) $(installed_programs) libforeign.so $(srcdir)/run "$(DESTDIR)$(testsdir)"
 	$(INSTALL_DATA) $(corpora) $(srcdir)/apps/exercise.c $(top_srcdir)/examples/cuda_send.cu \
-		$(top_srcdir)/examples/fault_test.c $(top_srcdir)/examples/kv_cache.c \
+		$(top_srcdir)/examples/fault_test.c $(top_srcdir)/examples/hang.c \
+		$(top_srcdir)/examples/kv_cache.c \
 		$(top_srcdir)/examples/nccl_proxy.c $(srcdir)/apps/net_plugin.c "$(DESTDIR)$(testsdir)"
 	$(INSTALL_DATA) $(node_samples) $(top_srcdir)/examples/blocks.c "$(DESTDIR)$(testsdir)"
 	for recorder in $(recorders); do \

@@ -12,6 +12,7 @@
 	"FI_LOG_LEVEL=info FI_LOG_PROV=efa "
 
 #define RANKS 4
+#define MISMATCH "    rank 1 waits for tag 7 from rank 0, which sent it tag 8"
 
 static const char *prefix_in(const char *variable)
 {
@@ -278,6 +279,51 @@ static void mpich_5_on_real_verbs(void **state)
 	assert_our_provider_carried_it(RANKS);
 }
 
+/* Starts examples/hang.c with a @bug, and ends it once `efasim status` has said @sentence. */
+static void explain_hang(const char *prefix, const char *options, const char *launch,
+			 const char *bug, const char *sentence)
+{
+	assert_runs(
+		ISOLATED
+		"efasim run --cluster cluster --timeout 100 %s -- %s/bin/mpirun %s ./hang %s "
+		">job.log 2>&1 & "
+		"until efasim status --cluster cluster >status 2>&1; grep -q '%s' status; do "
+		"grep -q -e '--timeout ends it' job.log && break; kill -0 $! || break; sleep 0.1; "
+		"done; kill $!; wait; cat status; grep -v '^libfabric:' job.log | tail",
+		options, prefix, launch, bug, sentence);
+	assert_says(sentence);
+}
+
+static void explain_hangs(const char *prefix, const char *large_or_sync)
+{
+	assert_runs("OMPI_CC=cc MPICH_CC=cc %s/bin/mpicc '%s/hang.c' -Wl,-rpath,%s/lib -o hang",
+		    prefix, tests_folder(), prefix);
+	explain_hang(prefix, "", "-n 2", "tag", MISMATCH);
+	explain_hang(prefix, "", "-n 2", large_or_sync,
+		     "    ranks 0 and 1 each wait for the other to receive");
+}
+
+static void open_mpi_4_hangs_are_explained(void **state)
+{
+	need_program("/usr/bin/mpicc", "Open MPI");
+	explain_hangs("/usr", "large");
+	explain_hang("/usr", "--provider stock", "$(efasim env mpirun) -n 2", "tag", MISMATCH);
+}
+
+static void open_mpi_5_hangs_are_explained(void **state)
+{
+	const char *prefix = prefix_in("EFAKIT_OPENMPI");
+
+	explain_hangs(prefix, "sync");
+	explain_hang(prefix, "", "-n 3", "large",
+		     "    ranks 0, 1 and 2 each wait for the next to receive");
+}
+
+static void mpich_5_hangs_are_explained(void **state)
+{
+	explain_hangs(prefix_in("EFAKIT_MPICH"), "sync");
+}
+
 /* Debian ships these tests compressed, among the documents of python3-pyverbs. */
 static void rdma_cores_own_tests_of_efa(void **state)
 {
@@ -310,6 +356,9 @@ int main(int argc, char **argv)
 		cmocka_unit_test(mpich_5_finalizes_while_a_receiver_computes),
 		cmocka_unit_test(mpich_5_delivers_a_burst_while_its_sender_computes),
 		cmocka_unit_test(mpich_5_delivers_the_first_send_within_a_node),
+		cmocka_unit_test(open_mpi_4_hangs_are_explained),
+		cmocka_unit_test(open_mpi_5_hangs_are_explained),
+		cmocka_unit_test(mpich_5_hangs_are_explained),
 		cmocka_unit_test(hpcc_on_a_rough_network),
 		cmocka_unit_test(hpcc_under_reorder_and_rnr),
 		cmocka_unit_test(ucx_over_srd),
