@@ -30,6 +30,8 @@ src_libefa_fi_la_SOURCES = \
 	src/fabric/fabric.c src/fabric/hints.c src/fabric/info.c src/fabric/info.h \
 	src/fabric/instances.c src/fabric/instances.h \
 	src/fabric/mr.c src/fabric/nic_info.c src/fabric/ops.c src/fabric/ops.h \
+	src/fabric/error_text.h src/fabric/poll_set.c src/fabric/poll_set.h \
+	src/fabric/wait_object.c src/fabric/wait_object.h src/fabric/wait_set.c src/fabric/wait_set.h \
 	src/fabric/options.c src/fabric/transfer_ops.h src/fabric/waiter.c src/fabric/waiter.h \
 	src/mem/accelerator.c src/mem/accelerator.h src/mem/cache.c src/mem/cache.h \
 	src/mem/copier.c src/mem/copier.h src/mem/cuda.c src/mem/cuda_api.c src/mem/cuda_api.h \

@@ -65,7 +65,7 @@ static ALWAYS_INLINE void direct_report_arrival(struct direct *direct, const str
 			 unlikely(cq_wants_source(cq)) && direct->base.caps & FI_SOURCE ?
 				 direct_find_source(direct, cqe) :
 				 FI_ADDR_NOTAVAIL);
-	endpoint_count(&direct->base, entry->flags);
+	endpoint_count(&direct->base, entry->flags, entry->len);
 }
 
 static ALWAYS_INLINE void direct_complete_remote_write(struct direct *direct, const struct cqe *cqe)
@@ -113,7 +113,7 @@ static ALWAYS_INLINE void direct_complete_send(struct direct *direct, const stru
 						       .flags = operation->flags & ~FI_COMPLETION,
 						       .len = operation->length },
 			 FI_ADDR_NOTAVAIL);
-	endpoint_count(&direct->base, operation->flags);
+	endpoint_count(&direct->base, operation->flags, operation->length);
 }
 
 static COLD void direct_complete_error(struct direct *direct, const struct cqe *cqe)

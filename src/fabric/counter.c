@@ -8,6 +8,8 @@
  */
 #define HARDWARE_NAP_MS 1
 
+#define COUNTER_EVENTS_BYTES 1 /* FI_CNTR_EVENTS_BYTES, which older headers lack */
+
 struct wait {
 	struct counter *counter;
 	uint64_t threshold, errors;
@@ -81,14 +83,15 @@ static bool counter_wait_is_over(void *argument)
 	       counter_value(wait->counter, COUNT_OF_ERRORS) != wait->errors;
 }
 
-static bool counter_wait_in_naps(struct wait *wait, int timeout_ms)
+/* Unlike a wait on a queue, this goes on after a signal handler has run. */
+static bool counter_wait_until(struct wait *wait, uint64_t deadline)
 {
-	const uint64_t deadline =
-		timeout_ms < 0 ? NEVER : time_now() + (uint64_t)timeout_ms * MILLISECOND;
-
 	do {
-		if (waiter_wait(&wait->counter->waiter, timeout_ms ? HARDWARE_NAP_MS : 0,
-				counter_wait_is_over, wait))
+		const uint64_t nap_end =
+			wait->counter->hardware ? wait_deadline(HARDWARE_NAP_MS) : NEVER;
+
+		if (waiter_wait(&wait->counter->waiter, smaller(deadline, nap_end),
+				counter_wait_is_over, wait) == WAIT_IS_OVER)
 			return true;
 	} while (time_now() < deadline);
 	return false;
@@ -103,9 +106,7 @@ static int counter_wait(struct fid_cntr *fid, uint64_t threshold, int timeout_ms
 	    counter_load(counter, COUNT_OF_SUCCESSES, &(uint64_t){ 0 }))
 		return log_error(FI_EOPNOTSUPP,
 				 "the CPU cannot wait for a counter that it cannot reach");
-	if (counter->hardware ?
-		    !counter_wait_in_naps(&wait, timeout_ms) :
-		    !waiter_wait(&counter->waiter, timeout_ms, counter_wait_is_over, &wait))
+	if (!counter_wait_until(&wait, wait_deadline(timeout_ms)))
 		return -FI_ETIMEDOUT;
 	return counter_value(counter, COUNT_OF_SUCCESSES) >= threshold ? 0 : -FI_EAVAIL;
 }
@@ -126,7 +127,14 @@ int counter_try_wait(struct fid *fid)
 static int counter_control(struct fid *fid, int command, void *argument)
 {
 	const struct counter *counter = container_of(fid, struct counter, fid.fid);
+	uint64_t *flags = argument;
 
+	if (command == FI_GETOPSFLAG && flags) {
+		*flags = 0;
+		return 0;
+	}
+	if (command == FI_SETOPSFLAG)
+		return flags && !*flags ? 0 : log_error(FI_EINVAL, "a counter has no flags");
 	return counter->hardware ? -FI_ENOSYS : waiter_control(&counter->waiter, command, argument);
 }
 
@@ -155,8 +163,9 @@ static int counter_open_software(struct domain *domain, const struct fi_cntr_att
 	struct counter *counter;
 	int status;
 
-	if (attr && (attr->events != FI_CNTR_EVENTS_COMP || attr->flags))
-		return log_error(FI_EINVAL, "a counter must have FI_CNTR_EVENTS_COMP and no flags");
+	if (attr && ((unsigned int)attr->events > COUNTER_EVENTS_BYTES || attr->flags))
+		return log_error(FI_EINVAL,
+				 "a counter counts completions or bytes, and has no flags");
 	counter = calloc(1, sizeof(*counter));
 	if (!counter)
 		return -FI_ENOMEM;
@@ -168,9 +177,16 @@ static int counter_open_software(struct domain *domain, const struct fi_cntr_att
 	}
 	counter->fid = (struct fid_cntr){ .fid = FID_INIT(FI_CLASS_CNTR, context, &fid_ops),
 					  .ops = &counter_ops };
+	counter->counts_bytes = attr && attr->events != FI_CNTR_EVENTS_COMP;
 	atomic_fetch_add(&domain->users, 1);
-	*fid = &counter->fid;
-	return 0;
+	if (attr && attr->wait_obj == FI_WAIT_SET)
+		status = wait_set_join(attr->wait_set, &counter->waiter.in_set, &counter->fid.fid,
+				       counter->waiter.epoll_fd, counter_try_wait);
+	if (status)
+		counter_close(&counter->fid.fid);
+	else
+		*fid = &counter->fid;
+	return status;
 }
 
 /* Returns why the NIC, though it has counters, cannot count for such a counter; or NULL. */

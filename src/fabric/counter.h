@@ -12,6 +12,7 @@ struct counter {
 	struct waiter waiter;
 	struct hw_counter *hardware; /* counts in place of @values, unless NULL */
 	_Atomic uint64_t values[COUNTER_VALUES];
+	bool counts_bytes;
 	uint64_t seen; /* the sum of both at the last fi_trywait() */
 };
 
@@ -24,13 +25,14 @@ int counter_open_hardware(struct fid_domain *domain, struct fi_cntr_attr *attr,
 			  struct gda_counter_init_attr *memory);
 int counter_try_wait(struct fid *fid);
 
-/* Counts a success or an error, unless @counter is NULL or the NIC counts for it. */
-static inline void counter_note(struct counter *counter, bool success)
+/* Counts an error, or a success of @length bytes, unless @counter is NULL or the NIC counts. */
+static inline void counter_note(struct counter *counter, enum counter_value which, size_t length)
 {
 	if (likely(!counter) || counter->hardware)
 		return;
-	atomic_fetch_add_explicit(&counter->values[success ? COUNT_OF_SUCCESSES : COUNT_OF_ERRORS],
-				  1, memory_order_release);
+	atomic_fetch_add_explicit(&counter->values[which],
+				  counter->counts_bytes && which == COUNT_OF_SUCCESSES ? length : 1,
+				  memory_order_release);
 	waiter_signal(&counter->waiter);
 }
 

@@ -15,6 +15,7 @@
 struct wait {
 	struct cq *cq;
 	size_t threshold;
+	unsigned int signals; /* the CQ's count when the wait began */
 };
 
 static struct cq *cq_of(const struct fid_cq *fid)
@@ -177,7 +178,6 @@ static void cq_copy_out_error(struct cq *cq, const struct completion *error,
 			      struct fi_cq_err_entry *given)
 {
 	const uint32_t api = domain_api(cq->domain);
-	const char *text = error->explanation;
 
 	memcpy(given, &error->entry, sizeof(error->entry));
 	given->olen = error->excess;
@@ -185,20 +185,9 @@ static void cq_copy_out_error(struct cq *cq, const struct completion *error,
 	given->prov_errno = error->status;
 	if (FI_VERSION_GE(api, FI_VERSION(1, 20)))
 		*error_entry_source(given) = error->source;
-	free(cq->last_explanation);
-	cq->last_explanation = error->explanation;
-	if (FI_VERSION_LT(api, FI_VERSION(1, 5)) || !given->err_data_size || !given->err_data) {
-		given->err_data = (void *)text;
-		return;
-	}
-	/* After a peek that found nothing, some programs pass an uninitialised entry. */
-	if (!text) {
-		given->err_data = NULL;
-		given->err_data_size = 0;
-		return;
-	}
-	snprintf(given->err_data, given->err_data_size, "%s", text);
-	given->err_data_size = strlen(given->err_data) + 1;
+	error_text_give(&cq->error_text, error->explanation, &given->err_data,
+			FI_VERSION_GE(api, FI_VERSION(1, 5)) ? &given->err_data_size : NULL);
+	free(error->explanation);
 }
 
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *given, uint64_t flags)
@@ -220,6 +209,13 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *given, uin
 	return found ? 1 : -FI_EAGAIN;
 }
 
+/* A signal ends every wait that has begun, or else the next one. */
+static bool cq_wait_is_signalled(const struct wait *wait)
+{
+	return atomic_load(&wait->cq->signalled) ||
+	       atomic_load(&wait->cq->signals) != wait->signals;
+}
+
 static bool cq_wait_is_over(void *argument)
 {
 	const struct wait *wait = argument;
@@ -231,7 +227,7 @@ static bool cq_wait_is_over(void *argument)
 	for (size_t position = cq->head; !enough && position != cq->tail; position++)
 		enough = cq_at(cq, position)->status;
 	lock_drop(&cq->lock);
-	return enough || atomic_load(&cq->signalled);
+	return enough || cq_wait_is_signalled(wait);
 }
 
 static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buffer, size_t room, fi_addr_t *sources,
@@ -239,22 +235,22 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buffer, size_t room, fi_ad
 {
 	struct cq *cq = cq_of(fid);
 	size_t threshold = cq->has_threshold && condition ? *(const size_t *)condition : 1;
-	struct wait wait = { .cq = cq, .threshold = larger(smaller(threshold, room), 1) };
+	struct wait wait = { .cq = cq,
+			     .threshold = larger(smaller(threshold, room), 1),
+			     .signals = atomic_load(&cq->signals) };
+	const uint64_t deadline = wait_deadline(timeout_ms);
+	enum wait_result outcome;
 	ssize_t result;
-	bool in_time;
 
 	if (cq->waiter.kind == FI_WAIT_NONE)
 		return log_error(FI_ENOSYS,
 				 "this completion queue was opened without a wait object");
-	/*
-	 * Another thread may take the entry that ended the wait. The wait then resumes, but only if
-	 * it has no time-out.
-	 */
+	/* Another thread may take the entry that ended the wait, which then resumes. */
 	do {
-		in_time = waiter_wait(&cq->waiter, timeout_ms, cq_wait_is_over, &wait);
+		outcome = waiter_wait(&cq->waiter, deadline, cq_wait_is_over, &wait);
 		result = cq_take(cq, buffer, room, sources);
-	} while (result == -FI_EAGAIN && !atomic_exchange(&cq->signalled, false) && in_time &&
-		 timeout_ms < 0);
+	} while (result == -FI_EAGAIN && !atomic_exchange(&cq->signalled, false) &&
+		 outcome == WAIT_IS_OVER && !cq_wait_is_signalled(&wait));
 	return result;
 }
 
@@ -267,6 +263,7 @@ static ssize_t cq_sread(struct fid_cq *fid, void *buffer, size_t room, const voi
 static int cq_signal(struct fid_cq *fid)
 {
 	atomic_store(&cq_of(fid)->signalled, true);
+	atomic_fetch_add(&cq_of(fid)->signals, 1);
 	waiter_signal(&cq_of(fid)->waiter);
 	return 0;
 }
@@ -274,25 +271,18 @@ static int cq_signal(struct fid_cq *fid)
 int cq_try_wait(struct fid *fid)
 {
 	struct cq *cq = container_of(fid, struct cq, fid.fid);
+	struct wait wait = { .cq = cq, .threshold = 1, .signals = atomic_load(&cq->signals) };
 
 	if (!waiter_can_sleep(&cq->waiter))
 		return log_error(FI_EINVAL, "this completion queue has no descriptor to wait on");
 	waiter_arm(&cq->waiter);
-	return atomic_exchange(&cq->signalled, false) ||
-			       cq_wait_is_over(&(struct wait){ .cq = cq, .threshold = 1 }) ?
-		       -FI_EAGAIN :
-		       0;
+	return atomic_exchange(&cq->signalled, false) || cq_wait_is_over(&wait) ? -FI_EAGAIN : 0;
 }
 
 static const char *cq_strerror(struct fid_cq *fid, int status, const void *explanation, char *text,
 			       size_t size)
 {
-	const char *whole = explanation ? explanation : status_text(status);
-
-	if (!text || !size || text == whole)
-		return whole;
-	snprintf(text, size, "%s", whole);
-	return text;
+	return error_text_copy(explanation ? explanation : status_text(status), text, size);
 }
 
 static int cq_control(struct fid *fid, int command, void *argument)
@@ -306,14 +296,13 @@ static int cq_close(struct fid *fid)
 
 	if (atomic_load(&cq->waiter.bindings))
 		return log_error(FI_EBUSY, "the completion queue is still bound to an endpoint");
+	waiter_close(&cq->waiter);
 	for (; cq->head != cq->tail; cq->head++)
 		if (cq_at(cq, cq->head)->status)
 			free(cq_at(cq, cq->head)->explanation);
 	if (cq->shared)
 		shared_cq_close(cq->shared);
-	waiter_close(&cq->waiter);
 	reference_put(&cq->domain->users);
-	free(cq->last_explanation);
 	free(cq->ring);
 	free(cq);
 	return 0;
@@ -339,7 +328,7 @@ int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **
 	int status;
 
 	if (!attr || (size_t)attr->format >= ARRAY_SIZE(sizes) || attr->flags & ~FI_AFFINITY ||
-	    attr->wait_cond > FI_CQ_COND_THRESHOLD)
+	    (attr->wait_obj != FI_WAIT_NONE && attr->wait_cond > FI_CQ_COND_THRESHOLD))
 		return log_error(FI_EINVAL,
 				 "the completion queue's format, flags or condition are unknown");
 	while (size < smaller(attr->size ? attr->size : params.cq_size, MAX_INITIAL_SIZE))
@@ -363,8 +352,14 @@ int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **
 	cq->mask = size - 1;
 	cq->size = attr->size ? attr->size : params.cq_size;
 	atomic_fetch_add(&cq->domain->users, 1);
-	*fid = &cq->fid;
-	return 0;
+	if (attr->wait_obj == FI_WAIT_SET)
+		status = wait_set_join(attr->wait_set, &cq->waiter.in_set, &cq->fid.fid,
+				       cq->waiter.epoll_fd, cq_try_wait);
+	if (status)
+		cq_close(&cq->fid.fid);
+	else
+		*fid = &cq->fid;
+	return status;
 }
 
 int cq_open_in_dmabuf(struct fid_domain *domain, struct fi_cq_attr *attr,

@@ -7,6 +7,7 @@
 #define FABRIC_CQ_H
 
 #include "fabric/address.h"
+#include "fabric/error_text.h"
 #include "fabric/waiter.h"
 #include "nic/status.h"
 
@@ -28,7 +29,8 @@ struct cq {
 	struct waiter waiter;
 	size_t entry_size;
 	bool has_threshold;
-	atomic_bool signalled;
+	atomic_bool signalled; /* no blocking read has yet returned for the last fi_cq_signal() */
+	atomic_uint signals;   /* the calls of fi_cq_signal() so far */
 
 	/*
 	 * While a read finds the ring empty and needs no lock, new entries go straight into the
@@ -45,11 +47,11 @@ struct cq {
 	struct completion *ring;
 	size_t mask, head, tail;
 	unsigned int reads_without_progress;
-	bool overrun;		/* an entry was lost, and the application has not been told yet */
-	char *last_explanation; /* valid for the application until its next fi_cq_readerr() */
+	bool overrun; /* an entry was lost, and the application has not been told yet */
 
 	size_t size;		  /* as the application asked */
 	struct shared_cq *shared; /* only for FI_EFA_GDA_OPS, and set under the domain's lock */
+	struct error_text error_text;
 };
 
 int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **fid, void *context);

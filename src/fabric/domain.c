@@ -8,6 +8,7 @@
 #include "fabric/cq.h"
 #include "fabric/instances.h"
 #include "fabric/ops.h"
+#include "fabric/poll_set.h"
 #include "mem/p2p.h"
 
 struct fabric_hooks fabric_hooks[INFO_TYPES];
@@ -181,7 +182,7 @@ static DEFINE_OPS(fi_ops, fid_ops, .close = domain_close, .bind = domain_bind,
 		  .control = domain_control, .ops_open = domain_ops_open);
 static DEFINE_OPS(fi_ops_domain, domain_ops, .av_open = av_open, .cq_open = cq_open,
 		  .endpoint = domain_open_endpoint, .cntr_open = counter_open,
-		  .query_atomic = domain_query_atomic);
+		  .poll_open = poll_set_open, .query_atomic = domain_query_atomic);
 
 /* Before API 2.5 an info has no such limit, and a counter must reach any value. */
 static uint64_t largest_count_of(const struct fi_domain_attr *attr, uint32_t api)

@@ -238,11 +238,12 @@ static inline enum count count_for(uint64_t flags)
 	return flags & FI_REMOTE_READ ? COUNT_REMOTE_READ : COUNT_REMOTE_WRITE;
 }
 
-/* Counts an operation that has succeeded, by the flags of its completion. */
-static ALWAYS_INLINE void endpoint_count(const struct endpoint *endpoint, uint64_t flags)
+/* Counts an operation of @length bytes that has succeeded, by the flags of its completion. */
+static ALWAYS_INLINE void endpoint_count(const struct endpoint *endpoint, uint64_t flags,
+					 size_t length)
 {
 	if (unlikely(endpoint->has_counters))
-		counter_note(endpoint->counters[count_for(flags)], true);
+		counter_note(endpoint->counters[count_for(flags)], COUNT_OF_SUCCESSES, length);
 }
 
 /* errors.c. Reports an error that belongs to no operation. @peer may be NULL. */

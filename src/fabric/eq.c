@@ -2,16 +2,16 @@
 #include "fabric/eq.h"
 
 #include "fabric/domain.h"
+#include "fabric/error_text.h"
 #include "fabric/ops.h"
+#include "fabric/wait_set.h"
 #include "nic/status.h"
 
-#include <limits.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define MAX_ERRORS 1024
+#define LEAST_ROOM 1024 /* for errors; the application's own events have no limit */
 
 struct error {
 	struct list link;
@@ -33,13 +33,13 @@ struct eq {
 	struct fabric *fabric;
 	enum fi_wait_obj kind;
 	int not_empty; /* an eventfd that is readable while there is an event or an error */
-	atomic_uint references; /* from bindings, and from the application until it closes the EQ */
+	atomic_uint bindings;
+	struct wait_set_member in_set;
 
 	pthread_mutex_t lock;
-	bool is_closed;
 	struct list events, errors;
-	size_t error_count;
-	struct error *last_error; /* its text is the application's until the next fi_eq_readerr() */
+	size_t error_count, max_errors;
+	struct error_text error_text;
 };
 
 static struct eq *eq_of(const struct fid *fid)
@@ -82,9 +82,7 @@ static ssize_t eq_take(struct eq *eq, uint32_t *type, void *data, size_t size, u
 		return -FI_EAVAIL;
 	if (list_is_empty(&eq->events))
 		return -FI_EAGAIN;
-	if (size < event->size)
-		return -FI_ETOOSMALL;
-	size = event->size;
+	size = data ? smaller(size, event->size) : 0;
 	if (type)
 		*type = event->type;
 	if (size)
@@ -111,19 +109,16 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *data, size_t si
 static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *data, size_t size, int timeout_ms,
 			uint64_t flags)
 {
-	const uint64_t deadline =
-		timeout_ms < 0 ? NEVER : time_now() + (uint64_t)timeout_ms * MILLISECOND;
-	struct pollfd not_empty = { .fd = eq_of(&fid->fid)->not_empty, .events = POLLIN };
+	const uint64_t deadline = wait_deadline(timeout_ms);
+	const struct eq *eq = eq_of(&fid->fid);
 	ssize_t result;
-	uint64_t now;
 
-	if (eq_of(&fid->fid)->kind == FI_WAIT_NONE)
+	if (eq->kind == FI_WAIT_NONE)
 		return log_error(FI_ENOSYS, "this event queue was opened without a wait object");
-	while ((result = eq_read(fid, type, data, size, flags)) == -FI_EAGAIN &&
-	       (now = time_now()) < deadline)
-		if (poll(&not_empty, 1,
-			 (int)smaller((deadline - now - 1) / MILLISECOND + 1, INT_MAX)) < 0)
-			break;
+	do
+		result = eq_read(fid, type, data, size, flags);
+	while (result == -FI_EAGAIN && time_now() < deadline &&
+	       wait_object_sleep(eq->not_empty, deadline));
 	return result;
 }
 
@@ -138,7 +133,7 @@ bool eq_write_error(struct eq *eq, struct fid *source, int status, const char *t
 	*error = (struct error){ .source = source, .context = source->context, .status = status };
 	memcpy(error->text, text, size);
 	pthread_mutex_lock(&eq->lock);
-	has_room = !eq->is_closed && eq->error_count < MAX_ERRORS;
+	has_room = eq->error_count < eq->max_errors;
 	if (has_room) {
 		list_append(&eq->errors, &error->link);
 		eq->error_count++;
@@ -161,7 +156,7 @@ void eq_forget_source(struct eq *eq, const struct fid *source)
 	pthread_mutex_unlock(&eq->lock);
 }
 
-static void eq_copy_out_error(const struct eq *eq, struct error *error,
+static void eq_copy_out_error(struct eq *eq, const struct error *error,
 			      struct fi_eq_err_entry *entry)
 {
 	const bool has_size = FI_VERSION_GE(eq->fabric->fid.api_version, FI_VERSION(1, 5));
@@ -171,32 +166,29 @@ static void eq_copy_out_error(const struct eq *eq, struct error *error,
 	entry->data = 0;
 	entry->err = status_error(error->status);
 	entry->prov_errno = error->status;
-	if (has_size && entry->err_data_size && entry->err_data)
-		snprintf(entry->err_data, entry->err_data_size, "%s", error->text);
-	else
-		entry->err_data = error->text;
-	if (has_size)
-		entry->err_data_size = strlen(entry->err_data) + 1;
+	error_text_give(&eq->error_text, error->text, &entry->err_data,
+			has_size ? &entry->err_data_size : NULL);
 }
 
 static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry, uint64_t flags)
 {
 	struct eq *eq = eq_of(&fid->fid);
 	struct error *error;
+	ssize_t result;
 
 	pthread_mutex_lock(&eq->lock);
 	error = eq->error_count ? list_first(&eq->errors, struct error, link) : NULL;
+	result = error ? (ssize_t)sizeof(*entry) : -FI_EAGAIN;
 	if (error)
 		eq_copy_out_error(eq, error, entry);
 	if (error && !(flags & FI_PEEK)) {
 		list_unlink(&error->link);
 		eq->error_count--;
-		free(eq->last_error);
-		eq->last_error = error;
+		free(error);
 		eq_reset_if_empty(eq);
 	}
 	pthread_mutex_unlock(&eq->lock);
-	return error ? (ssize_t)sizeof(*entry) : -FI_EAGAIN;
+	return result;
 }
 
 static const char *eq_strerror(struct fid_eq *fid, int status, const void *explanation, char *text,
@@ -204,12 +196,8 @@ static const char *eq_strerror(struct fid_eq *fid, int status, const void *expla
 {
 	const char *of_status =
 		status >= STATUS_TRUNCATED ? status_text(status) : fi_strerror(status);
-	const char *whole = explanation ? explanation : of_status;
 
-	if (!text || !size || text == whole)
-		return whole;
-	snprintf(text, size, "%s", whole);
-	return text;
+	return error_text_copy(explanation ? explanation : of_status, text, size);
 }
 
 int eq_try_wait(struct fid *fid)
@@ -223,14 +211,8 @@ static int eq_control(struct fid *fid, int command, void *argument)
 {
 	const struct eq *eq = eq_of(fid);
 
-	if (command == FI_GETWAITOBJ)
-		*(enum fi_wait_obj *)argument =
-			eq->kind == FI_WAIT_NONE ? FI_WAIT_NONE : FI_WAIT_FD;
-	else if (command == FI_GETWAIT && eq->kind != FI_WAIT_NONE)
-		*(int *)argument = eq->not_empty;
-	else
-		return command == FI_GETWAIT ? -FI_ENODATA : -FI_ENOSYS;
-	return 0;
+	return wait_object_control(eq->kind, eq->kind == FI_WAIT_NONE ? -1 : eq->not_empty, command,
+				   argument);
 }
 
 void eq_bind(struct eq *_Atomic *binding, struct fid *fid)
@@ -238,34 +220,33 @@ void eq_bind(struct eq *_Atomic *binding, struct fid *fid)
 	struct eq *none = NULL;
 
 	if (atomic_compare_exchange_strong(binding, &none, eq_of(fid)))
-		atomic_fetch_add(&eq_of(fid)->references, 1);
+		atomic_fetch_add(&eq_of(fid)->bindings, 1);
 }
 
 void eq_unbind(struct eq *eq)
 {
-	if (eq && atomic_fetch_sub(&eq->references, 1) == 1)
-		free(eq);
+	if (eq)
+		reference_put(&eq->bindings);
 }
 
 static int eq_close(struct fid *fid)
 {
 	struct eq *eq = eq_of(fid);
 
-	pthread_mutex_lock(&eq->lock);
-	eq->is_closed = true;
+	if (atomic_load(&eq->bindings))
+		return log_error(FI_EBUSY,
+				 "the event queue is still bound to an endpoint or a domain");
+	wait_set_leave(&eq->in_set);
 	if (eq->error_count)
 		tell_user("an event queue was closed with %zu errors unread, the first of them: %s",
 			  eq->error_count, list_first(&eq->errors, struct error, link)->text);
 	list_for_each(error, &eq->errors, struct error, link)
 		free(error);
-	list_init(&eq->errors);
-	pthread_mutex_unlock(&eq->lock);
 	list_for_each(event, &eq->events, struct event, link)
 		free(event);
-	free(eq->last_error);
 	close(eq->not_empty);
 	reference_put(&eq->fabric->users);
-	eq_unbind(eq);
+	free(eq);
 	return 0;
 }
 
@@ -276,14 +257,13 @@ static DEFINE_OPS(fi_ops_eq, eq_ops, .read = eq_read, .readerr = eq_readerr, .wr
 int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **fid, void *context)
 {
 	struct eq *eq;
+	int status;
 
 	if (!attr || attr->flags & ~(FI_WRITE | FI_AFFINITY))
 		return log_error(FI_EINVAL, "an event queue takes only FI_WRITE and FI_AFFINITY");
-	if (attr->wait_obj == FI_WAIT_SET || attr->wait_obj == FI_WAIT_MUTEX_COND ||
-	    attr->wait_obj > FI_WAIT_YIELD)
-		return log_error(
-			FI_ENOSYS,
-			"a wait object must be FI_WAIT_UNSPEC, FI_WAIT_FD or FI_WAIT_YIELD");
+	status = wait_object_check(attr->wait_obj);
+	if (status)
+		return status;
 	eq = calloc(1, sizeof(*eq));
 	if (!eq)
 		return -FI_ENOMEM;
@@ -299,8 +279,14 @@ int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **
 	pthread_mutex_init(&eq->lock, NULL);
 	list_init(&eq->events);
 	list_init(&eq->errors);
-	eq->references = 1;
+	eq->max_errors = larger(attr->size, LEAST_ROOM);
 	atomic_fetch_add(&eq->fabric->users, 1);
-	*fid = &eq->fid;
-	return 0;
+	if (eq->kind == FI_WAIT_SET)
+		status = wait_set_join(attr->wait_set, &eq->in_set, &eq->fid.fid, eq->not_empty,
+				       eq_try_wait);
+	if (status)
+		eq_close(&eq->fid.fid);
+	else
+		*fid = &eq->fid;
+	return status;
 }

@@ -12,14 +12,11 @@ struct eq;
 int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **fid, void *context);
 int eq_try_wait(struct fid *fid);
 
-/*
- * Binds the EQ @fid to the object that has @binding, unless that has one already. The application
- * may close an EQ that is still bound.
- */
+/* Binds the EQ @fid to the object that has @binding, unless that has one already. */
 void eq_bind(struct eq *_Atomic *binding, struct fid *fid);
 void eq_unbind(struct eq *eq);
 
-/* Adds an error of @source. Returns false if @eq is NULL, is closed or has no room. */
+/* Adds an error of @source. Returns false if @eq is NULL or has no room. */
 bool eq_write_error(struct eq *eq, struct fid *source, int status, const char *text);
 
 /* Takes @source, which is about to be freed, out of the errors that have not been read. */

@@ -58,7 +58,7 @@ void endpoint_fail(struct endpoint *endpoint, const struct fi_cq_tagged_entry *e
 	if (cq)
 		cq_write_error(cq, entry, failure);
 	if (failure->status != STATUS_NO_MESSAGE)
-		counter_note(counter, false);
+		counter_note(counter, COUNT_OF_ERRORS, 0);
 	/* The NIC counts its own errors, and knows nothing of the provider's. */
 	if (counter && counter->hardware && failure->status > STATUS_NOT_POSTED)
 		hw_counter_change(counter->hardware, COUNT_OF_ERRORS, true, 1);

@@ -11,7 +11,9 @@ static int fabric_close(struct fid *fid)
 	struct fabric *fabric = container_of(fid, struct fabric, fid.fid);
 
 	if (atomic_load(&fabric->users))
-		return log_error(FI_EBUSY, "the fabric still has a domain or an event queue open");
+		return log_error(
+			FI_EBUSY,
+			"the fabric still has a domain, an event queue or a wait set open");
 	instances_remove(&fabric->in_process);
 	free(fabric);
 	return 0;
@@ -52,6 +54,8 @@ static int fabric_trywait(struct fid_fabric *fabric, struct fid **fids, int coun
 			status = cq_try_wait(fids[i]);
 		else if (fids[i]->fclass == FI_CLASS_CNTR)
 			status = counter_try_wait(fids[i]);
+		else if (fids[i]->fclass == FI_CLASS_WAIT)
+			status = wait_set_try_wait(fids[i]);
 		else
 			status = fids[i]->fclass == FI_CLASS_EQ ? eq_try_wait(fids[i]) : -FI_EINVAL;
 	}
@@ -60,7 +64,7 @@ static int fabric_trywait(struct fid_fabric *fabric, struct fid **fids, int coun
 
 static DEFINE_OPS(fi_ops, fid_ops, .close = fabric_close, .ops_open = fabric_ops_open);
 static DEFINE_OPS(fi_ops_fabric, fabric_ops, .domain = domain_open, .eq_open = eq_open,
-		  .trywait = fabric_trywait);
+		  .wait_open = wait_set_open, .trywait = fabric_trywait);
 
 int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context)
 {

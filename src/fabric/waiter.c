@@ -3,8 +3,6 @@
 
 #include "fabric/endpoint.h"
 
-#include <limits.h>
-#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
@@ -42,10 +40,9 @@ int waiter_open(struct waiter *waiter, const struct domain *domain, enum fi_wait
 				   .timer_fd = -1 };
 	if (kind == FI_WAIT_NONE || kind == FI_WAIT_YIELD)
 		return 0;
-	if (kind != FI_WAIT_UNSPEC && kind != FI_WAIT_FD)
-		return log_error(
-			FI_ENOSYS,
-			"a wait object must be FI_WAIT_UNSPEC, FI_WAIT_FD or FI_WAIT_YIELD");
+	status = wait_object_check(kind);
+	if (status)
+		return status;
 	waiter->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	waiter->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	waiter->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
@@ -62,6 +59,7 @@ void waiter_close(struct waiter *waiter)
 	const int descriptors[] = { waiter->epoll_fd, waiter->event_fd, waiter->timer_fd };
 
 	ASSERT(!waiter->member_count && !atomic_load(&waiter->bindings));
+	wait_set_leave(&waiter->in_set);
 	for (size_t i = 0; i < ARRAY_SIZE(descriptors); i++)
 		if (descriptors[i] >= 0)
 			close(descriptors[i]);
@@ -87,6 +85,12 @@ static void waiter_reset_members(struct waiter *waiter)
 		waiter->only = NULL;
 }
 
+/* An endpoint that has no completion channel is polled at short intervals; see arm_member(). */
+static bool waiter_watches_channel(const struct waiter *waiter, const struct endpoint *endpoint)
+{
+	return waiter_can_sleep(waiter) && qp_descriptor(&endpoint->qp) >= 0;
+}
+
 static int waiter_append_member(struct waiter *waiter, struct endpoint *endpoint)
 {
 	struct member *members = realloc(waiter->members, (waiter->member_count + 1 + SCAN_BATCH) *
@@ -96,8 +100,9 @@ static int waiter_append_member(struct waiter *waiter, struct endpoint *endpoint
 	if (!members)
 		return -FI_ENOMEM;
 	waiter->members = members;
-	status = waiter_can_sleep(waiter) ? waiter_watch_fd(waiter, qp_descriptor(&endpoint->qp)) :
-					    0;
+	status = waiter_watches_channel(waiter, endpoint) ?
+			 waiter_watch_fd(waiter, qp_descriptor(&endpoint->qp)) :
+			 0;
 	if (!status)
 		members[waiter->member_count++] = (struct member){ .endpoint = endpoint };
 	return status;
@@ -127,7 +132,8 @@ void waiter_remove(struct waiter *waiter, struct endpoint *endpoint)
 		waiter->members[position] = waiter->members[--waiter->member_count];
 		waiter_reset_members(waiter);
 		/* A forked child shares the epoll set with its parent, and must not change it. */
-		if (waiter_can_sleep(waiter) && !nic_is_inherited(endpoint_nic(endpoint)))
+		if (waiter_watches_channel(waiter, endpoint) &&
+		    !nic_is_inherited(endpoint_nic(endpoint)))
 			epoll_ctl(waiter->epoll_fd, EPOLL_CTL_DEL, qp_descriptor(&endpoint->qp),
 				  NULL);
 	}
@@ -283,53 +289,39 @@ void waiter_signal_slow(struct waiter *waiter)
 		eventfd_write(waiter->event_fd, 1);
 }
 
-static void waiter_sleep(struct waiter *waiter, uint64_t deadline, bool (*is_over)(void *argument),
+/* Returns false if a signal handler ended the sleep. */
+static bool waiter_sleep(struct waiter *waiter, uint64_t deadline, bool (*is_over)(void *argument),
 			 void *argument)
 {
-	struct pollfd set = { .fd = waiter->epoll_fd, .events = POLLIN };
-	uint64_t now;
+	bool is_undisturbed = true;
 
 	waiter_arm(waiter);
 	atomic_fetch_add(&waiter->sleepers, 1);
-	now = time_now();
-	if (now < deadline && atomic_load(&waiter->armed) && !is_over(argument))
-		poll(&set, 1, (int)smaller((deadline - now - 1) / MILLISECOND + 1, INT_MAX));
+	if (atomic_load(&waiter->armed) && !is_over(argument))
+		is_undisturbed = wait_object_sleep(waiter->epoll_fd, deadline);
 	atomic_fetch_sub(&waiter->sleepers, 1);
+	return is_undisturbed;
 }
 
-bool waiter_wait(struct waiter *waiter, int timeout_ms, bool (*is_over)(void *argument),
-		 void *argument)
+enum wait_result waiter_wait(struct waiter *waiter, uint64_t deadline,
+			     bool (*is_over)(void *argument), void *argument)
 {
 	const uint64_t start = time_now();
-	const uint64_t deadline =
-		timeout_ms < 0 ? NEVER : start + (uint64_t)timeout_ms * MILLISECOND;
 
 	for (;;) {
 		uint64_t now;
 
 		waiter_progress_members(waiter, true);
 		if (is_over(argument))
-			return true;
+			return WAIT_IS_OVER;
 		now = time_now();
 		if (now >= deadline)
-			return false;
+			return WAIT_TIMED_OUT;
 		if (now - start < SPIN_TIME)
 			continue;
-		if (waiter_can_sleep(waiter))
-			waiter_sleep(waiter, deadline, is_over, argument);
-		else
+		if (!waiter_can_sleep(waiter))
 			sched_yield();
+		else if (!waiter_sleep(waiter, deadline, is_over, argument))
+			return WAIT_INTERRUPTED;
 	}
-}
-
-int waiter_control(const struct waiter *waiter, int command, void *argument)
-{
-	if (command == FI_GETWAITOBJ)
-		*(enum fi_wait_obj *)argument =
-			waiter_can_sleep(waiter) ? FI_WAIT_FD : waiter->kind;
-	else if (command == FI_GETWAIT && waiter_can_sleep(waiter))
-		*(int *)argument = waiter->epoll_fd;
-	else
-		return command == FI_GETWAIT ? -FI_ENODATA : -FI_ENOSYS;
-	return 0;
 }

@@ -13,6 +13,7 @@
 #define FABRIC_WAITER_H
 
 #include "fabric/domain.h"
+#include "fabric/wait_set.h"
 
 struct endpoint;
 
@@ -42,6 +43,7 @@ struct waiter {
 	int event_fd, timer_fd;
 	atomic_bool armed;
 	atomic_uint sleepers;
+	struct wait_set_member in_set;
 };
 
 int waiter_open(struct waiter *waiter, const struct domain *domain, enum fi_wait_obj kind);
@@ -105,14 +107,20 @@ static inline void waiter_signal(struct waiter *waiter)
 		waiter_signal_slow(waiter);
 }
 
-/*
- * Makes progress until @is_over returns true. Returns false if @timeout_ms ran out first; a
- * negative one never does.
- */
-bool waiter_wait(struct waiter *waiter, int timeout_ms, bool (*is_over)(void *argument),
-		 void *argument);
+enum wait_result {
+	WAIT_IS_OVER,
+	WAIT_TIMED_OUT,
+	WAIT_INTERRUPTED, /* a signal handler has run in this thread */
+};
+
+/* Makes progress until @is_over returns true, or until the time @deadline. */
+enum wait_result waiter_wait(struct waiter *waiter, uint64_t deadline,
+			     bool (*is_over)(void *argument), void *argument);
 
 /* Implements FI_GETWAIT and FI_GETWAITOBJ. */
-int waiter_control(const struct waiter *waiter, int command, void *argument);
+static inline int waiter_control(const struct waiter *waiter, int command, void *argument)
+{
+	return wait_object_control(waiter->kind, waiter->epoll_fd, command, argument);
+}
 
 #endif

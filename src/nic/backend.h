@@ -17,6 +17,9 @@ extern struct libefa {
 	__typeof__(efadv_get_max_sq_depth) *get_max_sq_depth;
 	__typeof__(efadv_create_comp_cntr) *create_comp_cntr;
 
+	/* This is libibverbs' own, from rdma-core 36 on. Older headers do not declare it. */
+	int (*query_qp_data_in_order)(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t flags);
+
 	/* These are libibverbs' own. A release that has create_comp_cntr() has them all. */
 	__typeof__(_ibv_query_comp_cntr_caps) *query_comp_cntr_caps;
 	__typeof__(ibv_destroy_comp_cntr) *destroy_comp_cntr;

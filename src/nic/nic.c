@@ -219,6 +219,7 @@ static void look_up_libefa(void)
 	LOOK_UP_VERB(inc_err_comp_cntr);
 	LOOK_UP_VERB(read_comp_cntr);
 	LOOK_UP_VERB(read_err_comp_cntr);
+	LOOK_UP_VERB(query_qp_data_in_order);
 	libefa.query_comp_cntr_caps = (__typeof__(libefa.query_comp_cntr_caps))dlsym(
 		RTLD_DEFAULT, "_ibv_query_comp_cntr_caps");
 }

@@ -151,6 +151,23 @@ static int qp_attach_counters(const struct qp *qp, const struct qp_request *requ
 	return 0;
 }
 
+/*
+ * A NIC has interrupts for its CQs only if it has a vector beside that of its admin queue. Without
+ * a channel the QP still works, and a thread that waits for it wakes to poll.
+ */
+static void qp_create_channel(struct qp *qp)
+{
+	const struct nic *nic = qp->pd->nic;
+	struct qp_objects *objects = qp->objects;
+
+	if (nic->context->num_comp_vectors > 1)
+		objects->channel = ibv_create_comp_channel(nic->context);
+	qp->can_wait = objects->channel && !fcntl(objects->channel->fd, F_SETFL, O_NONBLOCK);
+	if (!qp->can_wait)
+		log_warning("%s gives no completion channel, so a blocking wait polls it",
+			    nic->name);
+}
+
 static int qp_create_objects(struct qp *qp, const struct qp_request *request)
 {
 	const struct nic *nic = qp->pd->nic;
@@ -159,12 +176,8 @@ static int qp_create_objects(struct qp *qp, const struct qp_request *request)
 	struct ibv_qp *made;
 	int status;
 
-	if (request->can_wait) {
-		objects->channel = ibv_create_comp_channel(nic->context);
-		if (!objects->channel || fcntl(objects->channel->fd, F_SETFL, O_NONBLOCK))
-			return log_error(errno, "%s cannot create a completion channel: %s",
-					 nic->name, strerror(errno));
-	}
+	if (request->can_wait)
+		qp_create_channel(qp);
 	status = request->send_cq ? 0 : qp_create_own_cq(qp, request);
 	if (status)
 		return status;
@@ -204,7 +217,6 @@ int qp_open(struct qp *qp, struct pd *pd, const struct qp_request *wanted)
 	*qp = (struct qp){
 		.pd = pd,
 		.objects = calloc(1, sizeof(*qp->objects)),
-		.can_wait = request.can_wait,
 		.reads_gid = nic->can_report_gid,
 		.inline_size = request.wide ? nic->wide_inline_size : nic->inline_size,
 		.inline_write_size = request.wide && nic->can_write ? nic->wide_inline_size : 0,
@@ -245,16 +257,16 @@ bool qp_would_keep_order(struct pd *pd, bool of_writes)
 	struct qp trial;
 	int found;
 
-	if (qp_open(&trial, pd, &request))
+	if (!libefa.query_qp_data_in_order || qp_open(&trial, pd, &request))
 		return false;
 	/*
 	 * Off x86, libibverbs denies any order unless it is asked about the device alone. A release
 	 * that is older than that flag denies any order if it is given.
 	 */
-	found = ibv_query_qp_data_in_order(&trial.objects->qp->qp_base, opcode,
-					   IN_ORDER_RETURN_CAPS | IN_ORDER_DEVICE_ONLY) |
-		ibv_query_qp_data_in_order(&trial.objects->qp->qp_base, opcode,
-					   IN_ORDER_RETURN_CAPS);
+	found = libefa.query_qp_data_in_order(&trial.objects->qp->qp_base, opcode,
+					      IN_ORDER_RETURN_CAPS | IN_ORDER_DEVICE_ONLY) |
+		libefa.query_qp_data_in_order(&trial.objects->qp->qp_base, opcode,
+					      IN_ORDER_RETURN_CAPS);
 	qp_close(&trial);
 	return found & IN_ORDER_128_BYTES;
 }

@@ -37,7 +37,7 @@ static ALWAYS_INLINE void dispatch_write_cqe(struct rdm *rdm, const struct cqe *
 						       .len = cqe_write_length(cqe),
 						       .data = cqe_immediate(cqe) },
 			 cq_wants_source(cq) ? dispatch_find_writer(rdm, cqe) : FI_ADDR_NOTAVAIL);
-	endpoint_count(&rdm->base, flags);
+	endpoint_count(&rdm->base, flags, cqe_write_length(cqe));
 }
 
 #endif

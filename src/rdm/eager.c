@@ -312,7 +312,7 @@ static ALWAYS_INLINE void eager_deliver(struct rdm *rdm, struct receive *receive
 					       .data = envelope->data,
 					       .tag = envelope->tag },
 		 envelope->peer->source);
-	endpoint_count(&rdm->base, FI_RECV);
+	endpoint_count(&rdm->base, FI_RECV, envelope->length);
 	pool_put(&rdm->receives.pool, receive);
 }
 

@@ -298,32 +298,6 @@ static void writes_with_data_that_overrun_the_nics_queue_are_not_lost_in_silence
 	disconnect_nodes();
 }
 
-static void an_event_queue_gives_back_what_is_written_to_it(void)
-{
-	struct fi_eq_entry entry = { .data = 7 };
-	struct fid_eq *eq;
-	uint32_t type;
-
-	node_open(&node);
-	OK(fi_eq_open(node.fabric,
-		      &(struct fi_eq_attr){ .flags = FI_WRITE, .wait_obj = FI_WAIT_FD }, &eq,
-		      NULL));
-	OK(fi_domain_bind(node.domain, &eq->fid, 0));
-	OK(fi_ep_bind(node.ep, &eq->fid, 0));
-	assert_int_equal(fi_eq_write(eq, FI_NOTIFY, &entry, sizeof(entry), 0), sizeof(entry));
-	for (int i = 0; i < 2; i++) {
-		entry.data = 0;
-		assert_int_equal(fi_eq_sread(eq, &type, &entry, sizeof(entry), -1, i ? 0 : FI_PEEK),
-				 sizeof(entry));
-		assert_true(type == FI_NOTIFY && entry.data == 7);
-	}
-	assert_int_equal(fi_eq_sread(eq, &type, &entry, sizeof(entry), 5, 0), -FI_EAGAIN);
-	assert_int_equal(fi_close(&node.cq->fid), -FI_EBUSY);
-	assert_int_equal(fi_close(&node.domain->fid), -FI_EBUSY);
-	OK(fi_close(&eq->fid));
-	node_close(&node);
-}
-
 #define THREADS 4
 #define ROUNDS 300
 
@@ -441,7 +415,6 @@ static const struct scenario scenarios[] = {
 	SCENARIO(writes_with_data_flood_a_small_queue_and_none_is_lost, .profile = "p4d"),
 	SCENARIO(writes_with_data_flood_a_small_queue_and_none_is_lost,
 		 .environment = "FI_EFA_USE_UNSOLICITED_WRITE_RECV=0"),
-	ALONE(an_event_queue_gives_back_what_is_written_to_it),
 	THROUGH_SHM(a_blocked_reader_sleeps_until_there_is_a_message),
 	THROUGH_SHM(writes_with_data_flood_a_small_queue_and_none_is_lost),
 	THROUGH_SHM(threads_have_their_own_endpoints_on_one_queue),

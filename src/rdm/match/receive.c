@@ -140,7 +140,7 @@ static void receive_report(struct endpoint *endpoint, const struct receive *rece
 	if ((receive->flags & FI_COMPLETION || flags & (FI_MULTI_RECV | FI_REMOTE_CQ_DATA)) &&
 	    endpoint->receive.cq)
 		cq_write(endpoint->receive.cq, &entry, envelope->peer->source);
-	endpoint_count(endpoint, FI_RECV);
+	endpoint_count(endpoint, FI_RECV, entry.len);
 }
 
 void receive_complete(struct receives *receives, struct receive *receive,

@@ -341,7 +341,7 @@ static void shm_on_remote_write(struct shm_endpoint *shm, void *sender,
 	}
 	if (endpoint->receive.cq)
 		cq_write(endpoint->receive.cq, entry, peer_of_sender(path, sender)->source);
-	endpoint_count(endpoint, entry->flags);
+	endpoint_count(endpoint, entry->flags, entry->len);
 }
 
 const struct shm_owner shm_path_owner = {

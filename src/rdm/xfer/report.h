@@ -15,7 +15,7 @@ static ALWAYS_INLINE void report_success(struct endpoint *endpoint, void *contex
 						       .flags = flags & ~FI_COMPLETION,
 						       .len = length },
 			 FI_ADDR_NOTAVAIL);
-	endpoint_count(endpoint, flags);
+	endpoint_count(endpoint, flags, length);
 }
 
 static inline void report_failure(struct endpoint *endpoint, void *context, uint64_t flags,

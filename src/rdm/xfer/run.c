@@ -90,7 +90,7 @@ static void transfer_report_to_target(const struct transfer *transfer)
 					       .len = transfer->length,
 					       .data = transfer->data },
 		 transfer->peer->source);
-	endpoint_count(endpoint, transfer->flags);
+	endpoint_count(endpoint, transfer->flags, transfer->length);
 }
 
 static void transfer_complete(struct transfer *transfer)
