@@ -14,6 +14,18 @@ static COLD ssize_t direct_no_room_error(const struct endpoint *endpoint)
 				   log_error(FI_EOPBADSTATE, "the endpoint is not enabled");
 }
 
+/* Returns @result. An error ends a batch of FI_MORE, of either queue. */
+static inline ssize_t direct_call_result(struct endpoint *endpoint, ssize_t result)
+{
+	if (likely(!result))
+		return 0;
+	lock_take(&endpoint->lock);
+	qp_flush_receives(&endpoint->qp);
+	qp_flush_sends(&endpoint->qp);
+	lock_drop(&endpoint->lock);
+	return result;
+}
+
 static COLD ssize_t direct_length_error(size_t length, size_t limit, const char *what)
 {
 	return log_error(FI_EMSGSIZE, "%s of %zu bytes is beyond this endpoint's limit of %zu",
@@ -142,8 +154,6 @@ direct_post_if_room(struct direct *direct, const struct call *call, struct send_
 	has_room = direct_has_free_send(direct);
 	if (has_room)
 		direct_post_wr(direct, call, wr, to, flags, length);
-	else
-		qp_flush_sends(&direct->base.qp);
 	lock_drop(&direct->base.lock);
 	return has_room ? 0 : direct_no_room_error(&direct->base);
 }
@@ -229,7 +239,10 @@ static ALWAYS_INLINE ssize_t direct_send(struct endpoint *endpoint, const struct
 	endpoint_lock_to_post(endpoint);
 	sent = direct_send_fast(endpoint, call);
 	lock_drop(&endpoint->lock);
-	return likely(sent) ? 0 : direct_send_general(direct_of(endpoint), CALL_IN_MEMORY(call));
+	return likely(sent) ?
+		       0 :
+		       direct_call_result(endpoint, direct_send_general(direct_of(endpoint),
+									CALL_IN_MEMORY(call)));
 }
 
 static ALWAYS_INLINE void direct_post_receive_wr(struct direct *direct, const struct call *call,
@@ -277,8 +290,6 @@ static __attribute__((noinline)) ssize_t direct_receive_general(struct direct *d
 	has_room = direct_has_free_receive(direct);
 	if (has_room)
 		direct_post_receive_wr(direct, call, sges, count);
-	else
-		qp_flush_receives(&direct->base.qp);
 	lock_drop(&direct->base.lock);
 	return has_room ? 0 : direct_no_room_error(&direct->base);
 }
@@ -306,8 +317,10 @@ static ALWAYS_INLINE ssize_t direct_receive(struct endpoint *endpoint, const str
 	endpoint_lock_to_post(endpoint);
 	posted = direct_receive_fast(endpoint, call);
 	lock_drop(&endpoint->lock);
-	return likely(posted) ? 0 :
-				direct_receive_general(direct_of(endpoint), CALL_IN_MEMORY(call));
+	return likely(posted) ?
+		       0 :
+		       direct_call_result(endpoint, direct_receive_general(direct_of(endpoint),
+									   CALL_IN_MEMORY(call)));
 }
 
 static ALWAYS_INLINE struct send_wr call_to_rdma_wr(const struct call *call, const struct sge *sge)
@@ -395,7 +408,10 @@ static ALWAYS_INLINE ssize_t direct_rma(struct endpoint *endpoint, const struct 
 	endpoint_lock_to_post(endpoint);
 	posted = direct_rma_fast(endpoint, call);
 	lock_drop(&endpoint->lock);
-	return likely(posted) ? 0 : direct_rma_general(direct_of(endpoint), CALL_IN_MEMORY(call));
+	return likely(posted) ?
+		       0 :
+		       direct_call_result(endpoint, direct_rma_general(direct_of(endpoint),
+								       CALL_IN_MEMORY(call)));
 }
 
 DEFINE_MESSAGE_OPS(direct_message_ops, direct_send, direct_receive)

@@ -98,6 +98,12 @@ static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct
 /* A counter that has counted an injected write is a flush, so the endpoint's level applies. */
 #define INJECT_WRITE_FLAGS (FI_INJECT | (DEFAULT_FLAGS(transmit) & FI_DELIVERY_COMPLETE))
 
+/* The endpoint's level also applies to a write or an atomic whose flags name none, as in stock. */
+#define GIVEN_WRITE_FLAGS                                                               \
+	(GIVEN_FLAGS(transmit) | (flags & (FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE) ? \
+					  0 :                                           \
+					  DEFAULT_FLAGS(transmit) & FI_DELIVERY_COMPLETE))
+
 #define CALL_KINDS \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ | FI_WRITE)
 
@@ -171,7 +177,7 @@ DEFINE_CALL(name##_recvv, post_receive, (fid, buffers, descriptors, count, peer,
 DEFINE_CALL(name##_recvmsg, post_receive, (fid, message, flags), \
 	(struct fid_ep *fid, const struct fi_msg_tagged *message, uint64_t flags), \
 	MESSAGE_WITH(message, descriptors_of(message, flags)), .tag = message->tag, \
-	.ignore = message->ignore, .flags = FI_TAGGED | GIVEN_FLAGS(receive)) \
+	.ignore = message->ignore, .flags = FI_TAGGED | (GIVEN_FLAGS(receive) & ~FI_MULTI_RECV)) \
 DEFINE_CALL(name##_send, post_send, (fid, buffer, length, descriptor, peer, tag, context), \
 	(SINGLE(const), void *descriptor, fi_addr_t peer, uint64_t tag, void *context), \
 	ONE_DESCRIBED, .peer = peer, .context = context, .tag = tag, \
@@ -225,7 +231,7 @@ DEFINE_CALL(name##_writev, post, (fid, buffers, descriptors, count, peer, addres
 	.flags = FI_WRITE | DEFAULT_FLAGS(transmit)) \
 DEFINE_CALL(name##_writemsg, post, (fid, message, flags), \
 	(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags), \
-	FROM_MESSAGE(message), RANGES_OF(message), .flags = FI_WRITE | GIVEN_FLAGS(transmit)) \
+	FROM_MESSAGE(message), RANGES_OF(message), .flags = FI_WRITE | GIVEN_WRITE_FLAGS) \
 DEFINE_CALL(name##_inject, post, (fid, buffer, length, peer, address, key), \
 	(SINGLE(const), TARGET), \
 	ONE_BUFFER, ONE_RANGE(length), .flags = FI_WRITE | INJECT_WRITE_FLAGS) \

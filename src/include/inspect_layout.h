@@ -203,6 +203,7 @@ enum inspect_need {
 	INSPECT_NEEDS_LONGCTS_RTM = 1 << 9,
 	INSPECT_NEEDS_TURN = 1 << 10,
 	INSPECT_NEEDS_LEASE_END = 1 << 11,
+	INSPECT_NEEDS_FENCE = 1 << 12,
 };
 
 struct inspect_transfer {

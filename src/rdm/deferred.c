@@ -7,6 +7,7 @@
 #include "rdm/peer/pushback.h"
 #include "rdm/peer/reorder.h"
 #include "rdm/peer/resync.h"
+#include "rdm/submit.h"
 #include "rdm/xfer/guard.h"
 #include "rdm/xfer/run.h"
 #include "rdm/xfer/show.h"
@@ -33,6 +34,7 @@ static void peer_do_pending_work(struct peer *peer)
 		{ .work = WORK_TURNS, .try = transfers_take_turns },
 		{ .work = WORK_TRANSFERS, .try = transfers_unblock },
 		{ .work = WORK_PAUSE, .try = pushback_try_tell },
+		{ .work = WORK_FENCED, .try = submit_release_fenced },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)

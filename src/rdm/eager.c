@@ -78,7 +78,7 @@ static __attribute__((noinline)) ssize_t recv_post_general(struct rdm *rdm, cons
 	/* A program may peek in a loop, and read its CQ only for the answer. */
 	if (call->flags & FI_PEEK && rdm->base.enabled)
 		rdm_progress(&rdm->base);
-	return recv_submit(rdm, call);
+	return rdm_call_result(rdm, recv_submit(rdm, call));
 }
 
 static ALWAYS_INLINE ssize_t recv_post(struct endpoint *endpoint, const struct call *call)
@@ -252,8 +252,12 @@ static __attribute__((noinline)) ssize_t send_post_general(struct rdm *rdm, stru
 	int error;
 
 	if (!(call->flags & SLOW_PATH_FLAGS) &&
-	    (shm_try_inject(&rdm->shm_path, call) || send_from_gpu(rdm, call)))
+	    (shm_try_inject(&rdm->shm_path, call) || send_from_gpu(rdm, call))) {
+		/* A send through shm may end a batch that the NIC's doorbell is held for. */
+		if (unlikely(qp_has_unrung(&rdm->base.qp)) && !(call->flags & FI_MORE))
+			io_flush(&rdm->io);
 		return 0;
+	}
 	call->flags |= FI_SEND;
 	error = submit_prepare(rdm, call, select_protocol, &transfer);
 	if (!error)

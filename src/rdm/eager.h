@@ -15,9 +15,14 @@ extern struct fi_ops_tagged rdm_tagged_ops;
 bool rdm_progress(struct endpoint *endpoint);
 ssize_t rdm_read(struct cq *cq, void *buffer, size_t room, fi_addr_t *sources);
 
-/* Returns @error. A caller that gets -FI_EAGAIN is about to ask again, so progress is made. */
+/*
+ * Returns @error. An error ends a batch of FI_MORE. A caller that gets -FI_EAGAIN is about to ask
+ * again, so progress is made.
+ */
 static inline ssize_t rdm_call_result(struct rdm *rdm, int error)
 {
+	if (unlikely(error) && rdm->base.enabled)
+		io_flush(&rdm->io);
 	if (error == -FI_EAGAIN)
 		rdm_progress(&rdm->base);
 	return error;

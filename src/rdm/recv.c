@@ -104,9 +104,8 @@ static int recv_check_call(const struct call *call)
 		return log_error(FI_EINVAL,
 				 "a receive has %d buffers at most, and a multi-receive one",
 				 VECTOR_LIMIT);
-	if (call->flags & FI_MULTI_RECV && call->flags & (FI_TAGGED | FI_PEEK | FI_CLAIM))
-		return log_error(FI_EINVAL,
-				 "only a plain, untagged receive can have FI_MULTI_RECV");
+	if (call->flags & FI_MULTI_RECV && call->flags & (FI_PEEK | FI_CLAIM))
+		return log_error(FI_EINVAL, "a peek or a claim cannot have FI_MULTI_RECV");
 	if ((call->flags & FI_CLAIM && !call->context) ||
 	    (call->flags & FI_DISCARD && !(call->flags & (FI_PEEK | FI_CLAIM))))
 		return log_error(

@@ -81,7 +81,7 @@ static int transfer_take_call(struct transfer *transfer, const struct call *call
 	int error = vector_of_call(endpoint, call, &transfer->buffer);
 
 	transfer->context = call->context;
-	transfer->flags = call->flags;
+	transfer->flags = call->flags | (call->flags & RECEIPT_FLAGS ? FI_DELIVERY_COMPLETE : 0);
 	transfer->tag = call->tag;
 	transfer->data = call->data;
 	transfer->length = transfer->buffer.length;
@@ -101,9 +101,8 @@ int submit_prepare(struct rdm *rdm, const struct call *call, protocol_selector *
 
 	if (!rdm->base.enabled)
 		return log_error(FI_EOPBADSTATE, "the endpoint is not enabled");
-	if (call->flags & UNSUPPORTED_FLAGS)
-		return log_error(FI_EBADFLAGS,
-				 "FI_FENCE, FI_TRIGGER and FI_COMMIT_COMPLETE are not supported");
+	if (call->flags & FI_TRIGGER)
+		return log_error(FI_EBADFLAGS, "FI_TRIGGER is not supported");
 	error = peers_get_by_index(&rdm->peers, call->peer, &peer);
 	if (error)
 		return error;
@@ -194,13 +193,71 @@ static bool transfer_goes_by_shm(const struct transfer *transfer)
 	return true;
 }
 
+/* Starts the transfer, or returns -FI_EAGAIN. */
+static int submit_start(struct transfer *transfer)
+{
+	const struct shm_peer *shm = transfer->peer->shm;
+
+	if (shm && transfer_goes_by_shm(transfer))
+		return shm_submit(transfer);
+	/* A message that follows an atomic's completion must find it done, even through shm. */
+	if (shm && shm->reach >= SHM_FOR_MESSAGES && transfer->flags & FI_ATOMIC)
+		transfer->flags |= FI_DELIVERY_COMPLETE;
+	return submit_to_nic(transfer);
+}
+
+static void transfer_hold_at_fence(struct transfer *transfer)
+{
+	transfer->needs = NEEDS_FENCE;
+	transfer->is_counted = transfer->is_fenced = true;
+	transfer->peer->undelivered_operations++;
+	transfer->peer->fenced_operations++;
+}
+
+bool submit_release_fenced(struct peer *peer)
+{
+	bool has_earlier = peer->undelivered_operations > peer->fenced_operations;
+
+	list_for_each(transfer, &peer->transfers, struct transfer, in_peer) {
+		if (transfer->is_fenced && transfer->flags & FI_FENCE && has_earlier)
+			return false;
+		has_earlier |= transfer->role == ROLE_INITIATOR;
+		if (!transfer->is_fenced)
+			continue;
+		transfer_uncount(transfer);
+		transfer->needs = 0;
+		if (submit_start(transfer)) {
+			transfer_set_protocol(transfer, NULL);
+			transfer_hold_at_fence(transfer);
+			return false;
+		}
+	}
+	peer_update_fast_path(peer);
+	return true;
+}
+
+static void submit_behind_fence(struct transfer *transfer)
+{
+	struct peer *peer = transfer->peer;
+	const bool is_first = !peer->fenced_operations;
+
+	transfer_hold_at_fence(transfer);
+	if (!is_first || submit_release_fenced(peer))
+		return;
+	peer_update_fast_path(peer);
+	peer_defer(peer, WORK_FENCED);
+}
+
 int submit_launch(struct transfer *transfer)
 {
 	struct io *io = transfer_io(transfer);
 	const bool more = transfer->flags & FI_MORE;
-	const int error =
-		transfer_goes_by_shm(transfer) ? shm_submit(transfer) : submit_to_nic(transfer);
+	int error = 0;
 
+	if (unlikely(transfer->flags & FI_FENCE || transfer->peer->fenced_operations))
+		submit_behind_fence(transfer);
+	else
+		error = submit_start(transfer);
 	if (error)
 		transfer_free(transfer);
 	if (!more)

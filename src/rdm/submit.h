@@ -6,10 +6,15 @@
 #include "fabric/transfer_ops.h"
 #include "rdm/endpoint.h"
 
-#define UNSUPPORTED_FLAGS (FI_FENCE | FI_TRIGGER | FI_COMMIT_COMPLETE)
+/*
+ * A message is delivered only into a receive, and no memory is persistent. So these levels are one,
+ * which a transfer knows as FI_DELIVERY_COMPLETE.
+ */
+#define RECEIPT_FLAGS (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_COMMIT_COMPLETE)
 
-/* A message with any of these flags goes through submit_prepare(). */
-#define SLOW_PATH_FLAGS (FI_DELIVERY_COMPLETE | UNSUPPORTED_FLAGS)
+/* An RMA, or a message, with any of these flags goes through submit_prepare(). */
+#define SLOW_RMA_FLAGS (FI_FENCE | FI_TRIGGER)
+#define SLOW_PATH_FLAGS (RECEIPT_FLAGS | SLOW_RMA_FLAGS)
 
 /* Checks a call's buffers and describes them in @vector. Returns 0 or a negative error. */
 int vector_of_call(const struct endpoint *endpoint, const struct call *call, struct vector *vector);
@@ -26,5 +31,8 @@ int submit_prepare(struct rdm *rdm, const struct call *call, protocol_selector *
  * first packets cannot leave at once, this frees the transfer and returns -FI_EAGAIN.
  */
 int submit_launch(struct transfer *transfer);
+
+/* Starts the peer's operations that no FI_FENCE holds back any more. Returns whether all are. */
+bool submit_release_fenced(struct peer *peer);
 
 #endif

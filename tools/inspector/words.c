@@ -130,6 +130,7 @@ const char *transfer_wait(const struct inspect_transfer *transfer)
 		const char *text;
 	} waits[] = {
 		{ INSPECT_NEEDS_LEASE_END, "the receiver to learn that it has failed" },
+		{ INSPECT_NEEDS_FENCE, "earlier operations to complete (FI_FENCE)" },
 		{ INSPECT_NEEDS_TURN, "the peer to say which messages it has" },
 		{ INSPECT_NEEDS_HANDSHAKE, "the peer's handshake" },
 		{ INSPECT_NEEDS_TO_SEND, "room to send" },

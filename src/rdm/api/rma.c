@@ -16,12 +16,12 @@ static ALWAYS_INLINE struct peer *rma_peer(struct rdm *rdm, const struct call *c
 	struct peer *peer;
 
 	if (!length || call->remote_count != 1 || length > call->remote->len ||
-	    key_is_unreachable(call->remote->key) || call->flags & UNSUPPORTED_FLAGS ||
+	    key_is_unreachable(call->remote->key) || call->flags & SLOW_RMA_FLAGS ||
 	    length > rdm->base.options.limits[limit] ||
 	    length > (call->flags & FI_READ ? rdm->max_read_size : rdm->max_write_size))
 		return NULL;
 	peer = peers_peek(&rdm->peers, rdm->base.av, call->peer);
-	if (unlikely(!peer || needed & ~peer->rdma_flags || peer->shm ||
+	if (unlikely(!peer || needed & ~peer->rdma_flags || peer->bars_plain_rdma ||
 		     peer_is_full(peer, &rdm->base) || peer->rnr == RNR_WAITING))
 		return NULL;
 	return peer;

@@ -30,9 +30,10 @@ void peer_retire(struct peer *peer)
 
 void peer_update_fast_path(struct peer *peer)
 {
+	peer->bars_plain_rdma = peer->shm || peer->fenced_operations;
 	peer->takes_short_header =
 		(peer->features & (WANTS_CONNID | WANTS_CONSTANT_HEADER)) == WANTS_CONNID &&
-		!peer->wants_zero_copy && !peer->shm && peer->resync.state == RESYNC_IN_STEP &&
-		!peer->pushback.has_paused_us;
+		!peer->wants_zero_copy && !peer->bars_plain_rdma &&
+		peer->resync.state == RESYNC_IN_STEP && !peer->pushback.has_paused_us;
 	peer_show(peer);
 }

@@ -81,6 +81,7 @@ enum peer_work {
 	WORK_TURNS = 1 << 6,
 	WORK_TRANSFERS = 1 << 7,
 	WORK_PAUSE = 1 << 8,
+	WORK_FENCED = 1 << 9,
 };
 
 enum holding {
@@ -119,8 +120,9 @@ struct peer {
 	 */
 	size_t undelivered_operations;
 
-	/* These two sum up the state below, so that a small message need test nothing else. */
+	/* These sum up the state below, so that a small operation need test nothing else. */
 	bool takes_short_header; /* see peer_update_fast_path() */
+	bool bars_plain_rdma;	 /* the same for an RMA that is one work request */
 	bool needs_recovery;	 /* the next sign of life must call peer_recover() */
 
 	/* order.c */
@@ -171,6 +173,7 @@ struct peer {
 	/* These belong to the layers above. */
 	struct list transfers, blocked_transfers, tombstones;
 	uint32_t next_transfer_id;
+	uint32_t fenced_operations; /* undelivered operations that FI_FENCE holds back */
 	bool has_told_of_kept_sends;
 	bool has_lost_message; /* since it was last heard from */
 	uint64_t runt_bytes;   /* sent ahead of the peer's RDMA reads, and not yet complete */
@@ -302,7 +305,7 @@ static inline bool peer_is_idle(const struct peer *peer)
 	return !peer->tx_packets && !peer->pending_work && list_is_empty(&peer->transfers);
 }
 
-/* Must be called when the handshake, the resync state, a PAUSE or @shm has changed it. */
+/* Must be called when the handshake, the resync state, a PAUSE, FI_FENCE or @shm has changed it. */
 void peer_update_fast_path(struct peer *peer);
 
 /* Has an implicit peer give up its AH once it is idle, and be freed if it can be forgotten. */

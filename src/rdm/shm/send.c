@@ -53,7 +53,8 @@ bool shm_try_inject(struct shm_path *path, const struct call *call)
 		    smaller(limits[LIMIT_INJECT_MSG + tagged], limits[LIMIT_MSG + tagged]) ||
 	    peers_get_by_index(path->transfers->peers, call->peer, &peer) ||
 	    !shm_carries(peer, call->flags) || !list_is_empty(&peer->blocked_transfers) ||
-	    pushback_blocks_sends(peer) || shm_inject(&path->shm, call, peer->shm->shm_address))
+	    pushback_blocks_sends(peer) || peer->fenced_operations ||
+	    shm_inject(&path->shm, call, peer->shm->shm_address))
 		return false;
 	path->saw_activity = true;
 	peer->shm->is_refusing = false;

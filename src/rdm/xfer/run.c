@@ -174,15 +174,37 @@ void transfer_run(struct transfer *transfer)
 	peer_defer(peer, WORK_TRANSFERS);
 }
 
+/*
+ * No order is promised between a write and what follows it, but programs count on the two being
+ * posted in order. So nothing passes a write that waits for the handshake.
+ */
+static bool transfer_follows_waiting_write(const struct transfer *transfer)
+{
+	const struct peer *peer = transfer->peer;
+
+	if (likely(peer->handshake == HANDSHAKE_DONE))
+		return false;
+	for (const struct list *link = transfer->in_peer.previous; link != &peer->transfers;
+	     link = link->previous) {
+		const struct transfer *earlier = container_of(link, struct transfer, in_peer);
+
+		if (earlier->role == ROLE_INITIATOR)
+			return earlier->follows_write;
+	}
+	return false;
+}
+
 void transfer_start(struct transfer *transfer)
 {
 	ASSERT(transfer->role == ROLE_INITIATOR && !transfer->protocol);
-	transfer->protocol = transfer->select(transfer);
+	transfer->follows_write = transfer_follows_waiting_write(transfer);
+	transfer->protocol = transfer->follows_write ? NULL : transfer->select(transfer);
 	if (transfer->protocol) {
 		transfer->needs = NEEDS_TO_SEND;
 		transfer->protocol->start(transfer);
 	} else {
 		transfer->needs = NEEDS_HANDSHAKE;
+		transfer->follows_write |= !!(transfer->flags & FI_WRITE);
 		handshake_request(transfer->peer);
 	}
 	transfer_run(transfer);

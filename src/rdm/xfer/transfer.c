@@ -114,7 +114,8 @@ void transfer_uncount(struct transfer *transfer)
 {
 	if (transfer->is_counted)
 		peer_note_delivered(transfer->peer);
-	transfer->is_counted = false;
+	transfer->peer->fenced_operations -= transfer->is_fenced;
+	transfer->is_counted = transfer->is_fenced = false;
 }
 
 void transfer_note_delivered(struct transfer *transfer)

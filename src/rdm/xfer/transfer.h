@@ -38,6 +38,7 @@ enum need {
 	NEEDS_ANY_PACKET = (1 << 10) - 1,
 	NEEDS_TURN = 1 << 10,	   /* it has no message id yet; see peer/resync.h */
 	NEEDS_LEASE_END = 1 << 11, /* it has failed, and its receiver may not know; see guard.h */
+	NEEDS_FENCE = 1 << 12,	   /* it has FI_FENCE, or follows one that waits */
 
 	/* With any of these, the peer is to name the transfer by its id. */
 	NEEDS_ANSWER = NEEDS_CTS | NEEDS_READRSP | NEEDS_ATOMRSP | NEEDS_EOR | NEEDS_RECEIPT,
@@ -112,6 +113,8 @@ struct transfer {
 	bool is_delivered;     /* one of its sends has reached the peer */
 	bool may_have_arrived; /* one of its sends has timed out */
 	bool is_counted;       /* it is among its peer's undelivered operations */
+	bool is_fenced;	       /* it is among its peer's fenced operations too */
+	bool follows_write;    /* it waits for the handshake, as or behind a write */
 	bool is_aborted, peer_has_aborted;
 
 	/* What the two ends call it. */
