@@ -24,11 +24,16 @@ libsupport_a_SOURCES = support/filter.c support/filter.h \
 	support/gpu.c support/gpu.h support/harness.c support/harness.h support/leaks.c \
 	support/nic.c support/nic.h support/node.c support/node.h support/ring.c support/ring.h \
 	support/raw_peer.c support/raw_peer.h support/scenario.c support/traffic.c support/traffic.h \
+	conformance/link.c conformance/link.h conformance/messages.c conformance/messages.h \
+	conformance/sleeper.c conformance/sleeper.h \
 	conformance/page.c conformance/page.h
 
 suites = \
 	provider/test_inspect \
 	conformance/test_fi_av \
+	conformance/test_fi_atomic conformance/test_fi_cntr conformance/test_fi_cq conformance/test_fi_eq \
+	conformance/test_fi_msg conformance/test_fi_rma conformance/test_fi_tagged \
+	conformance/test_stock_fixes \
 	apps/test_clients apps/test_examples interop/test_interop \
 	provider/test_addresses provider/test_completions provider/test_data_path \
 	provider/test_delivery_arrivals provider/test_delivery_buffers provider/test_delivery_reports \
