@@ -18,7 +18,8 @@ bench_libbench_a_SOURCES = \
 
 bench_measure_CPPFLAGS = $(BENCH_CPPFLAGS)
 bench_measure_LDADD = bench/libbench.a $(FABRIC_LIBS)
-bench_measure_SOURCES = bench/costs.c bench/flood.c bench/measure.c bench/measure.h
+bench_measure_SOURCES = bench/costs.c bench/costs.h bench/flood.c bench/growth.c \
+	bench/measure.c bench/measure.h
 
 bench: all
 	rm -rf bench-stage

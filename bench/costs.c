@@ -3,10 +3,10 @@
  * The measurements that use two NICs of one process: work for callgrind to count, memory, and CPU
  * time while idle. Callgrind collects only inside the functions whose names begin with "counted_".
  */
+#include "bench/costs.h"
+
 #include "bench/buffer.h"
-#include "bench/endpoint.h"
 #include "bench/measure.h"
-#include "bench/settings.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -21,19 +21,7 @@
 
 #define WRITE_BATCH 16
 
-static struct endpoint sender, receiver;
-
-static inline void transfer_message(struct endpoint *from, struct endpoint *to, bool tagged,
-				    uint64_t ignore)
-{
-	post_receive(to, settings.max_size, 0, tagged, ignore);
-	post_send(from, settings.max_size, 0, tagged);
-	do {
-		poll_cq(to);
-		poll_cq(from);
-	} while (!to->completions || !from->completions);
-	to->completions = from->completions = 0;
-}
+struct endpoint sender, receiver;
 
 static __attribute__((noinline)) void counted_messages(long count, uint64_t ignore)
 {
@@ -71,23 +59,28 @@ static __attribute__((noinline)) void counted_cq_reads(long count)
 		poll_cq(&sender);
 }
 
-/* Inserts @unused addresses of QPs that do not exist on the peer's NIC, and then the peer. */
-static void insert_peer(struct endpoint *endpoint, const struct endpoint *peer, long unused)
+struct endpoint_address unused_address(const struct endpoint *peer, uint32_t number)
 {
 	struct endpoint_address address = peer->local;
+	const uint16_t qpn = (uint16_t)(1000 + number);
 
+	memcpy(address.name + QPN_OFFSET, &qpn, sizeof(qpn));
+	memcpy(address.name + QKEY_OFFSET, &number, sizeof(number));
+	return address;
+}
+
+/* Inserts @unused addresses, and then the peer. */
+static void insert_peer(struct endpoint *endpoint, const struct endpoint *peer, long unused)
+{
 	for (uint32_t i = 1; i <= unused; i++) {
-		const uint16_t qpn = (uint16_t)(1000 + i);
+		const struct endpoint_address address = unused_address(peer, i);
 
-		memcpy(address.name + QPN_OFFSET, &qpn, sizeof(qpn));
-		memcpy(address.name + QKEY_OFFSET, &i, sizeof(i));
 		endpoint_set_peer(endpoint, &address);
 	}
 	endpoint_set_peer(endpoint, &peer->local);
 }
 
-/* Opens both endpoints, and sends enough messages each way to finish the handshake. */
-static void connect_endpoints(long unused_addresses)
+void connect_endpoints(long unused_addresses)
 {
 	endpoint_open(&sender, endpoint_getinfo(false));
 	endpoint_open(&receiver, endpoint_getinfo(true));
@@ -99,7 +92,7 @@ static void connect_endpoints(long unused_addresses)
 	}
 }
 
-static void check_and_close_endpoints(void)
+void check_and_close_endpoints(void)
 {
 	REQUIRE(buffer_matches(sender.rx_buffer, settings.max_size, SENT_PATTERN));
 	endpoint_close(&sender);
@@ -156,14 +149,19 @@ void measure_empty_reads(void)
 	check_and_close_endpoints();
 }
 
-static long long registered_kib(void)
+long long simulator_counter(const char *name)
 {
 	int64_t (*counter)(const char *name) =
 		(int64_t(*)(const char *))dlsym(RTLD_DEFAULT, "efasim_counter");
 
 	if (!counter)
-		fail("only the simulator knows how much memory is registered");
-	return counter("mr.bytes") / 1024;
+		fail("only the simulator knows what is registered");
+	return counter(name);
+}
+
+static long long registered_kib(void)
+{
+	return simulator_counter("mr.bytes") / 1024;
 }
 
 void measure_idle_memory(void)
@@ -183,7 +181,7 @@ void measure_memory_in_use(void)
 	check_and_close_endpoints();
 }
 
-static double resident_anonymous_bytes(void)
+double resident_anonymous_bytes(void)
 {
 	FILE *file = fopen("/proc/self/smaps_rollup", "r");
 	double kib = 0;

@@ -16,6 +16,8 @@ static struct fi_info *make_hints(bool is_efa)
 
 	REQUIRE(hints);
 	hints->caps = settings.tagged ? FI_TAGGED : FI_MSG;
+	if (settings.is_directed)
+		hints->caps |= FI_DIRECTED_RECV;
 	if (settings.gpu >= 0)
 		hints->caps |= FI_HMEM;
 	if (strcmp(settings.operation, "send") != 0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from samples import OURS, STOCK, Series, format_size
+from samples import OURS, STOCK, USUAL, Series, format_size
 
 # A size is slower than stock if it takes over a tenth longer in three rounds of four.
 SLOWER_THAN_STOCK = 1.1
@@ -34,6 +34,20 @@ LIMITS = [
     Limit("registered by an idle endpoint", 1024),
     Limit("registered by an endpoint in use", 0.75, STOCK),
     Limit("an address that is never used", 256),
+    Limit("growth, 20,000 unexpected messages", 1.25, USUAL),
+    Limit("growth, 200 masks on unexpected messages", 1.25, USUAL),
+    Limit("growth, 20,000 posted receives", 1.25, USUAL),
+    Limit("growth, 200 masks on posted receives", 1.25, USUAL),
+    Limit("growth, cancelling among 20,000 receives", 1.1, USUAL),
+    Limit("growth, 10,000 claimed messages", 1.1, USUAL),
+    Limit("growth, removing among 5,000 peers", 1.1, USUAL),
+    Limit("growth, 4,000 packets that wait for memory", 1.1, USUAL),
+    Limit("growth, 250 idle endpoints", 1.1, USUAL),
+    Limit("growth, each of 50,000 messages", 1.1, USUAL),
+    Limit("growth, each of 50,000 messages", 1500),
+    Limit("growth, after 50,000 messages", 1.25, USUAL),
+    Limit("growth, after 500 clients", 2, USUAL),
+    Limit("growth, 8,000 cached buffers", 1.01),
     Limit("efa latency", 0.6, STOCK, size=8),
     Limit("efa-direct latency", 2, "shm", size=8),
     Limit("efa latency", 1.3, "shm", size=1 << 20),

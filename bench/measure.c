@@ -43,6 +43,19 @@ static const struct mode modes[] = {
 	{ "address", measure_address_memory,
 	  "bytes of memory for each address that is never used" },
 	{ "idle", measure_idle_cpu, "milliseconds of CPU time in a second of waiting" },
+	{ "unexpected", measure_unexpected, "receives among unexpected messages, for callgrind" },
+	{ "posted", measure_posted, "messages among posted receives, for callgrind" },
+	{ "cancel", measure_cancel, "cancellations among posted receives, for callgrind" },
+	{ "claim", measure_claim, "receives among claimed messages, for callgrind" },
+	{ "removal", measure_removal,
+	  "removals among peers with directed receives, for callgrind" },
+	{ "stalled", measure_stalled, "reads of a CQ whose endpoint has no memory, for callgrind" },
+	{ "held", measure_held_memory, "bytes that an unexpected message holds" },
+	{ "burst", measure_memory_after_burst,
+	  "KiB that stay after unexpected messages have been received" },
+	{ "churn", measure_churn_memory, "KiB of heap that stay after peers have come and gone" },
+	{ "cached", measure_cached_buffers,
+	  "registrations for each unregistered buffer that is used three times" },
 };
 
 int main(int argc, char **argv)

@@ -14,4 +14,16 @@ void measure_idle_memory(void);
 void measure_address_memory(void);
 void measure_idle_cpu(void);
 
+/* growth.c */
+void measure_unexpected(void);
+void measure_posted(void);
+void measure_cancel(void);
+void measure_claim(void);
+void measure_removal(void);
+void measure_stalled(void);
+void measure_held_memory(void);
+void measure_memory_after_burst(void);
+void measure_churn_memory(void);
+void measure_cached_buffers(void);
+
 #endif

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 OURS = "ours"
 STOCK = "stock"
+USUAL = "a tenth as many"
 
 
 class FormatError(Exception):

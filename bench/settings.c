@@ -13,6 +13,8 @@ struct settings settings = {
 	.gpu = -1,
 	.senders = 64,
 	.endpoints = 32,
+	.scale = 1000,
+	.masks = 1,
 };
 
 /* A key has a text or a number. "sizes" has neither, because it is a list. */
@@ -40,6 +42,10 @@ static const struct key {
 	{ "senders", "sending processes in a flood (default 64)", .number = &settings.senders },
 	{ "endpoints", "endpoints that share the CQ in empty reads (default 32)",
 	  .number = &settings.endpoints },
+	{ "scale", "messages, receives, peers or buffers in a mode of growth (default 1000)",
+	  .number = &settings.scale },
+	{ "masks", "ignore masks that the receives of such a mode use in turn (default 1)",
+	  .number = &settings.masks },
 };
 
 static int usage(const char *argument, const struct mode *modes, size_t mode_count)

@@ -12,9 +12,10 @@
 /* The table in settings.c describes each setting. */
 struct settings {
 	const char *fabric, *operation, *threading, *peer, *domain, *listen, *connect;
-	long count, gpu, addresses, other_tags, senders, endpoints;
+	long count, gpu, addresses, other_tags, senders, endpoints, scale, masks;
 	size_t sizes[MAX_SIZES], size_count, max_size;
-	bool tagged; /* the fabric has tagged messages */
+	bool tagged;	  /* the fabric has tagged messages */
+	bool is_directed; /* the mode needs FI_DIRECTED_RECV */
 };
 
 extern struct settings settings;

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from samples import OURS, STOCK
+from samples import OURS, STOCK, USUAL
 
 SMALL_SIZES = "sizes=1,8,64,512,4096,8192"
 ALL_SIZES = SMALL_SIZES + ",16384,65536,131072,524288,1048576,4194304,16777216,67108864"
@@ -69,7 +69,46 @@ def _empty_reads(fabric: str) -> Plan:
         _ours_and_stock(f"empty fabric={fabric}"),
     )
     # Shorter queues change nothing in a read, and keep stock from registering 3 GiB.
+    return _with_short_queues(plan)
+
+
+def _tenfold(name: str, arguments: str, usual: int, unit: str = "") -> Plan:
+    """Compares ten times the usual number with that number. Without a unit, counts instructions."""
+    contenders = [
+        Contender(OURS, "efakit", arguments.format(10 * usual)),
+        Contender(USUAL, "efakit", arguments.format(usual)),
+    ]
+    name = name.format(f"{10 * usual:,}")
+    return Plan(name, unit, contenders) if unit else _instructions(name, contenders, 1024)
+
+
+def _with_short_queues(plan: Plan) -> Plan:
     return replace(plan, environment={"FI_EFA_RX_SIZE": "64", "FI_EFA_TX_SIZE": "64"})
+
+
+def growth() -> list[Plan]:
+    # A simulated NIC has room for 256 endpoints.
+    idle = _tenfold("growth, {} idle endpoints", "empty endpoints={}", 25)
+    return [
+        _tenfold("growth, {} unexpected messages", "unexpected masks=5 scale={}", 2000),
+        _tenfold("growth, {} masks on unexpected messages", "unexpected scale=2000 masks={}", 20),
+        _tenfold("growth, {} posted receives", "posted masks=5 scale={}", 2000),
+        _tenfold("growth, {} masks on posted receives", "posted scale=2000 masks={}", 20),
+        _tenfold("growth, cancelling among {} receives", "cancel scale={}", 2000),
+        _tenfold("growth, {} claimed messages", "claim scale={}", 1000),
+        _tenfold("growth, removing among {} peers", "removal scale={}", 500),
+        _tenfold("growth, {} packets that wait for memory", "stalled scale={}", 400),
+        _with_short_queues(idle),
+        _tenfold("growth, each of {} messages", "held sizes=1100 scale={}", 5000, "bytes"),
+        _tenfold("growth, after {} messages", "burst sizes=1100 scale={}", 5000, "KiB"),
+        _with_short_queues(_tenfold("growth, after {} clients", "churn scale={}", 50, "KiB")),
+        _tenfold(
+            "growth, {} cached buffers",
+            "cached operation=write sizes=65536 scale={}",
+            800,
+            "registrations",
+        ),
+    ]
 
 
 def counts() -> list[Plan]:
@@ -91,6 +130,7 @@ def counts() -> list[Plan]:
         Plan("registered by an idle endpoint", "KiB", _ours_and_stock("unused")),
         Plan("registered by an endpoint in use", "KiB", _ours_and_stock("memory")),
         Plan("an address that is never used", "bytes", _ours_and_stock("address addresses=10000")),
+        *growth(),
     ]
 
 
