@@ -103,6 +103,7 @@ static void process_add_inspection(json_t *process, const json_t *report)
 	const long long pid = number_in(process, "pid");
 	const json_t *read = find_process(json_object_get(report, "processes"), pid);
 	const json_t *any = read ? read : find_process(json_object_get(report, "unread"), pid);
+	json_t *rank = json_object_get(any, "rank");
 	json_t *provider = NULL;
 
 	if (read)
@@ -110,8 +111,8 @@ static void process_add_inspection(json_t *process, const json_t *report)
 				     json_object_get(read, "active"), "endpoints",
 				     json_object_get(read, "endpoints"), "p2p",
 				     json_object_get(read, "p2p"));
-	json_object_update_new(process, json_pack("{sO? so?}", "rank", json_object_get(any, "rank"),
-						  "provider", provider));
+	json_object_set(process, "rank", rank ? rank : json_null());
+	json_object_set_new(process, "provider", provider ? provider : json_null());
 }
 
 /* Parses fi_addr_efa://[GID]:QP:QKEY. Returns false unless a simulated NIC could have the GID. */

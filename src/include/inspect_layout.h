@@ -36,6 +36,7 @@
 /* The counts that belong to no protocol. */
 #define INSPECT_TALLIES(X)                          \
 	X(RNRS, "rnrs")                             \
+	X(EMPTY_PEEKS, "empty_peeks")               \
 	X(ERRORS, "errors")                         \
 	X(GPU_COPIED_BYTES, "gpu.copied_bytes")     \
 	X(GPU_BOUNCED_BYTES, "gpu.bounced_bytes")   \
@@ -119,24 +120,6 @@ enum inspect_reach {
 	INSPECT_NO_AH,
 };
 
-struct inspect_endpoint {
-	struct inspect_block_head head;
-	uint8_t fabric; /* enum inspect_fabric */
-	uint8_t is_enabled, is_closing;
-	uint8_t has_directed_receives;
-	uint8_t lacks_entries; /* there was no memory for some */
-	uint8_t error_reach;   /* enum inspect_reach: what the last error says of @error_peer */
-	struct inspect_address address, error_peer;
-	char nic[64], last_error[INSPECT_TEXT], why_bounced[INSPECT_TEXT];
-
-	/*
-	 * The receives of efa-direct and of datagrams are in the NIC, and have no entries. Those
-	 * that are posted are @receives_begun, less @receives_without_message and "bare.received".
-	 */
-	uint64_t receives_begun, receives_without_message;
-	uint64_t counts[INSPECT_COUNTS];
-};
-
 struct inspect_p2p {
 	struct inspect_block_head head;
 	int32_t gpu;
@@ -167,6 +150,7 @@ struct inspect_peer {
 	uint8_t reach;	       /* enum inspect_reach */
 	uint8_t handshake;     /* enum inspect_handshake */
 	uint8_t uses_shm, is_resyncing, is_backing_off;
+	uint8_t is_paused, has_paused_us; /* for holding too many unexpected messages */
 };
 
 /* A spare receive keeps its entry, with no @flags. */
@@ -226,6 +210,25 @@ struct inspect_entry {
 		struct inspect_message message;
 		struct inspect_transfer transfer;
 	};
+};
+
+struct inspect_endpoint {
+	struct inspect_block_head head;
+	uint8_t fabric; /* enum inspect_fabric */
+	uint8_t is_enabled, is_closing;
+	uint8_t has_directed_receives;
+	uint8_t lacks_entries; /* there was no memory for some */
+	uint8_t error_reach;   /* enum inspect_reach: what the last error says of @error_peer */
+	struct inspect_address address, error_peer;
+	char nic[64], last_error[INSPECT_TEXT], why_bounced[INSPECT_TEXT];
+	struct inspect_entry last_peek; /* that found nothing, as a receive */
+
+	/*
+	 * The receives of efa-direct and of datagrams are in the NIC, and have no entries. Those
+	 * that are posted are @receives_begun, less @receives_without_message and "bare.received".
+	 */
+	uint64_t receives_begun, receives_without_message;
+	uint64_t counts[INSPECT_COUNTS];
 };
 
 _Static_assert(sizeof(struct inspect_entry) * INSPECT_ENTRIES == INSPECT_BLOCK_SIZE, "64 bytes");

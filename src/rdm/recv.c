@@ -30,6 +30,8 @@ static void recv_peek(struct rdm *rdm, const struct call *call, struct receive *
 	struct matcher *matcher = matcher_for(&rdm->receives, call->flags);
 	struct message *message = matcher_find_message(matcher, &receive->pattern);
 
+	if (!message)
+		peek_show(&rdm->base.inspect, &receive->pattern, call->flags);
 	if (message && call->flags & (FI_CLAIM | FI_DISCARD))
 		matcher_remove_message(matcher, message);
 	if (message && call->flags & FI_DISCARD) {

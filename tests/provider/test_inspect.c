@@ -300,6 +300,35 @@ static void a_receiver_that_does_not_poll_is_named(void)
 	barrier();
 }
 
+/* Rank 1 peeks for a tag that never comes, while rank 0 floods it with another. */
+static void a_probe_and_a_paused_sender_are_named(void)
+{
+	static char bytes[4 * KIB];
+	struct fi_msg_tagged peek = { .tag = 7, .context = context_for(0) };
+	char sentence[128];
+
+	connect_pair();
+	peek.addr = node.peer;
+	while (rank && !peer_is_at_barrier()) {
+		POST(fi_trecvmsg(node.ep, &peek, FI_PEEK));
+		assert_int_equal(await_completion(context_for(0)).entry.err, FI_ENOMSG);
+		usleep(1000);
+	}
+	if (!rank) {
+		for (int i = 0; i < 40; i++)
+			fi_tsend(node.ep, bytes, sizeof(bytes), NULL, node.peer, 8, context_for(1));
+		snprintf(sentence, sizeof(sentence),
+			 "process %d probes for tag 7 from process %d, which sent it tag 8\n",
+			 pids[1], pids[0]);
+		await_text(INSPECT, sentence);
+		assert_says_that("    peek        tag 7 from process %d\n", pids[0]);
+		await_text(INSPECT, ", which holds too many unexpected messages\n");
+		assert_says("(fi_addr 0): full, ");
+		assert_says("(fi_addr 0): paused, ");
+	}
+	barrier();
+}
+
 /*
  * Counts
  */
@@ -576,6 +605,8 @@ static const struct scenario scenarios[] = {
 	SCENARIO(a_dead_peer_is_named, .ends_by_signal = { 0, SIGKILL }),
 	SCENARIO(a_dead_peer_is_named, .direct = true, .ends_by_signal = { 0, SIGKILL }),
 	SCENARIO(a_receiver_that_does_not_poll_is_named, .environment = "FI_EFA_RX_SIZE=8"),
+	SCENARIO(a_probe_and_a_paused_sender_are_named,
+		 .environment = "FI_EFA_UNEXPECTED_LIMIT=32768"),
 	SCENARIO(a_bouncing_gpu_buffer_is_named, .fault = "no-p2p"),
 	SCENARIO(a_bouncing_gpu_buffer_is_named),
 	SCENARIO(each_protocol_is_counted, .environment = "FI_EFA_PRINT_COUNTS=1",

@@ -97,6 +97,11 @@ static struct link *link_of(const struct waiter *waiter, uint64_t key)
 	return &waiter->links[peer ? (size_t)(peer - endpoint->peers) : endpoint->peer_count];
 }
 
+static bool peer_refuses(const struct peer *peer)
+{
+	return peer && (peer->state.is_backing_off || peer->state.has_paused_us);
+}
+
 static void keep_first(const struct inspect_entry **first, const struct inspect_entry *entry)
 {
 	if (!*first)
@@ -147,6 +152,8 @@ static void waiter_init(struct waiter *waiter, const struct endpoint *endpoint)
 								       &link->transfer,
 			   entry);
 	}
+	if (endpoint->is_peeking)
+		waiter_add_receive(waiter, &endpoint->shown.last_peek);
 	for (size_t i = 0; i < endpoint->receives.count; i++)
 		waiter_add_receive(waiter, &endpoint->receives.items[i]);
 	for (size_t i = 0; i < endpoint->messages.count; i++)
@@ -221,7 +228,7 @@ static struct link *ring_link(const struct analysis *analysis, const struct wait
 		    link->peer->endpoint == waiter->endpoint)
 			continue;
 		if (kind == RECEIVE_DEADLOCK && link->receive && !link->message && !link->send &&
-		    !link->transfer && !link->peer->state.is_backing_off)
+		    !link->transfer && !peer_refuses(link->peer))
 			return link;
 		back = kind == SEND_DEADLOCK && link->send ? link_back(analysis, waiter, link) :
 							     NULL;
@@ -296,7 +303,8 @@ static struct phrase receive_phrase(const struct endpoint *endpoint,
 {
 	const struct inspect_receive *receive = &entry->receive;
 
-	return phrase_of("%s waits for %s from %s", endpoint_phrase(endpoint).text,
+	return phrase_of("%s %s for %s from %s", endpoint_phrase(endpoint).text,
+			 receive->flags & FI_PEEK ? "probes" : "waits",
 			 tag_phrase(endpoint, receive->flags, receive->tag, receive->ignore).text,
 			 peer_phrase(endpoint, entry->peer).text);
 }
@@ -376,11 +384,14 @@ static void conclude_transfer(const struct analysis *analysis, const struct endp
 static void conclude_not_ready(const struct analysis *analysis, const struct endpoint *endpoint,
 			       const struct link *link)
 {
-	conclude_link(analysis, NOT_READY, endpoint, link,
-		      json_sprintf("%s keeps retrying packets for which %s has no room (RNR)%s",
-				   endpoint_phrase(endpoint).text,
-				   peer_phrase(endpoint, link->peer->key).text,
-				   peer_condition(link->peer)));
+	conclude_link(
+		analysis, NOT_READY, endpoint, link,
+		json_sprintf(
+			link->peer->state.has_paused_us ?
+				"%s may send no more to %s, which holds too many unexpected messages%s" :
+				"%s keeps retrying packets for which %s has no room (RNR)%s",
+			endpoint_phrase(endpoint).text, peer_phrase(endpoint, link->peer->key).text,
+			peer_condition(link->peer)));
 }
 
 static void conclude_gap(const struct analysis *analysis, const struct endpoint *endpoint,
@@ -396,7 +407,7 @@ static void conclude_gap(const struct analysis *analysis, const struct endpoint 
 static bool conclude_waits(const struct analysis *analysis, const struct endpoint *endpoint,
 			   const struct link *link)
 {
-	const bool is_refused = link->peer && link->peer->state.is_backing_off;
+	const bool is_refused = peer_refuses(link->peer);
 	const bool has_gap = link->peer && link->peer->state.out_of_order;
 
 	if (link->is_explained || endpoint->process->is_active)

@@ -8,8 +8,16 @@
 #include "tools/inspector/words.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define SECOND 1e9
+
+/* Takes over @more. jansson has such a call only from 2.13 on. */
+static void json_add_all(json_t *object, json_t *more)
+{
+	json_object_update(object, more);
+	json_decref(more);
+}
 
 static json_t *json_count(uint64_t count)
 {
@@ -76,9 +84,8 @@ static json_t *describe_message(const struct endpoint *endpoint, const struct in
 	json_t *item = describe_operation(endpoint, entry->peer, message->flags, message->tag, 0,
 					  message->length);
 
-	json_object_update_new(item,
-			       json_pack("{ss? sb}", "protocol", protocol_name(message->protocol),
-					 "holds_sender", message->holds_sender));
+	json_add_all(item, json_pack("{ss? sb}", "protocol", protocol_name(message->protocol),
+				     "holds_sender", message->holds_sender));
 	return item;
 }
 
@@ -89,14 +96,14 @@ static json_t *describe_transfer(const struct endpoint *endpoint, const struct i
 	json_t *item = describe_operation(endpoint, entry->peer, transfer->flags, transfer->tag, 0,
 					  transfer->length);
 
-	json_object_update_new(
-		item, json_pack("{ss ss? so? ss si sb}", "operation", transfer_operation(transfer),
-				"protocol", protocol_name(transfer->protocol), "seconds",
-				transfer->start && transfer->start <= now ?
-					json_real((double)(now - transfer->start) / SECOND) :
-					NULL,
-				"waits_for", transfer_wait(transfer), "in_flight",
-				transfer->in_flight, "gpu", transfer->on_gpu));
+	json_add_all(item,
+		     json_pack("{ss ss? so? ss si sb}", "operation", transfer_operation(transfer),
+			       "protocol", protocol_name(transfer->protocol), "seconds",
+			       transfer->start && transfer->start <= now ?
+				       json_real((double)(now - transfer->start) / SECOND) :
+				       NULL,
+			       "waits_for", transfer_wait(transfer), "in_flight",
+			       transfer->in_flight, "gpu", transfer->on_gpu));
 	return item;
 }
 
@@ -129,6 +136,10 @@ static const char *peer_state_name(const struct inspect_peer *state)
 
 	if (state->reach)
 		return reaches[state->reach];
+	if (state->has_paused_us)
+		return "full";
+	if (state->is_paused)
+		return "paused";
 	if (state->is_backing_off)
 		return "not ready";
 	if (state->is_resyncing)
@@ -162,8 +173,8 @@ static json_t *describe_peers(const struct endpoint *endpoint, size_t limit)
 		for (size_t i = 0; i < endpoint->peer_count && json_array_size(list) < limit; i++) {
 			const struct inspect_peer *state = &endpoint->peers[i].state;
 
-			if ((state->reach || state->is_backing_off || state->is_resyncing ||
-			     state->out_of_order) == wants_trouble)
+			if ((strcmp(peer_state_name(state), "ok") != 0 || state->out_of_order) ==
+			    wants_trouble)
 				json_array_append_new(list,
 						      describe_peer(endpoint, &endpoint->peers[i]));
 		}
@@ -215,14 +226,17 @@ static json_t *describe_endpoint(const struct endpoint *endpoint, const struct j
 		json_count(endpoint->messages.count), "transfers",
 		json_count(endpoint->transfers.count), "peers", json_count(endpoint->peer_count));
 
-	json_object_update_new(
-		item, json_pack("{so so so so}", "receives",
-				describe_entries(endpoint, &endpoint->receives, job->time, limit),
-				"unexpected",
-				describe_entries(endpoint, &endpoint->messages, job->time, limit),
-				"transfers",
-				describe_entries(endpoint, &endpoint->transfers, job->time, limit),
-				"peers", describe_peers(endpoint, limit)));
+	json_add_all(item,
+		     json_pack("{so so so so}", "receives",
+			       describe_entries(endpoint, &endpoint->receives, job->time, limit),
+			       "unexpected",
+			       describe_entries(endpoint, &endpoint->messages, job->time, limit),
+			       "transfers",
+			       describe_entries(endpoint, &endpoint->transfers, job->time, limit),
+			       "peers", describe_peers(endpoint, limit)));
+	json_object_set_new(item, "peek",
+			    endpoint->is_peeking ? describe_receive(endpoint, &shown->last_peek) :
+						   json_null());
 	describe_counts(item, endpoint, job, before);
 	return item;
 }

@@ -142,5 +142,8 @@ void job_note_activity(struct job *job, const struct job *before)
 
 		if (!earlier || endpoint_progress(earlier) != endpoint_progress(endpoint))
 			endpoint->process->is_active = true;
+		endpoint->is_peeking =
+			earlier && earlier->shown.counts[INSPECT_EMPTY_PEEKS] !=
+					   endpoint->shown.counts[INSPECT_EMPTY_PEEKS];
 	}
 }

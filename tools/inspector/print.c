@@ -44,6 +44,13 @@ static void print_receive(const json_t *item)
 	       flag_in(item, "multi_receive") ? ", multi-receive" : "");
 }
 
+static void print_peek(const json_t *item)
+{
+	fputs("    peek        ", stdout);
+	print_tag(item);
+	printf(" from %s\n", text_in(item, "peer_name"));
+}
+
 static void print_message(const json_t *item)
 {
 	fputs("unexpected  ", stdout);
@@ -127,6 +134,8 @@ static void print_endpoint(const json_t *endpoint)
 	if (!flag_in(endpoint, "complete"))
 		puts("    The process had no memory to show all of the following.");
 	print_list(endpoint, "receives", print_receive);
+	if (json_is_object(json_object_get(endpoint, "peek")))
+		print_peek(json_object_get(endpoint, "peek"));
 	print_list(endpoint, "unexpected", print_message);
 	print_list(endpoint, "transfers", print_transfer);
 	print_list(endpoint, "peers", print_peer);

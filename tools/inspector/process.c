@@ -120,6 +120,7 @@ static void process_add_endpoint(struct process *process, const struct inspect_e
 	*copy = *shown;
 	text_clean(copy->nic, sizeof(copy->nic));
 	text_clean(copy->last_error, sizeof(copy->last_error));
+	copy->last_peek.kind = INSPECT_RECEIVE;
 	text_clean(copy->why_bounced, sizeof(copy->why_bounced));
 }
 
@@ -141,7 +142,7 @@ static void entries_add(struct entries *entries, const struct inspect_entry *ent
 static void endpoint_add_entry(struct endpoint *endpoint, const struct inspect_entry *entry,
 			       const struct inspect_entry *before)
 {
-	const bool is_same = !memcmp(entry, before, sizeof(*entry));
+	const bool is_same = !memcmp((const char *)entry, (const char *)before, sizeof(*entry));
 
 	if (entry->kind != before->kind || entry->peer != before->peer)
 		return;

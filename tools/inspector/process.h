@@ -32,6 +32,7 @@ struct endpoint {
 	struct entries receives, messages, transfers;
 	struct peer *peers; /* sorted by key */
 	size_t peer_count;
+	bool is_peeking; /* its last peek was made since the reading before */
 };
 
 struct process {
@@ -62,8 +63,9 @@ struct peer *endpoint_find_peer(const struct endpoint *endpoint, uint64_t key);
 uint64_t endpoint_posted_receives(const struct endpoint *endpoint);
 
 /* Adds a zeroed item to an array that grows by doubling. Exits if there is no memory. */
-#define ARRAY_ADD(array, count) \
-	((array) = array_make_room(array, count, sizeof(*(array))), &(array)[(count)++])
+#define ARRAY_ADD(array, count)                                                    \
+	((array) = array_make_room(array, count, sizeof(__typeof__(*(array))[1])), \
+	 &(array)[(count)++])
 void *array_make_room(void *array, size_t count, size_t size);
 
 #endif

@@ -16,6 +16,16 @@ void receive_put_entry(struct inspect *inspect, const struct receive *receive)
 	inspect_slot_put(inspect, &receive->slot);
 }
 
+void peek_show(const struct inspect *inspect, const struct pattern *pattern, uint64_t flags)
+{
+	inspect->shown->last_peek = (struct inspect_entry){
+		.kind = INSPECT_RECEIVE,
+		.peer = (uintptr_t)pattern->peer,
+		.receive = { .flags = flags, .tag = pattern->tag, .ignore = pattern->ignore },
+	};
+	inspect_count(inspect, INSPECT_EMPTY_PEEKS);
+}
+
 void message_show(struct inspect *inspect, struct message *message, enum inspect_protocol protocol,
 		  bool holds_sender)
 {

@@ -28,6 +28,9 @@ static ALWAYS_INLINE void receive_hide(const struct receive *receive)
 void receive_get_entry(struct inspect *inspect, struct receive *receive);
 void receive_put_entry(struct inspect *inspect, const struct receive *receive);
 
+/* Shows a peek that has found nothing. A program that blocks in MPI_Probe() repeats it. */
+void peek_show(const struct inspect *inspect, const struct pattern *pattern, uint64_t flags);
+
 /* @holds_sender says that the send cannot complete until a receive takes the message. */
 void message_show(struct inspect *inspect, struct message *message, enum inspect_protocol protocol,
 		  bool holds_sender);

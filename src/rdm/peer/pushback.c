@@ -4,6 +4,7 @@
 #include "base/params.h"
 #include "rdm/peer/control.h"
 #include "rdm/peer/handshake.h"
+#include "rdm/peer/show.h"
 
 #include <unistd.h>
 
@@ -74,6 +75,7 @@ static void peer_set_paused(struct peer *peer, bool is_paused)
 	if (serial_is_pause(peer->pushback.sent_serial) == is_paused)
 		return;
 	peer->pushback.sent_serial++;
+	peer_show(peer);
 	if (is_paused)
 		list_append(&peer->peers->pushback.paused, &peer->pushback.in_paused);
 	else

@@ -30,6 +30,8 @@ void peer_show(const struct peer *peer)
 	shown->handshake = shown_handshake(peer);
 	shown->uses_shm = peer->shm != NULL;
 	shown->is_resyncing = peer->resync.state >= RESYNC_ASKING;
+	shown->is_paused = peer->pushback.sent_serial % 2;
+	shown->has_paused_us = peer->pushback.has_paused_us;
 	/* The delay lasts while the backlog's only packet is being tried again. */
 	shown->is_backing_off = peer->rnr_delay && peer->tx_packets;
 }

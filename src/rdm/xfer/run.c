@@ -165,7 +165,6 @@ void transfer_run(struct transfer *transfer)
 {
 	struct peer *peer = transfer->peer;
 
-	transfer_show_step(transfer);
 	if (transfer_step(transfer))
 		return;
 	transfer_show(transfer);

@@ -43,7 +43,7 @@ void transfer_show_new(struct transfer *transfer)
 		.length = transfer->length,
 		.start = transfer->length > transfer_io(transfer)->mtu ? time_of_last_tick() : 0,
 		.role = transfer->role,
-		.protocol = INSPECT_NO_PROTOCOL,
+		.protocol = transfer->protocol ? transfer->protocol->shown_as : INSPECT_NO_PROTOCOL,
 		.on_gpu = transfer->buffer.on_device,
 	};
 	inspect_entry_show(transfer->slot.entry, INSPECT_TRANSFER);

@@ -8,7 +8,7 @@
 /* The slow part of transfer_show(). */
 void transfer_show_new(struct transfer *transfer);
 
-/* Shows a transfer that has to wait. */
+/* Shows a transfer that has moved on, and has to wait. Its protocol changes only with its needs. */
 static inline void transfer_show(struct transfer *transfer)
 {
 	struct inspect_transfer *shown;
@@ -16,16 +16,12 @@ static inline void transfer_show(struct transfer *transfer)
 	if (!transfer->slot.entry)
 		transfer_show_new(transfer);
 	shown = &transfer->slot.entry->transfer;
-	shown->needs = transfer->needs;
+	shown->steps++;
 	shown->in_flight = (uint16_t)transfer->in_flight;
+	if (likely(shown->needs == transfer->needs))
+		return;
+	shown->needs = transfer->needs;
 	shown->protocol = transfer->protocol ? transfer->protocol->shown_as : INSPECT_NO_PROTOCOL;
-}
-
-/* Notes that something has happened to the transfer, other than another try at sending. */
-static inline void transfer_show_step(const struct transfer *transfer)
-{
-	if (transfer->slot.entry)
-		transfer->slot.entry->transfer.steps++;
 }
 
 void transfer_hide(struct transfer *transfer);
