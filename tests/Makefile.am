@@ -26,9 +26,11 @@ libsupport_a_SOURCES = support/filter.c support/filter.h \
 	support/raw_peer.c support/raw_peer.h support/scenario.c support/traffic.c support/traffic.h \
 	conformance/link.c conformance/link.h conformance/messages.c conformance/messages.h \
 	conformance/sleeper.c conformance/sleeper.h \
-	conformance/page.c conformance/page.h
+	conformance/control.h conformance/newer.h conformance/page.c conformance/page.h
 
 suites = \
+	conformance/test_differences conformance/test_fi_domain conformance/test_fi_efa \
+	conformance/test_fi_endpoint conformance/test_fi_getinfo conformance/test_fi_mr \
 	provider/test_inspect \
 	conformance/test_fi_av \
 	conformance/test_fi_atomic conformance/test_fi_cntr conformance/test_fi_cq conformance/test_fi_eq \
@@ -59,6 +61,13 @@ unit_test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
 unit_test_units_SOURCES = unit/test_units.c ../src/base/index.c ../src/rdm/xfer/choose.c \
 	../src/base/arena.c ../src/base/intervals.c ../src/rdm/match/match.c \
 	../src/rdm/match/messages.c ../src/rdm/match/tag_tree.c
+
+conformance_test_differences_SOURCES = conformance/test_differences.c \
+	conformance/compare/addresses.c conformance/compare/differences.h \
+	conformance/compare/endpoints.c conformance/compare/infos.c conformance/compare/infos.h \
+	conformance/compare/judge.c conformance/compare/judge.h conformance/compare/options.c \
+	conformance/compare/queues.c conformance/compare/regions.c conformance/compare/requests.c \
+	conformance/compare/session.c conformance/compare/session.h
 
 provider_test_model_SOURCES = provider/test_model.c provider/model/model.h \
 	provider/model/audit.c provider/model/audit.h provider/model/buffers.c provider/model/buffers.h \
