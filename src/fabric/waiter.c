@@ -17,13 +17,17 @@
 /* A review makes idle members dormant, and makes progress on one that is dormant. */
 #define READS_PER_REVIEW 32
 
+/* If more descriptors than this are readable, every member is armed again. */
+#define READY_BATCH 16
+
 static const uint8_t never_changes;
 static const struct member no_member = { .watched = &never_changes };
 
-static int waiter_watch_fd(const struct waiter *waiter, int fd)
+/* @endpoint is the one whose completion channel @fd is, or NULL. */
+static int waiter_watch_fd(const struct waiter *waiter, int fd, struct endpoint *endpoint)
 {
 	if (fd < 0 || epoll_ctl(waiter->epoll_fd, EPOLL_CTL_ADD, fd,
-				&(struct epoll_event){ .events = EPOLLIN }))
+				&(struct epoll_event){ .events = EPOLLIN, .data.ptr = endpoint }))
 		return log_error(errno, "a wait object cannot be set up: %s", strerror(errno));
 	return 0;
 }
@@ -46,9 +50,9 @@ int waiter_open(struct waiter *waiter, const struct domain *domain, enum fi_wait
 	waiter->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	waiter->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	waiter->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	status = waiter_watch_fd(waiter, waiter->event_fd);
+	status = waiter_watch_fd(waiter, waiter->event_fd, NULL);
 	if (!status)
-		status = waiter_watch_fd(waiter, waiter->timer_fd);
+		status = waiter_watch_fd(waiter, waiter->timer_fd, NULL);
 	if (status)
 		waiter_close(waiter);
 	return status;
@@ -101,7 +105,7 @@ static int waiter_append_member(struct waiter *waiter, struct endpoint *endpoint
 		return -FI_ENOMEM;
 	waiter->members = members;
 	status = waiter_watches_channel(waiter, endpoint) ?
-			 waiter_watch_fd(waiter, qp_descriptor(&endpoint->qp)) :
+			 waiter_watch_fd(waiter, qp_descriptor(&endpoint->qp), endpoint) :
 			 0;
 	if (!status)
 		members[waiter->member_count++] = (struct member){ .endpoint = endpoint };
@@ -191,6 +195,8 @@ static bool review_member(struct member *member, bool with_progress)
 		endpoint->kind->progress(endpoint);
 	member->watched = qp_watch(&endpoint->qp, &member->value);
 	is_idle = before && member->watched == before && endpoint->kind->is_idle(endpoint);
+	if (!with_progress)
+		member->armed_until = 0;
 	if (is_idle)
 		atomic_fetch_or(&endpoint->slow_path_flags, SLOW_PATH_DORMANT);
 	lock_drop(&endpoint->lock);
@@ -257,10 +263,46 @@ static uint64_t arm_member(struct endpoint *endpoint)
 	return armed ? deadline : smaller(deadline, time_now() + MILLISECOND);
 }
 
+/* A CQ stays armed until its event comes, and that may be some time after its CQE was read. */
+static void waiter_note_events(struct waiter *waiter)
+{
+	struct epoll_event ready[READY_BATCH];
+	const int count = epoll_wait(waiter->epoll_fd, ready, READY_BATCH, 0);
+
+	if (count < 0 || count == READY_BATCH) {
+		for (size_t i = 0; i < waiter->member_count; i++)
+			waiter->members[i].armed_until = 0;
+		return;
+	}
+	for (int i = 0; i < count; i++)
+		if (ready[i].data.ptr)
+			waiter->members[waiter_find_member(waiter, ready[i].data.ptr)].armed_until =
+				0;
+}
+
+/* Arming takes a system call, which a dormant member is spared. Returns the earliest deadline. */
+static uint64_t arm_members(struct waiter *waiter)
+{
+	const uint64_t now = time_now();
+	uint64_t deadline = NEVER;
+
+	if (waiter->active_count < waiter->member_count)
+		waiter_note_events(waiter);
+	for (size_t i = 0; i < waiter->member_count; i++) {
+		struct member *member = &waiter->members[i];
+
+		if (i < waiter->active_count || member->armed_until <= now ||
+		    member_has_cqe(member) || !endpoint_is_dormant(member->endpoint))
+			member->armed_until = arm_member(member->endpoint);
+		deadline = smaller(deadline, member->armed_until);
+	}
+	return deadline;
+}
+
 void waiter_arm(struct waiter *waiter)
 {
 	struct itimerspec alarm = { 0 };
-	uint64_t deadline = NEVER;
+	uint64_t deadline;
 	eventfd_t signals;
 
 	lock_take(&waiter->lock);
@@ -269,8 +311,7 @@ void waiter_arm(struct waiter *waiter)
 		eventfd_read(waiter->event_fd, &signals);
 	atomic_store(&waiter->armed, true);
 	atomic_thread_fence(memory_order_seq_cst);
-	for (size_t i = 0; i < waiter->member_count; i++)
-		deadline = smaller(deadline, arm_member(waiter->members[i].endpoint));
+	deadline = arm_members(waiter);
 	if (deadline != NEVER) {
 		const uint64_t now = time_now(), delay = deadline > now ? deadline - now : 1;
 

@@ -23,6 +23,7 @@ struct member {
 	const uint8_t *watched; /* from qp_watch(), at the last review */
 	uint8_t value;		/* the value of *watched while there is no CQE */
 	struct endpoint *endpoint;
+	uint64_t armed_until; /* the deadline of a dormant member whose CQ is still armed, or 0 */
 };
 
 struct waiter {

@@ -6,6 +6,8 @@
 #include "provider/sweep/alloc_faults.h"
 #include "support/traffic.h"
 
+#include <dlfcn.h>
+#include <infiniband/verbs.h>
 #include <limits.h>
 #include <malloc.h>
 #include <sys/mman.h>
@@ -387,6 +389,58 @@ static void clients_that_have_gone_are_forgotten_as_other_peers_come(void)
 	node_close(&node);
 }
 
+static long channel_reads;
+
+/* The provider's calls come here first, since the program precedes libibverbs in the search. */
+int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **context)
+{
+	channel_reads++;
+	return ((__typeof__(&ibv_get_cq_event))dlsym(RTLD_NEXT, __func__))(channel, cq, context);
+}
+
+/* Rank 0 sleeps on a CQ with many endpoints, and rank 1 wakes each of them in turn. */
+static void a_sleep_makes_no_system_call_for_an_idle_endpoint(void)
+{
+	enum {
+		COUNT = 24,
+		SLEEPS = 20
+	};
+	struct fid_ep *endpoints[COUNT];
+	uint8_t names[COUNT][sizeof(node.name)] = { 0 };
+	struct fi_cq_tagged_entry entry;
+
+	node.wait = FI_WAIT_FD;
+	connect_nodes();
+	for (size_t i = 0; !rank && i < COUNT; i++) {
+		endpoints[i] = open_sibling_endpoint(&node, node.cq, names[i]);
+		POST(fi_recv(endpoints[i], NULL, 0, NULL, FI_ADDR_UNSPEC, context_for(i)));
+	}
+	exchange_with_peer(names, sizeof(names));
+	for (int i = 0; i < 200; i++)
+		progress();
+	channel_reads = 0;
+	for (int i = 0; !rank && i < SLEEPS; i++)
+		fi_trywait(node.fabric, &(struct fid *){ &node.cq->fid }, 1);
+	assert_in_range(channel_reads, 0, 2 * COUNT);
+	while_waiting = NULL;
+	for (size_t i = 0; i < COUNT; i++) {
+		barrier();
+		if (rank) {
+			progress_for(0.002);
+			POST(fi_send(node.ep, NULL, 0, NULL, node_insert(&node, names[i]),
+				     context_for(0)));
+			await(context_for(0));
+		} else {
+			assert_int_equal(fi_cq_sread(node.cq, &entry, 1, NULL, -1), 1);
+			assert_ptr_equal(entry.op_context, context_for(i));
+		}
+	}
+	while_waiting = progress;
+	for (size_t i = 0; !rank && i < COUNT; i++)
+		OK(fi_close(&endpoints[i]->fid));
+	disconnect_nodes();
+}
+
 enum lateness {
 	EXPECTED,
 	UNEXPECTED,
@@ -516,6 +570,9 @@ static const struct scenario scenarios[] = {
 	WITH_SHM(a_receiver_that_runs_out_of_memory_loses_nothing, LIBFABRIC_2_6),
 	ALONE(clients_that_have_gone_are_forgotten_as_other_peers_come, BOTH(LIBFABRIC_2_6),
 	      .environment = "FI_EFA_RX_SIZE=16 FI_EFA_ENABLE_SHM_TRANSFER=0"),
+	SCENARIO(a_sleep_makes_no_system_call_for_an_idle_endpoint, BOTH(LIBFABRIC_2_6),
+		 .environment = "FI_EFA_RX_SIZE=64 FI_EFA_ENABLE_SHM_TRANSFER=0 "
+				"FI_EFA_USE_DATA_PATH_DIRECT=1"),
 	WITH_SHM(neighbours_that_have_gone_are_unmapped, LIBFABRIC_2_1),
 	WITH_SHM(neighbours_that_have_gone_are_unmapped, LIBFABRIC_2_4),
 	WITH_SHM(neighbours_that_have_gone_are_unmapped, LIBFABRIC_2_6),
