@@ -17,6 +17,7 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
 
+#define BATCH 40
 #define COUNTED __attribute__((noinline))
 
 static bool is_out_of_memory;
@@ -167,6 +168,19 @@ static void remove_and_insert(long number)
 	insert_and_post(number);
 }
 
+/* Many changes of the address vector come between two polls. */
+static void replace_addresses(long number)
+{
+	for (fi_addr_t index = 0; index < BATCH; index++) {
+		const struct endpoint_address address =
+			unused_address(&sender, (uint32_t)index + 1);
+
+		FI_CHECK(fi_av_remove(receiver.av, &index, 1, 0));
+		REQUIRE(fi_av_insert(receiver.av, address.name, 1, NULL, 0, NULL) == 1);
+	}
+	poll_cq(&receiver);
+}
+
 static void poll_receiver(long number)
 {
 	poll_cq(&receiver);
@@ -181,7 +195,7 @@ static COUNTED void counted_steps(void (*step)(long number), long first)
 /* The first steps are not counted, as they build the indexes that all later ones use. */
 static void count_steps(void (*step)(long number))
 {
-	const long warm_up = 200;
+	const long warm_up = settings.count / 4;
 
 	for (long i = 0; i < warm_up; i++)
 		step(scattered(i));
@@ -227,6 +241,12 @@ void measure_removal(void)
 	for (long i = 0; i < settings.scale; i++)
 		insert_and_post(i);
 	count_steps(remove_and_insert);
+}
+
+void measure_batch(void)
+{
+	connect_endpoints(settings.scale);
+	count_steps(replace_addresses);
 }
 
 void measure_stalled(void)

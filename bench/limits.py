@@ -41,6 +41,7 @@ LIMITS = [
     Limit("growth, cancelling among 20,000 receives", 1.1, USUAL),
     Limit("growth, 10,000 claimed messages", 1.1, USUAL),
     Limit("growth, removing among 5,000 peers", 1.1, USUAL),
+    Limit("growth, replacing 40 of 20,000 addresses", 1.1, USUAL),
     Limit("growth, 4,000 packets that wait for memory", 1.1, USUAL),
     Limit("growth, 250 idle endpoints", 1.1, USUAL),
     Limit("growth, each of 50,000 messages", 1.1, USUAL),

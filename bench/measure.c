@@ -49,6 +49,7 @@ static const struct mode modes[] = {
 	{ "claim", measure_claim, "receives among claimed messages, for callgrind" },
 	{ "removal", measure_removal,
 	  "removals among peers with directed receives, for callgrind" },
+	{ "batch", measure_batch, "40 addresses replaced between two polls, for callgrind" },
 	{ "stalled", measure_stalled, "reads of a CQ whose endpoint has no memory, for callgrind" },
 	{ "held", measure_held_memory, "bytes that an unexpected message holds" },
 	{ "burst", measure_memory_after_burst,

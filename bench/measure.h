@@ -20,6 +20,7 @@ void measure_posted(void);
 void measure_cancel(void);
 void measure_claim(void);
 void measure_removal(void);
+void measure_batch(void);
 void measure_stalled(void);
 void measure_held_memory(void);
 void measure_memory_after_burst(void);

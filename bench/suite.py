@@ -89,6 +89,7 @@ def _with_short_queues(plan: Plan) -> Plan:
 def growth() -> list[Plan]:
     # A simulated NIC has room for 256 endpoints.
     idle = _tenfold("growth, {} idle endpoints", "empty endpoints={}", 25)
+    batch = _tenfold("growth, replacing 40 of {} addresses", "batch scale={}", 2000)
     return [
         _tenfold("growth, {} unexpected messages", "unexpected masks=5 scale={}", 2000),
         _tenfold("growth, {} masks on unexpected messages", "unexpected scale=2000 masks={}", 20),
@@ -98,6 +99,7 @@ def growth() -> list[Plan]:
         _tenfold("growth, {} claimed messages", "claim scale={}", 1000),
         _tenfold("growth, removing among {} peers", "removal scale={}", 500),
         _tenfold("growth, {} packets that wait for memory", "stalled scale={}", 400),
+        replace(batch, counted_operations=16),
         _with_short_queues(idle),
         _tenfold("growth, each of {} messages", "held sizes=1100 scale={}", 5000, "bytes"),
         _tenfold("growth, after {} messages", "burst sizes=1100 scale={}", 5000, "KiB"),

@@ -79,9 +79,29 @@ static struct av_entry *av_alloc_entry(struct av *av)
 	return entry;
 }
 
+/*
+ * An endpoint that has missed more changes than the ring holds looks at every entry. The ring grows
+ * with the table, so that this costs no more than a few entries for each change.
+ */
+static void av_grow_recent(struct av *av)
+{
+	const size_t size = larger(2 * av->recent_size, 64);
+	uint32_t *recent = malloc(size * sizeof(*recent));
+
+	if (!recent)
+		return;
+	free(av->recent);
+	av->recent = recent;
+	av->recent_size = size;
+	av->recent_since = atomic_load(&av->changes);
+}
+
 static uint64_t av_note_change(struct av *av, fi_addr_t index)
 {
-	av->recent[atomic_load(&av->changes) % AV_RECENT] = index;
+	if (av->recent_size <= table_count(&av->entries) / 8)
+		av_grow_recent(av);
+	if (av->recent)
+		av->recent[atomic_load(&av->changes) % av->recent_size] = (uint32_t)index;
 	return atomic_fetch_add(&av->changes, 1) + 1;
 }
 
@@ -283,6 +303,7 @@ static int av_close(struct fid *fid)
 		free(all);
 	}
 	reference_put(&av->domain->users);
+	free(av->recent);
 	free(av);
 	return 0;
 }

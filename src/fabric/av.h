@@ -10,8 +10,6 @@
 #include "fabric/domain.h"
 #include "nic/work.h"
 
-#define AV_RECENT 64
-
 struct av_entry {
 	struct address address;
 	struct ah *_Atomic ah; /* NULL while the entry is free */
@@ -46,13 +44,17 @@ struct av {
 	/* An endpoint compares this count with its copy, and catches up when it next runs. */
 	_Atomic uint64_t changes;
 
-	pthread_mutex_t lock;	     /* taken after an endpoint's lock */
-	fi_addr_t recent[AV_RECENT]; /* the index that each of the latest changes concerned */
+	pthread_mutex_t lock; /* taken after an endpoint's lock */
 	struct table entries;
 	struct av_entry *free_entries; /* a skew heap, with the lowest index at its root */
 	struct index by_address;
 	struct index by_source;
 	struct list local; /* the entries on this node, for the efa fabric */
+
+	/* A ring of the indexes that the latest changes concerned. It has none before
+	 * @recent_since. */
+	uint32_t *recent;
+	uint64_t recent_size, recent_since;
 };
 
 /* An AV that stays empty. It stands in until an endpoint that is already enabled gets its own. */

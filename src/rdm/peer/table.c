@@ -230,18 +230,23 @@ static int peers_attach_shm(struct peers *peers)
 	return 0;
 }
 
-/* The indexes that may have changed since the last sync: the latest few, or else all. */
+static bool changes_are_recent(const struct peers *peers, const struct av *av)
+{
+	return peers->av_changes >= av->recent_since &&
+	       atomic_load(&av->changes) - peers->av_changes <= av->recent_size;
+}
+
+/* The indexes that may have changed since the last sync: the latest ones, or else all. */
 static uint64_t changed_count(const struct peers *peers, const struct av *av)
 {
-	const uint64_t missed = atomic_load(&av->changes) - peers->av_changes;
-
-	return missed <= AV_RECENT ? missed : table_count(&av->entries);
+	return changes_are_recent(peers, av) ? atomic_load(&av->changes) - peers->av_changes :
+					       table_count(&av->entries);
 }
 
 static fi_addr_t changed_index(const struct peers *peers, const struct av *av, uint64_t position)
 {
-	return atomic_load(&av->changes) - peers->av_changes <= AV_RECENT ?
-		       av->recent[(peers->av_changes + position) % AV_RECENT] :
+	return changes_are_recent(peers, av) ?
+		       av->recent[(peers->av_changes + position) % av->recent_size] :
 		       position;
 }
 
