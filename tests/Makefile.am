@@ -162,9 +162,13 @@ check-layering: staged
 check-stage: staged
 	$(srcdir)/checks/aborts $(BUILD_KIND) "$(stage)$(pkglibdir)/provider/libefa-fi.so"
 	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/checks/documented $(top_srcdir)
+
+check-manual: staged
 	PATH="$(stage)$(bindir):$$PATH" $(srcdir)/checks/manual $(top_srcdir)
 
-check-local: check-suites check-layering check-stage
+# These two judge the source and the manual, and not the machine.
+TREE_CHECKS = check-layering check-manual
+check-local: check-suites check-stage $(TREE_CHECKS)
 
 check-suites: staged
 	PATH="$(stage)$(bindir):$$PATH" "$(stage)$(testsdir)/run" $(TESTS_TO_RUN)
@@ -177,4 +181,4 @@ endif
 clean-local:
 	rm -rf "$(stage)" stage.log
 
-.PHONY: check-layering check-stage check-suites install-tests staged test-programs
+.PHONY: check-layering check-manual check-stage check-suites install-tests staged test-programs
