@@ -298,10 +298,7 @@ static void a_static_cuda_runtime_is_refused_with_the_cure(void)
 			sizeof(((struct fi_info *)0)->part->name)                 \
 	}
 
-/*
- * Left out are those that stock takes whatever their value, and ours checks as the man pages say:
- * the domain's counts of objects, av_type, mem_tag_format, and capabilities of the wrong direction.
- */
+/* Each of these is tried with every power of two. test_differences draws all fields at random. */
 static const struct field {
 	const char *name;
 	size_t part, offset, size;
