@@ -21,6 +21,8 @@ tools_doctor_SOURCES = tools/doctor.c tools/doctor_checks.c tools/doctor_checks.
 tools_inspect_CPPFLAGS = $(TOOL_CPPFLAGS)
 tools_inspect_LDADD = $(JANSSON_LIBS)
 tools_inspect_SOURCES = \
+	tools/inspector/analysis.c tools/inspector/analysis.h \
+	tools/inspector/deadlock.c tools/inspector/deadlock.h \
 	tools/inspector/conclude.c tools/inspector/conclude.h tools/inspector/describe.c \
 	tools/inspector/describe.h tools/inspector/job.c tools/inspector/job.h tools/inspector/main.c \
 	tools/inspector/mpi.c tools/inspector/mpi.h tools/inspector/print.c tools/inspector/print.h \
