@@ -189,7 +189,9 @@ static void a_mismatched_tag_is_named(void)
 	barrier();
 	POST(fi_tsend(node.ep, secret, sizeof(secret), NULL, node.peer, 8, context_for(0)));
 	await(context_for(0));
+#ifndef __SANITIZE_ADDRESS__ /* whose leak check uses ptrace */
 	forbid_system_call(SYS_ptrace);
+#endif
 	forbid_system_call(SYS_process_vm_readv);
 	await_text(INSPECT, ", stopped, moving no data");
 	assert_says_that("receive     tag 7 from process %d, room for 100 B\n", pids[0]);

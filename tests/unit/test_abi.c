@@ -29,6 +29,12 @@ struct first_domain_ops {
 	bool (*is_reachable)(struct fid_mr *);
 };
 
+struct second_domain_ops {
+	struct first_domain_ops first;
+	int64_t (*count)(struct fid_ep *, const char *);
+	const char *(*count_name)(size_t);
+};
+
 #define SAME_TYPE(name, type) \
 	_Static_assert(__builtin_types_compatible_p(__typeof__(name), type), #name " changed type");
 #define SAME_MEMBER(now, first, member)                                       \
@@ -41,6 +47,8 @@ EFASIM_1_0(SAME_TYPE)
 SAME_MEMBER(struct efakit_domain_ops, struct first_domain_ops, size);
 SAME_MEMBER(struct efakit_domain_ops, struct first_domain_ops, p2p_verdict);
 SAME_MEMBER(struct efakit_domain_ops, struct first_domain_ops, is_reachable);
+SAME_MEMBER(struct efakit_domain_ops, struct second_domain_ops, count);
+SAME_MEMBER(struct efakit_domain_ops, struct second_domain_ops, count_name);
 SAME_VALUE(_Alignof(struct efakit_domain_ops), _Alignof(struct first_domain_ops));
 
 SAME_VALUE(EFAKIT_P2P_UNKNOWN, 0);
