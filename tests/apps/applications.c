@@ -250,7 +250,7 @@ static void each_mpi_on_a_rough_network(void **state)
 		assert_says("scenario rough fired");
 		assert_our_provider_carried_it(RANKS);
 	}
-	run_exercise(prefixes[1], "--profile hpc6a --scenario rough --provider stock", "", "", "");
+	exercise(prefixes[1], "--profile hpc6a --scenario rough --provider stock", "", "");
 	assert_each_node_sent(RANKS);
 }
 
