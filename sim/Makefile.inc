@@ -111,7 +111,7 @@ sim_device_libdevice_a_SOURCES = \
 	sim/device/wqe.h sim/intercept/av.c sim/intercept/completions.c sim/intercept/device_files.c \
 	sim/intercept/device_files.h sim/intercept/endpoint.c sim/intercept/fabric.c \
 	sim/intercept/fabric.h sim/intercept/gda.c sim/intercept/kallsyms.c sim/intercept/next.h \
-	sim/intercept/posts.h sim/intercept/waits.c \
+	sim/intercept/posts.h sim/intercept/shm_files.c sim/intercept/waits.c \
 	sim/intercept/waits.h sim/intercept/wrapped.c sim/intercept/wrapped.h
 device = sim/device/libdevice.a
 with_device = -Wl,--whole-archive,$(device),--no-whole-archive

@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "base/thread.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -24,6 +28,29 @@ int efasim_thread_start(const char *name, void *(*run)(void *), void *argument)
 	pthread_setname_np(thread, name);
 	pthread_detach(thread);
 	return 0;
+}
+
+bool efasim_program_has_other_threads(void)
+{
+	static const char prefix[] = "efasim-";
+	DIR *tasks = opendir("/proc/self/task");
+	const struct dirent *task;
+	int count = 0;
+
+	while (tasks && (task = readdir(tasks))) {
+		char path[NAME_MAX + 8], name[sizeof(prefix)] = "";
+		int fd;
+
+		snprintf(path, sizeof(path), "%s/comm", task->d_name);
+		fd = task->d_name[0] == '.' ? -1 : openat(dirfd(tasks), path, O_RDONLY | O_CLOEXEC);
+		if (fd < 0)
+			continue;
+		count += read(fd, name, sizeof(name) - 1) > 0 && strcmp(name, prefix) != 0;
+		close(fd);
+	}
+	if (tasks)
+		closedir(tasks);
+	return count > 1;
 }
 
 void efasim_sleep_while(_Atomic uint32_t *word, uint32_t value, uint64_t deadline)

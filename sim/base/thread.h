@@ -8,6 +8,9 @@
 /* Starts a detached thread that takes none of the program's signals. */
 int efasim_thread_start(const char *name, void *(*run)(void *), void *argument);
 
+/* Whether there is a thread besides the caller and the simulator's, whose names start "efasim-". */
+bool efasim_program_has_other_threads(void);
+
 /* Sleeps while *@word is @value, until @deadline on the efasim_now() clock. May return early. */
 void efasim_sleep_while(_Atomic uint32_t *word, uint32_t value, uint64_t deadline);
 

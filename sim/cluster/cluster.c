@@ -18,6 +18,7 @@
 
 #define CLUSTER_FILE "efasim.cluster"
 #define MEMBER_PREFIX "process-"
+#define SHM_NOTE_PREFIX "shm-"
 #define GATE 0 /* the byte that is locked while a process joins, leaves or sweeps */
 #define CLAIM_SPINS 2000
 
@@ -78,6 +79,20 @@ static int cluster_enter(struct cluster *cluster, const char *folder, int flags)
 	return status;
 }
 
+static void cluster_unlink_noted_shm(const struct cluster *cluster)
+{
+	DIR *folder = opendir(cluster->state);
+	const struct dirent *entry;
+	char path[PATH_MAX];
+
+	while (folder && (entry = readdir(folder)))
+		if (!fnmatch(SHM_NOTE_PREFIX SIM_SHM_PREFIX "*", entry->d_name, 0) &&
+		    !efasim_path(path, "/dev/shm/%s", entry->d_name + strlen(SHM_NOTE_PREFIX)))
+			unlink(path);
+	if (folder)
+		closedir(folder);
+}
+
 /* Removes the files of all but the other living members. Returns whether there are none. */
 static bool cluster_sweep_dead(const struct cluster *cluster)
 {
@@ -87,6 +102,7 @@ static bool cluster_sweep_dead(const struct cluster *cluster)
 	pid_t pid;
 
 	if (!find_holder(cluster, GATE + 1, 0, &pid)) {
+		cluster_unlink_noted_shm(cluster);
 		efasim_remove_tree(cluster->state);
 		return true;
 	}
@@ -180,6 +196,23 @@ int efasim_cluster_access(const char *folder)
 	if (efasim_path(path, "%s/" CLUSTER_FILE, folder))
 		return -ENAMETOOLONG;
 	return eaccess(path, R_OK | W_OK) ? -errno : 0;
+}
+
+void efasim_cluster_note_shm(const char *name, bool exists)
+{
+	const int saved_errno = errno;
+	char path[PATH_MAX];
+
+	name += strspn(name, "/");
+	if (joined.fd >= 0 && !strncmp(name, SIM_SHM_PREFIX, strlen(SIM_SHM_PREFIX)) &&
+	    !strchr(name, '/') &&
+	    !efasim_path(path, "%s/" SHM_NOTE_PREFIX "%s", joined.state, name)) {
+		if (exists)
+			mknod(path, S_IFREG | 0600, 0);
+		else
+			unlink(path);
+	}
+	errno = saved_errno;
 }
 
 bool efasim_cluster_is_deserted(void)

@@ -22,6 +22,9 @@
 
 #define SIM_STATE_FOLDER "efasim.state"
 
+/* An endpoint's files in /dev/shm are named after its GID, and every simulated GID starts so. */
+#define SIM_SHM_PREFIX "fe80::efa:"
+
 /* Returns this process's new id, or -EINVAL. */
 int64_t efasim_cluster_join(const char *folder, struct sim_error *error);
 void efasim_cluster_leave(void);
@@ -37,6 +40,12 @@ bool efasim_cluster_sweep(const char *folder);
 
 /* Returns 0 if the caller may open the cluster in @folder, or else a negative errno. */
 int efasim_cluster_access(const char *folder);
+
+/*
+ * Notes that an endpoint's file in /dev/shm is about to exist, or has gone. One that is left goes
+ * with the last member. Any other @name is ignored.
+ */
+void efasim_cluster_note_shm(const char *name, bool exists);
 
 /* Whether the caller is the only member that is left. */
 bool efasim_cluster_is_deserted(void);

@@ -17,6 +17,24 @@ struct wrapped_counter {
 	_Atomic uint64_t last_read;
 };
 
+/* This lock guards the list of CQs of every domain. */
+static pthread_mutex_t cq_lists_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void cq_lists_take_lock(void)
+{
+	pthread_mutex_lock(&cq_lists_lock);
+}
+
+static void cq_lists_drop_lock(void)
+{
+	pthread_mutex_unlock(&cq_lists_lock);
+}
+
+__attribute__((constructor)) static void cq_lists_on_load(void)
+{
+	pthread_atfork(cq_lists_take_lock, cq_lists_drop_lock, cq_lists_drop_lock);
+}
+
 #define POLLED(wrapper, call, expression)                                                 \
 	({                                                                                \
 		sim_before_poll((wrapper)->fid.domain, call);                             \
@@ -90,7 +108,7 @@ static ssize_t await_cq_from(struct fid_cq *cq, void *entries, size_t count, fi_
 
 void rewrap_cqs(struct wrapped_domain *domain)
 {
-	pthread_mutex_lock(&domain->lock);
+	pthread_mutex_lock(&cq_lists_lock);
 	for (struct wrapped_cq *wrapper = domain->cqs; wrapper; wrapper = wrapper->next) {
 		if (!WRAP_TABLE(wrapper->cq->ops, wrapper->ops))
 			continue;
@@ -100,17 +118,17 @@ void rewrap_cqs(struct wrapped_domain *domain)
 		WRAP(wrapper->ops, sread, await_cq);
 		WRAP(wrapper->ops, sreadfrom, await_cq_from);
 	}
-	pthread_mutex_unlock(&domain->lock);
+	pthread_mutex_unlock(&cq_lists_lock);
 }
 
 static void enlist_cq(struct wrapped_cq *wrapper)
 {
 	struct wrapped_domain *domain = wrapper->fid.domain;
 
-	pthread_mutex_lock(&domain->lock);
+	pthread_mutex_lock(&cq_lists_lock);
 	wrapper->next = domain->cqs;
 	domain->cqs = wrapper;
-	pthread_mutex_unlock(&domain->lock);
+	pthread_mutex_unlock(&cq_lists_lock);
 	rewrap_cqs(domain);
 }
 
@@ -121,11 +139,11 @@ static int close_cq(struct fid *fid)
 	struct wrapped_cq **link = &domain->cqs;
 	int status;
 
-	pthread_mutex_lock(&domain->lock);
+	pthread_mutex_lock(&cq_lists_lock);
 	while (*link != wrapper)
 		link = &(*link)->next;
 	*link = wrapper->next;
-	pthread_mutex_unlock(&domain->lock);
+	pthread_mutex_unlock(&cq_lists_lock);
 	status = close_wrapped(fid);
 	if (status)
 		enlist_cq(wrapper);

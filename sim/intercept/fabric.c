@@ -34,7 +34,6 @@ static int wrap_domain(int status, struct wrapped_domain *wrapper, const struct 
 	}
 	wrapper->is_serialized =
 		info->domain_attr && info->domain_attr->threading == FI_THREAD_DOMAIN;
-	pthread_mutex_init(&wrapper->lock, NULL);
 	wrap_fid(&wrapper->fid, &(*domain)->fid, wrapper, close_wrapped);
 	WRAP(wrapper->fid.ops, ops_open, open_domain_ops);
 	if (WRAP_TABLE((*domain)->ops, wrapper->ops)) {

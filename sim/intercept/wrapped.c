@@ -3,6 +3,18 @@
 
 #include <stdlib.h>
 
+static ssize_t call_is_unknown(void)
+{
+	return -FI_ENOSYS;
+}
+
+void copy_table(void **room, size_t room_size, const void *real, size_t size)
+{
+	for (size_t i = 0; i < room_size / sizeof(*room); i++)
+		room[i] = (void *)call_is_unknown;
+	memcpy(room, real, smaller(size, room_size));
+}
+
 void wrap_fid(struct wrapped_fid *wrapper, struct fid *fid, struct wrapped_domain *domain,
 	      int (*close)(struct fid *fid))
 {

@@ -20,10 +20,13 @@
 		__typeof__(type) *real; \
 	}
 
+/* Copies the first @size bytes of a table. A call of any later entry returns -FI_ENOSYS. */
+void copy_table(void **room, size_t room_size, const void *real, size_t size);
+
 /* Points @field at a copy of its table. */
-#define COPY_TABLE(field, table)                                                             \
-	(memcpy((table).room, (field),                                                       \
-		smaller(larger((field)->size, sizeof((table).ours)), sizeof((table).room))), \
+#define COPY_TABLE(field, table)                                  \
+	(copy_table((table).room, sizeof((table).room), (field),  \
+		    larger((field)->size, sizeof((table).ours))), \
 	 (table).real = (field), (field) = &(table).ours)
 
 /*
@@ -47,7 +50,6 @@ struct wrapped_domain {
 	WRAPPED_TABLE(struct fi_ops_domain) ops;
 	bool is_serialized; /* the program has promised FI_THREAD_DOMAIN */
 	struct sim_guard guard;
-	pthread_mutex_t lock; /* of the list */
 	struct wrapped_cq *cqs;
 };
 

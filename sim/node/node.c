@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/stack_room.h"
+#include "base/thread.h"
 #include "cluster/cluster.h"
 #include "config/provider_path.h"
 #include "config/scenario.h"
@@ -181,8 +182,12 @@ static void node_finish(int status, void *unused)
 {
 	efasim_check_leaks();
 	efasim_trace_finish();
-	atomic_fetch_or(&sim_self()->life, FUTEX_OWNER_DIED);
-	efasim_cluster_leave();
+	/* A real NIC works until the process has gone. The launcher then removes the member's
+	 * files. */
+	if (!has_launcher || !efasim_program_has_other_threads()) {
+		atomic_fetch_or(&sim_self()->life, FUTEX_OWNER_DIED);
+		efasim_cluster_leave();
+	}
 	/* With no launcher, nobody else can fail the run. */
 	if (!has_launcher && atomic_load(&sim_self()->counters[SIM_COUNT_FINDINGS])) {
 		fflush(NULL);
