@@ -18,6 +18,7 @@ src_libefa_fi_la_SOURCES = \
 	src/provider.c \
 	src/base/base.c src/base/base.h src/base/index.c src/base/index.h src/base/list.h \
 	src/base/lock.c src/base/lock.h src/base/params.c src/base/params.h src/base/pool.h \
+	src/base/newer.c src/base/newer.h src/base/signals.c src/base/signals.h src/compat/trial.h \
 	src/base/process.c src/base/process.h src/base/table.h \
 	src/base/arena.c src/base/arena.h src/base/intervals.c src/base/intervals.h \
 	src/compat/counted.h src/compat/efadv.h src/compat/efadv_calls.h src/compat/fabric.h \
@@ -79,6 +80,7 @@ src_libefa_fi_la_SOURCES += \
 	src/rdm/proto/protocols.h src/rdm/proto/request.c src/rdm/proto/request.h \
 	src/rdm/proto/response.c src/rdm/proto/response.h src/rdm/proto/select.c \
 	src/rdm/proto/select.h src/rdm/proto/zero_copy.c \
+	src/rdm/shm/files.c src/rdm/shm/files.h \
 	src/rdm/shm/check.c src/rdm/shm/check.h \
 	src/rdm/shm/domain.c src/rdm/shm/domain.h src/rdm/shm/endpoint.c src/rdm/shm/endpoint.h \
 	src/rdm/shm/path.c src/rdm/shm/path.h src/rdm/shm/receive.c src/rdm/shm/receive.h \
@@ -90,6 +92,12 @@ src_libefa_fi_la_SOURCES += \
 	src/rdm/xfer/reply.c src/rdm/xfer/reply.h src/rdm/xfer/report.h src/rdm/xfer/run.c \
 	src/rdm/xfer/run.h src/rdm/xfer/staging.c src/rdm/xfer/staging.h src/rdm/xfer/transfer.c \
 	src/rdm/xfer/transfer.h
+
+# The provider runs this program to try a libfabric that is newer than any it was tested with.
+provider_PROGRAMS = src/try-libfabric
+src_try_libfabric_CPPFLAGS = $(PROVIDER_CPPFLAGS)
+src_try_libfabric_LDADD = $(FABRIC_LIBS)
+src_try_libfabric_SOURCES = src/compat/try_libfabric.c
 
 if SIMULATED_DEVICE
 src_libefa_fi_la_LDFLAGS += -Wl,sim/lib/libefa.so.1,sim/lib/libibverbs.so.1 \

@@ -40,6 +40,7 @@ suites = \
 	provider/test_addresses provider/test_completions provider/test_data_path \
 	provider/test_delivery_arrivals provider/test_delivery_buffers provider/test_delivery_reports \
 	provider/test_delivery_progress \
+	provider/test_control_threads provider/test_leftovers provider/test_process provider/test_upgrade \
 	provider/test_dmabufs provider/test_foreign provider/test_gpu_contexts \
 	provider/test_gpu_regions provider/test_newer_wire \
 	provider/test_gda provider/test_gda_counters provider/test_gda_refusals \
@@ -54,7 +55,7 @@ suites = \
 	sim/test_shapes sim/test_sysfs sim/test_traces \
 	unit/test_abi unit/test_harness unit/test_parsers unit/test_units
 installed_programs = $(suites) apps/applications provider/sweep/workload
-check_PROGRAMS = $(installed_programs) $(recorders) libforeign.so
+check_PROGRAMS = $(installed_programs) $(recorders) libforeign.so libnewer.so
 
 # The parts of the provider that are pure functions are tested by themselves.
 unit_test_units_CFLAGS = $(AM_CFLAGS) -fno-strict-aliasing
@@ -136,9 +137,15 @@ libforeign_so_CFLAGS = $(AM_CFLAGS) -fPIC
 libforeign_so_LINK = $(RECORDER_LINK)
 libforeign_so_LDADD =
 
+# A mock that makes libfabric report a higher version.
+libnewer_so_SOURCES = provider/newer_libfabric.c
+libnewer_so_CFLAGS = $(AM_CFLAGS) -fPIC
+libnewer_so_LINK = $(RECORDER_LINK)
+libnewer_so_LDADD =
+
 install-tests: $(check_PROGRAMS)
 	$(MKDIR_P) "$(DESTDIR)$(testsdir)"
-	$(INSTALL_PROGRAM) $(installed_programs) libforeign.so $(srcdir)/run "$(DESTDIR)$(testsdir)"
+	$(INSTALL_PROGRAM) $(installed_programs) libforeign.so libnewer.so $(srcdir)/run "$(DESTDIR)$(testsdir)"
 	$(INSTALL_DATA) $(corpora) $(srcdir)/apps/exercise.c $(top_srcdir)/examples/cuda_send.cu \
 		$(top_srcdir)/examples/fault_test.c $(top_srcdir)/examples/hang.c \
 		$(top_srcdir)/examples/kv_cache.c \

@@ -30,6 +30,14 @@ static ALWAYS_INLINE void lock_take(struct lock *lock)
 		lock_take_contended(lock);
 }
 
+/* Takes even a lock that is not needed. Control calls exclude each other so at any threading level.
+ */
+static inline void lock_take_always(struct lock *lock)
+{
+	if (!lock_try_take(lock))
+		lock_take_contended(lock);
+}
+
 /* No fence orders the store before the load; lock_take_contended() makes up for that. */
 static ALWAYS_INLINE void lock_drop(struct lock *lock)
 {

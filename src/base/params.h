@@ -62,7 +62,7 @@
 	X(close_timeout, INT, 5000, 0, 1000000000,                                                       \
 	  "Milliseconds that closing an endpoint waits to send what it owes (default: 5000)")            \
 	X(yield_to_stock, BOOL, 1, 0, 1,                                                                 \
-	  "Leave a machine with Neuron, ROCm or Gaudi devices to the stock provider (default: yes)")     \
+	  "Let stock serve Neuron, ROCm, Gaudi, or a libfabric that fails its trial (default: yes)")     \
 	X(print_counts, BOOL, 0, 0, 1,                                                                   \
 	  "Print each endpoint's counts to standard error when it is closed (default: no)")              \
 	X(fork_safe, BOOL, 0, 0, 1,                                                                      \

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * libfabric's peer interface (fi_peer(3)), whose layout has changed twice. The interface has no
- * version of its own, so the running release decides, and it is not used with an untested one.
+ * version of its own, so the running release decides, and an untested one must pass a trial.
  */
 #ifndef COMPAT_PEER_H
 #define COMPAT_PEER_H
@@ -12,10 +12,8 @@
 #define GETINFO_HIDDEN (1ULL << 60)	    /* finds providers that FI_PROVIDER omits */
 #define MR_FLAG_GDRCOPY_HANDLE (1ULL << 60) /* hmem_data points to a gdrcopy mapping */
 
-static inline bool peer_interface_is_known(void)
-{
-	return library_is_at_least(1, 22) && fi_version() <= NEWEST_TESTED_API;
-}
+#define PEER_CAPS \
+	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SOURCE | FI_DIRECTED_RECV | FI_LOCAL_COMM)
 
 /*
  * Whether libfabric has the interface of 1.22. There, get_tag() is not told the message's size, and

@@ -105,6 +105,14 @@ static uint64_t av_note_change(struct av *av, fi_addr_t index)
 	return atomic_fetch_add(&av->changes, 1) + 1;
 }
 
+void av_prompt_endpoints(struct av *av)
+{
+	pthread_mutex_lock(&av->lock);
+	if (atomic_load(&av->changes))
+		av_note_change(av, 0);
+	pthread_mutex_unlock(&av->lock);
+}
+
 /* The AH is created now, because the passive target of an RDMA must have one for its initiator. */
 static int av_insert_one(struct av *av, const struct address *address, const fi_addr_t *user_id,
 			 fi_addr_t *index)
@@ -290,6 +298,8 @@ static int av_close(struct fid *fid)
 {
 	struct av *av = container_of(fid, struct av, fid.fid);
 
+	if (domain_is_inherited(av->domain))
+		return 0;
 	if (atomic_load(&av->users))
 		return log_error(FI_EBUSY, "the address vector is still bound to an endpoint");
 	for (fi_addr_t index = 0; index < table_count(&av->entries); index++)

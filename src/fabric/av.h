@@ -62,6 +62,9 @@ extern struct av empty_av;
 
 int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid, void *context);
 
+/* Makes each endpoint catch up with the AV when it next runs, unless the AV has never changed. */
+void av_prompt_endpoints(struct av *av);
+
 /* Returns the entry at @index, or NULL if there is none. The caller needs no lock. */
 static inline const struct av_entry *av_entry_at(const struct av *av, fi_addr_t index)
 {

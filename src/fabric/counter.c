@@ -142,6 +142,8 @@ static int counter_close(struct fid *fid)
 {
 	struct counter *counter = container_of(fid, struct counter, fid.fid);
 
+	if (domain_is_inherited(counter->domain))
+		return 0;
 	if (atomic_load(&counter->waiter.bindings))
 		return log_error(FI_EBUSY, "the counter is still bound to an endpoint");
 	if (counter->hardware)

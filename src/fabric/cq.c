@@ -294,6 +294,8 @@ static int cq_close(struct fid *fid)
 {
 	struct cq *cq = container_of(fid, struct cq, fid.fid);
 
+	if (domain_is_inherited(cq->domain))
+		return 0;
 	if (atomic_load(&cq->waiter.bindings))
 		return log_error(FI_EBUSY, "the completion queue is still bound to an endpoint");
 	waiter_close(&cq->waiter);

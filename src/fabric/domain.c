@@ -28,6 +28,8 @@ static int domain_close(struct fid *fid)
 	struct domain *domain = domain_of(fid);
 	struct fabric *fabric = domain->fabric;
 
+	if (domain_is_inherited(domain))
+		return 0;
 	if (atomic_load(&domain->users))
 		return log_error(FI_EBUSY, "the domain still has %u objects open",
 				 atomic_load(&domain->users));
@@ -103,6 +105,8 @@ static int domain_open_gda_ops(struct domain *domain, void **ops)
 	return status;
 }
 
+static DEFINE_PADDED(efa_domain_ops, stock_domain_ops, .query_mr = domain_query_mr);
+
 static int domain_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops,
 			   void *context)
 {
@@ -113,12 +117,11 @@ static int domain_ops_open(struct fid *fid, const char *name, uint64_t flags, vo
 		.count = counts_get,
 		.count_name = counts_name,
 	};
-	static struct efa_domain_ops stock = { .query_mr = domain_query_mr };
 
 	if (!strcmp(name, EFAKIT_DOMAIN_OPS))
 		*ops = &ours;
 	else if (!strcmp(name, EFA_DOMAIN_OPS))
-		*ops = &stock;
+		*ops = &stock_domain_ops;
 	else if (!strcmp(name, EFA_GDA_OPS))
 		return domain_open_gda_ops(domain_of(fid), ops);
 	else
@@ -216,7 +219,9 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 	domain->fabric = container_of(fabric, struct fabric, fid);
 	domain->info_type = info_type_of(info, domain_is_direct(domain->fabric, info));
 	domain->hooks = &fabric_hooks[domain->info_type];
-	domain->needs_locks = domain->key_lock.needed = attr->threading != FI_THREAD_DOMAIN;
+	domain->needs_locks = attr->threading != FI_THREAD_DOMAIN;
+	/* As in stock, any thread may register memory at any threading level. */
+	domain->key_lock.needed = true;
 	domain->manages_resources = attr->resource_mgmt != FI_RM_DISABLED;
 	domain->low_latency = attr->tclass == FI_TC_LOW_LATENCY;
 	domain->mr_mode = attr->mr_mode;

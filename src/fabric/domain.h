@@ -41,6 +41,7 @@ extern struct fabric_hooks fabric_hooks[INFO_TYPES];
 struct fabric {
 	struct fid_fabric fid;
 	bool direct;
+	unsigned int forks; /* fork_count() when it was opened */
 	struct list in_process;
 	atomic_uint users;
 };
@@ -105,6 +106,15 @@ static inline bool key_is_unreachable(uint64_t key)
 static inline uint32_t domain_api(const struct domain *domain)
 {
 	return domain->fabric->fid.api_version;
+}
+
+/*
+ * Whether this process is a forked child of the one that opened @domain. Closing the domain or any
+ * of its objects then does nothing: another thread may have been changing it at the fork.
+ */
+static inline bool domain_is_inherited(const struct domain *domain)
+{
+	return nic_is_inherited(domain->pd.nic);
 }
 
 static inline struct domain *domain_of(const struct fid *fid)

@@ -148,7 +148,7 @@ static int endpoint_bind_av(struct endpoint *endpoint, struct av *av)
 		return log_error(
 			FI_EINVAL,
 			"the address vector is of another domain, or the endpoint has one already");
-	lock_take(&endpoint->lock);
+	lock_take_always(&endpoint->lock);
 	endpoint->av = av;
 	lock_drop(&endpoint->lock);
 	atomic_fetch_add(&av->users, 1);
@@ -204,11 +204,56 @@ int endpoint_open_qp(struct endpoint *endpoint, struct qp_request request)
 	return status;
 }
 
+/* Where waiters have no locks, the domain's keeps threads that enable or close endpoints apart. */
+static int endpoint_join_waiters(struct endpoint *endpoint)
+{
+	struct domain *domain = endpoint->domain;
+	int status = 0;
+
+	if (!domain->needs_locks)
+		pthread_mutex_lock(&domain->lock);
+	for (int i = 0; i < WAITERS && !status; i++)
+		if (endpoint_waiter(endpoint, i))
+			status = waiter_add(endpoint_waiter(endpoint, i), endpoint);
+	if (!domain->needs_locks)
+		pthread_mutex_unlock(&domain->lock);
+	return status;
+}
+
 static void endpoint_leave_waiters(struct endpoint *endpoint)
 {
+	struct domain *domain = endpoint->domain;
+
+	if (!domain->needs_locks)
+		pthread_mutex_lock(&domain->lock);
 	for (int i = 0; i < WAITERS; i++)
 		if (endpoint_waiter(endpoint, i))
 			waiter_remove(endpoint_waiter(endpoint, i), endpoint);
+	if (!domain->needs_locks)
+		pthread_mutex_unlock(&domain->lock);
+}
+
+/* An endpoint hears of no AV event until it is enabled, so it makes up for any that it has missed.
+ */
+static int endpoint_start(struct endpoint *endpoint)
+{
+	const uint64_t changes = atomic_load(&endpoint->av->changes);
+	int status = endpoint->kind->enable(endpoint);
+
+	if (!status)
+		status = endpoint_join_waiters(endpoint);
+	if (status) {
+		endpoint_leave_waiters(endpoint);
+		return status;
+	}
+	lock_take_always(&endpoint->lock);
+	endpoint->enabled = true;
+	if (changes != atomic_load(&endpoint->av->changes)) {
+		endpoint->kind->on_av_event(endpoint, AV_INSERTED_FIRST);
+		endpoint->kind->on_av_event(endpoint, AV_INSERTED_LOCAL);
+	}
+	lock_drop(&endpoint->lock);
+	return 0;
 }
 
 static int endpoint_enable(struct endpoint *endpoint)
@@ -234,13 +279,7 @@ static int endpoint_enable(struct endpoint *endpoint)
 		endpoint->av = &empty_av;
 	if (qp_is_open(&endpoint->qp))
 		return log_error(FI_EOPBADSTATE, "this endpoint has failed to start; close it");
-	status = endpoint->kind->enable(endpoint);
-	for (int i = 0; i < WAITERS && !status; i++)
-		if (endpoint_waiter(endpoint, i))
-			status = waiter_add(endpoint_waiter(endpoint, i), endpoint);
-	if (status)
-		endpoint_leave_waiters(endpoint);
-	endpoint->enabled = !status;
+	status = endpoint_start(endpoint);
 	address_show(&endpoint->inspect.shown->address, &endpoint->address);
 	endpoint->inspect.shown->is_enabled = !status;
 	if (!status && !endpoint->lock.needed && !endpoint->qp.verbs)
@@ -283,7 +322,7 @@ static void endpoint_linger(struct endpoint *endpoint)
 {
 	const uint64_t start = time_now();
 
-	lock_take(&endpoint->lock);
+	lock_take_always(&endpoint->lock);
 	endpoint_stop_completing(endpoint);
 	for (uint64_t waited = 0;
 	     endpoint->kind->linger && endpoint->kind->linger(endpoint, waited);) {
@@ -293,7 +332,7 @@ static void endpoint_linger(struct endpoint *endpoint)
 		else
 			usleep(LINGER_NAP_US);
 		waited = larger(time_now() - start, 1);
-		lock_take(&endpoint->lock);
+		lock_take_always(&endpoint->lock);
 	}
 	lock_drop(&endpoint->lock);
 }
@@ -301,16 +340,17 @@ static void endpoint_linger(struct endpoint *endpoint)
 static int endpoint_close(struct fid *fid)
 {
 	struct endpoint *endpoint = endpoint_of(fid);
-	const bool is_inherited = nic_is_inherited(endpoint_nic(endpoint));
 	struct domain *domain = endpoint->domain;
 	struct waiter *waiters[WAITERS];
 	struct eq *eq = endpoint->eq;
 	struct av *av = endpoint->av;
 
+	if (domain_is_inherited(domain))
+		return 0;
 	endpoint_leave_waiters(endpoint);
 	for (int i = 0; i < WAITERS; i++)
 		waiters[i] = endpoint_waiter(endpoint, i);
-	if (endpoint->enabled && !is_inherited)
+	if (endpoint->enabled)
 		endpoint_linger(endpoint);
 	pthread_mutex_lock(&domain->lock);
 	list_remove(&endpoint->in_domain);
@@ -408,8 +448,8 @@ void endpoints_notify(const struct av *av, enum av_event event)
 {
 	pthread_mutex_lock(&av->domain->lock);
 	list_for_each(endpoint, &av->domain->endpoints, struct endpoint, in_domain) {
-		lock_take(&endpoint->lock);
-		if (endpoint->av == av)
+		lock_take_always(&endpoint->lock);
+		if (endpoint->enabled && endpoint->av == av)
 			endpoint->kind->on_av_event(endpoint, event);
 		lock_drop(&endpoint->lock);
 	}
@@ -420,8 +460,8 @@ void endpoints_notify_p2p_lost(struct domain *domain)
 {
 	pthread_mutex_lock(&domain->lock);
 	list_for_each(endpoint, &domain->endpoints, struct endpoint, in_domain) {
-		lock_take(&endpoint->lock);
-		if (endpoint->kind->on_p2p_lost)
+		lock_take_always(&endpoint->lock);
+		if (endpoint->enabled && endpoint->kind->on_p2p_lost)
 			endpoint->kind->on_p2p_lost(endpoint);
 		lock_drop(&endpoint->lock);
 	}
@@ -438,8 +478,8 @@ bool endpoints_release_ah(struct domain *domain, const struct endpoint *caller)
 		if (is_released || endpoint == caller || !endpoint->kind->release_ah)
 			continue;
 		if (!caller)
-			lock_take(&endpoint->lock);
-		else if (endpoint->lock.needed && !lock_try_take(&endpoint->lock))
+			lock_take_always(&endpoint->lock);
+		else if (!lock_try_take(&endpoint->lock))
 			continue;
 		is_released = endpoint->enabled && endpoint->kind->release_ah(endpoint);
 		lock_drop(&endpoint->lock);
@@ -450,7 +490,7 @@ bool endpoints_release_ah(struct domain *domain, const struct endpoint *caller)
 
 void endpoints_quiesce(struct domain *domain)
 {
-	if (!domain->needs_locks || nic_is_inherited(domain->pd.nic))
+	if (!domain->needs_locks)
 		return;
 	pthread_mutex_lock(&domain->lock);
 	list_for_each(endpoint, &domain->endpoints, struct endpoint, in_domain) {

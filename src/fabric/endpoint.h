@@ -96,7 +96,10 @@ struct endpoint_kind {
 	/* Reports a change of the AV that cannot wait until the endpoint's next progress. */
 	void (*on_av_event)(struct endpoint *endpoint, enum av_event event);
 
-	/* Reports the domain's first unreachable RMA target. It may be NULL. */
+	/*
+	 * Reports the domain's first unreachable RMA target. It may be NULL. Under
+	 * FI_THREAD_DOMAIN, another thread may be using the endpoint meanwhile.
+	 */
 	void (*on_p2p_lost)(struct endpoint *endpoint);
 
 	/* Returns whether it could destroy an AH that no address vector needs. It may be NULL. */
@@ -134,6 +137,7 @@ struct endpoint {
 	struct list in_domain;
 	bool has_chosen_cqs; /* its QP has its device CQs, or soon will; under the domain's lock */
 	bool is_closing;
+	atomic_bool owes_handshakes; /* P2P was lost, and its peers have yet to be told */
 	struct eq *_Atomic eq;
 	struct printed_errors printed;
 	struct inspect inspect;

@@ -31,6 +31,7 @@ struct event {
 struct eq {
 	struct fid_eq fid;
 	struct fabric *fabric;
+	unsigned int forks; /* fork_count() when it was opened */
 	enum fi_wait_obj kind;
 	int not_empty; /* an eventfd that is readable while there is an event or an error */
 	atomic_uint bindings;
@@ -233,6 +234,8 @@ static int eq_close(struct fid *fid)
 {
 	struct eq *eq = eq_of(fid);
 
+	if (eq->forks != fork_count())
+		return 0;
 	if (atomic_load(&eq->bindings))
 		return log_error(FI_EBUSY,
 				 "the event queue is still bound to an endpoint or a domain");
@@ -274,6 +277,7 @@ int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **
 	}
 	eq->fid =
 		(struct fid_eq){ .fid = FID_INIT(FI_CLASS_EQ, context, &fid_ops), .ops = &eq_ops };
+	eq->forks = fork_count();
 	eq->fabric = container_of(fabric, struct fabric, fid);
 	eq->kind = attr->wait_obj;
 	pthread_mutex_init(&eq->lock, NULL);

@@ -10,6 +10,8 @@ static int fabric_close(struct fid *fid)
 {
 	struct fabric *fabric = container_of(fid, struct fabric, fid.fid);
 
+	if (fabric->forks != fork_count())
+		return 0;
 	if (atomic_load(&fabric->users))
 		return log_error(
 			FI_EBUSY,
@@ -81,6 +83,7 @@ int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *cont
 					   .ops = &fabric_ops,
 					   .api_version = attr->api_version };
 	fabric->direct = direct;
+	fabric->forks = fork_count();
 	log_info("efakit " PACKAGE_VERSION " opened fabric %s",
 		 direct ? DIRECT_FABRIC_NAME : PROVIDER_NAME);
 	instances_add_fabric(fabric);

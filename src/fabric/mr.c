@@ -40,6 +40,8 @@ static int mr_close(struct fid *fid)
 	struct mr *mr = container_of(fid, struct mr, fid.fid);
 	struct domain *domain = mr->domain;
 
+	if (domain_is_inherited(domain))
+		return 0;
 	lock_take(&domain->key_lock);
 	index_remove(&domain->keys, &mr->by_key);
 	atomic_fetch_add(&mr->region.generation, 1);

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Each runtime is asked what libfabric's core asks it, in its src/hmem_*.c. */
+/*
+ * A libfabric that can serve an accelerator has loaded and started its runtime before any provider.
+ * So no runtime is loaded or started here, which could bring threads and signal handlers.
+ */
 #include "mem/foreign.h"
 
 #include "base/base.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <strings.h>
 
-static const char *found;
+#define HSA_SYSTEM_INFO_VERSION_MAJOR 0
 
 /* Calls a function that stores a number of devices, and returns 0 if it could. */
 static bool runtime_counts_devices(void *library, const char *function)
@@ -30,17 +32,13 @@ static bool synapse_has_devices(void *library)
 	return runtime_counts_devices(library, "synDeviceGetCount");
 }
 
-/* The runtime does not start without a GPU, and counts its users. */
+/* The runtime does not start without a GPU, and answers nothing until it has started. */
 static bool rocm_has_devices(void *library)
 {
-	int (*start)(void) = (int (*)(void))dlsym(library, "hsa_init");
-	int (*stop)(void) = (int (*)(void))dlsym(library, "hsa_shut_down");
+	int (*ask)(int, void *) = (int (*)(int, void *))dlsym(library, "hsa_system_get_info");
+	uint16_t version;
 
-	if (!start || start())
-		return false;
-	if (stop)
-		stop();
-	return true;
+	return ask && !ask(HSA_SYSTEM_INFO_VERSION_MAJOR, &version);
 }
 
 /* libfabric's FI_HMEM, if set, lists the only kinds of memory to use, with semicolons between. */
@@ -58,9 +56,9 @@ static bool hmem_allows(const char *label)
 	return false;
 }
 
-/* A runtime is never unloaded, as it may have started threads. */
-static void foreign_search(void)
+const char *foreign_accelerator(void)
 {
+	static const char *_Atomic found;
 	static const struct {
 		const char *name, *label, *library;
 		bool (*has_devices)(void *library);
@@ -73,18 +71,13 @@ static void foreign_search(void)
 
 	for (size_t i = 0; i < ARRAY_SIZE(runtimes) && !found; i++) {
 		void *library = hmem_allows(runtimes[i].label) ?
-					dlopen(runtimes[i].library, RTLD_NOW) :
+					dlopen(runtimes[i].library, RTLD_NOW | RTLD_NOLOAD) :
 					NULL;
 
 		if (library && runtimes[i].has_devices(library))
 			found = runtimes[i].name;
+		if (library)
+			dlclose(library);
 	}
-}
-
-const char *foreign_accelerator(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, foreign_search);
 	return found;
 }

@@ -6,7 +6,10 @@
 #ifndef MEM_FOREIGN_H
 #define MEM_FOREIGN_H
 
-/* Returns the name of a foreign accelerator that this machine has and FI_HMEM allows, or NULL. */
+/*
+ * Returns the name of a foreign accelerator that this machine has, that FI_HMEM allows, and whose
+ * runtime is loaded; or NULL.
+ */
 const char *foreign_accelerator(void);
 
 #endif

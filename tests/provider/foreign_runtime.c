@@ -5,14 +5,14 @@
  * runtimes.
  */
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#define HSA_STATUS_ERROR_OUT_OF_RESOURCES 0x1008
+#define HSA_STATUS_ERROR_NOT_INITIALIZED 0x100b
 
 int nrt_get_total_nc_count(uint32_t *count);
 int synDeviceGetCount(uint32_t *count);
-int hsa_init(void);
-int hsa_shut_down(void);
+int hsa_system_get_info(int attribute, void *value);
 
 static uint32_t devices(void)
 {
@@ -33,12 +33,14 @@ int synDeviceGetCount(uint32_t *count)
 	return 0;
 }
 
-int hsa_init(void)
+int hsa_system_get_info(int attribute, void *value)
 {
-	return devices() ? 0 : HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+	*(uint16_t *)value = 1;
+	return devices() ? 0 : HSA_STATUS_ERROR_NOT_INITIALIZED;
 }
 
-int hsa_shut_down(void)
+__attribute__((constructor)) static void announce(void)
 {
-	return 0;
+	if (getenv("MOCK_ANNOUNCES"))
+		fputs("the runtime was loaded\n", stderr);
 }

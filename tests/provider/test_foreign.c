@@ -5,13 +5,16 @@
 #define OURS "version: 1000."
 #define YIELDS "leaves the job to libfabric's own efa provider"
 
-/* Runs fi_info on a machine with no NVIDIA GPU, where the mock has the name @library. */
+/*
+ * Runs fi_info on a machine with no NVIDIA GPU, where the mock has the name @library. The mock is
+ * preloaded, as a libfabric that was built for the accelerator loads its runtime before a provider.
+ */
 static int run_with_mock(const char *library, const char *variables, const char *arguments)
 {
 	return shell("rm -rf mock && mkdir mock && ln -s '%s/libforeign.so' mock/%s && "
-		     "LD_LIBRARY_PATH=$PWD/mock:$LD_LIBRARY_PATH env %s "
+		     "LD_LIBRARY_PATH=$PWD/mock:$LD_LIBRARY_PATH env LD_PRELOAD=%s %s "
 		     "efasim run --profile c5n -- fi_info -p efa %s",
-		     tests_folder(), library, variables, arguments);
+		     tests_folder(), library, library, variables, arguments);
 }
 
 static void assert_stock_serves(void)
@@ -45,7 +48,7 @@ static void stock_serves_a_machine_with_a_foreign_accelerator(void **state)
 	}
 }
 
-/* From libfabric 2.2 on, efakit hides the NICs from stock while it loads. */
+/* Where efakit serves, it hides the NICs from stock. */
 static void stock_still_finds_the_nics_on_a_new_libfabric(void **state)
 {
 	char variables[512];
@@ -56,6 +59,14 @@ static void stock_still_finds_the_nics_on_a_new_libfabric(void **state)
 	assert_int_equal(run_with_mock("libnrt.so.1", variables, ""), 0);
 	assert_stock_serves();
 	assert_says("version: 206.");
+}
+
+static void a_runtime_that_is_only_installed_is_not_loaded(void **state)
+{
+	assert_int_equal(
+		run_with_mock("libnrt.so.1", "MOCK_DEVICES=2 MOCK_ANNOUNCES=1 LD_PRELOAD=", ""), 0);
+	assert_ours_serves();
+	assert_null(strstr(command_output, "the runtime was loaded"));
 }
 
 static void an_accelerator_that_fi_hmem_leaves_out_does_not_count(void **state)
@@ -82,6 +93,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(stock_serves_a_machine_with_a_foreign_accelerator),
 		cmocka_unit_test(stock_still_finds_the_nics_on_a_new_libfabric),
+		cmocka_unit_test(a_runtime_that_is_only_installed_is_not_loaded),
 		cmocka_unit_test(an_accelerator_that_fi_hmem_leaves_out_does_not_count),
 		cmocka_unit_test(a_user_may_insist_on_ours_which_then_offers_hmem),
 	};

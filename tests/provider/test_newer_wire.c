@@ -164,6 +164,13 @@ static void a_peer_hears_once_that_p2p_has_failed_since_the_handshake(void)
 	check_handshake_after_unreachable_target(STOCK_MAIN, 40);
 }
 
+/* The thread that registers may not be the one that drives the endpoint, so it cannot send. */
+static void the_news_of_p2p_also_leaves_an_endpoint_without_a_lock(void)
+{
+	node.threading = FI_THREAD_DOMAIN;
+	check_handshake_after_unreachable_target(STOCK_MAIN, 40);
+}
+
 /* efakit 0.1.0 and stock 2.6 have no use for the word. */
 static void an_older_peer_gets_no_second_handshake(void)
 {
@@ -369,6 +376,7 @@ static const struct scenario scenarios[] = {
 	ALONE(the_handshake_says_whether_p2p_works, .fault = "no-p2p"),
 	ALONE(the_handshake_says_whether_p2p_works, .environment = "FI_HMEM_DISABLE_P2P=1"),
 	ALONE(a_peer_hears_once_that_p2p_has_failed_since_the_handshake),
+	ALONE(the_news_of_p2p_also_leaves_an_endpoint_without_a_lock),
 	ALONE(an_older_peer_gets_no_second_handshake),
 	ALONE(no_rdma_is_aimed_at_a_peer_without_p2p),
 	ALONE(a_peer_with_p2p_gets_rdma),

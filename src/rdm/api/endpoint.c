@@ -80,7 +80,7 @@ static void rdm_on_av_event(struct endpoint *endpoint, enum av_event event)
 	struct rdm *rdm = rdm_of(endpoint);
 
 	endpoint_wake(endpoint);
-	if (event == AV_INSERTED_FIRST && endpoint->enabled)
+	if (event == AV_INSERTED_FIRST)
 		io_expect_traffic(&rdm->io);
 	else if (event == AV_INSERTED_LOCAL && rdm->shm_path.is_deferred)
 		peers_sync(&rdm->peers);
@@ -92,10 +92,13 @@ static void rdm_on_p2p_lost(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 
-	if (!endpoint->enabled)
-		return;
-	handshakes_withdraw_p2p(&rdm->peers);
-	io_flush(&rdm->io);
+	if (endpoint->lock.needed) {
+		handshakes_withdraw_p2p(&rdm->peers);
+		io_flush(&rdm->io);
+	} else {
+		endpoint->owes_handshakes = true;
+		av_prompt_endpoints(endpoint->av);
+	}
 	endpoint_wake(endpoint);
 }
 

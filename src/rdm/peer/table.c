@@ -278,6 +278,11 @@ static void peers_sync_locked(struct peers *peers)
 	failed |= peers->endpoint->enabled && peers_attach_shm(peers);
 	if (!failed)
 		peers->av_changes = atomic_load(&av->changes);
+	if (atomic_exchange(&peers->endpoint->owes_handshakes, false)) {
+		list_for_each(peer, &peers->all, struct peer, in_all)
+			if (peer_is_stock(peer) && peer->knows_p2p_word)
+				peer_defer(peer, WORK_HANDSHAKE);
+	}
 }
 
 void peers_sync(struct peers *peers)

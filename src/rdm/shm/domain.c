@@ -1,14 +1,42 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/shm/domain.h"
 
+#include "base/newer.h"
 #include "base/params.h"
+#include "base/process.h"
 #include "compat/peer.h"
 #include "mem/accelerator.h"
 
 #include <link.h>
 
-#define CAPS \
-	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SOURCE | FI_DIRECTED_RECV | FI_LOCAL_COMM)
+DEFINE_FORK_LOCK(control_lock);
+static atomic_bool is_exiting;
+
+bool shm_control_begin(void)
+{
+	pthread_mutex_lock(&control_lock);
+	return !is_exiting;
+}
+
+void shm_control_end(void)
+{
+	pthread_mutex_unlock(&control_lock);
+}
+
+bool shm_has_stopped(void)
+{
+	return is_exiting;
+}
+
+/* This runs before libfabric's own destructor, since the provider depends on libfabric. */
+__attribute__((destructor)) static void shm_stop_control(void)
+{
+	const bool is_locked = process_lock_await(&control_lock);
+
+	is_exiting = true;
+	if (is_locked)
+		shm_control_end();
+}
 
 static void shm_close_provider(struct shm_domain *shm)
 {
@@ -60,7 +88,7 @@ static int shm_open_provider(struct shm_domain *shm, bool threaded, bool with_gp
 	int status = -FI_ENOMEM;
 
 	if (hints && (hints->fabric_attr->prov_name = strdup("shm"))) {
-		hints->caps = CAPS | (with_gpus ? FI_HMEM : 0);
+		hints->caps = PEER_CAPS | (with_gpus ? FI_HMEM : 0);
 		hints->ep_attr->type = FI_EP_RDM;
 		hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
 		hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | (with_gpus ? FI_MR_HMEM : 0);
@@ -138,11 +166,13 @@ static int object_names_gdrcopy(struct dl_phdr_info *object, size_t size, void *
 /*
  * Given a gdrcopy mapping, a libfabric with CUDA but without gdrcopy silently copies nothing. No
  * call tells which build is loaded, but only a build with gdrcopy contains its functions' names. A
- * libfabric that was told not to use gdrcopy would crash, but then no region has a mapping.
+ * libfabric that was told not to use gdrcopy would crash, but then no region has a mapping. The
+ * mapping's layout is private and no trial can check it, so an untested release gets none.
  */
 static bool shm_has_gdrcopy(const struct shm_domain *shm)
 {
-	return dl_iterate_phdr(object_names_gdrcopy, (void *)shm->domain->mr->regattr) > 0;
+	return fi_version() <= NEWEST_TESTED_API &&
+	       dl_iterate_phdr(object_names_gdrcopy, (void *)shm->domain->mr->regattr) > 0;
 }
 
 static void shm_domain_start(struct shm_domain *shm, bool threaded, bool wants_gpus)
@@ -178,22 +208,25 @@ int shm_domain_open(struct domain *domain, const struct fi_info *info)
 	domain->shm = calloc(1, sizeof(*domain->shm));
 	if (!domain->shm)
 		return -FI_ENOMEM;
-	if (domain->info_type == INFO_RDM && !is_remote_only)
-		shm_domain_start(domain->shm, domain->needs_locks, info->caps & FI_HMEM);
+	if (domain->info_type == INFO_RDM && !is_remote_only) {
+		if (shm_control_begin())
+			shm_domain_start(domain->shm, domain->needs_locks, info->caps & FI_HMEM);
+		shm_control_end();
+	}
 	/* If shm has no GPUs, an endpoint with FI_HMEM takes no RMA through it at all. */
 	if (domain->shm->has_gpus)
 		domain->opaque_key_mark = KEY_AVOIDS_SHM;
 	return 0;
 }
 
-/* A forked child leaves shm's objects alone, here and for an MR: they belong to the parent. */
 void shm_domain_close(struct domain *domain)
 {
-	if (!nic_is_inherited(domain->pd.nic)) {
+	if (shm_control_begin()) {
 		SPARE_CAPTURES(domain->shm->runtime);
 
 		shm_close_provider(domain->shm);
 	}
+	shm_control_end();
 	free(domain->shm);
 }
 
@@ -204,6 +237,5 @@ void shm_mr_open(struct mr *mr)
 
 void shm_mr_close(struct mr *mr)
 {
-	if (!nic_is_inherited(mr->domain->pd.nic))
-		shm_region_close(&mr->region);
+	shm_region_close(&mr->region);
 }

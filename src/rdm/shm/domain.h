@@ -15,6 +15,18 @@ struct shm_domain {
 };
 
 /*
+ * Opening and closing shm's objects takes locks and lists that libfabric has for the whole process.
+ * So fork() and exit() wait for the calls between these two. shm_control_begin() returns false once
+ * the process is exiting, and shm's objects must then be left alone. The second is called either
+ * way.
+ */
+bool shm_control_begin(void);
+void shm_control_end(void);
+
+/* Whether the process is exiting, so that shm may have freed its list of endpoints. */
+bool shm_has_stopped(void);
+
+/*
  * These four are hooks of struct fabric_hooks. Opening sets domain->shm, and fails only for lack of
  * memory: where shm cannot be used, the log says why and the NIC carries same-node traffic.
  */

@@ -1,24 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rdm/shm/endpoint.h"
 
+#include "base/signals.h"
+
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define ARRIVAL_MARK 1 /* set in a context that points to an arrival */
 #define MAX_PEERS 256
-#define NO_RMA ".no-rma"
-#define NO_ROOM ".no-room"
-#define TRIAL ".trial"
-#define MARKER_PATH_SIZE (SHM_NAME_SIZE + sizeof(NO_ROOM))
 
-/* This bit of the mode of an endpoint's shared memory says that its owner holds a lock on it. */
-#define MODE_IS_LOCKED S_IXUSR
-
-static pthread_mutex_t open_endpoints_lock = PTHREAD_MUTEX_INITIALIZER;
+/* shm_control_begin() guards this list. */
 static struct list open_endpoints = { &open_endpoints, &open_endpoints };
 
 static struct shm_endpoint *endpoint_of_receiver(const struct peer_receiver *receiver)
@@ -270,33 +264,22 @@ static int shm_bind_srx(struct shm_endpoint *endpoint, struct shm_domain *domain
 }
 
 /*
- * A marker is an empty shared memory object beside shm's own. With markers, an endpoint tells the
- * other endpoints of its node what not to send it through shm.
+ * With its first endpoint, shm installs signal handlers that remove the files. They do so even if
+ * the process survives the signal, and even in a forked child, so ours take their place.
  */
-static const char *marker_path(const char *name, const char *marker, char path[MARKER_PATH_SIZE])
+static int shm_create_endpoint(struct shm_endpoint *endpoint, const struct shm_domain *domain)
 {
-	snprintf(path, MARKER_PATH_SIZE, "%s%s", name, marker);
-	return path;
-}
+	static bool is_watching;
+	struct signal_actions before;
+	int status;
 
-/* Returns whether the marker exists. With O_CREAT in @flags, the marker is created. */
-static bool marker_open(const char *name, const char *marker, int flags)
-{
-	char path[MARKER_PATH_SIZE];
-	const int fd = shm_open(marker_path(name, marker, path), O_RDONLY | flags, 0600);
-
-	return fd >= 0 && !close(fd);
-}
-
-/* If shm cannot create its memory, it crashes in fi_enable() or in the fi_close() after it. */
-static int shm_check_can_create(const char *name)
-{
-	char path[MARKER_PATH_SIZE];
-
-	if (!marker_open(name, TRIAL, O_CREAT))
-		return -errno;
-	shm_unlink(marker_path(name, TRIAL, path));
-	return 0;
+	if (!is_watching)
+		signals_save(&before);
+	status = fi_endpoint(domain->domain, domain->info, &endpoint->fid, NULL);
+	if (!is_watching)
+		signals_restore_and_watch(&before, shm_files_remove_all);
+	is_watching = true;
+	return status;
 }
 
 static int shm_endpoint_enable(struct shm_endpoint *endpoint, struct shm_domain *domain)
@@ -307,10 +290,8 @@ static int shm_endpoint_enable(struct shm_endpoint *endpoint, struct shm_domain 
 		.write_error = shm_cq_writeerr,
 	};
 	struct peer_context context = { .size = sizeof(context), .object = &endpoint->peer_cq };
-	int status = shm_check_can_create(endpoint->name);
+	int status;
 
-	if (status)
-		return status;
 	endpoint->peer_cq = (struct peer_cq){ .fid.fclass = FI_CLASS_PEER_CQ, .ops = &cq_ops };
 	status = fi_cq_open(domain->domain,
 			    &(struct fi_cq_attr){ .flags = FI_PEER, .format = FI_CQ_FORMAT_TAGGED },
@@ -320,7 +301,7 @@ static int shm_endpoint_enable(struct shm_endpoint *endpoint, struct shm_domain 
 				    &(struct fi_av_attr){ .type = FI_AV_TABLE, .count = MAX_PEERS },
 				    &endpoint->av, NULL);
 	if (!status)
-		status = fi_endpoint(domain->domain, domain->info, &endpoint->fid, NULL);
+		status = shm_create_endpoint(endpoint, domain);
 	if (!status)
 		status =
 			fi_setname(&endpoint->fid->fid, endpoint->name, strlen(endpoint->name) + 1);
@@ -334,31 +315,22 @@ static int shm_endpoint_enable(struct shm_endpoint *endpoint, struct shm_domain 
 	return status ? status : fi_enable(endpoint->fid);
 }
 
-/* The kernel drops the lock when the process ends, however it ends. */
-static void shm_endpoint_lock_file(struct shm_endpoint *endpoint)
+static int shm_endpoint_start(struct shm_endpoint *endpoint, struct shm_domain *domain,
+			      bool refuses_rma)
 {
-	struct stat status;
+	struct stat file;
+	int status;
 
-	endpoint->file = shm_open(endpoint->name, O_RDONLY, 0);
-	if (endpoint->file < 0 || fstat(endpoint->file, &status))
-		return;
-	endpoint->file_size = status.st_size;
-	if (!flock(endpoint->file, LOCK_EX | LOCK_NB))
-		fchmod(endpoint->file, (status.st_mode & ALLPERMS) | MODE_IS_LOCKED);
-}
-
-enum shm_presence shm_presence_of(const char *name)
-{
-	const int file = shm_open(name, O_RDONLY, 0);
-	enum shm_presence presence = SHM_MAY_BE_OPEN;
-	struct stat status;
-
-	if (file < 0)
-		return errno == ENOENT ? SHM_HAS_ENDED : SHM_MAY_BE_OPEN;
-	if (!fstat(file, &status) && status.st_mode & MODE_IS_LOCKED)
-		presence = flock(file, LOCK_SH | LOCK_NB) ? SHM_IS_OPEN : SHM_HAS_ENDED;
-	close(file);
-	return presence;
+	endpoint->files = shm_files_adopt(endpoint->name);
+	if (!endpoint->files || (refuses_rma && !shm_marker_create(endpoint->name, MARKER_NO_RMA)))
+		return -errno;
+	status = shm_endpoint_enable(endpoint, domain);
+	if (status)
+		return status;
+	endpoint->file = shm_files_lock(endpoint->files);
+	if (endpoint->file >= 0 && !fstat(endpoint->file, &file))
+		endpoint->file_size = file.st_size;
+	return 0;
 }
 
 /* A warning is appended to the endpoint's shared memory, beyond the part that shm maps. */
@@ -400,42 +372,34 @@ int shm_endpoint_open(struct shm_endpoint *endpoint, struct shm_domain *domain,
 	/*
 	 * shm passes the receive context through its domain, so one endpoint is enabled at a time.
 	 */
-	pthread_mutex_lock(&open_endpoints_lock);
+	status = shm_control_begin() ? shm_endpoint_start(endpoint, domain, refuses_rma) :
+				       -FI_ECANCELED;
 	list_append(&open_endpoints, &endpoint->in_process);
-	status = refuses_rma && !marker_open(name, NO_RMA, O_CREAT) ?
-			 -errno :
-			 shm_endpoint_enable(endpoint, domain);
-	pthread_mutex_unlock(&open_endpoints_lock);
+	shm_control_end();
 	if (status)
-		shm_endpoint_close(endpoint, false);
-	else
-		shm_endpoint_lock_file(endpoint);
+		shm_endpoint_close(endpoint);
 	return status;
 }
 
-void shm_endpoint_close(struct shm_endpoint *endpoint, bool inherited)
+void shm_endpoint_close(struct shm_endpoint *endpoint)
 {
 	struct fid *const objects[] = { (struct fid *)endpoint->fid,
 					(struct fid *)endpoint->receive_context,
 					(struct fid *)endpoint->av, (struct fid *)endpoint->cq };
-	SPARE_CAPTURES(inherited ? NULL : endpoint->runtime);
-	char path[MARKER_PATH_SIZE];
+	SPARE_CAPTURES(endpoint->runtime);
+	const bool can_close = shm_control_begin();
 
-	for (size_t i = 0; i < ARRAY_SIZE(objects) && !inherited; i++)
+	for (size_t i = 0; i < ARRAY_SIZE(objects) && can_close; i++)
 		if (objects[i])
 			fi_close(objects[i]);
-	if (endpoint->file >= 0)
-		close(endpoint->file);
-	endpoint->file = -1;
-	if (!inherited) {
-		shm_unlink(marker_path(endpoint->name, NO_RMA, path));
-		shm_unlink(marker_path(endpoint->name, NO_ROOM, path));
-	}
+	if (endpoint->files)
+		shm_files_remove(endpoint->files);
+	list_unlink(&endpoint->in_process);
+	shm_control_end();
 	list_for_each(arrival, &endpoint->arrivals, struct shm_arrival, in_endpoint)
 		shm_arrival_release(arrival);
-	pthread_mutex_lock(&open_endpoints_lock);
-	list_unlink(&endpoint->in_process);
-	pthread_mutex_unlock(&open_endpoints_lock);
+	endpoint->files = NULL;
+	endpoint->file = -1;
 	endpoint->fid = NULL;
 }
 
@@ -459,12 +423,12 @@ fi_addr_t shm_insert(struct shm_endpoint *endpoint, const char *name, void *send
 	SPARE_CAPTURES(endpoint->runtime);
 	fi_addr_t address = (uintptr_t)sender;
 
-	if (endpoint->peers == MAX_PEERS ||
+	if (endpoint->peers == MAX_PEERS || shm_has_stopped() ||
 	    fi_av_insert(endpoint->av, name, 1, &address, FI_AV_USER_ID, NULL) != 1)
 		return FI_ADDR_NOTAVAIL;
 	/* The marker leaves some room, for peers that have chosen shm but are not inserted yet. */
 	if (++endpoint->peers == MAX_PEERS - MAX_PEERS / 16)
-		marker_open(endpoint->name, NO_ROOM, O_CREAT);
+		shm_marker_create(endpoint->name, MARKER_NO_ROOM);
 	return address;
 }
 
@@ -472,6 +436,8 @@ void shm_remove(struct shm_endpoint *endpoint, fi_addr_t address, void *self)
 {
 	SPARE_CAPTURES(endpoint->runtime);
 
+	if (shm_has_stopped())
+		return;
 	fi_av_remove(endpoint->av, &address, 1, 0);
 	/* A removal leaves shm 2.5 and 2.6 with batches that overrun a command. Any insert mends
 	 * that. */
@@ -521,11 +487,11 @@ bool shm_is_in_process(const struct shm_endpoint *endpoint, const char *name)
 {
 	bool found = false;
 
-	pthread_mutex_lock(&open_endpoints_lock);
+	shm_control_begin();
 	list_for_each(other, &open_endpoints, struct shm_endpoint, in_process)
 		found |= other != endpoint && other->forks == fork_count() &&
 			 !strcmp(other->name, name);
-	pthread_mutex_unlock(&open_endpoints_lock);
+	shm_control_end();
 	return found;
 }
 
@@ -534,7 +500,7 @@ enum shm_reach shm_reach_of(const struct shm_endpoint *endpoint, const char *nam
 	const int version = shm_layout_version(name);
 
 	if (version < 0 || version != shm_layout_version(endpoint->name) ||
-	    marker_open(name, NO_ROOM, 0) || shm_presence_of(name) == SHM_HAS_ENDED)
+	    shm_marker_exists(name, MARKER_NO_ROOM) || shm_presence_of(name) == SHM_HAS_ENDED)
 		return SHM_ABSENT;
-	return marker_open(name, NO_RMA, 0) ? SHM_FOR_MESSAGES : SHM_FOR_ALL;
+	return shm_marker_exists(name, MARKER_NO_RMA) ? SHM_FOR_MESSAGES : SHM_FOR_ALL;
 }

@@ -12,8 +12,7 @@
 #include "mem/accelerator.h"
 #include "mem/vector.h"
 #include "rdm/shm/domain.h"
-
-#define SHM_NAME_SIZE 96
+#include "rdm/shm/files.h"
 
 /* shm copies a larger message straight from its sender's memory, whenever it is received. */
 #define SHM_MAX_BUFFERED 4096
@@ -83,6 +82,7 @@ struct shm_endpoint {
 	bool is_barrier_posted;
 	size_t lead;
 	char name[SHM_NAME_SIZE];
+	struct shm_files *files;
 	int file;	 /* the endpoint's shared memory, which it keeps locked; or -1 */
 	off_t file_size; /* before any warning */
 	unsigned int peers;
@@ -94,11 +94,8 @@ struct shm_endpoint {
 int shm_endpoint_open(struct shm_endpoint *endpoint, struct shm_domain *domain,
 		      const struct shm_owner *owner, const char *name, bool refuses_rma);
 
-/*
- * Closes the endpoint and releases every arrival. With @inherited, shm's own objects are left to
- * the parent process.
- */
-void shm_endpoint_close(struct shm_endpoint *endpoint, bool inherited);
+/* Closes the endpoint and releases every arrival. */
+void shm_endpoint_close(struct shm_endpoint *endpoint);
 
 void shm_progress(struct shm_endpoint *endpoint);
 void shm_start(struct shm_arrival *arrival);
@@ -121,14 +118,6 @@ void shm_identify_again(struct shm_endpoint *endpoint, const void *sender);
 
 /* Whether the shm endpoint of that name has its shared memory. */
 bool shm_exists(const char *name);
-
-enum shm_presence {
-	SHM_IS_OPEN,
-	SHM_MAY_BE_OPEN, /* a stock endpoint's memory outlives a process that is killed */
-	SHM_HAS_ENDED,
-};
-
-enum shm_presence shm_presence_of(const char *name);
 
 /* Says that @sender is closing with an operation unfinished. */
 struct shm_warning {

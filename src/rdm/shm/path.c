@@ -116,7 +116,7 @@ void shm_path_close(struct shm_path *path)
 {
 	if (!path->shm.fid)
 		return;
-	shm_endpoint_close(&path->shm, nic_is_inherited(endpoint_nic(path->transfers->endpoint)));
+	shm_endpoint_close(&path->shm);
 	list_for_each(transfer, &path->abandoned, struct transfer, in_peer)
 		transfer_free(transfer);
 	list_for_each(shm_peer, &path->shm_peers, struct shm_peer, link) {
