@@ -102,6 +102,8 @@ static int poll_set_close(struct fid *fid)
 {
 	struct poll_set *set = poll_set_of(fid);
 
+	if (domain_is_inherited(set->domain))
+		return 0;
 	list_for_each(member, &set->members, struct poll_member, link)
 		free(member);
 	reference_put(&set->domain->users);

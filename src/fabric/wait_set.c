@@ -97,6 +97,8 @@ static int wait_set_close(struct fid *fid)
 {
 	struct wait_set *set = wait_set_of(fid);
 
+	if (set->owner != getpid())
+		return 0;
 	if (!list_is_empty(&set->members))
 		return log_error(FI_EBUSY, "the wait set still has a queue or a counter");
 	close(set->epoll_fd);
