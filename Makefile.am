@@ -20,7 +20,7 @@ dist_manual_DATA = \
 	docs/applications.md docs/architecture.md docs/delivery.md docs/ec2.md docs/fabtests.md docs/faults.md docs/fidelity.md \
 	docs/finding-bugs.md docs/gda.md docs/gpu-memory.md docs/inspecting.md \
 	docs/installing.md docs/internals.md \
-	docs/options.md docs/provider.md docs/seeing.md docs/simulator.md docs/speed.md \
+	docs/options.md docs/process.md docs/provider.md docs/seeing.md docs/simulator.md docs/speed.md \
 	docs/speed.svg docs/topology.md docs/trace.svg docs/tutorial.md
 examplesdir = $(docdir)/examples
 dist_examples_DATA = examples/blocks.c examples/cuda_send.cu examples/fault_test.c examples/hang.c \
