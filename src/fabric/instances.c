@@ -36,10 +36,20 @@ void instances_add_domain(struct domain *domain)
 	instances_add(&domains, &domain->in_process);
 }
 
+static bool list_holds(const struct list *list, const struct list *link)
+{
+	for (const struct list *at = list->next; at != list; at = at->next)
+		if (at == link)
+			return true;
+	return false;
+}
+
+/* An object that a child has inherited is on neither list, and its link is stale. */
 void instances_remove(struct list *link)
 {
 	pthread_mutex_lock(&lock);
-	list_remove(link);
+	if (list_holds(&fabrics, link) || list_holds(&domains, link))
+		list_remove(link);
 	pthread_mutex_unlock(&lock);
 }
 

@@ -2,6 +2,8 @@
 /* The promises of fi_domain(3). */
 #include "control.h"
 
+#include <sys/wait.h>
+
 /* See libfabric commits 1a0459c74 and 45df2d232. */
 static void an_open_domain_in_the_hints_narrows_the_answer_to_it(void)
 {
@@ -45,6 +47,23 @@ static void an_info_refers_to_the_first_open_instance_of_its_domain(void)
 	close_domain();
 	info = INFOS_IF((void)hints);
 	EXPECT(!info->domain_attr->domain && !info->fabric_attr->fabric);
+}
+
+static void a_child_is_not_referred_to_its_parents_domain(void)
+{
+	int status;
+	pid_t child;
+
+	open_domain();
+	child = fork_or_fail();
+	if (!child) {
+		const struct fi_info *info = INFOS_IF((void)hints);
+
+		_exit(info->domain_attr->domain || info->fabric_attr->fabric);
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	EXPECT_EQUAL(status, 0);
+	close_domain();
 }
 
 static void a_domain_has_its_context_and_refuses_what_it_lacks(void)
@@ -268,6 +287,7 @@ static void a_send_to_an_unreachable_endpoint_fails(void)
 static const struct check checks[] = {
 	CHECK(an_open_domain_in_the_hints_narrows_the_answer_to_it),
 	CHECK(an_info_refers_to_the_first_open_instance_of_its_domain),
+	CHECK(a_child_is_not_referred_to_its_parents_domain, .not_on_stock = "it refers to that"),
 	CHECK(a_domain_has_its_context_and_refuses_what_it_lacks),
 	CHECK(the_info_and_not_the_fabric_decides_the_kind_of_domain),
 	CHECK(a_domain_with_any_object_open_is_busy, .not_on_stock = "it frees the domain"),
