@@ -7,9 +7,6 @@
 
 #include <stdio.h>
 
-static struct destinations no_destinations;
-struct av empty_av = { .destinations = &no_destinations, .lock = PTHREAD_MUTEX_INITIALIZER };
-
 static struct av *av_of(const struct fid_av *fid)
 {
 	return container_of(fid, struct av, fid);

@@ -57,9 +57,6 @@ struct av {
 	uint64_t recent_size, recent_since;
 };
 
-/* An AV that stays empty. It stands in until an endpoint that is already enabled gets its own. */
-extern struct av empty_av;
-
 int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **fid, void *context);
 
 /* Makes each endpoint catch up with the AV when it next runs, unless the AV has never changed. */

@@ -13,6 +13,10 @@
 #define LINGER_SPIN_TIME MILLISECOND
 #define LINGER_NAP_US 100
 
+/* This AV stays empty. It stands in until an endpoint that is already enabled gets its own. */
+static struct destinations no_destinations;
+static struct av empty_av = { .destinations = &no_destinations, .lock = PTHREAD_MUTEX_INITIALIZER };
+
 static const uint64_t count_flags[COUNTS] = {
 	[COUNT_SEND] = FI_SEND,	  [COUNT_RECEIVE] = FI_RECV,
 	[COUNT_READ] = FI_READ,	  [COUNT_REMOTE_READ] = FI_REMOTE_READ,
