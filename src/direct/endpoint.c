@@ -381,12 +381,10 @@ static void direct_close(struct endpoint *endpoint)
 {
 	struct direct *direct = direct_of(endpoint);
 
-	if (!nic_is_inherited(endpoint_nic(endpoint)))
-		direct_flush(endpoint);
+	direct_flush(endpoint);
 	qp_close(&endpoint->qp);
 	registration_close(&endpoint->domain->pd, &direct->zero_length_mr);
-	if (!nic_is_inherited(endpoint_nic(endpoint)))
-		free(direct->zero_length_page);
+	free(direct->zero_length_page);
 	free(direct->operations);
 	inspect_close(&endpoint->inspect);
 	free(direct);

@@ -135,9 +135,7 @@ void waiter_remove(struct waiter *waiter, struct endpoint *endpoint)
 	if (position < waiter->member_count) {
 		waiter->members[position] = waiter->members[--waiter->member_count];
 		waiter_reset_members(waiter);
-		/* A forked child shares the epoll set with its parent, and must not change it. */
-		if (waiter_watches_channel(waiter, endpoint) &&
-		    !nic_is_inherited(endpoint_nic(endpoint)))
+		if (waiter_watches_channel(waiter, endpoint))
 			epoll_ctl(waiter->epoll_fd, EPOLL_CTL_DEL, qp_descriptor(&endpoint->qp),
 				  NULL);
 	}

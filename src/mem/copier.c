@@ -165,15 +165,14 @@ void copier_unpin(struct pinnable *memory)
 	memory->pinned_by = NULL;
 }
 
-void copier_close(struct copier *copier, bool inherited)
+void copier_close(struct copier *copier)
 {
-	ASSERT(inherited || !copier->pending);
+	ASSERT(!copier->pending);
 	loopback_close(&copier->loopback, copier->pd);
 	for (struct copier_stream *stream; (stream = copier->streams); free(stream)) {
 		SPARE_CAPTURES(inherited ? NULL : stream->accelerator);
 
 		copier->streams = stream->next;
-		if (!inherited)
-			stream->accelerator->close_stream(stream->handle);
+		stream->accelerator->close_stream(stream->handle);
 	}
 }

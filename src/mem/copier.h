@@ -52,7 +52,7 @@ struct copy *copier_poll(struct copier *copier);
 
 void copier_unpin(struct pinnable *memory);
 
-/* No copy may be pending, and no memory pinned. With @inherited, only host memory is freed. */
-void copier_close(struct copier *copier, bool inherited);
+/* No copy may be pending, and no memory pinned. */
+void copier_close(struct copier *copier);
 
 #endif

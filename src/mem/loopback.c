@@ -16,8 +16,7 @@ void loopback_close(struct loopback *loopback, struct pd *pd)
 	if (loopback->ah)
 		ah_put(pd, loopback->ah);
 	registration_close(pd, &loopback->registration);
-	/* In a child the pages may be missing, and something else may be in their place. */
-	if (loopback->bounce && !nic_is_inherited(pd->nic))
+	if (loopback->bounce)
 		munmap(loopback->bounce, BOUNCE_SIZE);
 	*loopback = (struct loopback){ 0 };
 }

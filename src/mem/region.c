@@ -88,7 +88,7 @@ int region_open(struct region *region, struct pd *pd, const struct region_reques
 void region_close(struct region *region, struct pd *pd)
 {
 	registration_close(pd, &region->nic);
-	if (region->accelerator && !region_is_opaque(region) && !nic_is_inherited(pd->nic)) {
+	if (region->accelerator && !region_is_opaque(region)) {
 		SPARE_CAPTURES(region->accelerator);
 
 		region->accelerator->detach(region);

@@ -38,8 +38,7 @@ int hw_counter_open(const struct nic *nic, const struct gda_counter_init_attr *m
 
 void hw_counter_close(const struct nic *nic, struct hw_counter *counter)
 {
-	if (!nic_is_inherited(nic))
-		NIC_RELEASE(nic, libefa.destroy_comp_cntr, verbs_counter(counter));
+	NIC_RELEASE(nic, libefa.destroy_comp_cntr, verbs_counter(counter));
 }
 
 int hw_counter_read(struct hw_counter *counter, enum counter_value which, uint64_t *value)

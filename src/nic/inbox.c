@@ -152,7 +152,7 @@ int inboxes_open(struct qp *qp, struct shared_cq *sends, struct shared_cq *recei
  */
 void inboxes_close(struct qp *qp)
 {
-	for (size_t i = 0; i < qp->inboxes->count && !nic_is_inherited(qp->pd->nic); i++) {
+	for (size_t i = 0; i < qp->inboxes->count; i++) {
 		struct shared_cq *cq = qp->inboxes->of_cq[i].cq;
 
 		pthread_mutex_lock(&cq->lock);

@@ -36,8 +36,6 @@ int objects_log_failure(const struct nic *nic, const char *what, uint32_t limit)
 
 void objects_destroy(const struct nic *nic, const struct qp_objects *objects)
 {
-	if (nic_is_inherited(nic))
-		return;
 	if (objects->qp)
 		NIC_RELEASE(nic, ibv_destroy_qp, &objects->qp->qp_base);
 	if (objects->gave_cq_away)

@@ -118,12 +118,11 @@ static void rdm_close(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
 	struct copier *copier = &rdm->transfers.copier;
-	const bool inherited = nic_is_inherited(endpoint_nic(endpoint));
 
 	pushback_stop(&rdm->peers.pushback);
 	receives_cancel_from(&rdm->receives, NULL);
 	qp_close(&endpoint->qp);
-	while (copier->pending && !inherited)
+	while (copier->pending)
 		copier_poll(copier);
 	receives_drop_messages(&rdm->receives);
 	shm_path_close(&rdm->shm_path);
@@ -132,7 +131,7 @@ static void rdm_close(struct endpoint *endpoint)
 	receives_free(&rdm->receives);
 	peers_free(&rdm->peers);
 	io_close(&rdm->io);
-	copier_close(copier, inherited);
+	copier_close(copier);
 	inspect_close(&endpoint->inspect);
 	free(rdm);
 }

@@ -91,9 +91,6 @@ void slabs_free(struct slabs *slabs, struct pd *pd)
 	for (struct slab *slab; (slab = slabs->first); free(slab)) {
 		slabs->first = slab->next;
 		registration_close(pd, &slab->registration);
-		/* In a child the pages may be missing, and something else may be in their place. */
-		if (nic_is_inherited(pd->nic))
-			continue;
 		copier_unpin(&slab->memory);
 		munmap(slab->memory.start, slab->memory.length);
 	}
