@@ -42,7 +42,7 @@ static struct link *link_of(const struct waiter *waiter, uint64_t key)
 
 bool peer_refuses(const struct peer *peer)
 {
-	return peer && (peer->state.is_backing_off || peer->state.has_paused_us);
+	return peer->state.is_backing_off || peer->state.has_paused_us;
 }
 
 static void keep_first(const struct inspect_entry **first, const struct inspect_entry *entry)

@@ -54,7 +54,7 @@ struct waiter *waiter_of_peer(const struct analysis *analysis, const struct peer
 struct link *link_back(const struct analysis *analysis, const struct waiter *waiter,
 		       const struct link *link);
 
-/* Whether the peer takes no packets for now. @peer may be NULL. */
+/* Whether the peer takes no packets for now. */
 bool peer_refuses(const struct peer *peer);
 
 /* @peer is the address of the peer that the sentence ends on, or NULL. Takes over @text. */

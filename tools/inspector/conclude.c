@@ -131,7 +131,7 @@ static void conclude_gap(const struct analysis *analysis, const struct endpoint 
 static bool conclude_waits(const struct analysis *analysis, const struct endpoint *endpoint,
 			   const struct link *link)
 {
-	const bool is_refused = peer_refuses(link->peer);
+	const bool is_refused = link->peer && peer_refuses(link->peer);
 	const bool has_gap = link->peer && link->peer->state.out_of_order;
 
 	if (link->is_explained || endpoint->process->is_active)
