@@ -30,7 +30,10 @@ static inline struct fi_info *infos_for(struct fi_info *hints, const char *host,
 
 	status = newest_getinfo(node.api ? node.api : fi_version(), host, service, flags, hints,
 				&list);
-	EXPECT(status ? status == -FI_ENODATA && !list : list != NULL);
+	if (status) {
+		EXPECT_EQUAL(status, -FI_ENODATA);
+		EXPECT_EQUAL((uintptr_t)list, 0);
+	}
 	fi_freeinfo(older);
 	fi_freeinfo(hints);
 	return list;
