@@ -170,7 +170,7 @@ void copier_close(struct copier *copier)
 	ASSERT(!copier->pending);
 	loopback_close(&copier->loopback, copier->pd);
 	for (struct copier_stream *stream; (stream = copier->streams); free(stream)) {
-		SPARE_CAPTURES(inherited ? NULL : stream->accelerator);
+		SPARE_CAPTURES(stream->accelerator);
 
 		copier->streams = stream->next;
 		stream->accelerator->close_stream(stream->handle);
