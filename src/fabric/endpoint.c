@@ -242,8 +242,13 @@ static void endpoint_leave_waiters(struct endpoint *endpoint)
 static int endpoint_start(struct endpoint *endpoint)
 {
 	const uint64_t changes = atomic_load(&endpoint->av->changes);
-	int status = endpoint->kind->enable(endpoint);
+	int status;
 
+	if (!endpoint->has_counters) {
+		endpoint->transmit.uncounted_cq = endpoint->transmit.cq;
+		endpoint->receive.uncounted_cq = endpoint->receive.cq;
+	}
+	status = endpoint->kind->enable(endpoint);
 	if (!status)
 		status = endpoint_join_waiters(endpoint);
 	if (status) {
@@ -316,6 +321,7 @@ static int endpoint_control(struct fid *fid, int command, void *argument)
 static void endpoint_stop_completing(struct endpoint *endpoint)
 {
 	endpoint->transmit.cq = endpoint->receive.cq = NULL;
+	endpoint->transmit.uncounted_cq = endpoint->receive.uncounted_cq = NULL;
 	memset(endpoint->counters, 0, sizeof(endpoint->counters));
 	endpoint->is_closing = true;
 	endpoint->inspect.shown->is_closing = true;

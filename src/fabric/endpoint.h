@@ -44,8 +44,9 @@ struct options {
 /* The transmit side or the receive side of an endpoint. */
 struct side {
 	struct cq *cq;
-	uint64_t flags;	 /* the op_flags, for calls that take no flags */
-	uint64_t always; /* FI_COMPLETION, unless completion is selective */
+	struct cq *uncounted_cq; /* the same once enabled, but NULL if the endpoint has counters */
+	uint64_t flags;		 /* the op_flags, for calls that take no flags */
+	uint64_t always;	 /* FI_COMPLETION, unless completion is selective */
 	size_t size;
 	bool asks_for_completion; /* the application itself has put FI_COMPLETION in the flags */
 };

@@ -98,12 +98,6 @@ static ALWAYS_INLINE struct call *call_copy(struct call_copy *copy, const struct
 /* A counter that has counted an injected write is a flush, so the endpoint's level applies. */
 #define INJECT_WRITE_FLAGS (FI_INJECT | (DEFAULT_FLAGS(transmit) & FI_DELIVERY_COMPLETE))
 
-/* The endpoint's level also applies to a write or an atomic whose flags name none, as in stock. */
-#define GIVEN_WRITE_FLAGS                                                               \
-	(GIVEN_FLAGS(transmit) | (flags & (FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE) ? \
-					  0 :                                           \
-					  DEFAULT_FLAGS(transmit) & FI_DELIVERY_COMPLETE))
-
 #define CALL_KINDS \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ | FI_WRITE)
 
@@ -231,7 +225,7 @@ DEFINE_CALL(name##_writev, post, (fid, buffers, descriptors, count, peer, addres
 	.flags = FI_WRITE | DEFAULT_FLAGS(transmit)) \
 DEFINE_CALL(name##_writemsg, post, (fid, message, flags), \
 	(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags), \
-	FROM_MESSAGE(message), RANGES_OF(message), .flags = FI_WRITE | GIVEN_WRITE_FLAGS) \
+	FROM_MESSAGE(message), RANGES_OF(message), .flags = FI_WRITE | GIVEN_FLAGS(transmit)) \
 DEFINE_CALL(name##_inject, post, (fid, buffer, length, peer, address, key), \
 	(SINGLE(const), TARGET), \
 	ONE_BUFFER, ONE_RANGE(length), .flags = FI_WRITE | INJECT_WRITE_FLAGS) \

@@ -17,12 +17,29 @@ void dispatch_stalled(struct rdm *rdm);
 /* Returns the address that a completion gives as the source of an RDMA write. */
 fi_addr_t dispatch_find_writer(struct rdm *rdm, const struct cqe *cqe);
 
+static ALWAYS_INLINE void dispatch_write_entry(struct rdm *rdm, const struct cqe *cqe)
+{
+	struct cq *cq = rdm->base.receive.cq;
+
+	if (likely(cq))
+		cq_write(cq,
+			 &(struct fi_cq_tagged_entry){ .flags = FI_RMA | FI_REMOTE_WRITE |
+								FI_REMOTE_CQ_DATA,
+						       .len = cqe_write_length(cqe),
+						       .data = cqe_immediate(cqe) },
+			 cq_wants_source(cq) ? dispatch_find_writer(rdm, cqe) : FI_ADDR_NOTAVAIL);
+}
+
+static __attribute__((noinline, unused)) void dispatch_counted_write(struct rdm *rdm,
+								     const struct cqe *cqe)
+{
+	dispatch_write_entry(rdm, cqe);
+	endpoint_count(&rdm->base, FI_REMOTE_WRITE, cqe_write_length(cqe));
+}
+
 /* Handles the CQE of an RDMA write with CQ data that has landed here, or has failed to. */
 static ALWAYS_INLINE void dispatch_write_cqe(struct rdm *rdm, const struct cqe *cqe)
 {
-	const uint64_t flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
-	struct cq *cq = rdm->base.receive.cq;
-
 	if (cqe_is_unsolicited(cqe))
 		qp_note_unsolicited(&rdm->base.qp);
 	else
@@ -31,13 +48,10 @@ static ALWAYS_INLINE void dispatch_write_cqe(struct rdm *rdm, const struct cqe *
 		endpoint_fail_remote_write(&rdm->base, cqe->status);
 		return;
 	}
-	if (likely(cq))
-		cq_write(cq,
-			 &(struct fi_cq_tagged_entry){ .flags = flags,
-						       .len = cqe_write_length(cqe),
-						       .data = cqe_immediate(cqe) },
-			 cq_wants_source(cq) ? dispatch_find_writer(rdm, cqe) : FI_ADDR_NOTAVAIL);
-	endpoint_count(&rdm->base, flags, cqe_write_length(cqe));
+	if (unlikely(rdm->base.has_counters))
+		dispatch_counted_write(rdm, cqe);
+	else
+		dispatch_write_entry(rdm, cqe);
 }
 
 #endif

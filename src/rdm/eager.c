@@ -283,7 +283,7 @@ DEFINE_TAGGED_OPS(rdm_tagged_ops, send_post, recv_post)
  * 3. Arrival, and the receive's completion
  */
 
-/* Completes a receive that is too short for its message, or that wants no CQ entry. */
+/* Completes a receive that is too short for its message, wants no CQ entry, or is counted. */
 static __attribute__((noinline)) void eager_deliver_general(struct rdm *rdm,
 							    struct receive *receive,
 							    const struct envelope *envelope,
@@ -302,13 +302,13 @@ static ALWAYS_INLINE void eager_deliver(struct rdm *rdm, struct receive *receive
 	uint8_t *start = receive->buffer.segments[0].start;
 
 	if (unlikely(envelope->length > receive->buffer.length ||
-		     !(receive->flags & FI_COMPLETION) || !rdm->base.receive.cq)) {
+		     !(receive->flags & FI_COMPLETION) || !rdm->base.receive.uncounted_cq)) {
 		eager_deliver_general(rdm, receive, ENVELOPE_IN_MEMORY(envelope), payload);
 		return;
 	}
 	receive_unpost(matcher_for(&rdm->receives, envelope->flags), receive);
 	copy_short(start, payload, envelope->length);
-	cq_write(rdm->base.receive.cq,
+	cq_write(rdm->base.receive.uncounted_cq,
 		 &(struct fi_cq_tagged_entry){ .op_context = receive->context,
 					       .flags = envelope->flags | FI_RECV,
 					       .len = envelope->length,
@@ -316,7 +316,6 @@ static ALWAYS_INLINE void eager_deliver(struct rdm *rdm, struct receive *receive
 					       .data = envelope->data,
 					       .tag = envelope->tag },
 		 envelope->peer->source);
-	endpoint_count(&rdm->base, FI_RECV, envelope->length);
 	pool_put(&rdm->receives.pool, receive);
 }
 

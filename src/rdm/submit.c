@@ -75,13 +75,21 @@ static int transfer_copy_inject(struct transfer *transfer)
 	return error;
 }
 
+/* As in stock, the endpoint's level applies to a write or an atomic whose call names none. */
+static uint64_t delivery_flag_of(const struct endpoint *endpoint, uint64_t flags)
+{
+	if (flags & FI_WRITE && !(flags & (FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE)))
+		flags |= endpoint->transmit.flags;
+	return flags & RECEIPT_FLAGS ? FI_DELIVERY_COMPLETE : 0;
+}
+
 static int transfer_take_call(struct transfer *transfer, const struct call *call)
 {
 	const struct endpoint *endpoint = transfer_endpoint(transfer);
 	int error = vector_of_call(endpoint, call, &transfer->buffer);
 
 	transfer->context = call->context;
-	transfer->flags = call->flags | (call->flags & RECEIPT_FLAGS ? FI_DELIVERY_COMPLETE : 0);
+	transfer->flags = call->flags | delivery_flag_of(endpoint, call->flags);
 	transfer->tag = call->tag;
 	transfer->data = call->data;
 	transfer->length = transfer->buffer.length;

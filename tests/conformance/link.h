@@ -34,9 +34,11 @@ bool through_shm(void);
 
 /* Returns a size for each protocol of the link, and then SIZE_MAX. */
 size_t size_at(size_t index);
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is being declared
 #define for_each_size(size)                                                             \
 	for (size_t size##_index = 0, size; (size = size_at(size##_index)) != SIZE_MAX; \
 	     size##_index++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Waits until the other rank is there too, and makes no call of libfabric meanwhile. */
 void barrier_without_progress(void);

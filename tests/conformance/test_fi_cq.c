@@ -129,7 +129,8 @@ static void an_error_has_its_text_in_the_callers_buffer_or_the_providers(void)
 	memset(given, 'x', sizeof(given));
 	check_error_text(&error, 0, given);
 	EXPECT_EQUAL(given[0], 'x');
-	if (has_text && EXPECT(error.entry.err_data && error.entry.err_data != given)) {
+	EXPECT(!has_text || (error.entry.err_data && error.entry.err_data != given));
+	if (has_text && error.entry.err_data) {
 		EXPECT(error.entry.err_data_size > strlen(error.entry.err_data));
 		EXPECT(error.entry.err_data_size <= node.info->domain_attr->max_err_data ||
 		       on_stock());

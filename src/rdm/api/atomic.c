@@ -213,7 +213,7 @@ static ssize_t rdm_atomic_writev(struct fid_ep *fid, const struct fi_ioc *buffer
 static ssize_t rdm_atomic_writemsg(struct fid_ep *fid, const struct fi_msg_atomic *message,
 				   uint64_t flags)
 {
-	POST(ATOMIC_PLAIN, message, .flags = GIVEN_WRITE_FLAGS);
+	POST(ATOMIC_PLAIN, message, .flags = GIVEN_FLAGS(transmit));
 }
 
 static ssize_t rdm_atomic_inject(struct fid_ep *fid, const void *buffer, size_t count, OPERATION)
