@@ -108,7 +108,6 @@ static void check_error_text(struct error *error, size_t size_given, char *given
 	EXPECT_EQUAL(error->entry.flags & ~FI_COMPLETION,
 		     through_shm() ? FI_MSG | FI_RECV : FI_RMA | FI_READ);
 	EXPECT(*fi_cq_strerror(node.cq, error->entry.prov_errno, NULL, text, sizeof(text)));
-	EXPECT_EQUAL(fi_cq_readerr(node.cq, &(struct error){ 0 }.entry, 0), -FI_EAGAIN);
 }
 
 /* Stock has no text for a truncated message. */
@@ -152,6 +151,7 @@ static void an_error_entry_may_be_used_again_as_it_is(void)
 	check_error_text(&error, error.entry.err_data_size, error.entry.err_data);
 	EXPECT(!strcmp(error.entry.err_data, first));
 	free(first);
+	EXPECT_EQUAL(fi_cq_readerr(node.cq, &error.entry, 0), -FI_EAGAIN);
 	link_end();
 }
 
