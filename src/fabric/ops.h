@@ -20,18 +20,18 @@ void ops_set_newer(void *table, size_t word, void (*operation)(void));
 
 /*
  * Defines a padded table, in which all operations but the given ones return -FI_ENOSYS. `static` or
- * `extern` must come before it.
+ * `extern` must come before it. The section keeps the address sanitizer from guarding the padding.
  */
-#define DEFINE_PADDED(type, name, ...)                                         \
-	struct type name __attribute__((alias(#name "_padded")));              \
-	__attribute__((used)) static struct {                                  \
-		struct type table;                                             \
-		void *spare[OPS_WORDS - sizeof(struct type) / sizeof(void *)]; \
-	} name##_padded = { .table = { __VA_ARGS__ } };                        \
-	__attribute__((constructor)) static void complete_##name(void)         \
-	{                                                                      \
-		ops_complete(&name##_padded);                                  \
-	}                                                                      \
+#define DEFINE_PADDED(type, name, ...)                                                  \
+	struct type name __attribute__((alias(#name "_padded"), section(".data.ops"))); \
+	__attribute__((used, section(".data.ops"))) static struct {                     \
+		struct type table;                                                      \
+		void *spare[OPS_WORDS - sizeof(struct type) / sizeof(void *)];          \
+	} name##_padded = { .table = { __VA_ARGS__ } };                                 \
+	__attribute__((constructor)) static void complete_##name(void)                  \
+	{                                                                               \
+		ops_complete(&name##_padded);                                           \
+	}                                                                               \
 	_Static_assert(sizeof(struct type) < OPS_WORDS * sizeof(void *), #type)
 
 /* Defines a padded table that starts with its size, as all of libfabric's own do. */
