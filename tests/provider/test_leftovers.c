@@ -13,6 +13,14 @@
 #define BY_EXIT (-1)
 #define BY_QUICK_EXIT (-2)
 
+/* The thread sanitizer lets the child of a threaded process start no thread and handle no signal.
+ */
+#ifdef __SANITIZE_THREAD__
+#define CHILD_IS_LIMITED true
+#else
+#define CHILD_IS_LIMITED false
+#endif
+
 static void path_of_node(char path[PATH_SIZE])
 {
 	char gid[INET6_ADDRSTRLEN];
@@ -120,7 +128,8 @@ static void the_next_process_removes_what_a_killed_one_has_left(void)
 	close(keep_alive[1]);
 
 	/* A process that starts or ends leaves a living one's files alone. */
-	run_and_end(SIGTERM, NULL, killed);
+	if (!CHILD_IS_LIMITED)
+		run_and_end(SIGTERM, NULL, killed);
 	assert_int_equal(files_of(ours), 2);
 	node_close(&node);
 	assert_int_equal(files_of(ours), 0);
@@ -157,7 +166,8 @@ static void a_process_that_survives_a_signal_keeps_its_files(void)
 	if (!child)
 		_exit(raise(SIGTERM));
 	assert_int_equal(waitpid(child, &status, 0), child);
-	assert_int_equal(status, SIGTERM);
+	if (!CHILD_IS_LIMITED)
+		assert_int_equal(status, SIGTERM);
 	OK(sigaction(SIGTERM, &(struct sigaction){ .sa_handler = note_and_pass_on }, &replaced));
 	raise(SIGTERM);
 	assert_int_equal(handled, 2);

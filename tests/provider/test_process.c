@@ -16,6 +16,14 @@
 #define DESCRIPTORS 256
 #define LARGE (MIB + 64)
 
+/* The thread sanitizer lets the child of a threaded process start no thread and handle no signal.
+ */
+#ifdef __SANITIZE_THREAD__
+#define CHILD_IS_LIMITED true
+#else
+#define CHILD_IS_LIMITED false
+#endif
+
 /* What a thread or a child could see of a change to the process. */
 struct surroundings {
 	char **environment;
@@ -150,6 +158,8 @@ static void fork_during(enum stall stall, void *(*work)(void *), struct buffer *
 			buffer_close(inherited);
 			node_close(&node);
 		}
+		if (CHILD_IS_LIMITED)
+			_exit(0);
 		node_open(&node);
 		node.peer = node_insert(&node, node.name);
 		send_to_self(&node);
