@@ -25,7 +25,7 @@ static bool has_passed;
 /* Whether the trial's environment must not have this entry of ours. */
 static bool is_left_out(const char *entry)
 {
-	static const char *const starts[] = { SEARCH_PATH "=",
+	static const char *const starts[] = { (SEARCH_PATH "="),
 					      "FI_PROVIDER=", "FI_HMEM=", "FI_HOOK=", "FI_LOG_" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(starts); i++)

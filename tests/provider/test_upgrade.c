@@ -13,7 +13,7 @@
 /* Starts this rank again, with the mock in front of libfabric. */
 static void restart_with_mock(void)
 {
-	const char *list = getenv("LD_PRELOAD"), *place = strstr(list, "/libfabric.so");
+	const char *list = getenv("LD_PRELOAD") ?: "", *place = strstr(list, "/libfabric.so");
 	static char line[2 * PATH_MAX], preloaded[8 * PATH_MAX];
 	char *words[8] = { 0 };
 	ssize_t size;
