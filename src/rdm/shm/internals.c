@@ -43,7 +43,7 @@ bool shm_shorten(struct shm_arrival *arrival, size_t length)
 		layout++;
 	command += layout->command;
 	if (layout->is_pointer)
-		memcpy(&command, command, sizeof(command));
+		command = *(uint8_t **)command;
 	/* A vendor's build may differ from its release, so the fields that are known must agree. */
 	if ((uintptr_t)command < page_size() || !word_is(command + layout->size, arrival->length) ||
 	    (arrival->tagged && !word_is(command + layout->tag, arrival->tag)) ||
