@@ -62,9 +62,8 @@ static ALWAYS_INLINE void direct_report_arrival(struct direct *direct, const str
 
 	if (wanted && likely(cq))
 		cq_write(cq, entry,
-			 unlikely(cq_wants_source(cq)) && direct->base.caps & FI_SOURCE ?
-				 direct_find_source(direct, cqe) :
-				 FI_ADDR_NOTAVAIL);
+			 unlikely(cq_wants_source(cq)) ? direct_find_source(direct, cqe) :
+							 FI_ADDR_NOTAVAIL);
 	endpoint_count(&direct->base, entry->flags, entry->len);
 }
 

@@ -402,11 +402,13 @@ static int endpoint_getname(struct fid *fid, void *name, size_t *size)
 	const size_t room = *size;
 
 	*size = sizeof(endpoint->address);
+	if (room)
+		memcpy(name, endpoint->enabled ? &endpoint->address : &(struct address){ .qp = 0 },
+		       smaller(room, *size));
 	if (room < *size)
 		return -FI_ETOOSMALL;
 	if (!endpoint->enabled)
 		log_warning("an endpoint has no name until it is enabled");
-	memcpy(name, endpoint->enabled ? &endpoint->address : &(struct address){ .qp = 0 }, *size);
 	return 0;
 }
 

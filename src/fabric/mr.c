@@ -8,7 +8,9 @@
 
 #define ACCESS_FLAGS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define PRIVATE_FLAGS (0xfULL << 60) /* flags that one provider passes to another */
-#define KNOWN_FLAGS (MR_FLAG_DMABUF | MR_FLAG_HOST_ALLOCATION | MR_FLAG_DEVICE_ONLY | PRIVATE_FLAGS)
+#define KNOWN_FLAGS                                                                            \
+	(MR_FLAG_DMABUF | MR_FLAG_SINGLE_USE | MR_FLAG_HOST_ALLOCATION | MR_FLAG_DEVICE_ONLY | \
+	 PRIVATE_FLAGS)
 
 static struct key mr_index_key(uint64_t key)
 {

@@ -78,7 +78,8 @@ static void what_cannot_be_honoured_is_refused(void)
 	open_domain();
 	EXPECT_EQUAL(TRY(FI_RMA_EVENT, .access = FI_RECV), -FI_EBADFLAGS);
 	EXPECT_EQUAL(TRY(FI_RMA_PMEM, .access = FI_RECV), -FI_EBADFLAGS);
-	EXPECT_EQUAL(TRY(MR_FLAG_SINGLE_USE, .access = FI_REMOTE_WRITE), -FI_EBADFLAGS);
+	/* Release 0.1.0 took this flag, so programs may rely on that. */
+	EXPECT_BUT_STOCK(TRY(MR_FLAG_SINGLE_USE, .access = FI_REMOTE_WRITE), 0, -FI_EBADFLAGS);
 	EXPECT_EQUAL(TRY(0, .mr_iov = (struct iovec[]){ whole, whole }, .iov_count = 2),
 		     -FI_EINVAL);
 	EXPECT(TRY(0, .mr_iov = &(struct iovec){ unmapped, 4 * KIB }, .access = FI_RECV) < 0);

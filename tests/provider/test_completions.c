@@ -30,6 +30,27 @@ static void post_word(const struct buffer *buffer, size_t index, uint64_t flags)
 	POST(rank ? fi_recvmsg(node.ep, &message, flags) : fi_sendmsg(node.ep, &message, flags));
 }
 
+/* Release 0.1.0 granted FI_SOURCE unasked, and gave as much of a name as fitted. */
+static void what_the_first_release_gave_unasked_is_still_given(void)
+{
+	uint8_t start[sizeof(node.name)] = { 0 };
+	struct buffer buffer;
+
+	node.caps = FI_MSG;
+	node.fabric_name = scenario->direct ? "efa-direct" : NULL;
+	connect_nodes();
+	assert_int_equal(fi_getname(&node.ep->fid, start, &(size_t){ 8 }), -FI_ETOOSMALL);
+	assert_memory_equal(start, node.name, 8);
+	assert_int_equal(start[8], 0);
+	buffer = buffer_open(HOST, 64);
+	post_word(&buffer, 0, FI_COMPLETION);
+	assert_int_equal(await_completion(context_for(0)).source,
+			 rank ? node.peer : FI_ADDR_NOTAVAIL);
+	barrier();
+	buffer_close(&buffer);
+	node_close(&node);
+}
+
 static void each_format_fills_its_own_size_and_no_more(void)
 {
 	static const size_t entry_sizes[] = { 0, sizeof(struct fi_cq_entry),
@@ -401,6 +422,7 @@ static void threads_share_only_a_domain_and_its_addresses(void)
 
 static const struct scenario scenarios[] = {
 	ON_BOTH_FABRICS(each_format_fills_its_own_size_and_no_more),
+	ON_BOTH_FABRICS(what_the_first_release_gave_unasked_is_still_given),
 	SCENARIO(an_error_keeps_its_place_among_the_completions),
 	ON_BOTH_FABRICS(selective_completion_and_a_counter_alone_drive_progress),
 	ON_BOTH_FABRICS(a_blocked_reader_sleeps_until_there_is_a_message),

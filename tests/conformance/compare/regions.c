@@ -47,7 +47,8 @@ static void open_mr(void)
 		(int)form, attr->iov_count, parts[0].iov_len, parts[0].iov_base ? "data" : "NULL",
 		(unsigned long long)attr->access, (unsigned long long)flags, attr->iface);
 	/* Where stock stops at such an argument, ours may go on to find fault with another. */
-	is_odd = (flags == MR_FLAG_HOST_ALLOCATION && answers.stock == -FI_EBADFLAGS) ||
+	is_odd = (flags & (MR_FLAG_HOST_ALLOCATION | MR_FLAG_SINGLE_USE) &&
+		  answers.stock == -FI_EBADFLAGS) ||
 		 (attr->iface && (answers.stock == -FI_ENOSYS || answers.stock == -FI_EINVAL)) ||
 		 (attr->access & RMA_ACCESS && answers.stock == -FI_EOPNOTSUPP) ||
 		 (!parts[0].iov_len && only_ours_succeeds(answers));
