@@ -22,6 +22,7 @@
 	X(MORE_AV_CALLS, "more-av-calls")     \
 	X(INSERT_GOES_ON, "insert-goes-on")   \
 	X(LOOKUP_SIZE, "lookup-size")         \
+	X(SHORT_NAME, "short-name")           \
 	X(MORE_MR_CALLS, "more-mr-calls")     \
 	X(MORE_QUEUES, "more-queues")         \
 	X(WAIT_OBJECTS, "wait-objects")       \

@@ -118,14 +118,15 @@ static void compare_enable(void)
 
 static void compare_name(void)
 {
-	size_t size = PICK(0, 31, 32, 64);
+	const size_t room = PICK(0, 31, 32, 64);
+	size_t size = room;
 	uint8_t name[64] = { 0 };
 
 	judge("fi_getname", trade(fi_getname(&session.ep->fid, name, &size), "fi_getname"),
 	      NO_DIFFERENCE);
 	judge("its size", trade((long long)size, "size"), NO_DIFFERENCE);
 	judge("its GID", trade(!memcmp(name, session.info->src_addr, 16), "has the NIC's GID"),
-	      NO_DIFFERENCE);
+	      IF(room == 31, SHORT_NAME));
 }
 
 static void compare_flags(void)
