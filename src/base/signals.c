@@ -10,13 +10,20 @@ static const int fatal_signals[FATAL_SIGNALS] = { SIGHUP, SIGINT, SIGQUIT, SIGTE
 
 static void (*_Atomic last_call)(void);
 
+/* The instruction that caused such a signal runs again when its handler returns. */
+static bool is_fault(int number)
+{
+	return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL;
+}
+
 static void on_fatal_signal(int number)
 {
 	const int saved_errno = errno;
 	struct sigaction now;
 
-	/* A later handler may call the one that it replaced, and does not expect to die of that. */
-	if (!sigaction(number, NULL, &now) && now.sa_handler == on_fatal_signal) {
+	/* A later handler may call the one that it replaced. Only a fault must then be fatal. */
+	if (is_fault(number) ||
+	    (!sigaction(number, NULL, &now) && now.sa_handler == on_fatal_signal)) {
 		last_call();
 		signal(number, SIG_DFL);
 		raise(number);

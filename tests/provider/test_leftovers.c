@@ -149,6 +149,20 @@ static void note_and_pass_on(int number)
 	replaced.sa_handler(number);
 }
 
+static void pass_faults_on(void)
+{
+	OK(sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = note_and_pass_on }, &replaced));
+}
+
+/* A process that survived would meet the same fault again, for ever. */
+static void a_fault_that_a_later_handler_passes_on_is_fatal(void)
+{
+	char path[PATH_SIZE];
+
+	run_and_end(SIGSEGV, pass_faults_on, path);
+	assert_int_equal(files_of(path), 0);
+}
+
 /* shm's own handler would remove the files in each of these cases. */
 static void a_process_that_survives_a_signal_keeps_its_files(void)
 {
@@ -197,6 +211,7 @@ static void the_launcher_removes_what_a_killed_job_has_left(void)
 static const struct scenario scenarios[] = {
 	ALONE(exit_a_signal_or_a_crash_leaves_no_file, BOTH(LIBFABRIC_2_6)),
 	ALONE(the_next_process_removes_what_a_killed_one_has_left, BOTH(LIBFABRIC_2_6)),
+	ALONE(a_fault_that_a_later_handler_passes_on_is_fatal, BOTH(LIBFABRIC_2_6)),
 	ALONE(a_process_that_survives_a_signal_keeps_its_files, BOTH(LIBFABRIC_1_22)),
 	ALONE(a_process_that_survives_a_signal_keeps_its_files, BOTH(LIBFABRIC_2_6)),
 	ALONE(the_launcher_removes_what_a_killed_job_has_left, BOTH(LIBFABRIC_2_6)),
