@@ -3,6 +3,8 @@
 
 #include "base/process.h"
 
+#include <strings.h>
+
 /* The lock guards both lists, which are in the order of opening. */
 DEFINE_PROCESS_LOCK(lock);
 static struct list fabrics = { &fabrics, &fabrics }, domains = { &domains, &domains };
@@ -74,6 +76,26 @@ static bool domain_suits(const struct domain *domain, const struct fi_info *info
 	       !(domain->mr_mode & ~info->domain_attr->mr_mode);
 }
 
+/*
+ * An earlier info may serve as hints after its objects were closed, or in a forked child. If it
+ * names this provider, an object that is not on the lists cannot be another provider's.
+ */
+static void instances_drop_stale(struct fi_fabric_attr *of_fabric, struct fi_domain_attr *of_domain)
+{
+	bool has_fabric = false, has_domain = false;
+
+	if (!of_fabric->prov_name || strcasecmp(of_fabric->prov_name, PROVIDER_NAME) != 0)
+		return;
+	list_for_each(fabric, &fabrics, struct fabric, in_process)
+		has_fabric |= of_fabric->fabric == &fabric->fid;
+	list_for_each(domain, &domains, struct domain, in_process)
+		has_domain |= of_domain->domain == &domain->fid;
+	if (!has_fabric)
+		of_fabric->fabric = NULL;
+	if (!has_domain)
+		of_domain->domain = NULL;
+}
+
 static const char *instances_find(struct fi_info *info, enum info_type info_type,
 				  const struct nic *nic, const struct fi_fabric_attr *of_fabric,
 				  const struct fi_domain_attr *of_domain)
@@ -102,14 +124,21 @@ static const char *instances_find(struct fi_info *info, enum info_type info_type
 const char *instances_apply(struct fi_info *info, enum info_type info_type, const struct nic *nic,
 			    const struct fi_info *hints)
 {
-	static const struct fi_fabric_attr any_fabric;
-	static const struct fi_domain_attr any_domain;
+	struct fi_fabric_attr of_fabric = { 0 };
+	struct fi_domain_attr of_domain = { 0 };
 	const char *mismatch;
 
+	if (hints && hints->fabric_attr) {
+		of_fabric.fabric = hints->fabric_attr->fabric;
+		of_fabric.prov_name = hints->fabric_attr->prov_name;
+	}
+	if (hints && hints->domain_attr) {
+		of_domain.domain = hints->domain_attr->domain;
+		of_domain.name = hints->domain_attr->name;
+	}
 	pthread_mutex_lock(&lock);
-	mismatch = instances_find(info, info_type, nic,
-				  hints && hints->fabric_attr ? hints->fabric_attr : &any_fabric,
-				  hints && hints->domain_attr ? hints->domain_attr : &any_domain);
+	instances_drop_stale(&of_fabric, &of_domain);
+	mismatch = instances_find(info, info_type, nic, &of_fabric, &of_domain);
 	pthread_mutex_unlock(&lock);
 	return mismatch;
 }

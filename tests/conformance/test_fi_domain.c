@@ -66,6 +66,19 @@ static void a_child_is_not_referred_to_its_parents_domain(void)
 	close_domain();
 }
 
+static void an_info_serves_as_hints_after_its_domain_is_closed(void)
+{
+	struct fi_info *earlier;
+	const struct fi_info *info;
+
+	open_domain();
+	earlier = fi_dupinfo(INFOS_IF((void)hints));
+	EXPECT(earlier->domain_attr->domain && earlier->fabric_attr->fabric);
+	close_domain();
+	info = infos_for(earlier, NULL, NULL, 0);
+	EXPECT(info && !info->domain_attr->domain && !info->fabric_attr->fabric);
+}
+
 static void a_domain_has_its_context_and_refuses_what_it_lacks(void)
 {
 	struct fid_domain *other;
@@ -288,6 +301,8 @@ static const struct check checks[] = {
 	CHECK(an_open_domain_in_the_hints_narrows_the_answer_to_it),
 	CHECK(an_info_refers_to_the_first_open_instance_of_its_domain),
 	CHECK(a_child_is_not_referred_to_its_parents_domain, .not_on_stock = "it refers to that"),
+	CHECK(an_info_serves_as_hints_after_its_domain_is_closed,
+	      .not_on_stock = "it reads the freed domain"),
 	CHECK(a_domain_has_its_context_and_refuses_what_it_lacks),
 	CHECK(the_info_and_not_the_fabric_decides_the_kind_of_domain),
 	CHECK(a_domain_with_any_object_open_is_busy, .not_on_stock = "it frees the domain"),
