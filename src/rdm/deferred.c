@@ -70,8 +70,10 @@ static void do_deferred_work(struct rdm *rdm)
 	struct peers *peers = &rdm->peers;
 
 	transfers_poll(&rdm->transfers);
-	if (unlikely(peers->pushback.is_active))
+	if (unlikely(peers->pushback.is_active)) {
+		peers->pushback.awaits_data = rdm->transfers.cts_credits;
 		pushback_check(peers, time_now(), receives_are_posted(&rdm->receives));
+	}
 	if (rdm->io.rxq.stalled)
 		dispatch_stalled(rdm);
 	if (!list_is_empty(&peers->backing_off) || !list_is_empty(&peers->watched)) {

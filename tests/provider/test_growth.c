@@ -166,23 +166,25 @@ static void drain_flood(uint64_t sent)
 /* Another endpoint of rank 0 sends an unexpected message and an expected one. */
 static void pass_from_another_peer(void)
 {
+	const bool is_sender = !rank;
 	struct node other = { 0 };
 	const uint64_t number = 7;
 	uint8_t name[sizeof(node.name)];
 
-	if (!rank)
+	if (is_sender)
 		node_open(&other);
-	exchange_with_peer(memcpy(name, rank ? node.name : other.name, sizeof(name)), sizeof(name));
-	other.peer = node_insert(rank ? &node : &other, name);
+	exchange_with_peer(memcpy(name, is_sender ? other.name : node.name, sizeof(name)),
+			   sizeof(name));
+	other.peer = node_insert(is_sender ? &other : &node, name);
 	barrier();
 	for (uint64_t tag = 2; tag <= 3; tag++) {
-		if (rank)
+		if (!is_sender)
 			receive_numbered(number, 5 - tag, 0);
 		else
 			POST(fi_tinject(other.ep, &number, sizeof(number), other.peer, tag));
 	}
 	barrier();
-	if (!rank)
+	if (is_sender)
 		node_close(&other);
 }
 
@@ -207,6 +209,26 @@ static void a_sender_that_knows_no_pause_waits_at_twice_the_limit(void)
 	begin();
 	sent = flood();
 	assert_in_range(sent, MIB / SIZE, 2 * MIB / SIZE + 2048);
+	drain_flood(sent);
+	disconnect_nodes();
+}
+
+/* The flood fills every receive buffer before the earlier message's data is asked for. */
+static void a_flood_does_not_keep_out_the_data_of_an_earlier_message(void)
+{
+	static uint8_t bytes[200000];
+	uint64_t sent;
+
+	begin();
+	if (!rank)
+		POST(fi_tsend(node.ep, memset(bytes, 7, sizeof(bytes)), sizeof(bytes), NULL,
+			      node.peer, FLOOD_TAG, context_for(1)));
+	sent = flood();
+	if (rank)
+		POST(fi_trecv(node.ep, bytes, sizeof(bytes), NULL, FI_ADDR_UNSPEC, FLOOD_TAG, 0,
+			      context_for(1)));
+	await(context_for(1));
+	assert_int_equal(bytes[sizeof(bytes) - 1], 7);
 	drain_flood(sent);
 	disconnect_nodes();
 }
@@ -560,6 +582,8 @@ static const struct scenario scenarios[] = {
 		 BOTH(LIBFABRIC_2_6), .environment = LIMITED),
 	WITH_SHM(a_sender_that_knows_no_pause_waits_at_twice_the_limit, LIBFABRIC_2_6,
 		 .stock[0] = true, .environment = LIMITED),
+	SCENARIO(a_flood_does_not_keep_out_the_data_of_an_earlier_message, .stock[0] = true,
+		 BOTH(LIBFABRIC_2_6), .environment = LIMITED),
 	SCENARIO(a_sender_that_is_paused_learns_that_its_receiver_has_closed, BOTH(LIBFABRIC_2_6),
 		 .environment = LIMITED),
 	SCENARIO(the_default_limit_gives_way_to_a_program_that_is_stuck, BOTH(LIBFABRIC_2_6),

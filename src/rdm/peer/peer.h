@@ -103,6 +103,7 @@ struct pushback {
 	uint32_t holders;   /* the peers that hold any */
 	bool is_active;	    /* from the limit until a quarter of it is free again */
 	bool has_progressed;
+	bool awaits_data; /* a CTS has asked for packets, which need receive buffers */
 	uint64_t stuck_since;
 	struct list paused;
 };

@@ -186,7 +186,7 @@ void *pushback_get(struct peer *peer, enum holding kind, size_t size)
 {
 	void *object;
 
-	if (pushback_refuses(peer))
+	if (pushback_refuses(peer) && !peer->peers->pushback.awaits_data)
 		return NULL;
 	object = arena_get(&peer_io(peer)->copies, size);
 	if (object)

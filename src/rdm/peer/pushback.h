@@ -5,7 +5,7 @@
  * What it has already sent is taken as usual, so no other peer notices.
  *
  * Any other sender knows only RNR. At twice the limit its packets are left in their receive
- * buffers.
+ * buffers, except while a transfer awaits data, for which they would leave no buffer.
  */
 #ifndef RDM_PEER_PUSHBACK_H
 #define RDM_PEER_PUSHBACK_H
