@@ -58,7 +58,9 @@ static void remove_departed(struct shm_path *path)
 		if (arrival->sender)
 			((struct shm_peer *)arrival->sender)->has_arrivals = true;
 	list_for_each(shm_peer, &path->shm_peers, struct shm_peer, link) {
-		if (shm_peer->departure != DEPARTURE_BARRED || shm_peer_is_in_use(shm_peer))
+		/* The endpoint itself seems to have gone if its file has been deleted. */
+		if (shm_peer->departure != DEPARTURE_BARRED || shm_peer == path->self ||
+		    shm_peer_is_in_use(shm_peer))
 			continue;
 		shm_remove(&path->shm, shm_peer->shm_address, path->self);
 		if (shm_peer->peer) {
