@@ -94,8 +94,10 @@ int shell(const char *format, ...)
 	vsnprintf(command, sizeof(command), format, arguments);
 	va_end(arguments);
 	setenv("EFAKIT_COMMAND", command, 1);
+	snprintf(command, sizeof(command), "exec timeout -s KILL %u sh -c \"$EFAKIT_COMMAND\" 2>&1",
+		 time_limit());
 	// NOLINTNEXTLINE(cert-env33-c): the shell is what is being asked for
-	output = popen("exec timeout -s KILL 120 sh -c \"$EFAKIT_COMMAND\" 2>&1", "r");
+	output = popen(command, "r");
 	assert_non_null(output);
 	command_output[fread(command_output, 1, COMMAND_OUTPUT_SIZE - 1, output)] = '\0';
 	status = pclose(output);
