@@ -58,25 +58,26 @@ int efasim_installed_path(char path[PATH_MAX], const char *configured)
 			   configured + shared);
 }
 
+static int make_folder(const char *path)
+{
+	return !mkdir(path, 0700) || errno == EEXIST ? 0 : -errno;
+}
+
+/* This does not recurse, as its caller may be a thread with a small stack. */
 int efasim_make_folders(const char *path)
 {
 	char parent[PATH_MAX];
-	char *slash;
-	int status;
+	int status = make_folder(path);
 
-	if (!mkdir(path, 0700) || errno == EEXIST)
-		return 0;
-	if (errno != ENOENT)
-		return -errno;
-	status = efasim_path(parent, "%s", path);
-	slash = strrchr(parent, '/');
-	if (status || !slash || slash == parent)
-		return status ? status : -ENOENT;
-	*slash = '\0';
-	status = efasim_make_folders(parent);
-	if (status)
+	if (status != -ENOENT || !*path)
 		return status;
-	return !mkdir(path, 0700) || errno == EEXIST ? 0 : -errno;
+	status = efasim_path(parent, "%s", path);
+	for (char *slash = parent; !status && (slash = strchr(slash + 1, '/'));) {
+		*slash = '\0';
+		status = make_folder(parent);
+		*slash = '/';
+	}
+	return status ? status : make_folder(path);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)

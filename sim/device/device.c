@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "device/device.h"
 
+#include "base/stack_room.h"
 #include "device/sysfs.h"
 
 #include <pthread.h>
@@ -11,11 +12,24 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sim_device_list *newest;
 static const struct sim_node *_Atomic current_node;
 
+struct description {
+	const struct sim_device *device;
+	int status;
+};
+
+static void describe(void *argument)
+{
+	struct description *description = argument;
+
+	description->status = sysfs_describe(description->device);
+}
+
 /* @slot is the place of the NIC's node among the nodes of this process. */
 static int add_device(struct sim_device_list *list, uint32_t slot, uint32_t index)
 {
 	const struct sim_node *node = list->first_node + slot;
 	struct sim_device *device = &list->devices[list->count];
+	struct description description = { .device = device };
 
 	*device = (struct sim_device){ .profile = &node->profile,
 				       .nic_id = nic_id(node->number, index),
@@ -24,7 +38,8 @@ static int add_device(struct sim_device_list *list, uint32_t slot, uint32_t inde
 							      index),
 				       .first_node = list->first_node };
 	snprintf(device->name, sizeof(device->name), "%s", efasim_nic_name(index, slot).text);
-	return sysfs_describe(device);
+	efasim_call_with_stack(describe, &description);
+	return description.status;
 }
 
 static struct sim_device_list *make_device_list(const struct sim_node *node)
