@@ -16,9 +16,11 @@
 #define DESCRIPTORS 256
 #define LARGE (MIB + 64)
 
-/* The thread sanitizer lets the child of a threaded process start no thread and handle no signal.
+/*
+ * The thread sanitizer lets the child of a threaded process start no thread. The address sanitizer
+ * may leave its allocator locked there, if another thread is at work during fork().
  */
-#ifdef __SANITIZE_THREAD__
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
 #define CHILD_IS_LIMITED true
 #else
 #define CHILD_IS_LIMITED false

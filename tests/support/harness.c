@@ -2,6 +2,7 @@
 #include "harness.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -159,10 +160,42 @@ const char *tests_folder(void)
 	return folder;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+#define ALLOCATOR_SURVIVES_FORK false
+#else
+#define ALLOCATOR_SURVIVES_FORK true
+#endif
+
+static int running_threads(void)
+{
+	int count = 0;
+	glob_t tasks;
+
+	assert_int_equal(glob("/proc/self/task/*/stat", 0, NULL, &tasks), 0);
+	for (size_t i = 0; i < tasks.gl_pathc; i++) {
+		FILE *file = fopen(tasks.gl_pathv[i], "re");
+		char state = 'S';
+
+		if (file && fscanf(file, "%*[^)]) %c", &state) == 1)
+			count += state == 'R' || state == 'D';
+		if (file)
+			fclose(file);
+	}
+	globfree(&tasks);
+	return count;
+}
+
+/*
+ * The address sanitizer's allocator stays locked in a child if another thread was inside it, as one
+ * that is just starting is. So under it, other threads get up to two seconds to fall asleep.
+ */
 pid_t fork_or_fail(void)
 {
-	const pid_t pid = fork();
+	pid_t pid;
 
+	for (int i = 0; !ALLOCATOR_SURVIVES_FORK && i < 200 && running_threads() > 1; i++)
+		usleep(10000);
+	pid = fork();
 	if (pid < 0)
 		fail_msg("fork: %s", strerror(errno));
 	return pid;
