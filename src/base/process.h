@@ -25,23 +25,28 @@
 
 /*
  * Defines a mutex for which fork() also waits. It is for calls into another library, whose own
- * locks a child could not renew.
+ * locks a child could not renew. It uses no thread-local variable, as GCC 12's leak sanitizer can
+ * crash on those of a library that was loaded at run time.
  */
 #define DEFINE_FORK_LOCK(name)                                          \
 	static pthread_mutex_t name = PTHREAD_MUTEX_INITIALIZER;        \
-	static _Thread_local bool fork_holds_##name;                    \
+	static _Atomic pthread_t forker_of_##name;                      \
 	static void take_##name(void)                                   \
 	{                                                               \
-		fork_holds_##name = process_lock_await(&(name));        \
+		if (process_lock_await(&(name)))                        \
+			forker_of_##name = pthread_self();              \
 	}                                                               \
 	static void drop_##name(void)                                   \
 	{                                                               \
-		if (fork_holds_##name)                                  \
-			pthread_mutex_unlock(&(name));                  \
+		if (!pthread_equal(forker_of_##name, pthread_self()))   \
+			return;                                         \
+		forker_of_##name = 0;                                   \
+		pthread_mutex_unlock(&(name));                          \
 	}                                                               \
 	static void renew_##name(void)                                  \
 	{                                                               \
 		drop_##name();                                          \
+		forker_of_##name = 0;                                   \
 		pthread_mutex_init(&(name), NULL);                      \
 	}                                                               \
 	__attribute__((constructor)) static void register_##name(void)  \
