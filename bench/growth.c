@@ -289,9 +289,10 @@ static void serve_one_client(void)
 {
 	struct fid_ep *first = sender.ep;
 	struct endpoint_address address = sender.local;
+	size_t size = sizeof(address.name);
 
 	sender.ep = endpoint_add_ep(&sender);
-	FI_CHECK(fi_getname(&sender.ep->fid, address.name, &(size_t){ sizeof(address.name) }));
+	FI_CHECK(fi_getname(&sender.ep->fid, address.name, &size));
 	endpoint_set_peer(&receiver, &address);
 	transfer_message(&sender, &receiver, true, 0);
 	endpoint_close(&sender);

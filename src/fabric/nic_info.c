@@ -19,8 +19,6 @@ struct nic_info {
 	struct fi_link_attr link;
 };
 
-static struct fi_ops nic_ops;
-
 static char **nic_info_string(struct nic_info *info, int index)
 {
 	char **const strings[STRINGS] = { &info->device.name,		&info->device.device_id,
@@ -50,7 +48,7 @@ static struct fid_nic *nic_info_dup(const struct nic_info *original)
 		return NULL;
 	*info = *original;
 	info->fid = (struct fid_nic){
-		.fid = FID_INIT(FI_CLASS_NIC, NULL, &nic_ops),
+		.fid = FID_INIT(FI_CLASS_NIC, NULL, original->fid.fid.ops),
 		.device_attr = &info->device,
 		.bus_attr = &info->bus,
 		.link_attr = &info->link,
@@ -113,6 +111,7 @@ struct fid_nic *nic_info_create(const struct nic *nic)
 {
 	char part[16], version[16], vendor[16], address[INET6_ADDRSTRLEN + 4] = "EFA-";
 	const struct nic_info info = {
+		.fid.fid.ops = &nic_ops,
 		.device = { .name = (char *)nic->name,
 			    .device_id = part,
 			    .device_version = version,

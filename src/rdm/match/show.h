@@ -8,6 +8,7 @@
 /* A receive has its entry for as long as it is allocated, so posting it costs only these stores. */
 static ALWAYS_INLINE void receive_show(const struct receive *receive)
 {
+	// NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): on_allocate has set the slot
 	volatile struct inspect_entry *entry = receive->slot.entry;
 	const struct pattern pattern = receive->pattern;
 	const uint64_t length = receive->buffer.length, flags = receive->flags;
