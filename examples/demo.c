@@ -7,10 +7,12 @@
  *	efasim run --fault no-p2p -- efakit-demo
  */
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -248,6 +250,9 @@ int main(void)
 	MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
 	other = fork();
 	MUST(other < 0);
+	/* If node 0 fails, node 1 would go on polling for its messages. */
+	if (!other)
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
 	node.number = !other;
 	node.socket = sockets[node.number];
 	close(sockets[!node.number]);
