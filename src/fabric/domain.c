@@ -155,7 +155,7 @@ static int domain_open_endpoint(struct fid_domain *fid, struct fi_info *info,
 	if (!info || !info->ep_attr || !info->tx_attr || !info->rx_attr ||
 	    info->ep_attr->type == FI_EP_MSG)
 		return log_error(FI_EINVAL, "an endpoint needs an info from fi_getinfo");
-	if (nic_is_inherited(domain->pd.nic))
+	if (domain_is_inherited(domain))
 		return log_error(FI_EOPBADSTATE,
 				 "this domain was opened before a fork, and is the parent's");
 	excess = info_find_excess(info, domain->pd.nic);

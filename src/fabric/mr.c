@@ -159,7 +159,7 @@ static int mr_parse_attr(struct domain *domain, const struct fi_mr_attr *attr, u
 				 (unsigned long)flags);
 	if (!attr || attr->iov_count > 1 || (attr->iov_count && !attr->mr_iov))
 		return log_error(FI_EINVAL, "a memory region must be one buffer");
-	if (nic_is_inherited(domain->pd.nic))
+	if (domain_is_inherited(domain))
 		return log_error(FI_EOPBADSTATE,
 				 "this domain was opened before a fork, and is the parent's");
 	*request = (struct region_request){ .nic.dmabuf = -1 };
