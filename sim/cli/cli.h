@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The efasim command. Each subcommand is a file, and these are what they share. */
+/* The efasim command. This header has its subcommands and what they share. */
 #ifndef SIM_CLI_H
 #define SIM_CLI_H
 

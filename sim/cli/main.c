@@ -42,7 +42,7 @@ static const struct {
 	  .help = "list the faults, their keys and the counters" },
 	{ .name = "env",
 	  .run = command_env,
-	  .help = "print the variables that switch the provider on" },
+	  .help = "print the variable that switches the provider on" },
 	{ .name = "doctor",
 	  .run = command_doctor,
 	  .help = "say what will load here, and what would get in its way" },

@@ -311,8 +311,7 @@ int run_execute(const struct run *run, struct tally *tally, struct sim_error *er
 {
 	int trace = -1, status = -EINVAL;
 
-	/* A nested run has a command of its own, and must not inherit --stats, --strict or
-	 * --timeout. */
+	/* A nested run must not inherit these options, which are about this run's command. */
 	unsetenv(options[TIMEOUT].variable);
 	unsetenv(options[STATS].variable);
 	unsetenv(options[STRICT].variable);

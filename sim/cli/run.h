@@ -25,8 +25,8 @@ struct tally {
 	struct node_tally {
 		uint32_t node, processes;
 		int64_t counters[SIM_COUNTER_COUNT];
-		uint32_t killed_by; /* 1 + the place in @kills of a fault that killed a process, or
-				       0 */
+		/* 1 + the place in @kills of a fault that killed a process, or 0. */
+		uint32_t killed_by;
 	} nodes[SIM_MAX_STARTED_NODES];
 
 	/*

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The counters, declared once for efasim_counter(), `efasim --help` and the reference page. */
+/* The counters, declared once for efasim_counter(), `efasim faults` and the reference page. */
 #ifndef SIM_COUNTER_H
 #define SIM_COUNTER_H
 

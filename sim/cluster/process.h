@@ -60,8 +60,7 @@ void process_become_private(void);
 void efasim_process_lock(void);
 void efasim_process_unlock(void);
 
-/* Keeps @failure among the process's last errors. @rule is the id of the rule that caused it, or 0.
- */
+/* Keeps @failure among the process's last errors. @rule is the id of its cause, or 0. */
 void efasim_process_note_failure(struct sim_failure failure, int32_t rule);
 
 /* Returns the place of a pair of nodes in the record. Call it under the device's lock. */

@@ -117,10 +117,10 @@ static inline bool sim_process_died(const struct sim_process *process)
 struct sim_call_count *efasim_find_call(struct sim_call_count calls[SIM_COUNTED_CALLS],
 					const char *name);
 
-/* What the device's vendor_err means. */
 /* A store to a doorbell cannot return an error, so a `fail` fault puts this status in the CQE. */
 #define SIM_POST_FAILED 127
 
+/* Returns what the device's vendor_err means. */
 const char *efasim_status_text(unsigned int status);
 
 #endif

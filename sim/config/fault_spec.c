@@ -67,7 +67,8 @@ const struct sim_fault_key efasim_fault_keys[] = {
 		     "only protocol v4 packets of this type, such as CTS or EAGER_TAGRTM" },
 	[ONE_WAY] = { "one-way", "partition: yes if packets from the peer still arrive" },
 	[RETRIED] = { "retried", "rnr: yes to match only attempts that the NIC will retry" },
-	[RESOURCE] = { "resource", "exhaust: qp, cq, pd, ah, mr, or the pages that regions pin" },
+	[RESOURCE] = { "resource",
+		       "exhaust: qp, cq, pd, ah, mr, counter, or the pages that regions pin" },
 	[LIMIT] = { "limit", "exhaust, cq-overrun: how many there is room for" },
 };
 

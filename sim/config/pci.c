@@ -42,8 +42,7 @@ static bool host_uses_buses(void)
 	return false;
 }
 
-/* A real GPU and its bridges must stay in sight, so the node avoids a domain that they may be in.
- */
+/* A real GPU and its bridges must stay in sight, so the node avoids their PCI domain. */
 static uint32_t first_domain(const struct sim_profile *profile)
 {
 	static atomic_int known = -1;

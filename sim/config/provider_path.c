@@ -207,8 +207,7 @@ int efasim_provider_path_choose(bool stock, struct sim_error *error)
 	status = rebuild_path(&choice, list, error);
 	free(list);
 	given = efasim_setting(VARIABLE);
-	/* With no path libfabric asks the loader for each provider, but with "@" alone it does not.
-	 */
+	/* With no path libfabric asks the loader for each provider; "@" alone stops that. */
 	by_order |= !given && any_entry(getenv("LD_LIBRARY_PATH"), holds_efakit_module);
 	if (status || !by_order)
 		return status;

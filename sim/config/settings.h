@@ -11,7 +11,7 @@
 
 #define SIM_MAX_NODES 65536
 #define SIM_MAX_STARTED_NODES 4096
-#define SIM_MAX_NODES_IN_PROCESS 32 /* each takes a PCI slot number */
+#define SIM_MAX_NODES_IN_PROCESS 32 /* each takes a PCI domain */
 
 #define SIM_TOPOLOGY_FILE "topology.xml" /* for hwloc, in a launcher's folder */
 

@@ -16,8 +16,7 @@ struct sim_pcie_link {
 /* A root bus, with the NICs and GPUs that are below it. */
 struct sim_pci_root {
 	int8_t numa_node;
-	/* The bridges above each device. The last is the device's own, and the others are shared.
-	 */
+	/* The bridges above each device. The last is its own, and the others are shared. */
 	uint8_t bridges;
 	uint8_t gpus, nics;
 };

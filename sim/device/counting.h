@@ -50,7 +50,9 @@ static inline void count_set(struct sim_comp_counter *counter, enum sim_count_ki
 			 __ATOMIC_RELEASE);
 }
 
-/* Counts an operation that ended with @status, unless @counter is NULL. Its data must have landed.
+/*
+ * Counts an operation that ended with @status, unless @counter is NULL. The operation's data must
+ * have landed.
  */
 static inline void count_operation(struct sim_comp_counter *counter, uint8_t status)
 {

@@ -42,10 +42,13 @@ struct sim_cq {
 	uint64_t doorbell_offset;    /* within @memory */
 	_Atomic uint32_t *doorbell;  /* NULL if the CQ has no doorbell */
 	struct sim_sub_cq sub_cqs[SIM_MAX_SUB_CQS];
-	uint32_t produced, consumed;	  /* of all sub-CQs together */
-	uint32_t turn;			  /* the sub-CQ that the program's next poll starts with */
-	uint32_t polls, produced_at_poll; /* @produced_at_poll is what @produced was at the latest
-					     poll, of any CQ, that a CQE followed. */
+	uint32_t produced, consumed; /* of all sub-CQs together */
+	uint32_t turn;		     /* the sub-CQ that the program's next poll starts with */
+	/*
+	 * @produced_at_poll is what @produced was at the latest poll, of any CQ, that a CQE
+	 * followed.
+	 */
+	uint32_t polls, produced_at_poll;
 
 	int channel;
 	uint64_t event_name;

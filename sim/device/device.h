@@ -110,15 +110,10 @@ static inline struct sim_site device_site(const struct sim_device *device, const
 				  .call = call };
 }
 
+/* Returns the errno that a `fail` fault injects into @call or @alias, or 0. Sets errno too. */
 int device_call_fails(const struct sim_device *device, const char *call, const char *alias);
 
-/* Returns the errno that a `fail` fault injects into @call, or 0. Sets errno too. */
-static inline int sim_injected(const struct sim_device *device, const char *call)
-{
-	return sim_faults_set(1U << SIM_FAULT_FAIL) ? device_call_fails(device, call, NULL) : 0;
-}
-
-/* Like sim_injected(), for a call that names no device. */
+/* Like device_call_fails(), for a call that names no device. */
 int sim_injected_on_node(const struct sim_node *node, const char *call);
 
 /* Sets errno for a call that returns a pointer. */

@@ -160,8 +160,7 @@ static enum efa_status check_rdma_target(const struct sim_qp *qp, struct sim_wor
 	return receive_is_ready(link) ? EFA_OK : confirm_rnr(work, link);
 }
 
-/* Only the target's process can add to its counter, so it is sent word of an RDMA that has ended.
- */
+/* Only the target's process can add to its counter, so it is told when an RDMA has ended. */
 static enum efa_status count_at_target(const struct sim_qp *qp, struct sim_work *work,
 				       struct sim_link *link)
 {

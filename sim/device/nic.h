@@ -49,16 +49,15 @@ struct sim_slot {
 		} qp;
 		uint32_t destination; /* of an address handle */
 	};
-	_Alignas(64) _Atomic uint32_t
-		accessors[SIM_ACCESSORS]; /* members that are copying a region now */
+	/* The members that are copying to or from a region now. */
+	_Alignas(64) _Atomic uint32_t accessors[SIM_ACCESSORS];
 };
 
 _Static_assert(sizeof(struct sim_slot) == 128, "the file format");
 
 struct sim_nic_file {
-	_Atomic uint32_t
-		usable[SIM_RESOURCES]; /* slots beyond this are holes, and must not be read */
-	_Atomic uint32_t hint[SIM_RESOURCES]; /* no slot below this is likely to be free */
+	_Atomic uint32_t usable[SIM_RESOURCES]; /* later slots are holes, not to be read */
+	_Atomic uint32_t hint[SIM_RESOURCES];	/* no slot below this is likely to be free */
 	_Atomic uint32_t qp_serial;
 	_Atomic uint32_t ah_changes;
 	_Atomic uint64_t busy_until; /* when the NIC's link is free, under the `link` fault */

@@ -77,8 +77,8 @@ struct sim_send_queue {
 	uint32_t completed;
 	struct sim_deferred_list waiting; /* by due time */
 	struct sim_deferred_list overtaken;
-	struct sim_deferred_list
-		behind;	  /* requests that wait behind a blocked one to the same QP */
+	/* The requests that wait behind a blocked one to the same QP. */
+	struct sim_deferred_list behind;
 	uint32_t blocked; /* the requests that found the simulator busy */
 	struct sim_event event;
 };

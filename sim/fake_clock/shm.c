@@ -15,8 +15,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define GID_PREFIX "fe80::efa:" /* of every simulated NIC */
-
 #define NEXT(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
 static bool has_own_path(const char *name, char path[PATH_MAX])
@@ -24,7 +22,7 @@ static bool has_own_path(const char *name, char path[PATH_MAX])
 	char file[NAME_MAX + 1];
 
 	name += strspn(name, "/");
-	return sim_clock_is_virtual() && !strncmp(name, GID_PREFIX, strlen(GID_PREFIX)) &&
+	return sim_clock_is_virtual() && !strncmp(name, SIM_SHM_PREFIX, strlen(SIM_SHM_PREFIX)) &&
 	       !strchr(name, '/') &&
 	       snprintf(file, sizeof(file), "process-%u.shm-%s", sim_self()->id, name) <
 		       (int)sizeof(file) &&

@@ -260,8 +260,7 @@ SIM_EXPORT int ioctl(int fd, unsigned long request, ...)
 	va_end(arguments);
 	if (!is_query || host_shows_machine)
 		return NEXT(ioctl)(fd, request, argument);
-	/* The kernel judges the descriptor and the pointer, but must leave the list's room as it
-	 * is. */
+	/* The kernel judges the descriptor and the pointer, but must not change ifc_len. */
 	if (request == SIOCGIFCONF && argument)
 		status = NEXT(ioctl)(fd, request, &(struct ifconf){ 0 });
 	else

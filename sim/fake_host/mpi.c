@@ -21,7 +21,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Set once MPI knows the nodes. It is the MPI launcher's node, and so that of the ranks it forks.
+/*
+ * This variable is set once MPI knows the nodes. It has the MPI launcher's node, which is also that
+ * of the ranks that the launcher forks.
  */
 #define MPIRUN_NODE "EFASIM_MPIRUN_NODE"
 

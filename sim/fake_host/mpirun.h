@@ -19,8 +19,7 @@ struct mpirun_request {
 	bool oversubscribes;
 };
 
-/* Reads the words after the launcher's name, as Open MPI and Hydra (MPICH, Intel MPI) spell them.
- */
+/* Reads a launcher's arguments, as Open MPI and Hydra (MPICH, Intel MPI) spell them. */
 struct mpirun_request mpirun_parse(char **words);
 
 /* Adds what a file of hosts says. */

@@ -44,8 +44,10 @@ static int read_cq_request(const struct method_call *call, struct sim_cq_request
 	return 0;
 }
 
-/* The old command has no room for a dma-buf, and a library that is refused this method never
- * retries. */
+/*
+ * Creating a CQ is a method, as the old command has no room for a dma-buf, and a library that is
+ * refused this method never retries.
+ */
 int create_cq(const struct method_call *call)
 {
 	struct ib_uverbs_attr *handle = find_attribute(call, UVERBS_ATTR_CREATE_CQ_HANDLE);

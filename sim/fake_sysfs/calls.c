@@ -133,8 +133,7 @@ FORWARD(ssize_t, llistxattr, -1, AT_FDCWD, 0, (path, list, size),
 	const char *path, char *list, size_t size)
 /* clang-format on */
 
-/* libudev and others refuse a file that is not on sysfs, so a copy is on the file system of /sys.
- */
+/* libudev and others refuse a file that is not on sysfs, so a copy claims to be on /sys. */
 #define FORWARD_FILE_SYSTEM(name)                                                               \
 	DEFINE(int, name, const char *path, void *status)                                       \
 	{                                                                                       \

@@ -20,7 +20,9 @@ SIM_EXPORT long set_mempolicy(int mode, const unsigned long *nodes, unsigned lon
 SIM_EXPORT long get_mempolicy(int *mode, unsigned long *nodes, unsigned long bits, void *address,
 			      unsigned int flags);
 
-/* Returns the mode to give the kernel, or -1, which it refuses, if @nodes has none of the node's.
+/*
+ * Returns the mode to give the kernel. If @nodes names no NUMA node that the simulated node has,
+ * returns -1, which the kernel refuses.
  */
 static int relative_mode(int mode, const unsigned long *nodes, unsigned long bits)
 {

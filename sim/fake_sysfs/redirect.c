@@ -261,8 +261,7 @@ EARLY static bool find_start(int folder_fd, char start[PATH_MAX])
 	return *start == '/';
 }
 
-/* Asking where a descriptor points is slow, and a program such as find would do it for each file.
- */
+/* Asking where a descriptor points is slow, and `find` would have to ask for each file. */
 EARLY static bool is_worth_asking(int folder_fd, const char *path)
 {
 	return folder_fd == AT_FDCWD ||

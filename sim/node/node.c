@@ -182,8 +182,7 @@ static void node_finish(int status, void *unused)
 {
 	efasim_check_leaks();
 	efasim_trace_finish();
-	/* A real NIC works until the process has gone. The launcher then removes the member's
-	 * files. */
+	/* A real NIC works until the process has gone. The launcher then removes its files. */
 	if (!has_launcher || !efasim_program_has_other_threads()) {
 		atomic_fetch_or(&sim_self()->life, FUTEX_OWNER_DIED);
 		efasim_cluster_leave();
