@@ -18,7 +18,7 @@
 #include <sys/types.h>
 
 /* Covers the layout of every shared file. Members of one cluster must agree on it. */
-#define SIM_CLUSTER_FORMAT 4
+#define SIM_CLUSTER_FORMAT 5
 
 #define SIM_STATE_FOLDER "efasim.state"
 

@@ -56,8 +56,8 @@ enum sim_resource {
 	SIM_CQ,
 	SIM_QP,
 	SIM_AH,
-	SIM_MR,
 	SIM_COMP_COUNTER,
+	SIM_MR,
 	SIM_RESOURCES,
 	SIM_PAGES = SIM_RESOURCES,
 };

@@ -12,6 +12,8 @@
 #define SLOTS_PER_PAGE 32
 #define GENERATIONS 62 /* with the index, a key has 24 bits; see also region_other_key() */
 
+_Static_assert(SIM_MR == SIM_RESOURCES - 1, "the table of regions is longer, so it comes last");
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sim_nic *mapped;
 

@@ -113,6 +113,24 @@ static void a_counter_needs_memory_that_the_nic_can_write(void)
 	assert_null(create_counter(&place));
 }
 
+/* The regions outnumber the slots of any other table, and those of the counters on top. */
+static void many_regions_leave_room_for_counters(void)
+{
+	static struct ibv_mr *regions[65536 + 512];
+	struct ibv_comp_cntr *counter;
+
+	port_open(&port);
+	for (size_t i = 0; i < COUNT_OF(regions); i++) {
+		regions[i] = (ibv_reg_mr)(port.pd, port.memory, 1, 0);
+		assert_non_null(regions[i]);
+	}
+	counter = create_counter(NULL);
+	assert_non_null(counter);
+	OK(ibv_destroy_comp_cntr(counter));
+	for (size_t i = 0; i < COUNT_OF(regions); i++)
+		OK(ibv_dereg_mr(regions[i]));
+}
+
 static void an_older_nic_has_no_counters(void)
 {
 	struct comp_cntr_caps caps;
@@ -161,6 +179,7 @@ static const struct scenario scenarios[] = {
 	ON_BOTH_FRONTS(a_counter_is_attached_early_and_once_for_each_operation, "p5en"),
 	ON_BOTH_FRONTS(a_count_wraps_and_is_never_read_back_from_memory, "p6-b200"),
 	ON_BOTH_FRONTS(a_counter_needs_memory_that_the_nic_can_write, "p5en"),
+	ALONE(many_regions_leave_room_for_counters, .profile = "p5en"),
 	ON_BOTH_FRONTS(an_older_nic_has_no_counters, "p5"),
 	ON_BOTH_FRONTS(a_cq_in_a_dmabuf_must_fit_and_has_no_doorbell, "p5"),
 };
