@@ -9,6 +9,12 @@
 #include <stdio.h>
 #include <string.h>
 
+/* The declaration of fopen() may promise a path, but the real one answers NULL with an error. */
+static bool is_kallsyms(const char *volatile path)
+{
+	return path && !strcmp(path, "/proc/kallsyms");
+}
+
 static bool is_in_libfabric(const void *code)
 {
 	Dl_info place;
@@ -18,8 +24,7 @@ static bool is_in_libfabric(const void *code)
 
 SIM_EXPORT FILE *fopen(const char *restrict path, const char *restrict mode)
 {
-	const bool is_skipped =
-		!strcmp(path, "/proc/kallsyms") && is_in_libfabric(__builtin_return_address(0));
+	const bool is_skipped = is_kallsyms(path) && is_in_libfabric(__builtin_return_address(0));
 
 	return NEXT(fopen)(is_skipped ? "/dev/null" : path, mode);
 }

@@ -156,6 +156,8 @@ static void a_wrong_path_fails_as_in_the_kernel(void)
 	assert_fails(open(PRODUCT, O_WRONLY), EACCES);
 	assert_fails(access(FUNCTION "/numa_node", W_OK), EACCES);
 	assert_fails(CALL(int, "open", (const char *, int), nothing, O_RDONLY), EFAULT);
+	assert_null(CALL(FILE *, "fopen", (const char *, const char *), nothing, "r"));
+	assert_int_equal(errno, EFAULT);
 }
 
 static int guid_files, link_files, host_files;
