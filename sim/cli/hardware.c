@@ -3,6 +3,7 @@
 #include "cli/options.h"
 #include "cli/run.h"
 #include "cluster/cluster.h"
+#include "config/provider_path.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -42,7 +43,10 @@ int command_env(int count, char **words)
 			"Prints what switches the provider on: for eval, for Open MPI, for MPICH, or for srun and sbatch."
 	};
 	const int status = options_parse(&syntax, words);
-	const char *rest = efasim_setting("FI_PROVIDER_PATH");
+	const char *given = efasim_setting("FI_PROVIDER_PATH");
+	/* libfabric takes '@' for a mark only at the start of the whole path. */
+	const bool by_order = given && *given == '@';
+	const char *rest = given ? given + by_order : "";
 	char folder[PATH_MAX], *value;
 	struct sim_error error;
 	int form;
@@ -53,10 +57,10 @@ int command_env(int count, char **words)
 	if (form < 0)
 		return usage_error(&error);
 	if (efasim_installed_path(folder, PROVIDERDIR) ||
-	    asprintf(&value, "%s%s%s", folder, rest ? ":" : "", rest ? rest : "") < 0)
+	    asprintf(&value, "%s%s%s%s", by_order ? "@" : "", folder, *rest ? ":" : "", rest) < 0)
 		return 1;
 	printf("%sFI_PROVIDER_PATH%s", forms[form].before, forms[form].joint);
-	print_quoted(rest && strstr(rest, folder) ? rest : value, stdout);
+	print_quoted(given && efasim_provider_path_has_own() ? given : value, stdout);
 	putchar('\n');
 	free(value);
 	return 0;

@@ -108,6 +108,20 @@ static bool any_entry(const char *list, bool (*test)(const char *folder))
 	return false;
 }
 
+static bool is_own_entry(const char *entry)
+{
+	char own[PATH_MAX];
+
+	entry += strspn(entry, "@+");
+	return !efasim_installed_path(own, PROVIDERDIR) && !strncmp(entry, own, strlen(own)) &&
+	       (!entry[strlen(own)] || entry[strlen(own)] == '/');
+}
+
+bool efasim_provider_path_has_own(void)
+{
+	return any_entry(getenv(VARIABLE), is_own_entry);
+}
+
 /* A provider that libfabric loads twice is also cleaned up once, while it is in use. */
 static bool is_linked(const struct choice *choice, const char *target)
 {

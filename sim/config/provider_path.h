@@ -12,6 +12,9 @@
  */
 int efasim_provider_path_choose(bool stock, struct sim_error *error);
 
+/* Returns whether an entry of FI_PROVIDER_PATH is this installation's provider, or its folder. */
+bool efasim_provider_path_has_own(void);
+
 /* Returns whether @folder holds the providers of Intel MPI's libfabric. */
 bool efasim_provider_folder_is_intels(const char *folder);
 

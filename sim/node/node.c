@@ -157,16 +157,13 @@ static void node_after_fork_in_child(void)
  */
 static void choose_provider(void)
 {
-	const char *name = efasim_setting("EFASIM_PROVIDER"),
-		   *path = efasim_setting("FI_PROVIDER_PATH");
+	const char *name = efasim_setting("EFASIM_PROVIDER");
 	struct sim_error error;
-	char folder[PATH_MAX];
 	bool stock = false;
 
 	if (name && efasim_parse_provider(name, &stock, &error))
 		efasim_say("%s", error.text);
-	if (efasim_setting("EFASIM_LAUNCHERS") || efasim_installed_path(folder, PROVIDERDIR) ||
-	    (!stock && path && strstr(path, folder)))
+	if (efasim_setting("EFASIM_LAUNCHERS") || (!stock && efasim_provider_path_has_own()))
 		return;
 	if (efasim_provider_path_choose(stock, &error))
 		efasim_say("%s", error.text);

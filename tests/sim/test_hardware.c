@@ -26,6 +26,21 @@ static void env_switches_the_provider_on_and_stock_is_back_without(void **state)
 	assert_says("did you mean 'slurm'?");
 }
 
+static void env_adds_its_folder_once_and_keeps_the_users_path(void **state)
+{
+	static const char *const paths[][2] = { { "$ours-old", "$ours:$ours-old" },
+						{ "/stage$ours", "$ours:/stage$ours" },
+						{ "@/mine", "@$ours:/mine" },
+						{ "@$ours/", "@$ours/" },
+						{ "/mine:$ours", "/mine:$ours" } };
+
+	for (size_t i = 0; i < COUNT_OF(paths); i++)
+		assert_runs("eval \"$(FI_PROVIDER_PATH= efasim env)\"; ours=$FI_PROVIDER_PATH; "
+			    "eval \"$(FI_PROVIDER_PATH=\"%s\" efasim env)\"; "
+			    "echo \"$FI_PROVIDER_PATH\"; test \"$FI_PROVIDER_PATH\" = \"%s\"",
+			    paths[i][0], paths[i][1]);
+}
+
 static void the_launcher_says_when_it_hides_real_devices_or_none_was_used(void **state)
 {
 	assert_runs("mkdir -p sys/efa sys/class/infiniband/rdmap0s6/device && "
@@ -324,6 +339,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(env_switches_the_provider_on_and_stock_is_back_without),
+		cmocka_unit_test(env_adds_its_folder_once_and_keeps_the_users_path),
 		cmocka_unit_test(the_launcher_says_when_it_hides_real_devices_or_none_was_used),
 		cmocka_unit_test(beside_the_real_libraries_the_provider_loads_and_steps_aside),
 		cmocka_unit_test(capturing_a_simulated_profile_gives_it_back),
