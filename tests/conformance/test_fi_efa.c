@@ -150,6 +150,7 @@ static void the_extensions_answer(void)
 	EXPECT(!features->query("other") && !features->query(NULL));
 	OK(fi_open_ops(&node.domain->fid, EFA_DOMAIN_OPS, 0, (void **)&ops, NULL));
 	EXPECT(!ops->query_mr(buffer.mr, &interconnects) && interconnects.valid <= 7);
+	EXPECT(buffer.desc == buffer.mr);
 	EXPECT_EQUAL(fi_open_ops(&node.domain->fid, EFA_GDA_OPS, 0, (void **)&ops, NULL),
 		     scenario->direct ? 0 : -FI_EOPNOTSUPP);
 	buffer_close(&buffer);

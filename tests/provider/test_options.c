@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* fi_getinfo() and its hints, endpoint options, and the stock provider's extensions. */
+/* fi_getinfo() and its hints, endpoint options, and the stock provider's variables. */
 #include "compat/efadv.h"
 #include "support/traffic.h"
 
@@ -90,7 +90,7 @@ static void a_node_without_gpus_offers_no_device_memory(void)
 	assert_null(INFO_IF(hints->caps = FI_MSG | FI_HMEM));
 }
 
-static void only_the_named_nics_are_offered_here_and_in_a_child(void)
+static void only_the_named_nics_are_offered_and_the_variable_stays(void)
 {
 	const struct fi_info *info = INFO_IF(hints->caps = FI_TAGGED);
 
@@ -175,24 +175,9 @@ static void thresholds_move_with_their_variables(void)
 	disconnect_nodes();
 }
 
-static void the_extensions_answer(void)
+static void a_variable_of_stock_that_has_no_meaning_is_logged(void)
 {
-	struct efa_mr_interconnects interconnects;
-	struct efa_feature_ops *features;
-	struct efa_domain_ops *ops;
-	struct buffer buffer;
-
 	node_open(&node);
-	buffer = buffer_open(HOST, 4096);
-	OK(fi_open_ops(&node.fabric->fid, EFA_FEATURE_OPS, 0, (void **)&features, NULL));
-	assert_int_equal(features->query("mixed_hmem_iov"), scenario->direct);
-	assert_false(features->query("anything else"));
-	OK(fi_open_ops(&node.domain->fid, EFA_DOMAIN_OPS, 0, (void **)&ops, NULL));
-	OK(ops->query_mr(buffer.mr, &interconnects));
-	assert_ptr_equal(buffer.desc, buffer.mr);
-	assert_int_equal(fi_open_ops(&node.domain->fid, EFA_GDA_OPS, 0, (void **)&ops, NULL),
-			 -FI_EOPNOTSUPP);
-	buffer_close(&buffer);
 	node_close(&node);
 }
 
@@ -352,7 +337,7 @@ static const struct scenario scenarios[] = {
 	ON_EACH_RELEASE(fabrics_are_listed_in_the_order_of_the_stock_provider, .profile = "hpc6a"),
 	ON_EACH_RELEASE(hints_narrow_what_is_offered),
 	ALONE(a_node_without_gpus_offers_no_device_memory, .profile = "c5n"),
-	ON_EACH_RELEASE(only_the_named_nics_are_offered_here_and_in_a_child,
+	ON_EACH_RELEASE(only_the_named_nics_are_offered_and_the_variable_stays,
 			.environment = "FI_EFA_IFACE=rdmap18s0"),
 	SCENARIO(options_take_effect_or_are_refused, BOTH(LIBFABRIC_2_6)),
 	SCENARIO(without_resource_management_rnr_is_an_error),
@@ -360,7 +345,7 @@ static const struct scenario scenarios[] = {
 	SCENARIO(thresholds_move_with_their_variables,
 		 .environment = "FI_EFA_INTER_MIN_READ_MESSAGE_SIZE=100 FI_EFA_TX_SIZE=-4",
 		 .says = "FI_EFA_TX_SIZE='-4' is not a whole number"),
-	ALONE(the_extensions_answer,
+	ALONE(a_variable_of_stock_that_has_no_meaning_is_logged,
 	      .environment = "FI_EFA_USE_SM2=1 FI_LOG_LEVEL=info FI_LOG_PROV=efa",
 	      .says = "FI_EFA_USE_SM2 has no meaning"),
 	ON_EACH_RELEASE(efa_direct_states_its_limits_truly),
