@@ -37,10 +37,21 @@ static void pass_rma(const struct buffer *buffer)
 	pass_atomics(buffer, remote, scenario->one_node && scenario->stock[0] ? 256 : 512);
 }
 
+/* Ours sees that a neighbour of its own kind lives, but must probe a stock one that stalls. */
+static void assert_no_data_on_the_nic(void)
+{
+	const int64_t sends = efasim_counter("nic.sends");
+
+	assert_in_range(sends, 0, scenario->stock[0] || scenario->stock[1] ? probes_posted() : 0);
+	assert_int_equal(efasim_counter("nic.reads") + efasim_counter("nic.writes"), 0);
+}
+
 static void messages_rma_and_atomics(void)
 {
 	struct buffer buffer;
 
+	if (scenario->one_node)
+		count_probes();
 	connect_nodes();
 	buffer = buffer_open(HOST, LARGEST_BOUNDARY + GUARD);
 	pass_messages(&buffer);
@@ -48,9 +59,38 @@ static void messages_rma_and_atomics(void)
 	buffer_close(&buffer);
 	pass_a_flood(UNREGISTERED, 36);
 	if (scenario->one_node && fi_version() >= FI_VERSION(1, 22))
-		assert_int_equal(efasim_counter("nic.sends") + efasim_counter("nic.reads") +
-					 efasim_counter("nic.writes"),
-				 0);
+		assert_no_data_on_the_nic();
+	disconnect_nodes();
+}
+
+static void a_stock_neighbour_that_stalls_gets_only_probes_through_the_nic(void)
+{
+	struct buffer buffer;
+
+	count_probes();
+	connect_nodes();
+	complete_handshake();
+	buffer = buffer_open(HOST, MIB);
+	buffer_fill(&buffer, 0, MIB, (uint64_t)rank);
+	while_waiting = NULL;
+	barrier();
+	if (!rank) {
+		const int64_t sends = efasim_counter("nic.sends");
+
+		POST(fi_send(node.ep, buffer.bytes, MIB, buffer.desc, node.peer, context_for(0)));
+		for (; efasim_counter("nic.sends") == sends; usleep(1000))
+			progress();
+	}
+	barrier();
+	while_waiting = progress;
+	if (rank)
+		POST(fi_recv(node.ep, buffer.bytes, MIB, buffer.desc, FI_ADDR_UNSPEC,
+			     context_for(0)));
+	await(context_for(0));
+	buffer_check(&buffer, 0, MIB, 0);
+	barrier();
+	assert_no_data_on_the_nic();
+	buffer_close(&buffer);
 	disconnect_nodes();
 }
 
@@ -59,7 +99,8 @@ static void take_a_receive_for_cq_data(struct fi_info *hints)
 	hints->mode |= FI_RX_CQ_DATA;
 }
 
-/* The mode decides by itself. Rank 0 sets no option, and the one that rank 1 sets changes nothing.
+/*
+ * The mode decides by itself. Rank 0 sets no option, and the one that rank 1 sets changes nothing.
  */
 static void set_unsolicited_writes(struct fid_ep *endpoint)
 {
@@ -313,6 +354,8 @@ static const struct scenario scenarios[] = {
 	BRIEFLY_ON_ONE_NODE(LIBFABRIC_2_3),
 	BRIEFLY_ON_ONE_NODE(LIBFABRIC_2_4),
 	BRIEFLY_ON_ONE_NODE(LIBFABRIC_2_5),
+	SCENARIO(a_stock_neighbour_that_stalls_gets_only_probes_through_the_nic,
+		 STOCK_AT(1, LIBFABRIC_2_6), .one_node = true),
 
 	SCENARIO(efa_direct),
 	BOTH_WAYS(efa_direct, LIBFABRIC_2_6),

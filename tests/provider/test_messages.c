@@ -63,6 +63,7 @@ static void large_messages_arrive_where_process_vm_readv_is_forbidden(void)
 
 static void host_memory_is_read_by_rdma_with_or_without_a_descriptor(void)
 {
+	count_probes();
 	connect_nodes();
 	for (enum memory memory = UNREGISTERED; memory <= HOST; memory++) {
 		struct buffer buffer = buffer_open(memory, 4 * MIB + GUARD);
@@ -71,7 +72,7 @@ static void host_memory_is_read_by_rdma_with_or_without_a_descriptor(void)
 
 		pass_message(&buffer, 4 * MIB, true, 0, false);
 		assert_one_long_read(efasim_counter("nic.reads") - reads);
-		assert_in_range(efasim_counter("nic.sends") - sends, 1, 4);
+		assert_in_range(efasim_counter("nic.sends") - sends, 1, 3 + probes_posted());
 		buffer_close(&buffer);
 	}
 	disconnect_nodes();

@@ -228,3 +228,18 @@ void pass_a_flood(enum memory memory, size_t count)
 	buffer_close(&out);
 	buffer_close(&in);
 }
+
+static int probe_fault, handshake_fault;
+
+/* These faults only count. A probe is an eager write of a header and at most a raw address. */
+void count_probes(void)
+{
+	probe_fault = efasim_fault_add("late-completion:us=0,packet=EAGER_RTW,size=8-48");
+	handshake_fault = efasim_fault_add("late-completion:us=0,packet=HANDSHAKE");
+	assert_true(probe_fault > 0 && handshake_fault > 0);
+}
+
+int64_t probes_posted(void)
+{
+	return efasim_fault_count(probe_fault) + efasim_fault_count(handshake_fault);
+}

@@ -42,6 +42,13 @@ void pass_atomics(const struct buffer *buffer, struct remote remote, size_t coun
 void pass_a_flood(enum memory memory, size_t count);
 
 /*
+ * A peer that stalls is probed through the NIC, and answers with a handshake, so a loaded machine
+ * adds to nic.sends. probes_posted() counts both kinds for this rank, from count_probes() on.
+ */
+void count_probes(void);
+int64_t probes_posted(void);
+
+/*
  * Checks that this rank's NIC has made @reads reads for one long-read message to rank 1: the data,
  * the guard, and the guard once more if the data was slow.
  */
