@@ -7,6 +7,8 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
+#include <signal.h>
+#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -118,12 +120,62 @@ int free_port(void)
 	return ntohs(address.sin_port);
 }
 
+static struct {
+	pid_t owner;
+	char *folder;
+	const pid_t *ranks;
+} temporary;
+
+/* The rank has two seconds to end on SIGTERM, on which shm removes its own files. */
+static void end_rank(pid_t pid)
+{
+	for (int i = 0; pid > 0 && !waitpid(pid, NULL, WNOHANG); i++) {
+		if (!i || i == 200)
+			kill(pid, i ? SIGKILL : SIGTERM);
+		usleep(10000);
+	}
+}
+
+static void clean_up_and_end(int number)
+{
+	const int error = errno;
+
+	if (getpid() == temporary.owner) {
+		pid_t remover;
+
+		for (int i = 0; temporary.ranks && i < 2; i++)
+			end_rank(temporary.ranks[i]);
+		if (!posix_spawnp(&remover, "rm", NULL, NULL,
+				  (char *[]){ "rm", "-rf", temporary.folder, NULL }, environ))
+			waitpid(remover, NULL, 0);
+	}
+	signal(number, SIG_DFL);
+	raise(number);
+	errno = error;
+}
+
+bool make_temporary_folder(char *template, const pid_t ranks[2])
+{
+	/* A program gets SIGPIPE when the runner that reads its output has been interrupted. */
+	static const int signals[] = { SIGHUP, SIGINT, SIGPIPE, SIGTERM };
+	struct sigaction action = { .sa_handler = clean_up_and_end }, old;
+
+	temporary.owner = getpid();
+	temporary.folder = template;
+	temporary.ranks = ranks;
+	sigfillset(&action.sa_mask);
+	for (size_t i = 0; i < COUNT_OF(signals); i++)
+		if (!sigaction(signals[i], NULL, &old) && old.sa_handler != SIG_IGN)
+			sigaction(signals[i], &action, NULL);
+	return mkdtemp(template);
+}
+
 static char own_folder[] = "/tmp/efakit-test-XXXXXX";
 
 int enter_folder(void **state)
 {
 	/* The commands that these tests run are not checked for leaks. */
-	return !mkdtemp(own_folder) || chdir(own_folder) ||
+	return !make_temporary_folder(own_folder, NULL) || chdir(own_folder) ||
 	       setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
 }
 

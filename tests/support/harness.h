@@ -34,8 +34,7 @@ enum libfabric {
 	LIBFABRIC_2_5,
 	LIBFABRIC_2_6,
 	LIBFABRIC_CUDA, /* libfabric 2.6 with CUDA and gdrcopy, which no package has */
-	LIBFABRIC_MAIN, /* the same of its main branch, whose stock provider has hardware counters
-			 */
+	LIBFABRIC_MAIN, /* likewise its main branch, where stock has hardware counters */
 };
 
 enum verbs {
@@ -134,6 +133,12 @@ extern char command_output[COMMAND_OUTPUT_SIZE];
 
 /* Returns a TCP port that is free on the loopback interface. */
 int free_port(void);
+
+/*
+ * Makes a folder, as mkdtemp() does. If a signal interrupts this process, it first ends the
+ * children in @ranks, which may be NULL, and removes the folder. Both arguments must be static.
+ */
+bool make_temporary_folder(char *template, const pid_t ranks[2]);
 
 /* These fixtures give a group of tests a temporary folder to run commands in. */
 int enter_folder(void **state);

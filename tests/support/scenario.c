@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 
 #define PEER_SOCKET 9 /* the descriptor of the socket between the ranks */
+#define FOLDER_TEMPLATE "/dev/shm/efakit-test-XXXXXX"
 
 int rank;
 const struct scenario *scenario;
@@ -213,9 +214,9 @@ static bool wait_for_ranks(const struct scenario *chosen, pid_t pids[2])
 
 static void run_ranks(void **state)
 {
+	static char folder[sizeof(FOLDER_TEMPLATE)];
+	static pid_t pids[2];
 	const struct scenario *chosen = *state;
-	char folder[] = "/dev/shm/efakit-test-XXXXXX";
-	pid_t pids[2] = { 0 };
 	FILE *output;
 	int ends[2];
 	bool passed;
@@ -229,7 +230,7 @@ static void run_ranks(void **state)
 		skip_always_without("userfaultfd, which the kernel or a seccomp filter denies");
 	output = tmpfile();
 	assert_non_null(output);
-	assert_non_null(mkdtemp(folder));
+	assert_true(make_temporary_folder(memcpy(folder, FOLDER_TEMPLATE, sizeof(folder)), pids));
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
 	for (rank = 0; rank < 2 - chosen->alone; rank++) {
 		pids[rank] = fork_or_fail();

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The test programs themselves cannot pass without running a test. */
+/* The test programs themselves cannot pass without running a test, and leave nothing behind. */
 #include "support/harness.h"
 
 #include <glob.h>
 #include <limits.h>
+#include <signal.h>
 
 static void every_program_refuses_a_name_that_matches_no_test(void **state)
 {
@@ -49,6 +50,27 @@ static void the_runner_shows_progress_and_ends_with_the_totals(void **state)
 			    "      2 skipped: this needs more\n4 passed, 1 failed, 2 skipped\n");
 }
 
+/* A mock of efasim tells the test's folder, and sends the signal. As a rank, it then stays. */
+static void an_interrupted_program_removes_its_folder(void **state)
+{
+	static const char *const tests[] = { "test_faults delay_runs_a_request_later",
+					     "test_cli the_demo_shows_both_paths" };
+	static const int signals[] = { SIGINT, SIGTERM };
+
+	signal(SIGINT, SIG_DFL);
+	assert_runs("mkdir mock && cd mock && printf '%%s\\n' '#!/bin/sh' "
+		    "'[ $2 = --cluster ] && echo $3 >$TOLD || echo $PWD >$TOLD' "
+		    "'kill -$SIGNAL $TESTER; [ $2 != --cluster ] || exec sleep 100' "
+		    ">efasim && chmod +x efasim");
+	for (size_t i = 0; i < COUNT_OF(tests); i++) {
+		assert_int_equal(
+			shell("PATH=$PWD/mock:$PATH TOLD=$PWD/told SIGNAL=%d TESTER=$$ exec '%s'/%s",
+			      signals[i], tests_folder(), tests[i]),
+			128 + signals[i]);
+		assert_runs("grep /efakit-test- told && test ! -e $(cat told) && rm told");
+	}
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -56,6 +78,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(names_and_patterns_select_their_tests_and_each_must_match),
 		cmocka_unit_test(the_runner_fails_a_program_that_ran_no_test),
 		cmocka_unit_test(the_runner_shows_progress_and_ends_with_the_totals),
+		cmocka_unit_test(an_interrupted_program_removes_its_folder),
 	};
 
 	return RUN_TESTS(argc, argv, tests, enter_folder, remove_folder);
