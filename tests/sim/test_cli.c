@@ -179,6 +179,14 @@ static void the_demo_shows_both_paths_and_can_be_traced(void **state)
 	assert_null(strstr(command_output, "GPUDirect"));
 }
 
+/* The pipe stays open for as long as node 1 lives. */
+static void the_demos_second_node_ends_when_the_first_fails(void **state)
+{
+	assert_runs(
+		"efasim run --fault kill:node=0,after=20 -- efakit-demo 2>&1 | timeout 100 cat");
+	assert_says("fired 1 time");
+}
+
 /* Starts @program as a server on node 0 and, once it listens, as a client of that on node 1. */
 static void run_pair(const char *provider, const char *program, const char *server_port,
 		     const char *client_port)
@@ -284,6 +292,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(the_real_verbs_run_or_the_launcher_says_what_to_install),
 		cmocka_unit_test(the_next_run_removes_what_a_killed_one_left),
 		cmocka_unit_test(the_demo_shows_both_paths_and_can_be_traced),
+		cmocka_unit_test(the_demos_second_node_ends_when_the_first_fails),
 		cmocka_unit_test(stock_passes_fi_pingpong_on_the_systems_libfabric),
 		cmocka_unit_test(stock_passes_fi_pingpong_on_libfabric_1_22),
 		cmocka_unit_test(ours_passes_fi_pingpong_on_the_systems_libfabric),
