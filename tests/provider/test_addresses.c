@@ -100,7 +100,7 @@ static void a_peer_that_restarts_with_its_old_qp_number_is_another_peer(void)
 	complete_handshake();
 	number = qp_number(node.name);
 	if (!rank) {
-		OK(efasim_fault("delay:us=300000,count=1"));
+		OK(efasim_fault("hold:count=1"));
 		POST(fi_send(node.ep, &(uint64_t){ 1 }, 8, NULL, node.peer, context_for(1)));
 	}
 	barrier();
@@ -116,6 +116,7 @@ static void a_peer_that_restarts_with_its_old_qp_number_is_another_peer(void)
 		restarted = node_insert(&node, name);
 		assert_int_not_equal(restarted, node.peer);
 		POST(fi_send(node.ep, &(uint64_t){ 2 }, 8, NULL, restarted, context_for(0)));
+		efasim_fault_clear();
 		assert_int_equal(await_completion(context_for(1)).entry.err, FI_ENOTCONN);
 	}
 	await(context_for(0));

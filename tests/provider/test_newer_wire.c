@@ -218,9 +218,11 @@ static void an_abort_fails_a_receive_whose_reads_are_under_way(void)
 {
 	begin(STOCK_MAIN);
 	post_receive(0);
-	OK(efasim_fault("delay:us=100000,op=read"));
+	OK(efasim_fault("hold:op=read"));
 	send_long_read(0, 0);
 	abort_as_sender(0);
+	assert_true(efasim_counter("faults.fired") > 0);
+	efasim_fault_clear();
 	assert_cancelled(0);
 	assert_int_equal(take(EOR), 0);
 	end();

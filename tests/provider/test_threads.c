@@ -72,8 +72,10 @@ static void threads_use_the_same_nics_and_gpu_under_faults_with_everything_watch
 }
 
 #define SLOW_CALL_SECONDS 0.5
+#define READERS 2
 
 static _Atomic bool next_registration_is_slow, is_in_slow_registration;
+static _Atomic int started_readers;
 
 /* The provider's calls come here first, since the program precedes libibverbs in the search. */
 struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int access)
@@ -84,6 +86,8 @@ struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int ac
 	if (length == LARGEST && next_registration_is_slow) {
 		next_registration_is_slow = false;
 		is_in_slow_registration = true;
+		while (started_readers < READERS)
+			usleep(1000);
 		usleep((useconds_t)(SLOW_CALL_SECONDS * 1e6));
 	}
 	return next(pd, addr, length, access);
@@ -109,6 +113,7 @@ static void *read_during_the_registration(void *argument)
 		usleep(1000);
 	read->seconds = -seconds_now();
 	read->cpu_seconds = -thread_cpu_seconds();
+	started_readers++;
 	fi_cq_read(node.cq, NULL, 0);
 	read->cpu_seconds += thread_cpu_seconds();
 	read->seconds += seconds_now();
@@ -119,7 +124,7 @@ static void *read_during_the_registration(void *argument)
 static void threads_sleep_while_another_is_in_a_slow_registration(void)
 {
 	static uint8_t message[LARGEST];
-	struct blocked_read reads[2];
+	struct blocked_read reads[READERS];
 	pthread_t threads[COUNT_OF(reads)];
 
 	node.threading = FI_THREAD_SAFE;
