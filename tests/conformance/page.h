@@ -12,7 +12,6 @@
 enum fabrics {
 	EFA = 1,
 	DIRECT = 2,
-	RELIABLE = EFA | DIRECT,
 };
 
 struct check {

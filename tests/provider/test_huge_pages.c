@@ -6,19 +6,14 @@
 #include <sys/mman.h>
 
 static size_t huge_mappings, huge_bytes;
-static bool has_huge_pages;
 
-/* Stands in for a system that has huge pages, or has none. */
+/* Stands in for a system that has huge pages. */
 __attribute__((no_sanitize("address", "thread"))) void *
 mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
 	__typeof__(mmap) *next = (__typeof__(mmap) *)dlsym(RTLD_NEXT, "mmap");
 
 	if (flags & MAP_HUGETLB) {
-		if (!has_huge_pages) {
-			errno = ENOMEM;
-			return MAP_FAILED;
-		}
 		huge_mappings++;
 		huge_bytes += length;
 		flags &= ~MAP_HUGETLB & ((1 << MAP_HUGE_SHIFT) - 1);
@@ -32,7 +27,6 @@ static void only_large_pools_are_in_huge_pages(void)
 		!has_setting("FI_EFA_USE_HUGE_PAGE=0") && !has_setting("FI_EFA_FORK_SAFE=1");
 	struct node idle = { 0 };
 
-	has_huge_pages = true;
 	node_open(&idle);
 	progress();
 	assert_int_equal(huge_mappings, 0);

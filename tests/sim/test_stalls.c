@@ -46,10 +46,12 @@ static void many_endpoints_speak_all_to_all(void)
 	barrier();
 	for (uint32_t i = 0; !rank && i < COUNT * COUNT; i++)
 		POST(fi_tinject(endpoints[i % COUNT], &i, sizeof(i), peers[i / COUNT], 0));
-	for (ssize_t done = (ssize_t)completions_pending(), count;
-	     rank && done<(ssize_t)COUNT * COUNT; done += count> 0 ? count : 0) {
-		count = fi_cq_read(node.cq, entries, COUNT_OF(entries));
+	for (size_t done = completions_pending(); rank && done < (size_t)COUNT * COUNT;) {
+		const ssize_t count = fi_cq_read(node.cq, entries, COUNT_OF(entries));
+
 		assert_true(count > 0 || count == -FI_EAGAIN);
+		if (count > 0)
+			done += (size_t)count;
 	}
 	for (uint32_t i = 0; rank && i < COUNT * COUNT; i++)
 		assert_int_equal(heard[i / COUNT][i % COUNT], i);

@@ -19,7 +19,6 @@ struct batch {
 	struct end *end;
 	size_t wanted, count;
 	int endpoint_error;
-	uint64_t counted_errors;
 	char text[256];
 	struct fi_cq_tagged_entry entries[MAX_BATCH];
 	/* Newer releases write a field past the end of the oldest headers' error entry. */
@@ -250,7 +249,6 @@ size_t end_poll(struct end *end, size_t count)
 	count = batch.count + (batch.error.err || batch.endpoint_error);
 	if (count)
 		world->busy_at = world->now;
-	world->events += count;
 	return count;
 }
 

@@ -66,7 +66,6 @@ struct end {
 	struct fid_cq *cq;
 	struct fid_eq *eq;
 	struct fid_cntr *counter;
-	uint64_t counted, counted_errors;
 	uint8_t name[32];
 	fi_addr_t addresses[MAX_ENDS]; /* FI_ADDR_NOTAVAIL for an end that is not inserted */
 	bool has_removed[MAX_ENDS];
@@ -139,7 +138,6 @@ struct world {
 	enum family family;
 	bool with_gpus;
 	uint64_t largest_class, untagged_class;
-	uint64_t events; /* counts completions and errors */
 	uint64_t busy_at, calmed_at;
 
 	struct host hosts[MAX_HOSTS];
