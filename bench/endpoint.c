@@ -68,8 +68,7 @@ static void register_buffers(struct endpoint *endpoint)
 	const struct iovec both = { buffer_allocate(2 * size), 2 * size };
 	const struct {
 		struct fi_mr_attr attr;
-		uint64_t newer_fields[8]; /* a libfabric that is newer than its headers reads these
-					   */
+		uint64_t newer_fields[8]; /* a libfabric newer than its headers reads these */
 	} request = { .attr = {
 			      .mr_iov = &both,
 			      .iov_count = 1,
@@ -135,8 +134,7 @@ void fail_with_cq_error(struct endpoint *endpoint, ssize_t result)
 {
 	struct {
 		struct fi_cq_err_entry entry;
-		uint64_t newer_fields[2]; /* a libfabric that is newer than its headers writes these
-					   */
+		uint64_t newer_fields[2]; /* a libfabric newer than its headers writes these */
 	} error = { 0 };
 
 	if (result != -FI_EAVAIL || fi_cq_readerr(endpoint->cq, &error.entry, 0) != 1)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Loads an NCCL net plugin on two nodes, drives it as NCCL's proxy thread does, and checks each
- *byte that reaches a GPU. Both nodes send and receive at once. NCCL itself is not needed.
+ * byte that reaches a GPU. Both nodes send and receive at once. NCCL itself is not needed.
  *
  *	cc nccl_proxy.c -o nccl_proxy -ldl
  *	efasim run -- ./nccl_proxy PLUGIN/lib/libnccl-net.so

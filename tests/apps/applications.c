@@ -84,7 +84,8 @@ static void see_nodes(const char *prefix, const char *two_hosts, const char *thi
 	/* The launcher's own node must not pass to the ranks on the other one. */
 	run_exercise(prefix, "--node 0", "", two_hosts, "nodes 2");
 	assert_our_provider_carried_it(2);
-	/* A launcher that is kept to one host knows nothing of the nodes, yet they use their NICs.
+	/*
+	 * A launcher that is kept to one host knows nothing of the nodes, yet they use their NICs.
 	 */
 	run_exercise(prefix, "", "", this_host, "");
 	assert_our_provider_carried_it(RANKS);

@@ -168,7 +168,8 @@ static void every_operation_that_is_valid_gives_its_result(void)
 			else if (stage == 3)
 				check_slot(i * SLOT, kind, type, op);
 		}
-		/* A message that follows the completions must find all the results at the target.
+		/*
+		 * A message that follows the completions must find all the results at the target.
 		 */
 		if (stage == 2)
 			pass_word();

@@ -74,7 +74,8 @@ static void an_empty_queue_has_no_entry_and_no_error(void)
 	link_end();
 }
 
-/* A large message takes several rounds of progress. Stock's efa-direct makes none, and needs none.
+/*
+ * A large message takes several rounds of progress. Stock's efa-direct makes none, and needs none.
  */
 static void a_read_of_no_entries_makes_progress(void)
 {

@@ -143,8 +143,10 @@ static void an_injected_write_frees_its_buffer(void)
 			await(context_for(0));
 		while (rank && size && memchr(memory.bytes, 0, size))
 			progress();
-		/* With the flag and a descriptor, stock lets the NIC write straight from the
-		 * buffer. */
+		/*
+		 * With the flag and a descriptor, stock lets the NIC write straight from the
+		 * buffer.
+		 */
 		if (rank && size)
 			EXPECT_BUT_STOCK(!memchr(memory.bytes, 2, size), true,
 					 !with_flag || through_shm() || scenario->profile);
@@ -282,8 +284,10 @@ static void a_fenced_write_replaces_the_result_of_an_earlier_one(void)
 			await(context_for(1));
 	}
 	barrier();
-	/* Neither provider offers FI_FENCE as a capability. Stock ignores it, and so does
-	 * efa-direct. */
+	/*
+	 * Neither provider offers FI_FENCE as a capability. Stock ignores it, and so does
+	 * efa-direct.
+	 */
 	if (rank)
 		EXPECT_EQUAL(memory.bytes[0],
 			     through_shm() || (!on_stock() && !scenario->direct) ? 2 : 1);
@@ -321,7 +325,8 @@ static void a_send_does_not_pass_a_write_that_waits_for_the_handshake(void)
 		else
 			POST(fi_recv(node.ep, memory.bytes + 8, 8, memory.desc, ANY,
 				     context_for(1)));
-		/* The writer makes no progress, so that a write which it still holds cannot leave.
+		/*
+		 * The writer makes no progress, so that a write which it still holds cannot leave.
 		 */
 		if (!rank && !injects)
 			usleep(20000);

@@ -151,8 +151,10 @@ static void the_sender_of_a_discarded_message_gets_its_completion(void)
 	link_end();
 }
 
-/* The word that follows has been through the same queues, so the first send could have completed.
- * shm completes a small send once its receiver has a copy, and has no way to say more. */
+/*
+ * The word that follows has been through the same queues, so the first send could have completed.
+ * shm completes a small send once its receiver has a copy, and has no way to say more.
+ */
 static void a_match_complete_send_waits_for_its_receive(void)
 {
 	link_open();

@@ -377,7 +377,8 @@ static void a_dmabuf_is_registered_from_its_offset(void)
 	link_end();
 }
 
-/* 4730e0049: a write that waited for the handshake was posted from a region that had been closed.
+/*
+ * 4730e0049: a write that waited for the handshake was posted from a region that had been closed.
  */
 static void a_write_whose_region_closes_while_it_waits_is_cancelled(void)
 {

@@ -138,7 +138,8 @@ static void a_burst_holds_about_its_own_size_and_gives_that_back(void)
 	disconnect_nodes();
 }
 
-/* Rank 0 offers 12,800 messages, and rank 1 polls after each 128. Returns how many were accepted.
+/*
+ * Rank 0 offers 12,800 messages, and rank 1 polls after each 128. Returns how many were accepted.
  */
 static uint64_t flood(void)
 {

@@ -13,7 +13,8 @@
 #define BY_EXIT (-1)
 #define BY_QUICK_EXIT (-2)
 
-/* The thread sanitizer lets the child of a threaded process start no thread and handle no signal.
+/*
+ * The thread sanitizer lets the child of a threaded process start no thread and handle no signal.
  */
 #ifdef __SANITIZE_THREAD__
 #define CHILD_IS_LIMITED true

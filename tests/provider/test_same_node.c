@@ -202,7 +202,8 @@ static void shm_copies_small_gpu_messages_by_gdrcopy_and_large_ones_by_ipc(void)
 	sends = requests_on_the_nic();
 	pass_message(&buffer, 1000, true, 0, false);
 	assert_int_equal(efasim_counter("gdr.copies"), !scenario->environment);
-	/* Without gdrcopy, a small message is copied at both ends, so that its send can complete.
+	/*
+	 * Without gdrcopy, a small message is copied at both ends, so that its send can complete.
 	 */
 	assert_int_equal(efasim_counter("cuda.copies") - copies_by_the_test,
 			 !!scenario->environment);

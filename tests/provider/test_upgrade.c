@@ -146,8 +146,10 @@ static void calls_that_are_newer_than_the_tables_return_enosys(void)
 	}
 }
 
-/* libfabric 2.2 stands for a release whose shm has changed: its receive entries are laid out
- * otherwise. */
+/*
+ * libfabric 2.2 stands for a release whose shm has changed: its receive entries are laid out
+ * otherwise.
+ */
 static const struct scenario scenarios[] = {
 	SCENARIO(the_next_release_is_served_with_its_own_api_and_shm, BOTH(LIBFABRIC_2_6),
 		 .one_node = true, .environment = "MOCK_LIBFABRIC=2.7"),

@@ -57,7 +57,8 @@ static FILE *proc_open(pid_t pid, const char *name)
 	return fopen(path, "re");
 }
 
-/* Returns the value of @name in the process's first environment, for the caller to free, or NULL.
+/*
+ * Returns the value of @name in the process's first environment, for the caller to free, or NULL.
  */
 static char *variable_of(pid_t pid, const char *name)
 {

@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-/* The profile has @nic_count NICs, each like @device. */
+/* The profile has a NIC in the place of each of @devices, with the attributes of the first. */
 void profile_write(FILE *out, const struct device *devices, int nic_count);
 
 #endif

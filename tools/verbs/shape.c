@@ -13,8 +13,7 @@ struct place {
 	char path[PATH_MAX];
 	bool is_gpu;
 	int bridges, numa_node;
-	int root_length; /* of the part of @path that all devices of one of the profile's roots
-			    share */
+	int root_length; /* of the part of @path that all devices of one root share */
 };
 
 struct attribute {

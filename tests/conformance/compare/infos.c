@@ -211,7 +211,8 @@ static enum difference why_hmem_differs(const struct request *request, enum fiel
 
 	if (field == F_KEY_SIZE)
 		return ours[F_CAPS] & FI_HMEM && ours[field] == 8 ? WIDE_KEYS : NO_DIFFERENCE;
-	/* Stock keeps FI_MR_HMEM if it is offered, and if it is not, drops the modes of a target.
+	/*
+	 * Stock keeps FI_MR_HMEM if it is offered, and if it is not, drops the modes of a target.
 	 */
 	if (field == F_MR_MODE)
 		return IF(has_cuda() && !(ours[F_CAPS] & FI_HMEM) &&

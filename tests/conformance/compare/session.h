@@ -32,7 +32,8 @@ struct session {
 
 extern struct session session;
 
-/* Judges the answers to a call that opens @fid. Closes it, and returns NULL, unless both did open.
+/*
+ * Judges the answers to a call that opens @fid. Closes it, and returns NULL, unless both did open.
  */
 void *keep_if_both(struct answers answers, enum difference excuse, void *fid);
 

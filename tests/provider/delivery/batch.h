@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A batch is one operation of each kind, size and
- * memory, all in flight at once, so that one disturbance meets every protocol. Each buffer is
- * overwritten as soon as its operation ends, and each success is checked against the data.
+ * A batch is one operation of each kind, size and memory, all in flight at once, so that one
+ * disturbance meets every protocol. Each buffer is overwritten as soon as its operation ends, and
+ * each success is checked against the data.
  */
 #ifndef TESTS_BATCH_H
 #define TESTS_BATCH_H

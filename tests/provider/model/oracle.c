@@ -449,7 +449,8 @@ void oracle_error(struct end *end, const struct fi_cq_err_entry *entry, const ch
 void oracle_endpoint_error(struct end *end, int error, const char *text)
 {
 	note("end %d has an endpoint error: %s", NUMBER(ends, end), text);
-	/* Without an event queue, stock would have aborted here. Only the network may cause that.
+	/*
+	 * Without an event queue, stock would have aborted here. Only the network may cause that.
 	 */
 	if (end->host->is_stock && error != FI_ECONNABORTED && error != FI_ENOTCONN &&
 	    error != FI_EHOSTUNREACH)
