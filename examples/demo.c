@@ -33,6 +33,7 @@ static struct {
 	int (*retain_context)(void **context, int gpu);
 	int (*set_context)(void *context);
 	int (*allocate)(void **address, size_t size);
+	int (*release)(void *address);
 	int (*copy)(void *to, const void *from, size_t size);
 } cuda;
 
@@ -115,6 +116,7 @@ static void open_gpu(struct node *node)
 	cuda.retain_context = find_function(library, "cuDevicePrimaryCtxRetain");
 	cuda.set_context = find_function(library, "cuCtxSetCurrent");
 	cuda.allocate = find_function(library, "cuMemAlloc_v2");
+	cuda.release = find_function(library, "cuMemFree_v2");
 	cuda.copy = find_function(library, "cuMemcpy");
 	MUST(cuda.init(0));
 	MUST(cuda.retain_context(&context, 0));
@@ -237,6 +239,7 @@ static void run_node(struct node *node)
 	MUST(fi_close(&node->domain->fid));
 	MUST(fi_close(&node->fabric->fid));
 	fi_freeinfo(node->info);
+	MUST(cuda.release(node->gpu));
 	free(node->host);
 }
 

@@ -138,7 +138,7 @@ static void stats_add_up_the_nodes(void)
 	json_t *stats;
 
 	leave_the_run();
-	assert_runs("efasim run --stats -- efakit-demo");
+	assert_runs("efasim run --stats --check=leak,gpu-freed -- efakit-demo");
 	assert_says("TOTAL       NODE 0       NODE 1\n");
 	assert_runs(
 		"efasim run --stats=json --fault rnr:count=2 -- efakit-demo 2>/dev/null | tail -1");
