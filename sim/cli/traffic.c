@@ -8,7 +8,7 @@
 #define LARGEST_CELL 64 /* only a cell of this size has room for its figure */
 #define MAP_SIZE 1024
 #define LABEL_SPACE 32
-#define LEAST_WIDTH 420 /* holds the caption */
+#define LEAST_WIDTH 500 /* holds the caption */
 
 struct flow {
 	uint32_t from, to;

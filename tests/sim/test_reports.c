@@ -215,6 +215,10 @@ static void stats_give_the_bytes_between_each_pair_of_nodes(void **state)
 	assert_runs("grep -c '<title>node' ring.svg; grep -o '<title>node 10 [^<]*' ring.svg");
 	assert_string_equal(command_output, "12\n<title>node 10 to node 11: 110 bytes\n");
 	assert_runs("efasim run --stats=none.svg -- true");
+	/* The smallest picture holds its caption, at 7 pixels for each letter. */
+	assert_runs(
+		"awk -F '[\"<>]' '/^<svg/ { width = $5 } /Bytes through/ { end = $3 + 7 * length($11) } "
+		"END { exit !(end > 300 && end <= width) }' none.svg");
 	need_program("xmllint", "libxml2's own programs");
 	assert_runs("xmllint --noout ring.svg none.svg");
 }
