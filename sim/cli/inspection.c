@@ -107,8 +107,9 @@ static void process_add_inspection(json_t *process, const json_t *report)
 	json_t *provider = NULL;
 
 	if (read)
-		provider = json_pack("{sO sO sO sO}", "mpi", json_object_get(read, "mpi"), "active",
-				     json_object_get(read, "active"), "endpoints",
+		provider = json_pack("{sO sO sO sO sO}", "mpi", json_object_get(read, "mpi"),
+				     "active", json_object_get(read, "active"), "polling",
+				     json_object_get(read, "polling"), "endpoints",
 				     json_object_get(read, "endpoints"), "p2p",
 				     json_object_get(read, "p2p"));
 	json_object_set(process, "rank", rank ? rank : json_null());
@@ -185,21 +186,33 @@ static long long sum_of_queues(const json_t *process, const char *key)
 	return sum;
 }
 
+static void drop_conclusions(json_t *conclusions, const char *kind, long long pid)
+{
+	for (size_t i = json_array_size(conclusions); i--;) {
+		const json_t *conclusion = json_array_get(conclusions, i);
+
+		if (number_in(conclusion, "pid") == pid &&
+		    !strcmp(text_in(conclusion, "kind"), kind))
+			json_array_remove(conclusions, i);
+	}
+}
+
+/* The device knows more than the provider, so its conclusion replaces one of the same kind. */
 static void conclude_from_queues(json_t *conclusions, const json_t *process, const char *kind,
 				 const char *key, const char *what)
 {
 	const bool has_rank = json_is_integer(json_object_get(process, "rank"));
 	const long long count = sum_of_queues(process, key);
 
-	if (count)
-		json_array_append_new(
-			conclusions,
-			json_pack("{ss so sI sn sn}", "kind", kind, "text",
-				  json_sprintf("%s %lld %s (%lld)", has_rank ? "rank" : "process",
-					       number_in(process, has_rank ? "rank" : "pid"), what,
-					       count),
-				  "pid", (json_int_t)number_in(process, "pid"), "peer",
-				  "peer_pid"));
+	if (!count)
+		return;
+	drop_conclusions(conclusions, kind, number_in(process, "pid"));
+	json_array_append_new(
+		conclusions,
+		json_pack("{ss so sI sn sn}", "kind", kind, "text",
+			  json_sprintf("%s %lld %s (%lld)", has_rank ? "rank" : "process",
+				       number_in(process, has_rank ? "rank" : "pid"), what, count),
+			  "pid", (json_int_t)number_in(process, "pid"), "peer", "peer_pid"));
 }
 
 /* A queue that is not empty means something only in a process whose data does not move. */

@@ -16,7 +16,7 @@
 
 #define INSPECT_FILE_NAME "efakit-inspect"
 #define INSPECT_MAGIC 0x74696b616665 /* "efakit" */
-#define INSPECT_VERSION 1
+#define INSPECT_VERSION 2
 #define INSPECT_BLOCK_SIZE 4096
 #define INSPECT_ENTRIES 64 /* in a block; the place of the first holds the block's kind */
 #define INSPECT_TEXT 160
@@ -228,6 +228,12 @@ struct inspect_endpoint {
 	 * that are posted are @receives_begun, less @receives_without_message and "bare.received".
 	 */
 	uint64_t receives_begun, receives_without_message;
+
+	/* These three are only of the efa fabric. They tell waiting from computing. */
+	uint32_t empty_polls;
+	uint32_t packets_in_flight; /* at the last empty poll */
+	uint8_t has_slept;	    /* on a wait object, so it may be waiting without any poll */
+
 	uint64_t counts[INSPECT_COUNTS];
 };
 

@@ -109,6 +109,7 @@ uint64_t rdm_deadline(struct endpoint *endpoint)
 	uint64_t deadline =
 		smaller(rnr_retry_due(&rdm->peers, now), shm_path_deadline(&rdm->shm_path, now));
 
+	endpoint->inspect.shown->has_slept = true;
 	if (rdm->transfers.copier.pending || (rdm->io.txq.waiting.first && rdm->io.txq.free_count))
 		return now;
 	deadline = smaller(deadline, guards_deadline(&rdm->transfers));

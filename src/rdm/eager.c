@@ -461,6 +461,15 @@ static int rdm_take_cqes(struct endpoint *endpoint)
 	return qp_poll(&endpoint->qp, rdm_on_cqe);
 }
 
+/* The inspector tells from this that the program waits. A poll that finds a CQE pays nothing. */
+static ALWAYS_INLINE void rdm_show_empty_poll(const struct rdm *rdm)
+{
+	struct inspect_endpoint *shown = rdm->base.inspect.shown;
+
+	shown->empty_polls++;
+	shown->packets_in_flight = rdm->io.txq.depth - rdm->io.txq.free_count;
+}
+
 static ALWAYS_INLINE bool rdm_poll(struct endpoint *endpoint)
 {
 	struct rdm *rdm = rdm_of(endpoint);
@@ -468,6 +477,8 @@ static ALWAYS_INLINE bool rdm_poll(struct endpoint *endpoint)
 
 	peers_sync_if_needed(&rdm->peers, endpoint->av);
 	count = qp_poll(&endpoint->qp, rdm_on_cqe);
+	if (!count)
+		rdm_show_empty_poll(rdm);
 	if (unlikely(count >= endpoint->qp.overrun_threshold))
 		endpoint_drain(endpoint, (size_t)count, count == CQE_BATCH, rdm_take_cqes);
 	shm_path_poll(&rdm->shm_path);

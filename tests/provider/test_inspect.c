@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What `efasim inspect` and `efasim status` say of a job from outside it, and the provider's
- * counts. */
+/* What `efasim inspect` and `efasim status` say of a job, and the provider's counts. */
 #include "include/efakit.h"
 #include "include/inspect_layout.h"
 #include "support/traffic.h"
@@ -8,6 +7,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <jansson.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -38,6 +38,26 @@ static void await_text(const char *command, const char *text)
 	do {
 		progress();
 		shell("%s %d %d", command, pids[0], pids[1]);
+	} while (!strstr(command_output, text) && seconds_now() < deadline);
+	assert_says(text);
+}
+
+/* The same, but this rank also calls while_waiting() all through the command. */
+static void await_text_while_waiting(const char *text)
+{
+	const double deadline = seconds_now() + time_limit() / 2.0;
+	char command[128];
+
+	snprintf(command, sizeof(command), INSPECT " %d %d 2>&1", pids[0], pids[1]);
+	do {
+		// NOLINTNEXTLINE(cert-env33-c): the shell is what is being asked for
+		FILE *output = popen(command, "r");
+
+		assert_non_null(output);
+		while (!poll(&(struct pollfd){ .fd = fileno(output), .events = POLLIN }, 1, 0))
+			while_waiting();
+		command_output[fread(command_output, 1, COMMAND_OUTPUT_SIZE - 1, output)] = '\0';
+		pclose(output);
 	} while (!strstr(command_output, text) && seconds_now() < deadline);
 	assert_says(text);
 }
@@ -205,6 +225,48 @@ static void a_mismatched_tag_is_named(void)
 	barrier();
 }
 
+static void compute(void)
+{
+}
+
+/* Rank 1 does @activity until rank 0 has been told @text of process @pid, and of no deadlock. */
+static void check_no_deadlock(void (*activity)(void), pid_t pid, const char *text)
+{
+	char sentence[128];
+
+	while_waiting = rank ? activity : progress_and_nap;
+	if (!rank) {
+		snprintf(sentence, sizeof(sentence), "process %d %s", pid, text);
+		await_text_while_waiting(sentence);
+		assert_null(strstr(command_output, "each wait"));
+		snprintf(sentence, sizeof(sentence), "process %d waits for", pid);
+		assert_true(activity != compute || !strstr(command_output, sentence));
+	}
+	barrier();
+	while_waiting = progress_and_nap;
+}
+
+/* Each rank has a receive from the other, which is a deadlock only if nothing else can end it. */
+static void check_a_receive_deadlock(void)
+{
+	post_receive(1, 0, node.peer, 2);
+	barrier();
+	check_no_deadlock(compute, pids[1], "is not polling for completions; it is running");
+	check_no_deadlock(NULL, pids[1], "is not polling for completions; it is asleep");
+	if (!rank) {
+		await_text_while_waiting(" each wait for the other to send\n");
+		assert_runs("efasim fault add hold");
+		POST(fi_tinject(node.ep, secret, 8, node.peer, 1));
+	}
+	check_no_deadlock(progress_and_nap, pids[0],
+			  "has packets that its NIC has yet to deliver (1)\n");
+	if (rank)
+		await(context_for(2));
+	else
+		assert_runs("efasim fault clear");
+	barrier();
+}
+
 static void a_send_send_deadlock_is_named(void)
 {
 	struct buffer buffer, room;
@@ -236,12 +298,8 @@ static void a_send_send_deadlock_is_named(void)
 	assert_null(strstr(command_output, "conclusions"));
 	assert_null(strstr(command_output, "tag 9"));
 	barrier();
-	if (!scenario->one_node) {
-		post_receive(1, 0, node.peer, 2);
-		if (!rank)
-			await_text(INSPECT, " each wait for the other to send\n");
-		barrier();
-	}
+	if (!scenario->one_node)
+		check_a_receive_deadlock();
 	buffer_close(&buffer);
 	buffer_close(&room);
 }
@@ -329,6 +387,30 @@ static void a_probe_and_a_paused_sender_are_named(void)
 		assert_says("(fi_addr 0): paused, ");
 	}
 	barrier();
+}
+
+static void check_mpi_mismatch(uint64_t wanted, uint64_t sent, const char *text)
+{
+	post_receive(wanted, 0, node.peer, 0);
+	POST(fi_tinject(node.ep, secret, 8, node.peer, sent));
+	await_text(INSPECT, text);
+	OK(fi_cancel(&node.ep->fid, context_for(0)));
+	assert_int_equal(await_completion(context_for(0)).entry.err, FI_ECANCELED);
+	post_receive(sent, 0, node.peer, 1);
+	await(context_for(1));
+}
+
+/* A mapping's name makes this a process of Open MPI, whose collectives have negative tags. */
+static void an_mpi_mismatch_says_what_differs(void)
+{
+	const int fd = memfd_create("/libopen-pal", MFD_CLOEXEC);
+
+	assert_ptr_not_equal(mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0), MAP_FAILED);
+	open_alone();
+	check_mpi_mismatch((uint32_t)-12, (uint32_t)-16,
+			   ", which sent it a message of a different one\n");
+	check_mpi_mismatch(3ULL << 34 | 7, 7, ", which sent it tag 7 on MPI_COMM_WORLD\n");
+	assert_says(" waits for tag 7 on communicator 3 from ");
 }
 
 /*
@@ -520,7 +602,7 @@ static void the_file_is_private_and_shrinks(void)
 	check_a_burst();
 }
 
-/* A limit on file sizes leaves room for the first chunk of the file, or for none of it. */
+/* A limit on file sizes leaves room for only the first chunk of the file. */
 static void traffic_needs_no_file(void)
 {
 	struct rlimit limit;
@@ -570,6 +652,8 @@ static void the_reader_trusts_nothing(void)
 	assert_says("it has no endpoint of efakit's provider");
 	assert_int_equal(shell(INSPECT " 12x"), 2);
 	assert_says("a process is named by its id, not '12x'");
+	assert_int_equal(shell(INSPECT " --count 2 $$"), 2);
+	assert_says("--count needs --watch");
 	assert_int_equal(shell(INSPECT " %d", getpid()), 1);
 	assert_says("is damaged");
 	OK(ftruncate(fd, (off_t)size));
@@ -609,6 +693,7 @@ static const struct scenario scenarios[] = {
 	SCENARIO(a_receiver_that_does_not_poll_is_named, .environment = "FI_EFA_RX_SIZE=8"),
 	SCENARIO(a_probe_and_a_paused_sender_are_named,
 		 .environment = "FI_EFA_UNEXPECTED_LIMIT=32768"),
+	ALONE(an_mpi_mismatch_says_what_differs),
 	SCENARIO(a_bouncing_gpu_buffer_is_named, .fault = "no-p2p"),
 	SCENARIO(a_bouncing_gpu_buffer_is_named),
 	SCENARIO(each_protocol_is_counted, .environment = "FI_EFA_PRINT_COUNTS=1",

@@ -10,6 +10,7 @@ static const char *const kind_names[KINDS] = {
 	[DEAD_PEER] = "dead-peer", [SEND_DEADLOCK] = "send-deadlock",
 	[MISMATCH] = "mismatch",   [RECEIVE_DEADLOCK] = "receive-deadlock",
 	[NOT_READY] = "not-ready", [WAITING] = "waiting",
+	[IN_FLIGHT] = "in-flight", [NO_POLLS] = "not-polling",
 	[BOUNCING] = "bouncing",   [CACHE_MISSES] = "cache-misses",
 };
 
@@ -77,6 +78,11 @@ static void waiter_add_message(const struct waiter *waiter, const struct inspect
 		keep_first(&link->held, entry);
 }
 
+bool process_is_busy(const struct process *process)
+{
+	return process->is_active || process_is_computing(process);
+}
+
 void waiter_init(struct waiter *waiter, const struct endpoint *endpoint)
 {
 	size_t count = 0;
@@ -85,7 +91,7 @@ void waiter_init(struct waiter *waiter, const struct endpoint *endpoint)
 	for (size_t i = 0; i <= endpoint->peer_count; i++)
 		ARRAY_ADD(waiter->links, count)->peer =
 			i < endpoint->peer_count ? &endpoint->peers[i] : NULL;
-	if (endpoint->process->is_active)
+	if (process_is_busy(endpoint->process))
 		return;
 	for (size_t i = 0; i < endpoint->transfers.count; i++) {
 		const struct inspect_entry *entry = &endpoint->transfers.items[i];

@@ -15,6 +15,8 @@ enum kind {
 	RECEIVE_DEADLOCK,
 	NOT_READY,
 	WAITING,
+	IN_FLIGHT,
+	NO_POLLS,
 	BOUNCING,
 	CACHE_MISSES,
 	KINDS
@@ -44,7 +46,10 @@ struct analysis {
 	json_t *found[KINDS];
 };
 
-/* Fills in a zeroed waiter. In a process that is active, its links stay empty. */
+/* Whether the process moves data or computes, and so waits for nothing. */
+bool process_is_busy(const struct process *process);
+
+/* Fills in a zeroed waiter. In a process that is busy, its links stay empty. */
 void waiter_init(struct waiter *waiter, const struct endpoint *endpoint);
 
 /* Returns NULL for a peer whose process was not read. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * A posted receive does not show that the program is blocked on it. So a wait is reported only for
- * a process in which no data has moved between two readings, and each sentence states only facts.
+ * a process that has neither moved data nor computed between two readings.
  */
 #include "tools/inspector/conclude.h"
 
@@ -9,7 +9,6 @@
 #include "tools/inspector/words.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include <rdma/fabric.h>
 
@@ -35,7 +34,7 @@ static struct phrase receive_phrase(const struct endpoint *endpoint,
 
 static const char *peer_condition(const struct peer *peer)
 {
-	return peer && peer->endpoint && !strcmp(peer->endpoint->process->state, "stopped") ?
+	return peer && peer->endpoint && process_is_stopped(peer->endpoint->process) ?
 		       "; that process is stopped" :
 		       "";
 }
@@ -68,7 +67,7 @@ static void conclude_receive(const struct analysis *analysis, const struct endpo
 			      json_sprintf("%s%s", wait.text, peer_condition(link->peer)));
 		return;
 	}
-	sent = tag_phrase(endpoint, other->message.flags, other->message.tag, 0);
+	sent = other_tag_phrase(endpoint, &link->receive->receive, &other->message);
 	conclude_link(analysis, MISMATCH, endpoint, link,
 		      other->peer == link->receive->peer ?
 			      json_sprintf("%s, which sent it %s", wait.text, sent.text) :
@@ -134,7 +133,7 @@ static bool conclude_waits(const struct analysis *analysis, const struct endpoin
 	const bool is_refused = link->peer && peer_refuses(link->peer);
 	const bool has_gap = link->peer && link->peer->state.out_of_order;
 
-	if (link->is_explained || endpoint->process->is_active)
+	if (link->is_explained || process_is_busy(endpoint->process))
 		return false;
 	if (has_gap)
 		conclude_gap(analysis, endpoint, link);
@@ -147,6 +146,48 @@ static bool conclude_waits(const struct analysis *analysis, const struct endpoin
 	else if (link->transfer)
 		conclude_transfer(analysis, endpoint, link);
 	return has_gap || link->receive || is_refused || link->send || link->transfer;
+}
+
+/*
+ * Why a wait may end by itself
+ */
+
+static void find_stuck_packets(const struct analysis *analysis, const struct endpoint *endpoint)
+{
+	for (size_t i = 0; i < endpoint->peer_count; i++)
+		if (peer_refuses(&endpoint->peers[i]))
+			return;
+	if (endpoint->stuck_packets && !endpoint->process->is_active)
+		conclude(analysis, IN_FLIGHT, endpoint, NULL,
+			 json_sprintf("%s has packets that its NIC has yet to deliver (%u)",
+				      endpoint_phrase(endpoint).text, endpoint->stuck_packets));
+}
+
+static bool wait_names_process(const json_t *wait, const struct process *process)
+{
+	return json_integer_value(json_object_get(wait, "pid")) == process->pid ||
+	       json_integer_value(json_object_get(wait, "peer_pid")) == process->pid;
+}
+
+static bool process_is_in_a_wait(const struct analysis *analysis, const struct process *process)
+{
+	for (int kind = SEND_DEADLOCK; kind <= WAITING; kind++)
+		for (size_t i = 0; i < json_array_size(analysis->found[kind]); i++)
+			if (wait_names_process(json_array_get(analysis->found[kind], i), process))
+				return true;
+	return false;
+}
+
+static void find_no_polls(const struct analysis *analysis, const struct process *process)
+{
+	if (process->polling != NOT_POLLING || process->is_active || process_is_stopped(process) ||
+	    !process_is_in_a_wait(analysis, process))
+		return;
+	conclude(analysis, NO_POLLS, process->endpoints, NULL,
+		 json_sprintf("%s is not polling for completions; it is %s",
+			      process_phrase(process).text,
+			      process_is_computing(process) ? "running, and probably computes" :
+							      "asleep in some other call"));
 }
 
 /*
@@ -224,6 +265,7 @@ static void analyse(const struct analysis *analysis)
 		const struct waiter *waiter = &analysis->waiters[i];
 
 		find_dead_peers(analysis, waiter);
+		find_stuck_packets(analysis, waiter->endpoint);
 		find_slowness(analysis, waiter->endpoint);
 	}
 	find_deadlocks(analysis);
@@ -240,6 +282,8 @@ static void analyse(const struct analysis *analysis)
 				told += conclude_waits(analysis, waiter->endpoint, link);
 		}
 	}
+	for (size_t i = 0; i < analysis->job->count; i++)
+		find_no_polls(analysis, &analysis->job->processes[i]);
 }
 
 json_t *job_conclusions(const struct job *job)

@@ -40,6 +40,12 @@ static void find_send_pair(const struct analysis *analysis, const struct waiter 
 		      json_sprintf("%s each wait for the other to receive", both.text));
 }
 
+/* Whether no message can be on its way from the endpoint, or lie unseen in its NIC's queue. */
+static bool endpoint_is_at_rest(const struct endpoint *endpoint)
+{
+	return endpoint->process->polling == POLLING && !endpoint->shown.packets_in_flight;
+}
+
 /* Returns the first link on which the waiter waits, in the way of @kind, for a known endpoint. */
 static struct link *ring_link(const struct analysis *analysis, const struct waiter *waiter,
 			      enum kind kind)
@@ -52,7 +58,8 @@ static struct link *ring_link(const struct analysis *analysis, const struct wait
 		    link->peer->endpoint == waiter->endpoint)
 			continue;
 		if (kind == RECEIVE_DEADLOCK && link->receive && !link->message && !link->send &&
-		    !link->transfer && !peer_refuses(link->peer))
+		    !link->transfer && !peer_refuses(link->peer) &&
+		    !link->peer->state.out_of_order && endpoint_is_at_rest(waiter->endpoint))
 			return link;
 		back = kind == SEND_DEADLOCK && link->send ? link_back(analysis, waiter, link) :
 							     NULL;

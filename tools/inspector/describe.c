@@ -260,9 +260,12 @@ static json_t *describe_process(const struct process *process, const struct job 
 			endpoints, describe_endpoint(&process->endpoints[i], job, before, limit));
 	for (size_t i = 0; i < process->verdict_count; i++)
 		json_array_append_new(verdicts, describe_verdict(&process->verdicts[i]));
-	return json_pack("{si ss ss so? ss? sb so so}", "pid", process->pid, "program",
+	return json_pack("{si ss ss so? ss? sb so? so so}", "pid", process->pid, "program",
 			 process->program, "state", process->state, "rank", json_rank(process),
-			 "mpi", mpi_library_name(process), "active", process->is_active,
+			 "mpi", mpi_library_name(process), "active", process->is_active, "polling",
+			 process->polling == POLLING_UNKNOWN || process->is_active ?
+				 NULL :
+				 json_boolean(process->polling == POLLING),
 			 "endpoints", endpoints, "p2p", verdicts);
 }
 

@@ -134,16 +134,35 @@ static uint64_t endpoint_progress(const struct endpoint *endpoint)
 	return sum;
 }
 
+static enum polling endpoint_polling(const struct endpoint *now, const struct endpoint *earlier)
+{
+	if (!earlier || now->shown.fabric != INSPECT_EFA)
+		return POLLING_UNKNOWN;
+	if (process_is_stopped(now->process))
+		return NOT_POLLING;
+	return now->shown.empty_polls != earlier->shown.empty_polls || now->is_peeking ||
+			       now->shown.has_slept ?
+		       POLLING :
+		       NOT_POLLING;
+}
+
+/* An idle endpoint among many is seldom polled, so any one endpoint speaks for its process. */
 void job_note_activity(struct job *job, const struct job *before)
 {
 	for (size_t i = 0; i < job->endpoint_count; i++) {
 		struct endpoint *endpoint = job->endpoints[i];
 		const struct endpoint *earlier = job_find_again(before, endpoint);
+		enum polling polling;
 
 		if (!earlier || endpoint_progress(earlier) != endpoint_progress(endpoint))
 			endpoint->process->is_active = true;
 		endpoint->is_peeking =
 			earlier && earlier->shown.counts[INSPECT_EMPTY_PEEKS] !=
 					   endpoint->shown.counts[INSPECT_EMPTY_PEEKS];
+		polling = endpoint_polling(endpoint, earlier);
+		if (polling > endpoint->process->polling)
+			endpoint->process->polling = polling;
+		if (polling == POLLING && earlier->shown.packets_in_flight)
+			endpoint->stuck_packets = endpoint->shown.packets_in_flight;
 	}
 }

@@ -19,7 +19,7 @@ struct job {
 void job_read(struct job *job, const pid_t *pids, size_t pid_count);
 void job_free(struct job *job);
 
-/* Marks the processes whose data has moved since @before, and the endpoints that peek. */
+/* Notes what has happened since @before: moving data, polls, peeks, and packets that stayed. */
 void job_note_activity(struct job *job, const struct job *before);
 
 /* Returns the same endpoint in another reading, or NULL. */

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* `efasim inspect`: reads what the provider shows in running processes, which take no part in it.
- */
+/* `efasim inspect` reads what the provider shows in running processes, which take no part. */
 #include "tools/check.h"
 #include "tools/inspector/describe.h"
 #include "tools/inspector/print.h"
@@ -99,11 +98,15 @@ static void request_parse(struct request *request, int argc, char **argv)
 	for (int i = optind; i < argc; i++)
 		*ARRAY_ADD(request->pids, request->pid_count) =
 			(pid_t)parse_number(argv[i], 1, "a process is named by its id");
+	if (request->readings && !request->watches) {
+		fputs("efasim: --count needs --watch; --limit shortens the lists\n", stderr);
+		exit(EXIT_CANNOT_CHECK);
+	}
 	if (!request->has_limit)
 		request->limit = request->watches ? 0 : request->as_json ? SIZE_MAX : TEXT_LIMIT;
 	if (!request->seconds)
 		request->seconds = request->watches ? WATCH_SECONDS : PAUSE_SECONDS;
-	if (!request->readings || !request->watches)
+	if (!request->readings)
 		request->readings = request->watches ? SIZE_MAX : 1;
 }
 

@@ -184,8 +184,9 @@ static void print_process(const json_t *process, void (*print)(const json_t *end
 		printf(", rank %lld", number_in(process, "rank"));
 	if (*text_in(process, "mpi"))
 		printf(", %s", text_in(process, "mpi"));
-	printf(", %s, %s\n", text_in(process, "state"),
-	       flag_in(process, "active") ? "moving data" : "moving no data");
+	printf(", %s, %s%s\n", text_in(process, "state"),
+	       flag_in(process, "active") ? "moving data" : "moving no data",
+	       json_is_false(json_object_get(process, "polling")) ? ", not polling" : "");
 	json_array_foreach(json_object_get(process, "endpoints"), i, item)
 		print(item);
 	json_array_foreach(json_object_get(process, "p2p"), i, item)

@@ -47,8 +47,7 @@ static void text_clean(char *text, size_t size)
 			*text = '?';
 }
 
-/* Returns a descriptor of the process's file, or a negative errno. ENODATA says that it has none.
- */
+/* Returns a descriptor of the process's file, or a negative errno: -ENODATA if it has none. */
 static int file_open(pid_t pid)
 {
 	char path[32], target[sizeof(LINK_TARGET)];
@@ -108,6 +107,16 @@ static void process_read_stat(struct process *process)
 	process->state = last[2] == 'R'			  ? "running" :
 			 last[2] == 'T' || last[2] == 't' ? "stopped" :
 							    "sleeping";
+}
+
+bool process_is_stopped(const struct process *process)
+{
+	return !strcmp(process->state, "stopped");
+}
+
+bool process_is_computing(const struct process *process)
+{
+	return process->polling == NOT_POLLING && !strcmp(process->state, "running");
 }
 
 static void process_add_endpoint(struct process *process, const struct inspect_endpoint *shown)

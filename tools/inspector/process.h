@@ -32,7 +32,15 @@ struct endpoint {
 	struct entries receives, messages, transfers;
 	struct peer *peers; /* sorted by key */
 	size_t peer_count;
-	bool is_peeking; /* its last peek was made since the reading before */
+	bool is_peeking;	/* its last peek was made since the reading before */
+	uint32_t stuck_packets; /* those in flight, if the reading before had some too */
+};
+
+/* Whether a process has looked for completions since the reading before. */
+enum polling {
+	POLLING_UNKNOWN,
+	NOT_POLLING,
+	POLLING,
 };
 
 struct process {
@@ -44,7 +52,8 @@ struct process {
 	bool shares_rank;		 /* with a process of another job */
 	const struct tag_layout *layout; /* its MPI library's, or NULL */
 	bool is_active;			 /* data has moved since the reading before */
-	struct endpoint *endpoints;	 /* sorted by number */
+	enum polling polling;
+	struct endpoint *endpoints; /* sorted by number */
 	struct inspect_p2p *verdicts;
 	size_t endpoint_count, verdict_count;
 };
@@ -52,6 +61,11 @@ struct process {
 /* Leaves a problem in @process if nothing could be read. */
 void process_read(struct process *process, pid_t pid);
 void process_free(struct process *process);
+
+bool process_is_stopped(const struct process *process);
+
+/* Whether the process runs without polling, and so cannot be waiting for a completion. */
+bool process_is_computing(const struct process *process);
 
 /* Whether the process has the file that the provider keeps. */
 bool process_has_file(pid_t pid);

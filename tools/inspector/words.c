@@ -32,18 +32,23 @@ struct phrase address_phrase(const struct inspect_address *address)
 	return phrase_of("fi_addr_efa://[%s]:%u:%u", gid, address->qp, address->qkey);
 }
 
+struct phrase process_phrase(const struct process *process)
+{
+	if (process->rank == NO_RANK)
+		return phrase_of("process %d", process->pid);
+	return process->shares_rank ?
+		       phrase_of("rank %d (process %d)", process->rank, process->pid) :
+		       phrase_of("rank %d", process->rank);
+}
+
 struct phrase endpoint_phrase(const struct endpoint *endpoint)
 {
 	const struct process *process = endpoint->process;
 
-	if (process->rank != NO_RANK && process->shares_rank)
-		return phrase_of("rank %d (process %d)", process->rank, process->pid);
-	if (process->rank != NO_RANK)
-		return phrase_of("rank %d", process->rank);
-	if (process->endpoint_count > 1)
+	if (process->rank == NO_RANK && process->endpoint_count > 1)
 		return phrase_of("endpoint %u of process %d", endpoint->shown.head.endpoint,
 				 process->pid);
-	return phrase_of("process %d", process->pid);
+	return process_phrase(process);
 }
 
 struct phrase peer_phrase(const struct endpoint *endpoint, uint64_t key)
@@ -86,6 +91,24 @@ struct phrase tag_phrase(const struct endpoint *endpoint, uint64_t flags, uint64
 		return phrase_of("tag 0x%" PRIx64 " (ignoring 0x%" PRIx64 ")", tag, ignore);
 	return tag > LARGEST_DECIMAL_TAG ? phrase_of("tag 0x%" PRIx64, tag) :
 					   phrase_of("tag %" PRIu64, tag);
+}
+
+struct phrase other_tag_phrase(const struct endpoint *endpoint,
+			       const struct inspect_receive *receive,
+			       const struct inspect_message *message)
+{
+	struct mpi_tag wanted, sent;
+
+	if (!mpi_owns(endpoint) || !(receive->flags & message->flags & FI_TAGGED))
+		return tag_phrase(endpoint, message->flags, message->tag, 0);
+	wanted = mpi_decode(endpoint, receive->tag, receive->ignore);
+	sent = mpi_decode(endpoint, message->tag, 0);
+	if (wanted.communicator != sent.communicator && !sent.communicator)
+		return phrase_of("%s on MPI_COMM_WORLD", mpi_tag_phrase(sent).text);
+	if (wanted.communicator == sent.communicator && wanted.is_collective &&
+	    sent.is_collective && wanted.tag != sent.tag)
+		return phrase_of("a message of a different one");
+	return mpi_tag_phrase(sent);
 }
 
 struct phrase bytes_phrase(double bytes)

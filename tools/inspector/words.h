@@ -16,6 +16,9 @@ __attribute__((format(printf, 1, 2))) struct phrase phrase_of(const char *format
 struct phrase address_phrase(const struct inspect_address *address);
 
 /* "rank 1", or else "process 4242". */
+struct phrase process_phrase(const struct process *process);
+
+/* The same, or "endpoint 2 of process 4242". */
 struct phrase endpoint_phrase(const struct endpoint *endpoint);
 
 /* The same for the peer with @key, or else its address. Key 0 is any peer. */
@@ -24,6 +27,11 @@ struct phrase peer_phrase(const struct endpoint *endpoint, uint64_t key);
 /* "tag 7", as the program wrote it. @flags are those of the operation. */
 struct phrase tag_phrase(const struct endpoint *endpoint, uint64_t flags, uint64_t tag,
 			 uint64_t ignore);
+
+/* The same for a message that @receive does not take, in words that show how the two differ. */
+struct phrase other_tag_phrase(const struct endpoint *endpoint,
+			       const struct inspect_receive *receive,
+			       const struct inspect_message *message);
 
 /* "4.0 MiB" */
 struct phrase bytes_phrase(double bytes);
