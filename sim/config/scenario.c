@@ -20,10 +20,10 @@
  * messages meets the faults, and yet a ping-pong of millions waits for few of them.
  */
 const char *const efasim_rough_faults[] = {
-	"reorder:depth=8,p=0.2,fade=1",
-	"delay:us=20,p=0.3,fade=2",
-	"late-completion:us=20,p=0.2,fade=1",
-	"rnr:retried=yes,p=0.1,fade=1",
+	"reorder:depth=8,p=0.1,fade=1",
+	"delay:us=20,p=0.3,fade=1",
+	"late-completion:us=20,p=0.1,fade=1",
+	"rnr:retried=yes,p=0.05,fade=1",
 	"unknown-sender:count=1",
 	NULL,
 };

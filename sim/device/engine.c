@@ -221,7 +221,8 @@ void sim_after_poll(bool found)
 		return;
 	}
 	/* The event thread would not wake in time for delays as short as a link's. */
-	if (sim_faults_set(SHORT_DELAY_FAULTS))
+	if (sim_faults_set(SHORT_DELAY_FAULTS) &&
+	    atomic_load_explicit(&engine.deferred, memory_order_relaxed))
 		efasim_events_step(efasim_now());
 	if (++sim_caller.idle_polls % POLLS_BEFORE_YIELD == 0)
 		engine_yield();

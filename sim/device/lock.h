@@ -30,6 +30,7 @@ extern struct sim_engine {
 	struct sim_lock lock;
 	_Atomic uint32_t calls, polls; /* the times that the program has run the device */
 	_Atomic uint32_t activity;     /* the CQEs written, but for those that only report RNR */
+	_Atomic uint32_t deferred;     /* the work requests that wait to run or to complete */
 } engine;
 
 /* A signal's handler may exit, and so close things, while its thread has the lock already. */

@@ -79,6 +79,7 @@ static void deferred_remove(struct sim_deferred_list *list, const struct sim_def
 {
 	*(entry->earlier ? &entry->earlier->later : &list->first) = entry->later;
 	*(entry->later ? &entry->later->earlier : &list->last) = entry->earlier;
+	atomic_fetch_sub_explicit(&engine.deferred, 1, memory_order_relaxed);
 }
 
 static void deferred_insert(struct sim_qp *qp, struct sim_deferred_list *list,
@@ -86,6 +87,7 @@ static void deferred_insert(struct sim_qp *qp, struct sim_deferred_list *list,
 {
 	struct sim_deferred *earlier = list->last;
 
+	atomic_fetch_add_explicit(&engine.deferred, 1, memory_order_relaxed);
 	entry->due = efasim_now() + delay;
 	while (earlier && earlier->due > entry->due)
 		earlier = earlier->earlier;
@@ -413,12 +415,12 @@ void schedule_cancel(struct sim_qp *qp, bool flush)
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
 		for (struct sim_deferred *entry = lists[i]->first, *next; entry; entry = next) {
 			next = entry->later;
+			deferred_remove(lists[i], entry);
 			if (flush)
 				work_complete(qp, &entry->work, EFA_FLUSHED);
 			else if (entry->work.inflight)
 				inflight_abandon(entry->work.inflight);
 			free(entry);
 		}
-		*lists[i] = (struct sim_deferred_list){ 0 };
 	}
 }
