@@ -54,7 +54,8 @@ static void shm_path_open_now(struct shm_path *path)
 	int error;
 
 	path->is_deferred = false;
-	/* An older shm may keep the sender waiting for the receive, and one with GPUs may use IPC.
+	/*
+	 * An older shm may keep the sender waiting for the receive, and one with GPUs may use IPC.
 	 */
 	path->copies_unexpected = shm_is_known_since(2, 6) && !domain->has_gpus;
 	error = shm_endpoint_open(&path->shm, domain, path->owner,
@@ -186,16 +187,20 @@ struct shm_peer *shm_peer_add(struct shm_path *path, const struct address *addre
 		shm_peer_bind(added, peer);
 	added->shm_address = shm_insert(&path->shm, shm_name_of(address, name), added);
 	if (added->shm_address == FI_ADDR_NOTAVAIL) {
-		if (peer)
+		if (peer) {
 			peer->shm = NULL;
+			peer_update_fast_path(peer);
+		}
 		free(added);
 		return NULL;
 	}
 	list_append(&path->shm_peers, &added->link);
 	path->in_use = true;
 	path->countdown = 1;
-	/* Only a neighbour that was seen can be known to have gone, and this one may replace
-	 * another. */
+	/*
+	 * Only a neighbour that was seen can be known to have gone, and this one may replace
+	 * another.
+	 */
 	shm_peer_presence(added);
 	path->next_sweep = 0;
 	path->polls_to_sweep = 1;
