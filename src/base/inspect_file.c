@@ -210,7 +210,8 @@ bool inspect_block_is_inherited(const struct inspect_block *block)
 	return block->chunk->is_inherited;
 }
 
-/* A child writes to blocks as it closes what it inherited, so it gets private ones in their place.
+/*
+ * A child writes to blocks as it closes what it inherited, so it gets private ones in their place.
  */
 static void file_leave_to_parent(void)
 {

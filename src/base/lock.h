@@ -30,7 +30,8 @@ static ALWAYS_INLINE void lock_take(struct lock *lock)
 		lock_take_contended(lock);
 }
 
-/* Takes even a lock that is not needed. Control calls exclude each other so at any threading level.
+/*
+ * Takes even a lock that is not needed. Control calls exclude each other so at any threading level.
  */
 static inline void lock_take_always(struct lock *lock)
 {

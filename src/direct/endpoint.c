@@ -396,7 +396,8 @@ static void direct_close(struct endpoint *endpoint)
 		.on_av_event = direct_on_av_event, .distrust_cqes = direct_distrust_cqes, \
 	}
 
-/* The usual kind of endpoint pays nothing for this, as it leaves the flags of a free operation set.
+/*
+ * The usual kind of endpoint pays nothing for this, as it leaves the flags of a free operation set.
  */
 static void direct_distrust_cqes(struct endpoint *endpoint)
 {

@@ -28,7 +28,8 @@ static inline struct key address_key(const struct address *address)
 /* Formats @address as fi_addr_efa://[gid]:qp:qkey, as libfabric does. Returns @text. */
 const char *address_format(const struct address *address, char text[ADDRESS_TEXT]);
 
-/* Parses the form that address_format() writes, or a GID with its QP's number in @service or none.
+/*
+ * Parses the form that address_format() writes, or a GID with its QP's number in @service or none.
  */
 bool address_parse(const char *text, const char *service, struct address *address);
 

@@ -64,7 +64,8 @@ static void info_fill_domain(struct fi_domain_attr *domain, const struct nic *ni
 	domain->mr_key_size = sizeof(uint32_t);
 	domain->cq_data_size = CQ_DATA_SIZE;
 	domain->cq_cnt = nic->cqs;
-	/* Programs take this for the NIC's counters, as in stock. The provider's own have no limit.
+	/*
+	 * Programs take this for the NIC's counters, as in stock. The provider's own have no limit.
 	 */
 	domain->cntr_cnt = nic->counters;
 	domain->ep_cnt = domain->tx_ctx_cnt = domain->rx_ctx_cnt = nic->qps;

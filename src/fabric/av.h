@@ -51,8 +51,10 @@ struct av {
 	struct index by_source;
 	struct list local; /* the entries on this node, for the efa fabric */
 
-	/* A ring of the indexes that the latest changes concerned. It has none before
-	 * @recent_since. */
+	/*
+	 * A ring of the indexes that the latest changes concerned. It has none before
+	 * @recent_since.
+	 */
 	uint32_t *recent;
 	uint64_t recent_size, recent_since;
 };

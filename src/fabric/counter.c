@@ -4,7 +4,8 @@
 #include "base/params.h"
 #include "fabric/ops.h"
 
-/* No CQ event announces a peer's RDMA, so a thread that waits for a hardware counter wakes to look.
+/*
+ * No CQ event announces a peer's RDMA, so a thread that waits for a hardware counter wakes to look.
  */
 #define HARDWARE_NAP_MS 1
 

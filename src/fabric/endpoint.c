@@ -237,7 +237,8 @@ static void endpoint_leave_waiters(struct endpoint *endpoint)
 		pthread_mutex_unlock(&domain->lock);
 }
 
-/* An endpoint hears of no AV event until it is enabled, so it makes up for any that it has missed.
+/*
+ * An endpoint hears of no AV event until it is enabled, so it makes up for any that it has missed.
  */
 static int endpoint_start(struct endpoint *endpoint)
 {

@@ -27,7 +27,8 @@ enum limit {
 struct options {
 	size_t limits[LIMITS], highest_limits[LIMITS];
 	size_t lowest_message_limit; /* the least of the four limits on messages */
-	/* FI_OPT_MAX_MSG_SIZE is not enforced, as by stock: aws-ofi-nccl sends more than it sets.
+	/*
+	 * FI_OPT_MAX_MSG_SIZE is not enforced, as by stock: aws-ofi-nccl sends more than it sets.
 	 */
 	size_t stated_max_msg_size;
 	size_t min_multi_receive;

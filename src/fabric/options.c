@@ -31,7 +31,8 @@ static bool rdma_by_default(const struct endpoint *endpoint)
 	return nic->can_read && (params.use_device_rdma || !is_rdm(endpoint));
 }
 
-/* In the mode FI_RX_CQ_DATA, a write with CQ data must consume one of the application's receives.
+/*
+ * In the mode FI_RX_CQ_DATA, a write with CQ data must consume one of the application's receives.
  */
 static bool may_write_unsolicited(const struct endpoint *endpoint)
 {

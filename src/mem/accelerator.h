@@ -44,7 +44,8 @@ struct accelerator {
 	/* Returns a dma-buf's file descriptor. -FI_EOPNOTSUPP means that this device has none. */
 	int (*export_dmabuf)(const struct region *region, uint64_t *offset);
 
-	/* with_test_buffer() calls @use with memory of device_in_use(), and leaves nothing behind.
+	/*
+	 * with_test_buffer() calls @use with memory of device_in_use(), and leaves nothing behind.
 	 */
 	int (*device_in_use)(void);
 	int (*with_test_buffer)(int (*use)(void *address, size_t length, void *argument),

@@ -71,8 +71,7 @@ static void mr_cache_free_idle_bounces(struct mr_cache *cache)
 	for (int i = 0; i < BOUNCE_SIZES; i++) {
 		list_for_each(entry, &cache->idle_bounces[i], struct entry, link) {
 			region_close(&entry->region, cache->pd);
-			if (!nic_is_inherited(cache->pd->nic))
-				munmap(entry->region.start, SMALLEST_BOUNCE << i);
+			munmap(entry->region.start, SMALLEST_BOUNCE << i);
 			cache->bounce_bytes -= SMALLEST_BOUNCE << i;
 			free(entry);
 		}
@@ -170,7 +169,8 @@ static struct entry *mr_cache_register(struct mr_cache *cache, void *address, si
 						  ACCESS_LOCAL_WRITE | ACCESS_REMOTE_READ) :
 			     -FI_EAGAIN;
 
-	/* Read-only pages are not cached: a write after mprotect() replaces them without an event.
+	/*
+	 * Read-only pages are not cached: a write after mprotect() replaces them without an event.
 	 */
 	if (status == -EFAULT)
 		status = mr_cache_open_region(cache, &entry->region, address, length,

@@ -184,7 +184,8 @@ static uintptr_t unwatched_until(uintptr_t start, uintptr_t end)
 	return found ? larger(found->start, start) : end;
 }
 
-/* A watch whose mapping was replaced with no event must not seem intact once this range is watched.
+/*
+ * A watch whose mapping was replaced with no event must not seem intact once this range is watched.
  */
 static void break_outlived_watches(uintptr_t start, uintptr_t end)
 {

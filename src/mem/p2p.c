@@ -314,8 +314,10 @@ int p2p_demand(struct pd *pd)
 		return log_error(FI_EINVAL, "P2P was demanded, but this machine has no GPU");
 	if (params.p2p_disabled)
 		return log_error(FI_EOPNOTSUPP, "P2P was demanded, but FI_HMEM_DISABLE_P2P is set");
-	/* A foreign accelerator's memory is either reached by P2P, or refused when it is
-	 * registered. */
+	/*
+	 * A foreign accelerator's memory is either reached by P2P, or refused when it is
+	 * registered.
+	 */
 	if (!trial.accelerator || p2p_verdict_so_far(pd->nic) == EFAKIT_P2P_SUPPORTED)
 		return 0;
 	status = trial.accelerator->start();

@@ -71,7 +71,8 @@ bool rings_open(struct qp *qp);
 bool rings_open_work_queues(struct qp *qp);
 bool rings_open_cq(struct cq_ring *ring, struct ibv_cq_ex *cq);
 
-/* Skips to the oldest CQE that is left, if the device has overrun the CQ. Returns whether it has.
+/*
+ * Skips to the oldest CQE that is left, if the device has overrun the CQ. Returns whether it has.
  */
 bool rings_skip_overrun(struct cq_ring *cq);
 void rings_arm(struct qp *qp, unsigned int events_taken);

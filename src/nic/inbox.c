@@ -93,8 +93,10 @@ int inboxes_poll(struct qp *qp)
 	struct inboxes *inboxes = qp->inboxes;
 	struct cqe *next = inboxes->cqes;
 
-	/* The first inbox holds sends, whose number the caller limits, so it cannot starve the
-	 * other. */
+	/*
+	 * The first inbox holds sends, whose number the caller limits, so it cannot starve the
+	 * other.
+	 */
 	for (size_t i = 0; i < inboxes->count; i++)
 		next = inbox_take(qp, &inboxes->of_cq[i], next, inboxes->cqes + CQE_BATCH);
 	next->flags = 0;
@@ -139,7 +141,8 @@ int inboxes_open(struct qp *qp, struct shared_cq *sends, struct shared_cq *recei
 	}
 	qp->inboxes = inboxes;
 	cq_ring_init(&qp->cq, inboxes->cqes, ARRAY_SIZE(inboxes->cqes), NULL);
-	/* shared_cq_sort() finds the overruns, so no number of CQEs in one poll is a sign of one.
+	/*
+	 * shared_cq_sort() finds the overruns, so no number of CQEs in one poll is a sign of one.
 	 */
 	qp->entries = UINT32_MAX;
 	qp->full_poll = qp->overrun_threshold = INT32_MAX;

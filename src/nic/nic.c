@@ -125,7 +125,8 @@ static int nic_query(struct nic *nic)
 	memcpy(nic->firmware, device.fw_ver, sizeof(nic->firmware) - 1);
 	nic->vendor = device.vendor_id;
 	nic->part = device.vendor_part_id;
-	/* Every kernel that has the efa driver shows this number as infiniband_verbs/abi_version.
+	/*
+	 * Every kernel that has the efa driver shows this number as infiniband_verbs/abi_version.
 	 */
 	nic->verbs_abi = IB_USER_VERBS_ABI_VERSION;
 	nic->bits_per_second = link_rate(&port);

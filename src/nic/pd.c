@@ -28,8 +28,7 @@ int pd_open(struct pd *pd, const struct nic *nic)
 
 void pd_close(struct pd *pd)
 {
-	if (!nic_is_inherited(pd->nic))
-		NIC_RELEASE(pd->nic, ibv_dealloc_pd, pd->ibv);
+	NIC_RELEASE(pd->nic, ibv_dealloc_pd, pd->ibv);
 	index_clear(&pd->ahs);
 	free(pd->by_number);
 }

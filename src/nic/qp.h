@@ -75,7 +75,7 @@ struct cq_ring {
 	uint32_t consumed;  /* the consumer counter and the event count, in the doorbell's format */
 	uint32_t *doorbell; /* points to @no_doorbell if the device has none */
 	uint32_t no_doorbell;
-	uint32_t countdown; /* empty polls until qp_poll_slowly() */
+	uint32_t countdown; /* empty polls until qp_poll_slow() */
 };
 
 struct qp {

@@ -15,8 +15,7 @@ struct verbs_state {
 	void (*on_deferred)(struct qp *qp);
 	void (*on_poll_error)(struct qp *qp);
 	struct efadv_cq *efa_cq; /* NULL if the CQ reports no source GIDs */
-	bool was_used; /* libefa has counts of its own for the rings, which nobody else can take
-			  over */
+	bool was_used; /* libefa now has counts of the rings, which nobody can take over */
 
 	/* Requests that were rung but are not posted. They wait while libibverbs has no room. */
 	uint8_t *first_wqe;

@@ -119,7 +119,8 @@ static void rxq_unstall(struct rxq *rxq, struct qp *qp, struct rx_buffer **link)
 	rx_buffer_repost(buffer, qp);
 }
 
-/* The packet that a receive awaits is usually the oldest, but the network may have put it anywhere.
+/*
+ * The packet that a receive awaits is usually the oldest, but the network may have put it anywhere.
  */
 void rxq_retry_stalled(struct rxq *rxq, struct qp *qp,
 		       bool (*handle)(struct qp *qp, const struct rx_buffer *buffer))

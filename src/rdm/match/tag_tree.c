@@ -11,8 +11,7 @@ struct tag_node {
 		struct tag_node *children[2];
 		void *item;
 	};
-	uint32_t critical_bit; /* the first in which the children's keys differ; KEY_BITS in a leaf
-				*/
+	uint32_t critical_bit; /* where the children's keys first differ; KEY_BITS in a leaf */
 };
 
 static bool is_leaf(const struct tag_node *node)

@@ -6,7 +6,8 @@ enum {
 	CONTROL_HAS_MSG_ID = 1 << 0,
 	CONTROL_MAY_HAVE_ARRIVED = 1 << 1,
 
-	/* These are for a PEER_ERROR that stock's form can express, before and after it has that.
+	/*
+	 * These are for a PEER_ERROR that stock's form can express, before and after it has that.
 	 */
 	CONTROL_FROM_SENDER = 1 << 2,
 	CONTROL_FROM_RECEIVER = 1 << 3,

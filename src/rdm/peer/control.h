@@ -28,8 +28,8 @@ struct peer_error {
 	uint32_t subject_kind, subject;
 	const uint32_t *msg_id;
 	enum status status;
-	enum emitter
-		emitter; /* EMITTER_NONE if stock's form cannot say it; or else @msg_id is set */
+	/* EMITTER_NONE if stock's form cannot say it. Otherwise @msg_id is set. */
+	enum emitter emitter;
 };
 
 /* Sends the form that the peer takes, once that is known. It may take neither. */

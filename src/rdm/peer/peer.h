@@ -258,8 +258,7 @@ struct peers {
 	const struct peer_shm_ops *shm_ops;
 	struct shm_path *shm_path;
 
-	struct gaps
-		*spare_gaps; /* a message often fails for the very reason that memory is short */
+	struct gaps *spare_gaps; /* a message often fails because memory is short */
 };
 
 static inline struct io *peer_io(const struct peer *peer)

@@ -137,8 +137,8 @@ inline control_send(type, id)
 	fi
 }
 
-/* This is order_note_failed() with order_fill_gaps(), for an RTM that was not acknowledged. */
-inline order_note_failed()
+/* This is order_note_gap() with order_fill_gaps(), for an RTM that was not acknowledged. */
+inline order_note_gap()
 {
 	if
 	:: !NO_FILLERS && (BOTH_EFAKIT || outcome == NOT_SENT || FILLER_AFTER_TIMEOUT) ->
@@ -149,7 +149,7 @@ inline order_note_failed()
 }
 
 /* The sender asks a stock receiver for the receipt of a later id, and may tire of waiting. */
-active proctype order_ask_for_receipt()
+active proctype resync_try_ask()
 {
 	do
 	:: d_step { doubted != NONE && next_rx_id[connid] > doubted -> doubted = NONE }
@@ -185,8 +185,8 @@ start:	atomic {
 		if
 		:: outcome == ACKNOWLEDGED -> this.is_acknowledged = true
 		:: outcome == TIMED_OUT && this.protocol == LONG_READ && STAYS_PENDING ->
-			order_note_failed()
-		:: else -> order_note_failed(); goto give_up
+			order_note_gap()
+		:: else -> order_note_gap(); goto give_up
 		fi;
 		outcome = 0
 	}

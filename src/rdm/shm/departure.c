@@ -77,7 +77,8 @@ void shm_sweep_departed(struct shm_path *path)
 {
 	const uint64_t now = time_now();
 	const bool has_passed = path->awaits_barrier && !path->shm.is_barrier_posted;
-	/* shm 2.0 unmaps nothing, and 1.22 gives the slot to the next neighbour with its old state.
+	/*
+	 * shm 2.0 unmaps nothing, and 1.22 gives the slot to the next neighbour with its old state.
 	 */
 	const bool is_due = now >= path->next_sweep && shm_is_known_since(2, 1);
 

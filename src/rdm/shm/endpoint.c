@@ -439,8 +439,10 @@ void shm_remove(struct shm_endpoint *endpoint, fi_addr_t address, void *self)
 	if (shm_has_stopped())
 		return;
 	fi_av_remove(endpoint->av, &address, 1, 0);
-	/* A removal leaves shm 2.5 and 2.6 with batches that overrun a command. Any insert mends
-	 * that. */
+	/*
+	 * A removal leaves shm 2.5 and 2.6 with batches that overrun a command. Any insert mends
+	 * that.
+	 */
 	address = (uintptr_t)self;
 	fi_av_insert(endpoint->av, endpoint->name, 1, &address, FI_AV_USER_ID, NULL);
 }

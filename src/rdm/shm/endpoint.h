@@ -25,8 +25,7 @@ struct shm_arrival {
 	bool tagged;
 	bool starts_late; /* it is queued first, as its length or its sender is not known yet */
 	bool is_matched;
-	bool is_too_long; /* set by match(): it is queued first, and gets its buffers in starting()
-			   */
+	bool is_too_long; /* set by match(): it is queued, and starting() gives it buffers */
 	void *sender;	  /* as given to shm_insert(), or NULL */
 	size_t length;
 	uint64_t tag, data;
@@ -109,7 +108,8 @@ fi_addr_t shm_insert(struct shm_endpoint *endpoint, const char *name, void *send
 /* Unmaps a peer. @self is the sender that the endpoint's own name was inserted with. */
 void shm_remove(struct shm_endpoint *endpoint, fi_addr_t address, void *self);
 
-/* Sets @is_barrier_posted until shm has handled all that is now in its queue. Returns shm's error.
+/*
+ * Sets @is_barrier_posted until shm has handled all that is now in its queue. Returns shm's error.
  */
 ssize_t shm_post_barrier(struct shm_endpoint *endpoint, fi_addr_t self);
 

@@ -96,7 +96,8 @@ static inline struct shm_path *shm_path_of(const struct peer *peer)
 /* Whether shm carries the kind of operation that @flags name to @peer. */
 bool shm_carries(struct peer *peer, uint64_t flags);
 
-/* Finds or inserts @address, and binds it to @peer unless that is NULL. Returns NULL if it cannot.
+/*
+ * Finds or inserts @address, and binds it to @peer unless that is NULL. Returns NULL if it cannot.
  */
 struct shm_peer *shm_peer_add(struct shm_path *path, const struct address *address,
 			      struct peer *peer);

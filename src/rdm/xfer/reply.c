@@ -102,7 +102,8 @@ void reply_on_peer_error(struct transfer *transfer, const struct parsed_packet *
 {
 	const uint32_t status = ((const struct wire_peer_error *)packet->bytes)->status;
 
-	/* A stock sender has no guard, so reads that are under way may get its buffer's next data.
+	/*
+	 * A stock sender has no guard, so reads that are under way may get its buffer's next data.
 	 */
 	if (!transfer->needs && !transfer->guard.is_unconfirmed && !packet->emitter)
 		return;

@@ -2,8 +2,8 @@
 /*
  * The packet with which a transfer tells its peer how it ended: a RECEIPT, an EOR or a PEER_ERROR.
  *
- * Stock aborts on a PEER_ERROR, so only an efakit peer is sent one. Any other gets the usual reply,
- * if it has sent all that it had to.
+ * Stock 2.6 aborts on a PEER_ERROR, and a later stock takes one only for a message. A peer that can
+ * take none gets the usual reply, if it has sent all that it had to.
  */
 #ifndef RDM_XFER_REPLY_H
 #define RDM_XFER_REPLY_H

@@ -21,6 +21,7 @@ SAME_NEED(RECEIPT);
 SAME_NEED(LONGCTS_RTM);
 SAME_NEED(TURN);
 SAME_NEED(LEASE_END);
+SAME_NEED(FENCE);
 
 /* An age needs no more than the kernel's last tick, which costs less to read than time_now(). */
 static uint64_t time_of_last_tick(void)
