@@ -35,6 +35,13 @@ static const char *state_of(pid_t pid)
 						    "sleeping";
 }
 
+/* The device learns late of a poll, and so may count more entries than the queue holds. */
+static int entries_between(const _Atomic uint32_t *ahead, const _Atomic uint32_t *behind,
+			   uint32_t depth)
+{
+	return (int)smaller(sim_shown_between(ahead, behind), depth);
+}
+
 static void add_queue(const char *name, void *list)
 {
 	static const char *const states[] = {
@@ -52,11 +59,14 @@ static void add_queue(const char *name, void *list)
 			  queue->nic, "qp", queue->number, "type", queue->datagram ? "UD" : "SRD",
 			  "state", states[sim_shown(&queue->state) % ARRAY_SIZE(states)],
 			  "send_depth", queue->send_depth, "sends_in_flight",
-			  sim_shown_between(&queue->sends_posted, &queue->sends_completed),
+			  entries_between(&queue->sends_posted, &queue->sends_completed,
+					  queue->send_depth),
 			  "sends_unpolled",
-			  sim_shown_between(&queue->sends_completed, &queue->sends_polled),
+			  entries_between(&queue->sends_completed, &queue->sends_polled,
+					  queue->send_depth),
 			  "receive_depth", queue->receive_depth, "receives_posted",
-			  sim_shown_between(&queue->receives_posted, &queue->receives_polled),
+			  entries_between(&queue->receives_posted, &queue->receives_polled,
+					  queue->receive_depth),
 			  "arrivals_unpolled", waiting));
 	munmap(queue, sizeof(*queue));
 }

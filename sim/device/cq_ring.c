@@ -12,8 +12,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The doorbell's count has 16 bits, so it is read at least this often. */
-#define ENTRIES_BETWEEN_READS 4096
+/* The doorbell is read this often: its count has 16 bits, and `efasim status` lags behind it. */
+#define ENTRIES_BETWEEN_READS 32
+
+/* A consumer index that is up to this far past the producer's is a mistake, and not an old one. */
+#define INDEX_SLACK 4096
 
 struct sim_held_cqe {
 	struct efa_cqe cqe;
@@ -115,8 +118,8 @@ static void cq_note_consumer_index(struct sim_cq *cq, uint16_t count)
 {
 	const uint16_t behind = (uint16_t)(cq->produced - count);
 
-	if (behind > cq->depth * sim_device_sub_cqs(cq->device) + ENTRIES_BETWEEN_READS &&
-	    behind > UINT16_MAX - ENTRIES_BETWEEN_READS)
+	if (behind > cq->depth * sim_device_sub_cqs(cq->device) + INDEX_SLACK &&
+	    behind > UINT16_MAX - INDEX_SLACK)
 		ring_mistake(
 			NULL,
 			"the doorbell of CQ %u counts %u consumed entries, where %u have been written",

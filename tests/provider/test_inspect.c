@@ -229,6 +229,17 @@ static void compute(void)
 {
 }
 
+static void talk_to_self(void)
+{
+	static fi_addr_t self = FI_ADDR_NOTAVAIL;
+
+	if (self == FI_ADDR_NOTAVAIL)
+		self = node_insert(&node, node.name);
+	post_receive(2, 0, self, 3);
+	POST(fi_tinject(node.ep, secret, 8, self, 2));
+	await(context_for(3));
+}
+
 /* Rank 1 does @activity until rank 0 has been told @text of process @pid, and of no deadlock. */
 static void check_no_deadlock(void (*activity)(void), pid_t pid, const char *text)
 {
@@ -249,6 +260,8 @@ static void check_no_deadlock(void (*activity)(void), pid_t pid, const char *tex
 /* Each rank has a receive from the other, which is a deadlock only if nothing else can end it. */
 static void check_a_receive_deadlock(void)
 {
+	char text[96];
+
 	post_receive(1, 0, node.peer, 2);
 	barrier();
 	check_no_deadlock(compute, pids[1], "is not polling for completions; it is running");
@@ -265,6 +278,14 @@ static void check_a_receive_deadlock(void)
 	else
 		assert_runs("efasim fault clear");
 	barrier();
+	/* Another tag is no mismatch while its sender goes on working. */
+	if (rank)
+		POST(fi_tinject(node.ep, secret, 8, node.peer, 8));
+	else
+		await_text(INSPECT, "unexpected  tag 8 from ");
+	snprintf(text, sizeof(text),
+		 "waits for tag 1 from process %d; that process is moving data\n", pids[1]);
+	check_no_deadlock(talk_to_self, pids[0], text);
 }
 
 static void a_send_send_deadlock_is_named(void)
@@ -404,6 +425,7 @@ static void check_mpi_mismatch(uint64_t wanted, uint64_t sent, const char *text)
 static void an_mpi_mismatch_says_what_differs(void)
 {
 	const int fd = memfd_create("/libopen-pal", MFD_CLOEXEC);
+	static struct node third;
 
 	assert_ptr_not_equal(mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0), MAP_FAILED);
 	open_alone();
@@ -411,6 +433,14 @@ static void an_mpi_mismatch_says_what_differs(void)
 			   ", which sent it a message of a different one\n");
 	check_mpi_mismatch(3ULL << 34 | 7, 7, ", which sent it tag 7 on MPI_COMM_WORLD\n");
 	assert_says(" waits for tag 7 on communicator 3 from ");
+	/* A third rank is in a later round of the same collective. */
+	node_open(&third);
+	post_receive((uint32_t)-16, 0, node.peer, 0);
+	third.peer = node_insert(&third, node.name);
+	POST(fi_tinject(third.ep, secret, 8, third.peer, (uint32_t)-16));
+	await_text(INSPECT, "    unexpected  a message of a collective operation [");
+	await_text(INSPECT, " waits for a message of a collective operation from ");
+	assert_null(strstr(command_output, " sent it "));
 }
 
 /*
@@ -501,6 +531,22 @@ static void each_protocol_is_counted(void)
 	assert_null(file_path());
 }
 
+/* The status is taken before the device has had an idle moment in which to catch up. */
+static void check_queues_after_traffic(const struct buffer *buffer)
+{
+	for (int i = 0; i < 1000; i++) {
+		POST(fi_recv(node.ep, buffer->bytes, KIB, buffer->desc, FI_ADDR_UNSPEC,
+			     context_for(2)));
+		POST(fi_send(node.ep, buffer->bytes + 4 * KIB, 8, buffer->desc, node.peer,
+			     context_for(9)));
+		await(context_for(9));
+		await(context_for(2));
+	}
+	assert_runs("efasim status");
+	assert_non_null(strstr(command_output, "unpolled: "));
+	assert_in_range(strtol(strstr(command_output, "unpolled: ") + 10, NULL, 10), 0, 64);
+}
+
 static void efa_direct_is_counted(void)
 {
 	struct buffer buffer;
@@ -522,6 +568,7 @@ static void efa_direct_is_counted(void)
 	assert_says("    receives    1\n");
 	assert_says(
 		" bare.sent=2 bare.sent_bytes=508 bare.received=2 bare.received_bytes=508 deepest.receives=3 deepest.transfers=1\n");
+	check_queues_after_traffic(&buffer);
 }
 
 /*

@@ -6,6 +6,7 @@
 #include "tools/inspector/conclude.h"
 
 #include "tools/inspector/deadlock.h"
+#include "tools/inspector/mpi.h"
 #include "tools/inspector/words.h"
 
 #include <stdlib.h>
@@ -34,15 +35,22 @@ static struct phrase receive_phrase(const struct endpoint *endpoint,
 
 static const char *peer_condition(const struct peer *peer)
 {
-	return peer && peer->endpoint && process_is_stopped(peer->endpoint->process) ?
-		       "; that process is stopped" :
-		       "";
+	if (!peer || !peer->endpoint)
+		return "";
+	if (process_is_stopped(peer->endpoint->process))
+		return "; that process is stopped";
+	return peer->endpoint->process->is_active ? "; that process is moving data" : "";
 }
 
-/* Returns a message that only its sender keeps from matching @receive, or NULL. */
+/*
+ * Returns a message that only its sender keeps from matching @receive, or NULL. The rounds of a
+ * collective share a tag, so there such a message is only early.
+ */
 static const struct inspect_entry *find_from_other_peer(const struct endpoint *endpoint,
 							const struct inspect_receive *receive)
 {
+	if (mpi_owns(endpoint) && mpi_decode(endpoint, receive->tag, receive->ignore).is_collective)
+		return NULL;
 	for (size_t i = 0; receive->flags & FI_TAGGED && i < endpoint->messages.count; i++) {
 		const struct inspect_entry *entry = &endpoint->messages.items[i];
 
@@ -62,7 +70,9 @@ static void conclude_receive(const struct analysis *analysis, const struct endpo
 				find_from_other_peer(endpoint, &link->receive->receive);
 	struct phrase sent;
 
-	if (!other) {
+	/* A peer that is busy may yet send the right message. */
+	if (!other ||
+	    (link->peer && link->peer->endpoint && link->peer->endpoint->process->is_active)) {
 		conclude_link(analysis, WAITING, endpoint, link,
 			      json_sprintf("%s%s", wait.text, peer_condition(link->peer)));
 		return;
