@@ -79,6 +79,11 @@ static int print_profile(const char *name)
 	return 0;
 }
 
+static bool asks_for_help(const char *word)
+{
+	return !strcmp(word, "--help") || !strcmp(word, "-h");
+}
+
 int command_profiles(int count, char **words)
 {
 	struct sim_error error;
@@ -86,7 +91,7 @@ int command_profiles(int count, char **words)
 
 	if (count > 1 || (count && words[0][0] == '-')) {
 		efasim_say("usage: efasim profiles [NAME | FILE]");
-		return count == 1 && !strcmp(words[0], "--help") ? 0 : EXIT_USAGE;
+		return count == 1 && asks_for_help(words[0]) ? 0 : EXIT_USAGE;
 	}
 	if (count)
 		return print_profile(words[0]);
@@ -103,7 +108,7 @@ int command_faults(int count, char **words)
 
 	if (count) {
 		efasim_say("usage: efasim faults");
-		return strcmp(words[0], "--help") != 0 ? EXIT_USAGE : 0;
+		return asks_for_help(words[0]) ? 0 : EXIT_USAGE;
 	}
 	puts("A fault is NAME[:key=value,...].\n");
 	for (size_t i = 0; i < SIM_FAULT_KINDS; i++)

@@ -42,6 +42,19 @@ static void a_mistake_is_named_with_the_nearest_cure_and_nothing_starts(void **s
 	assert_says("did you mean 'run'?");
 }
 
+static void each_command_gives_its_usage_for_either_spelling_of_help(void **state)
+{
+	static const char *const commands[] = { "run",	  "sweep",   "status",	 "fault",
+						"trace",  "faults",  "profiles", "env",
+						"doctor", "inspect", "selftest", "capture" };
+
+	for (size_t i = 0; i < 2 * COUNT_OF(commands); i++) {
+		assert_int_equal(shell("efasim %s %s", commands[i / 2], i % 2 ? "-h" : "--help"),
+				 0);
+		assert_says("usage: efasim ");
+	}
+}
+
 static void the_commands_status_and_signals_pass_through(void **state)
 {
 	assert_int_equal(shell("efasim run -- sh -c 'exit 7'"), 7);
@@ -282,6 +295,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_mistake_is_named_with_the_nearest_cure_and_nothing_starts),
+		cmocka_unit_test(each_command_gives_its_usage_for_either_spelling_of_help),
 		cmocka_unit_test(the_commands_status_and_signals_pass_through),
 		cmocka_unit_test(an_alarm_that_the_launcher_inherits_reaches_the_command),
 		cmocka_unit_test(the_users_own_libraries_stay_in_force),
