@@ -28,6 +28,15 @@ void efasim_process_unlock(void)
 	pthread_mutex_unlock(&record_lock);
 }
 
+static bool is_repeat(const struct sim_failure *failure, const struct sim_failure *last)
+{
+	return failure->node == last->node && failure->nic == last->nic &&
+	       failure->qp == last->qp && failure->peer_node == last->peer_node &&
+	       failure->peer_nic == last->peer_nic && failure->peer_qp == last->peer_qp &&
+	       failure->operation == last->operation && failure->status == last->status &&
+	       !strcmp(failure->cause, last->cause);
+}
+
 void efasim_process_note_failure(struct sim_failure failure, int32_t rule)
 {
 	struct sim_process *self = sim_self();
@@ -40,9 +49,7 @@ void efasim_process_note_failure(struct sim_failure failure, int32_t rule)
 	for (uint32_t i = 0; rule && i < self->rule_count; i++)
 		if (self->rules[i].id == rule)
 			memcpy(failure.cause, self->rules[i].fault.text, sizeof(failure.cause));
-	if (last->status == failure.status && last->nic == failure.nic && last->qp == failure.qp &&
-	    last->peer_node == failure.peer_node && last->operation == failure.operation &&
-	    !strcmp(last->cause, failure.cause)) {
+	if (is_repeat(&failure, last)) {
 		failure.repeats += last->repeats;
 		failure.packet = last->packet == failure.packet ? failure.packet : 0;
 	} else {

@@ -37,6 +37,20 @@ static int job_of_each_operation(void)
 	return raise(SIGKILL);
 }
 
+/* Two queue pairs of one NIC refuse a write each. */
+static int job_refused_twice(void)
+{
+	open_ring(2);
+	ports[2] = (struct port){ .nic = 1 };
+	port_open(&ports[2]);
+	port_connect(&ports[2], &ports[0].name);
+	for (int peer = 1; peer <= 2; peer++) {
+		port_connect(&ports[0], &ports[peer].name);
+		assert_int_equal(port_run(&ports[0], WRITE(.length = 1, .rkey = 999)), 7);
+	}
+	return 1;
+}
+
 static int job_in_a_ring(void)
 {
 	open_ring(MOST_PORTS);
@@ -138,6 +152,8 @@ static int be_job(const char *name)
 		return job_in_a_ring();
 	if (!strcmp(name, "failing") || !strcmp(name, "recovering"))
 		return job_with_errors(!strcmp(name, "failing"));
+	if (!strcmp(name, "refused"))
+		return job_refused_twice();
 	if (!strcmp(name, "bereaved"))
 		return job_with_a_peer_that_ends();
 	if (!strcmp(name, "waiting"))
@@ -166,6 +182,9 @@ static void a_failed_run_lists_the_last_errors_with_the_faults_behind_them(void 
 	assert_says("bad remote key or range (status 7)\n");
 	assert_says("receiver not ready (status 10), caused by fault rnr:count=1\n");
 	assert_says("receiver not ready (status 10)\n");
+	assert_int_equal(shell("efasim run --in-process 2 " JOB "refused"), 1);
+	assert_says("write to node 1 nic 0 qp 0: bad remote key or range (status 7)\n");
+	assert_says("write to node 1 nic 0 qp 1: bad remote key or range (status 7)\n");
 	assert_runs("efasim run --in-process 2 " JOB "recovering");
 	assert_null(strstr(command_output, "last errors"));
 }
