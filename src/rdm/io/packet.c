@@ -3,6 +3,13 @@
 
 #include "base/params.h"
 
+/*
+ * On AMD's Zen 3, glibc's memcpy() of 4 KiB or more is 30 times slower if its target lies 1 to 31
+ * bytes further into a page than its source. This margin keeps the payload of a packet, which
+ * follows a header of that size, clear of a user's buffer at or near the start of a page.
+ */
+#define MTU_MARGIN 128
+
 void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, bool readable)
 {
 	const size_t sizes[PACKET_SIZES] = { SMALL_SIZE, mtu, sizeof(uint64_t), BULK_SIZE };
@@ -21,6 +28,7 @@ void packet_pools_init(struct packet_pool pools[PACKET_SIZES], uint32_t mtu, boo
 		pools[size].slabs = (struct slabs){
 			.buffer_size = sizes[size],
 			.descriptor_size = sizeof(struct packet),
+			.margin = size == PACKET_MTU ? MTU_MARGIN : 0,
 			.access = ACCESS_LOCAL_WRITE |
 				  (readable || size == PACKET_GUARD ? ACCESS_REMOTE_READ : 0)
 		};

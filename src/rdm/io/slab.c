@@ -30,7 +30,8 @@ static void *map_pages(size_t length, bool huge)
 
 static int add_slab(struct slabs *slabs, struct pd *pd, uint32_t count, bool huge)
 {
-	const size_t length = round_up(count * slab_stride(slabs), huge ? HUGE_PAGE : page_size());
+	const size_t length = round_up(slabs->margin + count * slab_stride(slabs),
+				       huge ? HUGE_PAGE : page_size());
 	struct slab *slab = calloc(1, sizeof(*slab) + count * slabs->descriptor_size);
 	void *start = slab ? map_pages(length, huge) : MAP_FAILED;
 	int status = -FI_ENOMEM;
@@ -62,9 +63,9 @@ static uint32_t count_for_huge_pages(const struct slabs *slabs, uint32_t count)
 	const size_t length = round_down(count * slab_stride(slabs) + HUGE_PAGE / 4, HUGE_PAGE);
 
 	/* With fork support on, verbs calls madvise() on small pages, which fails in a huge one. */
-	if (!params.use_huge_page || params.fork_safe || nic_hides_pages())
+	if (!params.use_huge_page || params.fork_safe || nic_hides_pages() || !length)
 		return 0;
-	return (uint32_t)smaller(count, length / slab_stride(slabs));
+	return (uint32_t)smaller(count, (length - slabs->margin) / slab_stride(slabs));
 }
 
 int slabs_grow(struct slabs *slabs, struct pd *pd, uint32_t count)

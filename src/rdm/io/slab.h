@@ -15,6 +15,7 @@ struct slab {
 struct slabs {
 	struct slab *first;
 	size_t buffer_size, descriptor_size;
+	size_t margin; /* unused bytes before a slab's first buffer */
 	unsigned int access;
 	uint32_t count;	   /* of buffers */
 	uint64_t retry_at; /* growth pauses after a failure, which is slow and likely to recur */
@@ -35,7 +36,7 @@ static inline size_t slab_stride(const struct slabs *slabs)
 
 static inline uint8_t *slab_buffer(const struct slabs *slabs, uint32_t index)
 {
-	return (uint8_t *)slabs->first->memory.start + index * slab_stride(slabs);
+	return (uint8_t *)slabs->first->memory.start + slabs->margin + index * slab_stride(slabs);
 }
 
 #endif
