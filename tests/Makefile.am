@@ -31,7 +31,7 @@ libsupport_a_SOURCES = support/filter.c support/filter.h \
 suites = \
 	conformance/test_differences conformance/test_fi_domain conformance/test_fi_efa \
 	conformance/test_fi_endpoint conformance/test_fi_getinfo conformance/test_fi_mr \
-	provider/test_inspect \
+	provider/test_inspect provider/test_inspect_counts provider/test_inspect_file \
 	conformance/test_fi_av \
 	conformance/test_fi_atomic conformance/test_fi_cntr conformance/test_fi_cq conformance/test_fi_eq \
 	conformance/test_fi_msg conformance/test_fi_rma conformance/test_fi_tagged \
@@ -81,7 +81,13 @@ provider_test_gda_SOURCES = provider/test_gda.c $(gda)
 provider_test_gda_counters_SOURCES = provider/test_gda_counters.c $(gda)
 provider_test_gda_refusals_SOURCES = provider/test_gda_refusals.c $(gda)
 
+subject = provider/inspect/subject.c provider/inspect/subject.h
+provider_test_inspect_SOURCES = provider/test_inspect.c $(subject)
 provider_test_inspect_LDADD = $(LDADD) $(JANSSON_LIBS)
+provider_test_inspect_counts_SOURCES = provider/test_inspect_counts.c $(subject)
+provider_test_inspect_counts_LDADD = $(LDADD) $(JANSSON_LIBS)
+provider_test_inspect_file_SOURCES = provider/test_inspect_file.c $(subject)
+provider_test_inspect_file_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_hardware_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_scripting_LDADD = $(LDADD) $(JANSSON_LIBS)
 sim_test_traces_LDADD = $(LDADD) $(JANSSON_LIBS)
