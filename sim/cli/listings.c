@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* `efasim profiles` and `efasim faults`, from the tables that the simulator itself works from. */
-#include "cli/cli.h"
+#include "cli/options.h"
 
 #include "base/text.h"
 #include "cluster/counter.h"
@@ -77,11 +77,6 @@ static int print_profile(const char *name)
 		printf("%*s # %s\n", length < 35 ? 35 - length : 0, "", key->help);
 	}
 	return 0;
-}
-
-static bool asks_for_help(const char *word)
-{
-	return !strcmp(word, "--help") || !strcmp(word, "-h");
 }
 
 int command_profiles(int count, char **words)

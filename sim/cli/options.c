@@ -78,6 +78,11 @@ static int take_option(const struct cli_syntax *syntax, char ***words, struct si
 	return option->variable ? efasim_setting_set(option->variable, value, error) : 0;
 }
 
+bool asks_for_help(const char *word)
+{
+	return !strcmp(word, "--help") || !strcmp(word, "-h");
+}
+
 int options_parse(const struct cli_syntax *syntax, char **words)
 {
 	char **kept = words;
@@ -89,7 +94,7 @@ int options_parse(const struct cli_syntax *syntax, char **words)
 		} else if (!in_options || (*words)[0] != '-' || !(*words)[1]) {
 			*kept++ = *words;
 			in_options &= !syntax->ends_in_command;
-		} else if (!strcmp(*words, "--help") || !strcmp(*words, "-h")) {
+		} else if (asks_for_help(*words)) {
 			options_help(syntax, stdout);
 			return 0;
 		} else if (take_option(syntax, &words, &error)) {

@@ -32,6 +32,7 @@ struct cli_syntax {
  */
 int options_parse(const struct cli_syntax *syntax, char **words);
 void options_help(const struct cli_syntax *syntax, FILE *out);
+bool asks_for_help(const char *word);
 
 /* Writes @word so that a shell reads it back. */
 void print_quoted(const char *word, FILE *out);
