@@ -33,13 +33,16 @@ static struct phrase receive_phrase(const struct endpoint *endpoint,
 			 peer_phrase(endpoint, entry->peer).text);
 }
 
+static bool peer_moves_data(const struct peer *peer)
+{
+	return peer && peer->endpoint && peer->endpoint->process->is_active;
+}
+
 static const char *peer_condition(const struct peer *peer)
 {
-	if (!peer || !peer->endpoint)
-		return "";
-	if (process_is_stopped(peer->endpoint->process))
+	if (peer && peer->endpoint && process_is_stopped(peer->endpoint->process))
 		return "; that process is stopped";
-	return peer->endpoint->process->is_active ? "; that process is moving data" : "";
+	return peer_moves_data(peer) ? "; that process is moving data" : "";
 }
 
 /*
@@ -70,9 +73,8 @@ static void conclude_receive(const struct analysis *analysis, const struct endpo
 				find_from_other_peer(endpoint, &link->receive->receive);
 	struct phrase sent;
 
-	/* A peer that is busy may yet send the right message. */
-	if (!other ||
-	    (link->peer && link->peer->endpoint && link->peer->endpoint->process->is_active)) {
+	/* A peer that moves data may yet send the right message. */
+	if (!other || peer_moves_data(link->peer)) {
 		conclude_link(analysis, WAITING, endpoint, link,
 			      json_sprintf("%s%s", wait.text, peer_condition(link->peer)));
 		return;
